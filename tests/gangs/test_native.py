@@ -4,20 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from muster.admission.reconciler import Reconciler
 from muster.api import labels, resources
-from muster.core.config import Policy
 from muster.core.placement.values import Shape, Spanning
 from muster.core.workloads import PodSet
 from muster.gangs.native import group_terms
-from muster.kube.client import Client
 from muster.kube.transport import Transport
 from muster.records.case import Timing
 from muster.sandbox.autoscaler import fields, many, small_crd
-from muster.sandbox.background import Background
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.job_view import condition_of
 from tests.harness.builders import gang, nodes, queue
+from tests.harness.in_process import leading
 from tests.harness.waiting import eventually
 
 # A CRD cannot be served in a built-in group, so the stand-ins have a group of their own.
@@ -79,11 +76,7 @@ def _redirected(request):
 async def redirected(bare_cluster, control_plane, monkeypatch):
     """The operator's reconciler runs in this process, and its calls for the native kinds go to the stand-ins."""
     monkeypatch.setattr("muster.kube.client.Transport", ToStandIns)
-    async with await Client.connect(control_plane.operator_kubeconfig) as client, Background() as background:
-        reconciler = Reconciler(client, Policy(), Timing(bind_timeout=60))
-        for watch in reconciler.watches.values():
-            await background.follow(watch)
-        background.spawn(reconciler.lead())
+    async with leading(control_plane, Timing(bind_timeout=60)):
         yield bare_cluster
     await bare_cluster.remove_crds(NATIVE_WORKLOADS, NATIVE_POD_GROUPS)
 

@@ -56,6 +56,7 @@ class Steps:
         self._queue.note_read(key)
         case = self._desk.cache.case(key, time.time())
         if not case:
+            self._queue.cancel_timer(key)  # a deadline may be days away
             await self._clear_orphans(key)
             await self._look_after_pods(key)
             return False

@@ -124,6 +124,11 @@ class WorkQueue(Generic[K]):
         """Add the key later. A key has one timer, and the earliest wins."""
         self._set_timer(key, seconds, lazy=False)
 
+    def cancel_timer(self, key: K) -> None:
+        """Take back `add_after`."""
+        if timer := self._timers.pop((key, False), None):
+            timer[1].cancel()
+
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         try:

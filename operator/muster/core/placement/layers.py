@@ -18,7 +18,7 @@ _MOST_IN_A_ROW = 2**52  # so that sums fit an int64
 
 
 class Layer:
-    """A row for each occupant, with the `marks` of its owner. Changes only pile up until somebody asks."""
+    """A row for each occupant, with the `marks` of its owner. Entries only pile up until somebody asks."""
 
     def __init__(self, ground: Ground, marks: int = 0) -> None:
         self._ground, self._nodes_version = ground, ground.nodes_version
@@ -33,10 +33,11 @@ class Layer:
         self._cut_off: set[Hashable] = set()
 
     def set(self, owner: Hashable, occupants: Sequence[Occupant], *marks: float) -> None:
-        if occupants or owner in self._rows:
+        if occupants:
             self._pending[owner] = occupants, marks
         else:
             self._pending.pop(owner, None)
+            self._erase(owner)
 
     def is_exact_for(self, requests: Sequence[Request]) -> bool:
         if any(request.shape.is_social or request.shape.ports or request.tier for request in requests):
