@@ -39,12 +39,22 @@ def shared(value: H) -> H:
     return cast(H, _first_seen(value))
 
 
+def shared_in_gang(value: H) -> H:
+    """The same for what only one gang's members have in common. They come together, so little need be remembered."""
+    return cast(H, _just_seen(value))
+
+
 def read_labels(labels: Mapping[str, str] | None) -> Labels:
     return tuple([_label(*label) for label in sorted(labels.items())]) if labels else ()
 
 
 @lru_cache(maxsize=16384)
 def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+@lru_cache(maxsize=512)
+def _just_seen(value: Hashable) -> Hashable:
     return value
 
 

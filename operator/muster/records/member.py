@@ -14,7 +14,7 @@ from muster.core.placement.values import Shape, Standing, Toleration
 from muster.core.workloads import Member, Pod
 from muster.intake.admissions import read_charge
 from muster.intake.pods import read_occupant, shape_of_pod
-from muster.intake.reading import shared
+from muster.intake.reading import shared, shared_in_gang
 from muster.intake.surroundings import Surroundings
 from muster.records.failure import Trouble, read_trouble
 
@@ -89,7 +89,7 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
         key=key,
         uid=metadata["uid"],
         version=metadata["resourceVersion"],
-        workload=shared(Key(key.namespace, workload)),
+        workload=shared_in_gang(Key(key.namespace, workload)),
         pod_set=shared(pod_labels.get(labels.POD_SET, "")),
         generation=_number(pod_labels.get(labels.GENERATION)) or 0,
         rank=_rank(pod_labels, annotations),
@@ -125,7 +125,7 @@ def read_pod(pod: Json, member: MemberPod | None) -> Pod | None:
         occupant = read_occupant(pod)
     if not occupant:
         return None
-    charged = shared(Member(member.workload, member.pod_set, *charge)) if member and charge else None
+    charged = shared_in_gang(Member(member.workload, member.pod_set, *charge)) if member and charge else None
     return Pod(pod["metadata"]["uid"], occupant, charged)
 
 

@@ -1,6 +1,7 @@
 """A Workload as Muster remembers it: templates are kept only for what they say about placement."""
 
-from functools import lru_cache
+from hashlib import blake2b
+from weakref import WeakValueDictionary
 
 import orjson
 from msgspec import Struct
@@ -20,6 +21,8 @@ from muster.intake.reading import parse, read_labels, shared
 NO_STATUS = WorkloadStatus()
 MOST_STORED_BYTES = (1536 - 112) * 1024  # etcd's default limit, less room for conditions, verdicts and devices
 PLAN_BYTES_PER_POD = 85  # on a node of its own, whose name has 63 characters
+
+_waiters_statuses: WeakValueDictionary[bytes, WorkloadStatus] = WeakValueDictionary()
 
 
 class PodSetSpec(Struct, frozen=True, gc=False):
@@ -102,12 +105,10 @@ def _read_status(status: Json) -> WorkloadStatus:
     """Those that wait for the same reason since the same second share one."""
     if "admission" in status or status.get("admissionChecks"):
         return WorkloadStatus.model_validate(status)
-    return _waiters_status(bytes(memoryview(orjson.dumps(status))))  # orjson over-allocates
-
-
-@lru_cache(maxsize=4096)
-def _waiters_status(text: bytes) -> WorkloadStatus:
-    return WorkloadStatus.model_validate_json(text)
+    digest = blake2b(orjson.dumps(status), digest_size=16).digest()
+    if not (known := _waiters_statuses.get(digest)):
+        known = _waiters_statuses[digest] = WorkloadStatus.model_validate(status)
+    return known
 
 
 def _submitted(metadata: Json, annotations: Json) -> float:
