@@ -30,6 +30,9 @@ def _overdrafts(world, grown, states_of, act):
             for state in world.all_lately("ClusterQueue") if states_of == world.lately else _all_ever(world, used):
                 if state["spec"].get("cohortName") == cohort:
                     shares[name(state)] = max(shares[name(state)], _quota(state, flavor, resource)[0])
+            for each, share in list(shares.items()):  # a deleted queue takes its runs along with its quota
+                if each != queue and used[each, flavor, resource] > share and world.went_lately("ClusterQueue", each):
+                    del shares[each]
             if (amount := sum(used[each, flavor, resource] for each in shares)) > (limit := sum(shares.values())):
                 yield "quota", f"{act} takes cohort {cohort} to {amount} {resource} of {flavor}, and it has {limit}"
 

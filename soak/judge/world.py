@@ -76,6 +76,10 @@ class World:
         past = self._past[kind].get(full_name, [[None, math.inf]])
         return [state for state, until in past if until >= self.now - LAG_SECONDS]
 
+    def went_lately(self, kind, full_name):
+        since_creation = self._past[kind][full_name][1:]
+        return any(state is None and until >= self.now - LAG_SECONDS for state, until in since_creation)
+
     def all_lately(self, kind):
         return [state for full_name in self._past[kind] for state in self.lately(kind, full_name) if state]
 
