@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from msgspec.structs import replace
 
 from muster.admission import directory
+from muster.admission.dependants import Dependants
 from muster.admission.directory import Directory
 from muster.admission.plain_groups import PlainGroups
 from muster.api import labels, resources
@@ -13,7 +14,6 @@ from muster.api.pod_group import PodGroup
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.checks.bench import Bench
-from muster.checks.machine import names
 from muster.core.changes import Change, Gone, Kind
 from muster.core.placement.values import Node
 from muster.core.workloads import Pod
@@ -74,6 +74,7 @@ class Cache:
         self.owners: dict[Key, Owner] = {}
         self.memories: dict[Key, Memory] = {}
         self.plain = PlainGroups(touch)
+        self._dependants = Dependants(self.workloads, self.owners, self.directory)
         self._families = Families()
         self._groups: dict[Key, dict[str, PodGroup]] = {}
         self._members: dict[Key, dict[str, MemberPod]] = {}
@@ -129,11 +130,11 @@ class Cache:
             self._take_claim(resource, key, obj)
         elif resource in _SURROUNDINGS:
             if self.surroundings.update(resource, key, obj):
-                self._touch_all(self._surrounded_by(resource, key.namespace))
+                self._touch_all(self._dependants.surrounded_by(resource, key.namespace))
         elif resource in companions.RESOURCES:
             self._touch_all(self.directory.companions.take(resource, key, obj))
         elif self.directory.take(resource, key, obj):
-            self._touch_all(self._configured_by(resource, key))
+            self._touch_all(self._dependants.configured_by(resource, key))
             return True
         return False
 
@@ -232,10 +233,7 @@ class Cache:
         sources = self.surroundings.device_claims
         before = sources.allocations.get(key)
         if sources.update(resource, key, obj):
-            for name, workload in self.workloads.items():
-                templates = (pod_set.template for pod_set in workload.spec.pod_sets if pod_set.template)
-                if name.namespace == key.namespace and any(template.device_claims for template in templates):
-                    self._touch(name)
+            self._touch_all(self._dependants.claiming_in(key.namespace))
         if (allocation := sources.allocations.get(key)) != before:
             self._tell(allocation or Gone(Kind.DEVICE_CLAIM, key))
         if obj and resource is resources.CLAIMS:
@@ -297,42 +295,7 @@ class Cache:
             self._touch(key)
 
     def _touch_checked_by(self, check: str) -> None:
-        self._touch_all(self._configured_by(resources.ADMISSION_CHECKS, Key("", check)))
-
-    def _surrounded_by(self, resource: Resource, namespace: str) -> Iterable[Key]:
-        about_volumes = resource in VOLUME_KINDS
-        for key, workload in self.workloads.items():
-            templates = (pod_set.template for pod_set in workload.spec.pod_sets if pod_set.template)
-            if namespace in ("", key.namespace) and (not about_volumes or any(t.uses_volumes for t in templates)):
-                yield key
-
-    def _configured_by(self, resource: Resource, key: Key) -> Iterable[Key]:
-        """The Workloads whose case looks at the object. The core looks after its own side."""
-        if resource in (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES):
-            return [workload for workload, owner in self.owners.items() if owner.spec.priority_class in ("", key.name)]
-        if resource is resources.ADMISSION_CHECKS:
-            return self._checked_by(key.name)
-        if resource is resources.LOCAL_QUEUES:
-            local_queues = {key}
-        elif resource is resources.CLUSTER_QUEUES:
-            local_queues = {
-                k for k, queue in self.directory.local_queues.items() if queue.spec.cluster_queue == key.name
-            }
-        else:
-            return ()
-        if not local_queues:
-            return ()
-        return [k for k, workload in self.workloads.items() if (k.namespace, workload.spec.queue) in local_queues]
-
-    def _checked_by(self, check: str) -> list[Key]:
-        """A run answers to its checks even after its queue is gone."""
-        local_queues = {k for k in self.directory.local_queues if names(self.directory.queue_behind(k), check)}
-        return [
-            key
-            for key, workload in self.workloads.items()
-            if (key.namespace, workload.spec.queue) in local_queues
-            or (workload.admission and any(verdict.check == check for verdict in workload.status.verdicts))
-        ]
+        self._touch_all(self._dependants.checked_by(check))
 
 
 def _discard(index: dict[Key, dict[str, PodGroup]] | dict[Key, dict[str, MemberPod]], workload: Key, name: str) -> None:

@@ -57,7 +57,7 @@ class Steps:
         case = self._desk.cache.case(key, time.time())
         if not case:
             self._queue.cancel_timer(key)  # a deadline may be days away
-            await self._clear_orphans(key)
+            await self._clear_lost_nodes(key)
             await self._look_after_pods(key)
             return False
         if (waited := metrics.count_first_pod(case)) is not None:
@@ -113,7 +113,7 @@ class Steps:
         for note in step.notes:
             log.info(note.message, extra={"workload": str(case.key), "reason": note.reason})
 
-    async def _clear_orphans(self, key: Key) -> None:
+    async def _clear_lost_nodes(self, key: Key) -> None:
         """The Pods of a deleted job stay charged while they exist, even on a lost node."""
         cache, now = self._desk.cache, time.time()
         removal, alarm = force_out(cache.members_of(key), cache.nodes, cache.timing, now)
