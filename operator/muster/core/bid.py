@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from muster.core.config import ClusterQueue
 from muster.core.keeps import Keep
-from muster.core.ledger import Holding
 from muster.core.offers import Counts, Offer
 from muster.core.placement.values import CauseKind, NoRoom, Places, Request
 from muster.core.reasons import Blocker, NodesTooSmall, QuotaShort, QuotaTooSmall, RoomKept, TierWithheld
+from muster.core.runs import Holding
 from muster.core.state import State
 from muster.core.workloads import Admission, FlavorResource, Workload
 

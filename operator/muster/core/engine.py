@@ -1,28 +1,26 @@
 """The core's front door: `apply` changes, then `decide`.
 
-A pass settles the accounts, mends the plans of runs, gives a turn to each band of waiters that something has
-woken (`order`, `turn`), and lets runs grow into what is left.
+A pass settles the accounts (`ledger`), wakes whom that may help (`wakeups`), mends the plans of runs (`tending`),
+gives a turn to each band of waiters that is awake (`order`, `turn`), and lets runs grow into what is left.
 """
-
-from collections.abc import Hashable
 
 from msgspec.structs import replace
 
 from muster.api.wire import Key
 from muster.core.carry import Carry
 from muster.core.changes import Change, Gone, Kind
-from muster.core.config import LocalQueue, Namespace, Policy, Reach
-from muster.core.decisions import Admit, Commitment, Decision, Explain
+from muster.core.config import LocalQueue, Namespace, Policy
+from muster.core.decisions import Admit, Decision, Explain
 from muster.core.devices.values import DeviceClaim, DeviceClass, DeviceSlice
-from muster.core.events import Event
-from muster.core.ledger import Movement, Run
+from muster.core.ledger import Movement
 from muster.core.order import Order
 from muster.core.past_use import PastUses
 from muster.core.placement.values import Node
 from muster.core.reasons import Waiting
 from muster.core.state import State
+from muster.core.tending import Tending
 from muster.core.turn import Turns
-from muster.core.upkeep import Upkeep
+from muster.core.wakeups import Wakeups
 from muster.core.workloads import Admission, Pod, Workload
 
 OPERATOR_PASS_BUDGET = 1000  # turns: a few tenths of a second
@@ -35,18 +33,14 @@ class Engine:
         self.workloads: dict[Key, Workload] = {}
         self.lines = self.state.lines
         self.past_uses = PastUses(policy.usage_half_life)
-        self.turns = Turns(self.state, self.lines, self._act)
-        self.order = Order(self.state, self.lines, self.turns, self.past_uses)
+        self.turns = Turns(self.state, self._act)
+        self.order = Order(self.state, self.turns, self.past_uses)
         self.is_behind = False  # the last pass ran out of budget, so another is due at once
+        self._tending = Tending(self.state, self._act)
+        self._wakeups = Wakeups(self.state, self.turns.hopes)
         self._decisions: list[Decision] = []
         self._reconfigured = True
         self._relabelled: set[str] = set()
-        self._untended: set[Key] = set()
-        self._wanting: set[Key] = set()
-        self._may_grow: set[Key] = set()
-        self._held_back: set[Key] = set()
-        self._refresh_at: dict[Hashable, float] = {}
-        self._stale_before: dict[Hashable, int] = {}
 
     def apply(self, change: Change) -> None:
         match change:
@@ -80,20 +74,20 @@ class Engine:
             self._reconfigure()
         self._settle()
         self.lines.ring(now)
-        self._refresh()
+        self._wakeups.refresh()
         self.turns.begin_pass(continued=self.is_behind)
-        self._may_grow |= self._held_back
+        self._tending.begin_pass()
         while True:
-            self._tend()
+            self._tending.mend()
             self.lines.try_gates(self.turns.gates.is_open)
             self.is_behind = bool(self.lines.awake) and self.turns.are_spent
             if self.is_behind:
                 break
             if self.lines.awake:
                 self.order.serve()
-            elif self._may_grow:
-                self._grow()
-            elif not self._untended:
+            elif self._tending.may_grow:
+                self._tending.grow()
+            elif not self._tending.untended:
                 break
         decisions, self._decisions = self._decisions, []
         return decisions
@@ -102,7 +96,7 @@ class Engine:
         """When `decide` has something to do although nothing changes."""
         if self.is_behind:
             return self.state.now
-        times = [*self._refresh_at.values(), self.lines.next_alarm()]
+        times = [self._wakeups.next_refresh(), self.lines.next_alarm()]
         return min((time for time in times if time is not None), default=None)
 
     def waiting(self, key: Key) -> Waiting | None:
@@ -158,6 +152,18 @@ class Engine:
         if self.workloads.get(key) == workload:
             return
         ledger = self.state.ledger
+        self._file(key, workload)
+        ledger.set_workload(key, workload if workload and workload.admission else None)
+        if ended := self.state.keeps.set(key, workload):
+            ledger.movement.freed_queues.add(ended.holding.queue)
+            ledger.movement.eased_nodes |= ended.nodes
+            ledger.movement.room_freed = True
+        if workload and workload.nomination and workload.nomination.preempting:
+            # What is promised counts as used, so its queue may now be a borrower.
+            ledger.movement.rights_changed.add(workload.nomination.admission.queue)
+
+    def _file(self, key: Key, workload: Workload | None) -> None:
+        """Stores the Workload, and has it in a line if and only if it waits."""
         self.lines.release_rivals(key)
         self.lines.remove(key)
         if workload:
@@ -168,14 +174,6 @@ class Engine:
             self.lines.add(workload)
         else:
             self.turns.forget(key)
-        ledger.set_workload(key, workload if workload and workload.admission else None)
-        if ended := self.state.keeps.set(key, workload):
-            ledger.movement.freed_queues.add(ended.holding.queue)
-            ledger.movement.eased_nodes |= ended.nodes
-            ledger.movement.room_freed = True
-        if workload and workload.nomination and workload.nomination.preempting:
-            # What is promised counts as used, so its queue may now be a borrower.
-            ledger.movement.rights_changed.add(workload.nomination.admission.queue)
 
     def _set_local_queue(self, queue: LocalQueue) -> None:
         if queue.key not in self.state.catalog.local_queues:
@@ -204,7 +202,7 @@ class Engine:
         """Their labels decide which queues admit them, and, where a Pod's rule selects by those, who may sit where."""
         names, self._relabelled = self._relabelled, set()
         self._reconfigured |= self.state.fleet.shuns_by_namespace_labels
-        self._untended |= self._wanting
+        self._tending.retry_wanting()
         for band in self.lines.bands():
             waiter = self.lines.waiters[band.first]
             if waiter.key.namespace in names or any(pod_set.shape.is_social for pod_set in waiter.pod_sets):
@@ -217,35 +215,30 @@ class Engine:
         self.state.catalog.rebuild(self.state.ledger.used)
         self.turns.follow_configuration()
         self.lines.regroup()
-        self._refresh_at.clear()
-        self._stale_before.clear()
-        self._untended.update(self.state.ledger.runs)
+        self._wakeups.start_over()
+        self._tending.untended.update(self.state.ledger.runs)
         self.state.ledger.suspect_all()
 
     def _act(self, decision: Decision) -> None:
         self._decisions.append(decision)
-        if isinstance(decision, Admit) and _is_plain(self.workloads[decision.key], decision.admission):
-            self._open_run(decision)
-            self._settle()
-        elif not isinstance(decision, Explain):
-            self._set_workload(decision.key, decision.applied_to(self.workloads[decision.key]))
-            self._settle()
-        elif not decision.waiting.passes_by_itself:
-            self.lines.release_rivals(decision.keys[0])
-
-    def _open_run(self, decision: Admit) -> None:
-        key = decision.key
-        self.lines.release_rivals(key)
-        self.lines.remove(key)
-        self.turns.forget(key)
-        workload = self.workloads[key] = decision.applied_to(self.workloads[key])
-        self.state.ledger.open_run(workload, decision.admission)
+        if isinstance(decision, Explain):
+            if not decision.waiting.passes_by_itself:
+                self.lines.release_rivals(decision.keys[0])
+            return
+        before = self.workloads[decision.key]
+        after = decision.applied_to(before)
+        if isinstance(decision, Admit) and _is_plain(before, decision.admission):
+            self._file(decision.key, after)
+            self.state.ledger.open_run(after, decision.admission)
+        else:
+            self._set_workload(decision.key, after)
+        self._settle()
 
     def _settle(self) -> None:
         """Books what has changed, and wakes whom it may help."""
         ledger = self.state.ledger
         for run in ledger.settle():
-            self._untended.add(run.key)
+            self._tending.untended.add(run.key)
         while ledger.changed_local_queues:
             queue = ledger.changed_local_queues.pop()
             if queue in self.state.catalog.local_queues:
@@ -254,103 +247,9 @@ class Engine:
         moved, ledger.movement = ledger.movement, Movement()
         self.turns.gates.forget(moved.queues_with_other_runs)
         if moved.room_freed or moved.freed_queues:
-            self._untended |= self._wanting
+            self._tending.retry_wanting()
         if moved.capacity_changed or not self.lines.are_all_awake:
-            self._wake_after(moved)
-
-    def _wake_after(self, moved: Movement) -> None:
-        accounts = self.state.catalog.accounts
-        for event, queues in (Event.QUOTA_FREED, moved.freed_queues), (Event.RIGHTS_CHANGED, moved.rights_changed):
-            for name in queues & accounts.keys():
-                self.lines.announce((event, accounts[name]))
-            for root in {accounts[name].root for name in queues & accounts.keys() if accounts[name].parent}:
-                self.lines.announce((event, root))
-        for node in moved.eased_nodes:
-            self.lines.announce((Event.ROOM_FREED, node))
-        if moved.began_to_leave:
-            self.lines.announce(Event.BEGAN_TO_LEAVE)
-        if moved.capacity_changed:
-            for change in self.turns.follow_capacity():
-                self.lines.announce(change)
-        if moved.aversions_changed:
-            self.lines.announce(Event.AVERSIONS_CHANGED)
-        if moved.room_freed:
-            self.lines.announce(Event.ROOM_FREED)
-        if moved.pods_arrived:
-            self.lines.announce(Event.PODS_ARRIVED)
-            self._refresh_soon(Event.ROOM_FREED)
-        if moved.pods_arrived or moved.room_freed:
-            self._refresh_soon((Event.OUTDATED, Event.ROOM_FREED))
-        for name in (moved.freed_queues | moved.charged_queues) & accounts.keys():
-            self._refresh_soon((Event.OUTDATED, (Event.QUOTA_FREED, accounts[name].root)))
-        for name in moved.charged_queues & accounts.keys():
-            self._refresh_soon((Event.QUOTA_FREED, accounts[name].root))
-
-    def _refresh(self) -> None:
-        now, delay = self.state.now, self.state.catalog.policy.refresh_after or 0.0
-        due = (event for event, time in self._refresh_at.items() if time <= now)
-        # All are picked before any is woken, because the events are in no fixed order.
-        for event, (bands, has_more) in {e: self.lines.stalest(e, self._stale_before[e]) for e in due}.items():
-            self.lines.wake(bands)
-            if has_more:
-                self._refresh_at[event] = now + delay
-            else:
-                del self._refresh_at[event], self._stale_before[event]
-
-    def _refresh_soon(self, event: Hashable) -> None:
-        delay = self.state.catalog.policy.refresh_after
-        if delay is not None and self.lines.has_sleepers(event):
-            self._refresh_at.setdefault(event, self.state.now + delay)
-            self._stale_before[event] = self.lines.ticket()
-
-    def _tend(self) -> None:
-        """The newest run gives way first where several have lost room on one node."""
-        runs, suspects = self.state.ledger.runs, self.state.ledger.take_suspects()
-        keys, self._untended = self._untended | suspects, set()
-        self._wanting -= keys
-        self._may_grow -= keys
-        self._held_back -= keys
-        for run in sorted((runs[key] for key in keys if key in runs), key=_newest_first):
-            if not (upkeep := Upkeep.of(self.state, run)):
-                continue
-            lost = upkeep.lost_places() if run.key in suspects else {}
-            upkeep = self._after(run, upkeep, upkeep.stop() or upkeep.trim(lost))
-            if upkeep and (upkeep := self._after(run, upkeep, upkeep.repair(lost))) and upkeep.is_wanting:
-                self._wanting.add(run.key)
-                self._may_grow.add(run.key)
-
-    def _after(self, run: Run, upkeep: Upkeep, decision: Commitment | None) -> Upkeep | None:
-        if not decision:
-            return upkeep
-        self._act(decision)
-        return Upkeep.of(self.state, run)
-
-    def _grow(self) -> None:
-        """Waiters have had their turn. Runs that must still let some go first are asked again in the next pass."""
-        keys, self._may_grow = self._may_grow, set()
-        self._held_back -= keys
-        workloads = sorted((self.workloads[key] for key in keys), key=lambda w: (-w.priority, w.submitted, w.key))
-        for workload in workloads:
-            run = self.state.ledger.runs[workload.key]
-            upkeep = Upkeep.of(self.state, run)
-            queue = self.state.catalog.queues.get(run.holding.queue)
-            if not upkeep or not queue:
-                continue
-            blocked, contested = queue.strict and self._has_waiters(queue.name), self._is_contested(queue.name)
-            if blocked or contested:
-                self._held_back.add(run.key)
-            if not blocked and (decision := upkeep.grow(may_borrow=not contested)):
-                self._act(decision)
-
-    def _is_contested(self, name: str) -> bool:
-        """Whether borrowing more could get a run evicted by a waiter, perhaps the very one that it has displaced."""
-        catalog = self.state.catalog
-        others = (catalog.queues[other] for other in catalog.queues_beside(catalog.accounts[name]) if other != name)
-        return any(other.preemption.reclaim is not Reach.NEVER and self._has_waiters(other.name) for other in others)
-
-    def _has_waiters(self, queue: str) -> bool:
-        line = self.lines.by_queue.get(queue)
-        return bool(line and any(band.waiting and band.waiting.passes_by_itself for band in line.bands))
+            self._wakeups.follow(moved)
 
 
 def _is_plain(waiter: Workload, admission: Admission) -> bool:
@@ -361,7 +260,3 @@ def _is_plain(waiter: Workload, admission: Admission) -> bool:
         if assignment.count != pod_set.count or assignment.tier or pod_set.shape.is_social:
             return False
     return True
-
-
-def _newest_first(run: Run) -> tuple[float, Key]:
-    return -run.workload.admitted_at if run.workload else 0.0, run.key

@@ -25,8 +25,8 @@ from muster.core.gates import (
 from muster.core.keeps import Stance
 from muster.core.memo import Memo
 from muster.core.placement.arrays import Mask
-from muster.core.placement.ledger import is_accelerator
 from muster.core.placement.outlook import Outlook
+from muster.core.placement.room import is_accelerator
 from muster.core.placement.values import Request, Shape, Spanning
 from muster.core.rights import Claimant, Meters, Rights
 from muster.core.state import State

@@ -13,11 +13,12 @@ from msgspec import Struct
 from muster.api.wire import Key
 from muster.core.catalog import Catalog
 from muster.core.config import Reach
-from muster.core.ledger import Holding, Ledger
+from muster.core.ledger import Ledger
 from muster.core.placement.arrays import Mask
-from muster.core.placement.ledger import Load
+from muster.core.placement.room import Load
 from muster.core.placement.values import Occupant, Standing
 from muster.core.quota import Account
+from muster.core.runs import Holding
 from muster.core.workloads import FlavorResource, Nomination, Workload
 
 

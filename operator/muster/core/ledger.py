@@ -1,68 +1,22 @@
-"""Who holds what. The only writer of quota charges and of occupants on nodes.
-
-A run is charged the larger of its admission and its live Pods, so quota comes back only when both are gone.
-It occupies its Pods' nodes, plus each planned place that no member has taken yet.
-"""
+"""Who holds what. The only writer of quota charges and of occupants on nodes. `runs` says what each holds."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from math import inf
 from typing import TypeVar
 
 from muster.api.wire import Key
 from muster.core.catalog import Catalog
 from muster.core.devices.tenure import Tenure
-from muster.core.devices.values import EVERY_NODE, SOME_NODES, DeviceClaim, DeviceClass, DeviceId, DeviceSlice, Tier
+from muster.core.devices.values import EVERY_NODE, SOME_NODES, DeviceClaim, DeviceClass, DeviceSlice, Tier
 from muster.core.placement.fleet import Fleet
 from muster.core.placement.values import Occupant, Standing
 from muster.core.quota import Account, Charge
-from muster.core.workloads import Admission, FlavorResource, Pod, Workload, total_usage
+from muster.core.runs import Holding, Run, charge_for, end_of, leaving_part, open_places_of
+from muster.core.workloads import Admission, FlavorResource, Pod, Workload
 
 Owner = TypeVar("Owner", str, Key)
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Holding:
-    """Quota of one queue, and room on nodes."""
-
-    queue: str
-    charge: Charge
-    occupants: Sequence[Occupant]
-    devices: Sequence[DeviceId] = ()  # those that no occupant holds
-
-    @property
-    def quota(self) -> "Holding":
-        """The same without its room, for what-ifs that do not look at nodes."""
-        return Holding(self.queue, self.charge, ())
-
-    @property
-    def room(self) -> "Holding":
-        return Holding("", {}, self.occupants, self.devices)
-
-
-NOTHING_HELD = Holding("", {}, ())
-
-
-@dataclass(slots=True, eq=False)
-class Run:
-    """An admitted Workload, the Pods that it left behind, or both."""
-
-    key: Key
-    workload: Workload | None = None
-    pods: dict[str, Pod] = field(default_factory=dict)
-    holding: Holding = NOTHING_HELD
-    open_places: tuple[Occupant, ...] = ()
-    unbound_on: frozenset[str] = frozenset()
-    local_queue: Key | None = None
-    ends: float = -inf
-
-    def members(self, pod_set: str) -> list[Pod]:
-        return [pod for pod in self.pods.values() if pod.member and pod.member.pod_set == pod_set]
-
-    def taken(self, pod_set: str) -> list[str]:
-        return [pod.occupant.node for pod in self.members(pod_set)]
 
 
 @dataclass(slots=True)
@@ -109,7 +63,7 @@ class Ledger:
             self.movement.rights_changed.add(run.holding.queue)
         if run.workload and workload and _bars(run.workload) != _bars(workload):
             self._suspects.add(key)
-        before, run.workload, run.ends = run.workload, workload, _end_of(workload)
+        before, run.workload, run.ends = run.workload, workload, end_of(workload)
         if _tiers(before) != _tiers(workload):
             for pod in list(run.pods.values()):
                 self.set_pod(pod.uid, pod)
@@ -126,7 +80,7 @@ class Ledger:
             self.fleet.add(place)
             self._unbound_on.setdefault(place.node, set()).add(key)
         holding, nodes = Holding(queue, admission.usage, places), frozenset([place.node for place in places])
-        run = self.runs[key] = Run(key, workload, {}, holding, places, nodes, local_queue, _end_of(workload))
+        run = self.runs[key] = Run(key, workload, {}, holding, places, nodes, local_queue, end_of(workload))
         self.runs_by_queue.setdefault(queue, {})[key] = run
         self.running_room.set(key, places, run.ends)
         self._book(holding, local_queue, 1)
@@ -216,7 +170,7 @@ class Ledger:
 
     def _settle(self, run: Run) -> None:
         before, open_before, local_before = run.holding, run.open_places, run.local_queue
-        run.open_places = tuple(_open_places(run))
+        run.open_places = tuple(open_places_of(run))
         if run.open_places != open_before:
             for occupant in open_before:
                 self.fleet.remove(occupant)
@@ -224,7 +178,7 @@ class Ledger:
                 self.fleet.add(occupant)
             if sum(o.count for o in run.open_places) > sum(o.count for o in open_before):
                 self._suspects.add(run.key)
-        queue, charge = _charge(run)
+        queue, charge = charge_for(run)
         run.holding = Holding(queue, charge, [*run.open_places, *(pod.occupant for pod in run.pods.values())])
         run.local_queue = run.workload.local_queue_key if run.workload else local_before
         if open_before and not _footprint(before.occupants) <= _footprint(run.holding.occupants):
@@ -267,7 +221,7 @@ class Ledger:
         if (runs := self.runs_by_queue.get(queue_before)) and runs.pop(key, None) and not runs:
             del self.runs_by_queue[queue_before]
         self.running_room.set(key, run.holding.occupants, run.ends)
-        leaving = _leaving(run)
+        leaving = leaving_part(run)
         self.leaving_room.set(key, leaving.occupants if leaving else ())
         if leaving:
             self.movement.eased_nodes.update(occupant.node for occupant in leaving.occupants)
@@ -328,13 +282,6 @@ class Ledger:
                 self.shift(holding, -sign)
 
 
-def _end_of(workload: Workload | None) -> float:
-    """By its own word. A run that is on its way out could be gone at any time."""
-    if not workload or workload.evicting:
-        return -inf
-    return inf if workload.run_time is None else workload.admitted_at + workload.run_time
-
-
 def _bars(workload: Workload) -> list[object]:
     return [pod_set.shape.barred for pod_set in workload.pod_sets]
 
@@ -347,47 +294,6 @@ def _terms(workload: Workload | None) -> tuple[int, bool, bool] | None:
 def _tiers(workload: Workload | None) -> dict[str, Tier]:
     assignments = workload.admission.assignments if workload and workload.admission else ()
     return {assignment.pod_set: assignment.tier for assignment in assignments if assignment.tier}
-
-
-def _open_places(run: Run) -> Iterator[Occupant]:
-    workload = run.workload
-    if not workload or not workload.admission or workload.evicting:
-        return
-    pod_sets = {pod_set.name: pod_set for pod_set in workload.pod_sets}
-    for assignment in workload.admission.assignments:
-        if pod_set := pod_sets.get(assignment.pod_set):
-            for node, count in assignment.open_counts(run.taken(pod_set.name)).items():
-                yield Occupant(node, pod_set.shape, pod_set.labels, count, Standing.PLANNED, assignment.tier)
-
-
-def _charge(run: Run) -> tuple[str, Charge]:
-    members = [pod.member for pod in run.pods.values() if pod.member]
-    charge = total_usage(member.usage for member in members)
-    admission = run.workload.admission if run.workload else None
-    if not admission:
-        return min((member.queue for member in members), default=""), charge
-    for meter, amount in admission.usage.items():
-        charge[meter] = max(amount, charge.get(meter, 0))
-    return admission.queue, charge
-
-
-def _leaving(run: Run) -> Holding | None:
-    """The part of a run that is on its way out, and needs no eviction."""
-    workload = run.workload
-    if not workload or not workload.admission or workload.evicting:
-        return run.holding if workload or run.pods else None
-    occupants: list[Occupant] = []
-    for assignment in workload.admission.assignments:
-        members = run.members(assignment.pod_set)
-        if len(members) > assignment.count:
-            for node in assignment.surplus([pod.occupant.node for pod in members]):
-                members.remove(pod := next(pod for pod in members if pod.occupant.node == node))
-                occupants.append(pod.occupant)
-    if not occupants:
-        return None
-    admitted = workload.admission.usage
-    charge = {meter: amount - admitted.get(meter, 0) for meter, amount in run.holding.charge.items()}
-    return Holding(run.holding.queue, charge, occupants)
 
 
 def _footprint(occupants: Iterable[Occupant]) -> Counter[tuple[str, str]]:

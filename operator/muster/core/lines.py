@@ -27,8 +27,8 @@ CROWD = 256
 REFRESHED_AT_ONCE = 16
 
 Rank = tuple[float, float, Key]
-Standing = tuple[float, Rank]
-Place = tuple[bool, int, Standing]
+Precedence = tuple[float, Rank]
+Position = tuple[bool, int, Precedence]
 T = TypeVar("T")
 
 
@@ -57,7 +57,7 @@ class Band:
     menu: Menu | None = None
     sizes: list[Counts] = field(default_factory=list)
     least_charges: list[Charge] = field(default_factory=list)  # for each offer, at the smallest size
-    place: Place | None = None  # in its line, leaving out past use
+    position: Position | None = None  # in its line, leaving out past use
     prospects: tuple[int, list[int], Waiting | None] | None = None
     gates: dict[Hashable, tuple[Hashable, ...]] | None = None  # while it sleeps: each with the events that may open it
 
@@ -113,7 +113,7 @@ class Lines:
         if waiter.run_time is not None:
             band.run_times.add(waiter.run_time)
         band.unexplained.add(waiter.key)
-        band.place = None
+        band.position = None
         self.wake([band])
 
     def set_apart(self, key: Key, likeness: Likeness) -> bool:
@@ -135,7 +135,7 @@ class Lines:
             band.up_to_date.discard(key)
         if waiter.run_time is not None:
             band.run_times.remove(waiter.run_time)
-        was_first, band.place = band.first == key, None
+        was_first, band.position = band.first == key, None
         band.members.remove((waiter.submitted, key))
         if not band.members:
             self.wake([band])
@@ -165,7 +165,7 @@ class Lines:
         for band in self._bands.values():
             band.line = self._line_for(self.waiters[band.first])
             band.line.bands.add(band)
-            band.usable_queue = band.menu = band.prospects = band.gates = band.place = None
+            band.usable_queue = band.menu = band.prospects = band.gates = band.position = None
         self.wake(self._bands.values())
 
     def start_over(self) -> None:

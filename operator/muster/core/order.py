@@ -7,8 +7,9 @@ from math import inf
 
 from muster.api.wire import Key
 from muster.core.config import ClusterQueue, Reach
-from muster.core.lines import Band, Line, Lines, Place, Standing
+from muster.core.lines import Band, Line, Position, Precedence
 from muster.core.past_use import PastUses
+from muster.core.reasons import Behind
 from muster.core.state import State
 from muster.core.turn import Turns
 from muster.core.workloads import Workload
@@ -17,8 +18,8 @@ Claim = tuple[tuple[float, ...], float, float, Key]
 
 
 class Order:
-    def __init__(self, state: State, lines: Lines, turns: Turns, past_uses: PastUses) -> None:
-        self._state, self._lines, self._turns, self._past_uses = state, lines, turns, past_uses
+    def __init__(self, state: State, turns: Turns, past_uses: PastUses) -> None:
+        self._state, self._lines, self._turns, self._past_uses = state, state.lines, turns, past_uses
 
     def serve(self) -> None:
         """Gives a turn to every band that is awake, while turns last. Bands that this wakes are for the next call."""
@@ -49,30 +50,30 @@ class Order:
         queue = self._state.catalog.queues.get(line.queue)
         strict = bool(queue and queue.strict)
         # The ticket decides only for a stale entry, which takes no turn.
-        tickets, place = count(), self.place
+        tickets, position = count(), self.position
         entering = line.awake
         if strict:
             entering = entering | {band for band in line.bands if not (band.waiting and band.waiting.rejected)}
-        heap = [(place(band), next(tickets), band) for band in entering]
+        heap = [(position(band), next(tickets), band) for band in entering]
         heapify(heap)
 
         def enter(band: Band) -> None:
-            heappush(heap, (place(band), next(tickets), band))
+            heappush(heap, (position(band), next(tickets), band))
 
-        barrier: Standing | None = None
+        barrier: Precedence | None = None
         while True:
             let_in = self._first_let_in(line) if line.behind and not strict else None
-            if let_in and (not heap or place(let_in) < heap[0][0]):
+            if let_in and (not heap or position(let_in) < heap[0][0]):
                 enter(let_in)
             if not heap:
                 return
-            (ordinary, _, standing), _, band = heappop(heap)
+            (ordinary, _, precedence), _, band = heappop(heap)
             if not band.members or not (strict or self._is_due(band)):
                 continue
-            if place(band)[2] > standing:
+            if position(band)[2] > precedence:
                 enter(band)
-            elif ordinary and barrier and standing > barrier:
-                if band in line.awake or not band.waiting or band.waiting.code != "WaitingInLine":
+            elif ordinary and barrier and precedence > barrier:
+                if band in line.awake or not band.waiting or band.waiting.code != Behind.code:
                     self._turns.hold_behind(band)
             else:
                 yield band
@@ -80,20 +81,20 @@ class Order:
                     continue
                 key = band.first
                 if self._turns.take(band) and strict:
-                    barrier = min(standing, barrier or standing)
+                    barrier = min(precedence, barrier or precedence)
                 for moved in dict.fromkeys([band, self._lines.band_of(key)]):
                     if moved and moved in line.awake:
                         enter(moved)
 
     def _first_let_in(self, line: Line) -> Band | None:
-        firsts: dict[Key, tuple[Place, Band]] = {}  # Past use is the same for all bands of a LocalQueue.
+        firsts: dict[Key, tuple[Position, Band]] = {}  # Past use is the same for all bands of a LocalQueue.
         for gate in filter(self._turns.gates.is_open, line.behind):
             for band in line.behind[gate]:
-                place, first = band.place or self._settled_place(band), firsts.get(band.local_queue)
-                if not first or place < first[0]:
-                    firsts[band.local_queue] = place, band
+                position, first = band.position or self._settled_position(band), firsts.get(band.local_queue)
+                if not first or position < first[0]:
+                    firsts[band.local_queue] = position, band
         bands = [band for _, band in firsts.values()]
-        return bands[0] if len(bands) == 1 else min(bands, key=self.place, default=None)
+        return bands[0] if len(bands) == 1 else min(bands, key=self.position, default=None)
 
     def _is_due(self, band: Band) -> bool:
         if band.gates:
@@ -101,25 +102,25 @@ class Order:
         queue = self._state.catalog.queues.get(band.line.queue)
         return band in band.line.awake or bool(band.members and queue and queue.strict)
 
-    def place(self, band: Band) -> Place:
+    def position(self, band: Band) -> Position:
         """What a line is sorted by: kept room; the LocalQueue that has used least, where that counts; priority, age."""
-        place, catalog = band.place or self._settled_place(band), self._state.catalog
+        position, catalog = band.position or self._settled_position(band), self._state.catalog
         queue = catalog.queues.get(band.line.queue)
         if not (queue and queue.orders_by_past_use):
-            return place
-        ordinary, priority, (_, rank) = place
+            return position
+        ordinary, priority, (_, rank) = position
         share = self._past_uses.share(band.local_queue, catalog.accounts[queue.name].pool(), self._state.now)
         weight = catalog.local_queues[band.local_queue].weight
         return ordinary, priority, (share / weight if weight else inf, rank)
 
-    def _settled_place(self, band: Band) -> Place:
+    def _settled_position(self, band: Band) -> Position:
         """The part that changes only with the band's first member."""
         queue, waiter = self._state.catalog.queues.get(band.line.queue), self._lines.waiters[band.first]
         # Whoever passed a higher priority here, by aging or by having used less, would be evicted by it at once.
         priority_first = bool(queue and not queue.strict and queue.preemption.within_queue is not Reach.NEVER)
         keeps_room = waiter.nomination and (waiter.nomination.preempting or not priority_first)
-        band.place = not keeps_room, -waiter.priority if priority_first else 0, (0.0, self._lines.rank(band))
-        return band.place
+        band.position = not keeps_room, -waiter.priority if priority_first else 0, (0.0, self._lines.rank(band))
+        return band.position
 
     def _claim(self, band: Band) -> Claim:
         """Between lines: who stays within quota, or has the smallest share; then priority and age."""

@@ -7,10 +7,10 @@ from itertools import islice
 from muster.api.wire import Key
 from muster.core.bid import Bid, Plan
 from muster.core.config import Reach
-from muster.core.ledger import Holding
 from muster.core.offers import menu_for, sizes
 from muster.core.quota import Account, Charge, branches
 from muster.core.reasons import Grounds
+from muster.core.runs import Holding
 from muster.core.victims import Victim, borrows_from, candidates, cheapest_first, exposed_accounts, grounds, reaches
 from muster.core.whatif import WhatIf
 

@@ -7,10 +7,10 @@ from math import inf
 from msgspec import Struct
 
 from muster.core.config import Reach
-from muster.core.ledger import Run
 from muster.core.memo import Memo
 from muster.core.placement.values import Occupant
 from muster.core.quota import Account, Charge
+from muster.core.runs import Run
 from muster.core.state import State
 from muster.core.workloads import FlavorResource
 

@@ -1,32 +1,27 @@
 """One band's turn in a pass: its first waiter starts, preempts, has room kept, or goes to sleep with a reason."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 from math import inf
-
-from msgspec.structs import replace
 
 from muster.api.wire import Key
 from muster.core.bid import Bid
 from muster.core.config import ClusterQueue
-from muster.core.decisions import Admit, Decision, Evict, Explain, Nominate, Replan
+from muster.core.decisions import Admit, Decision, Explain, Nominate
 from muster.core.events import Event
+from muster.core.evictions import evictions
 from muster.core.gatekeeper import Gatekeeper
 from muster.core.gates import Gate, KeepGate
-from muster.core.lines import Band, Likeness, Lines
+from muster.core.hopes import Hopes
+from muster.core.lines import Band, Likeness
 from muster.core.offers import Menu, Menus, sizes
-from muster.core.placement.values import Request
-from muster.core.preemption import Clearing
 from muster.core.reasons import (
     AwaitingScaleUp,
     AwaitingVictims,
     Behind,
     Blocker,
     EarlierPods,
-    Grounds,
     NodesShort,
-    Preempted,
     RoomKept,
     Waiting,
 )
@@ -34,8 +29,7 @@ from muster.core.reservation import reserve
 from muster.core.scale_up import scale_up
 from muster.core.search import Choice, Search
 from muster.core.state import State
-from muster.core.victims import Victim
-from muster.core.workloads import Admission, Nomination, Workload
+from muster.core.workloads import Nomination, Workload
 
 # When one passing reason gives way to another, waiters further back than this keep the old one.
 FRESH_REASONS_PER_BAND = 32
@@ -45,13 +39,12 @@ SHIFTS_PER_TURN = 32  # that take about as long
 class Turns:
     """`act` applies a decision to the state at once, which may move the waiter to another band."""
 
-    def __init__(self, state: State, lines: Lines, act: Callable[[Decision], None]) -> None:
-        self._state, self._lines, self._act = state, lines, act
+    def __init__(self, state: State, act: Callable[[Decision], None]) -> None:
+        self._state, self._lines, self._act = state, state.lines, act
         self.gates = Gatekeeper(state)
         self._menus = Menus(state.catalog, state.fleet.inventory)
-        self.capacity_version = 0
+        self.hopes = Hopes(state)
         self.searches = 0
-        self._ever_fits: dict[tuple[Request, ...], bool] = {}
         self._taken = 0
         self._shifts_before = 0
         self._reserved_at: dict[Key, float] = {}
@@ -82,7 +75,7 @@ class Turns:
 
     def start_over(self) -> None:
         self._reserved_at.clear()
-        self._ever_fits.clear()
+        self.hopes.start_over()
 
     def take(self, band: Band) -> bool:
         """Returns whether the band's first waiter is left standing in the way of those behind it."""
@@ -117,7 +110,10 @@ class Turns:
         waiting = Waiting(tuple(dict.fromkeys([growth, *told] if growth else told)))
         alarms = [time for time in (self._alarm(waiter, queue), search.next_fallback()) if time is not None]
         gates = self._closed_gates(waiter, queue, search, band, viable) if self._lines.is_crowded else None
-        hopes = self._outdated_by(gates, search.bids(band.sizes[-1])) if gates else self._hopes(waiter, queue, blockers)
+        if gates:
+            hopes = self.hopes.behind(gates, search.bids(band.sizes[-1]))
+        else:
+            hopes = self.hopes.of(waiter, queue, blockers)
         self._rest(band, waiting, hopes, min(alarms, default=None))
         if gates:
             self._lines.bar(band, gates)
@@ -144,53 +140,14 @@ class Turns:
             gates += closed
         return {gate: self.gates.opened_by(gate) for gate in gates}
 
-    def _outdated_by(self, gates: dict[Hashable, tuple[Hashable, ...]], bids: Sequence[Bid]) -> list[Hashable]:
-        """Behind gates, a change of nodes matters only if it changes which offers could ever work."""
-        outdated: list[Hashable] = [*{(Event.OUTDATED, events[0]): None for events in gates.values()}]
-        if any(pod_set.shape.tiers or pod_set.shape.is_social for pod_set in bids[0].waiter.pod_sets):
-            return [Event.CAPACITY_CHANGED, *outdated]
-        fleet = self._state.fleet
-        questions = {fleet.essence(bid.requests): None for bid in bids}
-        for question in questions:
-            if question not in self._ever_fits:
-                self._ever_fits[question] = not fleet.never_fits(question)
-        return [*((Event.CAPACITY_CHANGED, question) for question in questions), Event.AVERSIONS_CHANGED, *outdated]
-
-    def follow_capacity(self) -> list[Hashable]:
-        """What nodes can ever hold has changed. Returns the events of those sleepers to whom that matters."""
-        self.capacity_version += 1
-        events: list[Hashable] = [Event.CAPACITY_CHANGED]
-        for question, fitted in list(self._ever_fits.items()):
-            event = Event.CAPACITY_CHANGED, question
-            if not self._lines.has_sleepers(event) or fitted == bool(self._state.fleet.never_fits(question)):
-                del self._ever_fits[question]
-                events.append(event)
-        return events
-
     def _await_nodes(
         self, band: Band, waiter: Workload, queue: ClusterQueue, nomination: Nomination, blockers: Sequence[Blocker]
     ) -> bool:
         if self._nominate(waiter, nomination):
             return False
         asked = AwaitingScaleUp(nomination.admission.flavors, nomination.admission.count)
-        self._rest(band, Waiting((asked, *dict.fromkeys(blockers))), self._hopes(waiter, queue, blockers))
+        self._rest(band, Waiting((asked, *dict.fromkeys(blockers))), self.hopes.of(waiter, queue, blockers))
         return True
-
-    def _hopes(self, waiter: Workload, queue: ClusterQueue, blockers: Sequence[Blocker]) -> list[Hashable]:
-        """The events after which the waiter might fare better."""
-        root = self._state.catalog.accounts[queue.name].root
-        events: list[Hashable] = [(Event.QUOTA_FREED, root), Event.CAPACITY_CHANGED]
-        kinds = {type(blocker) for blocker in blockers}
-        preempts = queue.preemption.is_allowed
-        if preempts or waiter.nomination or kinds & {NodesShort, RoomKept}:
-            events.append(Event.ROOM_FREED)
-        if preempts or RoomKept in kinds:
-            events.append((Event.RIGHTS_CHANGED, root))
-        if preempts:
-            events.append(Event.BEGAN_TO_LEAVE)
-        if any(pod_set.shape.affinity or pod_set.shape.spread for pod_set in waiter.pod_sets):
-            events.append(Event.PODS_ARRIVED)
-        return events
 
     def _await_earlier_pods(self, band: Band, waiter: Workload) -> bool:
         """They would be taken for members of the new run, and charged with it as one."""
@@ -239,8 +196,8 @@ class Turns:
 
     def _viable(self, band: Band, search: Search) -> list[int]:
         """The offers that could ever work. With none, the band is Rejected."""
-        if not band.prospects or band.prospects[0] != self.capacity_version:
-            band.prospects = (self.capacity_version, *search.prospects())
+        if not band.prospects or band.prospects[0] != self.hopes.capacity_version:
+            band.prospects = (self.hopes.capacity_version, *search.prospects())
         _, viable, rejection = band.prospects
         if rejection and not self._nominate(self._lines.waiters[band.first], None):
             self._rest(band, rejection, [Event.CAPACITY_CHANGED])
@@ -256,14 +213,10 @@ class Turns:
         stays = waiter.key in self._moved and choice.is_promised
         self._moved.add(waiter.key)
         moved = not stays and self._nominate(waiter, Nomination(admission, preempting=True))
-        for decision in list(_evictions(waiter, choice.clearing)):
+        for decision in list(evictions(waiter, choice.clearing)):
             self._act(decision)
         if not moved:
-            root = choice.bid.account.root
-            events = [(Event.QUOTA_FREED, root), Event.ROOM_FREED, Event.PODS_ARRIVED, Event.CAPACITY_CHANGED]
-            if not self._lines.is_crowded:  # The preemptions of others can at most offer it a neater plan.
-                events += [(Event.RIGHTS_CHANGED, root), Event.BEGAN_TO_LEAVE]
-            self._rest(band, Waiting((AwaitingVictims(),)), events)
+            self._rest(band, Waiting((AwaitingVictims(),)), self.hopes.of_preemptor(choice.bid.account.root))
         return not moved
 
     def _nominate(self, waiter: Workload, nomination: Nomination | None) -> bool:
@@ -354,25 +307,3 @@ def _still_serves(held: Nomination, bids: Sequence[Bid]) -> bool:
         return False
     keeps_nodes = any(assignment.places for assignment in held.admission.assignments)
     return keeps_nodes or not bid.account.admits(bid.charge)
-
-
-def _evictions(waiter: Workload, clearing: Clearing) -> Iterator[Evict | Replan]:
-    by_run: dict[Key, list[tuple[Victim, Grounds]]] = {}
-    for victim, grounds in clearing.victims:
-        by_run.setdefault(victim.workload.key, []).append((victim, grounds))
-    for key, victims in by_run.items():
-        first, grounds = victims[0]
-        reason = Preempted(grounds, waiter.key, waiter.priority, key.namespace == waiter.key.namespace)
-        rest = _without(first.workload.admission, [victim for victim, _ in victims]) if first.pod else None
-        yield Replan(key, rest, reason) if rest and rest.count else Evict(key, reason)
-
-
-def _without(admission: Admission | None, victims: list[Victim]) -> Admission | None:
-    if not admission:
-        return None
-    assignments = []
-    for assignment in admission.assignments:
-        pods = [v.pod for v in victims if v.pod and v.pod.member and v.pod.member.pod_set == assignment.pod_set]
-        places = Counter(dict(assignment.places)) - Counter(pod.occupant.node for pod in pods)
-        assignments.append(replace(assignment, count=assignment.count - len(pods), places=tuple(places.items())))
-    return replace(admission, assignments=tuple(assignments))

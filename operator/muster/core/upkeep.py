@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from muster.core.config import Stop
 from muster.core.decisions import Evict, Replan
 from muster.core.keeps import Keep
-from muster.core.ledger import Run
 from muster.core.offers import Option, options_by_tier
 from muster.core.placement.values import NoRoom, Standing
 from muster.core.reasons import Outdated, PlaceLost, QueueStopped
+from muster.core.runs import Run
 from muster.core.state import State
 from muster.core.workloads import Admission, Assignment, PodSet, Workload, as_places
 

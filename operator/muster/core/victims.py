@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from muster.core.bid import Bid
 from muster.core.config import Reach
-from muster.core.ledger import Holding, Run
 from muster.core.quota import Account, branches
 from muster.core.reasons import Grounds
+from muster.core.runs import Holding, Run
 from muster.core.workloads import FlavorResource, Pod, Workload, total_usage
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import Self
 
-from muster.core.ledger import Holding, Ledger
+from muster.core.ledger import Ledger
+from muster.core.runs import Holding
 
 
 class WhatIf:

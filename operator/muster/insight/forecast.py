@@ -10,7 +10,7 @@ from muster.api.wire import Key
 from muster.core.changes import Gone, Kind
 from muster.core.decisions import Admit
 from muster.core.engine import Engine
-from muster.core.ledger import Run
+from muster.core.runs import Run
 
 PATIENCE_SECONDS = 5.0
 

@@ -13,7 +13,7 @@ from muster.core.changes import Change
 from muster.core.config import Policy
 from muster.core.decisions import Admit
 from muster.core.engine import Engine
-from muster.core.lines import Band, Standing
+from muster.core.lines import Band, Precedence
 from muster.core.placement.values import Labels, Node
 from muster.jobs.kinds import OPTIONAL
 from muster.kube.client import Client
@@ -77,13 +77,13 @@ class Outlook:
         }
         self.places = {key: place for line in self.lines.values() for place, key in enumerate(line, 1)}
 
-    def _standings(self, band: Band) -> Iterator[tuple[bool, int, Standing, Key]]:
+    def _standings(self, band: Band) -> Iterator[tuple[bool, int, Precedence, Key]]:
         if band.waiting and band.waiting.rejected:
             return
         for submitted, key in band.members:
             alone = Band(key, band.line, band.local_queue)  # the core ranks a band by its first member
             alone.members.add((submitted, key))
-            yield *self.engine.order.place(alone), key
+            yield *self.engine.order.position(alone), key
 
 
 def _has_workloads(snapshot: Snapshot, kind: Resource) -> bool:

@@ -14,13 +14,13 @@ from muster.core.devices.values import DeviceClass, DeviceSlice
 from muster.core.placement.gang import plan_gang
 from muster.core.placement.ground import Ground, View
 from muster.core.placement.layers import Layer
-from muster.core.placement.ledger import Load
 from muster.core.placement.neighbours import clashes
 from muster.core.placement.never import essence, prove_never
 from muster.core.placement.openings import needs_of
 from muster.core.placement.outlook import Outlook
 from muster.core.placement.pod_set import PodSetPlanner
 from muster.core.placement.pools import Pools, is_simple
+from muster.core.placement.room import Load
 from muster.core.placement.values import Labels, Node, NoRoom, Occupant, Places, Request, Standing
 
 _MOST_ANSWERS = 16384

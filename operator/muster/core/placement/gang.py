@@ -15,11 +15,11 @@ from muster.core.devices.values import charge_of
 from muster.core.placement.arrays import MOST_PODS, Ints
 from muster.core.placement.ground import Ground, View
 from muster.core.placement.layout import Layout
-from muster.core.placement.ledger import is_accelerator
 from muster.core.placement.nearness import NearestPacker, distances
 from muster.core.placement.openings import Openings, only
 from muster.core.placement.packing import Packer
 from muster.core.placement.pod_set import PodSetPlanner
+from muster.core.placement.room import is_accelerator
 from muster.core.placement.sieve import levels_of
 from muster.core.placement.values import NoRoom, Occupant, Places, Request, Spanning, Standing
 
@@ -167,7 +167,7 @@ class _GangPlanner:
         plain = replace(request, spanning=Spanning(), beside=())
         if self._view is View.EMPTY:
             return NearestPacker(layout, plain, capacity[layout.slots], distances(openings, capacity)[layout.slots])
-        return Packer(layout, plain, capacity[layout.slots], openings.ledger.slack[layout.slots])
+        return Packer(layout, plain, capacity[layout.slots], openings.room.slack[layout.slots])
 
     def _unsettled(self, plan: _Plan) -> NoRoom | None:
         """Pods bind in any order, so a PodSet's affinity and spread must also hold if all the others come first."""

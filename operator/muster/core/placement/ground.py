@@ -6,7 +6,7 @@ from enum import Enum, auto
 from muster.core.devices.books import Books
 from muster.core.devices.inventory import Inventory
 from muster.core.placement.census import Census
-from muster.core.placement.ledger import Ledger
+from muster.core.placement.room import Room
 from muster.core.placement.roster import Roster
 from muster.core.placement.sieve import Sieve, levels_of, sift
 from muster.core.placement.values import Node, Occupant, Request, Standing
@@ -26,9 +26,9 @@ class Ground:
     def __init__(self) -> None:
         self.roster = Roster()
         self.census = Census(self.roster)
-        self.now = Ledger()
-        self.empty = Ledger()
-        self.kept = Ledger()  # knows no nodes: it only adds up
+        self.now = Room()
+        self.empty = Room()
+        self.kept = Room()  # knows no nodes: it only adds up
         self.inventory = Inventory()
         self.devices_now = Books(self.inventory, self.roster)
         self.devices_empty = Books(self.inventory, self.roster)

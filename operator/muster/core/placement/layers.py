@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from muster.core.placement.arrays import Ints, Mask
 from muster.core.placement.ground import Ground
-from muster.core.placement.ledger import Load
+from muster.core.placement.room import Load
 from muster.core.placement.values import POD_SLOTS, Occupant, PodTerm, Request
 
 _MOST_IN_A_ROW = 2**52  # so that sums fit an int64

@@ -8,7 +8,7 @@ from muster.core.devices.values import Tier
 from muster.core.placement.arrays import MOST_PODS, Ints
 from muster.core.placement.census import Standings
 from muster.core.placement.ground import Ground, View
-from muster.core.placement.ledger import MOST, is_accelerator
+from muster.core.placement.room import MOST, is_accelerator
 from muster.core.placement.values import POD_SLOTS, Amounts, CauseKind, Request, Standing
 
 _EVERYONE = frozenset(Standing)
@@ -21,14 +21,14 @@ class Openings:
     def __init__(self, ground: Ground, request: Request, view: View) -> None:
         self.ground, self.request, self.view = ground, request, view
         self.standings: Standings = _EVERYONE if view is View.NOW else _PERMANENT
-        self.ledger = ground.now if view is View.NOW else ground.empty
+        self.room = ground.now if view is View.NOW else ground.empty
         self.sieve = ground.sieve(request, view).copy()
         self._needs = needs_of(request.shape.demand)
         self._limits: list[Ints] = []
         for resource, amount in self._needs:
             if not self.sieve.left:
                 return
-            free = self.ledger.free.get(resource)
+            free = self.room.free.get(resource)
             enough = np.zeros_like(self.sieve.mask) if free is None else free >= amount
             if resource == POD_SLOTS:
                 self.sieve.keep(enough, CauseKind.POD_SLOTS)
@@ -58,9 +58,9 @@ class Openings:
     def capacity(self) -> Ints:
         if not self.sieve.left:
             return np.zeros(len(self.sieve.mask), np.int64)
-        pods = self.ledger.free[POD_SLOTS] * self.sieve.mask
+        pods = self.room.free[POD_SLOTS] * self.sieve.mask
         for resource, amount in self._needs[:-1]:
-            np.minimum(pods, self.ledger.free[resource] // amount, out=pods)
+            np.minimum(pods, self.room.free[resource] // amount, out=pods)
         for limit in self._limits:
             np.minimum(pods, limit, out=pods)
         return np.maximum(pods, 0) if self._limits else pods

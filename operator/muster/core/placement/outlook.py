@@ -7,8 +7,8 @@ import numpy as np
 
 from muster.core.placement.arrays import MOST_PODS
 from muster.core.placement.ground import Ground
-from muster.core.placement.ledger import Load
 from muster.core.placement.openings import needs_of
+from muster.core.placement.room import Load
 from muster.core.placement.sieve import levels_of
 from muster.core.placement.values import POD_SLOTS, Occupant, Request
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from muster.core.placement.arrays import Ints
 from muster.core.placement.layout import Layout
-from muster.core.placement.ledger import is_accelerator
+from muster.core.placement.room import is_accelerator
 from muster.core.placement.values import Request
 
 Spots = list[tuple[int, int]]

@@ -89,7 +89,7 @@ class PodSetPlanner:
 
     def _fullest_node(self) -> str:
         layout = self._layout
-        slack = self._openings.ledger.slack
+        slack = self._openings.room.slack
         open_slack = np.where(self._openings.sieve.mask, slack, np.iinfo(np.int64).max)[layout.slots]
         row = int(open_slack.argmin())
         if layout.levels:
@@ -111,7 +111,7 @@ class PodSetPlanner:
         if self._view is View.EMPTY:
             distance = distances(self._openings, capacity)
             return NearestPacker(self._layout, self._request, capacity[slots], distance[slots])
-        return Packer(self._layout, self._request, capacity[slots], self._openings.ledger.slack[slots])
+        return Packer(self._layout, self._request, capacity[slots], self._openings.room.slack[slots])
 
     def _best(self) -> _Attempt:
         capacity = self._capacity()

@@ -55,11 +55,11 @@ class Pools:
 
 
 class _Pool:
-    """A copy of the ledger's arrays, by row of its layout."""
+    """A copy of the arrays of `Room`, by row of its layout."""
 
     def __init__(self, ground: Ground, layout: Layout) -> None:
         self.stale: set[int] = set()  # slots
-        self._ledger, self._layout = ground.now, layout
+        self._room, self._layout = ground.now, layout
         self._row_of = {slot: row for row, slot in enumerate(layout.slots.tolist())}
         self._masks: dict[Sieve, Mask] = {}
         self._read_all()
@@ -144,8 +144,8 @@ class _Pool:
 
     def _read_all(self) -> None:
         layout = self._layout
-        self._free = {resource: free[layout.slots] for resource, free in self._ledger.free.items()}
-        slack = self._ledger.slack[layout.slots]
+        self._free = {resource: free[layout.slots] for resource, free in self._room.free.items()}
+        slack = self._room.slack[layout.slots]
         # By depth, then by domain. Depths that do not divide the nodes any further share one array.
         self._slack = [layout.totals(depth, slack) for depth in range(layout.node_depth + 1)]
         self._wider = [depth for depth, totals in enumerate(self._slack) if totals is not slack]
@@ -157,12 +157,12 @@ class _Pool:
         if len(slots) > _MOST_UPDATES:
             self._read_all()
             return
-        ledger, domain_of, slack = self._ledger, self._layout.domain_of, self._slack
+        room, domain_of, slack = self._room, self._layout.domain_of, self._slack
         for slot in slots:
             row = self._row_of[slot]
             for resource, free in self._free.items():
-                free[row] = ledger.free[resource].item(slot)
-            change = ledger.slack.item(slot) - slack[-1].item(row)
+                free[row] = room.free[resource].item(slot)
+            change = room.slack.item(slot) - slack[-1].item(row)
             slack[-1][row] += change
             for depth in self._wider:
                 slack[depth][domain_of[depth].item(row)] += change

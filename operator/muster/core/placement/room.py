@@ -36,7 +36,7 @@ class _Account:
         self.used: dict[str, int] = {POD_SLOTS: 0}
 
 
-class Ledger:
+class Room:
     """`free` is never below zero. `slack` orders nodes by free accelerators, and then by free CPU."""
 
     def __init__(self) -> None:

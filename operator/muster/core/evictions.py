@@ -1,0 +1,35 @@
+"""Turns the victims of a clearing into decisions: a run stops whole, or goes on without some of its Pods."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from muster.api.wire import Key
+from muster.core.decisions import Evict, Replan
+from muster.core.preemption import Clearing
+from muster.core.reasons import Grounds, Preempted
+from muster.core.victims import Victim
+from muster.core.workloads import Admission, Workload
+
+
+def evictions(waiter: Workload, clearing: Clearing) -> Iterator[Evict | Replan]:
+    by_run: dict[Key, list[tuple[Victim, Grounds]]] = {}
+    for victim, grounds in clearing.victims:
+        by_run.setdefault(victim.workload.key, []).append((victim, grounds))
+    for key, victims in by_run.items():
+        first, grounds = victims[0]
+        reason = Preempted(grounds, waiter.key, waiter.priority, key.namespace == waiter.key.namespace)
+        rest = _without(first.workload.admission, [victim for victim, _ in victims]) if first.pod else None
+        yield Replan(key, rest, reason) if rest and rest.count else Evict(key, reason)
+
+
+def _without(admission: Admission | None, victims: list[Victim]) -> Admission | None:
+    if not admission:
+        return None
+    assignments = []
+    for assignment in admission.assignments:
+        pods = [v.pod for v in victims if v.pod and v.pod.member and v.pod.member.pod_set == assignment.pod_set]
+        places = Counter(dict(assignment.places)) - Counter(pod.occupant.node for pod in pods)
+        assignments.append(replace(assignment, count=assignment.count - len(pods), places=tuple(places.items())))
+    return replace(admission, assignments=tuple(assignments))
