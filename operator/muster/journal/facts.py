@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from muster.api.conditions import Condition, find
+from muster.api.conditions import Condition, find, is_true
 from muster.api.workload import Admission, Is, WorkloadStatus
 
 # A checker or a controller may write far more.
@@ -43,16 +43,12 @@ def happenings(before: WorkloadStatus, after: WorkloadStatus) -> Iterator[Happen
             continue
         if condition.status == "True":
             yield Happening(condition.type, condition.reason, condition.message)
-        elif condition.type == Is.QUOTA_RESERVED and not _has_ended(after):
+        elif condition.type == Is.QUOTA_RESERVED and not is_true(after.conditions, Is.FINISHED):
             yield Happening("QuotaReturned" if before.admission else "Waiting", condition.reason, condition.message)
 
 
 def _plan(admission: Admission) -> Admission:
     return admission.model_copy(update={"devices": ()})
-
-
-def _has_ended(status: WorkloadStatus) -> bool:
-    return any(condition.type == Is.FINISHED and condition.status == "True" for condition in status.conditions)
 
 
 _ORDER = (Is.DEACTIVATION_TARGET, Is.PREEMPTED, Is.EVICTED, Is.QUOTA_RESERVED, Is.ADMITTED)

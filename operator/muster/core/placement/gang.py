@@ -15,7 +15,7 @@ from muster.core.devices.values import charge_of
 from muster.core.placement.arrays import MOST_PODS, Ints
 from muster.core.placement.ground import Ground, View
 from muster.core.placement.layout import Layout
-from muster.core.placement.nearness import NearestPacker, distances
+from muster.core.placement.nearness import packer_for
 from muster.core.placement.openings import Openings, only
 from muster.core.placement.packing import Packer
 from muster.core.placement.pod_set import PodSetPlanner
@@ -164,10 +164,7 @@ class _GangPlanner:
     def _packer(self, request: Request, layout: Layout, ceiling: Ints | None) -> Packer:
         openings = Openings(self._ground, request, self._view)
         capacity = openings.capacity() if ceiling is None else np.minimum(openings.capacity(), ceiling)
-        plain = replace(request, spanning=Spanning(), beside=())
-        if self._view is View.EMPTY:
-            return NearestPacker(layout, plain, capacity[layout.slots], distances(openings, capacity)[layout.slots])
-        return Packer(layout, plain, capacity[layout.slots], openings.room.slack[layout.slots])
+        return packer_for(openings, layout, replace(request, spanning=Spanning(), beside=()), capacity)
 
     def _unsettled(self, plan: _Plan) -> NoRoom | None:
         """Pods bind in any order, so a PodSet's affinity and spread must also hold if all the others come first."""

@@ -5,13 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from muster.core.placement.arrays import Ints
+from muster.core.placement.ground import View
+from muster.core.placement.layout import Layout
 from muster.core.placement.openings import Openings, needs_of
 from muster.core.placement.packing import Packer, Spots, in_turn
+from muster.core.placement.values import Request
 
 _FARTHEST = 2**16
 
 
-def distances(openings: Openings, capacity: Ints) -> Ints:
+def packer_for(openings: Openings, layout: Layout, request: Request, capacity: Ints) -> Packer:
+    """The kind that suits the view. `capacity` is by slot."""
+    slots = layout.slots
+    if openings.view is View.EMPTY:
+        return NearestPacker(layout, request, capacity[slots], _distances(openings, capacity)[slots])
+    return Packer(layout, request, capacity[slots], openings.room.slack[slots])
+
+
+def _distances(openings: Openings, capacity: Ints) -> Ints:
     """For each node, the share that is still taken of what the Pods would need there. Floats only order nodes."""
     pods = np.clip(capacity, 1, max(openings.request.count, 1)).astype(np.float64)
     taken = np.zeros(len(capacity))

@@ -7,7 +7,7 @@ import numpy as np
 
 from muster.core.placement.arrays import Ints
 from muster.core.placement.ground import Ground, View
-from muster.core.placement.nearness import NearestPacker, distances
+from muster.core.placement.nearness import packer_for
 from muster.core.placement.neighbours import mind_neighbours
 from muster.core.placement.openings import Openings, only
 from muster.core.placement.packing import Packer, Spots
@@ -107,11 +107,7 @@ class PodSetPlanner:
         return capacity if self._ceiling is None else np.minimum(capacity, self._ceiling)
 
     def _packer(self, capacity: Ints) -> Packer:
-        slots = self._layout.slots
-        if self._view is View.EMPTY:
-            distance = distances(self._openings, capacity)
-            return NearestPacker(self._layout, self._request, capacity[slots], distance[slots])
-        return Packer(self._layout, self._request, capacity[slots], self._openings.room.slack[slots])
+        return packer_for(self._openings, self._layout, self._request, capacity)
 
     def _best(self) -> _Attempt:
         capacity = self._capacity()
