@@ -7,7 +7,7 @@ until something happens that could change that. The bands of one ClusterQueue fo
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count, islice, takewhile
 from typing import TypeVar
 
@@ -76,6 +76,9 @@ class Line:
     behind: dict[Hashable, set[Band]] = field(default_factory=dict)  # by gate
 
 
+_Alarm = tuple[float, int, Band]  # with a ticket, which breaks ties
+
+
 class Lines:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -88,7 +91,7 @@ class Lines:
         self._gated: dict[Hashable, dict[Hashable, set[Line]]] = {}  # by event, then by gate
         self._announced: set[Hashable] = set()
         self._sleeps_on: dict[Band, tuple[Hashable, ...]] = {}
-        self._alarms: list[tuple[float, int, Band]] = []
+        self._alarms: list[_Alarm] = []
         self._tickets = count()
         self._gave_way_to: dict[Key, set[Key]] = {}
 
@@ -147,7 +150,10 @@ class Lines:
 
     def give_way(self, key: Key, to: Key) -> None:
         """The waiter holds back only because of another, and is woken when that one no longer waits as it did."""
-        self._gave_way_to.setdefault(to, set()).add(key)
+        rivals = self._gave_way_to.setdefault(to, set())
+        rivals.add(key)
+        if len(rivals) > 2 * len(self.waiters):  # Most have left.
+            self._gave_way_to[to] = rivals & self.waiters.keys()
 
     def release_rivals(self, key: Key) -> None:
         if rivals := self._gave_way_to.pop(key, None):
@@ -192,6 +198,9 @@ class Lines:
         if alarm is not None and (band.alarm is None or alarm < band.alarm):
             band.alarm = alarm
             heappush(self._alarms, (alarm, next(self._tickets), band))
+            if len(self._alarms) > 2 * len(self._bands):  # Those called off would pile up behind an earlier one.
+                self._alarms = list(filter(_is_set, self._alarms))
+                heapify(self._alarms)
 
     def bar(self, band: Band, gates: dict[Hashable, tuple[Hashable, ...]]) -> None:
         """The sleeping band also has a turn when its line finds one of these gates open."""
@@ -246,7 +255,8 @@ class Lines:
             for gate, events in band.gates.items():
                 if _leave(band.line.behind, gate, band):
                     for event in events:
-                        _leave(self._gated[event], gate, band.line)
+                        if _leave(self._gated[event], gate, band.line) and not self._gated[event]:
+                            del self._gated[event]
             band.gates = None
 
     def ring(self, now: float) -> None:
@@ -257,9 +267,8 @@ class Lines:
 
     def next_alarm(self) -> float | None:
         while self._alarms:
-            time, _, band = self._alarms[0]
-            if band.members and band.alarm == time:
-                return time
+            if _is_set(self._alarms[0]):
+                return self._alarms[0][0]
             heappop(self._alarms)
         return None
 
@@ -269,6 +278,11 @@ class Lines:
         queue = self._catalog.queues.get(band.line.queue)
         per_hour = queue.priority_per_hour if queue else 0
         return per_hour * waiter.submitted / 3600 - waiter.priority, waiter.submitted, waiter.key
+
+
+def _is_set(alarm: _Alarm) -> bool:
+    time, _, band = alarm
+    return bool(band.members) and band.alarm == time
 
 
 def _leave(groups: dict[Hashable, set[T]], group: Hashable, member: T) -> bool:

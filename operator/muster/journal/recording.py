@@ -58,6 +58,7 @@ class RecordingEngine(Engine):
         """Starts a segment, just before the pass at `now`. Only references are copied here."""
         carry = self.carry(now)
         self.resume(carry)
+        self._quota_versions.clear()  # They are by account, and the next pass makes new ones.
         changes: list[list[Change]] = [list(in_force.values()) for in_force in self._in_force.values()]
         changes.append(list(self.workloads.values()))
         policy = self.state.catalog.policy
