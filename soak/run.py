@@ -11,7 +11,7 @@ import orjson
 from soak import site
 from soak.faults import LANES, inject
 from soak.judge import Violation, judge_emptiness, judge_history, judge_rest, judge_series
-from soak.judge.world import condition, is_ungating, name, owner, uid
+from soak.judge.world import condition, is_ungating, owner, uid
 from soak.stage import Stage
 from soak.work import answer_checks, submit_work
 
@@ -35,7 +35,7 @@ async def soak(seed, seconds, folder, sabotage=None, patience=PATIENCE_SECONDS):
             stage.background.spawn(answer_checks(stage))
             await _storm(stage, seconds)
             stage.note("calm", is_fault=False)
-            await _collect_what_kubernetes_missed(stage)
+            await _restart_controllers(stage)
             left = await _until_clean(stage, judge_rest, patience)
             stage.note("emptying", is_fault=False)
             for obj in site.configuration():  # before the queues, whose series would take theirs along
@@ -67,14 +67,10 @@ async def _storm(stage, seconds):
     await stage.apply(*(obj for team in site.TEAMS for obj in site.team(team)))
 
 
-async def _collect_what_kubernetes_missed(stage):
-    """Its garbage collector overlooks a Job that is deleted and created again while its own watch is broken."""
-    jobs = [change.object for change in stage.recorder.changes if change.kind == "Job"]
-    newest = {name(job): uid(job) for job in jobs}
-    replaced = {uid(job) for job in jobs if newest[name(job)] != uid(job)}
-    for pod in stage.recorder.present("Pod"):
-        if owner(pod) in replaced:
-            await stage.delete(pod)
+async def _restart_controllers(stage):
+    """Kubernetes' own can lose track of a Job that is created again under its name, until they restart."""
+    stage.plane.controller_manager.kill()
+    await stage.plane.controller_manager.start()
 
 
 async def _until_clean(stage, judge, patience):

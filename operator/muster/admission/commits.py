@@ -9,6 +9,7 @@ from muster.core.reasons import PlaceLost, Preempted, QueueStopped
 from muster.core.workloads import Admission
 from muster.devices.receipt import note_passed_tiers
 from muster.gangs.native import choose_backend
+from muster.gangs.timeouts import has_stopped
 from muster.intake.admissions import write_admission, write_nomination
 from muster.records.case import Case
 from muster.records.eviction import evict, is_deactivated, rest_after_false_starts, roll_back
@@ -84,7 +85,7 @@ def give_back(case: Case) -> None:
             case.update(nomination=None)
         return
     evicted = find(case.status.conditions, Is.EVICTED)
-    if not evicted or not case.is_evicting or case.has_pods:
+    if not evicted or not case.is_evicting or not has_stopped(case):
         return
     if case.is_(Is.ADMITTED) and case.ask.spec.max_seconds:
         ran = int(max(0.0, (case.since(Is.EVICTED) or case.now) - (case.since(Is.ADMITTED) or case.now)))

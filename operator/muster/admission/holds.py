@@ -41,8 +41,10 @@ def hold_on(case: Case) -> Hold | None:
     if held := machine.holding(case):
         is_rejection, words = held
         return Hold("CheckRejected" if is_rejection else "WaitingForChecks", words, is_rejection)
-    if case.has_pods:
+    if case.has_live_members:
         return Hold("WaitingForOldPods", "it starts again only when the Pods of its last run are gone")
+    if case.has_pods:
+        return Hold("WaitingForOldPods", "its controller has yet to confirm that it is suspended and has no Pods")
     return None
 
 

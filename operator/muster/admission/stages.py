@@ -17,7 +17,7 @@ from muster.gangs.failures import watch_members
 from muster.gangs.own_group import await_members, await_replacements
 from muster.gangs.phases import note_phase, report_phase
 from muster.gangs.start import advance
-from muster.gangs.timeouts import watch_binding, watch_release
+from muster.gangs.timeouts import watch_binding, watch_controller, watch_release
 from muster.jobs.sync import hold_unadmitted, let_go, sync_workload
 from muster.memory.kills import end_at_repeat, note_kills, stop_killed_run
 from muster.records.case import Case
@@ -34,6 +34,7 @@ RULES = (
     end_at_repeat,
     watch_members,
     stop_killed_run,
+    watch_controller,
     watch_binding,
     await_members,
     await_replacements,

@@ -35,7 +35,7 @@ def vigil_of(case: Case) -> Vigil | None:
     if not owner or owner.state is not State.RELEASED or owner.generation != generation or not case.may_run:
         return None
     if not case.memory.vigil or case.memory.vigil.generation != generation:
-        case.memory.vigil = Vigil(generation)
+        case.memory.vigil = Vigil(generation, case.now)
     return case.memory.vigil
 
 

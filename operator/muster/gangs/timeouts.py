@@ -1,7 +1,9 @@
-"""Rolls back a run that cannot be released, or whose members are not bound in time."""
+"""Bounds the waits for others: for a release to be taken, for a job's controller to act, for members to be bound."""
 
 from muster.api.duration import format_duration, parse_time
+from muster.api.workload import Is
 from muster.devices.audit import stray_claims
+from muster.gangs.failures import vigil_of
 from muster.gangs.roll import Part, Roll
 from muster.records.case import Case
 from muster.records.eviction import roll_back
@@ -24,6 +26,24 @@ def watch_release(case: Case) -> None:
             roll_back(case, WRITE_REFUSED, message)
 
 
+def watch_controller(case: Case) -> None:
+    """The clock of `watch_binding` starts only once the job's controller has taken up the release."""
+    if not case.owner or case.owner.started or not (vigil := vigil_of(case)):
+        return
+    roll, patience = Roll(case), case.timing.controller_timeout
+    if roll.needed and not roll.created and not roll.has_started and case.due(vigil.since + patience):
+        roll_back(case, BIND_TIMEOUT, f"its controller did not take up the release within {format_duration(patience)}")
+
+
+def has_stopped(case: Case) -> bool:
+    """Whether an evicted run holds no room. A silent controller can only add gated Pods, which are never let go."""
+    if not case.has_pods:
+        return True
+    if case.has_live_members or not case.owner or case.owner.state not in (State.HELD, State.PAUSED):
+        return False
+    return case.due(max(case.since(Is.EVICTED) or 0.0, case.timing.leading_since) + case.timing.controller_timeout)
+
+
 def watch_binding(case: Case) -> None:
     if not (roll := _overdue(case)):
         return
@@ -43,10 +63,7 @@ def lacks_members(case: Case) -> bool:
 
 
 def _overdue(case: Case) -> Roll | None:
-    """The clock starts when the job's controller takes up the release, and again with each sign of progress.
-
-    While that controller is away a rollback could not be carried out, so none is begun.
-    """
+    """The clock starts when the job's controller takes up the release, and again with each sign of progress."""
     owner = case.owner
     if not owner or owner.state is not State.RELEASED or owner.generation != case.status.generation or not case.may_run:
         return None

@@ -54,6 +54,7 @@ class Timing:
     force_delete_after: float = 120.0
     image_pull_timeout: float = 300.0
     ready_timeout: float = 1800.0
+    controller_timeout: float = 360.0  # the Job controller can ignore a Job that was created again for five minutes
     retry_limit: int = 5
     oom_backoff: float = 30.0
     leading_since: float = 0.0  # time without an operator is held against no run
@@ -64,6 +65,7 @@ class Vigil:
     """What this process has seen of one run. After a restart its clocks start again."""
 
     generation: int
+    since: float
     has_had_group: bool = False
     has_counted: bool = False
     members: dict[str, MemberPod] = field(default_factory=dict)  # by UID, so that one that vanishes is missed
@@ -225,7 +227,11 @@ class Case:
     @property
     def has_pods(self) -> bool:
         """Whether anything of an earlier run is left, or may be."""
-        return any(not member.has_ended for member in self.members) or bool(self.owner and not self.owner.is_quiet)
+        return self.has_live_members or bool(self.owner and not self.owner.is_quiet)
+
+    @property
+    def has_live_members(self) -> bool:
+        return any(not member.has_ended for member in self.members)
 
     @property
     def cluster_queue(self) -> ClusterQueue | None:
