@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from muster.api.matching import LabelSelector
-from muster.api.model import UNIQUE, Column, Keywords, Model, Object, Rule, keyed_by
+from muster.api.model import ATOMIC, UNIQUE, Column, Model, Object, Rule, keyed_by
 from muster.api.quota import (
     QUEUE_COLUMNS,
     FairSharing,
@@ -123,7 +123,7 @@ class ClusterQueueSpec(Model):
     queueing_strategy: QueueingStrategy = Field(
         "BestEffortFIFO", description="With StrictFIFO, a Workload that does not fit holds up those behind it."
     )
-    namespace_selector: Annotated[LabelSelector, Keywords({"x-kubernetes-map-type": "atomic"})] | None = Field(
+    namespace_selector: Annotated[LabelSelector, ATOMIC] | None = Field(
         None, description="The namespaces that may use this queue. {} selects all. Absent: none."
     )
     flavor_fungibility: FlavorFungibility = Field(

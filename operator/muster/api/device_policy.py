@@ -15,6 +15,7 @@ from muster.api.scalars import (
     Duration,
     Name,
     NonNegativeQuantity,
+    Percent,
     Positive,
     ResourceName,
     ShortName,
@@ -30,7 +31,6 @@ Attribute = Annotated[str, Field(max_length=96, pattern=f"^([a-z0-9][-a-z0-9.]{{
 Version = Annotated[str, Field(max_length=32, pattern="^[0-9]+([.][0-9]+){0,2}$")]
 Value = Annotated[str, Field(max_length=64)]
 Expression = Annotated[str, Field(min_length=1, max_length=4096)]
-Percent = Annotated[int, Field(ge=0, le=100)]
 
 
 class Traits(Model):

@@ -16,13 +16,23 @@ from muster.api.labels import MEMORY_POLICY_UID
 from muster.api.matching import LabelSelector
 from muster.api.model import UNIQUE, Column, Keywords, Model, Object, Rule, keyed_by
 from muster.api.revision import revision_of
-from muster.api.scalars import Count, Duration, Int32, Name, NonNegativeQuantity, Positive, ShortName, Time, Word
+from muster.api.scalars import (
+    Count,
+    Duration,
+    Int32,
+    Name,
+    NonNegativeQuantity,
+    Percent,
+    Positive,
+    ShortName,
+    Time,
+    Word,
+)
 from muster.api.wire import Json
 
 REVISION_FORMAT = 1
 MAX_ROLLOUT_NODES = 16
 
-Percent = Annotated[int, Field(ge=0, le=100)]
 Mode = Literal["Enforce", "Observe"]
 
 

@@ -50,6 +50,7 @@ Word = Annotated[str, AfterValidator(sys.intern)]
 Int32 = Annotated[int, Field(ge=-(2**31), le=2**31 - 1)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Positive = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Percent = Annotated[int, Field(ge=0, le=100)]
 
 Quantity = Annotated[str | int, WithJsonSchema({"x-kubernetes-int-or-string": True})]
 NonNegativeQuantity = Annotated[
