@@ -11,7 +11,8 @@ from muster.api.wire import key_of
 from muster.core.placement.fleet import Fleet
 from muster.core.placement.values import CauseKind, NoRoom, Request
 from muster.intake.nodes import read_node
-from muster.intake.pods import read_occupant, read_template, shape_of, shape_of_pod, within
+from muster.intake.occupants import read_occupant
+from muster.intake.pods import read_template, shape_of, shape_of_pod, within
 from muster.intake.reading import read_labels
 from muster.intake.surroundings import Surroundings
 from muster.kube.watch import Watch

@@ -5,7 +5,8 @@ import pytest
 from muster.api.resources import LIMIT_RANGES, PODS, RUNTIME_CLASSES, VOLUME_CLAIMS, VOLUMES
 from muster.api.wire import BadInputError, Key, key_of
 from muster.core.placement.values import HostPort, Standing
-from muster.intake.pods import read_occupant, read_template, shape_of, shape_of_pod, within
+from muster.intake.occupants import read_occupant
+from muster.intake.pods import read_template, shape_of, shape_of_pod, within
 from muster.intake.surroundings import Surroundings
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from muster.core.placement.values import NOTHING, HostPort, PodTerm, Spread
 from muster.intake.demand import (
@@ -163,3 +164,7 @@ class PodSpec(OccupantSpec):
     runtime_class_name: str = ""
     volumes: tuple[_Volume, ...] = ()
     resource_claims: tuple[_DeviceClaim, ...] = ()
+
+
+def in_namespace(term: PodTerm, namespace: str) -> PodTerm:
+    return term if term.namespaces or term.namespace_selector is not None else replace(term, namespaces=(namespace,))

@@ -1,9 +1,8 @@
-"""Reads Pod templates and real Pods into the shapes and occupants that placement works on."""
+"""Reads Pod templates and real Pods into the shapes that placement finds room for."""
 
-import sys
 from functools import lru_cache
 
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError, Json
@@ -12,24 +11,20 @@ from muster.core.placement.values import (
     NOTHING,
     Labels,
     NodeAffinity,
-    Occupant,
     Operator,
     PodTerm,
     Requirement,
     Selector,
     Shape,
     Spread,
-    Standing,
     Toleration,
 )
 from muster.intake.claims import Entry
-from muster.intake.demand import Asks, Millis, Quantities, Role, demand_of, largest, read_millis
-from muster.intake.pod_spec import OccupantSpec, PodSpec, Resources, WirePodTerm
+from muster.intake.demand import Asks, Millis, demand_of, read_millis
+from muster.intake.pod_spec import PodSpec, WirePodTerm, in_namespace
 from muster.intake.reading import Wire, parse, read_labels, shared
 from muster.intake.selectors import selector_of
 from muster.intake.surroundings import RuntimeClass, Surroundings
-
-_MIRROR = "kubernetes.io/config.mirror"
 
 
 class _OwnLabels(Struct, frozen=True, gc=False):
@@ -59,14 +54,6 @@ class Template(Struct, frozen=True, gc=False, cache_hash=True):
 
 class _WireTemplate(Wire):
     spec: PodSpec
-
-
-class _Granted(Wire):
-    """What the kubelet has given a container, or a whole Pod."""
-
-    name: str = ""
-    resources: Resources | None = None
-    allocated_resources: Quantities = field(default_factory=dict)
 
 
 def read_template(template: Json) -> Template:
@@ -125,27 +112,6 @@ def within(real: Shape, planned: Shape) -> bool:
     )
 
 
-def read_occupant(pod: Json) -> Occupant | None:
-    """None for a Pod that holds nothing: one that is not bound, or has ended."""
-    metadata, status = pod["metadata"], pod.get("status") or {}
-    node = pod["spec"].get("nodeName")
-    if not node or status.get("phase") in ("Succeeded", "Failed"):
-        return None
-    namespace, spec = metadata["namespace"], parse(pod["spec"], OccupantSpec, "spec")
-    aversions = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
-    asks = spec.asks("spec", _resized(spec, status))
-    if asks.pod_level and status.get("resources"):
-        held = dict(_held(asks.pod_level, parse(status, _Granted, "status"), status))
-        asks = replace(asks, pod_level=tuple((resource, held.get(resource, 0)) for resource, _ in asks.pod_level))
-    shape = Shape(
-        namespace,
-        demand_of(asks, (), read_millis(spec.overhead, "spec.overhead")),
-        anti_affinity=tuple(_in_namespace(term.read(), namespace) for term in aversions),
-        ports=spec.host_ports(),
-    )
-    return Occupant(sys.intern(node), shared(shape), read_labels(metadata.get("labels")), 1, _standing(metadata))
-
-
 def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
     """`merged` says that the API server has put the Pod's own labels into its (anti-)affinity already."""
 
@@ -193,7 +159,7 @@ def _shape(
 ) -> Shape:
     def terms(rules: tuple[tuple[PodTerm, _OwnLabels], ...]) -> tuple[PodTerm, ...]:
         narrowed = (replace(term, selector=_narrowed(term.selector, own, labels)) for term, own in rules)
-        return tuple(_in_namespace(term, namespace) for term in narrowed)
+        return tuple(in_namespace(term, namespace) for term in narrowed)
 
     node_selector = dict(template.base.node_selector)
     for key, value in runtime.node_selector:
@@ -222,49 +188,9 @@ def _narrowed(selector: Selector, own: _OwnLabels, labels: Labels) -> Selector:
     return selector_of((*selector.requirements, *same, *other))
 
 
-def _in_namespace(term: PodTerm, namespace: str) -> PodTerm:
-    return term if term.namespaces or term.namespace_selector is not None else replace(term, namespaces=(namespace,))
-
-
 def _covers(has: Toleration, needed: Toleration) -> bool:
     return (
         has.effect in ("", needed.effect)
         and has.key in ("", needed.key)
         and (has.operator == "Exists" or (needed.operator != "Exists" and has.value == needed.value))
     )
-
-
-def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
-    """What each container holds, if that is not what it asks for."""
-    reported = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
-    if not reported:
-        return {}
-    statuses = {found.name: found for found in parse(reported, list[_Granted], "status.containerStatuses")}
-    resized = {}
-    for role, container, _ in spec.roles():
-        found = statuses.get(container.name)
-        if role is Role.INIT or found is None or found.resources is None:
-            continue
-        wanted = container.resources.requests if container.resources else {}
-        if wanted != found.resources.requests or wanted != found.allocated_resources:
-            resized[container.name] = _held(read_millis(wanted, "spec"), found, status)
-    return resized
-
-
-def _held(wanted: Millis, granted: _Granted, status: Json) -> Millis:
-    """During a resize in place, the larger of old and new is held; if that cannot be, the old."""
-    infeasible = any(
-        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
-        for condition in status.get("conditions") or ()
-    )
-    given = (granted.resources.requests if granted.resources else {}, granted.allocated_resources)
-    return largest(() if infeasible else wanted, *(read_millis(quantities, "status") for quantities in given))
-
-
-def _standing(metadata: Json) -> Standing:
-    if metadata.get("deletionTimestamp"):
-        return Standing.TERMINATING
-    for owner in metadata.get("ownerReferences") or ():
-        if owner.get("kind") in ("DaemonSet", "Node") and owner.get("controller"):
-            return Standing.PERMANENT
-    return Standing.PERMANENT if _MIRROR in (metadata.get("annotations") or ()) else Standing.POD

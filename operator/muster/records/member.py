@@ -13,7 +13,8 @@ from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.core.placement.values import Shape, Standing, Toleration
 from muster.core.workloads import Member, Pod
 from muster.intake.admissions import read_charge
-from muster.intake.pods import read_occupant, shape_of_pod
+from muster.intake.occupants import read_occupant
+from muster.intake.pods import shape_of_pod
 from muster.intake.reading import shared, shared_in_gang
 from muster.intake.surroundings import Surroundings
 from muster.records.failure import Trouble, read_trouble
