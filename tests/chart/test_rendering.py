@@ -100,12 +100,41 @@ async def test_webhooks_at_an_address_get_a_certificate_for_that_address():
     assert (certificate["ipAddresses"], certificate.get("dnsNames")) == (["192.0.2.7"], None)
 
 
+async def test_a_value_that_is_left_blank_is_empty():
+    def blanked(values):
+        if values in ("", [], {}):
+            return None
+        return {name: blanked(value) for name, value in values.items()} if isinstance(values, dict) else values
+
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    values["crds"]["install"] = False
+    values["agent"] |= {"enabled": True, "priorityClassName": ""}
+    for part in ("serviceMonitor", "prometheusRule", "dashboard"):
+        values["monitoring"][part]["enabled"] = True
+    assert await render_text(blanked(values)) == await render_text(values)
+
+
+async def test_a_part_that_is_off_needs_no_values():
+    values = {"crds": {"install": False}}
+    assert await render_text(values | {"agent": {"port": None}}) == await render_text(values)
+
+
+async def test_a_parent_chart_may_switch_it_on(tmp_path):
+    dependency = {"name": "muster", "version": "*", "condition": "muster.enabled"}
+    parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(parent))
+    await helm("package", CHART, f"--destination={tmp_path / 'charts'}")
+    values = {"muster": {"enabled": True, "image": {"repository": "muster"}, "crds": {"install": False}}}
+    assert "kind: Deployment" in await helm("template", "platform", tmp_path, values=values)
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
         ([], "set image.repository"),
         ([IMAGE, "--set=operator.replica=3"], "replica"),
         ([IMAGE, "--set=operator.bindTimeout=soon"], "bindTimeout"),
+        ([IMAGE, "--set=operator.logLevel=null"], "operator.logLevel cannot be null"),
         (["--set=image.repository=muster:1"], "repository"),
     ],
 )

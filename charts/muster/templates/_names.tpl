@@ -21,7 +21,7 @@ labels:
 {{- define "muster.image" -}}
 {{- $image := .Values.image -}}
 {{- $repository := required "set image.repository to where you pushed Muster's image" $image.repository -}}
-{{- $version := ternary (print "@" $image.digest) (print ":" (default .Chart.AppVersion $image.tag)) (ne $image.digest "") -}}
+{{- $version := ternary (print "@" $image.digest) (print ":" (default .Chart.AppVersion $image.tag)) (not (empty $image.digest)) -}}
 image: {{ print $repository $version | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
@@ -29,7 +29,7 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{/* Takes the root, and the values of the operator or the agent. */}}
 {{- define "muster.placement" -}}
 {{- $part := index . 1 -}}
-nodeSelector: {{ merge (deepCopy $part.nodeSelector) (dict "kubernetes.io/os" "linux") | toJson }}
+nodeSelector: {{ merge (deepCopy (default dict $part.nodeSelector)) (dict "kubernetes.io/os" "linux") | toJson }}
 {{- range $field := list "priorityClassName" "tolerations" "affinity" }}
 {{- with get $part $field }}
 {{ $field }}: {{ toJson . }}

@@ -1,6 +1,6 @@
 {{- /* GKE refuses a Pod of a system priority class in a namespace where no quota names that class. This limits nothing. */}}
 {{- $classes := list }}
-{{- range list .Values.operator.priorityClassName (ternary .Values.agent.priorityClassName "" .Values.agent.enabled) }}
+{{- range compact (list .Values.operator.priorityClassName (and .Values.agent.enabled .Values.agent.priorityClassName)) }}
 {{- if hasPrefix "system-" . }}{{ $classes = append $classes . }}{{ end }}
 {{- end }}
 {{- if $classes }}

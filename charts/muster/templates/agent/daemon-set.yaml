@@ -14,7 +14,7 @@ spec:
       {{- include "muster.selector" "agent" | nindent 6 }}
   template:
     metadata:
-      labels: {{ merge (include "muster.selector" "agent" | fromYaml) $agent.podLabels | toJson }}
+      labels: {{ merge (include "muster.selector" "agent" | fromYaml) (default dict $agent.podLabels) | toJson }}
       {{- with $agent.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}

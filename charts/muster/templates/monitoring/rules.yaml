@@ -2,13 +2,14 @@
 {{- if $rules.enabled }}
 {{- $metadata := include "muster.marks" (list . "monitoring" 0) | fromYaml }}
 {{- $groups := (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-{{- $unknown := $rules.without }}
+{{- $without := default list $rules.without }}
+{{- $unknown := $without }}
 {{- range $group := $groups }}
 {{- $kept := list }}
 {{- range $group.rules }}
 {{- $unknown = without $unknown .alert }}
 {{- $_ := set .annotations "runbook_url" (replace "runbook.md" $rules.runbookUrl .annotations.runbook_url) }}
-{{- if not (has .alert $rules.without) }}{{ $kept = append $kept . }}{{ end }}
+{{- if not (has .alert $without) }}{{ $kept = append $kept . }}{{ end }}
 {{- end }}
 {{- $_ := set $group "rules" $kept }}
 {{- end }}

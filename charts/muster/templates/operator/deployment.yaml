@@ -21,7 +21,7 @@ spec:
       {{- include "muster.selector" "operator" | nindent 6 }}
   template:
     metadata:
-      labels: {{ merge (include "muster.selector" "operator" | fromYaml) $operator.podLabels | toJson }}
+      labels: {{ merge (include "muster.selector" "operator" | fromYaml) (default dict $operator.podLabels) | toJson }}
       {{- with $operator.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
