@@ -77,11 +77,10 @@ def _overshared(pod_sets: list[PodSet], directory: Directory, local_queue: Key) 
     for pod_set in pod_sets:
         for claim in pod_set.shape.tiers[0].shared if pod_set.shape.tiers else ():
             users[claim.entry] = users.get(claim.entry, 0) + pod_set.count
-    for name, count in users.items():
-        queue = directory.queue_behind(local_queue)
-        if count > _MOST_CLAIM_USERS and not (queue and queue.spec.gang_backend == "Native"):
-            return f"{count} Pods share ResourceClaim {name}, and Kubernetes allows {_MOST_CLAIM_USERS}; use a template"
-    return ""
+    name = next((name for name, count in users.items() if count > _MOST_CLAIM_USERS), None)
+    if name is None or ((queue := directory.queue_behind(local_queue)) and queue.spec.gang_backend == "Native"):
+        return ""
+    return f"{users[name]} Pods share ResourceClaim {name}, and Kubernetes allows {_MOST_CLAIM_USERS}; use a template"
 
 
 def _stand_in(pod_set: PodSetSpec, namespace: str, admission: Admission | None) -> Shape:

@@ -40,12 +40,12 @@ class Families:
             if obj and (is_musters(obj) or controller_of(obj).get("kind") == TRAIN_JOBS.kind):
                 trimmed = obj | {"metadata": obj["metadata"] | {"managedFields": None}}
                 self._parents[resource, key] = orjson.dumps(trimmed)
-            yield from self._read_parents(key)
+            yield from self._read_parents(resource, key)
             return
         yield resource, key, READERS[resource](obj) if obj else None
         if resource is JOBS:
             for parent in self._take_child(key, _read_child(key, obj) if obj else None):
-                yield from self._read_parents(parent)
+                yield from self._read_parents(JOB_SETS, parent)
 
     def _take_child(self, key: Key, child: _Child | None) -> set[Key]:
         """Returns the JobSets whose counts have changed."""
@@ -61,11 +61,14 @@ class Families:
             self._done.setdefault(child.parent_uid, Counter())[child.role] += child.done
         return {each.parent for each in (before, child) if each}
 
-    def _read_parents(self, key: Key) -> Iterator[tuple[Resource, Key, Owner | None]]:
+    def _read_parents(self, changed: Resource, key: Key) -> Iterator[tuple[Resource, Key, Owner | None]]:
+        """A TrainJob is read from its JobSet too, but no JobSet from its TrainJob."""
         job_set, train_job = (orjson.loads(self._parents.get((kind, key), b"null")) for kind in (JOB_SETS, TRAIN_JOBS))
         done = self._done.get(job_set["metadata"]["uid"]) if job_set else None
-        yield TRAIN_JOBS, key, read_train_job(train_job, job_set, done) if train_job else None
-        yield JOB_SETS, key, read_job_set(job_set, done) if job_set else None
+        if train_job or changed == TRAIN_JOBS:
+            yield TRAIN_JOBS, key, read_train_job(train_job, job_set, done) if train_job else None
+        if changed == JOB_SETS:
+            yield JOB_SETS, key, read_job_set(job_set, done) if job_set else None
 
 
 def _read_child(key: Key, job: Json) -> _Child | None:
