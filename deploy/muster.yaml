@@ -773,8 +773,8 @@ webhooks:
   - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
     name: not-muster
   - expression: '!has(object.metadata.deletionTimestamp) && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob''])'
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])'
     name: concerns-muster
   matchPolicy: Equivalent
   name: jobs.muster.dev
@@ -875,7 +875,8 @@ webhooks:
   - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
     name: not-muster
   - expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0]
-      + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])'
+      + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'',
+      ''trainer.kubeflow.org/TrainJob''])'
     name: concerns-muster
   matchPolicy: Equivalent
   name: default-queue.muster.dev
@@ -1075,10 +1076,10 @@ spec:
       scope: Namespaced
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1130,7 +1131,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -1170,10 +1171,10 @@ spec:
       scope: Namespaced
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1223,7 +1224,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -1263,10 +1264,10 @@ spec:
       scope: Namespaced
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1316,7 +1317,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -1356,10 +1357,10 @@ spec:
       scope: Namespaced
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1409,7 +1410,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -1449,10 +1450,10 @@ spec:
       scope: Namespaced
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1508,7 +1509,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -1548,10 +1549,10 @@ spec:
       scope: Namespaced
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1604,7 +1605,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -1670,7 +1671,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
 ---
@@ -1746,7 +1747,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
 ---
@@ -1798,7 +1799,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
 ---
@@ -1846,7 +1847,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
 ---
@@ -1901,7 +1902,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
     name: byParent
   - expression: 'request.kind.kind == ''Pod'' ? object : object.spec.template'

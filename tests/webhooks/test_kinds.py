@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from muster.api import labels
-from muster.api.resources import POD_GROUPS, PODS, Resource
+from muster.api.resources import JOBS, POD_GROUPS, PODS, RAY_CLUSTERS
 from muster.kube.errors import ApiError
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.pod_script import is_running
@@ -17,16 +17,15 @@ from tests.harness.waiting import eventually
 from tests.jobs.examples import KINDS, example
 from tests.jobs.test_kinds import has_condition, running
 
-RAY_CLUSTERS = Resource("ray.io", "v1", "rayclusters", "RayCluster", True)
-KIND = {kind.kind: kind for kind in JOB_KINDS}
+KIND = {kind.resource.kind: kind for kind in JOB_KINDS}
 FORGED = {"metadata": {"annotations": {labels.CHARGE: "another-queue"}}}
-JOBS = [{"name": "node", "template": {"spec": {"template": FORGED}}}]
+REPLICATED = [{"name": "node", "template": {"spec": {"template": FORGED}}}]
 FORGERIES = {
-    "JobSet": {"replicatedJobs": JOBS},
+    "JobSet": {"replicatedJobs": REPLICATED},
     "PyTorchJob": {"pytorchReplicaSpecs": {"Worker": {"template": FORGED}}},
     "MPIJob": {"mpiReplicaSpecs": {"Worker": {"template": FORGED}}},
     "RayJob": {"rayClusterSpec": {"workerGroupSpecs": [{"groupName": "gpu", "template": FORGED}]}},
-    "TrainJob": {"runtimePatches": [{"trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": JOBS}}}}]},
+    "TrainJob": {"runtimePatches": [{"trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": REPLICATED}}}}]},
 }
 
 
@@ -36,6 +35,18 @@ def written(name, *, suspend):
     if not suspend:
         del job["spec"].get("runPolicy", job["spec"])["suspend"]
     return [*others, job]
+
+
+def redis_cleanup(ray_job, parent):
+    """KubeRay makes this Job from the head's template, marks and all, and keeps the RayCluster until it has ended."""
+    template = ray_job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]
+    job = manifest(JOBS, "redis-cleanup", spec={"template": template})
+    owner = {"apiVersion": RAY_CLUSTERS.api_version, "kind": parent, "name": "tune", "uid": "1", "controller": True}
+    job["metadata"] |= template["metadata"] | {
+        "namespace": ray_job["metadata"]["namespace"],
+        "ownerReferences": [owner],
+    }
+    return job
 
 
 async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_with(bare_cluster):
@@ -54,9 +65,9 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
             kind.set_suspended(resumed, False)
             with pytest.raises(ApiError, match="only Muster starts"):
                 await cluster.patch(job, resumed)
-            unqueued = {"apiVersion": job["apiVersion"], "kind": kind.kind, "metadata": {"name": "forged"}}
+            unqueued = {"apiVersion": job["apiVersion"], "kind": job["kind"], "metadata": {"name": "forged"}}
             with pytest.raises(ApiError, match="in a Pod template"):
-                await cluster.add(unqueued | {"spec": FORGERIES[kind.kind]})
+                await cluster.add(unqueued | {"spec": FORGERIES[job["kind"]]})
 
         group = manifest(POD_GROUPS, "mine", spec={"schedulingPolicy": {"gang": {"minCount": 2}}})
         group["metadata"]["labels"] = {labels.QUEUE_NAME: "research"}
@@ -86,3 +97,8 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
         for size in (3, None):
             with pytest.raises(ApiError, match="cannot grow past its admission"):
                 await cluster.patch(jobs["trainjob"], {"spec": {"trainer": {"numNodes": size}}})
+
+        ray_job = await cluster.get(jobs["rayjob"])
+        with pytest.raises(ApiError, match="in a Pod template"):
+            await cluster.client.create(JOBS, redis_cleanup(ray_job, "RayService"))
+        assert not (await cluster.client.create(JOBS, redis_cleanup(ray_job, "RayCluster")))["spec"]["suspend"]

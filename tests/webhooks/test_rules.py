@@ -120,4 +120,4 @@ def test_a_member_of_a_native_run_joins_its_group_at_birth(desk):
 
 
 def test_the_api_server_is_told_of_every_kind_that_is_queued():
-    assert {(r.group, r.plural, r.kind) for r in READERS} == {(k.group, k.plural, k.kind) for k in JOB_KINDS}
+    assert set(READERS) == {kind.resource for kind in JOB_KINDS}

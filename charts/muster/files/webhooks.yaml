@@ -31,7 +31,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -39,10 +39,10 @@ spec:
     expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -133,7 +133,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -141,10 +141,10 @@ spec:
     expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -233,7 +233,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -241,10 +241,10 @@ spec:
     expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -333,7 +333,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -341,10 +341,10 @@ spec:
     expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -433,7 +433,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -441,10 +441,10 @@ spec:
     expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -539,7 +539,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
@@ -547,10 +547,10 @@ spec:
     expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -642,7 +642,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   validations:
   - expression: 'sets.equivalent(([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn([object.spec.?submitterPodTemplate.orValue({})]),
@@ -712,7 +712,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   validations:
   - expression: '!(request.operation == ''CREATE'') || (![''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, object.?metadata.?labels[?key].hasValue()
@@ -794,7 +794,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   validations:
   - expression: (!['muster.dev/workload', 'muster.dev/job-uid', 'muster.dev/generation'].exists(key, object.?metadata.?labels[?key].hasValue()
@@ -858,7 +858,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   validations:
   - expression: variables.clusterWide
@@ -918,7 +918,7 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
       && variables.clusterWide
   - name: pod
     expression: 'request.kind.kind == ''Pod'' ? object : object.spec.template'
@@ -1049,8 +1049,8 @@ webhooks:
     expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
   - name: concerns-muster
     expression: '!has(object.metadata.deletionTimestamp) && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
-      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob''])'
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])'
   failurePolicy: Fail
   matchPolicy: Equivalent
   reinvocationPolicy: Never
@@ -1147,7 +1147,8 @@ webhooks:
     expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
   - name: concerns-muster
     expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0]
-      + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])'
+      + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'',
+      ''trainer.kubeflow.org/TrainJob''])'
   failurePolicy: Fail
   matchPolicy: Equivalent
   reinvocationPolicy: Never

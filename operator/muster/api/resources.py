@@ -59,6 +59,7 @@ JOB_SETS = Resource("jobset.x-k8s.io", "v1alpha2", "jobsets", "JobSet", True)
 MPI_JOBS = Resource("kubeflow.org", "v2beta1", "mpijobs", "MPIJob", True)
 PYTORCH_JOBS = Resource("kubeflow.org", "v1", "pytorchjobs", "PyTorchJob", True)
 RAY_JOBS = Resource("ray.io", "v1", "rayjobs", "RayJob", True)
+RAY_CLUSTERS = Resource("ray.io", "v1", "rayclusters", "RayCluster", True)
 TRAIN_JOBS = Resource("trainer.kubeflow.org", "v1alpha1", "trainjobs", "TrainJob", True)
 
 EVENTS = Resource("", "v1", "events", "Event", True)

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.pod_group import OnMemberFailure
-from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_JOBS, TRAIN_JOBS, Resource
+from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_CLUSTERS, RAY_JOBS, TRAIN_JOBS, Resource
 from muster.api.wire import Json, key_of
 from muster.api.workload import MAX_POD_SETS
 from muster.jobs.marks import JOB_ANNOTATIONS, JOB_LABELS, Marks
 from muster.records.owner import State, workload_key
 from muster.records.workload import read_spec
 
-PARENTS = {(kind.group, kind.kind) for kind in (JOB_SETS, MPI_JOBS, RAY_JOBS, TRAIN_JOBS)}
+# A job that one of these controls is a part of it. A RayCluster makes one from its head's template, to clean Redis.
+PARENT_KINDS = sorted(f"{kind.group}/{kind.kind}" for kind in (JOB_SETS, MPI_JOBS, RAY_CLUSTERS, RAY_JOBS, TRAIN_JOBS))
 # What `managedBy` calls each kind's own controller, which leaves a job with any other value alone.
 _CONTROLLERS = {
     JOBS: "kubernetes.io/job-controller",
@@ -34,8 +35,12 @@ def is_musters(obj: Json) -> bool:
     is_marked = labels.STATE in (metadata.get("annotations") or ())
     if "deletionTimestamp" in metadata or not (is_marked or labels.QUEUE_NAME in (metadata.get("labels") or ())):
         return False
+    return not has_parent(obj)
+
+
+def has_parent(obj: Json) -> bool:
     parent = controller_of(obj)
-    return not parent or (parent["apiVersion"].partition("/")[0], parent["kind"]) not in PARENTS
+    return f"{parent.get('apiVersion', '').partition('/')[0]}/{parent.get('kind')}" in PARENT_KINDS
 
 
 def controller_of(obj: Json) -> Json:

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
+from muster.api import resources as r
 from muster.api.wire import Json
-from muster.jobs.reading import PARENTS
 
 
 @dataclass(frozen=True, slots=True)
 class JobKind:
-    group: str
-    plural: str
-    kind: str
+    resource: r.Resource
     suspend: tuple[str, ...]  # the path of the field that holds it
     templates: str  # CEL for a list of lists of its Pod templates; SPEC stands for its spec
 
@@ -38,18 +36,17 @@ _RAY = (
     " dyn(SPEC.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]"
 )
 
-BATCH_JOB = JobKind("batch", "jobs", "Job", _SPEC, "[[SPEC.template]]")
+BATCH_JOB = JobKind(r.JOBS, _SPEC, "[[SPEC.template]]")
 JOB_KINDS = (
     BATCH_JOB,
-    JobKind("jobset.x-k8s.io", "jobsets", "JobSet", _SPEC, f"[SPEC.{_JOBS}]"),
-    JobKind("kubeflow.org", "pytorchjobs", "PyTorchJob", _RUN_POLICY, _replica_specs("pytorchReplicaSpecs")),
-    JobKind("kubeflow.org", "mpijobs", "MPIJob", _RUN_POLICY, _replica_specs("mpiReplicaSpecs")),
-    JobKind("trainer.kubeflow.org", "trainjobs", "TrainJob", _SPEC, _PATCHES),
-    JobKind("ray.io", "rayjobs", "RayJob", _SPEC, _RAY),
+    JobKind(r.JOB_SETS, _SPEC, f"[SPEC.{_JOBS}]"),
+    JobKind(r.PYTORCH_JOBS, _RUN_POLICY, _replica_specs("pytorchReplicaSpecs")),
+    JobKind(r.MPI_JOBS, _RUN_POLICY, _replica_specs("mpiReplicaSpecs")),
+    JobKind(r.TRAIN_JOBS, _SPEC, _PATCHES),
+    JobKind(r.RAY_JOBS, _SPEC, _RAY),
 )
 # It is never queued, but its templates become Pods as a job's do.
-RAY_CLUSTER = JobKind("ray.io", "rayclusters", "RayCluster", _SPEC, _RAY.replace(".?rayClusterSpec", ""))
+RAY_CLUSTER = JobKind(r.RAY_CLUSTERS, _SPEC, _RAY.replace(".?rayClusterSpec", ""))
 
-# A job that one of these controls is a part of it, and not queued by itself.
-PARENT_KINDS = sorted(f"{group}/{kind}" for group, kind in PARENTS)
-POD_MAKERS = [f"{kind.group}/{kind.kind}" for kind in (*JOB_KINDS, RAY_CLUSTER)]  # their templates are guarded
+# Their templates are guarded.
+POD_MAKERS = [f"{kind.resource.group}/{kind.resource.kind}" for kind in (*JOB_KINDS, RAY_CLUSTER)]

@@ -10,8 +10,9 @@ from muster.api import labels
 from muster.api.admission_policy import bound_policy, rule
 from muster.api.resources import GROUP, TRAIN_JOBS
 from muster.api.wire import Json
+from muster.jobs.reading import PARENT_KINDS
 from muster.webhooks.installation import Installation
-from muster.webhooks.kinds import BATCH_JOB, JOB_KINDS, PARENT_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind
+from muster.webhooks.kinds import BATCH_JOB, JOB_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind
 
 _CREATES = "request.operation == 'CREATE'"
 _CONTROLLED = (
@@ -59,7 +60,7 @@ def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
         written = f"{marked}.map(template, {marks}.join(',') + string({gated('template')})).join(';')"
         return f"{templates(obj)}.map(some, {written}).filter(text, text != '')"
 
-    rules = [rule(kind.group, [kind.plural], "CREATE", "UPDATE")]
+    rules = [rule(kind.resource.group, [kind.resource.plural], "CREATE", "UPDATE")]
     unforged = {
         f"sets.equivalent({run_marks('object')}, {_CREATES} ? [] : {run_marks('oldObject')}) || variables.byParent": (
             f"only Muster sets its gate and these in a Pod template: {', '.join(labels.OWN_ON_POD)}. "
@@ -67,7 +68,7 @@ def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
         ),
     }
     if kind is RAY_CLUSTER:
-        return _policy(installation, kind.plural, rules, unforged)
+        return _policy(installation, kind.resource.plural, rules, unforged)
     field, state = ".".join(kind.suspend), _mark("object", "annotations", labels.STATE)
     unbound, had_parent = "template.?spec.?nodeName.orValue('') == ''", HAS_PARENT.replace("object.", "oldObject.")
     sizes = [key for key in labels.OWN_ON_JOB if key != labels.STATE]
@@ -103,13 +104,13 @@ def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
         checks[f"!variables.wasQueued || {suspended('oldObject')} || !({grows}) || variables.byParent"] = (
             f"spec.parallelism: a running Job cannot grow past its admission; {_PAUSE} first"
         )
-    elif kind.kind == TRAIN_JOBS.kind:  # without numNodes it has its runtime's size, which is not known here
+    elif kind.resource is TRAIN_JOBS:  # without numNodes it has its runtime's size, which is not known here
         new, old = (f"{obj}.spec.?trainer.?numNodes" for obj in ("object", "oldObject"))
         stays = f"{new} == {old} || ({new}.hasValue() && {new}.value() < {old}.orValue(0))"
         checks[f"!variables.wasQueued || {suspended('oldObject')} || {stays}"] = (
             f"spec.trainer.numNodes: a running TrainJob cannot grow past its admission; {_PAUSE} first"
         )
-    return _policy(installation, kind.plural, rules, checks, variables)
+    return _policy(installation, kind.resource.plural, rules, checks, variables)
 
 
 def _pods(installation: Installation) -> list[Json]:

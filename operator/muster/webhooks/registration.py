@@ -42,7 +42,7 @@ def webhook_configuration(installation: Installation) -> Json:
         }
 
     def jobs(*operations: str) -> list[Json]:
-        rules = [rule(kind.group, [kind.plural], *operations) for kind in JOB_KINDS]
+        rules = [rule(kind.resource.group, [kind.resource.plural], *operations) for kind in JOB_KINDS]
         return [*rules, rule(GROUP, [POD_GROUPS.plural], "CREATE")]
 
     unqueued = {"key": labels.QUEUE_NAME, "operator": "DoesNotExist"}

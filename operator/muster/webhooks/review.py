@@ -6,13 +6,14 @@ from functools import cached_property
 
 from muster.api.wire import BadInputError, Json
 from muster.jobs.kinds import READERS
-from muster.jobs.reading import controller_of
+from muster.jobs.reading import has_parent
 from muster.records.owner import Owner
-from muster.webhooks.kinds import JOB_KINDS, PARENT_KINDS, JobKind
+from muster.webhooks.kinds import JOB_KINDS, JobKind
 from muster.webhooks.view import View
 
 # The API server fills these in only after the webhooks have run.
 _NOT_YET_SET = {"name": "(new)", "uid": "", "resourceVersion": "", "creationTimestamp": "1970-01-01T00:00:00Z"}
+_JOB_KINDS = {(kind.resource.group, kind.resource.kind): kind for kind in JOB_KINDS}
 
 
 @dataclass
@@ -46,10 +47,7 @@ class Review:
     @cached_property
     def job_kind(self) -> JobKind | None:
         """None for what is no job, or only a part of one."""
-        parent = controller_of(self.obj)
-        if f"{parent.get('apiVersion', '').partition('/')[0]}/{parent.get('kind')}" in PARENT_KINDS:
-            return None
-        return next((kind for kind in JOB_KINDS if (kind.group, kind.kind) == (self.group, self.kind)), None)
+        return None if has_parent(self.obj) else _JOB_KINDS.get((self.group, self.kind))
 
     @cached_property
     def job(self) -> Owner | None:
@@ -61,9 +59,9 @@ class Review:
         return self._read(self.old) if self.old else None
 
     def _read(self, obj: Json) -> Owner | None:
-        readers = (read for served, read in READERS.items() if (served.group, served.kind) == (self.group, self.kind))
-        if not self.job_kind or not (read := next(readers, None)):
+        if not self.job_kind:
             return None
+        read = READERS[self.job_kind.resource]
         given = {name: value for name, value in obj["metadata"].items() if value}
         try:
             return read(obj | {"metadata": _NOT_YET_SET | given | {"namespace": self.namespace}})
