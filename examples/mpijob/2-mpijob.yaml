@@ -1,5 +1,5 @@
-# The launcher is made once the workers are ready. Its place is kept from the start.
-# It needs Kubeflow's MPI Operator, which the sandbox does not have.
+# A launcher and two workers start together.
+# It needs Kubeflow's MPI Operator 0.8 or later, which the sandbox does not have.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:
@@ -12,7 +12,6 @@ spec:
   runPolicy:
     suspend: true
     cleanPodPolicy: Running # or the workers keep their GPUs after the job has ended
-  launcherCreationPolicy: WaitForWorkersReady
   mpiReplicaSpecs:
     Launcher:
       replicas: 1

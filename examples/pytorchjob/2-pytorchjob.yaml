@@ -11,6 +11,7 @@ metadata:
 spec:
   runPolicy:
     suspend: true
+    cleanPodPolicy: Running # or Pods that outlive the job keep their GPUs
   pytorchReplicaSpecs:
     Master:
       replicas: 1

@@ -142,6 +142,7 @@ async def test_failed_mpi_worker_does_not_keep_its_name_from_the_next_run(cluste
 
 async def test_place_of_a_late_launcher_is_kept_and_the_operator_outlives_the_crd(cluster):
     (job,) = example("mpijob")
+    job["spec"]["launcherCreationPolicy"] = "WaitForWorkersReady"
     roles = job["spec"]["mpiReplicaSpecs"]
     roles["Launcher"]["template"]["spec"]["containers"][0]["resources"] = {"limits": {"nvidia.com/gpu": 8}}
     async with job_controllers(cluster, ["MPIJob"]):

@@ -33,7 +33,7 @@ def read_pytorch_job(obj: Json) -> TemplatedJob | None:
 
 
 def read_mpi_job(obj: Json) -> TemplatedJob | None:
-    """With the policy WaitForWorkersReady the launcher comes last. If it comes at once, it starts with the others."""
+    """The launcher may come last: WaitForWorkersReady holds it, though only if MPI Operator saw no suspension."""
     if not is_musters(obj):
         return None
     specs = at(obj, ("spec", "mpiReplicaSpecs")) or {}
