@@ -24,6 +24,10 @@ class Address(NamedTuple):
             raise BadInputError(f"{flag}: {text!r} is not an address: write HOST:PORT, like 127.0.0.1:8080")
         return cls(host.strip("[]"), int(port))
 
+    def refusal(self, error: OSError, flag: str = "--listen") -> BadInputError:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or str(error)
+        return BadInputError(f"cannot listen on {self}: {cause.lower()}; choose another with {flag}")
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
@@ -49,8 +53,7 @@ async def serving(address: Address, watches: Sequence[Watch]) -> AsyncIterator[N
         try:
             await web.TCPSite(runner, address.host or None, address.port).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or str(error)
-            raise BadInputError(f"cannot listen on {address}: {cause.lower()}; choose another with --listen") from error
+            raise address.refusal(error) from error
         yield
     finally:
         await runner.cleanup()

@@ -2,19 +2,18 @@
 
 import asyncio
 import logging
-import os
 import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from muster.api.resources import NAMESPACES
-from muster.api.wire import BadInputError, Key
+from muster.api.wire import Key
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, KubeError, NotFoundError
 from muster.process.endpoints import Address
 from muster.process.settings import Webhooks
 from muster.webhooks.certificates import Folder, Pair, SharedSecret, Source, Tls
-from muster.webhooks.server import Door, serving
+from muster.webhooks.server import Reviewer, serving
 from muster.webhooks.view import View
 
 log = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ async def serving_webhooks(leaders_client: Client, settings: Webhooks, view: Vie
             else SharedSecret(client, Key(client.namespace, settings.secret), settings.hosts)
         )
         tls = Tls(await _current(source))
-        async with serving(Door(view, read_namespace), _listen(settings.listen), tls.context):
+        async with serving(Reviewer(view, read_namespace), _listen(settings.listen), tls.context):
             refreshing = asyncio.create_task(_refresh(source, tls))
             try:
                 yield
@@ -53,8 +52,7 @@ def _listen(address: Address) -> socket.socket:
     try:
         return socket.create_server(address, family=family, dualstack_ipv6=both)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-        raise BadInputError(f"--webhook-listen: cannot listen on {address}: {cause.lower()}") from None
+        raise address.refusal(error, "--webhook-listen") from None
 
 
 async def _current(source: Source) -> Pair:
