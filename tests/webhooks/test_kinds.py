@@ -7,17 +7,18 @@ import pytest
 
 from muster.api import labels
 from muster.api.resources import JOBS, POD_GROUPS, PODS, RAY_CLUSTERS
+from muster.jobs.kinds import READERS
+from muster.jobs.suspension import is_suspended, set_suspended
 from muster.kube.errors import ApiError
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.pod_script import is_running
-from muster.webhooks.kinds import JOB_KINDS
 from tests.harness.builders import manifest, nodes, pod
 from tests.harness.job_kinds import STAND_INS, crd, job_controllers
 from tests.harness.waiting import eventually
 from tests.jobs.examples import KINDS, example
 from tests.jobs.test_kinds import has_condition, running
 
-KIND = {kind.resource.kind: kind for kind in JOB_KINDS}
+KIND = {resource.kind: resource for resource in READERS}
 FORGED = {"metadata": {"annotations": {labels.CHARGE: "another-queue"}}}
 REPLICATED = [{"name": "node", "template": {"spec": {"template": FORGED}}}]
 FORGERIES = {
@@ -31,7 +32,7 @@ FORGERIES = {
 
 def written(name, *, suspend):
     *others, job = example(name)
-    KIND[job["kind"]].set_suspended(job, True)
+    set_suspended(KIND[job["kind"]], job, True)
     if not suspend:
         del job["spec"].get("runPolicy", job["spec"])["suspend"]
     return [*others, job]
@@ -60,9 +61,9 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
         jobs = {name: (await cluster.add(written(name, suspend=False)))[-1] for name in KINDS}
         for job in jobs.values():
             kind = KIND[job["kind"]]
-            assert kind.is_suspended(job)
+            assert is_suspended(kind, job)
             resumed = {}
-            kind.set_suspended(resumed, False)
+            set_suspended(kind, resumed, False)
             with pytest.raises(ApiError, match="only Muster starts"):
                 await cluster.patch(job, resumed)
             unqueued = {"apiVersion": job["apiVersion"], "kind": job["kind"], "metadata": {"name": "forged"}}

@@ -101,7 +101,6 @@ def read_job(obj: Json) -> BatchJob | None:
     if not is_musters(obj):
         return None
     spec, status = obj["spec"], obj.get("status") or {}
-    is_marked = labels.STATE in (obj["metadata"].get("annotations") or ())
     reading = Reading(JOBS, obj, _ANNOTATIONS)
     marks, parallelism = reading.annotations, spec.get("parallelism", 1)
     was_cut = marks.get(labels.GRANTED_PARALLELISM) == str(parallelism)
@@ -125,7 +124,7 @@ def read_job(obj: Json) -> BatchJob | None:
         state=reading.state(suspended, generation, has_run="startTime" in status),
         generation=generation,
         started=parse_time(status["startTime"]) if "startTime" in status else None,
-        is_quiet=suspended and not has_pods and (not is_marked or "Suspended" in conditions),
+        is_quiet=suspended and not has_pods and (not reading.is_marked or "Suspended" in conditions),
         done=(_done(count, completions, status),),
         outcome=_outcome(conditions),
         parallelism=parallelism,

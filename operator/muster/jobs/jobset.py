@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from muster.api import labels
 from muster.api.resources import JOB_SETS
 from muster.api.wire import Json
+from muster.jobs.paths import at
 from muster.jobs.reading import Reading, is_musters
-from muster.jobs.templated import Progress, Role, TemplatedJob, at, progress_by_conditions, templated_fields
+from muster.jobs.templated import Progress, Role, TemplatedJob, progress_by_conditions, templated_fields
 
-SUSPEND = ("spec", "suspend")
 ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
 _NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
@@ -25,7 +25,7 @@ def read_job_set(obj: Json, done: Mapping[str, int] | None = None) -> JobSet | N
         return None
     reading = Reading(JOB_SETS, obj)
     roles = roles_of(obj, done or {}, reading.faults)
-    return JobSet(**templated_fields(reading, obj, SUSPEND, roles, progress_of(obj)))
+    return JobSet(**templated_fields(reading, obj, roles, progress_of(obj)))
 
 
 def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[Role]:

@@ -8,6 +8,7 @@ from muster.jobs import kubeflow
 from muster.jobs.batch import read_job
 from muster.jobs.jobset import read_job_set
 from muster.jobs.ray import read_ray_job
+from muster.jobs.suspension import set_suspended
 from muster.jobs.trainjob import read_train_job
 from muster.records.owner import Owner
 
@@ -23,5 +24,4 @@ OPTIONAL = frozenset(READERS) - {JOBS}  # their CRDs may come and go
 
 
 def suspend(resource: Resource, job: Json) -> None:
-    spec = job["spec"].setdefault("runPolicy", {}) if resource in (PYTORCH_JOBS, MPI_JOBS) else job["spec"]
-    spec["suspend"] = True
+    set_suspended(resource, job, True)

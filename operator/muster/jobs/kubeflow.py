@@ -2,10 +2,10 @@
 
 from muster.api.resources import MPI_JOBS, PYTORCH_JOBS, Resource
 from muster.api.wire import Json
+from muster.jobs.paths import at
 from muster.jobs.reading import Reading, is_musters
-from muster.jobs.templated import Role, TemplatedJob, at, progress_by_conditions, templated_fields
+from muster.jobs.templated import Role, TemplatedJob, progress_by_conditions, templated_fields
 
-SUSPEND = ("spec", "runPolicy", "suspend")
 _JOB_NAME = "training.kubeflow.org/job-name"
 _JOB_ROLE = "training.kubeflow.org/job-role"
 _REPLICA_TYPE = "training.kubeflow.org/replica-type"
@@ -55,4 +55,4 @@ def read_mpi_job(obj: Json) -> TemplatedJob | None:
 def _read(resource: Resource, obj: Json, roles: list[Role]) -> TemplatedJob:
     has_pods = any(status.get("active") for status in (at(obj, ("status", "replicaStatuses")) or {}).values())
     progress = progress_by_conditions(obj, "Succeeded", has_pods=has_pods)
-    return KubeflowJob(**templated_fields(Reading(resource, obj), obj, SUSPEND, roles, progress))
+    return KubeflowJob(**templated_fields(Reading(resource, obj), obj, roles, progress))

@@ -3,11 +3,11 @@
 from muster.api.duration import parse_time
 from muster.api.resources import RAY_JOBS
 from muster.api.wire import Json
+from muster.jobs.paths import at
 from muster.jobs.reading import Reading, is_musters
-from muster.jobs.templated import Progress, Role, TemplatedJob, at, templated_fields
+from muster.jobs.templated import Progress, Role, TemplatedJob, templated_fields
 from muster.records.owner import Outcome
 
-SUSPEND = ("spec", "suspend")
 _CLUSTER = ("spec", "rayClusterSpec")
 # What KubeRay gives a submitter that has no template.
 _SUBMITTER_RESOURCES = {"limits": {"cpu": "1", "memory": "1Gi"}, "requests": {"cpu": "500m", "memory": "200Mi"}}
@@ -39,7 +39,7 @@ def read_ray_job(obj: Json) -> RayJob | None:
     if spec.get("submissionMode", "K8sJobMode") == "K8sJobMode":
         template = spec.get("submitterPodTemplate") or _default_submitter(head)
         roles.append(Role("submitter", ("spec", "submitterPodTemplate"), template, 1, {}, is_late=True))
-    return RayJob(**templated_fields(reading, obj, SUSPEND, roles, _progress(obj.get("status") or {})))
+    return RayJob(**templated_fields(reading, obj, roles, _progress(obj.get("status") or {})))
 
 
 def _pod_labels(node_type: str, group: str) -> dict[str, str]:

@@ -48,16 +48,22 @@ def controller_of(obj: Json) -> Json:
     return next((owner for owner in obj["metadata"].get("ownerReferences") or () if owner.get("controller")), {})
 
 
+def packed(value: object, option: int | None = None) -> bytes:
+    """JSON to keep. orjson's own result holds on to the whole buffer that it was written in."""
+    return bytes(memoryview(orjson.dumps(value, option=option)))
+
+
 class Reading:
     """Collects the faults of one job while its adapter reads it."""
 
     def __init__(self, resource: Resource, obj: Json, own_annotations: Collection[str] = ()) -> None:
-        self._resource, self._metadata = resource, obj["metadata"]
+        self.resource, self._metadata = resource, obj["metadata"]
         self.key = key_of(obj)
         self.workload = workload_key(resource.kind, self.key, self._metadata["uid"])
         self.faults: list[str] = []
         self.labels = Marks(self._metadata.get("labels"), "metadata.labels", self.faults)
         self.annotations = Marks(self._metadata.get("annotations"), "metadata.annotations", self.faults)
+        self.is_marked = self.annotations.get(labels.STATE) is not None
         self.labels.allow_only(JOB_LABELS)
         self.annotations.allow_only((*JOB_ANNOTATIONS, *own_annotations))
         spec = obj.get("spec") or {}
@@ -98,16 +104,16 @@ class Reading:
         retry_limit = self.annotations.number(labels.RETRY_LIMIT, least=0)
         is_paused = self.annotations.choice(labels.PAUSED, "true", "false") == "true"
         read = read_spec(spec)
-        fault = f"{self._resource.kind} {self.key.name}: {self.faults[0]}" if self.faults else read.fault
+        fault = f"{self.resource.kind} {self.key.name}: {self.faults[0]}" if self.faults else read.fault
         return {
-            "resource": self._resource,
+            "resource": self.resource,
             "key": self.key,
             "uid": self._metadata["uid"],
             "version": self._metadata["resourceVersion"],
             "created": parse_time(self._metadata["creationTimestamp"]),
             "workload": self.workload,
             "spec": replace(read, priority_class=priority_class, fault=fault),
-            "spec_json": bytes(memoryview(orjson.dumps(spec, option=orjson.OPT_SORT_KEYS))),  # orjson over-allocates
+            "spec_json": packed(spec, orjson.OPT_SORT_KEYS),
             "priority_class_kind": kind,
             "is_queued": self.labels.get(labels.QUEUE_NAME) is not None,
             "is_gang": is_gang,

@@ -12,11 +12,11 @@ from muster.api import labels
 from muster.api.duration import format_time, parse_time
 from muster.api.wire import Json
 from muster.jobs.marks import marked_generation, pod_set, run_marks, unmarked
-from muster.jobs.reading import Reading
+from muster.jobs.paths import Path, at, nested, put, remove
+from muster.jobs.reading import Reading, packed
+from muster.jobs.suspension import is_suspended, suspend_path
 from muster.records.owner import Outcome, Owner, Release, State
 from muster.records.step import Verb, Write
-
-Path = tuple[str | int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,13 +59,12 @@ class Slot(Struct, frozen=True, gc=False):
 
 
 class TemplatedJob(Owner, frozen=True, gc=False, kw_only=True):
-    suspend_path: Path
     slots: tuple[Slot, ...]
     has_annotations: bool
     conditions: bytes  # all but Failed
 
     def hold(self) -> Write:
-        body = nested(self.suspend_path, True) | {
+        body = nested(suspend_path(self.resource), True) | {
             "metadata": {"uid": self.uid, "annotations": {labels.STATE: State.HELD.value}}
         }
         return Write(Verb.MERGE, self.resource, self.key, body)
@@ -75,7 +74,7 @@ class TemplatedJob(Owner, frozen=True, gc=False, kw_only=True):
             return None
         return self._patch(
             *self.marking(release),
-            put(self.suspend_path, False),
+            put(suspend_path(self.resource), False),
             put(("metadata", "annotations", labels.STATE), State.RELEASED.value),
         )
 
@@ -83,7 +82,7 @@ class TemplatedJob(Owner, frozen=True, gc=False, kw_only=True):
         if not self.generation:
             return None
         mark = ("metadata", "annotations", labels.STATE)
-        return self._patch(*self.marking(None), put(mark, ""), {"op": "remove", "path": _pointer(mark)})
+        return self._patch(*self.marking(None), put(mark, ""), remove(mark))
 
     def end(self, reason: str, message: str, now: float) -> Write:
         status = self.failed_status(reason, message, format_time(now))
@@ -130,7 +129,6 @@ class TemplatedJob(Owner, frozen=True, gc=False, kw_only=True):
 def templated_fields(
     reading: Reading,
     obj: Json,
-    suspend_path: Path,
     roles: Sequence[Role],
     progress: Progress,
     generation: int | None = None,
@@ -152,20 +150,19 @@ def templated_fields(
         generation = min((marked_generation(role.template, reading.workload.name) for role in kept), default=0)
     fields = reading.owner_fields(list(pod_sets.values()))
     kept = kept[: len(fields["spec"].pod_sets)]
-    suspended, is_marked = bool(at(obj, suspend_path)), reading.annotations.get(labels.STATE) is not None
+    suspended = is_suspended(reading.resource, obj)
     return fields | {
         "state": reading.state(suspended, generation, has_run=False),
         "generation": generation,
         "started": progress.started,
-        "is_quiet": suspended and not progress.has_pods and (progress.knows_suspension or not is_marked),
+        "is_quiet": suspended and not progress.has_pods and (progress.knows_suspension or not reading.is_marked),
         "done": tuple(min(role.done, role.count) for role in kept),
         "late": tuple(role.pod_set_name for role in kept if role.is_late),
         "reusing_names": tuple(role.pod_set_name for role in kept if role.reuses_names),
         "outcome": progress.outcome,
-        "suspend_path": suspend_path,
         "slots": tuple(_slot(role, is_stored=at(obj, (*role.path, "spec")) is not None) for role in kept),
         "has_annotations": "annotations" in obj["metadata"],
-        "conditions": _packed([c for c in at(obj, ("status", "conditions")) or () if c["type"] != "Failed"]),
+        "conditions": packed([c for c in at(obj, ("status", "conditions")) or () if c["type"] != "Failed"]),
     }
 
 
@@ -174,15 +171,10 @@ def _slot(role: Role, *, is_stored: bool) -> Slot:
     own = unmarked(role.template)
     others = {k: v for k, v in (role.template.get("metadata") or {}).items() if k not in ("labels", "annotations")}
     spec = ({} if is_stored else own["spec"]) | {"schedulingGates": own["spec"].get("schedulingGates", [])}
-    written = _packed({"metadata": others | own["metadata"], "spec": spec})
+    written = packed({"metadata": others | own["metadata"], "spec": spec})
     annotations = at(role.template, ("metadata", "annotations")) or ()
     earlier = tuple(key for key in (labels.CLAIMS_FOR, labels.NATIVE_GROUP) if key in annotations)
     return Slot(role.pod_set_name, role.path, written, role.pods_per_job, earlier)
-
-
-def _packed(value: object) -> bytes:
-    """orjson's own result keeps the whole buffer that it was written in."""
-    return bytes(memoryview(orjson.dumps(value)))
 
 
 def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, starting: str = "") -> Progress:
@@ -205,25 +197,3 @@ def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, startin
         started=max((parse_time(time) for time in times if time), default=None) if is_resumed else None,
         outcome=Outcome(end == succeeded, conditions[end].get("message", "")) if end else None,
     )
-
-
-def at(obj: Any, path: Path) -> Any:
-    """None if it is not there."""
-    try:
-        for part in path:
-            obj = obj[part]
-    except (LookupError, TypeError):
-        return None
-    return obj
-
-
-def nested(path: Path, value: object) -> Json:
-    return {str(path[0]): nested(path[1:], value) if path[1:] else value}
-
-
-def put(path: Path, value: object) -> Json:
-    return {"op": "add", "path": _pointer(path), "value": value}
-
-
-def _pointer(path: Path) -> str:
-    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)

@@ -15,11 +15,11 @@ from muster.api.resources import TRAIN_JOBS
 from muster.api.wire import Json
 from muster.jobs.jobset import progress_of, roles_of
 from muster.jobs.marks import marked_generation
-from muster.jobs.reading import Reading, controller_of, is_musters
-from muster.jobs.templated import Progress, TemplatedJob, at, nested, progress_by_conditions, put, templated_fields
+from muster.jobs.paths import at, nested, put
+from muster.jobs.reading import Reading, controller_of, is_musters, packed
+from muster.jobs.templated import Progress, TemplatedJob, progress_by_conditions, templated_fields
 from muster.records.owner import Release
 
-SUSPEND = ("spec", "suspend")
 MANAGER = labels.PREFIX + "gang"
 _PATCHES = ("spec", "runtimePatches")
 _JOBS = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
@@ -54,13 +54,13 @@ def read_train_job(obj: Json, job_set: Json | None = None, done: Mapping[str, in
     outcome = progress_by_conditions(obj, "Complete", has_pods=False).outcome
     own = next((patch for patch in patches if patch.get("manager") == MANAGER), None)
     generation = marked_generation(at(own, (*_JOBS, 0, *_POD)) or {}, reading.workload.name)
-    fields = templated_fields(reading, obj, SUSPEND, roles, replace(progress, outcome=outcome), generation)
+    fields = templated_fields(reading, obj, roles, replace(progress, outcome=outcome), generation)
     # The runtime's own marks and gates stay where they are: a patch is merged with them.
-    bare = orjson.dumps({"metadata": {}, "spec": {"schedulingGates": []}})
+    bare = packed({"metadata": {}, "spec": {"schedulingGates": []}})
     fields["slots"] = tuple(replace_field(slot, own=bare) for slot in fields["slots"])
     return TrainJob(
         **fields,
         lacks="" if job_set else "Kubeflow Trainer has not made its JobSet; see the TrainJob's Events and its runtime",
-        other_patches=orjson.dumps([patch for patch in patches if patch is not own]),
+        other_patches=packed([patch for patch in patches if patch is not own]),
         job_names=tuple(role.name for role in roles),
     )

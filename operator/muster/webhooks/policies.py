@@ -11,6 +11,7 @@ from muster.api.admission_policy import bound_policy, rule
 from muster.api.resources import GROUP, TRAIN_JOBS
 from muster.api.wire import Json
 from muster.jobs.reading import PARENT_KINDS
+from muster.jobs.suspension import suspend_path
 from muster.webhooks.installation import Installation
 from muster.webhooks.kinds import BATCH_JOB, JOB_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind
 
@@ -48,7 +49,7 @@ def metadata(name: str) -> Json:
 
 def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
     def suspended(obj: str) -> str:
-        return f"{obj}.?{'.?'.join(kind.suspend)}.orValue(false)"
+        return f"{obj}.?{'.?'.join(suspend_path(kind.resource))}.orValue(false)"
 
     def templates(obj: str) -> str:
         return f"({kind.templates.replace('SPEC', f'{obj}.spec')})"
@@ -69,7 +70,7 @@ def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
     }
     if kind is RAY_CLUSTER:
         return _policy(installation, kind.resource.plural, rules, unforged)
-    field, state = ".".join(kind.suspend), _mark("object", "annotations", labels.STATE)
+    field, state = ".".join(suspend_path(kind.resource)), _mark("object", "annotations", labels.STATE)
     unbound, had_parent = "template.?spec.?nodeName.orValue('') == ''", HAS_PARENT.replace("object.", "oldObject.")
     sizes = [key for key in labels.OWN_ON_JOB if key != labels.STATE]
     variables = {

@@ -8,9 +8,10 @@ from typing import Any
 import orjson
 
 from muster.api import labels
+from muster.api.resources import JOBS
 from muster.api.wire import Json
+from muster.jobs.suspension import is_suspended, set_suspended
 from muster.records.owner import State
-from muster.webhooks.kinds import BATCH_JOB
 from muster.webhooks.review import Review
 
 _OWN = frozenset((*labels.OWN_ON_JOB, *labels.OWN_ON_POD, labels.POD_GROUP))
@@ -30,14 +31,14 @@ def keep_suspension(review: Review) -> None:
     kind, old = review.job_kind, review.old_job
     if not kind or not old:
         return
-    if old.state is State.RELEASED and kind.is_suspended(review.obj):
-        kind.set_suspended(review.obj, False)
+    if old.state is State.RELEASED and is_suspended(kind, review.obj):
+        set_suspended(kind, review.obj, False)
         review.warnings.append(_IGNORED)
-    elif old.state is State.PAUSED and not kind.is_suspended(review.obj):  # paused before the webhooks were there
-        kind.set_suspended(review.obj, True)
+    elif old.state is State.PAUSED and not is_suspended(kind, review.obj):  # paused before the webhooks were there
+        set_suspended(kind, review.obj, True)
         review.mark("annotations", labels.STATE, State.HELD.value)
-    elif old.is_queued and review.old and kind.is_suspended(review.old) and _leaves_suspend_out(review):
-        kind.set_suspended(review.obj, True)
+    elif old.is_queued and review.old and is_suspended(kind, review.old) and _leaves_suspend_out(review):
+        set_suspended(kind, review.obj, True)
 
 
 def _leaves_suspend_out(review: Review) -> bool:
@@ -50,7 +51,7 @@ def _leaves_suspend_out(review: Review) -> bool:
 
 def keep_granted_size(review: Review) -> None:
     """A Job that runs below its size stays so when its full size is asked for again."""
-    if not review.old or review.job_kind is not BATCH_JOB:
+    if not review.old or review.job_kind is not JOBS:
         return
     marks, before, spec = review.old["metadata"].get("annotations") or {}, review.old["spec"], review.obj["spec"]
     is_cut = marks.get(labels.GRANTED_PARALLELISM) == str(before.get("parallelism"))

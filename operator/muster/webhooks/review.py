@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json
 from muster.jobs.kinds import READERS
 from muster.jobs.reading import has_parent
 from muster.records.owner import Owner
-from muster.webhooks.kinds import JOB_KINDS, JobKind
 from muster.webhooks.view import View
 
 # The API server fills these in only after the webhooks have run.
 _NOT_YET_SET = {"name": "(new)", "uid": "", "resourceVersion": "", "creationTimestamp": "1970-01-01T00:00:00Z"}
-_JOB_KINDS = {(kind.resource.group, kind.resource.kind): kind for kind in JOB_KINDS}
+_JOB_KINDS = {(resource.group, resource.kind): resource for resource in READERS}
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Review:
         return self.old is None and (self.group, self.kind) == (group, kind)
 
     @cached_property
-    def job_kind(self) -> JobKind | None:
+    def job_kind(self) -> Resource | None:
         """None for what is no job, or only a part of one."""
         return None if has_parent(self.obj) else _JOB_KINDS.get((self.group, self.kind))
 
@@ -61,7 +61,7 @@ class Review:
     def _read(self, obj: Json) -> Owner | None:
         if not self.job_kind:
             return None
-        read = READERS[self.job_kind.resource]
+        read = READERS[self.job_kind]
         given = {name: value for name, value in obj["metadata"].items() if value}
         try:
             return read(obj | {"metadata": _NOT_YET_SET | given | {"namespace": self.namespace}})

@@ -7,6 +7,7 @@ from dataclasses import replace
 import orjson
 
 from muster.api.wire import BadInputError, Json
+from muster.jobs.paths import Path, put, remove
 from muster.webhooks import conversion, defaults, reapply, validation
 from muster.webhooks.review import Review, Rule
 
@@ -40,7 +41,7 @@ def answer(asked: Review) -> Json:
         return refusal(403, f"{asked.kind} {metadata.get('name') or metadata.get('generateName', '')}: {error}")
     # The API server drops a warning that has a control character.
     response: Json = {"allowed": True, "warnings": [" ".join(warning.split()) for warning in review.warnings]}
-    if patch := list(_edits(asked.obj, review.obj, "")):
+    if patch := list(_edits(asked.obj, review.obj, ())):
         response |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}
     return response
 
@@ -49,13 +50,13 @@ def refusal(code: int, message: str) -> Json:
     return {"allowed": False, "status": {"code": code, "message": message}}
 
 
-def _edits(before: Json, after: Json, path: str) -> Iterator[Json]:
+def _edits(before: Json, after: Json, path: Path) -> Iterator[Json]:
     """A JSON patch, in which a list that differs is replaced whole."""
     for field in before | after:
-        place = f"{path}/{field.replace('~', '~0').replace('/', '~1')}"
+        place = (*path, field)
         if field not in after:
-            yield {"op": "remove", "path": place}
+            yield remove(place)
         elif isinstance(before.get(field), dict) and isinstance(after[field], dict):
             yield from _edits(before[field], after[field], place)
         elif field not in before or before[field] != after[field]:
-            yield {"op": "add", "path": place, "value": after[field]}
+            yield put(place, after[field])

@@ -1,0 +1,33 @@
+"""Paths into a job's JSON: reading what is there, and the patches that write it."""
+
+from typing import Any
+
+from muster.api.wire import Json
+
+Path = tuple[str | int, ...]
+
+
+def at(obj: Any, path: Path) -> Any:
+    """None if it is not there."""
+    try:
+        for part in path:
+            obj = obj[part]
+    except (LookupError, TypeError):
+        return None
+    return obj
+
+
+def nested(path: Path, value: object) -> Json:
+    return {str(path[0]): nested(path[1:], value) if path[1:] else value}
+
+
+def put(path: Path, value: object) -> Json:
+    return {"op": "add", "path": _pointer(path), "value": value}
+
+
+def remove(path: Path) -> Json:
+    return {"op": "remove", "path": _pointer(path)}
+
+
+def _pointer(path: Path) -> str:
+    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
