@@ -36,6 +36,18 @@ def test_jobset_frees_the_pods_of_jobs_that_have_succeeded():
     assert (counts(owner), owner.done, owner.late) == ({"workers": 4, "driver": 1}, (2, 0), ("driver",))
 
 
+@pytest.mark.parametrize("containers", ["containers", "initContainers"])
+def test_jobset_role_has_the_claims_that_it_mounts_from_volume_claim_policies(containers):
+    templates = [{"metadata": {"name": name}} for name in ("checkpoints", "unmounted")]
+    job_set = stored("jobset", volumeClaimPolicies=[{"templates": templates}])
+    workers = job_set["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
+    workers["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    workers[containers] = [{"name": "save", "volumeMounts": [{"name": "checkpoints", "mountPath": "/out"}]}]
+    owner = read_job_set(job_set)
+    assert [set(each.template.claims) for each in owner.spec.pod_sets] == [{"data", "checkpoints-pretrain"}, set()]
+    assert "checkpoints" not in str(owner.marking(None))  # JobSet refuses a change to a template's volumes
+
+
 @pytest.mark.parametrize("resource", [JOB_SETS, TRAIN_JOBS])
 def test_gang_lacks_the_pods_that_have_succeeded_in_an_unfinished_child_job(resource):
     families, key, job_set = Families(), Key("team", "pretrain"), stored("jobset")

@@ -43,7 +43,7 @@ def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[
             Role(
                 name,
                 ("spec", "replicatedJobs", index, "template", "spec", "template"),
-                job.get("template") or {},
+                _with_policy_claims(job.get("template") or {}, job_set),
                 count=replicas * pods,
                 pod_labels={_NAME_LABEL: job_set["metadata"]["name"], ROLE_LABEL: name},
                 is_late=bool(replicated.get("dependsOn")) or (in_order and index > 0),
@@ -52,6 +52,22 @@ def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[
             )
         )
     return roles
+
+
+def _with_policy_claims(template: Json, job_set: Json) -> Json:
+    """JobSet makes the claims of `volumeClaimPolicies` even while suspended, and adds them to Pods that mount them."""
+    if not (policies := at(job_set, ("spec", "volumeClaimPolicies"))):
+        return template
+    spec = template.get("spec") or {}
+    containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
+    mounted = {mount["name"] for container in containers for mount in container.get("volumeMounts") or ()}
+    names = (at(claim, ("metadata", "name")) for policy in policies for claim in policy.get("templates") or ())
+    added = [
+        {"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{job_set['metadata']['name']}"}}
+        for name in names
+        if name in mounted
+    ]
+    return template | {"spec": spec | {"volumes": [*(spec.get("volumes") or ()), *added]}} if added else template
 
 
 def progress_of(job_set: Json) -> Progress:
