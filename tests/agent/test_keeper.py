@@ -5,9 +5,11 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from prometheus_client import REGISTRY
 
 from muster.agent import keeper as keeping
 from muster.agent.keeper import Keeper, Orders, Settings
+from muster.agent.metrics import LINGER_SECONDS, NamespaceSeries
 from muster.agent.plan import Policy
 from muster.agent.pods import Container, Host, Pod
 from muster.api.conditions import find
@@ -90,6 +92,29 @@ def test_a_nested_root_is_found_and_what_is_above_it_is_reported_not_written(rig
     rig.turn(POLICY)
     assert min(rig.changed()) == root
     assert rig.reason("InSync") == "AncestorUnprotected"
+
+
+def test_the_tree_that_another_cgroup_driver_left_behind_is_passed_over(rig):
+    make(rig.mount, "kubepods/burstable")
+    make(rig.mount, f"kubepods.slice/kubepods-pod{SLUG}.slice/cri-containerd-{ID}.scope")
+    (rig.mount / "kubepods/cgroup.events").write_text("populated 0\nfrozen 0\n")
+    (rig.mount / "kubepods.slice/cgroup.events").write_text("populated 1\nfrozen 0\n")
+    rig.turn(POLICY)
+    assert {path.partition("/")[0] for path in rig.changed()} == {"kubepods.slice"}
+
+
+def test_the_series_of_a_namespace_go_an_hour_after_its_last_pod():
+    def shown():
+        samples = (sample for metric in REGISTRY.collect() for sample in metric.samples)
+        return {sample.labels.get("namespace") for sample in samples} & {"stays", "returns", "goes"}
+
+    series = NamespaceSeries()
+    series.follow({"stays", "returns", "goes"}, 0)
+    series.follow({"stays"}, 10)
+    series.follow({"stays", "returns"}, LINGER_SECONDS)
+    assert shown() == {"stays", "returns", "goes"}
+    series.follow({"stays", "returns"}, 10 + LINGER_SECONDS)
+    assert shown() == {"stays", "returns"}
 
 
 def test_the_kubelets_memory_qos_is_not_fought(rig):

@@ -50,6 +50,7 @@ class Keeper:
         self.notifier = Notifier(self.cgroups)
         self.status = NodeMemoryStatus()
         self._settings = settings
+        self._series = metrics.NamespaceSeries()
         self._shift: _Shift | None = None
 
     def tracks(self) -> list[Track]:
@@ -58,6 +59,7 @@ class Keeper:
     def turn(self, orders: Orders) -> list[Notice]:
         """Whatever is wrong with the node becomes a condition, and the next turn tries again."""
         news = self.notifier.drain()
+        self._series.follow({"", *(pod.namespace for pod in orders.pods)}, time.monotonic())
         root = self._shift.tree.root if self._shift else self._settings.pods_cgroup
         found = find_root(self.cgroups, root)
         if isinstance(found, str):
@@ -153,8 +155,6 @@ class _Shift:
         self._enforced = self._previewed = plan(enforcing, orders.host, orders.pods, self.tree)
         if len(enforcing) < len(self._policies):
             self._previewed = plan(self._policies, orders.host, orders.pods, self.tree)
-        for namespace in {"", *(pod.namespace for pod in orders.pods)}:
-            metrics.start_at_zero(namespace)
 
     def _policies_of(self, track: Track) -> list[Policy]:
         path = parent_of(track.path) if track.container_id else track.path

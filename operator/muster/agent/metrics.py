@@ -24,9 +24,29 @@ DRIFT_REPAIRS = Counter("muster_memory_drift_repairs_total", "Node agent: values
 CONDITION = Gauge("muster_memory_condition", "Node agent: 1 if this condition of the NodeMemory is true.", ["type"])
 
 _POD = ["namespace", "pod"]
+LINGER_SECONDS = 3600.0  # a namespace's series outlast its Pods, so that the last kill is scraped and alerted on
 
 
-def start_at_zero(namespace: str) -> None:
+class NamespaceSeries:
+    """Keeps the counters' series for the namespaces that have Pods here, or lately had."""
+
+    def __init__(self) -> None:
+        self._present: set[str] = set()
+        self._left_at: dict[str, float] = {}
+
+    def follow(self, namespaces: set[str], now: float) -> None:
+        for namespace in namespaces - self._present:
+            self._left_at.pop(namespace, None)
+            _start_at_zero(namespace)
+        self._left_at |= dict.fromkeys(self._present - namespaces, now)
+        self._present = namespaces
+        for namespace in [name for name, left_at in self._left_at.items() if now - left_at >= LINGER_SECONDS]:
+            del self._left_at[namespace]
+            for counter in (SUSTAINED_HIGH, MAX_REACHED, STALLS, OOM_KILLS):
+                counter.remove_by_labels({"namespace": namespace})
+
+
+def _start_at_zero(namespace: str) -> None:
     """`increase()` cannot see the first step of a series that is born at 1."""
     for counter in (SUSTAINED_HIGH, MAX_REACHED, STALLS):
         counter.labels(namespace)

@@ -100,10 +100,13 @@ def _scan_level(cgroups: Cgroups, tree: Tree, level: str) -> None:
 
 
 def _search(cgroups: Cgroups) -> str | None:
-    level = [""]
+    """A kubelet whose driver or root was changed leaves its old tree behind, without processes, until the next boot."""
+    level, idle = [""], None
     for _ in range(MAX_ROOT_DEPTH):
         level = sorted(f"{path}/{name}".lstrip("/") for path in level for name in cgroups.children(path))
         for path in level:
             if _ROOT.fullmatch(path.rpartition("/")[2]):
-                return path
-    return None
+                if cgroups.keyed(path, "cgroup.events").get("populated", 1):
+                    return path
+                idle = idle or path
+    return idle
