@@ -1,7 +1,6 @@
 """Random nodes and claims: kube-scheduler allocates for as many Pods as the planner says, and for no more.
 
-Set MUSTER_DEVICE_SEEDS to try more fleets. Seed 1 is known to differ on one node: with matchAttribute on partitions,
-kube-scheduler misses an allocation that exists. docs/devices.md lists that among the limits.
+Set MUSTER_DEVICE_SEEDS to try more fleets.
 """
 
 import asyncio
@@ -83,14 +82,66 @@ async def is_bound(cluster, name, node, requests, constraints=()):
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MUSTER_DEVICE_SEEDS", 1))))
 async def test_the_scheduler_allocates_what_the_planner_foresees(bare_cluster, seed):
-    cluster, rng, engine = bare_cluster, random.Random(seed), Engine()
+    cluster, rng = bare_cluster, random.Random(seed)
     machines = await cluster.add(nodes(NODES, gpus=0))
     published = {each["metadata"]["name"]: random_slices(rng, each["metadata"]["name"]) for each in machines}
     await cluster.add(device_classes(), list(published.values()))
     asks = {node: random_claim(rng, "sharedCounters" in slices[0]["spec"]) for node, slices in published.items()}
     strangers = {node: random_claim(rng, True) for node in published if rng.random() < 0.3}
     await asyncio.gather(*(is_bound(cluster, f"stranger-{node}", node, *ask) for node, ask in strangers.items()))
+    planned, real = await planned_and_real(cluster, machines, asks)
+    assert {node: (planned[node], real[node], asks[node]) for node in real if planned[node] != real[node]} == {}
+    assert {0, 1, 2} <= set(real.values())
 
+
+async def test_the_planner_misses_what_the_scheduler_misses_and_reads_domains_alike(bare_cluster):
+    def as_published(devices):
+        pass
+
+    def one_half_gone(devices):
+        del devices[1]
+
+    def whole_gpu_tainted(devices):
+        devices[0]["taints"] = [{"key": "hot", "effect": "NoSchedule"}]
+
+    def half_tainted(devices):
+        devices[1]["taints"] = [{"key": "hot", "effect": "NoSchedule"}]
+
+    def only_second_is_near(devices):
+        for device, rail in zip(devices, (0, 0, 0, 1, 1, 1), strict=True):
+            device["attributes"]["rail"] = {"int": rail}
+            del device["consumesCounters"]
+
+    halves, one_gpu = exactly(count=2, device_class=MIG_CLASS), [{"matchAttribute": f"{DRIVER}/parentUUID"}]
+    near = [exactly(name="a"), exactly(f"{OF}.rail == 1", name="b", count="All", device_class=MIG_CLASS)]
+    guarded = '!("other.com" in device.attributes) || device.attributes["other.com"].colour == 1'
+    cases = [  # how two GPUs are published, the requests, the constraints, and how many Pods get devices
+        (as_published, [halves], one_gpu, 2),
+        (one_half_gone, [halves], one_gpu, 0),
+        (half_tainted, [exactly(count=3, device_class=MIG_CLASS)], [], 1),
+        (half_tainted, [exactly(name="a", device_class=MIG_CLASS), exactly(name="b")], [], 1),
+        (whole_gpu_tainted, [exactly(name="a"), exactly(name="b", device_class=MIG_CLASS)], [], 0),
+        (only_second_is_near, near, [{"matchAttribute": f"{DRIVER}/rail"}], 0),
+        (only_second_is_near, near[::-1], [{"matchAttribute": f"{DRIVER}/rail"}], 1),
+        (as_published, [exactly(guarded)], [], 2),
+        (as_published, [exactly('"resource.kubernetes.io" in device.attributes')], [], 2),
+        (as_published, [exactly('device.capacity.exists(domain, domain == "other.com")')], [], 0),
+    ]
+    machines, asks = await bare_cluster.add(nodes(len(cases), gpus=0)), {}
+    await bare_cluster.add(device_classes())
+    for machine, (edit, requests, constraints, _) in zip(machines, cases, strict=True):
+        published = resource_slice(node := machine["metadata"]["name"], "h100", 2, mig=True)
+        edit(published["spec"]["devices"])
+        await bare_cluster.add(published)
+        asks[node] = requests, constraints
+    planned, real = await planned_and_real(bare_cluster, machines, asks)
+    assert list(real.values()) == [pods for *_, pods in cases]
+    assert planned == real
+
+
+async def planned_and_real(cluster, machines, asks):
+    """How many Pods with its ask each node has devices for: by the planner, and by kube-scheduler."""
+    engine = Engine()
     for resource, read in ((SLICES, read_slice), (DEVICE_CLASSES, read_class), (CLAIMS, read_allocation)):
         for change in filter(None, map(read, await cluster.client.list(resource))):
             engine.apply(change)
@@ -109,7 +160,5 @@ async def test_the_scheduler_allocates_what_the_planner_foresees(bare_cluster, s
             count += 1
         return count
 
-    planned = {node: foreseen(node) for node in published}
-    real = dict(zip(published, await asyncio.gather(*map(allocated, published)), strict=True))
-    assert {node: (planned[node], real[node], asks[node]) for node in real if planned[node] != real[node]} == {}
-    assert {0, 1, 2} <= set(real.values())
+    planned = {node: foreseen(node) for node in asks}
+    return planned, dict(zip(asks, await asyncio.gather(*map(allocated, asks)), strict=True))

@@ -104,6 +104,22 @@ def test_all_is_charged_what_the_node_has():
     assert [world[name].admission.usage["any", DRIVER] for name in world.running] == [4, 2]
 
 
+def test_all_is_rejected_if_the_rest_of_its_claim_takes_it_past_what_a_claim_holds():
+    asked = tiers(exactly(name="halves", count="All", device_class=MIG_CLASS), exactly(name="whole"))
+    world = rack(gpu_nodes(1, gpus=16, mig=True)).submit(wanting("a", asked))
+    assert world.why("a").rejected
+    assert "a claim holds at most 32" in world.why("a").words()
+
+
+def test_nothing_is_kept_of_nodes_without_devices_since_no_slice_will_say_that_they_went():
+    world = rack(gpu_nodes(1))
+    for number in range(20):
+        world.put(node(f"cpu-{number}", 0))
+        world.submit(wanting(f"a{number}", BEST))
+    lenses = world.engine.state.fleet.inventory._lenses.values()
+    assert {name for lens in lenses for name in lens._by_node} == {"h100-0"}
+
+
 def test_a_shared_claim_brings_the_gang_to_one_node_and_is_charged_once():
     world = rack(gpu_nodes(2), gpu_nodes(1, "a100", gpus=4))
     world.submit(wanting("a", tiers(exactly(), shared=exactly()), 3), wanting("b", ONE, 5))

@@ -25,6 +25,9 @@ ENDLESS = "".join(f"[0,1,2,3,4,5,6,7,8,9].all(x{depth}, " for depth in range(10)
         ('semver("1.0.0-rc.2").isLessThan(semver("v1", true)) && !isSemver("1.0")', True),
         (f'cel.bind(gpu, {OF}, gpu.model.lowerAscii().matches("^h1"))', True),
         ('has(device.attributes["other"].model)', False),
+        ('"other" in device.attributes && device.attributes["other"].model == "x"', False),
+        ('"d" in device.capacity && size(device.attributes) == 1', True),
+        ('cel.bind(all, device.attributes, has(all["other"].model))', False),
         (f"{OF}.?colour.orValue(1) == 1", True),
     ],
 )
@@ -54,6 +57,7 @@ def test_a_selector_that_fails_says_why(expression, cause):
         f'{OF}["uu" + "id"] == ""',
         f'{OF}.exists(k, k == "x")',
         f"size({OF}) > 3",
+        '"d" in device.attributes',
         f"{OF}[{OF}.a] == 1",
         f"{OF}.a in {OF}",
         f'["a"].exists(name, {OF}[name] == 1)',

@@ -27,7 +27,7 @@ def pool_size(revision: Revision, inventory: Inventory) -> int:
     for node in inventory.shelves.nodes():
         pattern, usable = lens.pattern(inventory.shelves.shelf(node)), 0
         for claim in claims:
-            usable |= pattern.sort(claim.requests[0])[1]
+            usable |= pattern.sort(claim.requests[0]).usable
         total += usable.bit_count()
     return total
 

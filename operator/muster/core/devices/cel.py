@@ -16,8 +16,11 @@ MOST_CHARACTERS = 10 * 1024  # Kubernetes' limit. The library also ends any eval
 _LONGEST_FAULT = 200
 
 _LITERAL = re.compile(r""""([^"]*)"|'([^']*)'""")
+_DOMAINS = re.compile(r"""(?<![\w."'])(device\s*\.\s*)(attributes|capacity)\b(?!\s*[\[,])""")  # not indexed, nor bound
 _SEMVER = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?")
 _QUANTITY, _VERSION = b"q", b"v"
+
+_ByDomain = dict[str, dict[str, object]]
 
 
 @lru_cache(maxsize=65536)
@@ -26,10 +29,8 @@ def evaluate(expression: str, driver: str, device: Device) -> bool | str:
     program = _compile(expression)
     if isinstance(program, str):
         return program
-    # To Kubernetes an unknown domain is empty, and only an unknown name is an error.
-    domains = [double or single for double, single in _LITERAL.findall(expression)]
-    attributes: dict[str, dict[str, object]] = {domain: {} for domain in domains}
-    capacity: dict[str, dict[str, object]] = {domain: {} for domain in domains}
+    attributes: _ByDomain = {}
+    capacity: _ByDomain = {}
     try:
         for into, values in (
             (attributes, device.attributes),
@@ -39,7 +40,13 @@ def evaluate(expression: str, driver: str, device: Device) -> bool | str:
             for qualified, value in values:
                 domain, _, name = qualified.partition("/")
                 into.setdefault(domain, {})[name] = value
-        data = {"driver": driver, "attributes": attributes, "capacity": capacity, "allowMultipleAllocations": False}
+        # To Kubernetes an unknown domain is empty when it is looked up, but absent for `in` and for loops.
+        unknown: _ByDomain = {double or single: {} for double, single in _LITERAL.findall(expression)}
+        data: dict[str, object] = {"driver": driver, "allowMultipleAllocations": False}
+        for field, known in (("attributes", attributes), ("capacity", capacity)):
+            data[field] = unknown | known
+            if lists_domains(expression):
+                data[field.upper()] = known
         result = program.eval(data={"device": data}).value()
     except (RuntimeError, ValueError) as error:
         result = str(error)
@@ -48,6 +55,11 @@ def evaluate(expression: str, driver: str, device: Device) -> bool | str:
     if missing := re.search(r'Key not found in map : "?([^"]*)', str(result)):
         return f"reads {missing[1][:_LONGEST_FAULT]}, which the device does not have"
     return f"does not give true or false: {_brief(str(result))}"
+
+
+def lists_domains(expression: str) -> bool:
+    """Whether it asks which domains a device has."""
+    return bool(_DOMAINS.search(expression))
 
 
 def compile_fault(expression: str) -> str:
@@ -68,7 +80,7 @@ def _compile(expression: str) -> Any:
     if len(expression) > MOST_CHARACTERS:
         return f"is longer than {MOST_CHARACTERS} characters"
     try:
-        return _environment().compile(expression)
+        return _environment().compile(_DOMAINS.sub(lambda found: found[1] + found[2].upper(), expression))
     except RuntimeError as error:
         return f"does not compile: {_brief(str(error))}"
 

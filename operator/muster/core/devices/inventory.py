@@ -84,17 +84,19 @@ class Inventory:
         """What "all" comes to depends on the node, and quota needs a number: a tier for each, the largest first."""
         if not any(request.takes_all for claim in tier.claims for request in claim.requests):
             return [tier]
-        choices = [
-            [replace(claim, requests=each) for each in islice(product(*self._sizes(claim)), _MOST_SIZES)]
-            for claim in tier.claims
-        ]
+        choices = map(self._sized_claims, tier.claims)
         return [replace(tier, claims=claims) for claims in islice(product(*choices), _MOST_SIZES)]
+
+    def _sized_claims(self, claim: ClaimAsk) -> list[ClaimAsk]:
+        tried = islice(product(*self._sizes(claim)), _MOST_ANSWERS)
+        fitting = (each for each in tried if sum(request.count for request in each) <= MOST_PER_CLAIM)
+        return [replace(claim, requests=each) for each in islice(fitting, _MOST_SIZES)]
 
     def _sizes(self, claim: ClaimAsk) -> Iterator[list[DeviceRequest]]:
         for request in claim.requests:
             counts = {request.count}
             if request.takes_all:
-                counts = {pattern.sort(request)[0].bit_count() for pattern in self._in_reach(claim)}
+                counts = {pattern.sort(request).selected.bit_count() for pattern in self._in_reach(claim)}
             yield [replace(request, count=n) for n in sorted(counts, reverse=True) if 0 < n <= MOST_PER_CLAIM]
 
     def _fault(self, claim: ClaimAsk) -> str:
@@ -102,15 +104,15 @@ class Inventory:
             return fault
         patterns = self._in_reach(claim)
         for request in claim.requests:
-            if any(pattern.sort(request)[1] and not pattern.sort(request)[2] for pattern in patterns):
-                if request.takes_all and not all(self._sizes(claim)):
-                    return f"asks for all devices of a node, and a claim holds at most {MOST_PER_CLAIM}"
-            elif self._serves(SOME_NODES, claim, [request]):
+            if any(pattern.sort(request).usable and not pattern.sort(request).failing for pattern in patterns):
+                continue
+            if self._serves(SOME_NODES, claim, [request]):
                 return "matches only devices in slices with nodeSelector or perDeviceNodeSelection: not supported"
-            elif not self.roams(claim) and self._serves(EVERY_NODE, claim, [request]):
+            if not self.roams(claim) and self._serves(EVERY_NODE, claim, [request]):
                 return "matches only devices in slices with allNodes: supported only as the whole of a shared claim"
-            else:
-                return fault_of(request, {kind for pattern in patterns for kind in pattern.kinds}, self.classes)
+            return fault_of(request, {kind for pattern in patterns for kind in pattern.kinds}, self.classes)
+        if any(request.takes_all for request in claim.requests) and not self._sized_claims(claim):
+            return f"asks for all devices of a node, and a claim holds at most {MOST_PER_CLAIM}"
         for match in claim.matches:
             if not any(p.value(index, match.attribute) for p in patterns for index in range(len(p.kinds))):
                 return f"needs devices that agree on {match.attribute}, which no device has"
@@ -124,7 +126,7 @@ class Inventory:
 
     def _serves(self, node: str, claim: ClaimAsk, requests: Iterable[DeviceRequest]) -> bool:
         shelf = self.shelves.shelf(node)
-        return bool(shelf.ids) and all(self.lens((claim,)).pattern(shelf).sort(each)[0] for each in requests)
+        return bool(shelf.ids) and all(self.lens((claim,)).pattern(shelf).sort(each).selected for each in requests)
 
     def _in_reach(self, claim: ClaimAsk) -> list[Pattern]:
         lens = self.lens((claim,))

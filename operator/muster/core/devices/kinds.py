@@ -6,8 +6,9 @@ Every real device has a UUID of its own, so kinds exist only through a lens: the
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
-from muster.core.devices.cel import evaluate
+from muster.core.devices.cel import evaluate, lists_domains
 from muster.core.devices.shelves import Shelf
 from muster.core.devices.values import Device, DeviceClass, DeviceRequest
 from muster.core.memo import Memo
@@ -33,7 +34,9 @@ def names_read(expression: str) -> Names:
     bare = _LITERAL.sub('""', expression)
     while (calmer := _LOOP_OVER_LIST.sub(r"\1\2.loop(", bare)) != bare:
         bare = calmer
-    return None if _INDIRECT.search(bare) or _LOOKUP.search(bare) else frozenset(re.findall(r"\w+", expression))
+    if _INDIRECT.search(bare) or _LOOKUP.search(bare) or lists_domains(expression):
+        return None
+    return frozenset(re.findall(r"\w+", expression))
 
 
 def names_for(expressions: Iterable[str], attributes: Iterable[str] = ()) -> Names:
@@ -59,17 +62,24 @@ def is_usable(device: Device, request: DeviceRequest) -> bool:
     return not device.unhealthy and all(taint.yields_to(request.tolerations) for taint in device.taints)
 
 
+class Sorted(NamedTuple):
+    """What one request makes of a pattern's devices, as bit masks."""
+
+    selected: int
+    usable: int  # selected, and neither tainted nor withheld
+    failing: int  # a selector gives an error
+
+
 class Pattern:
     """A shelf as a lens shows it. Sets of its devices are bit masks."""
 
     def __init__(self, kinds: tuple[Kind, ...], shelf: Shelf, classes: Mapping[str, DeviceClass]) -> None:
         self.kinds, self.consumes, self.counters = kinds, shelf.consumes, shelf.counters
-        self.is_partial = shelf.is_partial
+        self.is_partial, self.has_counters = shelf.is_partial, any(shelf.consumes)
         self._classes = classes
-        self._sorted: dict[DeviceRequest, tuple[int, int, int]] = {}
+        self._sorted: dict[DeviceRequest, Sorted] = {}
 
-    def sort(self, request: DeviceRequest) -> tuple[int, int, int]:
-        """The devices that the request selects, those of them that it may use, and those on which a selector fails."""
+    def sort(self, request: DeviceRequest) -> Sorted:
         if request not in self._sorted:
             selectors = selectors_of(request, self._classes)
             selected = usable = failing = 0
@@ -78,7 +88,7 @@ class Pattern:
                 selected |= (verdict is True) << index
                 usable |= (verdict is True and is_usable(kind[1], request)) << index
                 failing |= isinstance(verdict, str) << index
-            self._sorted[request] = selected, usable, failing
+            self._sorted[request] = Sorted(selected, usable, failing)
         return self._sorted[request]
 
     def value(self, index: int, attribute: str) -> object:
@@ -109,7 +119,8 @@ class Lens:
         kinds = tuple([(id[0], self._kind(device)) for id, device in zip(shelf.ids, shelf.devices, strict=True)])
         key = kinds, shelf.consumes, shelf.counters, shelf.is_partial
         pattern = self._patterns.get(key) or self._patterns.setdefault(key, Pattern(kinds, shelf, self._classes))
-        self._by_node[shelf.node] = shelf, pattern
+        if shelf.ids:  # only a change of slices forgets a node, and one without devices may never have had any
+            self._by_node[shelf.node] = shelf, pattern
         return pattern
 
     def forget(self, node: str) -> None:

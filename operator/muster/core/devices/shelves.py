@@ -10,7 +10,7 @@ _Pool = tuple[str, str]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Shelf:
-    """Devices are in the order in which kube-scheduler takes them: by pool, by slice, and as the slice lists them."""
+    """Devices are in the order in which kube-scheduler takes them: by driver, pool and slice, and as listed."""
 
     node: str
     ids: tuple[DeviceId, ...] = ()
@@ -68,7 +68,7 @@ class Shelves:
         consumes: list[tuple[tuple[int, int], ...]] = []
         counters: list[int] = [0]  # the first stands for any that no slice defines
         is_partial = False
-        for pool, driver in sorted({(each.pool, each.driver) for each in self._on_node[node].values()}):
+        for driver, pool in sorted({(each.driver, each.pool) for each in self._on_node[node].values()}):
             slices = self._current((driver, pool))
             is_partial |= not slices
             defined: dict[tuple[str, str, str], int] = {}
