@@ -16,15 +16,20 @@ def job(name):
     ("content", "name", "cause"),
     [
         ("", None, "job.yaml has no batch/v1 Job"),
-        ("a: [", None, "job.yaml: not valid YAML"),
+        ("a: [", None, r"job.yaml:\d+: not valid YAML"),
+        ("a: !!int many", None, "a value cannot be read"),
+        ("[" * 101, None, "nested more than 100 levels"),
+        ("a: &a [*a]", None, "contains itself"),
         ("apiVersion: batch/v1\nkind: Job", None, "job.yaml: metadata"),
         (f"{job('a')}---\n{job('b')}", None, r"several jobs \(a, b\)"),
         (job("a"), "b", "named b"),
     ],
 )
-def test_a_file_without_one_job_is_refused_with_the_cause(content, name, cause):
+def test_a_file_without_one_job_is_refused_with_the_cause(tmp_path, content, name, cause):
+    file = tmp_path / "job.yaml"
+    file.write_text(content)
     with pytest.raises(BadInputError, match=cause):
-        pick_manifest(content.encode(), "job.yaml", name)
+        pick_manifest(file, name)
 
 
 @pytest.mark.parametrize(
@@ -40,8 +45,10 @@ def test_a_first_part_is_a_namespace_unless_it_spells_a_kind(reference, parts):
     assert split_namespace(reference) == parts
 
 
-def test_the_named_job_is_picked_and_its_dates_stay_text():
-    _, picked = pick_manifest(f"kind: ConfigMap\n---\n{job('a')}---\n{job('b')}".encode(), "job.yaml", "b")
+def test_the_named_job_is_picked_and_its_dates_stay_text(tmp_path):
+    file = tmp_path / "job.yaml"
+    file.write_text(f"kind: ConfigMap\n---\n{job('a')}---\n{job('b')}")
+    _, picked = pick_manifest(file, "b")
     assert picked["metadata"] == {"name": "b", "labels": {"day": "2026-01-02"}}
 
 

@@ -44,8 +44,11 @@ def test_a_file_from_windows_is_read(tmp_path, encoding):
     [
         (None, "No such file"),
         (b"", "expected a mapping"),
+        (b"pools: []\n---\npools: []", "expected a mapping"),
         (b"pools: [", "not valid YAML"),
-        (b"\x80\x81", "not valid YAML"),
+        (b"pools: !!int many", "not valid YAML: a value cannot be read"),
+        (b"[" * 101, "not valid YAML: it is nested more than 100 levels"),
+        (b"\x80\x81", "it is not plain text"),
         (b"pools: []", "pools: List should have at least 1 item"),
         (b"pools: [{model: a, count: 1, gpu: 8}]", "pools.0.gpu: Extra inputs are not permitted"),
         (b"pools: [{model: a, count: 1, memory: lots}]", "pools.0.memory: 'lots' is not a quantity"),
@@ -55,7 +58,7 @@ def test_a_bad_file_is_named(tmp_path, content, says):
     file = tmp_path / "fleet.yaml"
     if content is not None:
         file.write_bytes(content)
-    with pytest.raises(BadInputError, match=f"fleet.yaml: {says}"):
+    with pytest.raises(BadInputError, match=rf"fleet.yaml(:\d+)?: {says}"):
         Fleet.from_file(file)
 
 

@@ -1,6 +1,5 @@
 """`muster explain`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -49,7 +48,7 @@ def command(
     from muster.insight.snapshot import read_cluster
     from muster.kube.client import Client
 
-    picked = finding.pick_manifest(_read(filename), "stdin" if filename == "-" else filename, job) if filename else None
+    picked = finding.pick_manifest(Path(filename), job) if filename else None
 
     async def ask() -> Explanation:
         async with await Client.connect(kubeconfig, context) as client:
@@ -74,10 +73,3 @@ def command(
         typer.echo(serialise(report, output))
     else:
         show_explanation(report)
-
-
-def _read(filename: str) -> bytes:
-    try:
-        return sys.stdin.buffer.read() if filename == "-" else Path(filename).read_bytes()
-    except OSError as error:
-        raise BadInputError(f"cannot read {filename}: {error.strerror}") from error

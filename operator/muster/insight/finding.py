@@ -1,11 +1,13 @@
 """Which job the user means: one that exists, or one in a file."""
 
-import yaml
+from pathlib import Path
 
 from muster.api import labels
 from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.insight.snapshot import Snapshot
+from muster.intake.text_files import source_name
+from muster.intake.yaml_files import read_documents
 from muster.jobs.kinds import READERS, suspend
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, ForbiddenError, NotFoundError
@@ -64,12 +66,10 @@ def _not_queued(kind: Resource, name: str) -> BadInputError:
     return BadInputError(f"{kind.kind} {name} has no label {labels.QUEUE_NAME}, so Muster does not queue it")
 
 
-def pick_manifest(content: bytes, source: str, name: str | None) -> tuple[Resource, Json]:
+def pick_manifest(file: Path, name: str | None) -> tuple[Resource, Json]:
     """The one job of a file. Its other objects are passed over."""
-    try:
-        documents = [document for document in yaml.load_all(content, _JsonLoader) if isinstance(document, dict)]
-    except yaml.YAMLError as error:
-        raise BadInputError(f"{source}: not valid YAML: {' '.join(str(error).split())}") from error
+    source = source_name(file)
+    documents = [document for _, document in read_documents(file) if isinstance(document, dict)]
     for document in list(documents):
         if isinstance(items := document.get("items"), list):
             documents += [item for item in items if isinstance(item, dict)]
@@ -89,16 +89,6 @@ def pick_manifest(content: bytes, source: str, name: str | None) -> tuple[Resour
         names = ", ".join(str(job["metadata"].get("name", "one without a name")) for _, job in jobs)
         raise BadInputError(f"{source} has several jobs ({names}): name one, as in `muster explain NAME -f FILE`")
     return jobs[0]
-
-
-class _JsonLoader(yaml.SafeLoader):
-    """As in kubectl, what looks like a date stays text, and so does every key."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:  # type: ignore[type-arg]
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-_JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str | None) -> Json:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from muster.api.quantity import parse_quantity
 from muster.api.wire import BadInputError, Json
+from muster.intake.yaml_files import read_documents
 from muster.sandbox.gpus import CARDS, MOST_GPUS, device_classes, resource_slice
 
 GPU = "nvidia.com/gpu"
@@ -93,15 +93,10 @@ class Fleet(_Strict):
 
     @classmethod
     def from_file(cls, file: Path) -> Self:
-        try:
-            content = yaml.safe_load(file.read_bytes())  # Given bytes, PyYAML honours a byte order mark.
-        except OSError as error:
-            raise BadInputError(f"{file}: {error.strerror}") from error
-        except yaml.YAMLError as error:
-            raise BadInputError(f"{file}: not valid YAML: {' '.join(str(error).split())}") from error
-        if not isinstance(content, dict):
-            raise BadInputError(f"{file}: expected a mapping such as {{pools: [{{model: h100, count: 4}}]}}")
-        return cls._parse(content, str(file))
+        match read_documents(file):
+            case [(_, dict() as content)]:
+                return cls._parse(content, str(file))
+        raise BadInputError(f"{file}: expected a mapping such as {{pools: [{{model: h100, count: 4}}]}}, and only one")
 
     @classmethod
     def _parse(cls, content: Json, source: str) -> Self:
