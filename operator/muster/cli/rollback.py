@@ -1,10 +1,13 @@
 """`muster rollback`."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from muster.api.wire import BadInputError, Key
 from muster.cli.connection import Context, Kubeconfig
+from muster.kube.errors import NotFoundError
 
 if TYPE_CHECKING:
     from muster.api.resources import Resource
@@ -25,7 +28,6 @@ def command(
     import time
 
     from muster.api.resources import DEVICE_POLICIES, MEMORY_POLICIES
-    from muster.api.wire import BadInputError
     from muster.devices.rollback import roll_back_canary
     from muster.insight.text import printable
     from muster.kube.client import Client
@@ -39,22 +41,28 @@ def command(
 
     async def act() -> str:
         async with await Client.connect(kubeconfig, context) as client:
-            found = [resource for resource in kinds if await _exists(client, resource, name)]
-            if not found:
-                raise BadInputError(f"there is no {' or '.join(resource.kind for resource in kinds)} {name}")
-            if found[1:]:
-                raise BadInputError(f"two policies have that name: write devicepolicy/{name} or memorypolicy/{name}")
-            return await ways[found[0]](client, name, comment, time.time())
+            resource = await _kind_of(client, kinds, name) if kinds[1:] else kinds[0]
+            try:
+                return await ways[resource](client, name, comment, time.time())
+            except NotFoundError:
+                raise _no_policy([resource], name) from None
 
     typer.echo(printable(asyncio.run(act())))
 
 
-async def _exists(client: "Client", resource: "Resource", name: str) -> bool:
-    from muster.api.wire import Key
-    from muster.kube.errors import NotFoundError
+async def _kind_of(client: "Client", kinds: "list[Resource]", name: str) -> "Resource":
+    """A bare name must belong to one policy only."""
+    found = []
+    for resource in kinds:
+        with suppress(NotFoundError):
+            await client.get(resource, Key("", name))
+            found.append(resource)
+    if not found:
+        raise _no_policy(kinds, name)
+    if found[1:]:
+        raise BadInputError(f"two policies have that name: write devicepolicy/{name} or memorypolicy/{name}")
+    return found[0]
 
-    try:
-        await client.get(resource, Key("", name))
-    except NotFoundError:
-        return False
-    return True
+
+def _no_policy(kinds: "list[Resource]", name: str) -> BadInputError:
+    return BadInputError(f"there is no {' or '.join(resource.kind for resource in kinds)} {name}")
