@@ -65,7 +65,7 @@ def _age(summary: Summary, report: Report) -> str:
     return roughly(parse_time(report.time) - parse_time(summary.since)) if summary.since else ""
 
 
-def _limits(report: Report) -> list[Text]:
+def _partial_view(report: Report) -> list[Text]:
     words = "You may not read the whole cluster, so this is what the operator last wrote, without places in line."
     return [Text(), _text(words, "dim")] if report.withheld else []
 
@@ -87,7 +87,7 @@ def show_explanation(report: Explanation) -> None:
     for section in report.sections:
         for index, line in enumerate(section.lines):
             table.add_row(_text("" if index else section.title, "bold"), _text(line))
-    _print(headline, Text(), table, *([] if report.dry_run else _limits(report)))
+    _print(headline, Text(), table, *([] if report.dry_run else _partial_view(report)))
 
 
 def show_overview(report: Overview, most_waiters: int) -> None:
@@ -106,7 +106,7 @@ def show_overview(report: Overview, most_waiters: int) -> None:
         parts.append(_text(f"and {counted(untold, 'more job')}; --limit 0 shows all", "dim"))
     if report.waiters_elsewhere:
         parts.append(_text(f"Waiting in other namespaces: {counted(report.waiters_elsewhere, 'job')}; see -A.", "dim"))
-    _print(*parts, *_limits(report))
+    _print(*parts, *_partial_view(report))
 
 
 def _use(quota: Quota) -> Text:

@@ -12,7 +12,7 @@ from muster.insight.reports import State, Summary
 from muster.insight.snapshot import Outlook, Snapshot
 from muster.records.case import Case
 
-Verdict = tuple[State, str, str]
+Standing = tuple[State, str, str]  # with a reason and a message
 
 _HOLDS = (
     Misconfigured.code,
@@ -56,12 +56,12 @@ def job_name(case: Case) -> str:
     return case.owner.key.name if case.owner else case.key.name
 
 
-def _told(state: State, case: Case, type: Is) -> Verdict:
+def _told(state: State, case: Case, type: Is) -> Standing:
     condition = find(case.status.conditions, type)
     return (state, condition.reason, condition.message) if condition else (state, state.value, "")
 
 
-def _settled(case: Case) -> Verdict | None:
+def _settled(case: Case) -> Standing | None:
     if case.owner and (outcome := case.owner.outcome):
         return State.FINISHED, "Succeeded" if outcome.succeeded else "Failed", outcome.message
     if case.is_(Is.FINISHED):
@@ -75,7 +75,7 @@ def _settled(case: Case) -> Verdict | None:
     return None
 
 
-def _foreseen(outlook: Outlook, case: Case) -> Verdict:
+def _foreseen(outlook: Outlook, case: Case) -> Standing:
     if hold := hold_on(case):
         return State.REJECTED if hold.is_rejection else State.HELD, hold.code, hold.message
     if case.key in outlook.admits:
@@ -89,7 +89,7 @@ def _foreseen(outlook: Outlook, case: Case) -> Verdict:
     return state, waiting.code, waiting.words()
 
 
-def _recorded(snapshot: Snapshot, case: Case) -> Verdict:
+def _recorded(snapshot: Snapshot, case: Case) -> Standing:
     if case.is_(Is.REJECTED):
         return _told(State.REJECTED, case, Is.REJECTED)
     if reserved := find(case.status.conditions, Is.QUOTA_RESERVED):

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from muster.api.resources import CLUSTER_QUEUES, FLAVORS, GROUP, JOBS, LOCAL_QUEUES, Resource
+from muster.api import labels
+from muster.api.resources import CLUSTER_QUEUES, FLAVORS, JOBS, LOCAL_QUEUES, Resource
 from muster.api.wire import Json
 from muster.sandbox.fleet import GPU, PRODUCT_LABEL
-
-QUEUE_LABEL = f"{GROUP}/queue-name"
 
 
 def manifest(resource: Resource, name: str, **fields: object) -> Json:
@@ -35,5 +34,5 @@ def gpu_pod_spec(gpus: int) -> Json:
 
 def queued_job(name: str, queue: str, pods: int, template: Json) -> Json:
     job = manifest(JOBS, name, spec={"suspend": True, "parallelism": pods, "completions": pods, "template": template})
-    job["metadata"]["labels"] = {QUEUE_LABEL: queue}
+    job["metadata"]["labels"] = {labels.QUEUE_NAME: queue}
     return job

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from muster.api import labels
 from muster.api.quantity import format_amount
 from muster.core import reasons
 from muster.core.config import ClusterQueue
@@ -71,7 +72,7 @@ def _advice(blocker: reasons.Blocker, inquiry: Inquiry) -> str | None:
             return f"{lack} more {resource} of flavor {blocker.flavor} in its quota, as other work ends or it is raised"
         case reasons.RoomKept(until=float(until)) if until > inquiry.case.now:
             gap = roughly(until - inquiry.case.now)
-            return f"declare a run time under {gap} with the label muster.dev/max-exec-time-seconds"
+            return f"declare a run time under {gap} with the label {labels.MAX_EXEC_TIME}"
     return _ADVICE.get(blocker.code)
 
 
