@@ -1,7 +1,7 @@
 """What becomes of a running gang when a member or its node fails."""
 
 from muster.api import labels
-from muster.api.resources import NODES, PODS, TOPOLOGIES
+from muster.api.resources import NODES, PODS, PRIORITY_CLASSES, TOPOLOGIES
 from muster.api.wire import key_of
 from muster.sandbox.fleet import HOSTNAME_LABEL, RACK_LABEL
 from muster.sandbox.job_view import condition_of
@@ -132,3 +132,19 @@ async def test_pods_that_never_start_are_given_up_and_shrinking_is_no_failure(cl
         await job.condition("Finished", reason="RetriesExhausted", containing=words)
         await job.ended("Failed")
     await shrinks.finish()
+
+
+async def test_a_member_that_kube_scheduler_preempts_fails_its_gang(cluster):
+    await cluster.add(nodes(2), queue(), manifest(PRIORITY_CLASSES, "pressing", value=1000))
+    job = await cluster.submit(gang(pods=2, annotations=on_failure("Fail") | {STOP_AFTER: "1h"}))
+    members = await job.running()
+    await cluster.add(pod("pressing", priorityClassName="pressing"))
+    await job.event("MemberEvicted", containing="PreemptionByScheduler")
+
+    async def every_member_is_leaving():
+        return all("deletionTimestamp" in member["metadata"] for member in await job.pods())
+
+    await eventually(every_member_is_leaving)
+    for member in members:
+        await cluster.delete(member, grace_seconds=0)
+    assert condition_of(await job.ended("Failed"), "Failed")["reason"] == "MemberEvicted"
