@@ -1,4 +1,4 @@
-"""One short soak. Its history is then falsified, to show that each rule can fail on what Muster really writes."""
+"""One short soak. Its history is then falsified, to show that rules can fail on what Muster really writes."""
 
 import ast
 import copy
