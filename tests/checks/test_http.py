@@ -166,6 +166,22 @@ async def test_late_answer_to_an_old_question_is_dropped(cluster, gate):
     assert await job.ever_created() == []
 
 
+async def test_a_deleted_check_leaves_no_series(cluster, gate):
+    async def series():
+        return [name for name in await cluster.operator.metrics() if '"gate"' in name or '"check/gate"' in name]
+
+    async def none_is_left():
+        assert await series() == []
+        return True
+
+    await cluster.add(nodes(1, gpus=8), check("gate", http=gate.settings), checked_queue("research", "gate"))
+    gate.ways["train"] = "Ready"
+    await (await cluster.submit(gang(pods=1))).running()
+    assert 'muster_check_requests_total{check="gate",outcome="Ready"}' in await series()
+    await cluster.delete(ADMISSION_CHECKS, "gate")
+    await eventually(none_is_left)
+
+
 async def test_retry_and_expiry_ask_anew_and_a_timeout_spares_the_run(cluster, gate):
     spec = {"guards": "Run", "ttl": "2s", "retry": QUICK, "timeout": {"after": "1s"}, "http": gate.settings}
     await cluster.add(nodes(1, gpus=8), check("gate", **spec), checked_queue("research", "gate"))

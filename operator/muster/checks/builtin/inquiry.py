@@ -1,6 +1,7 @@
 """For judges that have to ask somebody: each check has workers of its own, so a slow one holds up no other."""
 
 import asyncio
+from functools import partial
 
 from prometheus_client import Counter
 
@@ -9,7 +10,7 @@ from muster.api.wire import Key
 from muster.api.workload import Verdict
 from muster.checks.judge import Court, Judge, Question
 from muster.kube.client import Client
-from muster.kube.queue import DEPTH
+from muster.kube.queue import DEPTH, DURATION, ERRORS
 from muster.records.answer import UNANSWERED, Answer
 from muster.records.case import Case
 
@@ -53,8 +54,7 @@ class AskingJudge(Judge):
         before = self._inquiries.get(name)
         if not check:
             self._inquiries.pop(name, None)
-            for lane in ("urgent", "lazy"):
-                DEPTH.remove(queue_name(name), lane)
+            self._forget_series(name)
         elif not before or _edition(before.check) != _edition(check):
             self._inquiries[name] = self.inquiry(check, self.court)
         self._changed.set()
@@ -84,7 +84,15 @@ class AskingJudge(Judge):
             self._running.pop(inquiry).cancel()
         for inquiry in wanted - self._running.keys():
             self._running[inquiry] = tasks.create_task(inquiry.run(client))
+            self._running[inquiry].add_done_callback(partial(self._forget_series, inquiry.name))
             self.court.look_again_at_all(inquiry.name)
+
+    def _forget_series(self, name: str, _workers: object = None) -> None:
+        """Of a deleted check. Also called when its workers have stopped, since until then they may count a reply."""
+        if name not in self._inquiries:
+            REQUESTS.remove_by_labels({"check": name})
+            for metric in (DEPTH, DURATION, ERRORS):
+                metric.remove_by_labels({"work_queue": queue_name(name)})
 
 
 def answer_on_record(question: Question) -> Verdict | None:
