@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from muster.api import resources as r
 from muster.api.wire import BadInputError, Json
+from muster.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
 from muster.doctor.findings import Finding, error, fine
 from muster.doctor.site import DEPLOYMENTS, Site
 from muster.intake.volumes import VOLUME_KINDS
@@ -26,8 +27,7 @@ _WITH_STATUS = (
 )
 _CONFIGURATION = (r.FLAVORS, r.TOPOLOGIES, r.WORKLOAD_PRIORITY_CLASSES, r.PRIORITY_CLASSES)
 _SURROUNDINGS = (r.NODES, r.NAMESPACES, r.LIMIT_RANGES, r.RUNTIME_CLASSES, *VOLUME_KINDS, *r.DRA)
-_REPORTS = r.Resource("aquasecurity.github.io", "v1alpha1", "vulnerabilityreports", "VulnerabilityReport", True)
-_FOR_CHECKS = (r.APPROVALS, r.ADMISSION_POLICIES, r.ADMISSION_POLICY_BINDINGS, _REPORTS)
+_FOR_CHECKS = (r.APPROVALS, r.ADMISSION_POLICIES, r.ADMISSION_POLICY_BINDINGS, VULNERABILITY_REPORTS)
 _MADE = (r.CLAIMS, r.PROVISIONING_REQUESTS, r.POD_TEMPLATES, r.NATIVE_POD_GROUPS, r.NATIVE_WORKLOADS)
 _VERBS = {
     "list watch": (*_WITH_STATUS, *_CONFIGURATION, *_SURROUNDINGS, *_FOR_CHECKS, *_MADE, r.NODE_MEMORIES),
