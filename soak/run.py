@@ -47,7 +47,7 @@ async def soak(seed, seconds, folder, sabotage=None, patience=PATIENCE_SECONDS):
         finally:
             _keep_evidence(stage, folder)
         changes = stage.recorder.changes
-        violations = [*judge_history(changes), *left, *_crashes(stage)]
+        violations = [*judge_history(changes), *left, *crashes(replica.log for replica in stage.replicas)]
         return Outcome(violations, _work(changes), stage.faults, stage.proxy.harm)
 
 
@@ -95,9 +95,9 @@ async def _delete_everything(stage):
         await stage.delete(obj)
 
 
-def _crashes(stage):
+def crashes(logs):
     """Faults are routine, so none of them may raise an exception that Muster did not expect."""
-    lines = (line for replica in stage.replicas for line in replica.log.read_text(errors="replace").splitlines())
+    lines = (line for log in logs for line in log.read_text(errors="replace").splitlines())
     return [Violation("no-exceptions", line[-600:]) for line in lines if "Traceback" in line][:10]
 
 

@@ -18,7 +18,7 @@ def members_fit(world, before, pod):
 
 
 def _overdrafts(world, grown, states_of, act):
-    used = _use(world)
+    used, is_new_charge = _use(world), states_of == world.lately
     for queue, flavor, resource in grown:
         if not (states := [state for state in states_of("ClusterQueue", queue) if state]):
             continue  # a run goes on when its queue is deleted
@@ -27,11 +27,12 @@ def _overdrafts(world, grown, states_of, act):
             yield "quota", f"{act} takes {queue} to {amount} {resource} of {flavor}, and its limit is {limit}"
         if cohort := states[-1]["spec"].get("cohortName"):
             shares = defaultdict(int)
-            for state in world.all_lately("ClusterQueue") if states_of == world.lately else _all_ever(world, used):
+            for state in world.all_lately("ClusterQueue") if is_new_charge else _all_ever(world, used):
                 if state["spec"].get("cohortName") == cohort:
                     shares[name(state)] = max(shares[name(state)], _quota(state, flavor, resource)[0])
             for each, share in list(shares.items()):  # a deleted queue takes its runs along with its quota
-                if each != queue and used[each, flavor, resource] > share and world.went_lately("ClusterQueue", each):
+                is_overdrawn = used[each, flavor, resource] > share and world.went_lately("ClusterQueue", each)
+                if is_overdrawn and not (is_new_charge and each == queue):
                     del shares[each]
             if (amount := sum(used[each, flavor, resource] for each in shares)) > (limit := sum(shares.values())):
                 yield "quota", f"{act} takes cohort {cohort} to {amount} {resource} of {flavor}, and it has {limit}"

@@ -1,9 +1,16 @@
 """The rules that a short soak may never reach. Each passes a small history, and fails it once one thing is wrong."""
 
+import logging
+import sys
+
 import pytest
 
+from muster.process.logs import JsonFormatter, TextFormatter
 from soak.judge import judge_history
-from soak.judge.world import GATE, Change
+from soak.judge.world import GATE, GPU, Change
+from soak.run import crashes
+
+DELETED = "deleted"
 
 
 def thing(name, *, namespace="team-a", spec=None, status=None, **metadata):
@@ -79,8 +86,34 @@ def devices(second_model):
     return history
 
 
+def borrower_that_starts_late(is_its_queue_deleted):
+    """Each queue has 2 GPUs. One run borrows a third, and the lender then gives both of its own to another."""
+    quota = {"name": GPU, "nominalQuota": 2, "borrowingLimit": 2}
+    spec = {"cohortName": "research", "resourceGroups": [{"flavors": [{"name": "h100", "resources": [quota]}]}]}
+    queues = [("ClusterQueue", thing(name, namespace="", spec=spec)) for name in ("borrower", "lender")]
+
+    def run(name, queue, gpus):
+        pod = {"containers": [{"resources": {"limits": {GPU: gpus}, "requests": {GPU: gpus}}}]}
+        granted = {"name": "main", "count": 1, "flavors": {GPU: "h100"}, "nodes": [{"count": 1}]}
+        status = admitted()[1]["status"] | {"admission": {"clusterQueue": queue, "podSetAssignments": [granted]}}
+        spec = {"podSets": [{"name": "main", "template": {"spec": pod}}]}
+        workload = thing(name, spec=spec, status=status, ownerReferences=[{"uid": f"{name}-group"}])
+        group = thing(f"{name}-group", spec={"schedulingPolicy": {"gang": {"minCount": 1}}})
+        return [("PodGroup", group), ("Workload", workload)], pod
+
+    (first, pod), (second, _) = run("train", "borrower", 3), run("other", "lender", 2)
+    start = ungated("first")
+    for _, obj in start:
+        obj["spec"] |= pod
+        obj["metadata"]["labels"]["muster.dev/podset"] = "main"
+    deletion = [(*queues[0], DELETED)] if is_its_queue_deleted else []
+    return [*queues, *first, *deletion, *second, *start]
+
+
 def broken_rules(history):
-    changes = [Change(version, 0.0, kind, False, obj) for version, (kind, obj) in enumerate(history, 1)]
+    changes = [
+        Change(version, 0.0, kind, DELETED in rest, obj) for version, (kind, obj, *rest) in enumerate(history, 1)
+    ]
     return {violation.rule for violation in judge_history(changes)}
 
 
@@ -92,9 +125,23 @@ def broken_rules(history):
         ("preempted-for-somebody", preemption, 1, 0),
         ("strangers-untouched", stranger, {}, {"muster.dev/generation": "1"}),
         ("charged-until-gone", quota_given_back, "Failed", "Running"),
+        ("quota", borrower_that_starts_late, True, False),
         ("one-tier", devices, "h100", "a100"),
     ],
 )
 def test_a_rule_tells_right_from_wrong(rule, history, right, wrong):
     assert broken_rules(history(right)) == set()
     assert broken_rules(history(wrong)) == {rule}
+
+
+@pytest.mark.parametrize("formatter", [JsonFormatter(), TextFormatter()])
+def test_an_exception_in_an_operators_log_is_a_violation(tmp_path, formatter):
+    def rules_broken_by(**fields):
+        log = tmp_path / "operator.log"
+        log.write_text(formatter.format(logging.makeLogRecord({"msg": "Cannot", "levelname": "ERROR", **fields})))
+        return [violation.rule for violation in crashes([log])]
+
+    try:
+        raise KeyError("unforeseen")
+    except KeyError:
+        assert (rules_broken_by(), rules_broken_by(exc_info=sys.exc_info())) == ([], ["no-exceptions"])
