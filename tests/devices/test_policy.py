@@ -255,6 +255,7 @@ async def test_a_canary_converts_whole_gangs_and_is_rolled_back(bare_cluster):
     # A new spec starts it again, and a rollback by hand now stops what has started.
     await cluster.add(canary(boundJobs="Stop"))
     await status_of(cluster, "move", is_in("Running"))
+    assert "--comment is longer than" in (await cluster.muster("rollback", "move", "-m", "x" * 40_000)).stderr
     result = await cluster.muster("rollback", "move", "--comment", "the driver leaks")
     assert "are stopped and queued again" in result.stdout, result.stderr
     await lasting.event("CanaryRolledBack", containing="the driver leaks")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from muster.api.conditions import MAX_MESSAGE_LENGTH
 from muster.api.device_policy import CanaryPhase, DevicePolicy
 from muster.api.duration import format_time
 from muster.api.resources import DEVICE_POLICIES
@@ -14,6 +15,8 @@ MOST_TRIES = 10
 
 async def roll_back_canary(client: Client, name: str, comment: str, now: float) -> str:
     """Returns what to tell the user."""
+    if len(comment) > MAX_MESSAGE_LENGTH:
+        raise BadInputError(f"--comment is longer than {MAX_MESSAGE_LENGTH} characters")
     for _ in range(MOST_TRIES):
         policy = DevicePolicy.model_validate(await client.get(DEVICE_POLICIES, Key("", name)))
         canary, report = policy.spec.canary, policy.status.canary
