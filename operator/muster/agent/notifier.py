@@ -1,6 +1,7 @@
 """inotify, by which the kernel says that a cgroup came or went, a setting was written or a counter rose."""
 
 import ctypes
+import errno
 import logging
 import os
 import struct
@@ -71,9 +72,9 @@ class Notifier:
         watch: int = self._libc.inotify_add_watch(self.descriptor, target, _MODIFY | _CREATE | _DELETE)
         if watch >= 0:
             self._paths[watch] = path
-        elif self.is_complete and not isinstance(error := OSError(ctypes.get_errno(), ""), FileNotFoundError):
+        elif self.is_complete and (cause := ctypes.get_errno()) != errno.ENOENT:
             self.is_complete = False
-            log.warning("Cannot watch a cgroup, so polling instead", extra={"error": os.strerror(error.errno or 0)})
+            log.warning("Cannot watch a cgroup, so polling instead", extra={"error": os.strerror(cause)})
         return watch
 
     def _read(self) -> bytes:

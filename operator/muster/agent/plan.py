@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from muster.agent.cgroups import HIGH, MAX, MIN, OOM_GROUP, PROTECTIONS, whole_pages
+from muster.agent.cgroups import HIGH, LOW, MAX, MIN, OOM_GROUP, PROTECTIONS, whole_pages
 from muster.agent.pods import Container, Host, Pod
 from muster.agent.shares import divide, fit, least, resolve
 from muster.agent.tree import INNER, PodCgroup, Tree, parent_of
@@ -214,4 +214,4 @@ def _workload(member: _Member) -> Budget:
 
 
 def _size(budget: Budget, file: str) -> Amount | None:
-    return budget.min if file == MIN else budget.high if file == HIGH else budget.max if file == MAX else budget.low
+    return {MIN: budget.min, LOW: budget.low, HIGH: budget.high, MAX: budget.max}[file]

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Key
 from muster.cli.connection import Context, Kubeconfig
+from muster.cli.durations import seconds_of
 from muster.cli.serving import Listen, LogFormat, LogLevel
 
 MOUNT = Path("/sys/fs/cgroup")
@@ -115,10 +115,7 @@ def _inside_mount(path: str | None) -> str | None:
 
 
 def _interval(text: str) -> float:
-    try:
-        seconds = parse_duration(text)
-    except BadInputError as error:
-        raise BadInputError(f"--interval: {error}") from None
+    seconds = seconds_of("--interval", text)
     if seconds < 0.1:
         raise BadInputError(f"--interval: {text!r} must be 100ms or longer")
     return seconds

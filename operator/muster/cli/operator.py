@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError
 from muster.cli.connection import Context, Kubeconfig
+from muster.cli.durations import seconds_of
 from muster.cli.serving import Listen, LogFormat, LogLevel
 
 
@@ -128,10 +128,7 @@ def _lease_seconds(text: str) -> int:
 
 
 def _seconds(flag: str, text: str) -> float:
-    try:
-        seconds = parse_duration(text)
-    except BadInputError as error:
-        raise BadInputError(f"{flag}: {error}") from None
+    seconds = seconds_of(flag, text)
     if seconds <= 0:
         raise BadInputError(f"{flag}: {text!r} must be longer than zero")
     return seconds

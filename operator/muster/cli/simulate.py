@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError
+from muster.cli.durations import seconds_of
 
 
 def command(
@@ -90,10 +90,7 @@ def _write(report: Path, html: str) -> None:
 
 
 def _seconds(flag: str, text: str, least: int) -> float:
-    try:
-        seconds = parse_duration(text)
-    except BadInputError as error:
-        raise BadInputError(f"{flag}: {error}") from None
+    seconds = seconds_of(flag, text)
     if seconds < least:
         raise BadInputError(f"{flag}: it must be at least {least}s")
     return seconds

@@ -6,7 +6,8 @@ from muster.api import labels
 from muster.api.resources import JOBS, POD_GROUPS, PODS, TRAIN_JOBS, Resource
 from muster.api.wire import BadInputError, Json
 from muster.importing.draft import KUEUE, KUEUE_PREFIX, Draft, block, blocks
-from muster.jobs.kinds import READERS, suspend
+from muster.jobs.kinds import READERS
+from muster.jobs.suspension import set_suspended
 
 _SAME = {
     KUEUE_PREFIX + key.removeprefix(labels.PREFIX): key
@@ -79,7 +80,7 @@ def convert_job(draft: Draft) -> list[Json]:
                 for key in _JOB_CONTROLLERS_OWN:
                     block(job, path).pop(key, None)
     swap_marks(draft)
-    suspend(resource, job)
+    set_suspended(resource, job, True)
     if fault := _fault_of(resource, job):
         draft.check(f"Muster will hold it until this is corrected: {fault}")
     return [obj]

@@ -8,7 +8,8 @@ from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.insight.snapshot import Snapshot
 from muster.intake.text_files import source_name
 from muster.intake.yaml_files import read_documents
-from muster.jobs.kinds import READERS, suspend
+from muster.jobs.kinds import READERS
+from muster.jobs.suspension import set_suspended
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, ForbiddenError, NotFoundError
 from muster.records.case import Case
@@ -110,7 +111,7 @@ async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str
 def suppose(snapshot: Snapshot, kind: Resource, job: Json) -> Case:
     """Adds a job that is not stored, as it would be once Muster holds it."""
     job["metadata"]["resourceVersion"] = "0"
-    suspend(kind, job)
+    set_suspended(kind, job, True)
     key = key_of(job)
     snapshot.cache.take(kind, key, job, float("inf"))  # it arrives last in its second
     return next(c for c in snapshot.cases.values() if c.owner and (c.owner.resource, c.owner.key) == (kind, key))

@@ -8,7 +8,6 @@ from muster.jobs import kubeflow
 from muster.jobs.batch import read_job
 from muster.jobs.jobset import read_job_set
 from muster.jobs.ray import read_ray_job
-from muster.jobs.suspension import set_suspended
 from muster.jobs.trainjob import read_train_job
 from muster.records.owner import Owner
 
@@ -21,7 +20,3 @@ READERS: dict[Resource, Callable[[Json], Owner | None]] = {
     RAY_JOBS: read_ray_job,
 }
 OPTIONAL = frozenset(READERS) - {JOBS}  # their CRDs may come and go
-
-
-def suspend(resource: Resource, job: Json) -> None:
-    set_suspended(resource, job, True)

@@ -51,9 +51,9 @@ class Controllers:
         return serving_webhooks(self._client, self._webhooks, view)
 
     async def lead(self) -> None:
-        REGISTRY.register(Levels(self._reconciler.desk))
-        REGISTRY.register(Gathering(self._reconciler.desk.cache))
         desk = self._reconciler.desk
+        REGISTRY.register(Levels(desk))
+        REGISTRY.register(Gathering(desk.cache))
         REGISTRY.register(DeviceLevels(desk.device_tally, desk.cache.devices, desk.cache.surroundings.device_claims))
         ask_for_pass = partial(asyncio.get_running_loop().call_soon_threadsafe, self._reconciler.ask_for_pass)
         with self._scribe.writing(ask_for_pass) if self._scribe else nullcontext():

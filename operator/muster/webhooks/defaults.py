@@ -3,7 +3,7 @@
 from muster.api import labels
 from muster.api.resources import GROUP, POD_GROUPS
 from muster.api.wire import BadInputError
-from muster.jobs.kinds import suspend
+from muster.jobs.suspension import set_suspended
 from muster.webhooks.review import Review
 
 
@@ -16,7 +16,7 @@ def default_queue(review: Review) -> None:
 
 def hold_new_job(review: Review) -> None:
     if review.old is None and review.job_kind and labels.QUEUE_NAME in review.labels:
-        suspend(review.job_kind, review.obj)
+        set_suspended(review.job_kind, review.obj, True)
 
 
 def gate_member(review: Review) -> None:
