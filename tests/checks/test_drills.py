@@ -166,6 +166,17 @@ async def test_a_revocation_between_ready_and_release_lets_no_pod_be_bound(clust
     assert {pod["metadata"]["labels"]["muster.dev/generation"] for pod in await job.running()} == {"2"}
 
 
+async def test_a_rejection_is_explained_in_the_checks_own_words(cluster):
+    await cluster.add(nodes(1))
+    await checked_queue(cluster, early={"stage": "BeforeQuota"})
+    job = await cluster.submit(gang(pods=1))
+    await answer(cluster, job, await entry_of(job, "early"), "Rejected", message="use a | b")
+    await job.condition("QuotaReserved", "False", reason="CheckRejected")
+    report = orjson.loads((await cluster.muster("explain", job.name, "-ojson")).stdout)
+    [[line]] = [section["lines"] for section in report["sections"] if section["name"] == "blockers"]
+    assert "use a | b" in line
+
+
 async def test_an_operator_kill_at_each_state_loses_nothing_and_releases_nothing_twice(cluster):
     """One Job stands at each state when the operator dies. Some are answered while it is away."""
     await cluster.add(nodes(2))

@@ -12,6 +12,8 @@ from muster.records.case import Case
 from muster.records.eviction import deactivate, evict, is_deactivated
 from muster.records.owner import State
 
+CHECK_REJECTED = "CheckRejected"
+
 
 @dataclass(frozen=True, slots=True)
 class Hold:
@@ -40,7 +42,7 @@ def hold_on(case: Case) -> Hold | None:
         return Hold("BackingOff", f"it is tried again at {backoff.requeue_at}" + (f": {cause}" if cause else ""))
     if held := machine.holding(case):
         is_rejection, words = held
-        return Hold("CheckRejected" if is_rejection else "WaitingForChecks", words, is_rejection)
+        return Hold(CHECK_REJECTED if is_rejection else "WaitingForChecks", words, is_rejection)
     if case.has_live_members:
         return Hold("WaitingForOldPods", "it starts again only when the Pods of its last run are gone")
     if case.has_pods:

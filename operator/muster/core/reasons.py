@@ -14,6 +14,7 @@ from muster.api.wire import Key
 from muster.core.placement.values import NoRoom
 
 MOST_BLOCKERS_TOLD = 6
+BETWEEN_BLOCKERS = " | "
 
 
 class Reason(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -292,4 +293,4 @@ class Waiting(Struct, frozen=True, omit_defaults=True):
         told = [blocker.words() for blocker in self.blockers[:MOST_BLOCKERS_TOLD]]
         if untold := len(self.blockers) - len(told):
             told.append(f"{untold} more choices of flavor fail too")
-        return " | ".join(told)
+        return BETWEEN_BLOCKERS.join(told)

@@ -15,6 +15,7 @@ from rich.text import Text
 from muster.api.labels import DEVICE_POLICY, DEVICES_CONDITION
 from muster.api.resources import CLAIM_TEMPLATES, DEVICE_POLICIES, JOBS, NAMESPACES, NODES, PODS, SLICES
 from muster.api.wire import Json, key_of
+from muster.core.reasons import BETWEEN_BLOCKERS
 from muster.kube.errors import KubeError
 from muster.sandbox import manifests
 from muster.sandbox.assembly import Sandbox
@@ -169,7 +170,7 @@ class Tour:
         reason = await self._until(job, "say why it waits", lambda: self._waiting_reason(job))
         name, pods = job["metadata"]["name"], await pods_of(self._client, job)
         self._say(f"{name} is waiting, with {len(pods)} Pods:", "yellow")
-        for blocker in reason.split(" | "):  # One for each flavor.
+        for blocker in reason.split(BETWEEN_BLOCKERS):  # One for each flavor.
             self._say(blocker, "yellow", indent=5)
         if pods:
             raise SandboxError(f"the demo failed: Job {name} should have no Pods while it waits")

@@ -1,5 +1,7 @@
 """What is in the way, best flavor first."""
 
+from muster.admission.holds import CHECK_REJECTED
+from muster.core.reasons import BETWEEN_BLOCKERS
 from muster.insight.inquiry import Inquiry
 from muster.insight.reports import Section, State
 
@@ -12,5 +14,6 @@ def section(inquiry: Inquiry) -> Section | None:
         blockers = [{"reason": blocker.code, "message": blocker.words()} for blocker in waiting.blockers]
     else:
         blockers = [{"reason": summary.reason, "message": summary.message}]
-    lines = (summary.message,) if summary.state is State.HELD else tuple(summary.message.split(" | "))
+    is_one_cause = summary.state is State.HELD or summary.reason == CHECK_REJECTED  # and may quote anybody
+    lines = (summary.message,) if is_one_cause else tuple(summary.message.split(BETWEEN_BLOCKERS))
     return Section(name="blockers", title="Blocked by", lines=lines, facts={"blockers": blockers})

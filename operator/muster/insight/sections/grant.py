@@ -3,6 +3,7 @@
 from muster.api.conditions import find
 from muster.api.duration import format_time
 from muster.api.workload import Is
+from muster.core.reasons import BETWEEN_BLOCKERS
 from muster.core.workloads import Assignment
 from muster.gangs.roll import Roll
 from muster.insight.inquiry import Inquiry
@@ -24,7 +25,7 @@ def section(inquiry: Inquiry) -> Section | None:
     else:
         reserved = find(case.status.conditions, Is.QUOTA_RESERVED)
         passed_over = reserved.message.partition(". Passed over: ")[2] if reserved else ""
-    lines += [f"passed over: {words}" for words in passed_over.split(" | ") if words]
+    lines += [f"passed over: {words}" for words in passed_over.split(BETWEEN_BLOCKERS) if words]
     facts = {"admission": write_admission(admission).to_json(), "passedOver": passed_over or None}
     if case.may_run and case.owner:
         if not Roll(case).has_started and not inquiry.snapshot.withheld:
