@@ -114,7 +114,7 @@ def agents_metrics(folder):
     registry.register(agent.PodUse(Cgroups(folder), lambda: [track]))
     for metric in (agent.SUSTAINED_HIGH, agent.MAX_REACHED, agent.OOM_KILLS, agent.STALLS, agent.CONDITION):
         registry.register(metric)
-    agent.start_at_zero("team")
+    agent.NamespaceSeries().follow({"team"}, now=0)
     server, _ = start_http_server(0, "127.0.0.1", registry)
     try:
         yield f"127.0.0.1:{server.server_port}"
