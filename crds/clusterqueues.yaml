@@ -172,6 +172,13 @@ spec:
                                     rule: type(self) == int || !self.matches('[eE].{4}') && isQuantity(self)
                                   - message: must not be negative
                                     rule: 'type(self) == int ? self >= 0 : !self.startsWith(''-'')'
+              quotaCheckStrategy:
+                default: BlockUndeclared
+                description: With IgnoreUndeclared, resources that no group covers need no quota.
+                enum:
+                - BlockUndeclared
+                - IgnoreUndeclared
+                type: string
               cohortName:
                 description: The Cohort that this queue borrows from and lends to.
                 maxLength: 253
@@ -434,6 +441,19 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              maxPriority:
+                description: 'A job of higher priority is refused. Absent: only the system PriorityClasses are.'
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
+              maxGracePeriod:
+                default: 1h
+                description: The longest that a preempted Pod of this queue may take to stop.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration with the units h, m, s or ms, like 90s or 1h30m
+                  rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$') && duration(self) >= duration('0s')
               maxWait:
                 description: A Workload that waits longer gets a condition and an Event.
                 maxLength: 64

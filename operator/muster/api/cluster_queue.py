@@ -119,6 +119,9 @@ class ClusterQueueSpec(Model):
     )
 
     resource_groups: ResourceGroups = Field((), description="The quota, by resource and flavor.")
+    quota_check_strategy: Literal["BlockUndeclared", "IgnoreUndeclared"] = Field(
+        "BlockUndeclared", description="With IgnoreUndeclared, resources that no group covers need no quota."
+    )
     cohort_name: Name | None = Field(None, description="The Cohort that this queue borrows from and lends to.")
     queueing_strategy: QueueingStrategy = Field(
         "BestEffortFIFO", description="With StrictFIFO, a Workload that does not fit holds up those behind it."
@@ -142,6 +145,12 @@ class ClusterQueueSpec(Model):
         None, description="With Native, new runs also get PodGroups of scheduling.k8s.io. Absent: Gates."
     )
     max_gang_size: Positive | None = Field(None, description="The most Pods that one Workload may have.")
+    max_priority: Int32 | None = Field(
+        None, description="A job of higher priority is refused. Absent: only the system PriorityClasses are."
+    )
+    max_grace_period: Duration = Field(
+        "1h", description="The longest that a preempted Pod of this queue may take to stop."
+    )
     max_wait: Duration | None = Field(None, description="A Workload that waits longer gets a condition and an Event.")
 
 
