@@ -7,6 +7,7 @@ metadata:
     muster.dev/queue-name: research
   annotations:
     muster.dev/on-member-failure: RestartMember # the default
+    muster.dev/ready-timeout: 5m # a Pod that has not started by then restarts the gang
     example.muster.dev/expect: Running
 spec:
   suspend: true

@@ -47,6 +47,44 @@ def test_a_healthy_status_is_no_trouble(pod_status):
     assert read_trouble({"metadata": {}, "status": pod_status}) is None
 
 
+RUNS = {"state": {"running": {}}}
+KILLED = {"state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}
+RESTARTED = RUNS | {"lastState": KILLED["state"]}
+CRASHED = {"state": {"terminated": {"exitCode": 1}}}
+DONE = {"state": {"terminated": {"exitCode": 0}}}
+NO_IMAGE = {"state": {"waiting": {"reason": "ImagePullBackOff"}}}
+
+
+@pytest.mark.parametrize(
+    ("phase", "restarts", "main", "helper", "sidecar", "blamed"),
+    [
+        ("Running", "Never", RUNS, DONE, RESTARTED, None),
+        ("Running", "Never", RUNS, KILLED, KILLED, None),
+        ("Running", "Never", RUNS, RUNS, NO_IMAGE, None),
+        ("Running", "OnFailure", KILLED, RUNS, RUNS, None),
+        ("Running", "OnFailure", RESTARTED, RUNS, RUNS, None),
+        ("Running", "Never", KILLED, RUNS, RUNS, ("OutOfMemory", "main")),
+        ("Running", "Never", CRASHED, RUNS, RUNS, ("MemberFailed", "main")),
+        ("Failed", "Never", CRASHED, DONE, DONE | {"lastState": KILLED["state"]}, ("MemberFailed", "main")),
+        ("Failed", "Never", CRASHED, KILLED, KILLED, ("MemberFailed", "main")),
+        ("Failed", "Never", DONE, KILLED, CRASHED, ("OutOfMemory", "helper")),
+    ],
+)
+def test_only_what_ends_a_pods_work_is_blamed(phase, restarts, main, helper, sidecar, blamed):
+    spec = {
+        "restartPolicy": restarts,
+        "initContainers": [{"name": "logs", "restartPolicy": "Always"}],
+        "containers": [{"name": "helper"}, {"name": "main", "resources": {"limits": {"nvidia.com/gpu": "8"}}}],
+    }
+    pod_status = {
+        "phase": phase,
+        "initContainerStatuses": [sidecar | {"name": "logs"}],
+        "containerStatuses": [helper | {"name": "helper"}, main | {"name": "main"}],
+    }
+    trouble = read_trouble({"metadata": {}, "spec": spec, "status": pod_status})
+    assert (trouble and (trouble.cause.code, trouble.container)) == blamed
+
+
 @pytest.mark.parametrize(
     ("taint", "code"),
     [

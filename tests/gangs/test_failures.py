@@ -119,18 +119,21 @@ async def test_generations_never_overlap_take_no_latecomer_and_end_at_the_limit(
 
 
 async def test_pods_that_never_start_are_given_up_and_shrinking_is_no_failure(cluster):
-    await cluster.operator.start("--image-pull-timeout=1s", "--ready-timeout=4s", "--retry-limit=0")
-    await cluster.add(nodes(5), queue(gpus=40))
+    await cluster.operator.start("--image-pull-timeout=1s", "--retry-limit=0")
+    await cluster.add(nodes(6), queue(gpus=48))
     no_image = await cluster.submit(gang("no-image", 1, annotations={STUCK: "ImagePullBackOff"}))
-    not_ready = await cluster.submit(gang("not-ready", 1, annotations={STUCK: "NotReady"}))
+    not_ready = await cluster.submit(gang("not-ready", 1, annotations={STUCK: "NotReady", labels.READY_TIMEOUT: "3s"}))
+    [unready] = await not_ready.running()
+    pending = await cluster.submit(gang("pending", 1, annotations={STUCK: "misspelt", labels.READY_TIMEOUT: "4s"}))
     shrinks = await cluster.submit(gang("shrinks", 3, annotations=on_failure("Fail")))
     await shrinks.running()
     await shrinks.patch({"spec": {"parallelism": 2}})
     await shrinks.running(2)
 
-    for job, words in ((no_image, "(ImagePullBackOff) after 1s"), (not_ready, "is not ready after 4s")):
+    for job, words in ((no_image, "(ImagePullBackOff) after 1s"), (pending, "has not started after 4s")):
         await job.condition("Finished", reason="RetriesExhausted", containing=words)
         await job.ended("Failed")
+    assert uids(await not_ready.running()) == uids([unready])
     await shrinks.finish()
 
 

@@ -4,6 +4,7 @@ import time
 
 from muster.api.duration import format_time
 from muster.api.resources import MEMORY_POLICIES, NODE_MEMORIES, PODS
+from muster.sandbox.pod_script import Exited, status_for
 from tests.harness.builders import gang, manifest, queue
 from tests.harness.waiting import eventually
 
@@ -90,3 +91,14 @@ async def recorded_kills(job, *causes):
         return kills
 
     return await eventually(check, f"the kills {causes} of {job.name}")
+
+
+async def exit_with(cluster, pod, code, reason):
+    """Dated long ago: the Job controller makes no Pod until 10 s after a failure."""
+    status = status_for(pod, Exited(code), "2000-01-01T00:00:00Z")
+    status["containerStatuses"][0]["state"]["terminated"]["reason"] = reason
+    await cluster.patch(pod, {"status": status}, status=True)
+
+
+async def run_out_of_memory(cluster, pod):
+    await exit_with(cluster, pod, 137, "OOMKilled")

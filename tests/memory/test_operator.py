@@ -5,11 +5,10 @@ import asyncio
 import orjson
 
 from muster.api.memory_policy import MemoryPolicyStatus
-from muster.api.resources import CONTROLLER_REVISIONS, EVENTS, MEMORY_POLICIES, NODE_MEMORIES, NODES, PODS
+from muster.api.resources import CONTROLLER_REVISIONS, EVENTS, MEMORY_POLICIES, NODE_MEMORIES, NODES
 from muster.api.wire import Key
 from muster.sandbox.job_view import condition_of
-from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR
-from tests.gangs.runs import runs_as
+from tests.gangs.runs import runs_as, uids
 from tests.harness.builders import gang, nodes
 from tests.harness.waiting import eventually
 from tests.memory.reports import (
@@ -17,6 +16,7 @@ from tests.memory.reports import (
     POLICY,
     answer_roll_call,
     entry,
+    exit_with,
     kill,
     limited,
     policy,
@@ -24,6 +24,7 @@ from tests.memory.reports import (
     recorded_kills,
     restart_in_place,
     rollout_in,
+    run_out_of_memory,
     tell,
 )
 
@@ -34,12 +35,11 @@ async def test_a_kill_is_recorded_backs_off_and_a_repeat_is_the_end(bare_cluster
     await cluster.add(nodes(1), nodes(1, prefix="a", labels={"agent": "yes"}), queue_with_memory(gpus=16))
     await tell(cluster, "a0")
     bare = {"nodeSelector": {"kubernetes.io/hostname": "n0"}}
-    fatal = {"metadata": {"annotations": {RUN_FOR: "0s", OOM_KILLED: "true"}}}
 
     async def with_no_agent():
         job = await cluster.submit(limited("bare", **bare))
         for generation in (1, 2):
-            await cluster.patch(PODS, (await runs_as(job, generation))[0]["metadata"]["name"], fatal)
+            await run_out_of_memory(cluster, (await runs_as(job, generation))[0])
         assert condition_of(await job.ended("Failed"), "Failed")["reason"] == "RepeatedOutOfMemory"
         assert [kill["limitBytes"] for kill in await recorded_kills(job, None, None)] == [1024 * MIB] * 2
         assert len(await job.ever_created()) == 4
@@ -47,14 +47,14 @@ async def test_a_kill_is_recorded_backs_off_and_a_repeat_is_the_end(bare_cluster
 
     async def failed_by_its_own_limit():
         job = await cluster.submit(limited("once", job_spec={"backoffLimit": 0}, **bare))
-        await cluster.patch(PODS, (await job.running())[0]["metadata"]["name"], fatal)
+        await run_out_of_memory(cluster, (await job.running())[0])
         await job.ended("Failed")
         await recorded_kills(job, None)
 
     async def with_an_agent():
-        job = await cluster.submit(limited("watched", restartPolicy="OnFailure", nodeSelector={"agent": "yes"}))
+        job = await cluster.submit(limited("watched", nodeSelector={"agent": "yes"}))
         first = (await runs_as(job, 1))[0]
-        await restart_in_place(cluster, first)
+        await run_out_of_memory(cluster, first)
         await job.event("OutOfMemory", containing="Run 1 is stopped")
         second = (await runs_as(job, 2))[0]
         late = kill(first, "Node", peakBytes=800 * MIB, podGroup=(await job.pod_groups())[-1]["metadata"]["name"])
@@ -63,6 +63,7 @@ async def test_a_kill_is_recorded_backs_off_and_a_repeat_is_the_end(bare_cluster
         await tell(cluster, "a0", kills=[late])
         await recorded_kills(job, "Node")
         await tell(cluster, "a0", kills=[late, kill(second, "Stall", peakBytes=512 * MIB, limitBytes=500 * MIB)])
+        await exit_with(cluster, second, 137, "Error")
         await job.condition("Finished", reason="RepeatedOutOfMemory", containing="stopped for crawling")
         await recorded_kills(job, "Node", "Stall")
         assert (await job.workload())["status"]["avoidNodes"] == ["a0"]
@@ -71,6 +72,18 @@ async def test_a_kill_is_recorded_backs_off_and_a_repeat_is_the_end(bare_cluster
 
     await asyncio.gather(with_no_agent(), failed_by_its_own_limit(), with_an_agent())
     assert not [write for write in cluster.operator.writes() if "memor" in write or "revision" in write]
+
+
+async def test_a_kill_that_a_pod_lives_through_is_not_blamed_for_its_later_failure(cluster):
+    await cluster.add(nodes(2), queue_with_memory(gpus=16))
+    job = await cluster.submit(limited("train"))
+    first, second = await job.running()
+    await restart_in_place(cluster, first)
+    await tell(cluster, first["spec"]["nodeName"], kills=[kill(first, container="logs")])
+    await exit_with(cluster, first, 1, "Error")
+    await job.event("MemberFailed", containing="A member is to be replaced")
+    assert uids([second]) < uids(await runs_as(job, 1))
+    assert "memoryKills" not in (await job.workload())["status"]
 
 
 async def test_a_good_revision_spreads_and_a_bad_one_is_taken_back_before_its_victim_runs_again(bare_cluster):
@@ -92,14 +105,14 @@ async def test_a_good_revision_spreads_and_a_bad_one_is_taken_back_before_its_vi
     await answer_roll_call(cluster, "Stepping", "n0", "m0")
     assert (await rollout_in(cluster, "Complete"))["activeRevision"] == good
 
-    job = await cluster.submit(limited("victim", restartPolicy="OnFailure", nodeSelector={"canary": "yes"}))
+    job = await cluster.submit(limited("victim", nodeSelector={"canary": "yes"}))
     victim = (await job.running())[0]
     edit = {"workload": {"max": {"percentOfLimit": 10}}, "rollout": {"soak": "1h"}}
     edited = await cluster.patch(MEMORY_POLICIES, POLICY, {"spec": edit})
     trial = MemoryPolicyStatus.model_validate(await rollout_in(cluster, "Canary"))
     bad = trial.rollout.revision
     assert (trial.revision_on("n0"), trial.revision_on("m0")) == (bad, good)
-    await restart_in_place(cluster, victim)
+    await run_out_of_memory(cluster, victim)
     blamed = kill(victim, policy=POLICY, revision=bad, limitFromPolicy=True, limitBytes=100 * MIB)
     await tell(cluster, "n0", entry(bad, kills=1), kills=[blamed])
     await rollout_in(cluster, "RollingBack", reason="KillsRose")
@@ -121,7 +134,7 @@ async def test_a_good_revision_spreads_and_a_bad_one_is_taken_back_before_its_vi
 
     second = (await runs_as(job, 2))[0]
     await tell(cluster, "n0", entry(good), kills=[blamed, kill(second)])
-    await restart_in_place(cluster, second)
+    await run_out_of_memory(cluster, second)
     await runs_as(job, 3)
     assert [kill.get("excused") for kill in await recorded_kills(job, "OwnLimit", "OwnLimit")] == [True, None]
     assert (await cluster.get(MEMORY_POLICIES, POLICY))["metadata"]["generation"] == edited["metadata"]["generation"]

@@ -43,7 +43,7 @@ def command(
         str,
         typer.Option(
             metavar="DURATION",
-            help="A run has failed when a bound member is not ready, or a plain Pod not replaced, for this long.",
+            help="A run has failed when a bound member has not started, or a plain Pod not replaced, for this long.",
         ),
     ] = "30m",
     retry_limit: Annotated[

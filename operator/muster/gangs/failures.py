@@ -8,6 +8,7 @@ from muster.records.case import Case, Vigil
 from muster.records.eviction import avoid_nodes, end, roll_back
 from muster.records.failure import (
     IMAGE_PULL_FAILED,
+    MAIN_CONTAINER_FAILED,
     MEMBER_DELETED,
     NODE_LOST,
     OUT_OF_MEMORY,
@@ -26,7 +27,7 @@ RETRIES_EXHAUSTED = "RetriesExhausted"
 DELETION_PATIENCE = 2.0
 
 _DELETED = Trouble(MEMBER_DELETED, "was deleted")
-_NOT_READY = Trouble(READY_TIMEOUT, "is not ready")
+_NOT_STARTED = Trouble(READY_TIMEOUT, "has not started")
 
 
 def vigil_of(case: Case) -> Vigil | None:
@@ -103,7 +104,7 @@ def _trouble(case: Case, member: MemberPod, *, has_left: bool) -> Trouble | None
         case.nodes.trouble_for(member)
         or device_trouble(case, member)
         or member.trouble
-        or (None if member.is_ready else _NOT_READY)
+        or (_NOT_STARTED if member.phase == "Pending" else None)
     )
 
 
@@ -142,7 +143,8 @@ def _patience(case: Case, cause: Cause) -> float:
         MEMBER_DELETED: 0.0 if _replaces_members(case) else DELETION_PATIENCE,
         NODE_LOST: case.timing.node_loss_timeout,
         IMAGE_PULL_FAILED: case.timing.image_pull_timeout,
-        READY_TIMEOUT: case.timing.ready_timeout,
+        READY_TIMEOUT: case.ready_timeout,
+        MAIN_CONTAINER_FAILED: case.ready_timeout,
     }.get(cause, 0.0)
 
 

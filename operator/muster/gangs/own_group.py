@@ -27,8 +27,8 @@ def await_replacements(case: Case) -> None:
     vigil.succeeded |= {member.uid for member in case.members if member.phase == "Succeeded"}
     left = len(vigil.succeeded) + sum(member.is_active and not member.gated for member in case.members)
     vigil.short_since = (vigil.short_since or case.now) if left < gang.min_count else None
-    if vigil.short_since and case.due(vigil.short_since + case.timing.ready_timeout):
-        waited = format_duration(case.timing.ready_timeout)
+    if vigil.short_since and case.due(vigil.short_since + case.ready_timeout):
+        waited = format_duration(case.ready_timeout)
         roll_back(case, NO_REPLACEMENT, f"it has had only {left} of its {gang.min_count} members for {waited}")
 
 

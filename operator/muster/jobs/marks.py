@@ -17,6 +17,7 @@ JOB_ANNOTATIONS = (
     labels.DEADLINE,
     labels.PAUSED,
     labels.RETRY_LIMIT,
+    labels.READY_TIMEOUT,
     labels.SCHEDULING_POLICY,
     labels.DISRUPTION_MODE,
     labels.MAX_EXEC_TIME,

@@ -102,6 +102,7 @@ class Reading:
         on_failure = self.annotations.choice(labels.ON_MEMBER_FAILURE, *OnMemberFailure)
         deadline = self.annotations.duration(labels.DEADLINE)
         retry_limit = self.annotations.number(labels.RETRY_LIMIT, least=0)
+        ready_timeout = self.annotations.duration(labels.READY_TIMEOUT)
         is_paused = self.annotations.choice(labels.PAUSED, "true", "false") == "true"
         read = read_spec(spec)
         fault = f"{self.resource.kind} {self.key.name}: {self.faults[0]}" if self.faults else read.fault
@@ -121,4 +122,5 @@ class Reading:
             "on_member_failure": OnMemberFailure(on_failure or OnMemberFailure.RESTART_MEMBER),
             "deadline": deadline,
             "retry_limit": retry_limit,
+            "ready_timeout": ready_timeout,
         }

@@ -12,11 +12,12 @@ from muster.gangs.failures import respond
 from muster.memory.wording import advice, describe
 from muster.records.case import Case
 from muster.records.eviction import avoid_nodes, backoff, end
-from muster.records.failure import MEMBER_FAILED, OUT_OF_MEMORY, Failure
+from muster.records.failure import OUT_OF_MEMORY, Failure
 from muster.records.member import MemberPod
 from muster.records.step import Note
 
 REPEATED = "RepeatedOutOfMemory"
+KILLED_EXIT_CODE = 137
 MOST_BACKOFFS = 16  # times the first
 
 
@@ -85,12 +86,14 @@ def _retry_time(case: Case) -> float:
 
 
 def _was_killed(case: Case, member: MemberPod) -> bool:
-    """A Pod that lives on after the kernel took one of its processes is left alone."""
-    cause = member.trouble.cause if member.trouble else None
-    if cause is OUT_OF_MEMORY:
+    """Only a kill that has ended the Pod's work counts, and not one that it lived through."""
+    trouble = member.trouble
+    if not trouble or not trouble.container:
+        return False
+    if trouble.cause is OUT_OF_MEMORY:
         return True
-    report = case.memory_reports.kill_of(member.node, member.uid)
-    return bool(report and member.phase != "Succeeded" and (cause is MEMBER_FAILED or report.cause is KillCause.STALL))
+    report = case.memory_reports.kill_of(member.node, member.uid, trouble.container)
+    return bool(report and (report.container or trouble.exit_code == KILLED_EXIT_CODE))
 
 
 def _sighting(case: Case, member: MemberPod) -> MemoryKill:
@@ -107,7 +110,7 @@ def _sighting(case: Case, member: MemberPod) -> MemoryKill:
 
 def _with_report(case: Case, kill: MemoryKill) -> MemoryKill:
     reports = case.memory_reports
-    if not kill.cause and (report := reports.kill_of(kill.node, kill.pod_uid)):
+    if not kill.cause and (report := reports.kill_of(kill.node, kill.pod_uid, kill.container)):
         policy = None if report.is_own_doing else report.policy
         facts = {
             "cause": report.cause,

@@ -212,6 +212,10 @@ class Case:
         return None if limit is None else float(max(0, limit - used))
 
     @property
+    def ready_timeout(self) -> float:
+        return (self.owner and self.owner.ready_timeout) or self.timing.ready_timeout
+
+    @property
     def spec_json(self) -> bytes:
         """The Workload's spec, as its job has it."""
         return self.owner.spec_json if self.owner else self.workload.spec_json if self.workload else b""

@@ -1,6 +1,6 @@
 """Every way in which a member can fail, and what each means for its run. A new cause is one more row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from muster.api.quantity import amount
 from muster.api.wire import Json
@@ -15,6 +15,8 @@ class Cause:
 
 
 MEMBER_FAILED = Cause(code="MemberFailed", blames_node=True)
+# Another container keeps the Pod from ending, so its controller would never count or replace it.
+MAIN_CONTAINER_FAILED = Cause(code="MemberFailed", blames_node=True, stops_run=True)
 OUT_OF_MEMORY = Cause(code="OutOfMemory", stops_run=True)
 MEMBER_EVICTED = Cause(code="MemberEvicted", blames_node=True)
 MEMBER_DELETED = Cause(code="MemberDeleted")
@@ -43,7 +45,8 @@ _WAITING = {
 class Trouble:
     cause: Cause
     words: str  # they follow "Pod NAME on node NAME"
-    container: str | None = None  # with OutOfMemory
+    container: str | None = None  # the one that has failed
+    exit_code: int = 0
     memory_limit: int | None = None
 
 
@@ -74,32 +77,61 @@ def read_trouble(pod: Json) -> Trouble | None:
                 return Trouble(_DISRUPTED.get(reason, MEMBER_EVICTED), f"was evicted ({reason})")
     if is_leaving:
         return None
-    containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
-    if killed := _out_of_memory(pod, containers):
-        return killed
     if has_failed:
-        ends = [end for c in containers if (end := (c.get("state") or {}).get("terminated")) and end.get("exitCode")]
-        if not ends:
-            return Trouble(MEMBER_FAILED, f"failed ({status.get('reason', 'no reason given')})")
-        end = ends[-1]
-        words = f"exited with code {end['exitCode']} ({end.get('reason', 'Error')})"
-        return Trouble(MEMBER_FAILED, words)
-    for container in containers:
+        return _failed_container(pod) or Trouble(MEMBER_FAILED, f"failed ({status.get('reason', 'no reason given')})")
+    if status.get("phase") == "Running" and (failed := _failed_main_container(pod)):
+        return failed
+    containers = status.get("containerStatuses") or ()
+    if status.get("phase") == "Running" and any("running" in (c.get("state") or ()) for c in containers):
+        return None
+    for container in (*(status.get("initContainerStatuses") or ()), *containers):
         waiting = (container.get("state") or {}).get("waiting") or {}
         if cause := _WAITING.get(waiting.get("reason", "")):
             return Trouble(cause, f"cannot get the image of container {container['name']} ({waiting['reason']})")
     return None
 
 
-def _out_of_memory(pod: Json, containers: list[Json]) -> Trouble | None:
-    """Also in a Pod that runs on, or the kubelet would restart the container for ever."""
-    for container in containers if pod.get("status", {}).get("phase") != "Succeeded" else ():
-        for state in ("state", "lastState"):
-            end = (container.get(state) or {}).get("terminated")
-            if end and end.get("reason") == "OOMKilled" and end.get("exitCode"):
-                words = f"exited with code {end['exitCode']} (OOMKilled)"
-                return Trouble(OUT_OF_MEMORY, words, container["name"], _memory_limit(pod, container["name"]))
+def _failed_container(pod: Json) -> Trouble | None:
+    """What ended a Pod. A sidecar ends none, and neither does an exit that a container was restarted after."""
+    spec, status = pod.get("spec") or {}, pod["status"]
+    sidecars = {c["name"] for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always"}
+    containers = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    if not (exits := [found for c in containers if c["name"] not in sidecars and (found := _bad_exit(pod, c))]):
+        return None
+    main = {container["name"] for container in _main_containers(spec)}
+    return min(exits, key=lambda found: (found.container not in main, found.cause is not OUT_OF_MEMORY))
+
+
+def _failed_main_container(pod: Json) -> Trouble | None:
+    """Of a Pod that other containers keep Running, although its work has failed and will not be restarted."""
+    spec = pod.get("spec") or {}
+    for container in pod["status"].get("containerStatuses") or ():
+        if (found := _bad_exit(pod, container)) and any(
+            main["name"] == found.container and not _may_restart(spec, main) for main in _main_containers(spec)
+        ):
+            return found if found.cause is OUT_OF_MEMORY else replace(found, cause=MAIN_CONTAINER_FAILED)
     return None
+
+
+def _may_restart(spec: Json, container: Json) -> bool:
+    return container.get("restartPolicy", spec.get("restartPolicy")) != "Never" or "restartPolicyRules" in container
+
+
+def _main_containers(spec: Json) -> list[Json]:
+    """Those that have devices, or else the first."""
+    containers: list[Json] = spec.get("containers", [])
+    asks = ((container, container.get("resources") or {}) for container in containers)
+    holders = [c for c, ask in asks if ask.get("claims") or any("/" in name for name in ask.get("limits") or ())]
+    return holders or containers[:1]
+
+
+def _bad_exit(pod: Json, container: Json) -> Trouble | None:
+    end = (container.get("state") or {}).get("terminated")
+    if not end or not (code := end.get("exitCode")):
+        return None
+    name, reason = container["name"], end.get("reason", "Error")
+    cause = OUT_OF_MEMORY if reason == "OOMKilled" else MEMBER_FAILED
+    return Trouble(cause, f"exited with code {code} ({reason})", name, code, _memory_limit(pod, name))
 
 
 def _memory_limit(pod: Json, container: str) -> int | None:

@@ -58,7 +58,6 @@ class MemberPod(Struct, frozen=True, gc=False):
     is_terminating: bool
     phase: str
     finalizers: tuple[str, ...]
-    is_ready: bool = False
     trouble: Trouble | None = None
     tolerations: tuple[Toleration, ...] = ()
     overdue_at: float | None = None  # when its grace period ends, while it waits for its kubelet to remove it
@@ -102,7 +101,6 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
         is_terminating="deletionTimestamp" in metadata,
         phase=shared((pod.get("status") or {}).get("phase", "Pending")),
         finalizers=shared(tuple(metadata.get("finalizers") or ())),
-        is_ready=any(c["type"] == "Ready" and c["status"] == "True" for c in conditions),
         trouble=read_trouble(pod),
         tolerations=shared(tuple(_toleration(toleration) for toleration in spec.get("tolerations") or ())),
         overdue_at=_time(metadata.get("deletionTimestamp")) if metadata.get("deletionGracePeriodSeconds") else None,

@@ -70,10 +70,11 @@ class MemoryReports:
     def has_agent(self, node: str) -> bool:
         return node in self.nodes and self.nodes[node].is_supported
 
-    def kill_of(self, node: str, pod_uid: str) -> ReportedKill | None:
-        """Only a Pod's own node may speak of it."""
-        report = self.nodes.get(node)
-        return next((kill for kill in reversed(report.kills) if kill.pod_uid == pod_uid), None) if report else None
+    def kill_of(self, node: str, pod_uid: str, container: str | None) -> ReportedKill | None:
+        """The last of that container, or of its whole Pod. Only a Pod's own node may speak of it."""
+        kills = reversed(self.nodes[node].kills if node in self.nodes else ())
+        own = (kill for kill in kills if kill.pod_uid == pod_uid)
+        return next((kill for kill in own if not container or kill.container in (None, container)), None)
 
     def is_active(self, policy: str, revision: str | None) -> bool:
         return policy in self.policies and self.policies[policy].status.active_revision == revision

@@ -54,6 +54,7 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
     on_member_failure: OnMemberFailure = OnMemberFailure.RESTART_MEMBER
     deadline: float | None = None  # seconds from `created`
     retry_limit: int | None = None
+    ready_timeout: float | None = None
     state: State = State.HELD
     generation: int = 0  # the run that its templates are marked for
     started: float | None = None  # when its controller took up the newest release
