@@ -14,6 +14,9 @@ spec:
   parallelism: 2
   completions: 2
   template:
+    metadata:
+      annotations:
+        muster.dev/safe-to-forcefully-delete: "true" # it writes nothing, so a Pod on a silent node may be replaced
     spec:
       restartPolicy: Never
       containers:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from muster.core.placement.values import Node, Taint
+from muster.api.duration import parse_time
+from muster.intake.nodes import read_node
 from muster.intake.surroundings import Surroundings
 from muster.records.failure import read_trouble
 from muster.records.member import read_member
@@ -85,21 +86,35 @@ def test_only_what_ends_a_pods_work_is_blamed(phase, restarts, main, helper, sid
     assert (trouble and (trouble.cause.code, trouble.container)) == blamed
 
 
+BORN = "2027-01-01T00:00:00Z"
+UNREACHABLE, OUT_OF_SERVICE = "node.kubernetes.io/unreachable", "node.kubernetes.io/out-of-service"
+
+
 @pytest.mark.parametrize(
-    ("taint", "code"),
+    ("ready", "taint", "fate"),
     [
-        (Taint("example.com/new"), None),
-        (Taint("example.com/tolerated", effect="NoExecute"), None),
-        (Taint("example.com/new", effect="NoExecute"), "NodeTainted"),
-        (Taint("node.kubernetes.io/unreachable"), "NodeLost"),
-        (None, "NodeLost"),
+        ("True", {"key": "example.com/new", "effect": "NoSchedule"}, None),
+        ("True", {"key": "example.com/tolerated"}, None),
+        ("True", {"key": "example.com/new"}, ("NodeTainted", 0)),
+        ("True", {"key": "example.com/brief"}, ("NodeTainted", 20)),
+        ("Unknown", None, None),
+        ("Unknown", {"key": UNREACHABLE, "effect": "NoSchedule"}, None),
+        ("Unknown", {"key": UNREACHABLE}, ("NodeLost", 300)),
+        ("Unknown", {"key": UNREACHABLE, "timeAdded": "2027-01-01T00:01:00Z"}, ("NodeLost", 260)),
+        ("Unknown", {"key": OUT_OF_SERVICE, "effect": "NoSchedule"}, ("NodeLost", 0)),
     ],
 )
-def test_only_a_lost_node_or_an_untolerated_no_execute_taint_fails_a_member(taint, code):
-    metadata = {"name": "p", "uid": "u", "resourceVersion": "1", "creationTimestamp": "2027-01-01T00:00:00Z"}
-    spec = {"nodeName": "n0", "tolerations": [{"key": "example.com/tolerated", "operator": "Exists"}]}
+def test_a_node_fails_a_member_when_its_toleration_ends(ready, taint, fate):
+    metadata = {"name": "p", "uid": "u", "resourceVersion": "1", "creationTimestamp": BORN}
+    seconds = {"example.com/tolerated": None, "example.com/brief": 20, UNREACHABLE: 300}
+    tolerations = [{"key": key, "operator": "Exists", "tolerationSeconds": n} for key, n in seconds.items()]
+    spec = {"nodeName": "n0", "tolerations": tolerations}
     pod = {"metadata": metadata | {"annotations": {"muster.dev/workload": "w"}}, "spec": spec}
-    health = NodeHealth()
-    health.update("n0", taint and Node("n0", taints=(taint,)))
-    trouble = health.trouble_for(read_member(pod, Surroundings()))
-    assert (trouble and trouble.cause.code) == code
+    taints = [{"effect": "NoExecute"} | taint] if taint else []
+    conditions = [{"type": "Ready", "status": ready}]
+    node = read_node({"metadata": {"name": "n0"}, "spec": {"taints": taints}, "status": {"conditions": conditions}})
+    health, now = NodeHealth(), parse_time(BORN) + 100
+    health.update("n0", node, taints, now)
+    assert not health.update("n0", node, taints, now + 10)
+    eviction = health.eviction_of(read_member(pod, Surroundings()))
+    assert (eviction and (eviction[1].cause.code, max(0, eviction[0] - now))) == fate

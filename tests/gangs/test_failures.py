@@ -12,23 +12,33 @@ from tests.harness.waiting import eventually
 
 UNCOUNTED = {"backoffLimit": 0}
 IMPATIENT = ("--node-loss-timeout=1s", "--force-delete-after=1s", "--image-pull-timeout=1s")
-BRIEF = {"terminationGracePeriodSeconds": 1}
+UNREACHABLE = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}
+BRIEF = {
+    "terminationGracePeriodSeconds": 1,
+    "tolerations": [UNREACHABLE | {"operator": "Exists", "tolerationSeconds": 1}],
+}
+HARMLESS = BRIEF | {"pod_annotations": {labels.SAFE_TO_FORCEFULLY_DELETE: "true"}}
+
+
+async def taint(cluster, node, *taints):
+    await cluster.patch(NODES, node, {"spec": {"taints": list(taints)}})
 
 
 async def test_a_node_is_lost_under_each_policy_and_under_a_deleted_job(cluster):
     await cluster.operator.start(*IMPATIENT)
     await cluster.add(nodes(10), queue(gpus=80))
     member, group, fail, deleted = jobs = [
-        await cluster.submit(gang(name, 2, annotations=on_failure(policy), job_spec=UNCOUNTED, **BRIEF))
+        await cluster.submit(gang(name, 2, annotations=on_failure(policy), job_spec=UNCOUNTED, **HARMLESS))
         for name, policy in (("a", "RestartMember"), ("b", "RestartGroup"), ("c", "Fail"), ("d", "RestartMember"))
     ]
     before = {job: await job.running() for job in jobs}
     lost = {job: pods[0]["spec"]["nodeName"] for job, pods in before.items()}
     for node in lost.values():
         await cluster.set_node_ready(node, False)
+        await taint(cluster, node, UNREACHABLE)
     await deleted.delete()
 
-    await member.event("NodeLost", containing=f"node {lost[member]} is lost: the node is not ready after 1s")
+    await member.event("NodeLost", containing=f"node {lost[member]} is lost: the node is not ready for more than 1s")
     await member.event("ForceDeleted", containing=lost[member])
     assert uids(await runs_as(member, 1)) & uids(before[member]) == uids(before[member][1:])
 
@@ -53,6 +63,41 @@ async def test_a_node_is_lost_under_each_policy_and_under_a_deleted_job(cluster)
     assert metrics['muster_member_gated_seconds_count{cluster_queue="research"}'] == 11
     assert metrics['muster_member_group_wait_seconds_count{cluster_queue="research"}'] == 11
     assert metrics['muster_gang_phase_seconds_count{cluster_queue="research",phase="Feasible"}'] == 5
+
+
+async def test_a_pod_on_a_silent_node_is_evicted_only_by_a_taint_and_removed_only_on_proof(cluster):
+    await cluster.operator.start(*IMPATIENT)
+    await cluster.add(nodes(8), queue(gpus=64))
+    names = ("untainted", "deleted", "fenced", "annotated")
+    untainted, deleted, fenced, annotated = jobs = [
+        await cluster.submit(gang(name, 1, annotations=on_failure("RestartGroup"), **BRIEF)) for name in names
+    ]
+    pods = {job: (await job.running())[0] for job in jobs}
+    node = {job: pod["spec"]["nodeName"] for job, pod in pods.items()}
+    for job in jobs:
+        await cluster.set_node_ready(node[job], False)
+        await job.condition("PodsOnLostNodes", reason="NodeNotReady", containing="no NoExecute taint")
+    for job in jobs[1:]:
+        await taint(cluster, node[job], UNREACHABLE)
+        await job.condition("PodsOnLostNodes", reason="StuckTerminating", containing=node[job])
+
+    await cluster.patch(pods[annotated], {"metadata": {"annotations": HARMLESS["pod_annotations"]}})
+    await runs_as(annotated, 2)
+    for job in (deleted, fenced):
+        assert uids(await job.pods()) == uids([pods[job]])
+    assert "node.kubernetes.io/out-of-service" in (await cluster.muster("explain", "fenced")).stdout
+    metrics = await cluster.operator.metrics()
+    assert metrics[f'muster_pods_on_lost_nodes{{node="{node[fenced]}",state="terminating"}}'] == 1
+    assert metrics[f'muster_pods_on_lost_nodes{{node="{node[untainted]}",state="running"}}'] == 1
+
+    await cluster.delete(NODES, node[deleted])
+    await taint(cluster, node[fenced], UNREACHABLE, {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"})
+    await runs_as(deleted, 2)
+    await runs_as(fenced, 2)
+    await cluster.set_node_ready(node[untainted], True)
+    for job in jobs:
+        await job.condition("PodsOnLostNodes", "False")
+    assert uids(await untainted.running()) == uids([pods[untainted]])
 
 
 async def test_a_replacement_stays_in_the_rack_and_without_room_there_the_gang_moves(cluster):

@@ -84,6 +84,13 @@ groups:
         annotations:
           summary: "Gangs in {{ $labels.cluster_queue }} keep restarting for {{ $labels.reason }}."
           runbook_url: runbook.md#mustergangsrestarting
+      - alert: MusterPodsOnLostNode
+        expr: sum by (node) (muster_pods_on_lost_nodes) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queued Pods hold their quota on {{ $labels.node }}, which is not ready."
+          runbook_url: runbook.md#musterpodsonlostnode
       - alert: MusterBudgetNearlySpent
         expr: (muster_budget_spent + muster_budget_reserved) / (muster_budget_limit > 0) > 0.9
         for: 15m

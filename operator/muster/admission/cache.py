@@ -26,6 +26,7 @@ from muster.intake.volumes import VOLUME_KINDS
 from muster.jobs.ask import ask_of
 from muster.jobs.families import Families
 from muster.jobs.kinds import READERS
+from muster.jobs.paths import at
 from muster.jobs.plain import PlainGroup, joining
 from muster.jobs.plain_pods import is_plain, read_applicant
 from muster.records import companions
@@ -94,7 +95,7 @@ class Cache:
                     "Cannot read an object", extra={"kind": resource.kind, "key": str(key), "error": str(error)}
                 )
             if obj and resource is resources.NODES:
-                self._take_node(key, read_node({"metadata": obj["metadata"], "spec": {"unschedulable": True}}))
+                self._take_node(key, read_node({"metadata": obj["metadata"], "spec": {"unschedulable": True}}), now)
             return False
         if self._unreadable:
             self._unreadable.discard((resource, key))
@@ -112,7 +113,7 @@ class Cache:
             self._take_group(key, obj, now)
         elif resource is resources.NODES:
             self.directory.companions.take_node(key.name, obj)
-            self._take_node(key, read_node(obj) if obj else None)
+            self._take_node(key, read_node(obj) if obj else None, now, at(obj or {}, ("spec", "taints")) or ())
         elif resource is resources.NAMESPACES:
             self._tell(read_namespace(obj) if obj else Gone(Kind.NAMESPACE, key))
             return any(local.namespace == key.name for local in self.directory.local_queues)
@@ -184,6 +185,9 @@ class Cache:
     def members_of(self, key: Key) -> Collection[MemberPod]:
         return self._members.get(key, {}).values()
 
+    def members_on(self, nodes: Collection[str]) -> list[MemberPod]:
+        return [m for pods in self._members.values() for m in pods.values() if m.node in nodes] if nodes else []
+
     def touch_pod(self, pod: Key, group: str | None) -> None:
         """Its PodGroup leads to its Workload even when the Pod is gone."""
         for resource, name in ((resources.PODS, pod.name), (resources.POD_GROUPS, group or "")):
@@ -193,10 +197,10 @@ class Cache:
     def touch_killed(self) -> None:
         self._touch_all([key for key, workload in self.workloads.items() if workload.status.memory_kills])
 
-    def _take_node(self, key: Key, node: Node | None) -> None:
+    def _take_node(self, key: Key, node: Node | None, now: float, taints: Iterable[Json] = ()) -> None:
         self._tell(node or Gone(Kind.NODE, key))
         self.devices.take_node(key.name, node)
-        if self.nodes.update(key.name, node):
+        if self.nodes.update(key.name, node, taints, now):
             self._touch_on({key.name})
 
     def _touch_on(self, nodes: set[str]) -> None:

@@ -94,3 +94,17 @@ class Gathering(Collector):
             have.add_metric([name], feasible[name])
             need.add_metric([name], needed[name])
         yield from (have, need)
+        yield self._on_lost_nodes()
+
+    def _on_lost_nodes(self) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(
+            "muster_pods_on_lost_nodes",
+            "Members on a node that is not ready, by state: running as far as is known, or terminating.",
+            labels=["node", "state"],
+        )
+        members = (m for m in self._cache.members_on(self._cache.nodes.silent()) if m.is_bound and not m.has_ended)
+        for series, count in Counts(
+            (m.node, "terminating" if m.is_terminating else "running") for m in members
+        ).items():
+            family.add_metric(series, count)
+        return family

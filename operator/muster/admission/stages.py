@@ -12,8 +12,9 @@ from muster.core.reasons import Waiting
 from muster.devices.condition import tell_members
 from muster.devices.conversion import follow_rollback
 from muster.devices.receipt import note_received
-from muster.gangs.endings import clear_lost_nodes, fail_job, note_deletion, watch_deadline, watch_group
+from muster.gangs.endings import fail_job, note_deletion, watch_deadline, watch_group
 from muster.gangs.failures import watch_members
+from muster.gangs.lost_nodes import clear_lost_nodes, report_lost_nodes
 from muster.gangs.own_group import await_members, await_replacements
 from muster.gangs.phases import note_phase, report_phase
 from muster.gangs.start import advance
@@ -83,6 +84,7 @@ def _explain_status(case: Case, waiting: Waiting | None) -> Step | None:
         return None
     explain(case, waiting)
     note_received(case)
+    report_lost_nodes(case)
     return _write_status(case, lazy=True)
 
 

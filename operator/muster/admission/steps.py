@@ -14,7 +14,7 @@ from muster.admission.writer import Writer
 from muster.api.resources import EVENTS, PODS, WORKLOADS
 from muster.api.wire import Key
 from muster.core.decisions import Commitment
-from muster.gangs.endings import force_out
+from muster.gangs.lost_nodes import force_out
 from muster.gangs.timeouts import WRITE_REFUSED, awaits_release, lacks_members
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, InvalidError, KubeError

@@ -31,6 +31,7 @@ SLICE_TOPOLOGY = PREFIX + "podset-slice-required-topology"
 SLICE_SIZE = PREFIX + "podset-slice-size"
 POD_SET_GROUP = PREFIX + "podset-group-name"
 DATASETS = PREFIX + "datasets"
+SAFE_TO_FORCEFULLY_DELETE = PREFIX + "safe-to-forcefully-delete"  # read from the Pod, so it can be added later
 
 # What Muster puts on a job.
 STATE = PREFIX + "state"  # Held or Released: tells Muster's own suspension from the owner's

@@ -38,6 +38,7 @@ class Is(StrEnum):
     REQUEUED = "Requeued"
     DEACTIVATION_TARGET = "DeactivationTarget"
     WAITING_TOO_LONG = "WaitingTooLong"
+    PODS_ON_LOST_NODES = "PodsOnLostNodes"
     FINISHED = "Finished"
 
 

@@ -30,11 +30,15 @@ def command(
     ] = "30s",
     node_loss_timeout: Annotated[
         str,
-        typer.Option(metavar="DURATION", help="A member is lost when its node is not ready, or gone, this long."),
+        typer.Option(metavar="DURATION", help="A member is lost when its Node has been deleted for this long."),
     ] = "1m",
     force_delete_after: Annotated[
         str,
-        typer.Option(metavar="DURATION", help="Remove a member from a lost node this long after its grace period."),
+        typer.Option(
+            metavar="DURATION",
+            help="Remove a Pod that is safe-to-forcefully-delete from a node that is not ready, "
+            "this long after its grace period.",
+        ),
     ] = "2m",
     image_pull_timeout: Annotated[
         str, typer.Option(metavar="DURATION", help="A run has failed when a member's image pulls fail for this long.")

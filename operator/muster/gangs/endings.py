@@ -1,19 +1,14 @@
-"""Ends a gang for good at its deadline or when its PodGroup is deleted, and clears up after lost nodes."""
-
-from collections.abc import Iterable
+"""Ends a gang for good at its deadline or when its PodGroup is deleted."""
 
 from muster.api.conditions import find
 from muster.api.duration import format_duration, format_time
-from muster.api.resources import PODS
 from muster.api.workload import Is
 from muster.gangs.failures import vigil_of
 from muster.gangs.roll import Roll
-from muster.records.case import Case, Timing
+from muster.records.case import Case
 from muster.records.eviction import end
-from muster.records.member import MemberPod
-from muster.records.node_health import NodeHealth
 from muster.records.owner import State
-from muster.records.step import Note, Step, Verb, Write, delete, step
+from muster.records.step import Note, Step, step
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 GROUP_DELETED = "PodGroupDeleted"
@@ -63,37 +58,3 @@ def fail_job(case: Case) -> Step | None:
         return None
     is_stopped = owner.state in (State.HELD, State.PAUSED) and owner.is_quiet
     return step(owner.end(finished.reason, finished.message, case.now)) if is_stopped else None
-
-
-def force_out(
-    members: Iterable[MemberPod], nodes: NodeHealth, timing: Timing, now: float
-) -> tuple[Step | None, float | None]:
-    """Removes Pods whose end no kubelet will confirm. Also returns when the next one is due."""
-    times = {
-        member.key: (max(member.overdue_at, timing.leading_since) + timing.force_delete_after, member)
-        for member in members
-        if member.overdue_at is not None and member.is_bound and nodes.is_lost(member.node)
-    }
-    due = [member for time, member in times.values() if time <= now]
-    alarm = min((time for time, _ in times.values() if time > now), default=None)
-    if not due:
-        return None, alarm
-    message = f"{len(due)} terminating Pods on lost nodes are removed by force, such as {due[0].key.name}"
-    writes = tuple(map(_force_out, due))
-    return Step(writes, (Note("ForceDeleted", f"{message} on node {due[0].node}", warning=True),)), alarm
-
-
-def _force_out(member: MemberPod) -> Write:
-    """A job's controller may keep its finalizer on a Pod until that has ended."""
-    removal = delete(PODS, member.key, member.uid, grace_seconds=0)
-    if member.has_ended or not member.finalizers:
-        return removal
-    body = {"metadata": {"resourceVersion": member.version}, "status": {"phase": "Failed"}}
-    return Write(Verb.MERGE, PODS, member.key, body, status=True, then=removal)
-
-
-def clear_lost_nodes(case: Case) -> Step | None:
-    removal, alarm = force_out(case.members, case.nodes, case.timing, case.now)
-    if alarm:
-        case.due(alarm)
-    return removal

@@ -11,6 +11,7 @@ from muster.records.failure import (
     MAIN_CONTAINER_FAILED,
     MEMBER_DELETED,
     NODE_LOST,
+    NODE_TAINTED,
     OUT_OF_MEMORY,
     READY_TIMEOUT,
     Cause,
@@ -99,13 +100,14 @@ def _trouble(case: Case, member: MemberPod, *, has_left: bool) -> Trouble | None
     if member.phase == "Succeeded" and not member.is_terminating:
         return None
     if has_left:
-        return (None if member.is_active else member.trouble) or _DELETED
-    return (
-        case.nodes.trouble_for(member)
-        or device_trouble(case, member)
-        or member.trouble
-        or (_NOT_STARTED if member.phase == "Pending" else None)
-    )
+        trouble = (None if member.is_active else member.trouble) or _DELETED
+        is_lost = trouble.cause is NODE_TAINTED and case.nodes.is_lost(member.node)
+        return Trouble(NODE_LOST, trouble.words) if is_lost else trouble
+    if (eviction := case.nodes.eviction_of(member)) and case.due(eviction[0]):
+        return eviction[1]
+    if case.nodes.is_lost(member.node):
+        return None  # what its kubelet and its drivers last said is out of date
+    return device_trouble(case, member) or member.trouble or (_NOT_STARTED if member.phase == "Pending" else None)
 
 
 def _short_pod_sets(case: Case) -> set[str]:
@@ -123,7 +125,7 @@ def _when_due(case: Case, vigil: Vigil, member: MemberPod, trouble: Trouble) -> 
         cause = suspicion.cause  # it fails only once, whatever then removes it
     elif not suspicion or suspicion.cause is not cause:
         suspicion = vigil.suspicions[member.uid] = Suspicion(cause, case.now)
-    patience = _patience(case, cause) if member.is_active or cause is MEMBER_DELETED else 0.0
+    patience = _patience(case, cause, member) if member.is_active or cause is MEMBER_DELETED else 0.0
     if not suspicion.is_reported and not case.due(suspicion.since + patience):
         return None
     message = f"Pod {member.key.name} on node {member.node} {trouble.words}"
@@ -138,10 +140,10 @@ def _when_due(case: Case, vigil: Vigil, member: MemberPod, trouble: Trouble) -> 
     return failure
 
 
-def _patience(case: Case, cause: Cause) -> float:
+def _patience(case: Case, cause: Cause, member: MemberPod) -> float:
     return {
         MEMBER_DELETED: 0.0 if _replaces_members(case) else DELETION_PATIENCE,
-        NODE_LOST: case.timing.node_loss_timeout,
+        NODE_LOST: 0.0 if case.nodes.exists(member.node) else case.timing.node_loss_timeout,
         IMAGE_PULL_FAILED: case.timing.image_pull_timeout,
         READY_TIMEOUT: case.ready_timeout,
         MAIN_CONTAINER_FAILED: case.ready_timeout,

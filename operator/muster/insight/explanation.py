@@ -9,7 +9,19 @@ from collections.abc import Callable
 from muster.api.duration import format_time
 from muster.insight.inquiry import Inquiry
 from muster.insight.reports import Explanation, Section
-from muster.insight.sections import blockers, checks, devices, grant, history, line, memory, remedies, request, start
+from muster.insight.sections import (
+    blockers,
+    checks,
+    devices,
+    grant,
+    history,
+    line,
+    memory,
+    nodes,
+    remedies,
+    request,
+    start,
+)
 from muster.insight.snapshot import Snapshot
 from muster.insight.summary import summarise
 from muster.records.case import Case
@@ -17,6 +29,7 @@ from muster.records.case import Case
 SECTIONS: tuple[Callable[[Inquiry], Section | None], ...] = (
     request.section,
     grant.section,
+    nodes.section,
     devices.section,
     line.section,
     blockers.section,

@@ -32,6 +32,7 @@ TEMPLATE_ANNOTATIONS = (
     labels.SLICE_SIZE,
     labels.POD_SET_GROUP,
 )
+POD_ANNOTATIONS = (*TEMPLATE_ANNOTATIONS, labels.SAFE_TO_FORCEFULLY_DELETE)  # the last may differ within a PodSet
 _RUN_LABELS = (labels.POD_GROUP, labels.GENERATION, labels.POD_SET)
 _RUN_ANNOTATIONS = (labels.WORKLOAD, labels.NATIVE_GROUP, labels.PODS_PER_JOB, labels.CLAIMS_FOR)
 
@@ -97,7 +98,7 @@ def _why_unknown(key: str, known: Collection[str]) -> str:
     for keys, place in (
         (JOB_LABELS, "labels of the job"),
         (JOB_ANNOTATIONS, "annotations of the job"),
-        (TEMPLATE_ANNOTATIONS, "annotations of the Pod template"),
+        (POD_ANNOTATIONS, "annotations of the Pod template"),
     ):
         if key in keys:
             return f"this belongs in the {place}"
@@ -111,7 +112,8 @@ def pod_set(name: str, template: Json, count: int, field: str, faults: list[str]
         faults.append(f"{field}: {count} Pods are asked for, and a PodSet can have {MAX_POD_SET_COUNT}")
     template = unmarked(template)
     marks = Marks(template["metadata"].get("annotations"), f"{field}.metadata.annotations", faults)
-    marks.allow_only(TEMPLATE_ANNOTATIONS)
+    marks.allow_only(POD_ANNOTATIONS)
+    marks.choice(labels.SAFE_TO_FORCEFULLY_DELETE, "true", "false")
     written: Json = {"name": name, "count": min(count, MAX_POD_SET_COUNT), "template": template}
     request = _topology_request(marks, count)
     return written | {"topologyRequest": request} if request else written

@@ -59,7 +59,8 @@ class MemberPod(Struct, frozen=True, gc=False):
     phase: str
     finalizers: tuple[str, ...]
     trouble: Trouble | None = None
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[tuple[Toleration, int | None], ...] = ()  # each with its tolerationSeconds
+    is_safe_to_force: bool = False
     overdue_at: float | None = None  # when its grace period ends, while it waits for its kubelet to remove it
     claims: tuple[MemberClaim, ...] = ()
     device_message: str = ""  # of the condition that says which devices it has
@@ -103,15 +104,17 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
         finalizers=shared(tuple(metadata.get("finalizers") or ())),
         trouble=read_trouble(pod),
         tolerations=shared(tuple(_toleration(toleration) for toleration in spec.get("tolerations") or ())),
+        is_safe_to_force=(metadata.get("annotations") or {}).get(labels.SAFE_TO_FORCEFULLY_DELETE) == "true",
         overdue_at=_time(metadata.get("deletionTimestamp")) if metadata.get("deletionGracePeriodSeconds") else None,
         claims=_claims(pod) if "resourceClaims" in spec else (),
         device_message=_device_message(conditions) if "resourceClaims" in spec else "",
     )
 
 
-def _toleration(toleration: Json) -> Toleration:
+def _toleration(toleration: Json) -> tuple[Toleration, int | None]:
     field = toleration.get
-    return Toleration(field("key", ""), field("operator", "Equal"), field("value", ""), field("effect", ""))
+    read = Toleration(field("key", ""), field("operator", "Equal"), field("value", ""), field("effect", ""))
+    return read, field("tolerationSeconds")
 
 
 def read_pod(pod: Json, member: MemberPod | None) -> Pod | None:
