@@ -1122,10 +1122,6 @@ spec:
       == ''''))'
     message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
     reason: Forbidden
-  - expression: '!variables.wasQueued || oldObject.?spec.?suspend.orValue(false) || !(object.spec.parallelism > oldObject.spec.parallelism)
-      || variables.byParent'
-    message: 'spec.parallelism: a running Job cannot grow past its admission; annotate it muster.dev/paused=true first'
-    reason: Forbidden
   variables:
   - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
@@ -1919,6 +1915,40 @@ spec:
     name: wantsGpus
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: dry-runs.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username == 'system:serviceaccount:muster-system:muster'
+    name: muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      resources:
+      - pods
+      scope: Namespaced
+  validations:
+  - expression: request.?dryRun.orValue(false)
+    message: Muster creates Pods only as a dry run
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   annotations:
@@ -2080,5 +2110,20 @@ metadata:
   name: require-queue.muster.dev
 spec:
   policyName: require-queue.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: dry-runs.muster.dev
+spec:
+  policyName: dry-runs.muster.dev
   validationActions:
   - Deny

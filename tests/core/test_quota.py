@@ -158,6 +158,12 @@ NEVER = {
     "ExceedsQuota": (gang("huge", 3), {"gpus": 16}, queue(gpus=24, strict=True)),
     "ExceedsNodes": (gang("huge", 5), {"gpus": 48}, nodes(6)),
     "ExceedsMaxGangSize": (gang("huge", 3), {"gpus": 32, "max_gang_size": 2}, queue(gpus=32, max_gang_size=3)),
+    "ExceedsMaxPriority": (gang("huge", priority=11), {"max_priority": 10}, queue(max_priority=11)),
+    "ResourceNotCovered": (
+        gang("huge", pod_sets=(pod_set(demand=(("cpu", 40), (GPU, 8))),)),
+        {},
+        queue(ignores_undeclared=True),
+    ),
 }
 
 

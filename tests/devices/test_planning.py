@@ -38,6 +38,16 @@ def test_quota_is_by_the_flavor_received_and_tiers_go_before_flavors():
     assert "on tier h100: needs 4 gpu.nvidia.com of flavor h100" in world.why("c").words()
 
 
+def test_undeclared_devices_need_no_quota_but_are_no_free_fallback():
+    world = rack(gpu_nodes(3), quota=1, ignores_undeclared=True)
+    queue = world.get(Kind.CLUSTER_QUEUE, "q")
+    world.put(replace(queue, groups=(replace(queue.groups[0], resources=(MIG_CLASS,)),)))
+    world.submit(wanting("free", BEST, 2))
+    assert world["free"].admission.usage == {}
+    either = tiers(first_available(half=terms(device_class=MIG_CLASS), whole=terms()))
+    assert "tier whole has no quota in the queue" in world.submit(wanting("either", either)).why("either").words()
+
+
 def test_pod_sets_of_one_gang_share_a_tier():
     parts = tuple(pod_set(1, name=name, demand=(), tiers=BEST) for name in ("leader", "worker"))
     world = rack(gpu_nodes(1), gpu_nodes(2, "a100")).submit(gang("a", pod_sets=parts))

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from muster.api import labels
-from muster.api.resources import JOBS, POD_GROUPS, PODS, RAY_CLUSTERS
+from muster.api.resources import CLUSTER_QUEUES, JOBS, POD_GROUPS, PODS, RAY_CLUSTERS
 from muster.jobs.kinds import READERS
 from muster.jobs.suspension import is_suspended, set_suspended
 from muster.kube.errors import ApiError
@@ -92,9 +92,22 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
             assert await eventually(partial(has_condition, cluster, job, "Admitted"))
 
         grown = copy.deepcopy(example("pytorchjob")[-1])
-        grown["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"] += 1
-        with pytest.raises(ApiError, match="cannot grow past its admission"):
-            await cluster.patch(jobs["pytorchjob"], grown)
+        roles = grown["spec"]["pytorchReplicaSpecs"]
+        with pytest.raises(ApiError, match="cannot get a new role"):
+            await cluster.patch(jobs["pytorchjob"], {"spec": {"pytorchReplicaSpecs": {"Extra": roles["Worker"]}}})
+        before = await running(cluster, jobs["pytorchjob"], 1)
+        roles["Worker"]["replicas"] += 1
+        await cluster.patch(jobs["pytorchjob"], grown)
+        quota = "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota"
+        await cluster.patch(CLUSTER_QUEUES, "research", [{"op": "add", "path": quota, "value": 72}], kind="json")
+
+        async def has_grown():
+            pods = await cluster.list(
+                PODS, labels=f"{labels.POD_GROUP}={before[0]['metadata']['labels'][labels.POD_GROUP]}"
+            )
+            return sum(map(is_running, pods)) == len(before) + 1
+
+        await eventually(has_grown)
         for size in (3, None):
             with pytest.raises(ApiError, match="cannot grow past its admission"):
                 await cluster.patch(jobs["trainjob"], {"spec": {"trainer": {"numNodes": size}}})

@@ -21,6 +21,15 @@ from muster.webhooks.view import View
 from tests.harness.builders import gang, local_queue, manifest, pod, queue
 
 CONFIGURATION = {kind.kind: kind for kind in (resources.FLAVORS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES)}
+CLASSES = (
+    (resources.PRIORITY_CLASSES, "system-node-critical", 2_000_001_000),
+    (resources.PRIORITY_CLASSES, "service", 500),
+    (resources.WORKLOAD_PRIORITY_CLASSES, "low", 100),
+    (resources.WORKLOAD_PRIORITY_CLASSES, "top", 2**31 - 1),
+)
+LOW, TOP = ({labels.PRIORITY_CLASS: name} for name in ("low", "top"))
+IGNORE_STOPS = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+CPU = [{"name": "a", "resources": {"limits": {"cpu": "1"}}}]
 
 
 def put(desk, objects):
@@ -39,16 +48,26 @@ def desk():
     put(desk, queue(gpus=32, maxGangSize=8))
     put(desk, queue("private", namespaceSelector={"matchLabels": {"team": "other"}}))
     put(desk, [*queue("stopped", stopPolicy="Hold"), *queue("native", gangBackend="Native"), local_queue("dangling")])
+    put(desk, queue("capped", maxPriority=100, maxGracePeriod="10m", quotaCheckStrategy="IgnoreUndeclared"))
+    put(desk, queue("tainted", {"spot": 32}))
+    put(desk, [manifest(resources.FLAVORS, "spot", spec={"nodeTaints": [{"key": "gpu", "effect": "NoSchedule"}]})])
+    for kind, name, value in CLASSES:
+        desk.cache.take(kind, Key("", name), {"value": value}, 0)
     return desk
+
+
+def failing_on(operator, values, *earlier):
+    rule = {"action": "FailJob", "onExitCodes": {"operator": operator, "values": values}}
+    return gang(job_spec={"podFailurePolicy": {"rules": [*earlier, rule]}})
 
 
 def ask(view, obj, old=None):
     return answer(Review(obj["apiVersion"].rpartition("/")[0], obj["kind"], "team", {}, obj, old, view))
 
 
-def pod_group(least, queue="research"):
+def pod_group(least, queue="research", more=None):
     group = manifest(resources.POD_GROUPS, "mine", spec={"schedulingPolicy": {"gang": {"minCount": least}}})
-    group["metadata"]["labels"] = {labels.QUEUE_NAME: queue}
+    group["metadata"]["labels"] = {labels.QUEUE_NAME: queue} | (more or {})
     return group
 
 
@@ -60,6 +79,11 @@ def pod_group(least, queue="research"):
         (gang(queue="private"), "does not select namespace team; use another queue"),
         (gang(pods=9, gpus=1), "maxGangSize of 8; ask for fewer"),
         (pod_group(9), "maxGangSize of 8"),
+        (gang(priorityClassName="system-node-critical"), "priority 2000001000; queue research sets no maxPriority"),
+        (gang(priorityClassName="system-node-critical", labels=LOW), "so it allows Pods up to 1000000000"),
+        (gang(queue="capped", labels=TOP), "has priority 2147483647; queue capped has a maxPriority of 100"),
+        (gang(queue="capped", labels=LOW, priorityClassName="service"), "PriorityClass of priority 500; queue capped"),
+        (pod_group(2, "capped", TOP), "maxPriority of 100"),
     ],
 )
 def test_refused(desk, obj, words):
@@ -81,7 +105,21 @@ def test_refused(desk, obj, words):
         (gang(labels={labels.PRIORITY_CLASS: "high"}), "WorkloadPriorityClass high does not exist"),
         (gang(labels={labels.DEVICE_POLICY: "typo"}), "DevicePolicy typo does not exist"),
         (gang(pods=5), "needs 40 nvidia.com/gpu of flavor h100; queue research can never have more than 32"),
-        (gang(containers=[{"name": "a", "resources": {"limits": {"cpu": "1"}}}]), "asks for cpu, which no resource"),
+        (gang(containers=CPU), "covers, and its quotaCheckStrategy is not IgnoreUndeclared. This is Rejected"),
+        (gang(containers=CPU, queue="capped", labels=LOW), None),
+        (gang(labels=TOP, priorityClassName="service"), None),
+        (gang(queue="tainted"), None),  # the API server may add the toleration
+        (gang(terminationGracePeriodSeconds=3600), None),
+        (gang(terminationGracePeriodSeconds=3601), "queue research has a maxGracePeriod of 1h"),
+        (
+            gang(terminationGracePeriodSeconds=900, queue="capped"),
+            "is 15m, and queue capped has a maxGracePeriod of 10m",
+        ),
+        (failing_on("NotIn", [42]), "spec.podFailurePolicy.rules[0]: FailJob also matches a Pod that is preempted"),
+        (failing_on("In", [1, 137]), "Put this rule first: {action: Ignore"),
+        (failing_on("In", [42]), None),
+        (failing_on("NotIn", [137, 143]), None),
+        (failing_on("NotIn", [42], IGNORE_STOPS), None),
         (gang(job_spec={"template": 7}), None),  # for the API server to refuse
     ],
 )
@@ -102,6 +140,12 @@ def test_a_stored_job_can_be_edited_after_its_queue_has_tightened(desk):
     new = copy.deepcopy(old)
     new["metadata"]["labels"]["note"] = "x"
     assert ask(View(desk), new, old) == {"allowed": True, "warnings": []}
+
+
+def test_a_job_above_max_priority_may_be_edited_but_nobody_rises_above_it(desk):
+    assert ask(View(desk), gang(pods=2, queue="capped", labels=TOP), gang(queue="capped", labels=TOP))["allowed"]
+    response = ask(View(desk), gang(queue="capped", labels=TOP), gang(queue="capped", labels=LOW))
+    assert "maxPriority of 100" in response["status"]["message"]
 
 
 def test_a_job_paused_before_the_webhooks_came_resumes_into_the_line(desk):

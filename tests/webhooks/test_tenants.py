@@ -92,7 +92,6 @@ async def test_every_cheat_is_refused_and_an_outage_blocks_only_queued_work(bare
     for key in (key_of(held), running.key):
         for name in (None, "other"):
             await refused(tenant.patch(JOBS, key, {"metadata": {"labels": {labels.QUEUE_NAME: name}}}), "or changed")
-    await refused(tenant.patch(JOBS, running.key, {"spec": {"parallelism": 3}}), "cannot grow past its admission")
     await refused(tenant.patch(JOBS, key_of(held), annotated(STATE="Released")), "only Muster sets")
     await refused(tenant.patch(JOBS, running.key, annotated(REQUESTED_PARALLELISM="1")), "only Muster sets")
     await refused(tenant.create(JOBS, gang("forged", annotations={labels.STATE: "Released"})), "only Muster sets")

@@ -85,10 +85,6 @@ spec:
       == ''''))'
     message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
     reason: Forbidden
-  - expression: '!variables.wasQueued || oldObject.?spec.?suspend.orValue(false) || !(object.spec.parallelism > oldObject.spec.parallelism)
-      || variables.byParent'
-    message: 'spec.parallelism: a running Job cannot grow past its admission; annotate it muster.dev/paused=true first'
-    reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -944,6 +940,47 @@ metadata:
     app.kubernetes.io/name: muster
 spec:
   policyName: require-queue.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: dry-runs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      resources:
+      - pods
+      operations:
+      - CREATE
+      scope: Namespaced
+  matchConditions:
+  - name: muster
+    expression: request.userInfo.username == 'system:serviceaccount:@NAMESPACE@:muster'
+  validations:
+  - expression: request.?dryRun.orValue(false)
+    message: Muster creates Pods only as a dry run
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: dry-runs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: dry-runs.muster.dev
   validationActions:
   - Deny
 ---

@@ -51,6 +51,9 @@ class PlainGroups:
         else:
             self._told.pop(key, None)
 
+    def workload_of(self, group: Key) -> Key | None:
+        return self._workload_of.get(group)
+
     def outdate(self, workload: Key) -> None:
         """The Workload, or one of its members, has changed."""
         if group := self._groups.get(workload):

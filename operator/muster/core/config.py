@@ -8,6 +8,7 @@ from muster.api.wire import Key
 from muster.core.placement.values import EVERYTHING, Labels, Selector, Taint, Toleration
 
 DEFAULT_WEIGHT = 1.0
+HIGHEST_USER_PRIORITY = 1_000_000_000  # Kubernetes keeps higher values for its system PriorityClasses
 
 
 class Policy(Struct, frozen=True, omit_defaults=True):
@@ -107,6 +108,14 @@ class ClusterQueue(Struct, frozen=True, omit_defaults=True):
     max_gang_size: int | None = None
     fault: str = ""
     autoscales: bool = False
+    max_priority: int | None = None  # None: all but the system PriorityClasses
+    ignores_undeclared: bool = False
+
+    def covers(self, resource: str) -> bool:
+        return any(resource in group.resources for group in self.groups)
+
+    def needs_quota(self, resource: str) -> bool:
+        return not self.ignores_undeclared or self.covers(resource)
 
 
 class Cohort(Struct, frozen=True, omit_defaults=True):

@@ -1,17 +1,17 @@
 """The choices of tier and flavor that a queue has for a Workload, best first."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, product
 
 from muster.core.catalog import Catalog
-from muster.core.config import ClusterQueue, Flavor
+from muster.core.config import HIGHEST_USER_PRIORITY, ClusterQueue, Flavor
 from muster.core.devices.inventory import Inventory
 from muster.core.devices.values import Tier, charge_of
 from muster.core.placement.values import POD_SLOTS, Labels, NoRoom, Places, Request, Toleration, tolerates
 from muster.core.quota import Charge
-from muster.core.reasons import Blocker, FlavorUnfit, GangTooLarge, NodesShort, NotCovered, TierUnfit
+from muster.core.reasons import Blocker, FlavorUnfit, GangTooLarge, NodesShort, NotCovered, PriorityTooHigh, TierUnfit
 from muster.core.workloads import Admission, Assignment, FlavorResource, PodSet, Usage, Workload, charged_once
 
 MOST_OFFERS = 256
@@ -125,8 +125,10 @@ class Menus:
         self._shared.clear()
 
     def get(self, workload: Workload, queue: ClusterQueue) -> Menu:
+        if too_high := priority_refusal(queue, workload.priority, (pod_set.priority for pod_set in workload.pod_sets)):
+            return Menu((), (too_high,))
         asks = [(s.shape.demand, s.shape.tolerations, s.shape.tiers, s.spanning, s.least) for s in workload.pod_sets]
-        key = queue.groups, queue.max_gang_size, workload.barred_flavors, *asks
+        key = queue.groups, queue.ignores_undeclared, queue.max_gang_size, workload.barred_flavors, *asks
         menu = self._shared.get(key)
         if menu and menu.is_current(self._inventory):
             return menu
@@ -136,6 +138,17 @@ class Menus:
                 self._shared.clear()
             self._shared[key] = menu
         return menu
+
+
+def priority_refusal(queue: ClusterQueue, priority: int, of_pods: Iterable[int | None]) -> PriorityTooHigh | None:
+    """The Pods' own priorities count too: kube-scheduler preempts by those, whatever class their job has."""
+    most = queue.max_priority
+    if most is not None and priority > most:
+        return PriorityTooHigh(queue.name, priority, most)
+    highest = max((each for each in of_pods if each is not None), default=None)
+    if highest is not None and highest > (HIGHEST_USER_PRIORITY if most is None else most):
+        return PriorityTooHigh(queue.name, highest, most, of_pods=True)
+    return None
 
 
 def menu_for(workload: Workload, queue: ClusterQueue, catalog: Catalog, inventory: Inventory) -> Menu:
@@ -185,8 +198,12 @@ def options_by_tier(
         return {"": _options_for(pod_set, None, queue, catalog, barred, refusals)}
     by_tier: dict[str, list[Option]] = {}
     waited = 0.0
+    charged = {tier.name for tier in pod_set.shape.tiers if any(map(queue.needs_quota, charge_of(tier.claims)))}
     for tier in pod_set.shape.tiers:
         options = by_tier.setdefault(tier.name, [])
+        if queue.ignores_undeclared and charged and tier.name not in charged:  # or a full queue would spill onto it
+            refusals.append(TierUnfit(tier.name, "has no quota in the queue, while another tier has"))
+            continue
         if fault := inventory.fault(tier):
             refusals.append(TierUnfit(tier.name, fault))
             continue
@@ -209,8 +226,7 @@ def _options_for(
     if tier:
         own = charge_of(tier.own)
         demand |= {resource: demand.get(resource, 0) + own.get(resource, 0) for resource in charge_of(tier.claims)}
-    covered = {resource for group in queue.groups for resource in group.resources}
-    if uncovered := sorted(demand.keys() - covered):
+    if uncovered := sorted(name for name in demand if queue.needs_quota(name) and not queue.covers(name)):
         refusals += (NotCovered(queue.name, resource, tier.name if tier else "") for resource in uncovered)
         return []
     demand[POD_SLOTS] = 1
@@ -219,7 +235,7 @@ def _options_for(
         if wanted := [resource for resource in group.resources if resource in demand]:
             choices.append([])
             if not group.flavors:
-                refusals += (NotCovered(queue.name, resource) for resource in wanted)
+                refusals += (FlavorUnfit("", f"asks for {name}, whose resource group has no flavor") for name in wanted)
             for name in group.flavors:
                 if cause := _unfit(catalog.flavors[name], pod_set, barred):
                     refusals.append(FlavorUnfit(name, cause))

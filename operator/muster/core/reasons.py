@@ -11,6 +11,7 @@ from msgspec import Struct
 from muster.api.duration import format_duration, format_time
 from muster.api.quantity import format_amount
 from muster.api.wire import Key
+from muster.core.config import HIGHEST_USER_PRIORITY
 from muster.core.placement.values import NoRoom
 
 MOST_BLOCKERS_TOLD = 6
@@ -92,7 +93,8 @@ class NotCovered(Reason, frozen=True):
     tier: str = ""
 
     def words(self) -> str:
-        return f"{_on(self.tier)}asks for {self.resource}, which no resource group of queue {self.queue} covers"
+        lack = f"{_on(self.tier)}asks for {self.resource}, which no resource group of queue {self.queue} covers"
+        return f"{lack}, and its quotaCheckStrategy is not IgnoreUndeclared"
 
 
 class FlavorUnfit(Reason, frozen=True):
@@ -130,6 +132,22 @@ class GangTooLarge(Reason, frozen=True):
 
     def words(self) -> str:
         return f"needs {self.size} Pods together; queue {self.queue} has a maxGangSize of {self.most}"
+
+
+class PriorityTooHigh(Reason, frozen=True):
+    """Without `most`, the queue sets no maxPriority."""
+
+    code = "ExceedsMaxPriority"
+    queue: str
+    priority: int
+    most: int | None
+    of_pods: bool = False
+
+    def words(self) -> str:
+        has = f"{'its Pods have a PriorityClass of' if self.of_pods else 'has'} priority {self.priority}"
+        if self.most is None:
+            return f"{has}; queue {self.queue} sets no maxPriority, so it allows Pods up to {HIGHEST_USER_PRIORITY}"
+        return f"{has}; queue {self.queue} has a maxPriority of {self.most}"
 
 
 class Misconfigured(Reason, frozen=True):
@@ -258,6 +276,7 @@ Blocker = (
     | TierUnfit
     | TierWithheld
     | GangTooLarge
+    | PriorityTooHigh
     | Misconfigured
     | QueueStopped
     | Behind

@@ -6,10 +6,10 @@ from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
-from muster.core.config import Stop
+from muster.core.config import ClusterQueue, Stop
 from muster.core.decisions import Evict, Replan
 from muster.core.keeps import Keep
-from muster.core.offers import Option, options_by_tier
+from muster.core.offers import Option, options_by_tier, priority_refusal
 from muster.core.placement.values import NoRoom, Standing
 from muster.core.reasons import Outdated, PlaceLost, QueueStopped
 from muster.core.runs import Run
@@ -42,9 +42,14 @@ class Upkeep:
             return Evict(workload.key, QueueStopped("LocalQueue", local.key.name, local.stop))
         if not workload.released and (not queue or not local or local.cluster_queue != queue.name):
             return Evict(workload.key, Outdated("its queue"))
+        if not workload.released and queue and self._outranks(queue):
+            return Evict(workload.key, Outdated("its priority, or its queue's maxPriority,"))
         if [pod_set.name for pod_set in workload.pod_sets] != [a.pod_set for a in self._admission.assignments]:
             return Evict(workload.key, Outdated("its PodSets"))
         return None
+
+    def _outranks(self, queue: ClusterQueue) -> bool:
+        return bool(priority_refusal(queue, self._workload.priority, (s.priority for s in self._workload.pod_sets)))
 
     def lost_places(self) -> dict[str, bool]:
         """Each node that has no more room for an unbound place, and whether a member is already pinned there."""
@@ -124,7 +129,7 @@ class Upkeep:
         if not queue or not workload.may_grow or catalog.obstacle(workload.local_queue_key) or any(self._holes()):
             return None
         # Members that are being preempted still stand in the places that it would grow into.
-        if self._run.key in self._state.ledger.leaving:
+        if self._run.key in self._state.ledger.leaving or self._outranks(queue):
             return None
         wanted = [max(0, pod_set.count - assignment.count) for pod_set, assignment in self._parts]
         keeps = self._state.keeps.all()
@@ -209,7 +214,7 @@ class Upkeep:
         # Members that have their devices keep them, so the others get the like, whatever the template says now.
         if tier and self._run.members(pod_set.name):
             options = [o for o in options if o.tier and o.tier.written_out() == tier.written_out()]
-            if not options and granted <= catalog.flavors.keys() and not _outgrows(pod_set, assignment):
+            if not options and granted <= catalog.flavors.keys() and not _outgrows(pod_set, assignment, queue):
                 options = [Option.of(assignment.per_pod, catalog, tier)]
         return next((Option.of(o.per_pod, catalog, o.tier and o.tier.written_out()) for o in options), None)
 
@@ -218,9 +223,9 @@ class Upkeep:
         return Replan(self._workload.key, admission) if admission != self._admission else None
 
 
-def _outgrows(pod_set: PodSet, assignment: Assignment) -> bool:
+def _outgrows(pod_set: PodSet, assignment: Assignment, queue: ClusterQueue) -> bool:
     charged = {resource: amount for _, resource, amount in assignment.per_pod}
-    return any(amount > charged.get(resource, 0) for resource, amount in pod_set.shape.demand)
+    return any(amount > charged.get(name, 0) and queue.needs_quota(name) for name, amount in pod_set.shape.demand)
 
 
 def _whole_slices(pod_set: PodSet, count: int) -> int:

@@ -45,6 +45,7 @@ class PodSet(Struct, frozen=True, gc=False, omit_defaults=True):
     min_count: int
     labels: Labels = ()
     spanning: Spanning = Spanning()
+    priority: int | None = None  # that kube-scheduler sees, if it is above the cluster's default
 
     @property
     def least(self) -> int:

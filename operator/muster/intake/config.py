@@ -84,6 +84,8 @@ def read_cluster_queue(queue: cluster_queue.ClusterQueue, fault: str = "") -> Cl
         max_gang_size=spec.max_gang_size,
         fault=fault,
         autoscales=spec.autoscaling is not None,
+        max_priority=spec.max_priority,
+        ignores_undeclared=spec.quota_check_strategy == "IgnoreUndeclared",
     )
 
 

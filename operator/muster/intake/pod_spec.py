@@ -162,6 +162,7 @@ class PodSpec(OccupantSpec):
     tolerations: tuple[WireToleration, ...] = ()
     topology_spread_constraints: tuple[WireSpread, ...] = ()
     runtime_class_name: str = ""
+    priority_class_name: str = ""
     volumes: tuple[_Volume, ...] = ()
     resource_claims: tuple[_DeviceClaim, ...] = ()
 

@@ -46,6 +46,7 @@ class Template(Struct, frozen=True, gc=False, cache_hash=True):
     claims: tuple[str, ...] = ()
     label_keys: frozenset[str] = frozenset()  # of all the rules
     device_claims: tuple[Entry, ...] = ()
+    priority_class: str = ""
 
     @property
     def uses_volumes(self) -> bool:
@@ -138,12 +139,11 @@ def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
     )
     claims = {volume.persistent_volume_claim.claim_name for volume in spec.volumes if volume.persistent_volume_claim}
     keys = frozenset(key for _, own in (*affinity, *anti_affinity, *spread) for key in own.match + own.mismatch)
-    runtime_class = spec.runtime_class_name
+    runtime_class, volumes = spec.runtime_class_name, tuple(sorted(claims))
     devices = tuple(Entry(c.name, c.resource_claim_template_name, c.resource_claim_name) for c in spec.resource_claims)
+    asks, priority = spec.asks(path), spec.priority_class_name
     return shared(
-        Template(
-            spec.asks(path), base, affinity, anti_affinity, spread, runtime_class, tuple(sorted(claims)), keys, devices
-        )
+        Template(asks, base, affinity, anti_affinity, spread, runtime_class, volumes, keys, devices, priority)
     )
 
 

@@ -6,10 +6,13 @@ from hashlib import blake2b
 import msgspec
 from msgspec.structs import replace
 
+from muster.api.resources import PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Key
+from muster.core.config import HIGHEST_USER_PRIORITY
 from muster.core.devices.values import charge_of
 from muster.core.placement.values import POD_SLOTS, Shape, Spanning
 from muster.core.workloads import Admission, PodSet
+from muster.intake.demand import demand_of
 from muster.intake.pods import shape_of
 from muster.intake.surroundings import Surroundings
 from muster.jobs.governed import governed, origin_of
@@ -42,16 +45,22 @@ def ask_of(
             fault = fault or f"PodSet {pod_set.name}: template.{error}"
         is_guessed |= shape is None
         count = max(0, pod_set.count - (done[index] if index < len(done) else 0))
-        shape = shape or _stand_in(pod_set, namespace, admission)
-        pod_sets.append(
-            PodSet(pod_set.name, shape, count, min(pod_set.min_count, count), pod_set.labels, pod_set.spanning)
-        )
+        shape = shape or _stand_in(pod_set, namespace, admission, surroundings)
+        least = min(pod_set.min_count, count)
+        priority = pod_priority(pod_set.template.priority_class, directory) if pod_set.template else None
+        pod_sets.append(PodSet(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
     fault = fault or _overshared(pod_sets, directory, Key(namespace, spec.queue))
     digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
     ask, policies = Ask(spec, tuple(pod_sets), digest, source, fault), surroundings.device_policies
     if spec.device_policy or policies.canaries or (admission and origin_of(admission)):
         return governed(ask, owner, admission, directory.queue_behind(Key(namespace, spec.queue)), policies)
     return ask
+
+
+def pod_priority(priority_class: str, directory: Directory) -> int | None:
+    """None unless it is above what a Pod gets that names no class, which is not its owner's choice."""
+    priority = directory.priority(PRIORITY_CLASSES.kind, priority_class) if priority_class else None
+    return priority if priority and priority > (directory.priority(PRIORITY_CLASSES.kind, "") or 0) else None
 
 
 def _owners_spec(owner: Owner, workload: StoredWorkload | None, directory: Directory) -> tuple[Spec, str]:
@@ -65,10 +74,20 @@ def _owners_spec(owner: Owner, workload: StoredWorkload | None, directory: Direc
     if priority is None:
         fault = fault or f"{owner.priority_class_kind} {spec.priority_class} does not exist"
         spec = replace(spec, priority_class="")
+    elif workload and workload.admission and _rises_too_high(priority, owner, workload, directory):
+        priority = workload.spec.priority  # or a new label would put the run beyond preemption
     source = blake2b(owner.spec_json + f"{spec.priority_class}={priority}".encode(), digest_size=8).hexdigest()
     if workload and workload.source == source:
         return replace(workload.spec, fault=fault) if fault else workload.spec, source
     return replace(spec, priority=priority or 0, active=workload.spec.active if workload else True, fault=fault), source
+
+
+def _rises_too_high(priority: int, owner: Owner, workload: StoredWorkload, directory: Directory) -> bool:
+    queue = directory.cluster_queues.get(workload.admission.queue) if workload.admission else None
+    most = queue.spec.max_priority if queue else workload.spec.priority
+    if most is None and owner.priority_class_kind == PRIORITY_CLASSES.kind:
+        most = HIGHEST_USER_PRIORITY
+    return most is not None and priority > max(most, workload.spec.priority)
 
 
 def _overshared(pod_sets: list[PodSet], directory: Directory, local_queue: Key) -> str:
@@ -83,13 +102,17 @@ def _overshared(pod_sets: list[PodSet], directory: Directory, local_queue: Key) 
     return f"{users[name]} Pods share ResourceClaim {name}, and Kubernetes allows {_MOST_CLAIM_USERS}; use a template"
 
 
-def _stand_in(pod_set: PodSetSpec, namespace: str, admission: Admission | None) -> Shape:
+def _stand_in(pod_set: PodSetSpec, namespace: str, admission: Admission | None, surroundings: Surroundings) -> Shape:
     """A run whose template no longer resolves, say for a deleted claim, still holds what it was granted."""
     for assignment in admission.assignments if admission else ():
         if assignment.pod_set == pod_set.name:
             apart = {POD_SLOTS, *charge_of(assignment.tier.claims if assignment.tier else ())}
-            demand = ((resource, amount) for _, resource, amount in assignment.per_pod if resource not in apart)
-            return Shape(namespace, tuple(sorted(demand)))
+            charged = {resource: amount for _, resource, amount in assignment.per_pod if resource not in apart}
+            # What needs no quota is not in the admission, and still takes room.
+            asked = (
+                demand_of(pod_set.template.asks, surroundings.default_requests(namespace)) if pod_set.template else ()
+            )
+            return Shape(namespace, tuple(sorted((dict(asked) | charged).items())))
     return Shape(namespace)
 
 

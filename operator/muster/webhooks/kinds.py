@@ -31,6 +31,8 @@ JOB_KINDS = (
     JobKind(r.TRAIN_JOBS, _PATCHES),
     JobKind(r.RAY_JOBS, _RAY),
 )
+# Their controllers do not pass a new size on to what already runs.
+FIXED_SIZE = (r.RAY_JOBS, r.TRAIN_JOBS)
 # It is never queued, but its templates become Pods as a job's do.
 RAY_CLUSTER = JobKind(r.RAY_CLUSTERS, _RAY.replace(".?rayClusterSpec", ""))
 

@@ -1,6 +1,6 @@
 """The ValidatingAdmissionPolicies that keep tenants from cheating. The API server enforces them, with Muster up or not.
 
-They bind everybody but the operator. Where a controller or an administrator must be let through, the test is a
+All but one bind everybody but the operator. Where a controller or an administrator must be let through, the test is a
 permission that holds in the whole cluster, which no role in a namespace can give.
 """
 
@@ -13,7 +13,7 @@ from muster.api.wire import Json
 from muster.jobs.reading import PARENT_KINDS
 from muster.jobs.suspension import suspend_path
 from muster.webhooks.installation import Installation
-from muster.webhooks.kinds import BATCH_JOB, JOB_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind
+from muster.webhooks.kinds import JOB_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind
 
 _CREATES = "request.operation == 'CREATE'"
 _CONTROLLED = (
@@ -40,6 +40,7 @@ def policies(installation: Installation) -> list[Json]:
         *_pod_groups(installation),
         *_records(installation),
         *_require_queue(installation),
+        *_dry_runs(installation),
     ]
 
 
@@ -100,12 +101,7 @@ def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
             "nodeName in a Pod template would skip the queue: use a nodeSelector instead"
         ),
     }
-    if kind is BATCH_JOB:  # the sizes of the other kinds take their adapters to read, so the webhook checks those
-        grows = "object.spec.parallelism > oldObject.spec.parallelism"
-        checks[f"!variables.wasQueued || {suspended('oldObject')} || !({grows}) || variables.byParent"] = (
-            f"spec.parallelism: a running Job cannot grow past its admission; {_PAUSE} first"
-        )
-    elif kind.resource is TRAIN_JOBS:  # without numNodes it has its runtime's size, which is not known here
+    if kind.resource is TRAIN_JOBS:  # without numNodes it has its runtime's size, which is not known here
         new, old = (f"{obj}.spec.?trainer.?numNodes" for obj in ("object", "oldObject"))
         stays = f"{new} == {old} || ({new}.hasValue() && {new}.value() < {old}.orValue(0))"
         checks[f"!variables.wasQueued || {suspended('oldObject')} || {stays}"] = (
@@ -193,6 +189,14 @@ def _require_queue(installation: Installation) -> list[Json]:
     rules = [rule("", ["pods"], "CREATE"), rule("batch", ["jobs"], "CREATE")]
     namespaces = {"matchLabels": {labels.REQUIRE_QUEUE: "true"}}
     return _policy(installation, "require-queue", rules, checks, variables, namespaces)
+
+
+def _dry_runs(installation: Installation) -> list[Json]:
+    """The operator may `create` Pods to ask what one would be, and RBAC cannot limit that to dry runs."""
+    checks = {"request.?dryRun.orValue(false)": "Muster creates Pods only as a dry run"}
+    only = [{"name": "muster", "expression": f"request.userInfo.username == '{installation.operator}'"}]
+    rules = [rule("", ["pods"], "CREATE")]
+    return list(bound_policy(metadata(f"dry-runs.{GROUP}"), rules, checks, matchConditions=only).values())
 
 
 def _policy(

@@ -25,6 +25,7 @@ MUTATORS: tuple[Rule, ...] = (
 VALIDATORS: tuple[Rule, ...] = (
     validation.check_growth,
     validation.check_job,
+    validation.check_failure_policy,
     validation.check_group,
     validation.check_member,
 )

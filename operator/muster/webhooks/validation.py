@@ -3,43 +3,92 @@
 What another object may still cure only warns: a GitOps tool applies queues and jobs in any order.
 """
 
+from collections.abc import Iterable
+
+import orjson
+from msgspec.structs import replace
+
 from muster.api import labels
-from muster.api.resources import GROUP, POD_GROUPS
-from muster.api.wire import BadInputError, Key
+from muster.api.duration import format_duration, parse_duration
+from muster.api.resources import GROUP, JOB_SETS, JOBS, POD_GROUPS, WORKLOAD_PRIORITY_CLASSES
+from muster.api.wire import BadInputError, Json, Key
 from muster.core.catalog import Catalog
 from muster.core.config import ClusterQueue
 from muster.core.devices.inventory import Inventory
-from muster.core.offers import menu_for
-from muster.core.reasons import QuotaTooSmall, Reason
+from muster.core.offers import menu_for, priority_refusal
+from muster.core.placement.values import Toleration
+from muster.core.reasons import PriorityTooHigh, QuotaTooSmall, Reason
 from muster.core.workloads import Workload
-from muster.jobs.ask import ask_of
+from muster.jobs.ask import ask_of, pod_priority
+from muster.jobs.paths import at
 from muster.records.owner import Owner, State
+from muster.webhooks.kinds import FIXED_SIZE
 from muster.webhooks.review import Review
+
+_STOP_EXIT_CODES = (143, 137)  # of SIGTERM and SIGKILL
 
 
 def check_job(review: Review) -> None:
+    """An edit is refused only for what it makes worse, so a job stays editable when its queue has tightened."""
     job, old = review.job, review.old_job
-    if not job or not job.is_queued or (old and (old.spec_json, old.spec.fault) == (job.spec_json, job.spec.fault)):
+    if not job or not job.is_queued or (old and (old.spec_json, old.spec) == (job.spec_json, job.spec)):
         return
     if job.spec.fault:
         raise BadInputError(job.spec.fault.removeprefix(f"{review.kind} {job.key.name}: "))
-    if review.view.is_warm():
-        catalog = review.view.catalog()
-        if queue := _usable_queue(review, catalog, job.spec.queue):
-            _check_gang_size(queue, sum(pod_set.min_count for pod_set in job.spec.pod_sets))
-            _check_quota(review, catalog, queue, job)
+    if not review.view.is_warm() or not (
+        queue := _usable_queue(review, catalog := review.view.catalog(), job.spec.queue)
+    ):
+        return
+    before = old if old and old.spec.queue == job.spec.queue else None
+    if not before or _least(job) > _least(before):
+        _check_gang_size(queue, _least(job))
+    if not before or not _is_no_higher(review, job, before):
+        _refuse_priority(priority_refusal(queue, *_priorities(review, job)))
+    _warn_of_grace(review, queue, (part["template"]["spec"] for part in orjson.loads(job.spec_json)["podSets"]))
+    _check_quota(review, catalog, queue, job)
 
 
 def check_growth(review: Review) -> None:
+    """A role's new Pods are born gated, and wait for quota. A new role has no gate in its template."""
     job, old = review.job, review.old_job
     if not old or old.state is not State.RELEASED or old.outcome:
         return
     admitted = {pod_set.name: pod_set.count for pod_set in old.spec.pod_sets}
-    if not job or any(pod_set.count > admitted.get(pod_set.name, 0) for pod_set in job.spec.pod_sets):
-        raise BadInputError(
-            f"spec: a running job cannot grow past its admission; annotate it {labels.PAUSED}=true, "
-            "change it once it is suspended, and remove the annotation"
-        )
+    pod_sets = job.spec.pod_sets if job else ()
+    if not job or any(pod_set.name not in admitted for pod_set in pod_sets):
+        cannot = "get a new role"
+    elif review.job_kind in FIXED_SIZE and any(pod_set.count > admitted[pod_set.name] for pod_set in pod_sets):
+        cannot = "grow past its admission"
+    else:
+        return
+    raise BadInputError(
+        f"spec: a running {review.kind} cannot {cannot}; annotate it {labels.PAUSED}=true, "
+        "change it once it is suspended, and remove the annotation"
+    )
+
+
+def check_failure_policy(review: Review) -> None:
+    if review.old or not review.job or not review.job.is_queued:
+        return
+    specs = {"spec": review.obj["spec"]} if review.job_kind is JOBS else {}
+    for index, job in enumerate(
+        at(review.obj, ("spec", "replicatedJobs")) or () if review.job_kind is JOB_SETS else ()
+    ):
+        specs[f"spec.replicatedJobs[{index}].template.spec"] = at(job, ("template", "spec")) or {}
+    for field, spec in specs.items():
+        for index, rule in enumerate(at(spec, ("podFailurePolicy", "rules")) or ()):
+            is_for_stops = any(
+                (pattern.get("type"), pattern.get("status", "True")) == ("DisruptionTarget", "True")
+                for pattern in rule.get("onPodConditions") or ()
+            )
+            if rule.get("action") in ("FailJob", "FailIndex") and (is_for_stops or _matches_a_stop(rule)):
+                review.warnings.append(
+                    f"{field}.podFailurePolicy.rules[{index}]: {rule['action']} also matches a Pod that is preempted. "
+                    "Put this rule first: {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}"
+                )
+                break
+            if is_for_stops:  # the first rule that matches decides
+                break
 
 
 def check_group(review: Review) -> None:
@@ -50,17 +99,34 @@ def check_group(review: Review) -> None:
         gang = ((review.obj.get("spec") or {}).get("schedulingPolicy") or {}).get("gang") or {}
         if isinstance(least := gang.get("minCount"), int):
             _check_gang_size(queue, least)
+        if priority_class := review.labels.get(labels.PRIORITY_CLASS):
+            priority = review.view.cache.directory.priority(WORKLOAD_PRIORITY_CLASSES.kind, priority_class)
+            _refuse_priority(None if priority is None else priority_refusal(queue, priority, ()))
 
 
 def check_member(review: Review) -> None:
-    group = review.labels.get(labels.POD_GROUP)
-    if not group or not review.creates("", "Pod") or labels.WORKLOAD in review.annotations:
+    name, cache = review.labels.get(labels.POD_GROUP), review.view.cache
+    if not name or not review.creates("", "Pod") or labels.WORKLOAD in review.annotations:
         return
-    workload, _, run = group.rpartition("-")
-    if run.isdecimal() and Key(review.namespace, workload) in review.view.cache.workloads:
+    workload, _, run = name.rpartition("-")
+    if run.isdecimal() and Key(review.namespace, workload) in cache.workloads:
         raise BadInputError(
-            f"metadata.labels[{labels.POD_GROUP}]: {group} is the run of another job; name a PodGroup of your own"
+            f"metadata.labels[{labels.POD_GROUP}]: {name} is the run of another job; name a PodGroup of your own"
         )
+    key = cache.plain.workload_of(Key(review.namespace, name)) if review.view.is_warm() else None
+    group = cache.owners.get(key) if key else None
+    if group and (queue := review.view.catalog().queue_of(Key(review.namespace, group.spec.queue))):
+        spec = review.obj["spec"]
+        _warn_of_grace(review, queue, [spec])
+        priority = pod_priority(spec.get("priorityClassName", ""), cache.directory)
+        if priority is not None and not _has_run_with(group, spec["priorityClassName"]):
+            _refuse_priority(priority_refusal(queue, priority, [priority]))
+
+
+def _has_run_with(group: Owner, priority_class: str) -> bool:
+    """A run that was admitted before its queue tightened still gets its replacements."""
+    templates = (pod_set.template for pod_set in group.spec.pod_sets)
+    return group.state is State.RELEASED and any(t and t.priority_class == priority_class for t in templates)
 
 
 def _usable_queue(review: Review, catalog: Catalog, name: str) -> ClusterQueue | None:
@@ -86,15 +152,58 @@ def _check_gang_size(queue: ClusterQueue, least: int) -> None:
         )
 
 
+def _least(job: Owner) -> int:
+    return sum(pod_set.min_count for pod_set in job.spec.pod_sets)
+
+
+def _priorities(review: Review, job: Owner) -> tuple[int, list[int]]:
+    """Its own, and its Pods'."""
+    directory = review.view.cache.directory
+    of_pods = (pod_priority(each.template.priority_class, directory) for each in job.spec.pod_sets if each.template)
+    own = directory.priority(job.priority_class_kind, job.spec.priority_class) or 0
+    return own, [priority for priority in of_pods if priority is not None]
+
+
+def _is_no_higher(review: Review, job: Owner, before: Owner) -> bool:
+    (own, of_pods), (own_before, of_pods_before) = _priorities(review, job), _priorities(review, before)
+    return own <= own_before and sorted(of_pods)[-1:] <= sorted(of_pods_before)[-1:]
+
+
+def _refuse_priority(too_high: PriorityTooHigh | None) -> None:
+    if too_high:
+        raise BadInputError(f"{too_high.words()}; name a lower priority class, or use another queue")
+
+
+def _matches_a_stop(rule: Json) -> bool:
+    codes = rule.get("onExitCodes") or {}
+    return bool(codes) and any(
+        (code in (codes.get("values") or ())) == (codes.get("operator") == "In") for code in _STOP_EXIT_CODES
+    )
+
+
+def _warn_of_grace(review: Review, queue: ClusterQueue, pod_specs: Iterable[Json]) -> None:
+    stored = review.view.cache.directory.cluster_queues.get(queue.name)
+    grace = max((spec.get("terminationGracePeriodSeconds") or 0 for spec in pod_specs), default=0)
+    if stored and grace > (most := parse_duration(stored.spec.max_grace_period)):
+        review.warnings.append(
+            f"terminationGracePeriodSeconds is {format_duration(grace)}, and queue {queue.name} has a maxGracePeriod "
+            f"of {format_duration(most)}. It is cut to that when another job waits for the Pod's room"
+        )
+
+
 def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueue, job: Owner) -> None:
     cache = review.view.cache
     ask = ask_of(job, None, cache.directory, cache.surroundings)
+    is_running = bool(review.old_job and review.old_job.state is State.RELEASED)
     if ask.fault:
-        review.warnings.append(f"{ask.fault}. This waits until that is put right")
+        review.warnings.append(ask.fault if is_running else f"{ask.fault}. This waits until that is put right")
         return
     if any(pod_set.shape.tiers for pod_set in ask.pod_sets):
         return  # claims are sized by the core's inventory, which only its own thread may touch
-    workload = Workload(key=job.workload, local_queue=ask.spec.queue, pod_sets=ask.pod_sets, priority=0, submitted=0)
+    # The API server may yet give the Pods tolerations, so no taint is held against them here.
+    tolerant = (Toleration(operator="Exists"),)
+    pod_sets = tuple(replace(pod_set, shape=replace(pod_set.shape, tolerations=tolerant)) for pod_set in ask.pod_sets)
+    workload = Workload(key=job.workload, local_queue=ask.spec.queue, pod_sets=pod_sets)
     menu, account = menu_for(workload, queue, catalog, Inventory()), catalog.accounts[queue.name]
     least = tuple(pod_set.least for pod_set in ask.pod_sets)
     reasons: list[Reason] = []
@@ -104,4 +213,5 @@ def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueue, job: Own
             return
         reasons += (QuotaTooSmall(queue.name, *meter, needed, account.most(meter)) for meter, needed in over)
     if reason := next(iter((*reasons, *menu.refusals)), None):
-        review.warnings.append(f"{reason.words()}. This is Rejected until it asks for less or the queue changes")
+        fate = "Its new Pods wait" if is_running else "This is Rejected"
+        review.warnings.append(f"{reason.words()}. {fate} until it asks for less or the queue changes")
