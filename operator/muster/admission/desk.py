@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from muster.admission.alarms import Alarms
 from muster.admission.cache import Cache
+from muster.admission.cohort_moves import CohortMoves
 from muster.admission.feed import core_workload
 from muster.admission.shrinks import Shrinks
 from muster.admission.tally import Tally
@@ -31,6 +32,7 @@ class Desk:
         self.cache = Cache(self._tell, self.touch, self.node_labels)
         self.cache.devices.all_nodes = self.engine.state.fleet.nodes
         self.shrinks = Shrinks(self.cache, self.engine)
+        self.cohort_moves = CohortMoves(self.cache.directory, self.engine)
         self.tally = Tally()
         self.device_tally = DeviceTally()
         self.unfed: dict[Key, None] = {}
@@ -85,6 +87,7 @@ class Desk:
     def decide(self, now: float) -> list[Decision]:
         """Runs a pass, and files each commitment with its Workload until it is written."""
         self.feed(now)
+        self.cohort_moves.follow()
         decisions = self.engine.decide(now)
         for decision in decisions:
             if not isinstance(decision, Explain):

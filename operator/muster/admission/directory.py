@@ -56,6 +56,12 @@ class Directory:
         self._priorities: dict[tuple[str, str], int] = {}
         self._default_priorities: dict[str, int] = {}
         self._told: dict[tuple[Kind, Key], Change] = {}
+        self.tree_version = 0
+
+    def tree(self) -> dict[tuple[Kind, str], config.ClusterQueue | config.Cohort]:
+        """The queues and cohorts as they are configured."""
+        told = self._told.items()
+        return {(kind, key.name): v for (kind, key), v in told if isinstance(v, config.ClusterQueue | config.Cohort)}
 
     def queue_behind(self, local_queue: Key) -> ClusterQueue | None:
         local = self.local_queues.get(local_queue)
@@ -138,6 +144,7 @@ class Directory:
             return False
         if stored:
             self._told[kind, key] = change
+        self.tree_version += kind in (Kind.CLUSTER_QUEUE, Kind.COHORT)
         self._tell(change)
         return True
 

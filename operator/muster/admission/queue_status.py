@@ -59,10 +59,13 @@ def _step(subject: Subject, metadata: Metadata, stored: Status, status: Status |
 
 
 def _active(
-    conditions: tuple[Condition, ...], fault: str, now: float, *, stopped: bool = False
+    conditions: tuple[Condition, ...], fault: str, now: float, *, stopped: bool = False, leaving: str = ""
 ) -> tuple[Condition, ...]:
     reason = "Stopped" if stopped else "Misconfigured" if fault else "Ready"
-    return with_condition(conditions, ACTIVE, not fault, reason, fault or "it can admit Workloads", now)
+    stays = (
+        f" within its own quota, and leaves cohort {leaving} once what was borrowed is given back" if leaving else ""
+    )
+    return with_condition(conditions, ACTIVE, not fault, reason, fault or f"it can admit Workloads{stays}", now)
 
 
 def _cluster_queue(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float) -> ClusterQueueStatus | None:
@@ -74,8 +77,9 @@ def _cluster_queue(desk: Desk, name: str, conditions: tuple[Condition, ...], now
     fault = (
         QueueStopped("ClusterQueue", name, queue.stop).words() if stopped else state.catalog.queue_faults.get(name, "")
     )
+    leaving = "" if queue.cohort == desk.cache.directory.cluster_queues[name].spec.cohort_name else queue.cohort
     return ClusterQueueStatus(
-        conditions=_can_scale_up(desk, name, _active(conditions, fault, now, stopped=stopped), now),
+        conditions=_can_scale_up(desk, name, _active(conditions, fault, now, stopped=stopped, leaving=leaving), now),
         fair_sharing=_share(desk, account),
         **_use(desk, Key("", name), state.ledger.used.get(name, {}), account, with_borrowed=True),
     )
@@ -93,7 +97,9 @@ def _can_scale_up(desk: Desk, name: str, conditions: tuple[Condition, ...], now:
 def _cohort(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float) -> CohortStatus:
     catalog = desk.engine.state.catalog
     account = catalog.cohort_accounts.get(name)
-    conditions = _active(conditions, catalog.cohort_faults.get(name, ""), now)
+    parent = catalog.cohorts[name].parent if name in catalog.cohorts else ""
+    leaving = "" if parent == desk.cache.directory.cohorts[name].spec.parent_name else parent
+    conditions = _active(conditions, catalog.cohort_faults.get(name, ""), now, leaving=leaving)
     return CohortStatus(conditions=conditions, fair_sharing=_share(desk, account) if account else None)
 
 

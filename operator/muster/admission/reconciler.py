@@ -10,6 +10,7 @@ from muster.admission import cache, gang_metrics, metrics
 from muster.admission.chronicle import Chronicle
 from muster.admission.desk import Desk
 from muster.admission.device_policies import PolicyReports
+from muster.admission.membership_record import MembershipRecord
 from muster.admission.notices import Notices
 from muster.admission.passes import Passes
 from muster.admission.queue_status import Subject
@@ -73,8 +74,11 @@ class Reconciler:
         self._checks = CheckRunner(client, directory.bench, directory.checks, stored, self._recheck_queues)
         self.device_policies = PolicyReports(client, self.desk, writer, notices)
         self._reports = Reports(self.desk, self._queue, self._passes, writer, notices)
+        self._memberships = MembershipRecord(client, self.desk.cohort_moves)
+        self.desk.cohort_moves.on_change = self._cohorts_changed
 
     async def lead(self) -> None:
+        await self._memberships.load()
         self.desk.cache.timing = replace(self._timing, leading_since=time.time())
         self._is_leading = True
         for key in (*(self.desk.cache.workloads | self.desk.cache.owners), *self.desk.cache.without_case()):
@@ -84,6 +88,7 @@ class Reconciler:
             for run in (self._queue.run, self._events.run, self._passes.run, self._reports.run, self._checks.run):
                 tasks.create_task(run())
             tasks.create_task(self.device_policies.run())
+            tasks.create_task(self._memberships.run())
 
     def ask_for_pass(self) -> None:
         self._passes.ask()
@@ -107,6 +112,10 @@ class Reconciler:
 
     def _companion_served(self, resource: Resource, is_served: bool) -> None:
         self.desk.cache.directory.note_served(resource, is_served)
+        self._reports.note_reconfiguration()
+
+    def _cohorts_changed(self) -> None:
+        self._memberships.note_change()
         self._reports.note_reconfiguration()
 
     def _recheck_queues(self) -> None:

@@ -144,7 +144,7 @@ class Catalog:
         if local.stop is not Stop.NONE:
             return QueueStopped("LocalQueue", local.key.name, local.stop)
         queue = self.queues.get(local.cluster_queue)
-        if not queue:
+        if not queue or queue.is_deleted:
             return Misconfigured(
                 f"LocalQueue {local.key.name} names ClusterQueue {local.cluster_queue}, which does not exist"
             )

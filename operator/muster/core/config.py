@@ -110,6 +110,7 @@ class ClusterQueue(Struct, frozen=True, omit_defaults=True):
     autoscales: bool = False
     max_priority: int | None = None  # None: all but the system PriorityClasses
     ignores_undeclared: bool = False
+    is_deleted: bool = False  # it stays in its cohort until what was borrowed is given back
 
     def covers(self, resource: str) -> bool:
         return any(resource in group.resources for group in self.groups)

@@ -168,6 +168,14 @@ class Ledger:
             self._settle(run)
         return stale
 
+    def used_when_settled(self) -> dict[str, dict[FlavorResource, int]]:
+        """What `used` will be in the next pass."""
+        used = {queue: dict(charge) for queue, charge in self.used.items()}
+        for run in self._stale.values():
+            _tally(used, run.holding.queue, run.holding.charge, -1)
+            _tally(used, *charge_for(run), 1)
+        return used
+
     def _settle(self, run: Run) -> None:
         before, open_before, local_before = run.holding, run.open_places, run.local_queue
         run.open_places = tuple(open_places_of(run))

@@ -122,6 +122,11 @@ class Account:
         limit = self._borrowing_limits.get(meter)
         return 1 << 126 if limit is None else self.nominal.get(meter, 0) + limit
 
+    def overdraft(self, meter: FlavorResource) -> int:
+        """The most by which it, or a cohort above it, uses more than it may."""
+        limits = ((each, each._limit(meter) if each.parent else each.nominal.get(meter, 0)) for each in self._lineage)
+        return max(0, *(each.used.get(meter, 0) - limit for each, limit in limits))
+
     def admits(self, charge: Charge) -> bool:
         for meter, amount in charge.items():
             if amount > self.limiter.free(meter) and amount > self.free(meter):

@@ -40,7 +40,7 @@ class Upkeep:
             return Evict(workload.key, QueueStopped("ClusterQueue", queue.name, queue.stop))
         if local and local.stop in stopping:
             return Evict(workload.key, QueueStopped("LocalQueue", local.key.name, local.stop))
-        if not workload.released and (not queue or not local or local.cluster_queue != queue.name):
+        if not workload.released and (not queue or queue.is_deleted or not local or local.cluster_queue != queue.name):
             return Evict(workload.key, Outdated("its queue"))
         if not workload.released and queue and self._outranks(queue):
             return Evict(workload.key, Outdated("its priority, or its queue's maxPriority,"))
