@@ -215,7 +215,7 @@ spec:
                 description: With false, the Workload is evicted and stays out of line.
                 type: boolean
               maximumExecutionTimeSeconds:
-                description: It is deactivated once it has been admitted this long, over all its runs.
+                description: How long it may be admitted, over all its runs. Its job then fails.
                 maximum: 2147483647
                 minimum: 1
                 type: integer
@@ -833,7 +833,7 @@ spec:
                       description: 'The question. Send it back: an answer to an older one is refused.'
                       type: string
                     state:
-                      description: The answer. Retry gives up the quota for now; Rejected deactivates.
+                      description: The answer. Retry gives up the quota for now; Rejected ends the job.
                       enum:
                       - Pending
                       - Ready
@@ -987,6 +987,9 @@ spec:
                     retries:
                       description: How many retries in a row it has had.
                       type: integer
+                    forLongerRun:
+                      description: It was asked to allow a run more time, and has yet to.
+                      type: boolean
                     stopsRun:
                       description: Whether it stops a gang that is running.
                       type: boolean
@@ -1167,6 +1170,15 @@ spec:
                       maximum: 2147483647
                       minimum: 0
                       type: integer
+              maximumExecutionTimeSeconds:
+                description: The time limit that stands for this run. A higher one in the spec must be admitted first.
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+              requeuedAt:
+                description: When its time limit last sent it to the back of the line.
+                format: date-time
+                type: string
               accumulatedPastExecutionTimeSeconds:
                 description: How long it was admitted in earlier runs.
                 maximum: 2147483647

@@ -125,7 +125,9 @@ async def test_hold_stops_admission_and_drain_stops_runs_too(cluster):
 
 async def test_a_run_that_is_out_of_time_waits_until_it_is_made_active_again(cluster):
     await cluster.add(nodes(1), queue())
-    job = await cluster.submit(gang(pods=1, labels={labels.MAX_EXEC_TIME: "2"}))
+    built = gang(pods=1, labels={labels.MAX_EXEC_TIME: "2"})
+    built["metadata"]["annotations"] = {labels.ON_TIME_LIMIT: "Hold"}
+    job = await cluster.submit(built)
     await job.condition("Evicted", reason="DeactivatedDueToMaximumExecutionTimeExceeded")
     await job.waiting_reason("set the Workload's spec.active to true")
     workload = await job.workload()

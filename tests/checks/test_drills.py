@@ -205,7 +205,7 @@ async def test_an_operator_kill_at_each_state_loses_nothing_and_releases_nothing
     await say("stopping", "scan", "Retry", requeueAfterSeconds=3600)
     await jobs["stopping"].running(0)
     await jobs["retrying"].condition("QuotaReserved", "False", reason="BackingOff")
-    await jobs["rejected"].condition("QuotaReserved", "False", reason="Deactivated")
+    assert condition_of(await jobs["rejected"].ended("Failed"), "Failed")["reason"] == "AdmissionCheckRejected"
 
     cluster.operator.kill()
     await say("answered", "scan", "Ready")
@@ -219,7 +219,8 @@ async def test_an_operator_kill_at_each_state_loses_nothing_and_releases_nothing
     await jobs["pending"].running()
     await jobs["running"].running()
     holders = {name for name, job in jobs.items() if condition_of(await job.workload(), "QuotaReserved")}
-    assert holders == {"pending", "answered", "running", "revoked", "stopping"}
+    assert holders == {"pending", "answered", "running", "stopping"}
+    holders.add("revoked")  # it has failed, and only its Pod is still charged
     assert {name: len(await job.ever_created()) for name, job in jobs.items()} == {n: int(n in holders) for n in names}
 
 

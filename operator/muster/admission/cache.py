@@ -69,6 +69,7 @@ class Cache:
         self.surroundings = Surroundings()
         self.devices = DeviceHealth(self.surroundings.device_policies, tell)
         self.timing = Timing()
+        self.overrun_date: Callable[[Case], float | None] = lambda _: None
         self.nodes = NodeHealth()
         self.memory_reports = MemoryReports()
         self.workloads: dict[Key, StoredWorkload] = {}
@@ -163,6 +164,7 @@ class Cache:
             admission=workload.admission if workload else None,
             claims=self.surroundings.device_claims,
             devices=self.devices,
+            overrun_date=self.overrun_date,
         )
 
     def owner(self, key: Key) -> Owner | None:

@@ -43,6 +43,7 @@ def _admit(case: Case, decision: Admit) -> None:
     _set_admission(case, admission)
     note_passed_tiers(case, decision)
     case.update(nomination=None, generation=max(case.status.generation, case.owner.generation if case.owner else 0) + 1)
+    case.update(maximum_execution_time_seconds=case.memory.limit_in_line)
     choose_backend(case)
     flavors = " + ".join(dict.fromkeys(flavor for flavor, _ in admission.usage))
     message = f"quota is reserved in queue {admission.queue}" + (f", on flavor {flavors}" if flavors else "")
@@ -87,7 +88,7 @@ def give_back(case: Case) -> None:
     evicted = find(case.status.conditions, Is.EVICTED)
     if not evicted or not case.is_evicting or not has_stopped(case):
         return
-    if case.is_(Is.ADMITTED) and case.ask.spec.max_seconds:
+    if case.is_(Is.ADMITTED) and case.time_limit:
         ran = int(max(0.0, (case.since(Is.EVICTED) or case.now) - (case.since(Is.ADMITTED) or case.now)))
         case.update(
             accumulated_past_execution_time_seconds=(case.status.accumulated_past_execution_time_seconds or 0) + ran

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from muster.admission.alarms import Alarms
 from muster.admission.cache import Cache
@@ -9,6 +10,7 @@ from muster.admission.cohort_moves import CohortMoves
 from muster.admission.feed import core_workload
 from muster.admission.shrinks import Shrinks
 from muster.admission.tally import Tally
+from muster.admission.time_limits import overrun_date
 from muster.api.wire import Key
 from muster.core.changes import Change, Gone, Kind
 from muster.core.config import Policy
@@ -31,6 +33,7 @@ class Desk:
         self.engine = engine or Engine(policy)
         self.cache = Cache(self._tell, self.touch, self.node_labels)
         self.cache.devices.all_nodes = self.engine.state.fleet.nodes
+        self.cache.overrun_date = partial(overrun_date, self.engine)
         self.shrinks = Shrinks(self.cache, self.engine)
         self.cohort_moves = CohortMoves(self.cache.directory, self.engine)
         self.tally = Tally()

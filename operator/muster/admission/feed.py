@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from muster.admission.holds import hold_on
+from muster.api.duration import parse_time
 from muster.api.workload import Is
 from muster.autoscaling.attempts import resting_flavors
 from muster.checks import machine
@@ -25,7 +26,7 @@ def core_workload(case: Case) -> Workload | None:
         local_queue=ask.spec.queue,
         pod_sets=_barred(case) if case.bars else ask.pod_sets,
         priority=ask.spec.priority,
-        submitted=case.submitted,
+        submitted=parse_time(case.status.requeued_at) if case.status.requeued_at else case.submitted,
         ask=ask.digest,
         run_time=case.time_left,
         divisible=ask.spec.divisible,
@@ -42,6 +43,8 @@ def core_workload(case: Case) -> Workload | None:
     )
     for commitment in case.memory.commitments:
         workload = commitment.applied_to(workload)
+    if not workload.admission:
+        case.memory.limit_in_line = ask.spec.max_seconds
     return workload if workload.admission or not hold_on(case) else None
 
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from muster.api.conditions import find
-from muster.api.duration import format_duration, parse_time
+from muster.api.duration import parse_time
 from muster.api.labels import PAUSED
 from muster.api.workload import Is
 from muster.checks import machine
 from muster.memory.kills import awaited_backoff, awaited_rollback
 from muster.records.case import Case
-from muster.records.eviction import deactivate, evict, is_deactivated
+from muster.records.eviction import evict, is_deactivated
 from muster.records.owner import State
 
 CHECK_REJECTED = "CheckRejected"
@@ -65,17 +65,13 @@ def _stopped(case: Case) -> Hold | None:
 
 
 def obey_holds(case: Case) -> None:
-    """Ends a run that is deactivated, suspended or out of time; and starts afresh after a reactivation."""
+    """Ends a run that is deactivated or suspended, and starts afresh after a reactivation."""
     if case.is_(Is.DEACTIVATION_TARGET) and case.ask.spec.active and not is_deactivated(case) and not case.admission:
         case.unset(Is.DEACTIVATION_TARGET, "Reactivated")
         case.update(requeue_state=None, accumulated_past_execution_time_seconds=None)
         machine.forget(case)
     if not case.admission:
         return
-    limit, admitted = case.time_left, case.since(Is.ADMITTED)
-    if case.may_run and limit is not None and admitted is not None and case.due(admitted + limit):
-        allowed = format_duration(case.ask.spec.max_seconds or 0)
-        deactivate(case, "MaximumExecutionTimeExceeded", f"it has run for its maximum execution time, {allowed}")
     if hold := _stopped(case):
         evict(case, hold.code, hold.message)
     owner = case.owner

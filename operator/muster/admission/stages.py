@@ -3,6 +3,7 @@
 from muster.admission.commits import commit, give_back, pass_checks, take_back
 from muster.admission.explanations import explain
 from muster.admission.holds import obey_holds
+from muster.admission.time_limits import admit_time_limit, enforce_time_limit
 from muster.api.resources import WORKLOADS
 from muster.autoscaling.attempts import follow_scale_up
 from muster.autoscaling.requests import sync_request
@@ -40,6 +41,8 @@ RULES = (
     await_members,
     await_replacements,
     give_back,
+    admit_time_limit,
+    enforce_time_limit,
     follow_scale_up,
 )
 

@@ -21,6 +21,7 @@ ON_MEMBER_FAILURE = PREFIX + "on-member-failure"
 DEADLINE = PREFIX + "deadline"
 PAUSED = PREFIX + "paused"
 RETRY_LIMIT = PREFIX + "retry-limit"
+ON_TIME_LIMIT = PREFIX + "on-time-limit"
 READY_TIMEOUT = PREFIX + "ready-timeout"
 
 # Annotations that a user puts on a Pod template.

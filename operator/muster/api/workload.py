@@ -38,6 +38,7 @@ class Is(StrEnum):
     REQUEUED = "Requeued"
     DEACTIVATION_TARGET = "DeactivationTarget"
     WAITING_TOO_LONG = "WaitingTooLong"
+    TIME_LIMIT_PENDING = "TimeLimitPending"
     PODS_ON_LOST_NODES = "PodsOnLostNodes"
     FINISHED = "Finished"
 
@@ -95,7 +96,7 @@ class WorkloadSpec(Model):
     priority: Int32 | None = Field(None, description="Higher goes first. Absent: 0.")
     active: bool = Field(True, description="With false, the Workload is evicted and stays out of line.")
     maximum_execution_time_seconds: Positive | None = Field(
-        None, description="It is deactivated once it has been admitted this long, over all its runs."
+        None, description="How long it may be admitted, over all its runs. Its job then fails."
     )
     disruption_mode: DisruptionMode = Field(
         "PodGroup", description="Whether preemption takes the whole gang, or may take single Pods."
@@ -153,7 +154,7 @@ class PodSetUpdate(Model):
 class AdmissionCheckState(Model):
     name: Word = Field(description="The AdmissionCheck.")
     version: Word | None = Field(None, description="The question. Send it back: an answer to an older one is refused.")
-    state: CheckState = Field(description="The answer. Retry gives up the quota for now; Rejected deactivates.")
+    state: CheckState = Field(description="The answer. Retry gives up the quota for now; Rejected ends the job.")
     message: str = Field("", max_length=MAX_MESSAGE_LENGTH, description="Why, for people.")
     last_transition_time: Time = Field(description="When the state last changed.")
     requeue_after_seconds: Count | None = Field(None, description="With Retry: how long to wait before trying again.")
@@ -176,6 +177,7 @@ class Verdict(Model):
     expires_at: Time | None = Field(None, description="With Ready: when it is asked again.")
     retry_at: Time | None = Field(None, description="With Retry: when it is asked again.")
     retries: int = Field(0, description="How many retries in a row it has had.")
+    for_longer_run: bool | None = Field(None, description="It was asked to allow a run more time, and has yet to.")
     stops_run: bool = Field(False, description="Whether it stops a gang that is running.")
     pod_set_updates: tuple[PodSetUpdate, ...] = Field(
         (), max_length=MAX_POD_SETS, description="What the check adds to the Pods."
@@ -213,6 +215,10 @@ class WorkloadStatus(Status):
     reclaimable_pods: tuple[ReclaimablePod, ...] = Field(
         (), max_length=MAX_POD_SETS, description="Pods that have finished and will not be replaced."
     )
+    maximum_execution_time_seconds: Positive | None = Field(
+        None, description="The time limit that stands for this run. A higher one in the spec must be admitted first."
+    )
+    requeued_at: Time | None = Field(None, description="When its time limit last sent it to the back of the line.")
     accumulated_past_execution_time_seconds: Count | None = Field(
         None, description="How long it was admitted in earlier runs."
     )

@@ -12,10 +12,11 @@ from muster.checks.verdicts import RETRY_LIMIT, TIMED_OUT, Hearing
 from muster.core.placement.values import Operator, Requirement, Selector
 from muster.records.answer import Bar
 from muster.records.case import Case
-from muster.records.eviction import deactivate, evict, requeue_after
+from muster.records.eviction import deactivate, end, evict, requeue_after
 from muster.records.step import Note
 
 REASON = "AdmissionCheck"
+REJECTED = "AdmissionCheckRejected"
 
 
 def queue_fault(
@@ -92,7 +93,7 @@ def _announce(case: Case, before: Verdict | None, verdict: Verdict) -> None:
     if before and (before.state, before.reason) == (verdict.state, verdict.reason):
         return
     if verdict.state == "Rejected":
-        case.notes.append(Note("AdmissionCheckRejected", _words(case, verdict), warning=True))
+        case.notes.append(Note(REJECTED, _words(case, verdict), warning=True))
     else:
         case.notes.append(Note("AdmissionCheckHolds", _words(case, verdict), warning=verdict.state == "Retry"))
 
@@ -139,7 +140,9 @@ def enforce(case: Case) -> None:
     for verdict in _objections(case):
         words, is_before = _words(case, verdict), _is_before_quota(case, verdict.check)
         is_final = verdict.reason in (RETRY_LIMIT, TIMED_OUT) or (bool(case.admission) and not is_before)
-        if verdict.state == "Rejected" and is_final:
+        if verdict.state == "Rejected" and is_final and case.owner:
+            end(case, REJECTED, words)
+        elif verdict.state == "Rejected" and is_final:  # there is no job to fail
             deactivate(case, REASON, words)
         elif case.admission and not case.is_evicting and (is_before or verdict.state == "Retry" or verdict.stops_run):
             evict(case, REASON, words)

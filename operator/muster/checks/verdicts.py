@@ -92,9 +92,17 @@ class Hearing:
             reason=(before and self._why_ask(before)) or "Asked",
             since=format_time(self.case.now),
             retries=before.retries if before and is_same and before.state != "Rejected" else 0,
+            for_longer_run=self._is_for_longer_run(before, is_same=bool(is_same)) or None,
             # A member that is replaced while the question is open must be like the others.
             pod_set_updates=before.pod_set_updates if before and self.case.is_under_way else (),
         )
+
+    def _is_for_longer_run(self, before: Verdict | None, *, is_same: bool) -> bool:
+        """Somebody else's "no" may then mean only the new limit. A built-in check says which it means."""
+        spec = self.check.spec
+        if not before or not (spec.controller_name or spec.http) or not self.case.asks_for_more_time:
+            return False
+        return self.case.is_under_way and (not is_same or bool(before.for_longer_run))
 
     def _read_mailbox(self, verdict: Verdict) -> Verdict:
         posted = self.posted
@@ -142,7 +150,7 @@ class Hearing:
     def _take(self, verdict: Verdict, answer: Answer, time: str) -> Verdict:
         """A repeated answer changes nothing, and a reworded one neither extends a TTL nor puts off a timeout."""
         spec = self.check.spec
-        is_refusal = answer.state != "Ready" and not answer.is_undecided
+        is_refusal = answer.state != "Ready" and not answer.is_undecided and not verdict.for_longer_run
         said: dict[str, object] = {
             "state": answer.state,
             "reason": answer.reason,
@@ -154,7 +162,7 @@ class Hearing:
         if answer.state != verdict.state:
             said |= {"since": time, "expires_at": None, "retry_at": None}
             if answer.state == "Ready":
-                said |= {"retries": 0, "expires_at": self._expiry(verdict, time)}
+                said |= {"retries": 0, "expires_at": self._expiry(verdict, time), "for_longer_run": None}
             elif answer.state == "Retry":
                 said |= self._retry(verdict, answer)
         return verdict.model_copy(update=said) if any(getattr(verdict, k) != v for k, v in said.items()) else verdict
@@ -172,7 +180,7 @@ class Hearing:
         case, spec = self.case, self.check.spec
         retries = verdict.retries + 1
         is_free = answer.reason == TIMED_OUT and spec.timeout.action == "Wait"
-        is_free |= case.is_under_way and (answer.is_undecided or not spec.guards_run)
+        is_free |= case.is_under_way and (answer.is_undecided or not spec.guards_run or bool(verdict.for_longer_run))
         if spec.retry.limit is not None and retries > spec.retry.limit and not is_free:
             message = f"it gave up after {spec.retry.limit} retries: {answer.message}"[:MAX_VERDICT_MESSAGE]
             return {"state": "Rejected", "reason": RETRY_LIMIT, "message": message}

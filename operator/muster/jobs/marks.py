@@ -18,6 +18,7 @@ JOB_ANNOTATIONS = (
     labels.PAUSED,
     labels.RETRY_LIMIT,
     labels.READY_TIMEOUT,
+    labels.ON_TIME_LIMIT,
     labels.SCHEDULING_POLICY,
     labels.DISRUPTION_MODE,
     labels.MAX_EXEC_TIME,

@@ -13,7 +13,7 @@ from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_CLU
 from muster.api.wire import Json, key_of
 from muster.api.workload import MAX_POD_SETS
 from muster.jobs.marks import JOB_ANNOTATIONS, JOB_LABELS, Marks
-from muster.records.owner import State, workload_key
+from muster.records.owner import OnTimeLimit, State, workload_key
 from muster.records.workload import read_spec
 
 # A job that one of these controls is a part of it. A RayCluster makes one from its head's template, to clean Redis.
@@ -103,6 +103,7 @@ class Reading:
         deadline = self.annotations.duration(labels.DEADLINE)
         retry_limit = self.annotations.number(labels.RETRY_LIMIT, least=0)
         ready_timeout = self.annotations.duration(labels.READY_TIMEOUT)
+        on_time_limit = self.annotations.choice(labels.ON_TIME_LIMIT, *OnTimeLimit)
         is_paused = self.annotations.choice(labels.PAUSED, "true", "false") == "true"
         read = read_spec(spec)
         fault = f"{self.resource.kind} {self.key.name}: {self.faults[0]}" if self.faults else read.fault
@@ -123,4 +124,5 @@ class Reading:
             "deadline": deadline,
             "retry_limit": retry_limit,
             "ready_timeout": ready_timeout,
+            "on_time_limit": OnTimeLimit(on_time_limit or OnTimeLimit.FAIL),
         }

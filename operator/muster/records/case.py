@@ -1,6 +1,6 @@
 """Everything that is known about one Workload at one moment. It is all that a reconciler may look at."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -92,6 +92,7 @@ class Memory:
     start_refused: tuple[int, str] | None = None  # the run, and what the API server said
     false_starts: tuple[float, ...] = ()  # when admissions were lately undone before any member was let go
     taken_back: str = ""  # why the last admission was never stored
+    limit_in_line: int | None = None  # the time limit that the core last knew of it as a waiter
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
 
@@ -145,6 +146,7 @@ class Case:
     sightings: list[Note] = field(default_factory=list)
     claims: ClaimSources = field(default_factory=ClaimSources)
     devices: DeviceHealth = field(default_factory=DeviceHealth)
+    overrun_date: Callable[["Case"], float | None] = lambda _: None  # see `time_limits.overrun_date`
 
     def due(self, time: float) -> bool:
         """Whether that time has come. If not, the case is looked at again when it does."""
@@ -206,9 +208,27 @@ class Case:
         return any(member.generation == generation and not member.gated for member in self.members)
 
     @property
+    def time_limit(self) -> int | None:
+        """The one that stands: what is asked, but no more than was admitted."""
+        admitted = self.status.maximum_execution_time_seconds if self.admission else None
+        return min(filter(None, (self.ask.spec.max_seconds, admitted)), default=None)
+
+    @property
+    def asks_for_more_time(self) -> bool:
+        return self.time_limit != self.ask.spec.max_seconds
+
+    @property
     def time_left(self) -> float | None:
         """How long it may run, counted from the start of its current or next run."""
-        limit, used = self.ask.spec.max_seconds, self.status.accumulated_past_execution_time_seconds or 0
+        return self._unused(self.time_limit)
+
+    @property
+    def time_asked(self) -> float | None:
+        """The same, if it had the limit that it asks for."""
+        return self._unused(self.ask.spec.max_seconds)
+
+    def _unused(self, limit: int | None) -> float | None:
+        used = self.status.accumulated_past_execution_time_seconds or 0
         return None if limit is None else float(max(0, limit - used))
 
     @property

@@ -55,7 +55,7 @@ def end(case: Case, reason: str, message: str) -> None:
     if not case.is_over:
         case.set(Is.FINISHED, True, reason, message)
         case.set(Is.QUOTA_RESERVED, False, reason, message)
-        for type in (Is.ADMITTED, Is.REJECTED, Is.WAITING_TOO_LONG):
+        for type in (Is.ADMITTED, Is.REJECTED, Is.WAITING_TOO_LONG, Is.TIME_LIMIT_PENDING):
             case.unset(type, reason)
         case.admission = None  # Pods that are still there stay charged on their own
         case.update(nomination=None, admission=None)

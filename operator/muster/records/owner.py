@@ -23,6 +23,12 @@ class State(StrEnum):
     LOOSE = "Loose"  # not suspended, and not by Muster's doing
 
 
+class OnTimeLimit(StrEnum):
+    FAIL = "Fail"
+    REQUEUE = "Requeue"
+    HOLD = "Hold"
+
+
 class Outcome(Struct, frozen=True, gc=False):
     succeeded: bool
     message: str
@@ -55,6 +61,7 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
     deadline: float | None = None  # seconds from `created`
     retry_limit: int | None = None
     ready_timeout: float | None = None
+    on_time_limit: OnTimeLimit = OnTimeLimit.FAIL
     state: State = State.HELD
     generation: int = 0  # the run that its templates are marked for
     started: float | None = None  # when its controller took up the newest release

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import ceil
 
 from prometheus_client import Gauge
@@ -41,6 +41,7 @@ class Book:
     announced: int = 0  # the changes that waiters have been told of
     written: int = 0  # and those that are in `ledger`
     written_at: int = 0
+    extended: dict[Key, int] = field(default_factory=dict)  # seconds set aside for runs that wait for a higher limit
 
 
 class BudgetJudge(Judge):
@@ -81,27 +82,33 @@ class BudgetJudge(Judge):
         now = int(case.now if case else time.time())
         for name, book in self._books.items():
             spending = _counting(book, now)
+            if not case or not case.asks_for_more_time:
+                book.extended.pop(key, None)
             if not case:
                 spending.forget(key, now)
             elif case.admission and machine.applies(case, name):
-                _count(spending, case)
+                _count(book, case)
             elif not case.memory.commitments:  # with one, an admission that has reserved may be on its way
                 spending.close(key, now)
 
     def answer(self, question: Question) -> Answer | None:
         case, now = question.case, int(question.case.now)
-        spending, queue = _counting(self._books[question.check.metadata.name], now), case.cluster_queue
+        book = self._books[question.check.metadata.name]
+        spending, queue = _counting(book, now), case.cluster_queue
         run = _run_of(case, spending.tariff)
         if run and case.is_under_way:
-            _count(spending, case)
-            return _judge_running(spending, run, now)
-        if not queue:
+            _count(book, case)
+            answer = _judge_running(spending, run, now)
+        elif queue:
+            answer = _judge_start(spending, case, queue, run)
+        else:
             return None
-        answer = _judge_start(spending, case, queue, run)
-        if run and answer.state == "Ready":
-            # At once, before the admission is written: the next one is asked before this one is seen stored.
-            _count(spending, case)
-        return answer
+        if not run or answer.state != "Ready":
+            return answer
+        refusal = _judge_longer_run(book, case, run) if case.asks_for_more_time else None
+        # At once, before the admission is written: the next one is asked before this one is seen stored.
+        _count(book, case)
+        return replace(refusal, changes_at=answer.changes_at or spending.period.end) if refusal else answer
 
     async def run(self, client: Client) -> None:
         while True:
@@ -141,8 +148,11 @@ def _counting(book: Book, now: int) -> Spending:
     return book.spending
 
 
-def _count(spending: Spending, case: Case) -> None:
-    run, now = _run_of(case, spending.tariff), int(case.now)
+def _count(book: Book, case: Case) -> None:
+    spending, now = book.spending, int(case.now)
+    run = _run_of(case, spending.tariff)
+    if run and case.asks_for_more_time and not case.is_evicting:
+        run = replace(run, seconds=max(run.seconds, book.extended.get(case.key, 0)))
     if not run:
         spending.close(case.key, now)
     elif case.is_over:
@@ -214,6 +224,20 @@ def _judge_running(spending: Spending, run: Run, now: int) -> Answer:
         return Answer("Pending", "BudgetSpent", message, changes_at=spending.period.end)
     lasts = left // max(1, balance.rate) + 1
     return Answer("Ready", "WithinBudget", changes_at=min(now + min(lasts, seconds_left or lasts), spending.period.end))
+
+
+def _judge_longer_run(book: Book, case: Case, run: Run) -> Answer | None:
+    """Sets aside what the new limit costs, or refuses only that. Without a limit it is priced as a new job is."""
+    spending, tariff, now = book.spending, book.spending.tariff, int(case.now)
+    longer = replace(run, seconds=tariff.assumed_seconds if case.time_asked is None else ceil(case.time_asked))
+    needed = run.rate(tariff) * (longer.seconds if case.time_asked is None else longer.seconds_left(now))
+    if needed <= max(0, spending.left_for(case.key, run.queue, now)):
+        book.extended[case.key] = longer.seconds
+        return None
+    book.extended.pop(case.key, None)
+    run_time = f"{'an assumed' if case.time_asked is None else 'a'} run time of {format_duration(longer.seconds)}"
+    message = f"{run_time} needs more than queue {run.queue} has left of {_allowance(spending, run.queue)}"
+    return Answer("Pending", "BudgetShort", message, is_undecided=True)
 
 
 def _gpu_flavors(queue: ClusterQueue, tariff: Tariff) -> list[str]:

@@ -38,7 +38,7 @@ class Clash:
         where = " on some nodes" if self.closure.nodes else ""
         if self.span.start <= case.now:
             return f"{title} is open{where} until {end}"
-        run_time, start = format_duration(case.time_left or 0), format_time(self.span.start)
+        run_time, start = format_duration(case.time_asked or 0), format_time(self.span.start)
         return f"its run time of {run_time} would reach into {title}{where}, from {start} until {end}"
 
 
@@ -69,13 +69,16 @@ class MaintenanceWindowJudge(Judge):
         case = question.case
         is_under_way = case.is_under_way
         clashes, changes_at = _clashes(self._closures[question.check.metadata.name], case)
-        # A gang that runs is left alone until the window opens.
-        holding = [c for c in clashes if (c.span.start <= case.now or not is_under_way) and self._hits(c.closure, case)]
+        # A gang that runs is left alone until the window opens, but gets no more time.
+        looks_ahead = not is_under_way or case.asks_for_more_time
+        holding = [c for c in clashes if (c.span.start <= case.now or looks_ahead) and self._hits(c.closure, case)]
         if holding:
-            clash = max(holding, key=lambda clash: (is_under_way and clash.closure.drains, clash.span.end))
+            opened = [clash for clash in holding if is_under_way and clash.span.start <= case.now]
+            clash = max(opened or holding, key=lambda clash: (is_under_way and clash.closure.drains, clash.span.end))
             is_open = clash.span.start <= case.now
             reason, drains = "WindowOpen" if is_open else "WindowAhead", is_open and clash.closure.drains
-            return Answer("Pending", reason, clash.words(case), stops_run=drains, changes_at=changes_at)
+            words, spares = clash.words(case), is_under_way and not is_open
+            return Answer("Pending", reason, words, is_undecided=spares, stops_run=drains, changes_at=changes_at)
         barred = tuple(clash.closure.nodes for clash in clashes if clash.closure.nodes)
         words = "; ".join(clash.words(case) for clash in clashes if clash.closure.nodes)
         return Answer(
@@ -92,7 +95,7 @@ class MaintenanceWindowJudge(Judge):
 
 def _clashes(closures: list[Closure], case: Case) -> tuple[list[Clash], float | None]:
     """And when the clock next changes them."""
-    now, run_time = case.now, case.time_left or 0.0
+    now, run_time = case.now, case.time_asked or 0.0
     admitted = case.since(Is.ADMITTED) if case.admission and case.is_(Is.ADMITTED) else None
     clashes, changes = [], []
     for closure in closures:

@@ -33,6 +33,8 @@ def section(inquiry: Inquiry) -> Section | None:
         if (left := case.time_left) is not None and (admitted := case.since(Is.ADMITTED)):
             facts["endsBy"] = format_time(admitted + left)
             lines.append(f"it is stopped at {facts['endsBy']} if it has not ended by then")
+        if (pending := find(case.status.conditions, Is.TIME_LIMIT_PENDING)) and pending.status == "True":
+            lines.append(pending.message)
     title = "Would get" if admit else "Had" if case.is_over else "Got"
     return Section(name="grant", title=title, lines=tuple(lines), facts=facts)
 
