@@ -1170,6 +1170,30 @@ spec:
                       maximum: 2147483647
                       minimum: 0
                       type: integer
+              succeededPods:
+                description: 'Of plain Pods: as many successes as the group needs, so that they outlast their Pods.'
+                type: array
+                x-kubernetes-list-type: atomic
+                items:
+                  required:
+                  - name
+                  - run
+                  - ids
+                  type: object
+                  properties:
+                    name:
+                      description: The PodSet.
+                      type: string
+                    run:
+                      description: The run that they were members of.
+                      type: integer
+                    ids:
+                      description: A short digest of each Pod's UID.
+                      maxItems: 16384
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: string
               maximumExecutionTimeSeconds:
                 description: The time limit that stands for this run. A higher one in the spec must be admitted first.
                 maximum: 2147483647

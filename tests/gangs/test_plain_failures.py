@@ -2,11 +2,13 @@
 
 import pytest
 
+from muster.api.duration import format_time
 from muster.api.resources import POD_GROUPS, PODS, WORKLOADS
 from muster.api.wire import Key
 from muster.records.case import Timing
 from muster.records.step import Verb
 from muster.sandbox.job_view import condition_of
+from muster.sandbox.pod_script import Exited, status_for
 from tests.checks.virtual import Virtual
 from tests.jobs.test_plain import group, member
 
@@ -55,9 +57,13 @@ class Ring(Virtual):
         return [(entry["phase"], entry["generation"], entry["reason"]) for entry in transitions]
 
     @property
-    def ending(self):
+    def status(self):
         [workload] = [obj for (resource, _), obj in self.objects.items() if resource is WORKLOADS]
-        return (condition_of(workload, "Finished") or {}).get("reason")
+        return workload["status"]
+
+    @property
+    def ending(self):
+        return (condition_of({"status": self.status}, "Finished") or {}).get("reason")
 
 
 def test_restart_group_stops_the_others_and_ends_at_the_limit():
@@ -95,12 +101,53 @@ def test_a_lost_members_place_is_kept_for_a_bounded_time():
     assert ring.history[-2:] == [("Cancelled", 1, "NoReplacement"), ("PendingGroup", 2, "AwaitingMembers")]
 
 
-def test_a_member_that_has_succeeded_is_not_missed():
-    ring = Ring("a", "b")
-    ring.finish("a", "Succeeded")
+@pytest.mark.parametrize("policy", ["RestartMember", "Fail"])
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_success_outlasts_its_pod_and_the_operator(policy, is_recorded):
+    ring = Ring("a", "b", onMemberFailure=policy)
+    ring.put(ring.objects[PODS, Key("team", "a")] | {"status": {"phase": "Succeeded"}}, settle=is_recorded)
     ring.delete(PODS, "a")
+    ring.restart()
+    ring.settle()
     ring.wait(2 * PATIENCE)
     assert ring.running == "b"
+    assert ring.status["admission"]["podSetAssignments"][0]["count"] == 1
+    ring.finish("b", "Succeeded")
+    assert ring.ending == "Succeeded"
+
+
+def test_no_more_successes_are_stored_than_the_group_needs():
+    ring = Ring("a", "b")
+    for done, new in zip("bcdefg", "cdefgh", strict=True):
+        ring.put(member(new))
+        ring.finish(done, "Succeeded")
+        ring.delete(PODS, done)
+    assert ring.running == "ah"
+    assert [len(entry["ids"]) for entry in ring.status["succeededPods"]] == [2]
+
+
+@pytest.mark.parametrize(("exited", "ending"), [(-5, "Succeeded"), (5, None)])
+def test_a_pod_that_was_deleted_before_it_exited_0_is_no_success(exited, ending):
+    ring = Ring("a", "b")
+    ring.finish("a", "Succeeded")
+    pod = ring.objects[PODS, Key("team", "b")]
+    deletion = {"deletionTimestamp": format_time(ring.now + 30), "deletionGracePeriodSeconds": 30}
+    status = status_for(pod, Exited(0), format_time(ring.now + exited))
+    ring.put(pod | {"metadata": pod["metadata"] | deletion, "status": status})
+    ring.delete(PODS, "b")
+    assert ring.ending == ending
+
+
+def test_a_pod_that_another_gate_holds_does_not_count_and_the_wait_names_the_gate():
+    staged = member("b")
+    staged["spec"]["schedulingGates"].append({"name": "example.com/data"})
+    ring = Ring("a")
+    ring.put(staged)
+    assert "admission" not in ring.status
+    waiting = condition_of({"status": ring.status}, "QuotaReserved", "False")
+    assert "the scheduling gate example.com/data still holds Pod b" in waiting["message"]
+    ring.put(member("b"))
+    assert ring.running == "ab"
 
 
 def test_the_deadline_passes_without_any_pod():

@@ -273,7 +273,7 @@ class Cache:
             self.plain.outdate(before)
         if member and workload:
             self._members.setdefault(workload, {})[key.name] = member
-            self.plain.outdate(workload)
+            self.plain.take_member(member)
         if obj and "resourceClaims" in obj["spec"]:
             self._touch_on(self.devices.take_pod(obj))
         pod, told = read_pod(obj, member) if obj else None, self._pods.get(key)

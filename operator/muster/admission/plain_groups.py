@@ -6,8 +6,10 @@ from muster.api import labels
 from muster.api.pod_group import PodGroup
 from muster.api.resources import POD_GROUPS
 from muster.api.wire import Key
+from muster.api.workload import MAX_GANG_SIZE
 from muster.jobs.plain import PlainGroup, read_plain_group
 from muster.jobs.plain_pods import Applicant
+from muster.jobs.plain_successes import success_id
 from muster.records.member import MemberPod
 from muster.records.owner import workload_key
 from muster.records.step import Note
@@ -25,6 +27,7 @@ class PlainGroups:
         self._applicants: dict[Key, dict[Key, Applicant]] = {}  # by group
         self._group_of: dict[Key, Key] = {}  # by Pod
         self._told: dict[Key, tuple[str, Note]] = {}  # by Pod
+        self._successes: dict[Key, dict[str, MemberPod]] = {}  # by Workload: a Pod may go before it is on record
         self.stale: set[Key] = set()  # the Workloads whose owner must be read again
 
     def take_group(self, key: Key, group: PodGroup | None) -> Key | None:
@@ -35,6 +38,8 @@ class PlainGroups:
         workload = workload_key(POD_GROUPS.kind, key, group.metadata.uid or "") if group else None
         if group and workload:
             self._workload_of[key], self._groups[workload] = workload, group
+        if before and before != workload:
+            self._successes.pop(before, None)
         self._changed(key)
         return workload
 
@@ -54,6 +59,13 @@ class PlainGroups:
     def workload_of(self, group: Key) -> Key | None:
         return self._workload_of.get(group)
 
+    def take_member(self, member: MemberPod) -> None:
+        if member.has_succeeded and member.workload in self._groups:
+            seen = self._successes.setdefault(member.workload, {})
+            if len(seen) < MAX_GANG_SIZE:  # a standby never takes them out
+                seen[success_id(member)] = member
+        self.outdate(member.workload)
+
     def outdate(self, workload: Key) -> None:
         """The Workload, or one of its members, has changed."""
         if group := self._groups.get(workload):
@@ -70,7 +82,13 @@ class PlainGroups:
         self.stale.discard(key)
         group = self._groups[key]
         applicants = self._applicants.get(Key(key.namespace, group.metadata.name), {})
-        return read_plain_group(group, applicants.values(), members, workload)
+        seen = self._successes.pop(key, {})
+        owner = read_plain_group(group, applicants.values(), members, seen.values(), workload)
+        if seen and not (workload and workload.status.succeeded_pods == owner.successes_to_store):
+            self._successes[key] = {
+                id: seen[id] for entry in owner.successes_to_store for id in entry.ids if id in seen
+            }
+        return owner
 
     def lobbies(self) -> list[Key]:
         return [Key(group.namespace, _LOBBY + group.name) for group in self._applicants]

@@ -16,7 +16,7 @@ from muster.devices.receipt import note_received
 from muster.gangs.endings import fail_job, note_deletion, watch_deadline, watch_group
 from muster.gangs.failures import watch_members
 from muster.gangs.lost_nodes import clear_lost_nodes, report_lost_nodes
-from muster.gangs.own_group import await_members, await_replacements
+from muster.gangs.own_group import await_members, await_replacements, record_successes
 from muster.gangs.phases import note_phase, report_phase
 from muster.gangs.start import advance
 from muster.gangs.timeouts import watch_binding, watch_controller, watch_release
@@ -26,6 +26,7 @@ from muster.records.case import Case
 from muster.records.step import Step, replace_status
 
 RULES = (
+    record_successes,
     obey_holds,
     follow_rollback,
     machine.review,

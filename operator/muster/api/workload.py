@@ -143,6 +143,12 @@ class ReclaimablePod(Model):
     count: Count = Field(description="How many of its Pods no longer need quota.")
 
 
+class SucceededPods(Model):
+    name: Word = Field(description="The PodSet.")
+    run: int = Field(description="The run that they were members of.")
+    ids: tuple[Word, ...] = Field(max_length=MAX_GANG_SIZE, description="A short digest of each Pod's UID.")
+
+
 class PodSetUpdate(Model):
     name: str = Field(description="The PodSet.")
     labels: dict[str, str] = Field(default_factory=dict, description="Labels to add to its Pods.")
@@ -214,6 +220,9 @@ class WorkloadStatus(Status):
     )
     reclaimable_pods: tuple[ReclaimablePod, ...] = Field(
         (), max_length=MAX_POD_SETS, description="Pods that have finished and will not be replaced."
+    )
+    succeeded_pods: tuple[SucceededPods, ...] | None = Field(
+        None, description="Of plain Pods: as many successes as the group needs, so that they outlast their Pods."
     )
     maximum_execution_time_seconds: Positive | None = Field(
         None, description="The time limit that stands for this run. A higher one in the spec must be admitted first."

@@ -6,11 +6,17 @@ from muster.gangs.endings import DEADLINE_EXCEEDED, missed_deadline
 from muster.gangs.failures import is_in_doubt, vigil_of
 from muster.gangs.roll import Roll
 from muster.gangs.timeouts import NO_REPLACEMENT
+from muster.jobs.plain import PlainGroup
 from muster.records.case import Case
 from muster.records.eviction import evict, roll_back
 from muster.records.step import Note
 
 AWAITING_MEMBERS = "AwaitingMembers"
+
+
+def record_successes(case: Case) -> None:
+    if isinstance(case.owner, PlainGroup):
+        case.update(succeeded_pods=case.owner.successes_to_store or None)
 
 
 def await_members(case: Case) -> None:
@@ -21,11 +27,10 @@ def await_members(case: Case) -> None:
 
 def await_replacements(case: Case) -> None:
     """No controller is known to replace a lost member, so the others and its place wait only so long."""
-    gang = case.group.spec.scheduling_policy.gang if case.owner and case.owner.own_group and case.group else None
-    if not gang or not (vigil := vigil_of(case)) or not Roll(case).has_started:
+    owner, gang = case.owner, case.group.spec.scheduling_policy.gang if case.group else None
+    if not isinstance(owner, PlainGroup) or not gang or not (vigil := vigil_of(case)) or not Roll(case).has_started:
         return
-    vigil.succeeded |= {member.uid for member in case.members if member.phase == "Succeeded"}
-    left = len(vigil.succeeded) + sum(member.is_active and not member.gated for member in case.members)
+    left = owner.succeeded + sum(member.is_active and not member.gated for member in case.members)
     vigil.short_since = (vigil.short_since or case.now) if left < gang.min_count else None
     if vigil.short_since and case.due(vigil.short_since + case.ready_timeout):
         waited = format_duration(case.ready_timeout)

@@ -12,9 +12,10 @@ from muster.api.duration import parse_time
 from muster.api.pod_group import PodGroup
 from muster.api.resources import POD_GROUPS
 from muster.api.wire import Json
-from muster.api.workload import Is
+from muster.api.workload import Is, SucceededPods
 from muster.jobs.marks import pod_set
 from muster.jobs.plain_pods import Applicant
+from muster.jobs.plain_successes import Successes
 from muster.jobs.reading import Reading
 from muster.records.member import MemberPod
 from muster.records.owner import Outcome, Owner, Release, State
@@ -27,6 +28,8 @@ class PlainGroup(Owner, frozen=True, gc=False, kw_only=True):
 
     started_members: tuple[MemberPod, ...]
     gated_members: tuple[MemberPod, ...]
+    succeeded: int
+    successes_to_store: tuple[SucceededPods, ...]
 
     def hold(self) -> Write:
         return self.discard(self.started_members[0])
@@ -45,38 +48,46 @@ class PlainGroup(Owner, frozen=True, gc=False, kw_only=True):
 
 
 def read_plain_group(
-    group: PodGroup, applicants: Collection[Applicant], members: Collection[MemberPod], workload: StoredWorkload | None
+    group: PodGroup,
+    applicants: Collection[Applicant],
+    members: Collection[MemberPod],
+    seen_to_succeed: Collection[MemberPod],
+    workload: StoredWorkload | None,
 ) -> PlainGroup:
     """`applicants` are the Pods that are still gated, and `members` those that were let go, in any run."""
     reading = Reading(POD_GROUPS, {"metadata": _as_a_job(group)})
     status = workload.status if workload else NO_STATUS
     gang = group.spec.scheduling_policy.gang
     least = gang.min_count if gang else 1
-    waiting = sorted(applicants, key=lambda applicant: applicant.member.order)
+    gated = sorted(applicants, key=lambda applicant: applicant.member.order)
+    waiting = [applicant for applicant in gated if not applicant.member.other_gates]
     started = [member for member in members if member.is_active]
-    succeeded = [member for member in members if member.phase == "Succeeded"]
-    current = [member for member in (*started, *succeeded) if member.generation == status.generation]
+    succeeded = Successes(status.succeeded_pods or (), (*seen_to_succeed, *(m for m in members if m.has_succeeded)))
+    current = [member for member in started if member.generation == status.generation]
+    done = succeeded.in_run(status.generation)
     stored = {part["name"]: part for part in _stored_pod_sets(workload)}
 
     needed, lacks = max(1, least - len(succeeded)), ""
-    if len(waiting) < needed and not (workload and workload.admission and any(m.is_active for m in current)):
-        lacks = f"it has {len(waiting)} of the {needed} Pods that it needs"
+    if len(waiting) < needed and not (workload and workload.admission and current):
+        lacks = f"it has {len(waiting)} of the {needed} Pods that it needs{_held_by_others(gated)}"
     if workload and workload.admission:
         names = [assignment.pod_set for assignment in workload.admission.assignments]
         asked = {part["name"]: part for part in _pod_sets(waiting, needed, reading.faults)} | stored
-        present = Counter(member.pod_set for member in (*current, *(applicant.member for applicant in waiting)))
+        present = done + Counter(member.pod_set for member in (*current, *(applicant.member for applicant in waiting)))
         pod_sets = [_resized(asked[name], present[name]) for name in names if name in asked]
     else:
         # The Workload is not rewritten for each Pod that arrives.
-        pod_sets = list(stored.values()) if lacks and stored else _pod_sets(waiting, needed, reading.faults)
-        current = []
+        pod_sets = list(stored.values()) if lacks and stored else _pod_sets(waiting or gated, needed, reading.faults)
+        done.clear()
 
     finished, admitted = find(status.conditions, Is.FINISHED), find(status.conditions, Is.ADMITTED)
-    has_succeeded = (finished and finished.reason == "Succeeded") or (
-        len(succeeded) >= least and not waiting and all(member.has_ended for member in members)
+    has_succeeded = (
+        finished.reason == "Succeeded"
+        if finished
+        else (len(succeeded) >= least and not gated and all(member.has_ended for member in members))
     )
     may_run = is_true(status.conditions, Is.ADMITTED) and not is_true(status.conditions, Is.EVICTED) and not finished
-    done = Counter(member.pod_set for member in current if member.has_ended)
+    places = {part["name"]: _least(part) for part in pod_sets}
     newest = max((member.generation for member in members), default=0)
     return PlainGroup(
         **reading.owner_fields(pod_sets),
@@ -88,7 +99,9 @@ def read_plain_group(
         done=tuple(done[part["name"]] for part in pod_sets),
         outcome=Outcome(True, "its members have succeeded") if has_succeeded else None,
         started_members=tuple(started),
-        gated_members=tuple(applicant.member for applicant in waiting),
+        gated_members=tuple(applicant.member for applicant in gated),
+        succeeded=len(succeeded),
+        successes_to_store=succeeded.to_store(least, status.generation, places),
     )
 
 
@@ -100,8 +113,19 @@ def joining(owner: PlainGroup) -> list[MemberPod]:
     return [
         replace(member, workload=owner.workload, generation=owner.generation)
         for member in owner.gated_members
-        if member.pod_set in names
+        if member.pod_set in names and not member.other_gates
     ]
+
+
+def _held_by_others(gated: Sequence[Applicant]) -> str:
+    if not (held := [applicant.member for applicant in gated if applicant.member.other_gates]):
+        return ""
+    more = f" and {len(held) - 1} more" if held[1:] else ""
+    return f"; the scheduling gate {held[0].other_gates[0]} still holds Pod {held[0].key.name}{more}"
+
+
+def _least(written: Json) -> int:
+    return int(written.get("minCount") or written["count"])
 
 
 def _stored_pod_sets(workload: StoredWorkload | None) -> list[Json]:
@@ -142,6 +166,6 @@ def _pod_sets(waiting: Sequence[Applicant], needed: int, faults: list[str]) -> l
 
 def _resized(written: Json, present: int) -> Json:
     """The places that the start needed are kept for replacements. Others come and go with their Pods."""
-    least = written.get("minCount") or written["count"]
+    least = _least(written)
     resized = {field: value for field, value in written.items() if field != "minCount"}
     return resized | ({"count": present, "minCount": least} if present > least else {"count": least})

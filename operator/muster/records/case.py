@@ -71,7 +71,6 @@ class Vigil:
     members: dict[str, MemberPod] = field(default_factory=dict)  # by UID, so that one that vanishes is missed
     suspicions: dict[str, Suspicion] = field(default_factory=dict)
     settled: set[str] = field(default_factory=set)  # members that have left, and need nothing more
-    succeeded: set[str] = field(default_factory=set)  # of a user's own group; they count even once they are deleted
     short_since: float | None = None
 
 

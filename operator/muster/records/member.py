@@ -61,6 +61,7 @@ class MemberPod(Struct, frozen=True, gc=False):
     trouble: Trouble | None = None
     tolerations: tuple[tuple[Toleration, int | None], ...] = ()  # each with its tolerationSeconds
     is_safe_to_force: bool = False
+    has_succeeded: bool = False  # by itself: a Pod that is told to stop may exit 0 too
     overdue_at: float | None = None  # when its grace period ends, while it waits for its kubelet to remove it
     claims: tuple[MemberClaim, ...] = ()
     device_message: str = ""  # of the condition that says which devices it has
@@ -68,6 +69,10 @@ class MemberPod(Struct, frozen=True, gc=False):
     @property
     def order(self) -> tuple[int, float, Key]:
         return self.rank or 0, self.created, self.key
+
+    @property
+    def other_gates(self) -> tuple[str, ...]:
+        return self.gated.other_gates if self.gated else ()
 
     @property
     def has_ended(self) -> bool:
@@ -104,11 +109,27 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
         finalizers=shared(tuple(metadata.get("finalizers") or ())),
         trouble=read_trouble(pod),
         tolerations=shared(tuple(_toleration(toleration) for toleration in spec.get("tolerations") or ())),
+        has_succeeded=_has_succeeded(pod),
         is_safe_to_force=(metadata.get("annotations") or {}).get(labels.SAFE_TO_FORCEFULLY_DELETE) == "true",
         overdue_at=_time(metadata.get("deletionTimestamp")) if metadata.get("deletionGracePeriodSeconds") else None,
         claims=_claims(pod) if "resourceClaims" in spec else (),
         device_message=_device_message(conditions) if "resourceClaims" in spec else "",
     )
+
+
+def _has_succeeded(pod: Json) -> bool:
+    metadata, status = pod["metadata"], pod.get("status") or {}
+    if status.get("phase") != "Succeeded":
+        return False
+    if any(c["type"] == "DisruptionTarget" and c["status"] == "True" for c in status.get("conditions") or ()):
+        return False
+    if (removal := _time(metadata.get("deletionTimestamp"))) is None:
+        return True
+    deleted: float = removal - metadata.get("deletionGracePeriodSeconds", 0)
+    exits = (
+        (container.get("state") or {}).get("terminated") or {} for container in status.get("containerStatuses", ())
+    )
+    return max((_time(end.get("finishedAt")) or deleted for end in exits), default=deleted) < deleted
 
 
 def _toleration(toleration: Json) -> tuple[Toleration, int | None]:
