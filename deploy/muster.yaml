@@ -1949,6 +1949,330 @@ spec:
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: queue-label.muster.dev
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  - expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
+    name: concerns-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pods
+      - replicationcontrollers
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - daemonsets
+      - deployments
+      - replicasets
+      - statefulsets
+      scope: Namespaced
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - cronjobs
+      - jobs
+      scope: Namespaced
+    - apiGroups:
+      - batch.volcano.sh
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobs
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobsets
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - trainjobs
+      scope: Namespaced
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - podgroups
+      scope: Namespaced
+  validations:
+  - expression: variables.queued || size(variables.added) == 0
+    message: only the label muster.dev/queue-name on a job queues it
+    messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
+      + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
+      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
+      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
+      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+    reason: Forbidden
+  variables:
+  - expression: request.kind.group + '/' + request.kind.kind
+    name: kind
+  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    name: isJob
+  - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
+      && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
+      == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+    name: queued
+  - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
+      ''] '').join('''') + oldObject.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?template.?metadata.?annotations.orValue({}).map(key, ''spec.template.metadata.annotations[''
+      + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, ''spec.jobTemplate.metadata.annotations[''
+      + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.spec.template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.jobTemplate.spec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?replicatedJobs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.replicatedJobs[].template.metadata.labels['' + key + '']
+      '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.replicatedJobs[].template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.replicatedJobs[].template.spec.template.metadata.labels['' + key + ''] '').join('''') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.replicatedJobs[].template.spec.template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tasks.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.tasks[].template.metadata.labels['' + key + ''] '').join('''')
+      + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.tasks[].template.metadata.annotations['' + key +
+      ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.workerTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.jaxReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.mpiReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.mpiReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.paddleReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.pytorchReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.pytorchReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.tfReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.tfReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.xgbReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.xgbReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.labels['' + key +
+      ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.rayClusterSpec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.rayClusterConfig.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.rayClusterConfig.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterConfig.workerGroupSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterConfig.workerGroupSpecs[].template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+    name: before
+  - expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
+      'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.template.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.replicatedJobs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.replicatedJobs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?replicatedJobs.orValue([]).map(each,
+      each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.labels['
+      + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
+      + key + '] ').join('')).join('') + object.?spec.?tasks.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.tasks[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.workerTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.paddleReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.paddleReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each,
+      object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.pytorchReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.tfReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.tfReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?xgbReplicaSpecs.orValue({}).map(each,
+      object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.xgbReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.xgbReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.labels[' + key + ']
+      ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.annotations['
+      + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
+      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
+      + key + '] ').join('')).join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.rayClusterConfig.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.rayClusterConfig.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterConfig.workerGroupSpecs[].template.metadata.labels['
+      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterConfig.workerGroupSpecs[].template.metadata.annotations['
+      + key + '] ').join('')).join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      !(field in variables.before))
+    name: added
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: other-kinds.muster.dev
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  - expression: request.kind.group.contains('.') && !request.kind.group.endsWith('.k8s.io') && request.kind.group != 'muster.dev'
+      && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+    name: concerns-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector:
+      matchExpressions:
+      - key: muster.dev/queue-name
+        operator: Exists
+    resourceRules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+      scope: Namespaced
+  validations:
+  - expression: variables.queued || size(variables.added) == 0
+    message: only the label muster.dev/queue-name on a job queues it
+    messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
+      + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
+      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
+      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
+      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+    reason: Forbidden
+  variables:
+  - expression: request.kind.group + '/' + request.kind.kind
+    name: kind
+  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    name: isJob
+  - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
+      && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
+      == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+    name: queued
+  - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
+      ''] '').join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+    name: before
+  - expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
+      'metadata.annotations[' + key + '] ').join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      !(field in variables.before))
+    name: added
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   annotations:
@@ -2125,5 +2449,35 @@ metadata:
   name: dry-runs.muster.dev
 spec:
   policyName: dry-runs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: queue-label.muster.dev
+spec:
+  policyName: queue-label.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: other-kinds.muster.dev
+spec:
+  policyName: other-kinds.muster.dev
   validationActions:
   - Deny

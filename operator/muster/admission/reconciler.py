@@ -16,6 +16,7 @@ from muster.admission.passes import Passes
 from muster.admission.queue_status import Subject
 from muster.admission.reports import Reports
 from muster.admission.steps import Steps
+from muster.admission.unqueued import UnqueuedWarnings
 from muster.admission.writer import Writer
 from muster.api.labels import WORKLOAD_UID
 from muster.api.resources import (
@@ -24,7 +25,9 @@ from muster.api.resources import (
     DEVICE_CLASSES,
     DEVICE_POLICIES,
     DRA,
+    JOBS,
     NODES,
+    PODS,
     SLICES,
     Resource,
 )
@@ -74,6 +77,7 @@ class Reconciler:
         self._checks = CheckRunner(client, directory.bench, directory.checks, stored, self._recheck_queues)
         self.device_policies = PolicyReports(client, self.desk, writer, notices)
         self._reports = Reports(self.desk, self._queue, self._passes, writer, notices)
+        self._unqueued = UnqueuedWarnings(notices)
         self._memberships = MembershipRecord(client, self.desk.cohort_moves)
         self.desk.cohort_moves.on_change = self._cohorts_changed
 
@@ -81,6 +85,7 @@ class Reconciler:
         await self._memberships.load()
         self.desk.cache.timing = replace(self._timing, leading_since=time.time())
         self._is_leading = True
+        self._unqueued.lead()
         for key in (*(self.desk.cache.workloads | self.desk.cache.owners), *self.desk.cache.without_case()):
             self.desk.touch(key)
         await self._passes.run_one()
@@ -97,7 +102,9 @@ class Reconciler:
         if self._intake.take(resource, key, obj, time.time()):
             self._passes.ask()
             self._reports.note_reconfiguration()
-        if resource is CLUSTER_QUEUES and not obj:
+        if resource is PODS or resource is JOBS:
+            self._unqueued.take(resource, key, obj)
+        elif resource is CLUSTER_QUEUES and not obj:
             metrics.forget_queue(key.name)
             gang_metrics.forget_queue(key.name)
             device_tally.forget_queue(key.name)

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 
+from muster.api.wire import Json
+
+
+def metadata(name: str) -> Json:
+    return {"name": name, "labels": {"app.kubernetes.io/name": "muster"}}
+
 
 @dataclass(frozen=True, slots=True)
 class Installation:

@@ -1,6 +1,6 @@
 """The ValidatingAdmissionPolicies that keep tenants from cheating. The API server enforces them, with Muster up or not.
 
-All but one bind everybody but the operator. Where a controller or an administrator must be let through, the test is a
+All but one exempt the operator. Where a controller or an administrator must be let through, the test is a
 permission that holds in the whole cluster, which no role in a namespace can give.
 """
 
@@ -12,8 +12,9 @@ from muster.api.resources import GROUP, TRAIN_JOBS
 from muster.api.wire import Json
 from muster.jobs.reading import PARENT_KINDS
 from muster.jobs.suspension import suspend_path
-from muster.webhooks.installation import Installation
+from muster.webhooks.installation import Installation, metadata
 from muster.webhooks.kinds import JOB_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind
+from muster.webhooks.queue_label import queue_label_policies
 
 _CREATES = "request.operation == 'CREATE'"
 _CONTROLLED = (
@@ -41,11 +42,8 @@ def policies(installation: Installation) -> list[Json]:
         *_records(installation),
         *_require_queue(installation),
         *_dry_runs(installation),
+        *queue_label_policies(installation),
     ]
-
-
-def metadata(name: str) -> Json:
-    return {"name": name, "labels": {"app.kubernetes.io/name": "muster"}}
 
 
 def _jobs(installation: Installation, kind: JobKind) -> list[Json]:

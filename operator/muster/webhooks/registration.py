@@ -8,9 +8,9 @@ from muster.api import labels
 from muster.api.admission_policy import rule
 from muster.api.resources import GROUP, MUTATING_WEBHOOKS, POD_GROUPS
 from muster.api.wire import Json
-from muster.webhooks.installation import Installation
+from muster.webhooks.installation import Installation, metadata
 from muster.webhooks.kinds import JOB_KINDS
-from muster.webhooks.policies import HAS_PARENT, gated, metadata, policies
+from muster.webhooks.policies import HAS_PARENT, gated, policies
 
 CONFIGURATION = "muster"
 PATH = "/review"
