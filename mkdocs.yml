@@ -21,10 +21,12 @@ nav:
       - jobs.md
       - job-kinds.md
       - gangs.md
+      - sweeps.md
       - devices.md
       - explain.md
   - Queues and policies:
       - sharing.md
+      - preemption.md
       - simulation.md
       - device-policy.md
       - checks.md

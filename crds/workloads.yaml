@@ -226,6 +226,12 @@ spec:
                 - PodGroup
                 - Pod
                 type: string
+              schedulingPolicy:
+                description: 'With basic, its Pods start, fail and are preempted one by one, on any flavor. Absent: gang.'
+                enum:
+                - gang
+                - basic
+                type: string
               preemptionGates:
                 description: 'Muster does not implement preemptionGates: remove it; the ClusterQueue''s preemption policy
                   alone decides.'
@@ -303,8 +309,7 @@ spec:
                     description: The ClusterQueue that is charged.
                     type: string
                   podSetAssignments:
-                    description: What each PodSet gets.
-                    maxItems: 18
+                    description: What each PodSet gets. One of a basic Workload has an entry for each flavor that it has used.
                     type: array
                     x-kubernetes-list-type: atomic
                     items:
@@ -525,8 +530,8 @@ spec:
                         description: The ClusterQueue that is charged.
                         type: string
                       podSetAssignments:
-                        description: What each PodSet gets.
-                        maxItems: 18
+                        description: What each PodSet gets. One of a basic Workload has an entry for each flavor that it has
+                          used.
                         type: array
                         x-kubernetes-list-type: atomic
                         items:

@@ -136,6 +136,18 @@ rules:
   - update
   - delete
 - apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - resourcequotas
+  verbs:
+  - list
+- apiGroups:
   - batch
   resources:
   - jobs

@@ -5,20 +5,13 @@ import orjson
 from muster.api import labels
 from muster.api.resources import EVENTS, JOBS, LOCAL_QUEUES, POD_GROUPS, PODS, WORKLOAD_PRIORITY_CLASSES, WORKLOADS
 from muster.sandbox.job_view import condition_of
+from tests.gangs.runs import terminating
 from tests.harness.builders import cluster_queue, flavor, gang, local_queue, manifest, nodes, queue
 from tests.harness.waiting import eventually
 
 URGENT = manifest(WORKLOAD_PRIORITY_CLASSES, "urgent", value=100)
 AS_URGENT = {labels.PRIORITY_CLASS: "urgent"}
 SLOW_TO_STOP = {"sandbox.muster.dev/stop-after": "1h"}
-
-
-async def terminating(job, count):
-    async def check():
-        pods = [pod for pod in await job.pods() if "deletionTimestamp" in pod["metadata"]]
-        return pods if len(pods) == count else None
-
-    return await eventually(check, f"{count} terminating Pods of {job.name}")
 
 
 async def test_reclaimed_room_is_kept_across_a_kill_and_the_victim_learns_no_foreign_name(cluster):

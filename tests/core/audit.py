@@ -44,8 +44,8 @@ def books(world, *, leavers=True, without=()):
         if run and (leavers or not run.evicting):
             granted = Books().add(run.admission).quota
         if run and not run.evicting:
-            for pod_set, assignment in zip(run.pod_sets, run.admission.assignments, strict=True):
-                taken = [pod.occupant.node for pod in pods if pod.member.pod_set == pod_set.name]
+            for pod_set, assignment in run.parts():
+                taken = [pod.occupant.node for pod in pods if pod.member.belongs_to(assignment)]
                 for node in assignment.open_places(taken):
                     result.room[node] += gpus_of(pod_set.shape)
         result.quota.update(real | granted)

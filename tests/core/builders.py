@@ -60,5 +60,9 @@ def gang(name, pods=1, gpus=8, *, to="q", least=None, within="", pod_sets=None, 
     return Workload(key(name), to, pod_sets or (pod_set(pods, gpus, least=least, within=within),), **fields)
 
 
+def sweep(name, pods, gpus=1, **fields):
+    return gang(name, pods, gpus, least=1, basic=True, divisible=True, **fields)
+
+
 def stranger(on, gpus=8, uid=None, **shape):
     return Pod(uid or f"stranger-{on}", Occupant(on, Shape("other", ((GPU, gpus),), **shape)))

@@ -11,7 +11,7 @@ from muster.core.config import Fungibility, Policy, Preemption, Reach, Stop
 from muster.core.decisions import Admit, Evict, Explain, Nominate, Replan
 from muster.core.reasons import Preempted
 from tests.core import audit
-from tests.core.builders import cohort, gang, node, pod_set, queue, stranger
+from tests.core.builders import cohort, gang, node, pod_set, queue, stranger, sweep
 from tests.core.world import World
 
 QUEUES = ("a", "b", "c")
@@ -39,9 +39,11 @@ class Turmoil(World):
             name = f"w{rng.randrange(40)}"
             if not any(workload.key.name == name for workload in self.all(Kind.WORKLOAD)):
                 terms = {"priority": rng.randint(0, 2), "run_time": rng.choice([None, 30.0, 300.0])}
-                self.enqueue(
-                    gang(name, to=rng.choice(QUEUES), pod_sets=pod_sets, divisible=rng.random() < 0.15, **terms)
-                )
+                to, kind = rng.choice(QUEUES), rng.random()
+                if kind < 0.8:
+                    self.enqueue(gang(name, to=to, pod_sets=pod_sets, divisible=kind < 0.15, **terms))
+                else:
+                    self.enqueue(sweep(name, 2 * pods, gpus, to=to, **terms))
 
     def start(self, rng):
         for name in self.running:
@@ -133,6 +135,12 @@ class Turmoil(World):
         super().commit(decision)
         if isinstance(decision, Admit | Replan):
             self._check_admission(workload, decision, before)
+            if (
+                workload.nomination
+                and isinstance(decision, Replan)
+                and decision.admission.count > workload.admission.count
+            ):
+                return  # Its nomination, which it has just used, ends with the next decision.
             broken = promises - self._good_promises() - {workload.key}
             assert not broken, f"{workload.key} took what was kept for {broken}"
         if isinstance(cause, Preempted):
@@ -155,7 +163,7 @@ class Turmoil(World):
         for name in after.room - before.room:
             assert audit.free_gpus(self, after.room, name) >= 0, f"{workload.key} overfills {name}"
             assert not self.get(Kind.NODE, name).unschedulable
-        for asked, assignment in zip(workload.pod_sets, admission.assignments, strict=True):
+        for asked, assignment in self[workload.key.name].parts():
             places = [NODES[name] for name, _ in assignment.places]
             assert {model for model, _ in places} <= {assignment.per_pod[0][0]}
             assert not asked.spanning.required or len({rack for _, rack in places}) <= 1, "a gang spans racks"
@@ -236,7 +244,7 @@ def fingerprint(seeds):
 
 
 def _preempts(workload):
-    return workload.nomination and workload.nomination.preempting
+    return workload.nomination and workload.nomination.preempting and (not workload.admission or workload.remainder())
 
 
 def _one(rng, values):

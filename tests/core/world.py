@@ -126,9 +126,9 @@ class World:
         """The run is released, and a member appears for each open place."""
         workload = self[name]
         self.put(replace(workload, released=True))
-        for pod_set, assignment in zip(workload.pod_sets, workload.admission.assignments, strict=True):
-            member = Member(workload.key, pod_set.name, workload.admission.queue, assignment.per_pod)
-            for node in assignment.open_places(pod.occupant.node for pod in self._members(name, pod_set.name)):
+        for pod_set, assignment in workload.parts():
+            member = Member(workload.key, pod_set.name, workload.admission.queue, assignment.per_pod, assignment.part)
+            for node in assignment.open_places(pod.occupant.node for pod in self._members(name, assignment)):
                 occupant = Occupant(node, pod_set.shape, pod_set.labels, standing=Standing.PLANNED)
                 self.put(Pod(f"{name}-{next(self._serial):05}", occupant, member))
 
@@ -138,8 +138,8 @@ class World:
             self.put(replace(pod, occupant=replace(pod.occupant, standing=Standing.POD)))
         self.put(replace(self[name], started=True))
 
-    def _members(self, name, pod_set):
-        return [pod for pod in self.pods(name) if pod.member.pod_set == pod_set]
+    def _members(self, name, assignment):
+        return [pod for pod in self.pods(name) if pod.member.belongs_to(assignment)]
 
     def surplus(self, name):
         """The Pods that must go: all of an evicted or deleted Workload, else those that it has no place for."""
@@ -148,7 +148,7 @@ class World:
             return self.pods(name)
         pods = []
         for assignment in workload.admission.assignments:
-            members = self._members(name, assignment.pod_set)
+            members = self._members(name, assignment)
             for node, n in Counter(assignment.surplus(pod.occupant.node for pod in members)).items():
                 pods += [pod for pod in members if pod.occupant.node == node][:n]
         return pods
@@ -157,7 +157,8 @@ class World:
         self.delete(self.surplus(name))
         workload = self.objects[Kind.WORKLOAD].get(key(name))
         if workload and workload.evicting:
-            self.put(replace(workload, admission=None, admitted_at=0.0, evicting=False, released=False, started=False))
+            waiting = {"admission": None, "nomination": None, "evicting": False, "released": False, "started": False}
+            self.put(replace(workload, admitted_at=0.0, **waiting))
 
     def leavers(self):
         names = {pod.member.workload.name for pod in self.all(Kind.POD) if pod.member}

@@ -1,8 +1,13 @@
 """What a user sees of a gang's runs."""
 
 from muster.api import labels
+from muster.api.resources import WORKLOAD_PRIORITY_CLASSES
+from muster.sandbox.job_view import condition_of
 from muster.sandbox.pod_script import Exited, status_for
+from tests.harness.builders import manifest, nodes, queue
 from tests.harness.waiting import eventually
+
+AS_URGENT = {labels.PRIORITY_CLASS: "urgent"}
 
 
 def on_failure(policy):
@@ -45,3 +50,25 @@ async def crash(cluster, job, exit_code=1):
     pod = (await job.running())[0]
     await cluster.patch(pod, {"status": status_for(pod, Exited(exit_code), "2000-01-01T00:00:00Z")}, status=True)
     return pod
+
+
+async def terminating(job, count):
+    async def check():
+        pods = [pod for pod in await job.pods() if "deletionTimestamp" in pod["metadata"]]
+        return pods if len(pods) == count else None
+
+    return await eventually(check, f"{count} terminating Pods of {job.name}")
+
+
+def stop_mark(pod):
+    """The cause for which Muster has stopped the Pod."""
+    condition = condition_of(pod, "DisruptionTarget")
+    assert condition["reason"] == labels.STOP_REASON
+    return condition["message"]
+
+
+async def preempting(cluster, node_count, **spec):
+    """A queue whose quota is all the nodes, where jobs labelled AS_URGENT evict the others."""
+    policy = {"withinClusterQueue": "LowerPriority"}
+    urgent = manifest(WORKLOAD_PRIORITY_CLASSES, "urgent", value=100)
+    await cluster.add(nodes(node_count), queue(gpus=8 * node_count, preemption=policy, **spec), urgent)

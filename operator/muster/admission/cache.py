@@ -12,7 +12,7 @@ from muster.admission.plain_groups import PlainGroups
 from muster.api import labels, resources
 from muster.api.pod_group import PodGroup
 from muster.api.resources import Resource
-from muster.api.wire import BadInputError, Json, Key
+from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.checks.bench import Bench
 from muster.core.changes import Change, Gone, Kind
 from muster.core.placement.values import Node
@@ -32,7 +32,7 @@ from muster.jobs.plain_pods import is_plain, read_applicant
 from muster.records import companions
 from muster.records.case import Case, Memory, Timing
 from muster.records.device_health import DeviceHealth
-from muster.records.member import MemberPod, read_member, read_pod
+from muster.records.member import MemberPod, bound_at, read_member, read_pod
 from muster.records.memory_reports import MemoryReports
 from muster.records.node_health import NodeHealth
 from muster.records.owner import Owner
@@ -82,6 +82,9 @@ class Cache:
         self._members: dict[Key, dict[str, MemberPod]] = {}
         self._workload_of: dict[Resource, dict[Key, Key]] = {}
         self._pods: dict[Key, Pod] = {}
+        self._assumed: set[Key] = set()
+        self._last_move = 0.0
+        self._taint_keys: set[str] = set()
         self._first_seen: dict[Key, float] = {}
         self._unreadable: set[tuple[Resource, Key]] = set()  # each is logged once, not with every heartbeat
 
@@ -143,7 +146,8 @@ class Cache:
     def case(self, key: Key, now: float) -> Case | None:
         owner, workload = self.owner(key), self.workloads.get(key)
         if not owner and not workload:
-            self.memories.pop(key, None)
+            if not self.queue_of_running(key):
+                self.memories.pop(key, None)
             return None
         members = self.members_of(key)
         return Case(
@@ -153,6 +157,8 @@ class Cache:
             workload=workload,
             groups=self._groups.get(key, {}).values(),
             members=[*members, *joining(owner)] if isinstance(owner, PlainGroup) else members,
+            last_move=self._last_move,
+            taint_keys=self._taint_keys,
             nodes=self.nodes,
             memory_reports=self.memory_reports,
             ask=ask_of(owner, workload, self.directory, self.surroundings),
@@ -190,6 +196,21 @@ class Cache:
     def members_on(self, nodes: Collection[str]) -> list[MemberPod]:
         return [m for pods in self._members.values() for m in pods.values() if m.node in nodes] if nodes else []
 
+    def queue_of_running(self, key: Key) -> str:
+        """The queue that is charged for the Workload's Pods, if it has any that nobody is stopping."""
+        running = (m for m in self.members_of(key) if m.is_active and m.stopped_at is None)
+        pods = (self._pods.get(member.key) for member in running)
+        return next((pod.member.queue for pod in pods if pod and pod.member), "")
+
+    def assume(self, pod: Json) -> None:
+        """Charges a Pod before it is let go, or its place might be given away while the write is on its way."""
+        self._tell_pod(key_of(pod), read_pod(pod, read_member(pod, self.surroundings)))
+        self._assumed.add(key_of(pod))
+
+    def unassume(self, key: Key) -> None:
+        if key in self._assumed:
+            self._tell_pod(key, None)
+
     def touch_pod(self, pod: Key, group: str | None) -> None:
         """Its PodGroup leads to its Workload even when the Pod is gone."""
         for resource, name in ((resources.PODS, pod.name), (resources.POD_GROUPS, group or "")):
@@ -201,6 +222,7 @@ class Cache:
 
     def _take_node(self, key: Key, node: Node | None, now: float, taints: Iterable[Json] = ()) -> None:
         self._tell(node or Gone(Kind.NODE, key))
+        self._taint_keys.update(taint.key for taint in (node.taints if node else ()) if taint.effect == "NoSchedule")
         self.devices.take_node(key.name, node)
         if self.nodes.update(key.name, node, taints, now):
             self._touch_on({key.name})
@@ -276,7 +298,13 @@ class Cache:
             self.plain.take_member(member)
         if obj and "resourceClaims" in obj["spec"]:
             self._touch_on(self.devices.take_pod(obj))
-        pod, told = read_pod(obj, member) if obj else None, self._pods.get(key)
+        if obj:
+            self._last_move = max(self._last_move, member.moved_at if member else bound_at(obj))
+        self._tell_pod(key, read_pod(obj, member) if obj else None)
+
+    def _tell_pod(self, key: Key, pod: Pod | None) -> None:
+        self._assumed.discard(key)
+        told = self._pods.get(key)
         if pod and pod != told:
             self._pods[key] = pod
             self._tell(pod)

@@ -26,7 +26,7 @@ def commit(case: Case, commitment: Commitment) -> None:
             if preempted:
                 message = f"It shrinks to {admission.count} Pods: {preempted.words()}"
                 case.notes.append(Note(preempted.code, message, warning=True))
-        case Nominate(nomination=nomination) if not case.admission:
+        case Nominate(nomination=nomination):
             case.update(nomination=write_nomination(nomination) if nomination else None)
         case Evict(reason=PlaceLost() as reason):
             roll_back(case, reason.code, reason.words())
@@ -50,7 +50,7 @@ def _admit(case: Case, decision: Admit) -> None:
     if decision.passed_over:
         message += f". Passed over: {decision.passed_over.words()}"
     case.set(Is.QUOTA_RESERVED, True, "QuotaReserved", message)
-    for type in (Is.EVICTED, Is.PREEMPTED, Is.REJECTED, Is.WAITING_TOO_LONG):
+    for type in (Is.EVICTED, Is.PREEMPTED, Is.PREEMPTION_BLOCKED, Is.REJECTED, Is.WAITING_TOO_LONG):
         case.unset(type, "QuotaReserved", _previously(case, type))
 
 
@@ -94,6 +94,7 @@ def give_back(case: Case) -> None:
             accumulated_past_execution_time_seconds=(case.status.accumulated_past_execution_time_seconds or 0) + ran
         )
     _set_admission(case, None)
+    case.update(nomination=None)
     rest_after_false_starts(case)
     case.set(Is.QUOTA_RESERVED, False, "Pending", evicted.message)
     case.set(Is.ADMITTED, False, "NoReservation", evicted.message)

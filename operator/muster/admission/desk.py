@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from muster.admission.alarms import Alarms
 from muster.admission.cache import Cache
 from muster.admission.cohort_moves import CohortMoves
@@ -11,17 +13,22 @@ from muster.admission.feed import core_workload
 from muster.admission.shrinks import Shrinks
 from muster.admission.tally import Tally
 from muster.admission.time_limits import overrun_date
+from muster.api.cluster_queue import ClusterQueueSpec
+from muster.api.duration import parse_duration
 from muster.api.wire import Key
 from muster.core.changes import Change, Gone, Kind
 from muster.core.config import Policy
-from muster.core.decisions import Commitment, Decision, Evict, Explain, Nominate, Replan
+from muster.core.decisions import Admit, Commitment, Decision, Evict, Explain, Nominate, Replan
 from muster.core.engine import Engine
 from muster.core.reasons import Preempted
+from muster.core.workloads import Admission, Workload
 from muster.devices.tally import DeviceTally
+from muster.records.case import Case
 
 log = logging.getLogger(__name__)
 
 MOST_UNFED_ON_STANDBY = 500
+LOWEST_PRIORITY = -(2**31)
 
 
 class Desk:
@@ -38,6 +45,7 @@ class Desk:
         self.cohort_moves = CohortMoves(self.cache.directory, self.engine)
         self.tally = Tally()
         self.device_tally = DeviceTally()
+        self.makes_dry_runs = False  # Without an API server to ask, every template is taken as it is.
         self.unfed: dict[Key, None] = {}
         self._on_change = on_change
         self._alarms = Alarms()
@@ -75,7 +83,7 @@ class Desk:
             key, _ = self.unfed.popitem()
             try:
                 case = self.cache.case(key, now)
-                workload = core_workload(case) if case else None
+                workload = core_workload(case, vetted=self.makes_dry_runs) if case else None
                 self.tally.count(key, case, workload)
                 self.device_tally.observe(key, case, workload)
                 self.cache.directory.bench.observe(key, case)
@@ -84,8 +92,35 @@ class Desk:
                 # The core keeps what it knew of this one, and the others go on.
                 log.exception("Cannot read a Workload", extra={"key": str(key)})
                 continue
+            workload = workload or self._ownerless(key, case)
             if workload != self.engine.workloads.get(key):
                 self.engine.apply(workload or Gone(Kind.WORKLOAD, key))
+
+    def _ownerless(self, key: Key, case: Case | None) -> Workload | None:
+        """Stands in for a job that is gone or has ended, so that the Pods that it has left running can be evicted."""
+        if (case and case.owner and not case.owner.outcome) or not (queue := self.cache.queue_of_running(key)):
+            return None
+        known = self.engine.workloads.get(key)
+        local_queue = case.ask.spec.queue if case else known.local_queue if known else ""
+        admission = Admission(queue, (), "")
+        workload = Workload(key, local_queue, (), LOWEST_PRIORITY, admission=admission, released=True, started=True)
+        return replace(workload, evicting=any(isinstance(c, Evict) for c in self.cache.memory(key).commitments))
+
+    def most_grace(self, key: Key) -> int | None:
+        """How long a run's Pods may take to stop, if a preemptor waits for their quota or their nodes."""
+        state = self.engine.state
+        if not (leaving := state.ledger.leaving.get(key)):
+            return None
+        account, nodes = state.catalog.accounts.get(leaving.queue), {occupant.node for occupant in leaving.occupants}
+        tree = state.catalog.accounts_beside(account) if account else {}
+        if not any(
+            (keep.holding.queue in tree and keep.holding.charge.keys() & leaving.charge.keys()) or keep.nodes & nodes
+            for keep in state.keeps.after_preemption(but=None)
+        ):
+            return None
+        queue = self.cache.directory.cluster_queues.get(leaving.queue)
+        # With no grace at all, a Pod would be removed while it may still run.
+        return max(1, int(parse_duration((queue.spec if queue else ClusterQueueSpec()).max_grace_period)))
 
     def decide(self, now: float) -> list[Decision]:
         """Runs a pass, and files each commitment with its Workload until it is written."""
@@ -125,10 +160,16 @@ class Desk:
         memory = self.cache.memory(commitment.key)
         unsent = memory.commitments[memory.is_committing :]
         follows_shrink = isinstance(commitment, Evict) and commitment.key in self.shrinks
-        if unsent and isinstance(unsent[-1], Replan | Nominate) and not preemptor_of(unsent[-1]) and not follows_shrink:
+        if unsent and _replaces(commitment, unsent[-1]) and not follows_shrink:
             memory.commitments.pop()
         memory.commitments.append(commitment)
         self.shrinks.note(commitment)
+
+
+def _replaces(later: Commitment, earlier: Commitment) -> bool:
+    if not isinstance(earlier, Replan | Nominate) or preemptor_of(earlier):
+        return False
+    return isinstance(later, Admit | Evict) or type(later) is type(earlier)
 
 
 def preemptor_of(commitment: Commitment) -> Key | None:

@@ -55,6 +55,7 @@ class Directory:
         self._topologies: dict[str, Topology] = {}
         self._priorities: dict[tuple[str, str], int] = {}
         self._default_priorities: dict[str, int] = {}
+        self._non_preempting: set[str] = set()
         self._told: dict[tuple[Kind, Key], Change] = {}
         self.tree_version = 0
 
@@ -69,6 +70,11 @@ class Directory:
 
     def priority(self, kind: str, name: str) -> int | None:
         return self._priorities.get((kind, name)) if name else min(self._default_priorities.values(), default=0)
+
+    def may_preempt(self, priority_class: str) -> bool:
+        """By the preemptionPolicy of a Pod's PriorityClass."""
+        defaults = self._default_priorities
+        return (priority_class or min(defaults, key=defaults.__getitem__, default="")) not in self._non_preempting
 
     def answer(self, check: AdmissionCheck, case: Case, version: str) -> Answer | None:
         return self.bench.answer(check, case, version)
@@ -121,6 +127,8 @@ class Directory:
         before = self._priorities.pop((kind, name), None), self.priority(kind, "")
         if kind == resources.PRIORITY_CLASSES.kind:
             self._default_priorities.pop(name, None)
+            never = obj and obj.get("preemptionPolicy") == "Never"
+            (self._non_preempting.add if never else self._non_preempting.discard)(name)
         if obj:
             self._priorities[kind, name] = obj["value"]
             if obj.get("globalDefault"):

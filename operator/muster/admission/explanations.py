@@ -6,6 +6,7 @@ from muster.api.duration import format_duration, parse_duration
 from muster.api.workload import Is
 from muster.autoscaling.wording import scale_up_news
 from muster.core.reasons import Waiting
+from muster.gangs.vetting import why_not_preempting
 from muster.records.case import Case
 from muster.records.step import Note
 
@@ -23,7 +24,7 @@ def explain(case: Case, waiting: Waiting | None) -> None:
                 Note("Misconfigured", f"The run goes on as it was admitted. {case.ask.fault}", warning=True)
             )
         elif case.may_run and not case.memory.commitments:
-            _note_shortfall(case, case.admission.count)
+            _note_shortfall(case, case.admission.count, waiting)
     elif hold := hold_on(case):
         _wait(case, hold.code, hold.message, rejected=hold.is_rejection)
         if hold.code in ("Deactivated", "SuspendedByOwner"):
@@ -32,7 +33,7 @@ def explain(case: Case, waiting: Waiting | None) -> None:
             _watch_wait(case)
     elif waiting:
         # A bar may be lifted, so what fits nowhere else is not Rejected.
-        words = "; ".join([waiting.words(), *(bar.words for bar in case.bars.values())])
+        words = "; ".join([waiting.words(), *(bar.words for bar in case.bars.values()), *why_not_preempting(case)])
         is_barred = waiting.rejected and any(bar.flavors for bar in case.bars.values())
         code = "WaitingForChecks" if is_barred else waiting.code
         if news := scale_up_news(case, waiting):
@@ -41,11 +42,13 @@ def explain(case: Case, waiting: Waiting | None) -> None:
         _watch_wait(case)
 
 
-def _note_shortfall(case: Case, granted: int) -> None:
+def _note_shortfall(case: Case, granted: int, waiting: Waiting | None) -> None:
     """Nothing else tells the owner why a running job has fewer Pods than it asks for."""
     if granted < (wanted := sum(pod_set.count for pod_set in case.ask.pod_sets)):
         message = f"It has room for {granted} of {wanted} Pods, and grows when its queue and the nodes allow"
         case.notes.append(Note("WaitingToGrow", message))
+    rest = f"{granted} of {wanted} Pods have a place; the next waits: {waiting.words()}" if waiting else ""
+    case.set(Is.ADMITTED, True, "Admitted", rest)
 
 
 def _wait(case: Case, code: str, message: str, *, rejected: bool) -> None:

@@ -5,15 +5,17 @@ from msgspec.structs import replace
 from muster.admission.holds import hold_on
 from muster.api.duration import parse_time
 from muster.api.workload import Is
-from muster.autoscaling.attempts import resting_flavors
+from muster.autoscaling.attempts import open_request, resting_flavors
 from muster.checks import machine
 from muster.core.workloads import PodSet, Workload
+from muster.gangs import vetting
 from muster.gangs.roll import Roll
+from muster.gangs.stops import is_resumable
 from muster.records.case import Case
 
 
-def core_workload(case: Case) -> Workload | None:
-    """None if it neither holds quota nor stands in line."""
+def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
+    """None if it neither holds quota nor stands in line. `vetted`: dry runs are being made."""
     if case.is_over or (
         not case.workload and (case.memory.creation_refused or not case.owner or not case.owner.is_queued)
     ):
@@ -21,6 +23,9 @@ def core_workload(case: Case) -> Workload | None:
     machine.review(case)
     ask, admission = case.ask, case.admission
     released = bool(admission) and case.is_(Is.ADMITTED)
+    takes_dry_runs = vetted and vetting.takes_dry_runs(case)
+    dry_run = vetting.fresh_dry_run(case) if takes_dry_runs else None
+    request = open_request(case)
     workload = Workload(
         key=case.key,
         local_queue=ask.spec.queue,
@@ -39,13 +44,22 @@ def core_workload(case: Case) -> Workload | None:
         started=released and Roll(case).has_started,
         may_grow=not admission or not machine.unready(case),
         evicting=case.is_evicting,
-        no_scale_up=() if admission else resting_flavors(case),
+        no_scale_up=() if admission and not ask.spec.basic else resting_flavors(case),
+        may_scale_up=not (admission and request and request.run),
+        basic=ask.spec.basic,
+        checked_flavors=machine.unchecked_flavors(case) if ask.spec.basic else (),
+        may_preempt=bool(admission and not ask.spec.basic) or vetting.may_preempt(case),
+        needs_dry_run=takes_dry_runs and not dry_run,
+        namespace_lacks=dry_run.lacks if dry_run else (),
+        grace=max((each.template.grace_seconds for each in ask.spec.pod_sets if each.template), default=0),
+        resumable=is_resumable(case),
     )
     for commitment in case.memory.commitments:
         workload = commitment.applied_to(workload)
-    if not workload.admission:
-        case.memory.limit_in_line = ask.spec.max_seconds
-    return workload if workload.admission or not hold_on(case) else None
+    if workload.admission:
+        return workload
+    case.memory.limit_in_line = ask.spec.max_seconds
+    return None if hold_on(case) or (vetted and vetting.awaits_tolerations(case)) else workload
 
 
 def _barred(case: Case) -> tuple[PodSet, ...]:

@@ -7,6 +7,7 @@ from muster.api.duration import parse_time
 from muster.api.labels import PAUSED
 from muster.api.workload import Is
 from muster.checks import machine
+from muster.gangs.vetting import PODS_REFUSED, proven_refusal
 from muster.memory.kills import awaited_backoff, awaited_rollback
 from muster.records.case import Case
 from muster.records.eviction import evict, is_deactivated
@@ -32,6 +33,8 @@ def hold_on(case: Case) -> Hold | None:
         return Hold("AwaitingMembers", case.owner.lacks)
     if case.ask.fault:
         return Hold("Misconfigured", case.ask.fault)
+    if refusal := proven_refusal(case):
+        return Hold(PODS_REFUSED, refusal)
     if words := awaited_rollback(case):
         return Hold("WaitingForMemoryRollback", words)
     if words := awaited_backoff(case):

@@ -39,6 +39,7 @@ ADMISSION_LATENCY = Histogram(
 FIRST_POD = Histogram(
     "muster_time_to_first_pod_seconds", "Time from joining the line until a Pod runs.", [QUEUE], buckets=WAIT_BUCKETS
 )
+DRY_RUNS = Counter("muster_dry_runs_total", "Waiters whose Pods were tried on the API server.", ["outcome"])
 KIND_SERVED = Gauge("muster_job_kind_served", "1 while a custom job kind is installed and can be read.", ["kind"])
 EVICTIONS = Counter("muster_evictions_total", "Runs that were stopped.", [QUEUE, "reason"])
 PREEMPTIONS = Counter(
@@ -146,8 +147,9 @@ class Levels(Collector):
         idle: Counts[tuple[str, str, str]] = Counts()
         for key, workload in self._desk.engine.workloads.items():
             if admission := workload.admission:
-                running = Counts(m.pod_set for m in self._desk.cache.members_of(key) if m.phase == "Running")
+                running = Counts((m.pod_set, m.part) for m in self._desk.cache.members_of(key) if m.phase == "Running")
                 for part in admission.assignments:
+                    empty = max(0, part.count - running[part.pod_set, part.part])
                     for flavor, resource, each in part.per_pod:
-                        idle[admission.queue, flavor, resource] += each * max(0, part.count - running[part.pod_set])
+                        idle[admission.queue, flavor, resource] += each * empty
         return idle

@@ -60,7 +60,7 @@ class PlainGroups:
         return self._workload_of.get(group)
 
     def take_member(self, member: MemberPod) -> None:
-        if member.has_succeeded and member.workload in self._groups:
+        if member.phase == "Succeeded" and member.workload in self._groups:
             seen = self._successes.setdefault(member.workload, {})
             if len(seen) < MAX_GANG_SIZE:  # a standby never takes them out
                 seen[success_id(member)] = member

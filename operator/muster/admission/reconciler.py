@@ -60,6 +60,7 @@ class Reconciler:
         self._timing = timing
         self._is_leading = False
         self.desk = Desk(policy, self._changed, recording)
+        self.desk.makes_dry_runs = True
         self._intake = Chronicle(recording, self.desk.cache) if recording else self.desk.cache
         self.watches = {
             resource: Watch(client, resource, partial(self._take, resource), on_served=_optional(resource))

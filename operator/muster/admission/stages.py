@@ -19,8 +19,10 @@ from muster.gangs.lost_nodes import clear_lost_nodes, report_lost_nodes
 from muster.gangs.own_group import await_members, await_replacements, record_successes
 from muster.gangs.phases import note_phase, report_phase
 from muster.gangs.start import advance
+from muster.gangs.stops import end_unresumable, hold_unadmitted, stop_leftovers
 from muster.gangs.timeouts import watch_binding, watch_controller, watch_release
-from muster.jobs.sync import hold_unadmitted, let_go, sync_workload
+from muster.gangs.vetting import review_block
+from muster.jobs.sync import let_go, sync_workload
 from muster.memory.kills import end_at_repeat, note_kills, stop_killed_run
 from muster.records.case import Case
 from muster.records.step import Step, replace_status
@@ -41,6 +43,8 @@ RULES = (
     watch_binding,
     await_members,
     await_replacements,
+    end_unresumable,
+    review_block,
     give_back,
     admit_time_limit,
     enforce_time_limit,
@@ -57,6 +61,7 @@ def next_step(case: Case, commitment: Commitment | None, waiting: Waiting | None
         sync_workload(case)
         or _decide_status(case, commitment)
         or hold_unadmitted(case)
+        or stop_leftovers(case)
         or clear_lost_nodes(case)
         or fail_job(case)
         or advance(case)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from muster.admission import gang_metrics, metrics
 from muster.admission.desk import Desk
+from muster.admission.dry_runs import DryRuns
 from muster.admission.notices import Notices
 from muster.admission.passes import Passes
 from muster.admission.queue_status import Subject
@@ -13,14 +14,17 @@ from muster.admission.stages import next_step
 from muster.admission.writer import Writer
 from muster.api.resources import EVENTS, PODS, WORKLOADS
 from muster.api.wire import Key
-from muster.core.decisions import Commitment
+from muster.core.decisions import Commitment, Evict
+from muster.gangs.endings import GROUP_DELETED
 from muster.gangs.lost_nodes import force_out
-from muster.gangs.timeouts import WRITE_REFUSED, awaits_release, lacks_members
+from muster.gangs.stops import finish_stops, remove
+from muster.gangs.timeouts import WRITE_REFUSED, awaits_start, lacks_members
+from muster.gangs.vetting import adopt_real_templates, wants_dry_run
 from muster.kube.client import Client
-from muster.kube.errors import ForbiddenError, InvalidError, KubeError
+from muster.kube.errors import ConflictError, ForbiddenError, InvalidError, KubeError
 from muster.kube.queue import WorkQueue
-from muster.records.case import Case
-from muster.records.step import Note, Step, Verb, delete
+from muster.records.case import Case, Memory
+from muster.records.step import Note, Step, Verb
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +44,7 @@ class Steps:
     ) -> None:
         self._client, self._desk, self._queue = client, desk, queue
         self._passes, self._writer, self._notices = passes, writer, notices
+        self._dry_runs = DryRuns(client)
 
     async def reconcile(self, key: Key, lazy: bool) -> None:
         try:
@@ -54,9 +59,12 @@ class Steps:
         """Takes one step. Returns whether another may follow at once."""
         self._passes.catch_up()
         self._queue.note_read(key)
+        if await self._stop_pods(key):
+            self._passes.catch_up()
         case = self._desk.cache.case(key, time.time())
         if not case:
-            self._queue.cancel_timer(key)  # a deadline may be days away
+            if not self._desk.cache.members_of(key):
+                self._queue.cancel_timer(key)  # a deadline may be days away
             await self._clear_lost_nodes(key)
             await self._look_after_pods(key)
             return False
@@ -66,7 +74,12 @@ class Steps:
             case.memory.pods_refused = await self._last_refusal(case.owner.key, case.owner.uid)
             if not (case := self._desk.cache.case(key, time.time())):
                 return False
+        if not case.memory.commitments and self._wants_dry_run(case):
+            await self._dry_run(case)
+            return True
         commitment = self._desk.next_commitment(key) if case.workload or case.is_over else None
+        if isinstance(commitment, Evict) and self._is_ownerless(key):
+            commitment = None
         step = next_step(case, commitment, self._desk.engine.waiting(key))
         gang_metrics.count_sightings(case)
         self._notices.post_about(case, case.sightings)
@@ -79,7 +92,7 @@ class Steps:
                 return self._refused(case, step, error)
             return not any(write.verb is Verb.DELETE or write.then for write in step.writes)
         if commitment:
-            self._settle(case, commitment)
+            self._settle(key, case.memory, commitment)
             return True
         if step:
             self._queue.add_lazy(key)
@@ -90,25 +103,69 @@ class Steps:
             self._passes.feed_again(key)
         return False
 
+    def _is_ownerless(self, key: Key) -> bool:
+        workload = self._desk.engine.workloads.get(key)
+        return bool(workload and workload.is_ownerless)
+
+    async def _stop_pods(self, key: Key) -> bool:
+        """Does what no job's controller will, and needs no Workload. Returns whether it wrote anything."""
+        desk, now = self._desk, time.time()
+        members = desk.cache.members_of(key)
+        eviction = desk.next_commitment(key) if self._is_ownerless(key) else None
+        if isinstance(eviction, Evict):
+            step = remove((m for m in members if m.is_active), eviction.reason.code, eviction.reason.words(), now)
+        else:
+            step, alarm = finish_stops(members, desk.most_grace(key), now)
+            if alarm:
+                self._queue.add_after(key, alarm - now)
+        if step:
+            await self._writer.send_all(step.writes)
+        if eviction:
+            self._settle(key, desk.cache.memory(key), eviction)
+        return bool(step or eviction)
+
+    def _wants_dry_run(self, case: Case) -> bool:
+        """Of waiters that ask for the same, only the one that is next may be about to preempt."""
+        waiting = self._desk.engine.waiting(case.key)
+        is_next = self._desk.engine.lines.is_first(case.key)
+        return wants_dry_run(case, waiting if waiting and (is_next or waiting.rejected) else None)
+
+    async def _dry_run(self, case: Case) -> None:
+        dry_run, specs = await self._dry_runs.make(case)
+        if step := adopt_real_templates(case, specs, self._desk.cache.surroundings):
+            await self._writer.send_all(step.writes)
+        case.memory.dry_run = dry_run
+        metrics.DRY_RUNS.labels("refused" if dry_run.refusal else "accepted").inc()
+        self._passes.feed_again(case.key)
+
     async def _look_after_pods(self, key: Key) -> None:
         """Plain Pods can be there before their group, and after it."""
         cache = self._desk.cache
         for pod, note in cache.plain.untold(key, cache.owner):
             self._notices.post(PODS, pod.key, pod.uid, [note])
-        if orphans := cache.orphans(key):
-            await self._writer.send_all([delete(PODS, pod.key, pod.uid) for pod in orphans])
+        if step := remove(cache.orphans(key), GROUP_DELETED, "its PodGroup was deleted", time.time()):
+            await self._writer.send_all(step.writes)
 
     async def _carry_out(self, case: Case, step: Step, commitment: Commitment | None) -> None:
         first = step.writes[0]
         writes_status = first.resource is WORKLOADS and first.status
         case.memory.is_committing |= bool(commitment and writes_status)
-        await self._writer.send_all(step.writes)
+        pins = [write for write in step.writes if write.resource is PODS and write.verb is Verb.REPLACE]
+        for pin in pins:
+            self._desk.cache.assume(pin.body)
+        try:
+            await self._writer.send_all(step.writes)
+        except KubeError as error:
+            # After a conflict the watch tells what became of the Pod.
+            for pin in () if isinstance(error, ConflictError) else pins:
+                self._desk.cache.unassume(pin.key)
+            raise
         gang_metrics.count_done(case, step)
         if writes_status:
             metrics.count_written(case, commitment)
             self._desk.device_tally.count_written(case, commitment)
             if commitment:
-                self._settle(case, commitment)
+                self._settle(case.key, case.memory, commitment)
         self._notices.post_about(case, step.notes)
         for note in step.notes:
             log.info(note.message, extra={"workload": str(case.key), "reason": note.reason})
@@ -123,12 +180,12 @@ class Steps:
             await self._writer.send_all(removal.writes)
             log.info(removal.notes[0].message, extra={"workload": str(key), "reason": removal.notes[0].reason})
 
-    def _settle(self, case: Case, commitment: Commitment) -> None:
+    def _settle(self, key: Key, memory: Memory, commitment: Commitment) -> None:
         """The commitment is stored, or has nothing left to say."""
-        if case.memory.commitments and case.memory.commitments[0] is commitment:
-            del case.memory.commitments[0]
-        case.memory.is_committing = False
-        self._passes.feed_again(case.key)
+        if memory.commitments and memory.commitments[0] is commitment:
+            del memory.commitments[0]
+        memory.is_committing = False
+        self._passes.feed_again(key)
 
     def _refused(self, case: Case, step: Step, error: KubeError) -> bool:
         """The tenant is told, and a Workload that cannot be made or started gives its room back meanwhile.
@@ -144,7 +201,7 @@ class Steps:
             case.memory.creation_refused = True
             case.memory.commitments.clear()
             self._passes.feed_again(case.key)
-        elif write.resource is not WORKLOADS and awaits_release(case):
+        elif write.resource is not WORKLOADS and not step.lazy and awaits_start(case):
             case.memory.start_refused = case.status.generation, message
             return True
         if is_doomed:

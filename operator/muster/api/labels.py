@@ -65,6 +65,7 @@ PINNED_AT = PREFIX + "pinned-at"
 CLAIMS_FOR = PREFIX + "claims-for"  # the device plugin's resource that the webhook turns into a claim
 DEVICE_MODEL = PREFIX + "device-model"
 DEVICES_CONDITION = PREFIX + "Devices"
+STOP_REASON = "DeletionByMuster"  # of the condition DisruptionTarget
 
 # What Muster trusts, so the admission policies let nobody else write it.
 OWN_ON_JOB = (STATE, REQUESTED_PARALLELISM, GRANTED_PARALLELISM)

@@ -35,6 +35,7 @@ class Is(StrEnum):
     REJECTED = "Rejected"
     EVICTED = "Evicted"
     PREEMPTED = "Preempted"
+    PREEMPTION_BLOCKED = "PreemptionBlocked"
     REQUEUED = "Requeued"
     DEACTIVATION_TARGET = "DeactivationTarget"
     WAITING_TOO_LONG = "WaitingTooLong"
@@ -101,6 +102,9 @@ class WorkloadSpec(Model):
     disruption_mode: DisruptionMode = Field(
         "PodGroup", description="Whether preemption takes the whole gang, or may take single Pods."
     )
+    scheduling_policy: Literal["gang", "basic"] | None = Field(
+        None, description="With basic, its Pods start, fail and are preempted one by one, on any flavor. Absent: gang."
+    )
 
 
 class NodeCount(Model):
@@ -120,7 +124,7 @@ class PodSetAssignment(Model):
 class Admission(Model):
     cluster_queue: Word = Field(description="The ClusterQueue that is charged.")
     pod_set_assignments: tuple[PodSetAssignment, ...] = Field(
-        max_length=MAX_POD_SETS, description="What each PodSet gets."
+        description="What each PodSet gets. One of a basic Workload has an entry for each flavor that it has used."
     )
     ask_hash: str | None = Field(None, description="A digest of the PodSets that the plan was made for.")
     passed_tiers: tuple[PassedTier, ...] = Field((), description="Better tiers of devices that it did not get.")

@@ -29,10 +29,11 @@ _ENDINGS = {"Failed": "Failed", "CapacityRevoked": "Revoked", "BookingExpired": 
 def follow_scale_up(case: Case) -> None:
     if not case.status.scale_up and not case.status.nomination:
         return
-    if case.admission:
+    wanted, settings, request = wanted_admission(case), settings_of(case), open_request(case)
+    # A basic run may ask for its other Pods, until it has nodes from a request.
+    if case.admission and (not wanted or (request and _is_in_use(case, case.admission, request))):
         _follow_run(case, case.admission)
         return
-    wanted, settings, request = wanted_admission(case), settings_of(case), open_request(case)
     if request and request.run:
         _record(case, request=None)
     elif request and not (wanted and settings and request.spec_hash == _digest(wanted, settings)):
@@ -108,7 +109,7 @@ def _follow_run(case: Case, admission: Admission) -> None:
         return
     stored = stored_request(case, request)
     if not request.run:
-        if not stored or not _stands_on(case, admission, request, stored):
+        if not _is_in_use(case, admission, request):
             _close(case, request, "Withdrawn", "is withdrawn: the gang has found room without it")
             return
         _record(case, request=request.model_copy(update={"run": case.status.generation}), failures=())
@@ -120,9 +121,14 @@ def _follow_run(case: Case, admission: Admission) -> None:
         _fail(case, request, "Revoked", words)
 
 
-def _stands_on(case: Case, admission: Admission, request: ScaleUpRequest, stored: Companion) -> bool:
+def _is_in_use(case: Case, admission: Admission, request: ScaleUpRequest) -> bool:
     """Nodes can turn up before the autoscaler says Provisioned, and some clouds take them back with the request."""
-    if admission.flavors != request.flavors or stored.says("Failed") or stored.says("CapacityRevoked"):
+    if request.run:
+        return request.run == case.status.generation
+    stored = stored_request(case, request)
+    if not stored or stored.says("Failed") or stored.says("CapacityRevoked"):
+        return False
+    if not set(request.flavors) <= set(admission.flavors):
         return False
     created = case.directory.companions.nodes_created
     nodes = (node for assignment in admission.assignments for node, _ in assignment.places)

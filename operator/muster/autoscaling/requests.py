@@ -19,7 +19,7 @@ def sync_request(case: Case) -> Step | None:
     if not case.status.scale_up or not case.workload:
         return None
     request = None if case.is_over else open_request(case)
-    return _withdraw(case, request) or (_make(case, request) if request and not case.admission else None)
+    return _withdraw(case, request) or (_make(case, request) if request and not request.run else None)
 
 
 def consume_annotations(case: Case) -> dict[str, str]:

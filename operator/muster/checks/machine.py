@@ -119,6 +119,13 @@ def unready(case: Case) -> list[str]:
     return [rule.name for rule in _applying(case) if rule.name not in ready]
 
 
+def unchecked_flavors(case: Case) -> tuple[str, ...]:
+    """Those that have a check of their own which has not said Ready."""
+    ready = {verdict.check for verdict in case.status.verdicts if verdict.state == "Ready"}
+    rules = _rules(queue) if (queue := case.cluster_queue) else ()
+    return tuple(sorted({flavor for rule in rules if rule.name not in ready for flavor in rule.on_flavors}))
+
+
 def holding(case: Case) -> tuple[bool, str] | None:
     """Whether a check that keeps a waiter out of line has rejected it, and why it does."""
     verdicts = {verdict.check: verdict for verdict in case.status.verdicts}

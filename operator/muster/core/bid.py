@@ -46,7 +46,7 @@ class Bid:
 
     @property
     def may_scale_up(self) -> bool:
-        if not self.queue.autoscales or not any(self.counts) or self._withheld():
+        if not self.queue.autoscales or not self.waiter.may_scale_up or not any(self.counts) or self._withheld():
             return False
         return tuple(sorted({flavor for flavor, _ in self.charge})) not in self.waiter.no_scale_up
 

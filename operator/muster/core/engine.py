@@ -10,12 +10,12 @@ from muster.api.wire import Key
 from muster.core.carry import Carry
 from muster.core.changes import Change, Gone, Kind
 from muster.core.config import LocalQueue, Namespace, Policy
-from muster.core.decisions import Admit, Decision, Explain
+from muster.core.decisions import Admit, Decision, Explain, Nominate, Replan
 from muster.core.devices.values import DeviceClaim, DeviceClass, DeviceSlice
 from muster.core.ledger import Movement
 from muster.core.order import Order
 from muster.core.past_use import PastUses
-from muster.core.placement.values import Node
+from muster.core.placement.values import SILENCE, Node
 from muster.core.reasons import Waiting
 from muster.core.state import State
 from muster.core.tending import Tending
@@ -152,9 +152,9 @@ class Engine:
         if self.workloads.get(key) == workload:
             return
         ledger = self.state.ledger
-        self._file(key, workload)
+        waiter = self._file(key, workload)
         ledger.set_workload(key, workload if workload and workload.admission else None)
-        if ended := self.state.keeps.set(key, workload):
+        if ended := self.state.keeps.set(key, waiter):
             ledger.movement.freed_queues.add(ended.holding.queue)
             ledger.movement.eased_nodes |= ended.nodes
             ledger.movement.room_freed = True
@@ -162,18 +162,20 @@ class Engine:
             # What is promised counts as used, so its queue may now be a borrower.
             ledger.movement.rights_changed.add(workload.nomination.admission.queue)
 
-    def _file(self, key: Key, workload: Workload | None) -> None:
-        """Stores the Workload, and has it in a line if and only if it waits."""
+    def _file(self, key: Key, workload: Workload | None) -> Workload | None:
+        """Stores the Workload, and has in a line what of it waits. Returns that."""
         self.lines.release_rivals(key)
         self.lines.remove(key)
         if workload:
             self.workloads[key] = workload
         else:
             del self.workloads[key]
-        if workload and not workload.admission:
-            self.lines.add(workload)
+        waiter = workload.remainder() if workload and workload.admission else workload
+        if waiter:
+            self.lines.add(waiter)
         else:
             self.turns.forget(key)
+        return waiter
 
     def _set_local_queue(self, queue: LocalQueue) -> None:
         if queue.key not in self.state.catalog.local_queues:
@@ -190,6 +192,7 @@ class Engine:
         else:
             fleet.remove_node(name)
         ledger.suspect(name)
+        ledger.set_silent(name, bool(node and any(taint.key in SILENCE for taint in node.taints)))
         ledger.movement.capacity_changed = ledger.movement.room_freed = True
 
     def _set_namespace(self, name: str, namespace: Namespace | None) -> None:
@@ -220,6 +223,11 @@ class Engine:
         self.state.ledger.suspect_all()
 
     def _act(self, decision: Decision) -> None:
+        if isinstance(decision, Admit) and (run := self.workloads[decision.key]).admission:
+            self._act(Replan(run.key, run.admission.plus(decision.admission)))
+            if run.nomination:
+                self._act(Nominate(run.key, None))
+            return
         self._decisions.append(decision)
         if isinstance(decision, Explain):
             if not decision.waiting.passes_by_itself:

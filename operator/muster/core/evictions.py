@@ -20,7 +20,7 @@ def evictions(waiter: Workload, clearing: Clearing) -> Iterator[Evict | Replan]:
     for key, victims in by_run.items():
         first, grounds = victims[0]
         reason = Preempted(grounds, waiter.key, waiter.priority, key.namespace == waiter.key.namespace)
-        rest = _without(first.workload.admission, [victim for victim, _ in victims]) if first.pod else None
+        rest = _without(first.workload.admission, [victim for victim, _ in victims]) if first.assignment else None
         yield Replan(key, rest, reason) if rest and rest.count else Evict(key, reason)
 
 
@@ -29,7 +29,7 @@ def _without(admission: Admission | None, victims: list[Victim]) -> Admission | 
         return None
     assignments = []
     for assignment in admission.assignments:
-        pods = [v.pod for v in victims if v.pod and v.pod.member and v.pod.member.pod_set == assignment.pod_set]
-        places = Counter(dict(assignment.places)) - Counter(pod.occupant.node for pod in pods)
-        assignments.append(replace(assignment, count=assignment.count - len(pods), places=tuple(places.items())))
+        nodes = [victim.holding.occupants[0].node for victim in victims if victim.assignment is assignment]
+        places = Counter(dict(assignment.places)) - Counter(nodes)
+        assignments.append(replace(assignment, count=assignment.count - len(nodes), places=tuple(places.items())))
     return replace(admission, assignments=tuple(assignments))

@@ -72,8 +72,7 @@ class Keeps:
             self._ledger.unforeseen_queues.add(before.holding.queue)
             self.room.set(key, ())
             self._aged.get(before.holding.queue, set()).discard(key)
-        nomination = waiter.nomination if waiter and not waiter.admission else None
-        if waiter and nomination:
+        if waiter and (nomination := waiter.nomination):
             self.forget()
             keep = self._keeps[key] = _keep(waiter, nomination)
             self.room.set(key, keep.holding.occupants, *keep.terms)
@@ -211,7 +210,7 @@ class Keeps:
         # Waiting long earns no right against those who could take the room back at once.
         if keep.holding.queue == queue:
             may_preempt = self._catalog.queues[queue].preemption.within_queue is not Reach.NEVER
-            return may_preempt and waiter.priority > keep.waiter.priority
+            return may_preempt and waiter.may_preempt and waiter.priority > keep.waiter.priority
         accounts = self._catalog.accounts
         if keep.holding.queue not in accounts:
             return True

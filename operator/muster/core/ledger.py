@@ -13,7 +13,7 @@ from muster.core.devices.values import EVERY_NODE, SOME_NODES, DeviceClaim, Devi
 from muster.core.placement.fleet import Fleet
 from muster.core.placement.values import Occupant, Standing
 from muster.core.quota import Account, Charge
-from muster.core.runs import Holding, Run, charge_for, end_of, leaving_part, open_places_of
+from muster.core.runs import Holding, Run, charge_for, end_of, is_divisible, leaving_part, open_places_of
 from muster.core.workloads import Admission, FlavorResource, Pod, Workload
 
 Owner = TypeVar("Owner", str, Key)
@@ -45,6 +45,7 @@ class Ledger:
         self.used: dict[str, dict[FlavorResource, int]] = {}
         self.used_locally: dict[Key, dict[FlavorResource, int]] = {}
         self.leaving: dict[Key, Holding] = {}
+        self.silent: set[str] = set()  # nodes whose kubelet confirms no stop
         self.running_room = fleet.layer(marks=1)  # with when each run ends
         self.leaving_room = fleet.layer()
         self.movement = Movement()
@@ -119,7 +120,15 @@ class Ledger:
         run = self.runs.get(pod.member.workload) if pod.member else None
         if not run or not pod.member or pod.occupant.standing is Standing.TERMINATING:
             return None
-        return _tiers(run.workload).get(pod.member.pod_set)
+        return _tiers(run.workload).get((pod.member.pod_set, pod.member.part))
+
+    def set_silent(self, node: str, is_silent: bool) -> None:
+        if is_silent == (node in self.silent):
+            return
+        (self.silent.add if is_silent else self.silent.discard)(node)
+        for run in self.runs.values():
+            if any(pod.occupant.node == node for pod in run.pods.values()):
+                self.movement.rights_changed.add(self._touch(run.key).holding.queue)
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
         before = self.pods.pop(uid, None)
@@ -199,8 +208,6 @@ class Ledger:
                 self.movement.freed_queues.add(before.queue)
             self.movement.charged_queues.add(queue)
             self.movement.rights_changed |= {before.queue, queue}
-        elif run.workload and run.workload.divisible and bool(open_before) != bool(run.open_places):
-            self.movement.rights_changed.add(queue)
         self.unforeseen_queues.update((before.queue, queue))
         self.movement.queues_with_other_runs.update((before.queue, queue))
         self._index(run, before.queue)
@@ -229,7 +236,7 @@ class Ledger:
         if (runs := self.runs_by_queue.get(queue_before)) and runs.pop(key, None) and not runs:
             del self.runs_by_queue[queue_before]
         self.running_room.set(key, run.holding.occupants, run.ends)
-        leaving = leaving_part(run)
+        leaving = leaving_part(run, self.silent)
         self.leaving_room.set(key, leaving.occupants if leaving else ())
         if leaving:
             self.movement.eased_nodes.update(occupant.node for occupant in leaving.occupants)
@@ -238,8 +245,9 @@ class Ledger:
             if key not in self.leaving or self.leaving[key].charge != leaving.charge:
                 self.movement.rights_changed.add(leaving.queue)
             self.leaving[key] = leaving
-        else:
-            self.leaving.pop(key, None)
+        elif left := self.leaving.pop(key, None):
+            self.movement.rights_changed.add(left.queue)
+            self.movement.room_freed = True
         if run.workload or run.pods:
             self.runs_by_queue.setdefault(run.holding.queue, {})[key] = run
         else:
@@ -296,12 +304,12 @@ def _bars(workload: Workload) -> list[object]:
 
 def _terms(workload: Workload | None) -> tuple[int, bool, bool] | None:
     """What decides whether a run may be evicted, and in what parts."""
-    return (workload.priority, workload.evicting, workload.divisible and workload.started) if workload else None
+    return (workload.priority, workload.evicting, is_divisible(workload)) if workload else None
 
 
-def _tiers(workload: Workload | None) -> dict[str, Tier]:
+def _tiers(workload: Workload | None) -> dict[tuple[str, int], Tier]:
     assignments = workload.admission.assignments if workload and workload.admission else ()
-    return {assignment.pod_set: assignment.tier for assignment in assignments if assignment.tier}
+    return {(each.pod_set, each.part): each.tier for each in assignments if each.tier}
 
 
 def _footprint(occupants: Iterable[Occupant]) -> Counter[tuple[str, str]]:

@@ -105,6 +105,10 @@ class Lines:
     def band_of(self, key: Key) -> Band | None:
         return self._band_of.get(key)
 
+    def is_first(self, key: Key) -> bool:
+        """Whether it is the one that is tried for its band."""
+        return key in self._band_of and self._band_of[key].first == key
+
     def add(self, waiter: Workload, likeness: Likeness = Likeness.SHAPE) -> None:
         traits = _traits(waiter, likeness)
         band = self._bands.get(traits)
@@ -295,7 +299,7 @@ def _leave(groups: dict[Hashable, set[T]], group: Hashable, member: T) -> bool:
 
 
 def _traits(waiter: Workload, likeness: Likeness) -> Hashable:
-    if waiter.nomination or likeness is Likeness.NONE:
+    if waiter.nomination or waiter.running or likeness is Likeness.NONE:
         return waiter.key
     pod_sets = waiter.pod_sets
     by_labels = likeness is Likeness.LABELS or any(pod_set.shape.is_social for pod_set in pod_sets)
@@ -305,7 +309,8 @@ def _traits(waiter: Workload, likeness: Likeness) -> Hashable:
         waiter.key.namespace,
         waiter.local_queue,
         waiter.priority,
-        (waiter.barred_flavors, waiter.no_scale_up),
+        (waiter.barred_flavors, waiter.no_scale_up, waiter.grows_in_line, waiter.may_preempt),
+        (waiter.needs_dry_run, waiter.namespace_lacks),
         pod_sets,
         by_labels,
     )

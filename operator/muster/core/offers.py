@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, product
+from math import inf
 
 from muster.core.catalog import Catalog
 from muster.core.config import HIGHEST_USER_PRIORITY, ClusterQueue, Flavor
@@ -128,7 +129,7 @@ class Menus:
         if too_high := priority_refusal(queue, workload.priority, (pod_set.priority for pod_set in workload.pod_sets)):
             return Menu((), (too_high,))
         asks = [(s.shape.demand, s.shape.tolerations, s.shape.tiers, s.spanning, s.least) for s in workload.pod_sets]
-        key = queue.groups, queue.ignores_undeclared, queue.max_gang_size, workload.barred_flavors, *asks
+        key = queue.groups, queue.ignores_undeclared, _most_pods(workload, queue), workload.barred_flavors, *asks
         menu = self._shared.get(key)
         if menu and menu.is_current(self._inventory):
             return menu
@@ -152,7 +153,7 @@ def priority_refusal(queue: ClusterQueue, priority: int, of_pods: Iterable[int |
 
 
 def menu_for(workload: Workload, queue: ClusterQueue, catalog: Catalog, inventory: Inventory) -> Menu:
-    least = sum(pod_set.least for pod_set in workload.pod_sets)
+    least = workload.running + sum(pod_set.least for pod_set in workload.pod_sets)
     if queue.max_gang_size is not None and least > queue.max_gang_size:
         return Menu((), (GangTooLarge(queue.name, least, queue.max_gang_size),))
     refusals: list[Blocker] = []
@@ -280,8 +281,13 @@ def sizes(workload: Workload, queue: ClusterQueue) -> list[Counts]:
     if not slack:
         return [tuple([pod_set.count for pod_set in pod_sets])]
     steps = dict.fromkeys(tuple(_scaled(pod_set, step, slack) for pod_set in pod_sets) for step in range(slack, -1, -1))
-    allowed = [counts for counts in steps if queue.max_gang_size is None or sum(counts) <= queue.max_gang_size]
+    most = _most_pods(workload, queue)
+    allowed = [counts for counts in steps if sum(counts) <= most]
     return allowed or [tuple(pod_set.least for pod_set in pod_sets)]
+
+
+def _most_pods(workload: Workload, queue: ClusterQueue) -> float:
+    return inf if queue.max_gang_size is None else queue.max_gang_size - workload.running
 
 
 def _scaled(pod_set: PodSet, step: int, steps: int) -> int:

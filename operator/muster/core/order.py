@@ -77,6 +77,8 @@ class Order:
                     self._turns.hold_behind(band)
             else:
                 yield band
+                if not band.members:  # another line has preempted its run, which woke this line anew
+                    return
                 if not (strict or self._is_due(band)):  # another line has taken what had opened its gate
                     continue
                 key = band.first

@@ -253,7 +253,7 @@ def _rival(bid: Bid) -> Key | None:
                 waiter = lines.waiters[band.first]
                 if catalog.obstacle(waiter.local_queue_key) or (band.waiting and not band.waiting.passes_by_itself):
                     continue
-                if not reaches(queue.preemption.reclaim, waiter, bid.waiter):
+                if not waiter.may_preempt or not reaches(queue.preemption.reclaim, waiter, bid.waiter):
                     continue
                 menu = band.menu or menu_for(waiter, queue, catalog, state.fleet.inventory)
                 least = (band.sizes if band.menu else sizes(waiter, queue))[-1]

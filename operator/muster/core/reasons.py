@@ -202,6 +202,23 @@ class AwaitingVictims(Reason, frozen=True):
         return "room is kept for it, and it starts when the Pods that are leaving are gone"
 
 
+class AwaitingDryRun(Reason, frozen=True):
+    code = "WaitingForDryRun"
+
+    def words(self) -> str:
+        return "it preempts others once the API server has said that it would accept its Pods"
+
+
+class NamespaceQuotaShort(Reason, frozen=True):
+    code = "ExceedsResourceQuota"
+    resource: str
+    lacking: int
+
+    def words(self) -> str:
+        lack = f"{format_amount(self.resource, self.lacking)} {self.resource}"
+        return f"it preempts nobody: a ResourceQuota of its namespace is {lack} short, and would refuse its Pods"
+
+
 class AwaitingScaleUp(Reason, frozen=True):
     code = "WaitingForScaleUp"
     flavors: tuple[str, ...]
@@ -282,6 +299,8 @@ Blocker = (
     | Behind
     | RoomKept
     | AwaitingVictims
+    | AwaitingDryRun
+    | NamespaceQuotaShort
     | AwaitingScaleUp
     | EarlierPods
 )

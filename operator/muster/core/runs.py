@@ -4,7 +4,7 @@ A run is charged the larger of its admission and its live Pods, so quota comes b
 It occupies its Pods' nodes, plus each planned place that no member has taken yet.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
@@ -12,7 +12,7 @@ from muster.api.wire import Key
 from muster.core.devices.values import DeviceId
 from muster.core.placement.values import Occupant, Standing
 from muster.core.quota import Charge
-from muster.core.workloads import Pod, Workload, total_usage
+from muster.core.workloads import Assignment, Pod, Workload, total_usage
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -50,11 +50,11 @@ class Run:
     local_queue: Key | None = None
     ends: float = -inf
 
-    def members(self, pod_set: str) -> list[Pod]:
-        return [pod for pod in self.pods.values() if pod.member and pod.member.pod_set == pod_set]
+    def members(self, assignment: Assignment) -> list[Pod]:
+        return [pod for pod in self.pods.values() if pod.member and pod.member.belongs_to(assignment)]
 
-    def taken(self, pod_set: str) -> list[str]:
-        return [pod.occupant.node for pod in self.members(pod_set)]
+    def taken(self, assignment: Assignment) -> list[str]:
+        return [pod.occupant.node for pod in self.members(assignment)]
 
 
 def end_of(workload: Workload | None) -> float:
@@ -64,15 +64,16 @@ def end_of(workload: Workload | None) -> float:
     return inf if workload.run_time is None else workload.admitted_at + workload.run_time
 
 
+def is_divisible(workload: Workload) -> bool:
+    """Whether preemption may take single Pods of it now."""
+    return workload.divisible and workload.resumable and (workload.started or workload.basic)
+
+
 def open_places_of(run: Run) -> Iterator[Occupant]:
     workload = run.workload
-    if not workload or not workload.admission or workload.evicting:
-        return
-    pod_sets = {pod_set.name: pod_set for pod_set in workload.pod_sets}
-    for assignment in workload.admission.assignments:
-        if pod_set := pod_sets.get(assignment.pod_set):
-            for node, count in assignment.open_counts(run.taken(pod_set.name)).items():
-                yield Occupant(node, pod_set.shape, pod_set.labels, count, Standing.PLANNED, assignment.tier)
+    for pod_set, assignment in workload.parts() if workload and not workload.evicting else ():
+        for node, count in assignment.open_counts(run.taken(assignment)).items():
+            yield Occupant(node, pod_set.shape, pod_set.labels, count, Standing.PLANNED, assignment.tier)
 
 
 def charge_for(run: Run) -> tuple[str, Charge]:
@@ -86,20 +87,29 @@ def charge_for(run: Run) -> tuple[str, Charge]:
     return admission.queue, charge
 
 
-def leaving_part(run: Run) -> Holding | None:
-    """The part of a run that is on its way out, and needs no eviction."""
-    workload = run.workload
-    if not workload or not workload.admission or workload.evicting:
-        return run.holding if workload or run.pods else None
-    occupants: list[Occupant] = []
-    for assignment in workload.admission.assignments:
-        members = run.members(assignment.pod_set)
+def surplus_of(run: Run) -> list[Pod]:
+    """The Pods that its admission no longer has room for. On one node, those that are stopping anyway come first."""
+    surplus: list[Pod] = []
+    for assignment in run.workload.admission.assignments if run.workload and run.workload.admission else ():
+        members = run.members(assignment)
         if len(members) > assignment.count:
+            members.sort(key=lambda pod: pod.occupant.standing is not Standing.TERMINATING)
             for node in assignment.surplus([pod.occupant.node for pod in members]):
                 members.remove(pod := next(pod for pod in members if pod.occupant.node == node))
-                occupants.append(pod.occupant)
-    if not occupants:
+                surplus.append(pod)
+    return surplus
+
+
+def leaving_part(run: Run, silent: Container[str]) -> Holding | None:
+    """The part of a run that is on its way out, and needs no eviction. Nothing leaves a `silent` node."""
+    workload, holding = run.workload, run.holding
+    if workload and workload.evicting and not workload.is_ownerless:  # It keeps all its quota until its last Pod goes.
+        return None if any(pod.occupant.node in silent for pod in run.pods.values()) else holding
+    is_running = workload and not workload.evicting
+    pods = [pod for pod in (surplus_of(run) if is_running else run.pods.values()) if pod.occupant.node not in silent]
+    if not pods:
         return None
-    admitted = workload.admission.usage
-    charge = {meter: amount - admitted.get(meter, 0) for meter, amount in run.holding.charge.items()}
-    return Holding(run.holding.queue, charge, occupants)
+    admitted = workload.admission.usage if workload and workload.admission else {}
+    held = total_usage(pod.member.usage for pod in pods if pod.member)
+    charge = {meter: min(amount, holding.charge[meter] - admitted.get(meter, 0)) for meter, amount in held.items()}
+    return Holding(holding.queue, charge, [pod.occupant for pod in pods])

@@ -89,7 +89,7 @@ class Search:
         return next((time for time in times if time > self._state.now), None)
 
     def best(self) -> Choice | None:
-        """Whole if at all possible, else as large as fits, else as small as it may be with evictions."""
+        """A gang: whole if at all possible, else as large as fits, else as small as it may be with evictions."""
         full, least = self._sizes[0], self._sizes[-1]
         if promised := self._promised():
             # Its right to evict was judged at the promised size, so anything more is left to growth.
@@ -98,12 +98,32 @@ class Search:
             other = self._choose(full, evict=False) if may_switch else None
             # Borrowing on other terms would let its victims evict it in their turn.
             return other if other and not other.levels_borrowed else self._fit(promised.bid) or promised
+        if self._waiter.grows_in_line:
+            first = self._choose(least, evict=True)
+            return first and self._widest(first)
         if (choice := self._choose(full, evict=True)) or full == least:
             return choice
         if not self._choose(least, evict=False):
             return self._choose(least, evict=True)
         index = bisect_left(self._sizes, True, key=lambda counts: self._choose(counts, evict=False) is not None)
         return self._choose(self._sizes[index], evict=False)
+
+    def _widest(self, first: Choice) -> Choice:
+        """As many Pods as can go the way of the first, borrowing no further. The rest have a turn of their own."""
+        blockers, self.blockers = self.blockers, []
+        found = {len(self._sizes) - 1: first}
+
+        def goes(index: int) -> bool:
+            bid = Bid(self._state, self._waiter, self._queue, first.bid.offer, self._sizes[index])
+            choice = self._evict(bid) if first.clearing else self._fit(bid)
+            if choice and choice.levels_borrowed <= first.levels_borrowed:
+                found[index] = choice
+            return index in found
+
+        if len(self._sizes) > 1 and not goes(0):
+            bisect_left(range(len(self._sizes) - 1), True, 1, key=goes)
+        self.blockers = blockers
+        return found[min(found)]
 
     @property
     def _evicts_early(self) -> bool:
@@ -122,7 +142,7 @@ class Search:
     def _choose(self, counts: Counts, *, evict: bool) -> Choice | None:
         self.blockers = []
         bids, taste = self.bids(counts), self._queue.fungibility
-        evict = evict and self._queue.preemption.is_allowed
+        evict = evict and self._queue.preemption.is_allowed and self._waiter.may_preempt
         evict_early = evict and self._evicts_early
         found: list[Choice] = []
         for bid in bids:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from muster.api.wire import Key
 from muster.core.config import Reach
-from muster.core.decisions import Commitment
+from muster.core.decisions import Commitment, Nominate
 from muster.core.runs import Run
 from muster.core.state import State
 from muster.core.upkeep import Upkeep
@@ -36,6 +36,8 @@ class Tending:
         for run in sorted((runs[key] for key in keys if key in runs), key=_newest_first):
             if not (upkeep := Upkeep.of(self._state, run)):
                 continue
+            if run.workload and run.workload.nomination and run.key not in self._lines.waiters:
+                self._act(Nominate(run.key, None))
             lost = upkeep.lost_places() if run.key in suspects else {}
             upkeep = self._after(run, upkeep, upkeep.stop() or upkeep.trim(lost))
             if upkeep and (upkeep := self._after(run, upkeep, upkeep.repair(lost))) and upkeep.is_wanting:

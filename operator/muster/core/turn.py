@@ -15,17 +15,22 @@ from muster.core.gates import Gate, KeepGate
 from muster.core.hopes import Hopes
 from muster.core.lines import Band, Likeness
 from muster.core.offers import Menu, Menus, sizes
+from muster.core.placement.openings import needs_of
+from muster.core.preemption import Clearing
 from muster.core.reasons import (
+    AwaitingDryRun,
     AwaitingScaleUp,
     AwaitingVictims,
     Behind,
     Blocker,
     EarlierPods,
+    NamespaceQuotaShort,
     NodesShort,
     RoomKept,
     Waiting,
 )
 from muster.core.reservation import reserve
+from muster.core.runs import surplus_of
 from muster.core.scale_up import scale_up
 from muster.core.search import Choice, Search
 from muster.core.state import State
@@ -85,7 +90,7 @@ class Turns:
         queue = self._open_queue(band, waiter)
         if not queue:
             return False
-        if waiter.key in self._state.ledger.runs:
+        if self._has_earlier_pods(waiter):
             return self._await_earlier_pods(band, waiter)
         search = self.search(band, waiter, queue)
         self.searches += 1
@@ -149,8 +154,12 @@ class Turns:
         self._rest(band, Waiting((asked, *dict.fromkeys(blockers))), self.hopes.of(waiter, queue, blockers))
         return True
 
+    def _has_earlier_pods(self, waiter: Workload) -> bool:
+        run = self._state.ledger.runs.get(waiter.key)
+        return bool(run and (not waiter.running or surplus_of(run)))
+
     def _await_earlier_pods(self, band: Band, waiter: Workload) -> bool:
-        """They would be taken for members of the new run, and charged with it as one."""
+        """They would be taken for the new members, and charged with them as one."""
         if self._lines.set_apart(waiter.key, Likeness.NONE) or self._nominate(waiter, None):
             return False
         self._rest(band, Waiting((EarlierPods(),)), [Event.ROOM_FREED])
@@ -210,6 +219,12 @@ class Turns:
             passed_over = Waiting(tuple(dict.fromkeys(blockers))) if blockers else None
             self._act(Admit(waiter.key, admission, self._state.now, passed_over))
             return False
+        if choice.clearing.victims and (doubt := _doubt(waiter, choice.clearing)):
+            if isinstance(doubt, NamespaceQuotaShort) and self._nominate(waiter, None):
+                return False
+            band.unexplained.add(waiter.key)  # The dry run is made for whoever is told.
+            self._rest(band, Waiting((doubt,)), self.hopes.of(waiter, choice.bid.queue, [doubt]))
+            return True
         stays = waiter.key in self._moved and choice.is_promised
         self._moved.add(waiter.key)
         moved = not stays and self._nominate(waiter, Nomination(admission, preempting=True))
@@ -229,7 +244,8 @@ class Turns:
         self, waiter: Workload, queue: ClusterQueue, search: Search, band: Band, viable: list[int]
     ) -> Nomination | None:
         now, held = self._state.now, waiter.nomination
-        if queue.reserve_after is None or now < waiter.submitted + queue.reserve_after:
+        # A run that is under way does not starve, and must not take the one reservation of its queue.
+        if queue.reserve_after is None or waiter.running or now < waiter.submitted + queue.reserve_after:
             return None
         if held and (held.preempting or held.scale_up):
             held = None
@@ -290,6 +306,18 @@ class Turns:
         if keys:
             self._act(Explain(tuple(sorted(keys)), waiting))
         self._lines.sleep(band, until, alarm)
+
+
+def _doubt(waiter: Workload, clearing: Clearing) -> AwaitingDryRun | NamespaceQuotaShort | None:
+    """Why the victims might go in vain."""
+    if waiter.needs_dry_run:
+        return AwaitingDryRun()
+    beside = [victim.holding for victim, _ in clearing.victims if victim.workload.key.namespace == waiter.key.namespace]
+    for resource, lacking in waiter.namespace_lacks:
+        pods = (occupant for holding in beside for occupant in holding.occupants)
+        if sum(pod.count * dict(needs_of(pod.shape.demand)).get(resource, 0) for pod in pods) < lacking:
+            return NamespaceQuotaShort(resource, lacking)
+    return None
 
 
 def _singled_out(search: Search) -> bool:

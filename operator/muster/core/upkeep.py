@@ -12,7 +12,7 @@ from muster.core.keeps import Keep
 from muster.core.offers import Option, options_by_tier, priority_refusal
 from muster.core.placement.values import NoRoom, Standing
 from muster.core.reasons import Outdated, PlaceLost, QueueStopped
-from muster.core.runs import Run
+from muster.core.runs import Run, surplus_of
 from muster.core.state import State
 from muster.core.workloads import Admission, Assignment, PodSet, Workload, as_places
 
@@ -20,7 +20,7 @@ from muster.core.workloads import Admission, Assignment, PodSet, Workload, as_pl
 class Upkeep:
     def __init__(self, state: State, run: Run, workload: Workload, admission: Admission) -> None:
         self._state, self._run, self._workload, self._admission = state, run, workload, admission
-        self._parts = list(zip(workload.pod_sets, admission.assignments, strict=False))
+        self._parts = workload.parts()
 
     @classmethod
     def of(cls, state: State, run: Run) -> "Upkeep | None":
@@ -44,7 +44,8 @@ class Upkeep:
             return Evict(workload.key, Outdated("its queue"))
         if not workload.released and queue and self._outranks(queue):
             return Evict(workload.key, Outdated("its priority, or its queue's maxPriority,"))
-        if [pod_set.name for pod_set in workload.pod_sets] != [a.pod_set for a in self._admission.assignments]:
+        admitted = [assignment.pod_set for assignment in self._admission.assignments if not assignment.part]
+        if [pod_set.name for pod_set in workload.pod_sets] != admitted:
             return Evict(workload.key, Outdated("its PodSets"))
         return None
 
@@ -55,7 +56,7 @@ class Upkeep:
         """Each node that has no more room for an unbound place, and whether a member is already pinned there."""
         lost: dict[str, bool] = {}
         for pod_set, assignment in self._parts:
-            members = self._run.members(pod_set.name)
+            members = self._run.members(assignment)
             pinned = {pod.occupant.node for pod in members if pod.occupant.standing is Standing.PLANNED}
             request = Option.of(assignment.per_pod, self._state.catalog, assignment.tier).request(pod_set, 1)
             for node in pinned.union(assignment.open_places(pod.occupant.node for pod in members)):
@@ -65,14 +66,15 @@ class Upkeep:
 
     def trim(self, lost: dict[str, bool]) -> Replan | Evict | None:
         """Gives up open places that are lost, made for other shapes, or more than is wanted."""
-        if not self._workload.started and (pinned := sorted(node for node, is_pinned in lost.items() if is_pinned)):
+        is_gathering = not self._workload.started and not self._workload.basic
+        if is_gathering and (pinned := sorted(node for node, is_pinned in lost.items() if is_pinned)):
             return Evict(self._workload.key, PlaceLost(pinned[0]))
         reshaped = self._admission.ask != self._workload.ask
         assignments: list[Assignment] = []
-        for pod_set, assignment in self._parts:
-            taken = self._run.taken(pod_set.name)
+        for (_, assignment), wanted in zip(self._parts, self._wanted(), strict=True):
+            taken = self._run.taken(assignment)
             # The owner picks which members go when it shrinks, so wait until they have gone.
-            count = pod_set.count if len(taken) <= pod_set.count < assignment.count else assignment.count
+            count = wanted if len(taken) <= wanted else assignment.count
             open_places = assignment.open_places(taken)
             good = [] if reshaped else [node for node in open_places if node not in lost][: max(0, count - len(taken))]
             if count != assignment.count or good != open_places:
@@ -82,26 +84,39 @@ class Upkeep:
             assignments.append(assignment)
         return self._replan(assignments, self._admission.ask)
 
+    def _wanted(self) -> list[int]:
+        """Each assignment's count, less what its PodSet no longer asks for. Empty places go first, the last first."""
+        counts = [assignment.count for _, assignment in self._parts]
+        excess = {each.name: self._admission.count_of(each.name) - each.count for each in self._workload.pod_sets}
+        for spares_members in (True, False) if any(pods > 0 for pods in excess.values()) else ():
+            for index, (pod_set, assignment) in reversed(list(enumerate(self._parts))):
+                spared = len(self._run.members(assignment)) if spares_members else 0
+                fewer = max(0, min(excess[pod_set.name], counts[index] - spared))
+                counts[index] -= fewer
+                excess[pod_set.name] -= fewer
+        return counts
+
     def _holes(self) -> list[int]:
-        """How many admitted members of each PodSet have no place."""
+        """How many admitted members of each assignment have no place."""
         holes = []
-        for pod_set, assignment in self._parts:
-            taken = self._run.taken(pod_set.name)
-            holes.append(max(0, min(assignment.count, pod_set.count) - len(taken) - len(assignment.open_places(taken))))
+        for (_, assignment), wanted in zip(self._parts, self._wanted(), strict=True):
+            taken = self._run.taken(assignment)
+            holes.append(max(0, wanted - len(taken) - len(assignment.open_places(taken))))
         return holes
 
     def repair(self, lost: dict[str, bool]) -> Replan | Evict | None:
         """Finds places for those that have none. Without them a gang shrinks, or, if it has not started, goes back."""
-        holes, started = self._holes(), self._workload.started
-        lacking = [0 if started else max(0, pod_set.least - a.count) for pod_set, a in self._parts]
+        holes, started, is_basic = self._holes(), self._workload.started, self._workload.basic
+        lacking = [0 if started or is_basic else max(0, pod_set.least - a.count) for pod_set, a in self._parts]
         if not any(holes) and not any(lacking):
             return self._move_off_avoided() if started and self._workload.avoid else None
         if mended := self._extend(holes, lacking, self._state.keeps.after_preemption(but=self._workload.key)):
             return mended
         smaller = [replace(a, count=a.count - hole) for (_, a), hole in zip(self._parts, holes, strict=True)]
-        if all(a.count >= pod_set.least for (pod_set, _), a in zip(self._parts, smaller, strict=True)):
+        is_enough = all(a.count >= pod_set.least for (pod_set, _), a in zip(self._parts, smaller, strict=True))
+        if any(a.count for a in smaller) if is_basic else is_enough:
             return self._replan(smaller, self._admission.ask)
-        if started:
+        if started and not is_basic:
             return None
         return Evict(self._workload.key, PlaceLost(min(lost)) if lost else Outdated("the size or shape of its Pods"))
 
@@ -110,7 +125,7 @@ class Upkeep:
         avoid = set(self._workload.avoid)
 
         def on_avoided(assignments: Sequence[Assignment]) -> list[int]:
-            return [sum(node in avoid for node in a.open_places(self._run.taken(a.pod_set))) for a in assignments]
+            return [sum(node in avoid for node in a.open_places(self._run.taken(a))) for a in assignments]
 
         if not any(holes := on_avoided(self._admission.assignments)):
             return None
@@ -120,7 +135,9 @@ class Upkeep:
 
     @property
     def is_wanting(self) -> bool:
-        return any(self._holes()) or any(a.count < pod_set.count for pod_set, a in self._parts)
+        is_short = any(self._admission.count_of(each.name) < each.count for each in self._workload.pod_sets)
+        is_in_line = self._workload.grows_in_line and self._admission.ask == self._workload.ask
+        return (is_short and not is_in_line) or any(self._holes())
 
     def grow(self, *, may_borrow: bool) -> Replan | None:
         """An elastic gang grows as far as there is room; any other all the way or not at all."""
@@ -129,9 +146,11 @@ class Upkeep:
         if not queue or not workload.may_grow or catalog.obstacle(workload.local_queue_key) or any(self._holes()):
             return None
         # Members that are being preempted still stand in the places that it would grow into.
-        if self._run.key in self._state.ledger.leaving or self._outranks(queue):
+        if surplus_of(self._run) or self._outranks(queue):
             return None
-        wanted = [max(0, pod_set.count - assignment.count) for pod_set, assignment in self._parts]
+        if workload.grows_in_line:  # Its remainder joins the line once the admission is for the Pods' new shapes.
+            return self._extend(nobody := [0] * len(self._parts), nobody, ())
+        wanted = [0 if a.part else max(0, each.count - self._admission.count_of(each.name)) for each, a in self._parts]
         keeps = self._state.keeps.all()
 
         def attempt(fewer: int) -> Replan | None:
@@ -162,7 +181,7 @@ class Upkeep:
             return None
         assignments, requests = [], []
         for (pod_set, assignment), option, hole, extra in zip(self._parts, options, holes, more, strict=True):
-            taken = self._run.taken(pod_set.name)
+            taken = self._run.taken(assignment)
             beside = as_places(sorted(taken) + [node for node in assignment.open_places(taken) if node not in leaving])
             # Members on deleted nodes do not tell which domain the others must join.
             if (
@@ -173,7 +192,8 @@ class Upkeep:
             ):
                 return None
             requests.append(option.request(pod_set, hole + extra, workload.avoid, beside))
-            assignments.append(Assignment(pod_set.name, assignment.count + extra, option.per_pod, beside, option.tier))
+            count = assignment.count + extra
+            assignments.append(Assignment(pod_set.name, count, option.per_pod, beside, option.tier, assignment.part))
         with state.ledger.supposing(plus=[keep.holding for keep in keeps]):
             if not self._affords(Admission(self._admission.queue, tuple(assignments), workload.ask), may_borrow):
                 return None
@@ -212,7 +232,7 @@ class Upkeep:
         tier = assignment.tier
         options = [o for o in by_tier.get(tier.name if tier else "", []) if set(o.flavors) == granted]
         # Members that have their devices keep them, so the others get the like, whatever the template says now.
-        if tier and self._run.members(pod_set.name):
+        if tier and self._run.members(assignment):
             options = [o for o in options if o.tier and o.tier.written_out() == tier.written_out()]
             if not options and granted <= catalog.flavors.keys() and not _outgrows(pod_set, assignment, queue):
                 options = [Option.of(assignment.per_pod, catalog, tier)]

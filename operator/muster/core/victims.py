@@ -6,19 +6,24 @@ from msgspec import Struct
 
 from muster.core.bid import Bid
 from muster.core.config import Reach
+from muster.core.ledger import Ledger
+from muster.core.placement.values import Occupant, Standing
 from muster.core.quota import Account, branches
 from muster.core.reasons import Grounds
-from muster.core.runs import Holding, Run
-from muster.core.workloads import FlavorResource, Pod, Workload, total_usage
+from muster.core.runs import Holding, Run, is_divisible, surplus_of
+from muster.core.workloads import Assignment, FlavorResource, Workload, total_usage
+
+SLOW_TO_STOP = 300.0  # seconds of grace, past which a larger victim is the better one
 
 
 class Victim(Struct, eq=False):
-    """A whole run, or one `pod` of a run that allows it."""
+    """A whole run or, if the run allows it, one place of an `assignment`, with the Pod that has it."""
 
     workload: Workload
     holding: Holding
     account: Account
-    pod: Pod | None = None
+    assignment: Assignment | None = None
+    uid: str = ""
 
     def size_against(self, bid: Bid) -> float:
         """What it holds, as a multiple of what the waiter needs."""
@@ -49,23 +54,30 @@ def candidates(bid: Bid, accounts: Iterable[Account]) -> Iterator[Victim]:
         for run in ledger.runs_by_queue.get(account.name, {}).values():
             workload = run.workload
             if workload and not workload.evicting and reaches(reach, bid.waiter, workload):
-                yield from filter(could_help, _victims(run, workload, account, ledger.leaving.get(run.key)))
+                yield from filter(could_help, _victims(run, workload, account, ledger))
 
 
 def cheapest_first(bid: Bid, victims: Iterable[Victim]) -> list[Victim]:
-    """Borrowers before the waiter's own queue, then the lowest priority, the smallest, the newest."""
+    """Pods without a job go first, and a job that a stop would end goes last. Between them: borrowers before the
+    waiter's own queue, then the lowest priority, the quick to stop, the smallest, the newest.
+    """
 
     def cost(victim: Victim) -> tuple[object, ...]:
-        workload = victim.workload
-        where = (victim.pod.occupant.node, victim.pod.uid) if victim.pod else ("", "")
+        workload, where = victim.workload, victim.holding.occupants[0] if victim.assignment else None
         return (
+            not workload.is_ownerless,
+            not workload.resumable,
             victim.account is bid.account,
             workload.priority,
+            workload.grace > SLOW_TO_STOP,
             victim.size_against(bid),
+            workload.grace,
+            not where or where.standing is Standing.POD,  # An empty place, or a Pod that is stopping, loses no work.
             -workload.admitted_at,
             -workload.submitted,
             workload.key,
-            where,
+            where.node if where else "",
+            victim.uid,
         )
 
     return sorted(victims, key=cost)
@@ -78,24 +90,30 @@ def reaches(reach: Reach, waiter: Workload, other: Workload) -> bool:
     return reach is Reach.LOWER_OR_NEWER and other.priority == waiter.priority and other.submitted > waiter.submitted
 
 
-def _victims(run: Run, workload: Workload, account: Account, leaving: Holding | None) -> Iterator[Victim]:
-    is_whole = not (workload.divisible and workload.started) or run.open_places
-    if is_whole and not leaving:
-        yield Victim(workload, run.holding, account)
+def _victims(run: Run, workload: Workload, account: Account, ledger: Ledger) -> Iterator[Victim]:
+    """Stopping a Pod on a silent node would free nothing."""
+    leaving = ledger.leaving.get(run.key)
+    if is_divisible(workload):
+        surplus = {pod.uid for pod in surplus_of(run)}
+        for pod_set, assignment in workload.parts():
+            for pod in run.members(assignment):
+                if pod.member and pod.uid not in surplus and pod.occupant.node not in ledger.silent:
+                    holding = Holding(account.name, total_usage([pod.member.usage]), [pod.occupant])
+                    yield Victim(workload, holding, account, assignment, pod.uid)
+            for node in assignment.open_places(run.taken(assignment)):
+                place = Occupant(node, pod_set.shape, pod_set.labels, 1, Standing.PLANNED, assignment.tier)
+                holding = Holding(account.name, total_usage([assignment.per_pod]), [place])
+                yield Victim(workload, holding, account, assignment)
+    elif ledger.silent and any(pod.occupant.node in ledger.silent for pod in run.pods.values()):
         return
-    staying = list(run.holding.occupants)
-    charge = dict(run.holding.charge)
-    if leaving:
+    elif leaving:
+        staying = list(run.holding.occupants)
         for occupant in leaving.occupants:
             staying.remove(occupant)
-        charge = {meter: amount - leaving.charge.get(meter, 0) for meter, amount in charge.items()}
-    if is_whole:
+        charge = {meter: amount - leaving.charge.get(meter, 0) for meter, amount in run.holding.charge.items()}
         yield Victim(workload, Holding(account.name, charge, staying), account)
-        return
-    for pod in run.pods.values():
-        if pod.member and pod.occupant in staying:
-            staying.remove(pod.occupant)
-            yield Victim(workload, Holding(account.name, total_usage([pod.member.usage]), [pod.occupant]), account, pod)
+    else:
+        yield Victim(workload, run.holding, account)
 
 
 def grounds(bid: Bid, victim: Victim, *, strictly: bool = False) -> Grounds | None:

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from muster.api.wire import Key
 from muster.core.devices.values import Tier, charge_of
-from muster.core.placement.values import Labels, Occupant, Places, Shape, Spanning
+from muster.core.placement.values import Amounts, Labels, Occupant, Places, Shape, Spanning
 
 FlavorResource = tuple[str, str]
 Usage = tuple[tuple[str, str, int], ...]
@@ -54,13 +55,21 @@ class PodSet(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Assignment(Struct, frozen=True, gc=False, omit_defaults=True):
-    """One PodSet's part of an admission. It has fewer places than `count` while a lost one is not replaced."""
+    """Pods of one PodSet on one choice of flavors. It has fewer places than `count` while a lost one is not replaced.
+
+    A basic run has one for each choice that it has used. `part` numbers those of a PodSet, and never changes.
+    """
 
     pod_set: str
     count: int
     per_pod: Usage
     places: Places
     tier: Tier | None = None
+    part: int = 0
+
+    @property
+    def terms(self) -> tuple[str, frozenset[str], Tier | None]:
+        return self.pod_set, frozenset(flavor for flavor, _, _ in self.per_pod), self.tier and self.tier.written_out()
 
     def usage(self, paid: set[str]) -> Usage:
         once = charged_once(self.tier, self.count, paid)
@@ -121,6 +130,20 @@ class Admission(Struct, frozen=True, gc=False):
     def count(self) -> int:
         return sum(assignment.count for assignment in self.assignments)
 
+    def count_of(self, pod_set: str) -> int:
+        return sum(assignment.count for assignment in self.assignments if assignment.pod_set == pod_set)
+
+    def plus(self, more: "Admission") -> "Admission":
+        assignments = list(self.assignments)
+        for new in more.assignments:
+            if old := next((each for each in assignments if each.terms == new.terms), None):
+                places = tuple((Counter(dict(old.places)) + Counter(dict(new.places))).items())
+                joined = replace(new, count=old.count + new.count, places=places, part=old.part)
+                assignments[assignments.index(old)] = joined
+            else:
+                assignments.append(replace(new, part=sum(each.pod_set == new.pod_set for each in assignments)))
+        return replace(self, assignments=tuple(assignments))
+
 
 class Nomination(Struct, frozen=True, gc=False, omit_defaults=True):
     """Room kept for a waiter: what its victims free, or what frees itself once it has waited too long.
@@ -155,19 +178,59 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
     may_grow: bool = True
     evicting: bool = False
     no_scale_up: tuple[tuple[str, ...], ...] = ()  # choices of flavor, each sorted, that nodes may not be asked for
+    basic: bool = False  # its Pods do not depend on each other
+    checked_flavors: tuple[str, ...] = ()  # it cannot grow onto these: their checks have not passed
+    may_scale_up: bool = True
+    running: int = 0  # of a `remainder`: the Pods that its run has been admitted for
+    may_preempt: bool = True
+    needs_dry_run: bool = False  # it evicts nobody until the API server has said that it would accept its Pods
+    namespace_lacks: Amounts = ()  # what its victims must free of its namespace's ResourceQuotas
+    grace: float = 0.0  # the longest that one of its Pods may take to stop
+    resumable: bool = True  # a stop does not end it for good
 
     @property
     def local_queue_key(self) -> Key:
         return Key(self.key.namespace, self.local_queue)
 
+    @property
+    def is_ownerless(self) -> bool:
+        """Whether it only stands for Pods that have outlived their job."""
+        return not self.pod_sets
 
-class Member(Struct, frozen=True, gc=False):
+    @property
+    def grows_in_line(self) -> bool:
+        """Pods that must share a domain grow beside their peers, in `upkeep`."""
+        return self.basic and not any(each.spanning.required or each.spanning.slice_level for each in self.pod_sets)
+
+    def parts(self) -> list[tuple[PodSet, Assignment]]:
+        by_name = {pod_set.name: pod_set for pod_set in self.pod_sets}
+        assignments = self.admission.assignments if self.admission else ()
+        return [(by_name[each.pod_set], each) for each in assignments if each.pod_set in by_name]
+
+    def remainder(self) -> "Workload | None":
+        """The Pods that a basic run has no place for. They wait in line under its key, as any waiter does."""
+        admission = self.admission
+        if not admission or not self.grows_in_line or self.evicting or not self.may_grow or admission.ask != self.ask:
+            return None
+        missing = [(pod_set, pod_set.count - admission.count_of(pod_set.name)) for pod_set in self.pod_sets]
+        pod_sets = tuple(replace(pod_set, count=count, min_count=1) for pod_set, count in missing if count > 0)
+        if not pod_sets or not admission.count:
+            return None
+        barred = tuple(sorted({*self.barred_flavors, *self.checked_flavors}))
+        return replace(self, pod_sets=pod_sets, admission=None, barred_flavors=barred, running=admission.count)
+
+
+class Member(Struct, frozen=True, gc=False, omit_defaults=True):
     """What an ungated Pod is charged. It carries this itself, so the charge outlives its Workload."""
 
     workload: Key
     pod_set: str
     queue: str
     usage: Usage
+    part: int = 0
+
+    def belongs_to(self, assignment: Assignment) -> bool:
+        return self.pod_set == assignment.pod_set and self.part == assignment.part
 
 
 class Pod(Struct, frozen=True, gc=False, omit_defaults=True):

@@ -16,7 +16,7 @@ from muster.records.step import Note, Step, Verb, Write
 
 def tier_of(case: Case, member: MemberPod) -> Tier | None:
     assignments = case.admission.assignments if case.admission else ()
-    return next((each.tier for each in assignments if each.pod_set == member.pod_set), None)
+    return next((each.tier for each in assignments if (each.pod_set, each.part) == (member.pod_set, member.part)), None)
 
 
 def devices_of(case: Case, member: MemberPod) -> list[DeviceId]:

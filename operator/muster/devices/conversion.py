@@ -1,5 +1,6 @@
 """A canary's Pods. The webhook swaps their requests to the device plugin for the name of a claim; Muster makes it."""
 
+from collections.abc import Iterable
 from secrets import token_hex
 
 from muster.api import labels
@@ -8,12 +9,12 @@ from muster.api.quantity import parse_quantity
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
 from muster.core.devices.values import ClaimAsk, Tier
-from muster.devices.condition import tier_of
 from muster.devices.narrowing import narrowed_devices
 from muster.intake.devices import ENTRY
 from muster.intake.policy_tiers import CONVERTED_ENTRY, request_name
 from muster.records.case import Case
 from muster.records.eviction import evict
+from muster.records.member import MemberPod
 from muster.records.step import Step, Verb, Write, step
 
 CANARY_ROLLED_BACK = "CanaryRolledBack"
@@ -57,13 +58,12 @@ def _converted_claim(tier: Tier | None) -> ClaimAsk | None:
     return next((claim for claim in claims if claim.entry == CONVERTED_ENTRY), None)
 
 
-def make_claims(case: Case) -> Step | None:
+def make_claims(case: Case, unbound: Iterable[tuple[MemberPod, Tier]]) -> Step | None:
     if not replaced_resource(case) or case.memory.commitments:
         return None
     writes = []
-    for member in case.members:
-        ask = _converted_claim(tier_of(case, member))
-        if not ask or member.generation != case.status.generation or not member.is_active or member.is_bound:
+    for member, tier in unbound:
+        if not (ask := _converted_claim(tier)):
             continue
         keys = (Key(member.key.namespace, claim.name) for claim in member.claims if claim.entry == CONVERTED_ENTRY)
         if (key := next(keys, None)) and key not in case.claims.uids:

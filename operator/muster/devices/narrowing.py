@@ -5,7 +5,7 @@ the Pod's status at its own. Should Kubernetes' own controller point the Pod bac
 Muster has put that right.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import blake2b
@@ -24,15 +24,10 @@ from muster.records.member import MemberClaim, MemberPod
 from muster.records.step import Step, Verb, Write, delete, step
 
 
-def narrow(case: Case) -> Step | None:
-    if not case.admission or case.memory.commitments:
+def narrow(case: Case, unbound: Iterable[tuple[MemberPod, Tier]]) -> Step | None:
+    if case.memory.commitments:
         return None
-    tiers = {assignment.pod_set: assignment.tier for assignment in case.admission.assignments if assignment.tier}
-    writes: list[Write | None] = []
-    for member in case.members if tiers else ():
-        if member.generation == case.status.generation and member.is_active and not member.is_bound:
-            writes += _narrow(case, member, tiers.get(member.pod_set))
-    return step(*writes)
+    return step(*(write for member, tier in unbound for write in _narrow(case, member, tier)))
 
 
 def is_narrowed(member: MemberPod, tier: Tier | None) -> bool:

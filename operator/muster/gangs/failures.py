@@ -5,7 +5,7 @@ from muster.api.pod_group import OnMemberFailure
 from muster.devices.condition import device_trouble
 from muster.gangs.roll import Roll
 from muster.records.case import Case, Vigil
-from muster.records.eviction import avoid_nodes, end, roll_back
+from muster.records.eviction import avoid_nodes, block_preemption, end, roll_back
 from muster.records.failure import (
     IMAGE_PULL_FAILED,
     MAIN_CONTAINER_FAILED,
@@ -59,11 +59,11 @@ def is_in_doubt(case: Case) -> bool:
     return any(suspicion.cause is MEMBER_DELETED for suspicion in vigil.suspicions.values())
 
 
-def stranded(case: Case) -> list[MemberPod]:
+def stranded(case: Case) -> list[tuple[MemberPod, Cause]]:
     """Members that have failed without ending, as on a lost node. They must go before they can be replaced."""
     vigil = vigil_of(case)
-    failed = {uid for uid, suspicion in vigil.suspicions.items() if suspicion.is_reported} if vigil else ()
-    return [member for member in case.members if member.uid in failed and member.is_active] if failed else []
+    failed = {uid: each.cause for uid, each in vigil.suspicions.items() if each.is_reported} if vigil else {}
+    return [(m, failed[m.uid]) for m in case.members if m.uid in failed and m.is_active] if failed else []
 
 
 def _failures(case: Case, vigil: Vigil) -> list[Failure]:
@@ -97,7 +97,7 @@ def _keeping_trouble(member: MemberPod, vigil: Vigil) -> MemberPod:
 
 
 def _trouble(case: Case, member: MemberPod, *, has_left: bool) -> Trouble | None:
-    if member.phase == "Succeeded" and not member.is_terminating:
+    if member.stopped_at is not None or (member.phase == "Succeeded" and not member.is_terminating):
         return None
     if has_left:
         trouble = (None if member.is_active else member.trouble) or _DELETED
@@ -131,7 +131,7 @@ def _when_due(case: Case, vigil: Vigil, member: MemberPod, trouble: Trouble) -> 
     message = f"Pod {member.key.name} on node {member.node} {trouble.words}"
     if patience and cause is not MEMBER_DELETED:
         message += f" after {format_duration(patience)}"
-    failure = Failure(cause, member.node, message)
+    failure = Failure(cause, member.node, message, member.has_ended)
     if not suspicion.is_reported:
         suspicion.is_reported = True
         case.failures.append(failure)
@@ -167,7 +167,12 @@ def _replaces_members(case: Case) -> bool:
 
 
 def _is_mendable(case: Case, failure: Failure) -> bool:
-    return _replaces_members(case) and not failure.cause.is_terminal and not failure.cause.stops_run
+    if not _replaces_members(case) or failure.cause.is_terminal:
+        return False
+    if not case.ask.spec.basic or not failure.cause.stops_run:
+        return not failure.cause.stops_run
+    # A Pod that has ended is counted by its job. For any other the run is retried, once that stops no healthy Pod.
+    return failure.has_ended or any(m.is_active and m.phase == "Running" and not m.trouble for m in case.members)
 
 
 def _is_dealt_with(case: Case, failure: Failure) -> bool:
@@ -195,3 +200,5 @@ def respond(case: Case, owner: Owner, failures: list[Failure]) -> None:
     else:
         roll_back(case, first.cause.code, first.message, avoid={f.node for f in failures if f.cause.blames_node})
         case.update(retries=retries + 1)
+        if first.cause in (IMAGE_PULL_FAILED, READY_TIMEOUT):
+            block_preemption(case, first.cause.code, first.message)

@@ -46,7 +46,9 @@ def make_native(case: Case) -> Step | None:
         return None
     pods = {part["name"]: part["template"]["spec"] for part in orjson.loads(case.spec_json)["podSets"]}
     terms = {
-        part.name: group_terms(part, pods[part.name], is_gang=case.owner.is_gang, divisible=case.ask.spec.divisible)
+        part.name: group_terms(
+            part, pods[part.name], is_gang=not case.ask.spec.basic, divisible=case.ask.spec.divisible
+        )
         for part in case.ask.pod_sets
     }
     templates = list(terms)[:MOST_TEMPLATES]

@@ -59,7 +59,8 @@ def _additions(case: Case, part: Part) -> list[PodSetUpdate]:
             additions.append(
                 PodSetUpdate(name=name, node_selector=flavor.spec.node_labels, tolerations=flavor.spec.tolerations)
             )
-    stamps = {labels.CHARGE: write_charge(case.admission.queue, per_pod), labels.PINNED_AT: format_time(case.now)}
+    charge = write_charge(case.admission.queue, per_pod, part.assignment.part)
+    stamps = {labels.CHARGE: charge, labels.PINNED_AT: format_time(case.now)}
     return [*additions, PodSetUpdate(name=name, annotations=stamps | consume_annotations(case))]
 
 

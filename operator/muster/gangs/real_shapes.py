@@ -19,8 +19,8 @@ def learn_real_shapes(case: Case, roll: Roll, workload: StoredWorkload) -> Step 
     """The changed spec makes the core plan again: in place if it can, else from the start."""
     run = f"{case.status.generation}/"
     lessons = [entry for entry in workload.observed_in_run.split() if entry.startswith(run)]
-    for index, part in enumerate(roll.pod_sets):
-        lesson = run + part.pod_set.name
+    for part in roll.pod_sets:
+        lesson, index = run + part.pod_set.name, case.ask.pod_sets.index(part.pod_set)
         member = next((m for m in part.members if m.is_active and not part.is_planned(m)), None)
         if not member or not member.gated or case.ask.fault or lessons.count(lesson) >= MOST_LESSONS:
             continue

@@ -1,8 +1,10 @@
 """The roll call of a run: which members it has, and how far they are."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from muster.api.pod_group import Phase
+from muster.core.devices.values import Tier
 from muster.core.workloads import Assignment, PodSet
 from muster.devices.audit import has_only, stray_claims
 from muster.devices.narrowing import is_narrowed
@@ -13,18 +15,14 @@ from muster.records.member import MemberPod
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One PodSet of a run. `members` are this generation's that have not ended, terminating ones included."""
+    """One assignment of a run. `members` are this generation's that have not ended, terminating ones included."""
 
     case: Case
     pod_set: PodSet
     assignment: Assignment
     members: list[MemberPod]
     succeeded: int
-    is_late: bool = False
-
-    @property
-    def needed(self) -> int:
-        return 0 if self.is_late else self.pod_set.min_count
+    needed: int  # for the start
 
     @property
     def placed(self) -> list[MemberPod]:
@@ -60,31 +58,51 @@ class Part:
         return sum(member.is_active for member in self.placed) + min(len(self.waiting), len(self.open_places))
 
     @property
+    def present(self) -> int:
+        return sum(member.is_bound and member.is_active for member in self.members)
+
+    @property
     def bound(self) -> int:
-        return sum(member.is_bound and member.is_active for member in self.members) + self.succeeded
+        return self.present + self.succeeded
 
     @property
     def running(self) -> int:
         return sum(member.phase == "Running" and member.is_active for member in self.members) + self.succeeded
 
 
+def _parts(case: Case, pod_set: PodSet, members: list[MemberPod]) -> Iterator[Part]:
+    """A basic run's gated Pods are dealt out to its assignments. Those that none has room for are in no part."""
+    is_basic = case.ask.spec.basic
+    needed = 0 if case.owner and pod_set.name in case.owner.late else pod_set.min_count
+    gated = [member for member in members if member.gated and not member.has_ended]
+    if is_basic:
+        gated.sort(key=lambda m: (m.is_terminating, bool(m.gated and m.gated.other_gates), m.order))
+    for assignment in case.admission.assignments if case.admission else ():
+        if assignment.pod_set == pod_set.name:
+            let_go = [member for member in members if not member.gated and member.part == assignment.part]
+            live = [member for member in let_go if not member.has_ended]
+            room = max(0, assignment.count - len(live)) if is_basic else len(gated)
+            share = min(needed, assignment.count) if is_basic else needed
+            succeeded = sum(member.phase == "Succeeded" for member in let_go)
+            yield Part(case, pod_set, assignment, live + gated[:room], succeeded, share)
+            gated, needed = gated[room:], needed - share
+
+
 class Roll:
     def __init__(self, case: Case) -> None:
         self._case = case
         current = [member for member in case.members if member.generation == case.status.generation]
-        assignments = {a.pod_set: a for a in case.admission.assignments} if case.admission else {}
         self.pod_sets = [
-            Part(
-                case,
-                pod_set,
-                assignments[pod_set.name],
-                [member for member in current if member.pod_set == pod_set.name and not member.has_ended],
-                sum(member.pod_set == pod_set.name and member.phase == "Succeeded" for member in current),
-                bool(case.owner and pod_set.name in case.owner.late),
-            )
+            part
             for pod_set in case.ask.pod_sets
-            if pod_set.name in assignments
+            for part in _parts(case, pod_set, [member for member in current if member.pod_set == pod_set.name])
         ]
+
+    @property
+    def tiers(self) -> list[tuple[MemberPod, Tier]]:
+        """Each member that is yet to be bound, with the devices that it is to get."""
+        parts = ((part, tier) for part in self.pod_sets if (tier := part.assignment.tier))
+        return [(m, tier) for part, tier in parts for m in part.members if m.is_active and not m.is_bound]
 
     @property
     def needed(self) -> int:

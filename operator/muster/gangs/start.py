@@ -1,10 +1,13 @@
 """Starts a run: its PodGroup, then the job's release, then, once enough members exist, their pins."""
 
+from collections.abc import Iterator
+
 from muster.api import labels
 from muster.api.duration import format_duration
 from muster.api.resources import POD_GROUPS, WORKLOADS
 from muster.api.wire import Json, Key
 from muster.checks.machine import unready
+from muster.core.reasons import Preempted
 from muster.devices.conversion import make_claims, replaced_resource
 from muster.devices.narrowing import narrow
 from muster.gangs.failures import is_in_doubt, stranded
@@ -12,6 +15,8 @@ from muster.gangs.native import is_native, make_native, noting_strays
 from muster.gangs.pins import pins
 from muster.gangs.real_shapes import learn_real_shapes
 from muster.gangs.roll import Roll
+from muster.gangs.stops import removal
+from muster.gangs.timeouts import BIND_TIMEOUT, unbindable
 from muster.records.case import Case
 from muster.records.member import MemberPod
 from muster.records.owner import Owner, Release, State
@@ -28,23 +33,23 @@ def advance(case: Case) -> Step | None:
     if native := make_native(case):
         return native
     roll = Roll(case)
-    if len(roll.pod_sets) != len(owner.spec.pod_sets):
+    if len({part.pod_set.name for part in roll.pod_sets}) != len(owner.spec.pod_sets):
         return None
     release = Release(
         case.status.generation,
         case.group_name,
-        tuple(part.assignment.count for part in roll.pod_sets),
+        tuple(admission.count_of(pod_set.name) for pod_set in case.ask.pod_sets),
         is_native(case),
         replaced_resource(case),
     )
     if owner.state is not State.RELEASED:
         return step(owner.release(release)) if _still_holds(case, roll) and not unready(case) else None
     return (
-        step(*(owner.discard(member) for member in _unwanted(case, roll) or stranded(case)))
+        step(*_unwanted(case, roll))
         or step(owner.release(release))
         or learn_real_shapes(case, roll, workload)
-        or narrow(case)
-        or make_claims(case)
+        or narrow(case, roll.tiers)
+        or make_claims(case, roll.tiers)
         or noting_strays(case, _ungate(case, roll))
     )
 
@@ -65,7 +70,7 @@ def create_group(case: Case, owner: Owner, workload: StoredWorkload) -> Write:
         "ownerReferences": [reference | {"controller": True}],
     }
     spec: Json = {
-        "schedulingPolicy": {"gang": {"minCount": least}} if owner.is_gang else {"basic": {}},
+        "schedulingPolicy": {"basic": {}} if case.ask.spec.basic else {"gang": {"minCount": least}},
         "disruptionMode": "Pod" if case.ask.spec.divisible else "PodGroup",
         "onMemberFailure": owner.on_member_failure.value,
     }
@@ -83,18 +88,29 @@ def _still_holds(case: Case, roll: Roll) -> bool:
     return is_current and all(part.assignment.planned >= part.needed for part in roll.pod_sets)
 
 
-def _unwanted(case: Case, roll: Roll) -> list[MemberPod]:
-    """Members of an older run that are late or in the way, and members whose place was preempted."""
+def _unwanted(case: Case, roll: Roll) -> list[Write]:
+    """Removes single members while the run goes on."""
     reusing_names = case.owner.reusing_names if case.owner else ()
     older = (m for m in case.members if m.generation != case.status.generation and not m.is_terminating)
-    unwanted = [member for member in older if not member.has_ended or member.pod_set in reusing_names]
+    causes = [
+        *((m, "EarlierRun", "its run is over") for m in older if not m.has_ended or m.pod_set in reusing_names),
+        *((m, Preempted.code, "another Workload has been given its place") for m in _displaced(roll)),
+        *((m, BIND_TIMEOUT, f"it was not bound to node {m.node}") for m in unbindable(case, roll)),
+        *((m, cause.code, f"it has failed on node {m.node}") for m, cause in stranded(case)),
+    ]
+    return list({member.uid: removal(member, code, why, case.now) for member, code, why in causes}.values())
+
+
+def _displaced(roll: Roll) -> Iterator[MemberPod]:
+    """On each node, those that are stopping anyway give up their places first, then the last to have come."""
     for part in roll.pod_sets:
-        placed = [member for member in part.placed if member.is_active]
-        placed.sort(key=lambda member: member.order, reverse=True)
-        for node in part.assignment.surplus([member.node for member in placed]):
-            unwanted.append(member := next(member for member in placed if member.node == node))
-            placed.remove(member)
-    return unwanted
+        placed = part.placed
+        if len(placed) > part.assignment.count:
+            placed.sort(key=lambda m: (m.is_terminating, m.stopped_at is not None, m.moved_at, m.order), reverse=True)
+            for node in part.assignment.surplus([member.node for member in placed]):
+                placed.remove(member := next(member for member in placed if member.node == node))
+                if member.is_active:
+                    yield member
 
 
 def _ungate(case: Case, roll: Roll) -> Step | None:

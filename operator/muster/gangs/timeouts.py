@@ -6,7 +6,8 @@ from muster.devices.audit import stray_claims
 from muster.gangs.failures import vigil_of
 from muster.gangs.roll import Part, Roll
 from muster.records.case import Case
-from muster.records.eviction import roll_back
+from muster.records.eviction import avoid_nodes, block_preemption, roll_back
+from muster.records.member import MemberPod
 from muster.records.owner import State
 
 BIND_TIMEOUT = "BindTimeout"
@@ -14,16 +15,17 @@ NO_REPLACEMENT = "NoReplacement"
 WRITE_REFUSED = "WriteRefused"
 
 
-def awaits_release(case: Case) -> bool:
-    return case.may_run and bool(case.owner and case.owner.state is State.HELD)
+def awaits_start(case: Case) -> bool:
+    return case.may_run and bool(case.owner) and not Roll(case).has_started
 
 
 def watch_release(case: Case) -> None:
-    """No clock runs before the release, so a refused one would hold its quota and nodes for ever."""
-    if case.memory.start_refused and awaits_release(case):
+    """No clock runs while the next write is Muster's, so a refused one would hold its quota and nodes for ever."""
+    if case.memory.start_refused and awaits_start(case):
         generation, message = case.memory.start_refused
         if generation == case.status.generation:
             roll_back(case, WRITE_REFUSED, message)
+            block_preemption(case, WRITE_REFUSED, message)
 
 
 def watch_controller(case: Case) -> None:
@@ -31,7 +33,7 @@ def watch_controller(case: Case) -> None:
     if not case.owner or case.owner.started or not (vigil := vigil_of(case)):
         return
     roll, patience = Roll(case), case.timing.controller_timeout
-    if roll.needed and not roll.created and not roll.has_started and case.due(vigil.since + patience):
+    if roll.needed and not roll.created and not roll.has_started and _is_due(case, vigil.since, patience, in_line=True):
         roll_back(case, BIND_TIMEOUT, f"its controller did not take up the release within {format_duration(patience)}")
 
 
@@ -45,47 +47,89 @@ def has_stopped(case: Case) -> bool:
 
 
 def watch_binding(case: Case) -> None:
-    if not (roll := _overdue(case)):
+    if not (roll := _released(case)):
         return
-    if roll.has_started and not roll.unbound:
-        roll_back(case, NO_REPLACEMENT, "no node has room for a new member on the gang's flavor and in its topology")
-        return
-    message = f"{_what_is_missing(roll)} within {format_duration(case.timing.bind_timeout)}"
-    if case.memory.pods_refused and roll.created < roll.needed:
-        message += f": {case.memory.pods_refused}"
-    roll_back(case, BIND_TIMEOUT, message, avoid={member.node for member in roll.unbound})
+    within = f"within {format_duration(case.timing.bind_timeout)}"
+    if not roll.has_started:
+        if _has_stalled(case, roll):
+            message = f"{_what_is_missing(roll)} {within}"
+            if case.memory.pods_refused and roll.created < roll.needed:
+                message += f": {case.memory.pods_refused}"
+            roll_back(case, BIND_TIMEOUT, message, avoid={member.node for member in roll.unbound})
+            if _is_refused(case, roll) or not roll.unbound:  # A silent kube-scheduler is not the job's fault.
+                block_preemption(case, BIND_TIMEOUT, message)
+    elif nodes := {member.node for member in unbindable(case, roll)}:
+        if any(part.present for part in roll.pod_sets) and all(part.present >= part.needed for part in roll.pod_sets):
+            avoid_nodes(case, nodes - set(case.status.avoid_nodes))  # The run goes on without them.
+        else:
+            roll_back(case, BIND_TIMEOUT, f"a new member was not bound {within}", avoid=nodes)
+    elif not case.memory.commitments:
+        homeless = (member for part in roll.pod_sets if _has_holes(part) for member in part.waiting[:1])
+        if any(_is_due(case, member.created, case.timing.bind_timeout, in_line=False) for member in homeless):
+            roll_back(
+                case, NO_REPLACEMENT, "no node has room for a new member on the gang's flavor and in its topology"
+            )
+
+
+def unbindable(case: Case, roll: Roll) -> list[MemberPod]:
+    """The members of a started run that kube-scheduler has had for too long."""
+    unbound = roll.unbound if roll.has_started else ()
+    return [m for m in unbound if _is_due(case, m.moved_at, case.timing.bind_timeout, in_line=not m.is_unschedulable)]
 
 
 def lacks_members(case: Case) -> bool:
-    """Whether the run is about to be rolled back because its Pods were never made."""
-    roll = _overdue(case)
-    return bool(roll and roll.created < roll.needed)
+    """Whether the run's Pods have been awaited so long that it matters if they were refused."""
+    roll = _released(case)
+    if not roll or roll.has_started or roll.created >= roll.needed or (since := _last_progress(case, roll)) is None:
+        return False
+    return _is_due(case, since, case.timing.bind_timeout, in_line=False)
 
 
-def _overdue(case: Case) -> Roll | None:
-    """The clock starts when the job's controller takes up the release, and again with each sign of progress."""
+def _released(case: Case) -> Roll | None:
     owner = case.owner
     if not owner or owner.state is not State.RELEASED or owner.generation != case.status.generation or not case.may_run:
         return None
-    roll = Roll(case)
-    if roll.has_started:
-        stuck = [member.pinned_at for member in roll.unbound]
-        stuck += [member.created for part in roll.pod_sets if _has_holes(part) for member in part.waiting[:1]]
-        since = min(stuck, default=None)
-    else:
-        signs = [member.pinned_at for part in roll.pod_sets for member in part.members]
-        if owner.started:
-            signs.append(max(owner.started, _begun(case)))
-        since = max(signs, default=None) if roll.needed else None
+    return Roll(case)
+
+
+def _has_stalled(case: Case, roll: Roll) -> bool:
+    if roll.is_feasible and any(part.waiting and part.open_places for part in roll.pod_sets):
+        return False  # Only Muster's own gate holds them.
+    if not roll.needed or (since := _last_progress(case, roll)) is None:
+        return False
+    timeout = case.timing.bind_timeout
+    return _is_due(case, since, timeout, in_line=False) and _is_due(
+        case, since, timeout, in_line=not _is_refused(case, roll)
+    )
+
+
+def _last_progress(case: Case, roll: Roll) -> float | None:
+    """When its controller took up the release, or a member was last made, let go or bound."""
+    signs = [member.moved_at for part in roll.pod_sets for member in part.members]
+    if case.owner and case.owner.started:
+        # A job's status may still give the time of an earlier run.
+        created = case.group.metadata.creation_timestamp if case.group else None
+        signs.append(max(case.owner.started, parse_time(created) if created else 0.0))
+    return max(signs, default=None)
+
+
+def _is_refused(case: Case, roll: Roll) -> bool:
+    """Whether somebody has said no to one of its Pods, which then does not just wait its turn."""
+    if roll.created < roll.needed and case.memory.pods_refused:
+        return True
+    return any(
+        m.is_unschedulable or (m.gated and m.gated.other_gates) or stray_claims(m, part.assignment.tier, case.claims)
+        for part in roll.pod_sets
+        for m in part.members
+    )
+
+
+def _is_due(case: Case, since: float, patience: float, *, in_line: bool) -> bool:
+    """Kubernetes makes and binds Pods at a limited rate. One that is `in_line` there waits while others move."""
+    if in_line:
+        since = max(since, min(case.last_move, since + case.timing.ready_timeout))
     # Times on objects are cut to whole seconds.
-    is_due = since is not None and case.due(max(since + 1, case.timing.leading_since) + case.timing.bind_timeout)
-    return roll if is_due else None
-
-
-def _begun(case: Case) -> float:
-    """A job's status may still give the time of an earlier run."""
-    created = case.group.metadata.creation_timestamp if case.group else None
-    return parse_time(created) if created else 0.0
+    return case.due(max(since + 1, case.timing.leading_since) + patience)
 
 
 def _has_holes(part: Part) -> bool:
@@ -94,8 +138,6 @@ def _has_holes(part: Part) -> bool:
 
 def _what_is_missing(roll: Roll) -> str:
     members = [member for part in roll.pod_sets for member in part.members]
-    if roll.has_started:
-        return "a new member was not bound"
     if roll.created < roll.needed:
         return f"only {roll.created} of {roll.needed} Pods were created"
     if gates := sorted({gate for member in members if member.gated for gate in member.gated.other_gates}):

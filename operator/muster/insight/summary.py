@@ -20,6 +20,7 @@ _HOLDS = (
     "Deactivated",
     "SuspendedByOwner",
     "BackingOff",
+    "PodsRefused",
     "WaitingForChecks",
     "WaitingForOldPods",
 )

@@ -14,17 +14,18 @@ from muster.intake.tiers import read_tier, write_tier
 CHARGE_FORMAT = 1
 
 
-class _Charge(msgspec.Struct):
+class _Charge(msgspec.Struct, omit_defaults=True):
     """The annotation on an ungated Pod."""
 
     format: int
     queue: str
     usage: Usage
+    part: int = 0
 
 
 def read_admission(stored: api.Admission, counts: dict[str, int]) -> Admission:
     """`counts` stand in for an assignment that gives none."""
-    assignments = []
+    assignments: list[Assignment] = []
     paid: set[str] = set()
     for part in stored.pod_set_assignments:
         count = counts.get(part.name, 0) if part.count is None else part.count
@@ -35,7 +36,8 @@ def read_admission(stored: api.Admission, counts: dict[str, int]) -> Admission:
             (flavor, resource, _ceil_divide(totals[resource], count or 1)) for resource, flavor in part.flavors.items()
         )
         places = tuple((node.name, node.count) for node in part.nodes)
-        assignments.append(Assignment(part.name, count, tuple(sorted(per_pod)), places, tier))
+        number = sum(each.pod_set == part.name for each in assignments)
+        assignments.append(Assignment(part.name, count, tuple(sorted(per_pod)), places, tier, number))
     return Admission(stored.cluster_queue, tuple(assignments), stored.ask_hash or "")
 
 
@@ -74,15 +76,15 @@ def write_nomination(nomination: Nomination) -> api.Nomination:
     )
 
 
-def write_charge(queue: str, per_pod: Usage) -> str:
-    return msgspec.json.encode(_Charge(CHARGE_FORMAT, queue, per_pod)).decode()
+def write_charge(queue: str, per_pod: Usage, part: int = 0) -> str:
+    return msgspec.json.encode(_Charge(CHARGE_FORMAT, queue, per_pod, part)).decode()
 
 
 @lru_cache(maxsize=4096)
-def read_charge(text: str) -> tuple[str, Usage] | None:
+def read_charge(text: str) -> tuple[str, Usage, int] | None:
     """None if it is not what Muster wrote."""
     try:
         charge = msgspec.json.decode(text, type=_Charge)
     except msgspec.DecodeError:
         return None
-    return (charge.queue, charge.usage) if all(n >= 0 for _, _, n in charge.usage) else None
+    return (charge.queue, charge.usage, charge.part) if all(n >= 0 for _, _, n in charge.usage) else None

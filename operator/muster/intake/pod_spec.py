@@ -163,6 +163,8 @@ class PodSpec(OccupantSpec):
     topology_spread_constraints: tuple[WireSpread, ...] = ()
     runtime_class_name: str = ""
     priority_class_name: str = ""
+    termination_grace_period_seconds: int = 30
+    scheduling_gates: tuple[dict[str, str], ...] = ()
     volumes: tuple[_Volume, ...] = ()
     resource_claims: tuple[_DeviceClaim, ...] = ()
 

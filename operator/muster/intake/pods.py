@@ -47,6 +47,8 @@ class Template(Struct, frozen=True, gc=False, cache_hash=True):
     label_keys: frozenset[str] = frozenset()  # of all the rules
     device_claims: tuple[Entry, ...] = ()
     priority_class: str = ""
+    grace_seconds: int = 30
+    is_gated: bool = False
 
     @property
     def uses_volumes(self) -> bool:
@@ -143,8 +145,11 @@ def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
     devices = tuple(Entry(c.name, c.resource_claim_template_name, c.resource_claim_name) for c in spec.resource_claims)
     asks, priority = spec.asks(path), spec.priority_class_name
     return shared(
-        Template(asks, base, affinity, anti_affinity, spread, runtime_class, volumes, keys, devices, priority)
-    )
+        Template(
+            asks, base, affinity, anti_affinity, spread, runtime_class, volumes, keys, devices, priority,
+            spec.termination_grace_period_seconds, bool(spec.scheduling_gates),
+        )
+    )  # fmt: skip
 
 
 @lru_cache(maxsize=16384)

@@ -2,16 +2,14 @@
 
 from muster.api import labels
 from muster.api.duration import format_time, parse_time
-from muster.api.resources import JOBS, PODS
+from muster.api.resources import JOBS
 from muster.api.wire import Json
 from muster.jobs.marks import marked_generation, pod_set, run_marks
 from muster.jobs.reading import Reading, is_musters
-from muster.records.member import MemberPod
 from muster.records.owner import Outcome, Owner, Release, State
 from muster.records.step import Verb, Write
 
 POD_SET = "main"
-_TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 _ANNOTATIONS = (
     labels.MIN_PARALLELISM,
     labels.COMPLETIONS_EQUAL_PARALLELISM,
@@ -32,7 +30,8 @@ class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
 
     def release(self, release: Release) -> Write | None:
         (count,), (wanted,), (done,) = release.counts, self.spec.pod_sets, self.done
-        is_cut = wanted.min_count < wanted.count and count < wanted.count - done
+        # A basic Job's other Pods wait behind the gate. Lowering parallelism would let its controller pick who goes.
+        is_cut = not self.spec.basic and wanted.min_count < wanted.count and count < wanted.count - done
         parallelism = count if is_cut else self.requested
         if self.state is State.RELEASED:
             return self._patch(State.RELEASED, {}, parallelism) if parallelism != self.parallelism else None
@@ -63,15 +62,6 @@ class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
         }
         body = {"metadata": {"resourceVersion": self.version}, "status": status}
         return Write(Verb.STRATEGIC, JOBS, self.key, body, status=True)
-
-    def discard(self, member: MemberPod) -> Write:
-        """The Job controller counts only Pods that carry its finalizer; it drops its own Pods the same way."""
-        removal = Owner.discard(self, member)
-        if _TRACKING_FINALIZER not in member.finalizers:
-            return removal
-        finalizers = [finalizer for finalizer in member.finalizers if finalizer != _TRACKING_FINALIZER]
-        body = {"metadata": {"resourceVersion": member.version, "finalizers": finalizers}}
-        return Write(Verb.MERGE, PODS, member.key, body, then=removal)
 
     def _unlock_template(self) -> Write | None:
         """A template can be changed only while the Job has no start time."""
@@ -119,8 +109,10 @@ def read_job(obj: Json) -> BatchJob | None:
     generation = marked_generation(spec["template"], reading.workload.name)
     suspended = bool(spec.get("suspend"))
     has_pods = bool(status.get("active") or status.get("terminating"))
+    is_sweep = (completions or 0) > requested or "backoffLimitPerIndex" in spec
     return BatchJob(
-        **reading.owner_fields([main]),
+        **reading.owner_fields([main], is_sweep=is_sweep),
+        ends_at_first_success=completions is None,
         state=reading.state(suspended, generation, has_run="startTime" in status),
         generation=generation,
         started=parse_time(status["startTime"]) if "startTime" in status else None,

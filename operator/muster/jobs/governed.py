@@ -23,7 +23,10 @@ def governed(
     ask: Ask, owner: Owner | None, admission: Admission | None, queue: ClusterQueue | None, policies: DevicePolicies
 ) -> Ask:
     if admission and (origin := origin_of(admission)):
-        kept = {part.pod_set: (part.tier,) for part in admission.assignments if part.tier and part.tier.origin}
+        kept: dict[str, tuple[Tier, ...]] = {}
+        for part in admission.assignments:
+            if part.tier and part.tier.origin and all(part.tier.name != t.name for t in kept.get(part.pod_set, ())):
+                kept[part.pod_set] = (*kept.get(part.pod_set, ()), part.tier)
         return _under(ask, origin, [kept.get(pod_set.name) for pod_set in ask.pod_sets])
     if ask.fault:
         return ask

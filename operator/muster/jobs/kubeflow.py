@@ -55,4 +55,4 @@ def read_mpi_job(obj: Json) -> TemplatedJob | None:
 def _read(resource: Resource, obj: Json, roles: list[Role]) -> TemplatedJob:
     has_pods = any(status.get("active") for status in (at(obj, ("status", "replicaStatuses")) or {}).values())
     progress = progress_by_conditions(obj, "Succeeded", has_pods=has_pods)
-    return KubeflowJob(**templated_fields(Reading(resource, obj), obj, roles, progress))
+    return KubeflowJob(**templated_fields(Reading(resource, obj), obj, roles, progress), leaves_pods=True)

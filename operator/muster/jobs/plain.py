@@ -10,7 +10,7 @@ from muster.api import labels
 from muster.api.conditions import find, is_true
 from muster.api.duration import parse_time
 from muster.api.pod_group import PodGroup
-from muster.api.resources import POD_GROUPS
+from muster.api.resources import POD_GROUPS, PODS
 from muster.api.wire import Json
 from muster.api.workload import Is, SucceededPods
 from muster.jobs.marks import pod_set
@@ -19,23 +19,16 @@ from muster.jobs.plain_successes import Successes
 from muster.jobs.reading import Reading
 from muster.records.member import MemberPod
 from muster.records.owner import Outcome, Owner, Release, State
-from muster.records.step import Write
+from muster.records.step import Write, delete
 from muster.records.workload import NO_STATUS, StoredWorkload
 
 
 class PlainGroup(Owner, frozen=True, gc=False, kw_only=True):
     """Nothing can be suspended or marked: gates hold the Pods, and only deletion stops one that was let go."""
 
-    started_members: tuple[MemberPod, ...]
     gated_members: tuple[MemberPod, ...]
     succeeded: int
     successes_to_store: tuple[SucceededPods, ...]
-
-    def hold(self) -> Write:
-        return self.discard(self.started_members[0])
-
-    def holds(self) -> tuple[Write, ...]:
-        return tuple(map(self.discard, self.started_members))
 
     def release(self, release: Release) -> Write | None:
         return None
@@ -44,7 +37,7 @@ class PlainGroup(Owner, frozen=True, gc=False, kw_only=True):
         return None
 
     def end(self, reason: str, message: str, now: float) -> Write | None:
-        return self.discard(self.gated_members[0]) if self.gated_members else None
+        return next((delete(PODS, member.key, member.uid) for member in self.gated_members), None)
 
 
 def read_plain_group(
@@ -62,7 +55,9 @@ def read_plain_group(
     gated = sorted(applicants, key=lambda applicant: applicant.member.order)
     waiting = [applicant for applicant in gated if not applicant.member.other_gates]
     started = [member for member in members if member.is_active]
-    succeeded = Successes(status.succeeded_pods or (), (*seen_to_succeed, *(m for m in members if m.has_succeeded)))
+    succeeded = Successes(
+        status.succeeded_pods or (), (*seen_to_succeed, *(m for m in members if m.phase == "Succeeded"))
+    )
     current = [member for member in started if member.generation == status.generation]
     done = succeeded.in_run(status.generation)
     stored = {part["name"]: part for part in _stored_pod_sets(workload)}
@@ -98,7 +93,6 @@ def read_plain_group(
         started=parse_time(admitted.last_transition_time) if admitted and may_run else None,
         done=tuple(done[part["name"]] for part in pod_sets),
         outcome=Outcome(True, "its members have succeeded") if has_succeeded else None,
-        started_members=tuple(started),
         gated_members=tuple(applicant.member for applicant in gated),
         succeeded=len(succeeded),
         successes_to_store=succeeded.to_store(least, status.generation, places),

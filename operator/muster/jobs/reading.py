@@ -78,15 +78,27 @@ class Reading:
             return State.RELEASED if released else State.LOOSE
         return State.PAUSED if released or (has_run and mark != State.HELD) else State.HELD
 
-    def owner_fields(self, pod_sets: Sequence[Json]) -> dict[str, Any]:
+    def _is_basic(self, pod_sets: Sequence[Json], is_sweep: bool) -> bool:
+        """A sweep is, unless it asks for something that ties its Pods together."""
+        if policy := self.annotations.choice(labels.SCHEDULING_POLICY, "gang", "basic"):
+            return policy == "basic"
+        return (
+            is_sweep
+            and self.annotations.get(labels.ON_MEMBER_FAILURE) in (None, OnMemberFailure.RESTART_MEMBER)
+            and self.annotations.get(labels.DISRUPTION_MODE) != "PodGroup"
+            and self.annotations.get(labels.COMPLETIONS_EQUAL_PARALLELISM) != "true"
+            and not any(each.get("topologyRequest", {}).keys() & {"required", "podSetSliceSize"} for each in pod_sets)
+        )
+
+    def owner_fields(self, pod_sets: Sequence[Json], *, is_sweep: bool = False) -> dict[str, Any]:
         """Call it last: it takes in every fault so far."""
         if len(pod_sets) > MAX_POD_SETS:
             self.faults.append(f"it has Pods of {len(pod_sets)} shapes, and a Workload can have {MAX_POD_SETS}")
             pod_sets = pod_sets[:MAX_POD_SETS]
-        is_gang = self.annotations.choice(labels.SCHEDULING_POLICY, "gang", "basic") != "basic"
-        if not is_gang:
-            pod_sets = [pod_set | {"minCount": 1} if pod_set["count"] else pod_set for pod_set in pod_sets]
+        if is_basic := self._is_basic(pod_sets, is_sweep):
+            pod_sets = [{"minCount": 1} | pod_set if pod_set["count"] else pod_set for pod_set in pod_sets]
         spec = {
+            "schedulingPolicy": "basic" if is_basic else None,
             "podSets": pod_sets,
             "devicePolicyName": self.labels.name(labels.DEVICE_POLICY),
             "queueName": self.labels.name(labels.QUEUE_NAME),
@@ -118,7 +130,6 @@ class Reading:
             "spec_json": packed(spec, orjson.OPT_SORT_KEYS),
             "priority_class_kind": kind,
             "is_queued": self.labels.get(labels.QUEUE_NAME) is not None,
-            "is_gang": is_gang,
             "is_paused": is_paused,
             "on_member_failure": OnMemberFailure(on_failure or OnMemberFailure.RESTART_MEMBER),
             "deadline": deadline,

@@ -7,13 +7,14 @@ from muster.api.resources import GROUP, WORKLOADS
 from muster.api.wire import Json
 from muster.records.case import Case
 from muster.records.eviction import is_deactivated
-from muster.records.owner import Owner, State
+from muster.records.owner import Owner
 from muster.records.step import Step, Verb, Write, delete, step
 
 _OPTIONAL_FIELDS = (
     "queueName",
     "maximumExecutionTimeSeconds",
     "disruptionMode",
+    "schedulingPolicy",
     "priorityClassRef",
     "devicePolicyName",
 )
@@ -59,16 +60,6 @@ def _spec(case: Case, owner: Owner) -> Json:
         group = GROUP if kind == "WorkloadPriorityClass" else "scheduling.k8s.io"
         spec["priorityClassRef"] = {"group": group, "kind": kind, "name": name}
     return spec
-
-
-def hold_unadmitted(case: Case) -> Step | None:
-    """Suspends a job that is not running the run it was admitted for."""
-    owner = case.owner
-    if not owner or owner.outcome or owner.state in (State.HELD, State.PAUSED):
-        return None
-    if owner.state is State.RELEASED and case.may_run and owner.generation == case.status.generation:
-        return None
-    return step(*owner.holds()) if owner.is_queued or owner.generation else None
 
 
 def let_go(case: Case) -> Step | None:

@@ -22,8 +22,8 @@ MOST_BACKOFFS = 16  # times the first
 
 
 def note_kills(case: Case) -> None:
-    """Also for a job that has failed by itself meanwhile."""
-    if not case.workload or case.is_abandoned:
+    """Also for a job that has failed by itself meanwhile. A Pod that stands alone is only its own job's to retry."""
+    if not case.workload or case.is_abandoned or case.ask.spec.basic:
         return
     before = case.status.memory_kills or ()
     newest = before[-1].generation if before else 0

@@ -13,6 +13,7 @@ from muster.api.resource_flavor import ResourceFlavor
 from muster.api.wire import Key
 from muster.api.workload import Is, Verdict, WorkloadStatus
 from muster.core.decisions import Commitment
+from muster.core.placement.values import Amounts
 from muster.core.workloads import Admission, PodSet
 from muster.intake.claims import ClaimSources
 from muster.records.answer import Answer, Bar
@@ -44,6 +45,8 @@ class Directory(Protocol):
 
     def queue_behind(self, local_queue: Key) -> ClusterQueue | None: ...
     def priority(self, kind: str, name: str) -> int | None: ...
+
+    def may_preempt(self, priority_class: str) -> bool: ...
     def answer(self, check: AdmissionCheck, case: "Case", version: str) -> Answer | None: ...
 
 
@@ -74,6 +77,17 @@ class Vigil:
     short_since: float | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class DryRun:
+    """What the API server said of a job's Pods, as the job was at `source`."""
+
+    source: str
+    at: float
+    refusal: str
+    lacks: Amounts  # in the ResourceQuotas of its namespace
+    limits: bytes  # a digest that changes when those do, or the refusal comes or goes
+
+
 @dataclass(slots=True)
 class Memory:
     """What this process knows of a Workload and the API server does not yet. Losing it loses nothing that matters."""
@@ -88,6 +102,8 @@ class Memory:
     deletion_noted: bool = False
     creation_refused: bool = False
     pods_refused: str = ""
+    dry_run: DryRun | None = None
+    blocked_under: bytes = b""  # the `limits` of the first dry run since preemption was blocked
     start_refused: tuple[int, str] | None = None  # the run, and what the API server said
     false_starts: tuple[float, ...] = ()  # when admissions were lately undone before any member was let go
     taken_back: str = ""  # why the last admission was never stored
@@ -137,6 +153,8 @@ class Case:
     bars: dict[str, Bar] = field(default_factory=dict)  # by check
     stale_answers: Checks = field(default_factory=Checks)
     alarm: float | None = None
+    last_move: float = 0.0  # when any member was last made or let go, or any Pod bound
+    taint_keys: Collection[str] = ()  # of all nodes
     nodes: NodeHealth = field(default_factory=NodeHealth)
     memory_reports: MemoryReports = field(default_factory=MemoryReports)
     # What has been seen for the first time, and is reported whether or not anything is written.

@@ -6,6 +6,7 @@ from random import Random
 
 from muster.api.conditions import find
 from muster.api.duration import format_time, parse_time
+from muster.api.labels import PAUSED
 from muster.api.workload import MAX_AVOIDED_NODES, Is, RequeueState
 from muster.records.case import Case
 from muster.records.step import Note
@@ -33,6 +34,21 @@ def roll_back(case: Case, reason: str, message: str, avoid: Iterable[str] = ()) 
     count = case.status.requeue_state.count if case.status.requeue_state else 0
     requeue_after(case, backoff(case, count, FIRST_BACKOFF, LONGEST_BACKOFF) if count else 0)
     avoid_nodes(case, avoid)
+
+
+def block_preemption(case: Case, reason: str, message: str) -> None:
+    """After a run that could not start. The next would evict others only to go the same way."""
+    if not case.is_(Is.PREEMPTION_BLOCKED):
+        lifted = f"once it is edited, or paused and resumed with the annotation {PAUSED}"
+        case.set(Is.PREEMPTION_BLOCKED, True, reason, f"its last run did not start: {message}. It may again {lifted}")
+        _stamp(case, Is.PREEMPTION_BLOCKED)
+        case.memory.dry_run, case.memory.blocked_under = None, b""
+
+
+def _stamp(case: Case, type: Is) -> None:
+    """Ties a condition to the Workload's spec as it is now."""
+    stamp = {"observed_generation": case.workload.spec_generation if case.workload else None}
+    case.update(conditions=tuple(c.model_copy(update=stamp) if c.type == type else c for c in case.status.conditions))
 
 
 def rest_after_false_starts(case: Case) -> None:
@@ -78,11 +94,7 @@ def deactivate(case: Case, reason: str, message: str) -> None:
     if not case.workload or is_deactivated(case):
         return
     case.set(Is.DEACTIVATION_TARGET, True, reason, message)
-    stamp = {"observed_generation": case.workload.spec_generation}
-    conditions = case.status.conditions
-    case.update(
-        conditions=tuple(c.model_copy(update=stamp) if c.type == Is.DEACTIVATION_TARGET else c for c in conditions)
-    )
+    _stamp(case, Is.DEACTIVATION_TARGET)
     if case.admission and not case.is_evicting:
         evict(case, f"DeactivatedDueTo{reason}", message)
     else:

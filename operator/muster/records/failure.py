@@ -55,6 +55,7 @@ class Failure:
     cause: Cause
     node: str
     message: str
+    has_ended: bool = False
 
 
 @dataclass(slots=True)

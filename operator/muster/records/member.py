@@ -1,6 +1,5 @@
 """A Pod, read twice: for the room that it holds, and, if it belongs to a gang, for where it stands."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 import orjson
@@ -22,6 +21,7 @@ from muster.records.failure import Trouble, read_trouble
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
 _KUBEFLOW_RANK = "training.kubeflow.org/replica-index"
 _CHILD_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
+_SCHEDULER = "default-scheduler"
 
 
 class Gated(Struct, frozen=True, gc=False):
@@ -51,7 +51,7 @@ class MemberPod(Struct, frozen=True, gc=False):
     generation: int
     rank: int | None
     created: float
-    pinned_at: float
+    moved_at: float  # when it was made, let go or bound, whichever was last
     node: str  # where it is bound or pinned
     gated: Gated | None
     is_bound: bool
@@ -61,8 +61,11 @@ class MemberPod(Struct, frozen=True, gc=False):
     trouble: Trouble | None = None
     tolerations: tuple[tuple[Toleration, int | None], ...] = ()  # each with its tolerationSeconds
     is_safe_to_force: bool = False
-    has_succeeded: bool = False  # by itself: a Pod that is told to stop may exit 0 too
     overdue_at: float | None = None  # when its grace period ends, while it waits for its kubelet to remove it
+    part: int = 0  # which of its PodSet's assignments it is charged to
+    is_unschedulable: bool = False  # as opposed to waiting its turn in kube-scheduler
+    stopped_at: float | None = None  # when Muster marked it as one to stop
+    grace_seconds: int = 0  # once it is terminating
     claims: tuple[MemberClaim, ...] = ()
     device_message: str = ""  # of the condition that says which devices it has
 
@@ -90,7 +93,12 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
     if not (workload := annotations.get(labels.WORKLOAD)):
         return None
     key, created = key_of(pod), parse_time(metadata["creationTimestamp"])
-    conditions = (pod.get("status") or {}).get("conditions") or ()
+    conditions = {condition["type"]: condition for condition in (pod.get("status") or {}).get("conditions") or ()}
+    disruption, phase = conditions.get("DisruptionTarget", {}), (pod.get("status") or {}).get("phase", "Pending")
+    is_disrupted = disruption.get("status") == "True"
+    is_stopped = is_disrupted and disruption.get("reason") == labels.STOP_REASON
+    is_refused = conditions.get("PodScheduled", {}).get("reason") == "Unschedulable"
+    charge = read_charge(annotations.get(labels.CHARGE, ""))
     return MemberPod(
         key=key,
         uid=metadata["uid"],
@@ -100,36 +108,44 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
         generation=_number(pod_labels.get(labels.GENERATION)) or 0,
         rank=_rank(pod_labels, annotations),
         created=created,
-        pinned_at=_time(annotations.get(labels.PINNED_AT)) or created,
+        moved_at=max(_time(annotations.get(labels.PINNED_AT)) or created, bound_at(pod)),
         node=shared(spec.get("nodeName") or _pin(spec)),
         gated=_gated(pod, surroundings),
         is_bound="nodeName" in spec,
         is_terminating="deletionTimestamp" in metadata,
-        phase=shared((pod.get("status") or {}).get("phase", "Pending")),
+        phase=shared("Failed" if phase == "Succeeded" and (is_disrupted or _was_deleted_first(pod)) else phase),
+        part=charge[2] if charge else 0,
+        is_unschedulable="nodeName" not in spec and (is_refused or spec.get("schedulerName", _SCHEDULER) != _SCHEDULER),
+        stopped_at=(_time(disruption.get("lastTransitionTime")) or created) if is_stopped else None,
+        grace_seconds=metadata.get("deletionGracePeriodSeconds", 0),
         finalizers=shared(tuple(metadata.get("finalizers") or ())),
         trouble=read_trouble(pod),
         tolerations=shared(tuple(_toleration(toleration) for toleration in spec.get("tolerations") or ())),
-        has_succeeded=_has_succeeded(pod),
         is_safe_to_force=(metadata.get("annotations") or {}).get(labels.SAFE_TO_FORCEFULLY_DELETE) == "true",
         overdue_at=_time(metadata.get("deletionTimestamp")) if metadata.get("deletionGracePeriodSeconds") else None,
         claims=_claims(pod) if "resourceClaims" in spec else (),
-        device_message=_device_message(conditions) if "resourceClaims" in spec else "",
+        device_message=shared(conditions.get(labels.DEVICES_CONDITION, {}).get("message", "")),
     )
 
 
-def _has_succeeded(pod: Json) -> bool:
-    metadata, status = pod["metadata"], pod.get("status") or {}
-    if status.get("phase") != "Succeeded":
-        return False
-    if any(c["type"] == "DisruptionTarget" and c["status"] == "True" for c in status.get("conditions") or ()):
-        return False
+def _was_deleted_first(pod: Json) -> bool:
+    """A Pod that is told to stop may save its state and exit 0, which is no success."""
+    metadata, status = pod["metadata"], pod["status"]
     if (removal := _time(metadata.get("deletionTimestamp"))) is None:
-        return True
+        return False
     deleted: float = removal - metadata.get("deletionGracePeriodSeconds", 0)
     exits = (
         (container.get("state") or {}).get("terminated") or {} for container in status.get("containerStatuses", ())
     )
-    return max((_time(end.get("finishedAt")) or deleted for end in exits), default=deleted) < deleted
+    return max((_time(end.get("finishedAt")) or deleted for end in exits), default=deleted) >= deleted
+
+
+def bound_at(pod: Json) -> float:
+    """0 for a Pod that is not bound."""
+    for condition in (pod.get("status") or {}).get("conditions") or ():
+        if condition["type"] == "PodScheduled" and condition["status"] == "True":
+            return _time(condition.get("lastTransitionTime")) or 0.0
+    return 0.0
 
 
 def _toleration(toleration: Json) -> tuple[Toleration, int | None]:
@@ -163,10 +179,6 @@ def _claims(pod: Json) -> tuple[MemberClaim, ...]:
         )
         for entry in pod["spec"]["resourceClaims"]
     )
-
-
-def _device_message(conditions: Iterable[Json]) -> str:
-    return shared(next((c.get("message", "") for c in conditions if c["type"] == labels.DEVICES_CONDITION), ""))
 
 
 def _gated(pod: Json, surroundings: Surroundings) -> Gated | None:

@@ -84,7 +84,7 @@ def _eviction(member: MemberPod, taint: Taint, since: float) -> tuple[float, Tro
     seconds = next((seconds for toleration, seconds in member.tolerations if tolerates((toleration,), taint)), 0)
     if seconds is None or seconds >= _FOR_EVER:
         return None
-    time = max(since, member.pinned_at) + seconds if seconds > 0 else 0.0
+    time = max(since, member.moved_at) + seconds if seconds > 0 else 0.0
     lasting = f" for more than {format_duration(seconds)}" if seconds > 0 else ""
     if taint.key in _NOT_READY:
         return time, Trouble(NODE_LOST, f"is lost: the node is not ready{lasting}")

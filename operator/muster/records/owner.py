@@ -6,10 +6,9 @@ from hashlib import blake2b
 from msgspec import Struct
 
 from muster.api.pod_group import OnMemberFailure
-from muster.api.resources import PODS, Resource
+from muster.api.resources import Resource
 from muster.api.wire import Json, Key
-from muster.records.member import MemberPod
-from muster.records.step import Write, delete
+from muster.records.step import Write
 from muster.records.workload import Spec
 
 # A PodGroup's name adds the run's number to this, and must fit in a label.
@@ -55,7 +54,6 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
     spec_json: bytes
     priority_class_kind: str = ""
     is_queued: bool = True  # it has the queue label
-    is_gang: bool = True
     is_paused: bool = False  # by its annotation; Muster then holds it
     on_member_failure: OnMemberFailure = OnMemberFailure.RESTART_MEMBER
     deadline: float | None = None  # seconds from `created`
@@ -71,6 +69,8 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
     late: tuple[str, ...] = ()  # PodSets whose Pods may be made only once others run, so the start cannot wait for them
     reusing_names: tuple[str, ...] = ()  # PodSets in which an ended Pod keeps its successor from being made
     lacks: str = ""  # what must exist before it can stand in line
+    ends_at_first_success: bool = False  # its controller then calls it complete as soon as no Pod runs
+    leaves_pods: bool = False  # running, after it has ended
     own_group: str = ""  # a PodGroup that serves all its runs, and is not Muster's to make
 
     @property
@@ -82,13 +82,9 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
             "uid": self.uid,
         }
 
-    def hold(self) -> Write:
-        """Takes its Pods away, without counting them as failures."""
-        raise NotImplementedError
-
-    def holds(self) -> tuple[Write, ...]:
-        """The same, for a kind that needs several writes."""
-        return (self.hold(),)
+    def hold(self) -> Write | None:
+        """Has its controller take its Pods away, without counting them as failures. Plain Pods have none."""
+        return None
 
     def release(self, release: Release) -> Write | None:
         """The next write towards running as released, or None once it does."""
@@ -101,10 +97,6 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
     def end(self, reason: str, message: str, now: float) -> Write | None:
         """The next write towards being failed for good. It is held. Plain Pods have no job to fail."""
         return None
-
-    def discard(self, member: MemberPod) -> Write:
-        """Removes one Pod, if possible without counting it as a failure."""
-        return delete(PODS, member.key, member.uid)
 
 
 def workload_key(kind: str, key: Key, uid: str) -> Key:

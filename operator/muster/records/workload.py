@@ -46,6 +46,7 @@ class Spec(Struct, frozen=True, gc=False):
     divisible: bool = False
     fault: str = ""
     device_policy: str = ""
+    basic: bool = False
 
 
 class StoredWorkload(Struct, frozen=True, gc=False):
@@ -132,6 +133,7 @@ def read_spec(spec: Json) -> Spec:
         name, least = pod_set.get("name", "main"), min(count, pod_set.get("minCount", count))
         pod_sets.append(PodSetSpec(shared(name), template, pod_labels, count, least, spanning))
     fault = fault or _too_large(spec["podSets"], sum(pod_set.count for pod_set in pod_sets))
+    is_basic = spec.get("schedulingPolicy") == "basic"
     return Spec(
         queue=shared(spec.get("queueName", "")),
         pod_sets=tuple(pod_sets),
@@ -139,7 +141,8 @@ def read_spec(spec: Json) -> Spec:
         priority_class=shared((spec.get("priorityClassRef") or {}).get("name", "")),
         active=spec.get("active", True),
         max_seconds=spec.get("maximumExecutionTimeSeconds"),
-        divisible=spec.get("disruptionMode") == "Pod",
+        divisible=spec.get("disruptionMode") == "Pod" or is_basic,
+        basic=is_basic,
         fault=fault,
         device_policy=shared(spec.get("devicePolicyName", "")),
     )

@@ -35,6 +35,9 @@ rules:
 
   # The jobs that it holds and releases, and their Pods. It creates neither.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, update, delete]}
+  # Whether a waiter's Pods would be accepted. An admission policy lets it create Pods only as a dry run.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}

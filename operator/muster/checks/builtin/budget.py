@@ -105,6 +105,7 @@ class BudgetJudge(Judge):
             return None
         if not run or answer.state != "Ready":
             return answer
+        answer = _within_price(answer, spending, case, run)
         refusal = _judge_longer_run(book, case, run) if case.asks_for_more_time else None
         # At once, before the admission is written: the next one is asked before this one is seen stored.
         _count(book, case)
@@ -238,6 +239,17 @@ def _judge_longer_run(book: Book, case: Case, run: Run) -> Answer | None:
     run_time = f"{'an assumed' if case.time_asked is None else 'a'} run time of {format_duration(longer.seconds)}"
     message = f"{run_time} needs more than queue {run.queue} has left of {_allowance(spending, run.queue)}"
     return Answer("Pending", "BudgetShort", message, is_undecided=True)
+
+
+def _within_price(answer: Answer, spending: Spending, case: Case, run: Run) -> Answer:
+    """A basic run grows onto other flavors, but onto none that costs more than the budget has left for it."""
+    tariff, queue, now = spending.tariff, case.cluster_queue, int(case.now)
+    if not case.ask.spec.basic or not queue:
+        return answer
+    left, reserved_at = spending.left_for(case.key, run.queue, now), max(map(tariff.price, run.gpus))
+    need = run.wanted * (run.seconds_left(now) or run.seconds)
+    prices = {flavor: tariff.price(flavor) for flavor in _gpu_flavors(queue, tariff)}
+    return replace(answer, barred_flavors=tuple(f for f, n in prices.items() if n > reserved_at and n * need > left))
 
 
 def _gpu_flavors(queue: ClusterQueue, tariff: Tariff) -> list[str]:

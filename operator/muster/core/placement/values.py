@@ -17,6 +17,7 @@ Places = tuple[tuple[str, int], ...]
 """(node, number of Pods), in rank order."""
 
 POD_SLOTS = "pods"
+SILENCE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # taints
 
 
 class Operator(StrEnum):

@@ -2,6 +2,7 @@
 
 from muster.admission.holds import CHECK_REJECTED
 from muster.core.reasons import BETWEEN_BLOCKERS
+from muster.gangs.vetting import why_not_preempting
 from muster.insight.inquiry import Inquiry
 from muster.insight.reports import Section, State
 
@@ -16,4 +17,5 @@ def section(inquiry: Inquiry) -> Section | None:
         blockers = [{"reason": summary.reason, "message": summary.message}]
     is_one_cause = summary.state is State.HELD or summary.reason == CHECK_REJECTED  # and may quote anybody
     lines = (summary.message,) if is_one_cause else tuple(summary.message.split(BETWEEN_BLOCKERS))
+    lines += tuple(why_not_preempting(inquiry.case) if waiting else ())
     return Section(name="blockers", title="Blocked by", lines=lines, facts={"blockers": blockers})

@@ -19,7 +19,8 @@ def section(inquiry: Inquiry) -> Section | None:
     admit = outlook.admits.get(case.key) if outlook and inquiry.summary.state is State.ADMISSIBLE else None
     if not (admission := admit.admission if admit else case.admission):
         return None
-    lines = [_words(assignment, named=len(admission.assignments) > 1) for assignment in admission.assignments]
+    named = len(case.ask.pod_sets) > 1
+    lines = [_words(assignment, named=named) for assignment in admission.assignments if assignment.count or named]
     if admit:
         passed_over = admit.passed_over.words() if admit.passed_over else ""
     else:
@@ -28,6 +29,8 @@ def section(inquiry: Inquiry) -> Section | None:
     lines += [f"passed over: {words}" for words in passed_over.split(BETWEEN_BLOCKERS) if words]
     facts = {"admission": write_admission(admission).to_json(), "passedOver": passed_over or None}
     if case.may_run and case.owner:
+        if (rest := find(case.status.conditions, Is.ADMITTED)) and rest.message:
+            lines.append(rest.message)
         if not Roll(case).has_started and not inquiry.snapshot.withheld:
             lines.append("its Pods are not all on their nodes yet")
         if (left := case.time_left) is not None and (admitted := case.since(Is.ADMITTED)):

@@ -1,0 +1,109 @@
+"""Asks the API server what a waiter's Pods would be, before anybody is evicted for it and before it is Rejected.
+
+`gangs.vetting` says when to ask, and what follows from the answer.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from hashlib import blake2b
+from typing import NamedTuple
+
+import orjson
+
+from muster.api.quantity import amount
+from muster.api.resources import PODS, RESOURCE_QUOTAS
+from muster.api.wire import Json
+from muster.core.placement.openings import needs_of
+from muster.core.placement.values import POD_SLOTS, SILENCE, Amounts
+from muster.kube.client import Client
+from muster.kube.errors import ForbiddenError, InvalidError, NotFoundError
+from muster.records.case import Case, DryRun
+
+ACCEPTED_SECONDS = 60.0  # for which a template's answer is used again
+REFUSED_SECONDS = 4.0
+MOST_BYTES = 8 * 2**20  # of answers
+LONGEST_REFUSAL = 1024
+_OVER_QUOTA = "exceeded quota"
+_JOB_LABELS = ("controller-uid", "job-name", "jobset-name")  # with any prefix, they tell like jobs apart
+
+
+class _Answer(NamedTuple):
+    until: float
+    spec: bytes = b""
+    refusal: str = ""
+
+
+class DryRuns:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._answers: dict[bytes, _Answer] = {}
+        self._asking: dict[bytes, asyncio.Future[_Answer]] = {}
+        self._bytes = 0
+
+    async def make(self, case: Case) -> tuple[DryRun, dict[str, Json]]:
+        """Also returns the spec that each PodSet's Pods would have, where the server has told."""
+        pod_sets = [pod_set for pod_set in orjson.loads(case.spec_json)["podSets"] if pod_set["count"]]
+        answers = {pod_set["name"]: await self._answer(case, pod_set["template"]) for pod_set in pod_sets}
+        quotas = await self._client.list(RESOURCE_QUOTAS, case.key.namespace)
+        refusals = [answer.refusal for answer in answers.values() if answer.refusal]
+        # Evictions in its own namespace may free that quota.
+        lacks = _lacking(case, quotas) or (((POD_SLOTS, 1),) if any(_OVER_QUOTA in r for r in refusals) else ())
+        refusal = next((refusal for refusal in refusals if _OVER_QUOTA not in refusal), "")
+        limits = orjson.dumps([bool(refusal), [quota["spec"] for quota in quotas]], option=orjson.OPT_SORT_KEYS)
+        dry_run = DryRun(case.ask.source, time.time(), refusal, lacks, blake2b(limits, digest_size=8).digest())
+        return dry_run, {name: orjson.loads(answer.spec) for name, answer in answers.items() if answer.spec}
+
+    async def _answer(self, case: Case, template: Json) -> _Answer:
+        metadata, spec = template.get("metadata") or {}, orjson.dumps(template["spec"])
+        labels = metadata.get("labels") or {}
+        if b"atchLabelKeys" not in spec:  # The server would copy the values of those into the spec.
+            labels = {key: value for key, value in labels.items() if not key.endswith(_JOB_LABELS)}
+        key = blake2b(orjson.dumps([case.key.namespace, labels, metadata.get("annotations")]) + spec).digest()
+        if (known := self._answers.get(key)) and known.until > time.time():
+            return known
+        if key not in self._asking:
+            self._asking[key] = asyncio.ensure_future(self._ask(case, template))
+            self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
+        answer = await self._asking[key]
+        self._bytes += len(answer.spec) + LONGEST_REFUSAL
+        if self._bytes > MOST_BYTES:
+            self._answers, self._bytes = {}, 0
+        self._answers[key] = answer
+        return answer
+
+    async def _ask(self, case: Case, template: Json) -> _Answer:
+        assert case.owner
+        metadata = (template.get("metadata") or {}) | {
+            "namespace": case.key.namespace,
+            "name": "muster-dry-run",
+            "ownerReferences": [case.owner.reference | {"controller": True}],
+        }
+        pod = {"apiVersion": PODS.api_version, "kind": PODS.kind, "metadata": metadata, "spec": template["spec"]}
+        try:
+            spec = (await self._client.create(PODS, pod, dry_run=True))["spec"]
+        except (ForbiddenError, InvalidError, NotFoundError) as error:
+            return _Answer(time.time() + REFUSED_SECONDS, refusal=str(error)[:LONGEST_REFUSAL])
+        own = template["spec"].get("tolerations") or ()
+        # Every Pod is given these, and they let it onto no node.
+        spec["tolerations"] = [each for each in spec.get("tolerations", ()) if each in own or not _is_default(each)]
+        return _Answer(time.time() + ACCEPTED_SECONDS, orjson.dumps(spec))
+
+
+def _is_default(toleration: Json) -> bool:
+    return toleration.get("key") in SILENCE and toleration.get("effect") == "NoExecute"
+
+
+def _lacking(case: Case, quotas: list[Json]) -> Amounts:
+    """What the whole gang needs beyond what the quotas have left. A dry run tries only one Pod."""
+    needed = Counter[str]()
+    for pod_set in case.ask.pod_sets:
+        needed.update({resource: pod_set.least * each for resource, each in needs_of(pod_set.shape.demand)})
+    lacks = Counter[str]()
+    for quota in quotas:
+        status, is_scoped = quota.get("status") or {}, quota["spec"].get("scopes") or quota["spec"].get("scopeSelector")
+        for name, hard in () if is_scoped else (status.get("hard") or {}).items():
+            if (resource := name.removeprefix("requests.").removeprefix("count/")) in needed:
+                left = amount(resource, hard) - amount(resource, (status.get("used") or {}).get(name, 0))
+                lacks[resource] = max(lacks[resource], needed[resource] - left)
+    return tuple(sorted((+lacks).items()))
