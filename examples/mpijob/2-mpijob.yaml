@@ -11,7 +11,6 @@ metadata:
 spec:
   runPolicy:
     suspend: true
-    cleanPodPolicy: Running # or the workers keep their GPUs after the job has ended
   mpiReplicaSpecs:
     Launcher:
       replicas: 1

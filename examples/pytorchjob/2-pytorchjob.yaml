@@ -11,7 +11,6 @@ metadata:
 spec:
   runPolicy:
     suspend: true
-    cleanPodPolicy: Running # or Pods that outlive the job keep their GPUs
   pytorchReplicaSpecs:
     Master:
       replicas: 1

@@ -103,3 +103,18 @@ async def test_request_outlives_a_restart_is_retried_and_is_withdrawn(cluster):
     unheard = await cluster.submit(gang("unheard", pods=1))
     await unheard.waiting_reason(containing="brought no room within 1s")
     await requests(cluster)
+
+
+async def test_sweep_starts_on_the_nodes_that_there_are_and_asks_for_more(cluster):
+    await cluster.add(queue(gpus=32, autoscaling={"provisioningClassName": CLASS}))
+    await cluster.add_fleet(Fleet.model_validate({"pools": [{"model": "h100", "count": 1, "maxCount": 4}]}))
+
+    async def can_scale_up():
+        return condition_of(await cluster.get(CLUSTER_QUEUES, "research"), "CanScaleUp")
+
+    await eventually(can_scale_up)
+    job = await cluster.submit(gang(pods=3, job_spec={"completions": 9}))
+    await job.running()
+    [request] = await requests(cluster, "1")
+    assert request["spec"]["podSets"][0]["count"] == 2
+    assert len(await job.ever_bound()) == 3

@@ -81,5 +81,7 @@ async def test_job_that_was_rolled_back_evicts_again_only_when_its_owner_says_so
 async def test_toleration_that_the_api_server_adds_opens_the_best_flavor(cluster):
     tainted = nodes(2, taints=[{"key": GPU, "value": "present", "effect": "NoSchedule"}])
     await cluster.add(tainted, nodes(2, model="a100", prefix="a"), queue(gpus={"h100": 16, "a100": 16}))
-    jobs = [await cluster.submit(gang(name, 1)) for name in ("first", "second")]
-    assert sorted([node for job in jobs for node in await job.nodes()]) == ["n0", "n1"]
+    job = await cluster.submit(gang(pods=1, job_spec={"completions": 9}))
+    assert await job.nodes() == ["n0"]
+    await job.patch({"spec": {"parallelism": 2}})
+    assert await job.nodes(2) == ["n0", "n1"]

@@ -167,6 +167,8 @@ async def _kubeflow(client, obj):
         if obj["kind"] == "PyTorchJob" and role == "Worker":
             template = template | {"spec": template["spec"] | {"initContainers": [_AWAIT_MASTER]}}
         children += _replicas(role.lower(), replica["replicas"], template, **options)
+    if condition_of(obj, "Succeeded"):
+        return obj["status"]
     suspended = spec["runPolicy"].get("suspend")
     leaves_failed = obj["kind"] == "MPIJob" and spec["runPolicy"].get("cleanPodPolicy") == "Running"
     seen = await _keep(client, obj, children, suspended, leaves_failed=leaves_failed)

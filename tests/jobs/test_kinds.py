@@ -11,6 +11,7 @@ from muster.insight.snapshot import read_cluster
 from muster.sandbox.definitions import CRDS
 from muster.sandbox.job_view import condition_of, workload_of
 from muster.sandbox.pod_script import Exited, ending_now, is_running, status_for
+from tests.gangs.runs import stop_mark
 from tests.harness.builders import gang, nodes, queue
 from tests.harness.job_kinds import STAND_INS, job_controllers, members_of
 from tests.harness.waiting import eventually
@@ -129,8 +130,21 @@ async def test_bind_timeout_of_a_jobset_that_starts_in_order_counts_from_this_ru
     assert [lacks_members(cache.case(key, begun + later)) for later in (timeout / 2, timeout * 2)] == [False, True]
 
 
+async def test_workers_that_a_finished_job_leaves_running_give_their_gpus_back(cluster):
+    async with job_controllers(cluster, ["MPIJob"]):
+        await cluster.add(nodes(2), queue(gpus=16))
+        (job,) = await cluster.add(example("mpijob"))
+        launcher = next(pod for pod in await running(cluster, job, 1) if "launcher" in pod["metadata"]["name"])
+        following = await cluster.submit(gang("following", pods=2))
+        await cluster.patch(launcher, ending_now())
+        await following.running()
+    workers = [pod for pod in await cluster.history.pods() if "worker" in pod["metadata"]["name"]]
+    assert {stop_mark(pod) for pod in workers if "nodeName" in pod["spec"]} == {"JobFinished: its MPIJob has ended"}
+
+
 async def test_failed_mpi_worker_does_not_keep_its_name_from_the_next_run(cluster):
     (job,) = example("mpijob")
+    job["spec"]["runPolicy"]["cleanPodPolicy"] = "Running"
     job["metadata"]["annotations"] = {labels.ON_MEMBER_FAILURE: "RestartGroup"}
     async with job_controllers(cluster, ["MPIJob"]):
         await cluster.add(nodes(2), queue())

@@ -23,7 +23,7 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
     machine.review(case)
     ask, admission = case.ask, case.admission
     released = bool(admission) and case.is_(Is.ADMITTED)
-    takes_dry_runs = vetted and vetting.takes_dry_runs(case)
+    takes_dry_runs = vetted and not admission and vetting.takes_dry_runs(case)
     dry_run = vetting.fresh_dry_run(case) if takes_dry_runs else None
     request = open_request(case)
     workload = Workload(

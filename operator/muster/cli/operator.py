@@ -26,7 +26,7 @@ def command(
         str, typer.Option(metavar="DURATION", help="How long a standby waits for a silent leader. At least 3s.")
     ] = "15s",
     bind_timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="Roll back a run that is not Bound in this time, and plan it again.")
+        str, typer.Option(metavar="DURATION", help="Roll back a starting run that makes no progress for this long.")
     ] = "30s",
     node_loss_timeout: Annotated[
         str,

@@ -72,20 +72,20 @@ class Part:
 
 def _parts(case: Case, pod_set: PodSet, members: list[MemberPod]) -> Iterator[Part]:
     """A basic run's gated Pods are dealt out to its assignments. Those that none has room for are in no part."""
-    is_basic = case.ask.spec.basic
+    assignments = [a for a in case.admission.assignments if a.pod_set == pod_set.name] if case.admission else []
+    is_basic = case.ask.spec.basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
     needed = 0 if case.owner and pod_set.name in case.owner.late else pod_set.min_count
     gated = [member for member in members if member.gated and not member.has_ended]
     if is_basic:
         gated.sort(key=lambda m: (m.is_terminating, bool(m.gated and m.gated.other_gates), m.order))
-    for assignment in case.admission.assignments if case.admission else ():
-        if assignment.pod_set == pod_set.name:
-            let_go = [member for member in members if not member.gated and member.part == assignment.part]
-            live = [member for member in let_go if not member.has_ended]
-            room = max(0, assignment.count - len(live)) if is_basic else len(gated)
-            share = min(needed, assignment.count) if is_basic else needed
-            succeeded = sum(member.phase == "Succeeded" for member in let_go)
-            yield Part(case, pod_set, assignment, live + gated[:room], succeeded, share)
-            gated, needed = gated[room:], needed - share
+    for assignment in assignments:
+        let_go = [member for member in members if not member.gated and member.part == assignment.part]
+        live = [member for member in let_go if not member.has_ended]
+        room = max(0, assignment.count - len(live)) if is_basic else len(gated)
+        share = min(needed, assignment.count) if is_basic else needed
+        succeeded = sum(member.phase == "Succeeded" for member in let_go)
+        yield Part(case, pod_set, assignment, live + gated[:room], succeeded, share)
+        gated, needed = gated[room:], needed - share
 
 
 class Roll:

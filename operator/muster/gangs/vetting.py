@@ -39,8 +39,8 @@ def fresh_dry_run(case: Case) -> DryRun | None:
 
 
 def takes_dry_runs(case: Case) -> bool:
-    """Plain Pods have been accepted already, and so have those of a run."""
-    return bool(case.owner and not case.owner.own_group and not case.admission and not case.is_over)
+    """Plain Pods have been accepted already."""
+    return bool(case.owner and not case.owner.own_group and not case.is_over)
 
 
 def awaits_tolerations(case: Case) -> bool:
@@ -62,7 +62,7 @@ def wants_dry_run(case: Case, waiting: Waiting | None) -> bool:
     if not case.workload or case.workload.source != case.ask.source or not takes_dry_runs(case) or case.ask.fault:
         return False
     dry_run = _dry_run(case)
-    if case.is_(Is.PREEMPTION_BLOCKED):
+    if case.is_(Is.PREEMPTION_BLOCKED) and not case.admission:
         gap = min(max(SHORTEST_GAP, (case.now - (case.since(Is.PREEMPTION_BLOCKED) or 0.0)) / 4), LONGEST_GAP)
         return not dry_run or case.due(dry_run.at + gap)
     if waiting and isinstance(waiting.blockers[0], AwaitingDryRun | NamespaceQuotaShort):
