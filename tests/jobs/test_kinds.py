@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pytest
+
 from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.resources import CLUSTER_QUEUES, JOB_SETS, MPI_JOBS, POD_GROUPS, PODS, WORKLOADS
@@ -88,17 +90,24 @@ async def test_a_custom_kind_is_restarted_up_to_its_limit_and_cancelled_at_its_d
         await ends_as(job, "RetriesExhausted")
 
 
-async def test_every_kind_is_marked_as_failed_when_muster_ends_it(cluster):
+@pytest.mark.parametrize("reason", ["DeadlineExceeded", "MaximumExecutionTimeExceeded"])
+async def test_every_kind_is_marked_as_failed_when_muster_ends_it(cluster, reason):
     async def final_status(job):
         status = (await cluster.client.get(STAND_INS[job["kind"]][0], key_of(job))).get("status", {})
-        return (condition_of({"status": status}, "Failed") or status).get("reason") == "DeadlineExceeded" and status
+        return (condition_of({"status": status}, "Failed") or status).get("reason") == reason and status
 
     async with job_controllers(cluster, STAND_INS):
         await cluster.add(example("rayjob", "1-queue.yaml"))
         manifests = [example(kind) for kind in KINDS]
-        for *_, job in manifests:
-            job["metadata"].setdefault("annotations", {})[labels.DEADLINE] = "1s"
         jobs = [(await cluster.add(each))[-1] for each in manifests]
+        limit = {labels.DEADLINE: "1s"}
+        if reason == "MaximumExecutionTimeExceeded":
+            limit = {labels.MAX_EXEC_TIME: "1"}
+            await cluster.add(nodes(8))
+            for job in jobs:
+                await running(cluster, job, 1)
+        for job in jobs:
+            await cluster.client.patch(STAND_INS[job["kind"]][0], key_of(job), {"metadata": {"annotations": limit}})
         ended = {job["kind"]: await eventually(partial(final_status, job)) for job in jobs}
     assert ended["JobSet"]["terminalState"] == ended["RayJob"]["jobDeploymentStatus"] == "Failed"
     assert ended["MPIJob"]["completionTime"]
