@@ -37,11 +37,13 @@ class Ring(Virtual):
             self.desk.cache.take(write.resource, write.key, None, self.now)
         else:
             obj = merged(self.objects.get((write.resource, write.key)), write.body)
-            if write.resource is PODS:
+            if write.resource is PODS and write.verb is Verb.REPLACE:
                 pinned = obj["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
                 obj["spec"]["nodeName"] = pinned["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
                 obj["status"] = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
             self.put(obj, settle=False)
+        if write.then:
+            self.write(write.then)
 
     def finish(self, name, phase):
         self.put(self.objects[PODS, Key("team", name)] | {"status": {"phase": phase}})
