@@ -17,7 +17,7 @@ def job(name):
     [
         ("", None, "job.yaml has no batch/v1 Job"),
         ("a: [", None, r"job.yaml:\d+: not valid YAML"),
-        ("a: !!int many", None, "a value cannot be read"),
+        ("a: !!int many", None, "'many' is not a !!int"),
         ("[" * 101, None, "nested more than 100 levels"),
         ("a: &a [*a]", None, "contains itself"),
         ("apiVersion: batch/v1\nkind: Job", None, "job.yaml: metadata"),

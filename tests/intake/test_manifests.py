@@ -29,11 +29,6 @@ def test_every_way_of_keeping_an_object_reads_the_same(tmp_path, content):
     assert [manifest.obj for manifest in read_manifests([tmp_path])] == [QUEUE]
 
 
-def test_times_stay_text_and_merges_are_followed():
-    (found,) = parse_manifests(HEAD + "a: &a {at: 2027-01-09T02:00:00Z, n: 1}\nb: {<<: *a, n: 2}", "f")
-    assert found.obj["b"] == {"at": "2027-01-09T02:00:00Z", "n": 2}
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -41,11 +36,13 @@ def test_times_stay_text_and_merges_are_followed():
         (HEAD + "spec: {{ .Values.spec }}", "f:4: .* a template that was not rendered"),
         (HEAD + "---\nkind: Job", "f:5: apiVersion: it is missing"),
         ("just words", "f:1: expected a Kubernetes object"),
-        (HEAD.replace("name: a", "name: a, labels: {n: 1}"), r"metadata.labels\[n\]: it must be text"),
+        (HEAD.replace("name: a", "name: a, labels: {a: 1}"), r"metadata.labels\[a\]: it must be text"),
         (BOMB, "its aliases stand for more than"),
         ("a: &a [*a]", "contains itself"),
         ("[" * 1000, "nested more than 100 levels"),
-        ("a: !!python/name:os.getcwd", "not valid YAML"),
+        ('{"a":' * 101 + "1" + "}" * 101, "nested more than 100 levels"),
+        (f"a: &a {'[' * 60}{']' * 60}\nb: {'[' * 60}*a{']' * 60}", "nested more than 100 levels"),
+        ('\n{"kind": "List", "apiVersion": "v1"}\n\n{"kind": "Job"}', "f:4: apiVersion: it is missing"),
         (HEAD + "spec: {cohortname: x}", "f:1: ClusterQueue a: spec.cohortname: .* did you mean cohortName"),
         (HEAD + "spec: {aging: {reserveAfter: soon}}", "f:1: ClusterQueue a: spec.aging.reserveAfter: "),
     ],

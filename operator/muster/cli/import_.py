@@ -30,27 +30,18 @@ def command(
     """Print Kueue's objects as Muster's, and list on stderr what cannot be carried over. It changes nothing."""
     import asyncio
     import json
-    import re
-
-    import yaml
 
     from muster.api.wire import BadInputError
     from muster.importing.conversion import convert
     from muster.importing.sources import read_kueue, select
     from muster.insight.text import counted, printable
     from muster.intake.manifests import Manifest, read_manifests
+    from muster.intake.yaml_files import format_documents
     from muster.kube.client import Client
 
     async def read_cluster() -> list[Manifest]:
         async with await Client.connect(kubeconfig, context) as client:
             return await read_kueue(client)
-
-    class Dumper(yaml.SafeDumper):
-        """Also quotes the strings that only kubectl's YAML reader takes for a number or a boolean."""
-
-    Dumper.add_implicit_resolver(
-        "tag:yaml.org,2002:float", re.compile(r"[-+]?[\d_.]+[eE][-+]?\d+$|0o?\d+$|[yYnN]$"), None
-    )
 
     manifests = read_manifests(files) if files else asyncio.run(read_cluster())
     if not manifests:
@@ -59,7 +50,7 @@ def command(
     if output is Format.JSON:
         typer.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": conversion.objects}, indent=2))
     else:
-        typer.echo(yaml.dump_all(conversion.objects, Dumper=Dumper, sort_keys=False), nl=False)
+        typer.echo(format_documents(conversion.objects), nl=False)
     for note in conversion.notes:
         typer.echo(printable(str(note)), err=True)
     read, written = counted(len(manifests), "object"), len(conversion.objects)

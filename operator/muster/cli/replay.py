@@ -62,10 +62,11 @@ def _show(report: object, lines: Iterable[str], output: Format | None) -> None:
     import json
 
     import msgspec
-    import yaml
+
+    from muster.intake.yaml_files import format_documents
 
     if output:
         content = msgspec.json.decode(msgspec.json.encode(report))
-        typer.echo(json.dumps(content, indent=2) if output == "json" else yaml.safe_dump(content, sort_keys=False))
+        typer.echo(json.dumps(content, indent=2) if output == "json" else format_documents([content]))
     else:
         typer.echo("\n".join(map(printable, lines)))

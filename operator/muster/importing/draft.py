@@ -1,10 +1,9 @@
 """One object while it is being converted, with the notes that its owner must read."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from enum import StrEnum
-
-import orjson
 
 from muster.api.wire import BadInputError, Json
 from muster.intake.manifests import Manifest
@@ -49,10 +48,7 @@ class Draft:
         self.manifest = manifest
         self.notes: list[Note] = []
         self.was_stored = "uid" in manifest.obj["metadata"]
-        try:  # through JSON, so that what a YAML alias shared is no longer shared
-            self.obj: Json = orjson.loads(orjson.dumps(manifest.obj))
-        except orjson.JSONEncodeError as error:
-            raise BadInputError(f"it cannot be written as JSON: {error}") from None
+        self.obj = deepcopy(manifest.obj)
         self.obj.pop("status", None)
         metadata = {field: value for field, value in self.obj["metadata"].items() if field in _WRITTEN}
         foreign = (_LAST_APPLIED, *(_OWNERSHIP if self.was_stored else ()))

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 
-import yaml
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -13,6 +12,7 @@ from muster.api.model import Model
 from muster.api.quantity import parse_quantity
 from muster.insight.reports import DeviceCount, Explanation, Overview, Queue, Quota, Report, State, Summary
 from muster.insight.text import counted, printable, roughly
+from muster.intake.yaml_files import format_documents
 
 BAR_WIDTH = 10
 _COLOURS = {
@@ -36,7 +36,7 @@ _IN_A_DRY_RUN = {
 def serialise(report: Model, output: str) -> str:
     """Both forms are ASCII, so they are safe on a terminal too."""
     content = report.to_json()
-    return json.dumps(content, indent=2) if output == "json" else yaml.safe_dump(content, sort_keys=False).rstrip()
+    return json.dumps(content, indent=2) if output == "json" else format_documents([content]).rstrip()
 
 
 def _text(words: object, style: str = "") -> Text:
