@@ -56,7 +56,7 @@ def guest(name, pods=1, gpus=8, **fields):
 @pytest.fixture(autouse=True)
 def small_caches(monkeypatch):
     bounds = {fleet: "_MOST_ANSWERS", ground: "_MOST_SIEVES", offers: "_MOST_MENUS", pools: "_MOST_MASKS"}
-    for module, bound in (bounds | {hopes: "_FEW_QUESTIONS"}).items():
+    for module, bound in (bounds | {hopes: "_FEW_BYTES"}).items():
         monkeypatch.setattr(module, bound, 2)
 
 

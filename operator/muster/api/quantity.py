@@ -4,8 +4,8 @@ import math
 import re
 import reprlib
 from fractions import Fraction
-from functools import lru_cache
 
+from muster.api.caching import cached
 from muster.api.wire import BadInputError
 
 MAX_LENGTH = 64
@@ -42,7 +42,7 @@ def parse_quantity(value: str | int | float) -> Fraction:
     return -size if match["sign"] == "-" else size
 
 
-@lru_cache(maxsize=4096, typed=True)
+@cached()
 def amount(resource: str, value: str | int | float) -> int:
     """What kube-scheduler counts: millis of cpu and whole units of the rest, rounded away from zero."""
     exact = parse_quantity(value) * (1000 if resource == "cpu" else 1)

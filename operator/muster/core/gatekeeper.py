@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import filterfalse
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from msgspec.structs import replace
 
+from muster.api.caching import MIB, cached
 from muster.core.bid import Bid
 from muster.core.config import Reach
 from muster.core.events import Event
@@ -34,15 +35,11 @@ from muster.core.workloads import FlavorResource
 
 T = TypeVar("T", bound=Hashable)
 
-_MOST_SHARED = 65536
-_SHARED: dict[Hashable, Hashable] = {}
 
-
+@cached(32 * MIB)
 def _shared(value: T) -> T:
     """One object for equal values, so that a look-up need not compare them field by field."""
-    if len(_SHARED) >= _MOST_SHARED:
-        _SHARED.clear()
-    return cast(T, _SHARED.setdefault(value, value))
+    return value
 
 
 class Gatekeeper:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from muster.api.caching import MIB, size_of
 from muster.core.bid import Bid
 from muster.core.config import ClusterQueue
 from muster.core.events import Event
@@ -11,7 +12,7 @@ from muster.core.reasons import Blocker, NodesShort, RoomKept
 from muster.core.state import State
 from muster.core.workloads import Workload
 
-_FEW_QUESTIONS = 256
+_FEW_BYTES = MIB
 
 
 class Hopes:
@@ -19,7 +20,7 @@ class Hopes:
         self._state, self._lines = state, state.lines
         self.capacity_version = 0
         self._ever_fits: dict[tuple[Request, ...], bool] = {}
-        self._sweep_at = _FEW_QUESTIONS
+        self._bytes_until_sweep = _FEW_BYTES
 
     def start_over(self) -> None:
         self._ever_fits.clear()
@@ -52,20 +53,21 @@ class Hopes:
         outdated: list[Hashable] = [*{(Event.OUTDATED, events[0]): None for events in gates.values()}]
         if any(pod_set.shape.tiers or pod_set.shape.is_social for pod_set in bids[0].waiter.pod_sets):
             return [Event.CAPACITY_CHANGED, *outdated]
-        if len(self._ever_fits) >= self._sweep_at:
+        if self._bytes_until_sweep <= 0:
             self._sweep()
         fleet = self._state.fleet
         questions = {fleet.essence(bid.requests): None for bid in bids}
         for question in questions:
             if question not in self._ever_fits:
                 self._ever_fits[question] = not fleet.never_fits(question)
+                self._bytes_until_sweep -= size_of(question)
         return [*((Event.CAPACITY_CHANGED, question) for question in questions), Event.AVERSIONS_CHANGED, *outdated]
 
     def _sweep(self) -> None:
         """Forgets the questions that nobody sleeps on. Where nodes never change, nothing else would."""
         matters = self._lines.has_sleepers
         self._ever_fits = {q: fits for q, fits in self._ever_fits.items() if matters((Event.CAPACITY_CHANGED, q))}
-        self._sweep_at = max(_FEW_QUESTIONS, 2 * len(self._ever_fits))
+        self._bytes_until_sweep = max(_FEW_BYTES, size_of(self._ever_fits))
 
     def follow_capacity(self) -> list[Hashable]:
         """What nodes can ever hold has changed. Returns the events of those sleepers to whom that matters."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice, product
 from math import inf
 
+from muster.api.caching import MIB, BoundedDict
 from muster.core.catalog import Catalog
 from muster.core.config import HIGHEST_USER_PRIORITY, ClusterQueue, Flavor
 from muster.core.devices.inventory import Inventory
@@ -119,7 +120,7 @@ class Menus:
 
     def __init__(self, catalog: Catalog, inventory: Inventory) -> None:
         self._catalog, self._inventory = catalog, inventory
-        self._shared: dict[Hashable, Menu] = {}
+        self._shared: dict[Hashable, Menu] = BoundedDict(_MOST_MENUS, 16 * MIB)
 
     def forget(self) -> None:
         """The configuration has changed."""
@@ -135,8 +136,6 @@ class Menus:
             return menu
         menu = menu_for(workload, queue, self._catalog, self._inventory)
         if not any(isinstance(refusal, GangTooLarge | NotCovered) for refusal in menu.refusals):  # They name the queue.
-            if len(self._shared) >= _MOST_MENUS:
-                self._shared.clear()
             self._shared[key] = menu
         return menu
 

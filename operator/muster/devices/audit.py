@@ -3,8 +3,7 @@
 Whoever may create claims in the namespace can put another in the place of one, and a claim's name proves nothing.
 """
 
-from functools import lru_cache
-
+from muster.api.caching import cached
 from muster.api.wire import BadInputError, Key
 from muster.core.devices.values import ClaimAsk, DeviceRequest, Tier
 from muster.intake.claims import ClaimSources, Entry, asks_in
@@ -37,7 +36,7 @@ def _granted(tier: Tier | None, claim: MemberClaim, key: Key) -> ClaimAsk | None
     return next((ask for ask in asks if (ask.shared == str(key) if ask.shared else ask.entry == claim.entry)), None)
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def _is_within(asked: bytes, granted: ClaimAsk | None) -> bool:
     try:
         choices = asks_in(asked)

@@ -7,13 +7,13 @@ Muster has put that right.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from hashlib import blake2b
 
 import msgspec
 import orjson
 
 from muster.api import labels
+from muster.api.caching import cached
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
 from muster.core.devices.values import ClaimAsk, DeviceRequest, Tier
@@ -42,7 +42,7 @@ def claim_name(member: MemberPod, ask: ClaimAsk) -> str:
     return f"{member.key.name[:170].rstrip('.-')}-{ask.entry}-{digest}"
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def _encoded(ask: ClaimAsk) -> bytes:
     return msgspec.json.encode(ask)
 

@@ -1,11 +1,11 @@
 """Turns admissions and charges from their stored forms into the core's, and back."""
 
-from functools import lru_cache
 from math import ceil
 
 import msgspec
 
 from muster.api import workload as api
+from muster.api.caching import cached
 from muster.api.duration import format_time, parse_time
 from muster.api.quantity import amount, format_amount
 from muster.core.workloads import Admission, Assignment, Nomination, Usage, charged_once
@@ -80,7 +80,7 @@ def write_charge(queue: str, per_pod: Usage, part: int = 0) -> str:
     return msgspec.json.encode(_Charge(CHARGE_FORMAT, queue, per_pod, part)).decode()
 
 
-@lru_cache(maxsize=4096)
+@cached()
 def read_charge(text: str) -> tuple[str, Usage, int] | None:
     """None if it is not what Muster wrote."""
     try:

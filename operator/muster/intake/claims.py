@@ -1,13 +1,13 @@
 """Turns a Pod's resourceClaims into tiers: one for each way to choose among the `firstAvailable` lists."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
 import orjson
 
+from muster.api.caching import MIB, cached
 from muster.api.resources import CLAIM_TEMPLATES, Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.core.devices.values import (
@@ -91,7 +91,7 @@ def _source(entry: Entry) -> str:
     return f"ResourceClaimTemplate {entry.template!r}" if entry.template else f"ResourceClaim {entry.claim!r}"
 
 
-@lru_cache(maxsize=1024)
+@cached(8 * MIB)
 def _tiers(namespace: str, entries: tuple[Entry, ...], specs: tuple[bytes, ...]) -> tuple[Tier, ...]:
     choices = []
     for entry, spec in zip(entries, specs, strict=True):

@@ -6,10 +6,10 @@ Sums are kept in thousandths of a unit and rounded once at the end, as Kubernete
 import math
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
-from functools import lru_cache
 
 from msgspec import Struct
 
+from muster.api.caching import cached
 from muster.api.quantity import parse_quantity
 from muster.api.wire import BadInputError
 from muster.core.placement.values import POD_SLOTS, Amounts
@@ -58,7 +58,7 @@ def pod_level_requests(containers: tuple[tuple[Role, Millis], ...], requests: Mi
     return tuple(item for item in requests if item[0] in ("cpu", "memory") or item[0].startswith("hugepages-"))
 
 
-@lru_cache(maxsize=16384)
+@cached()
 def demand_of(asks: Asks, defaults: Millis = (), overhead: Millis = ()) -> Amounts:
     """`defaults` are the namespace's default requests for a container."""
     total = _sum_containers((role, with_defaults(millis, defaults)) for role, millis in asks.containers)
@@ -95,7 +95,7 @@ def _raise_to(most: dict[str, int], millis: Iterable[tuple[str, int]]) -> None:
         most[resource] = max(most.get(resource, 0), n)
 
 
-@lru_cache(maxsize=16384)
+@cached()
 def _read_millis(quantities: tuple[tuple[str, str | int | float], ...]) -> Millis:
     millis = {}
     for resource, quantity in quantities:

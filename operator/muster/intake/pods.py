@@ -1,10 +1,9 @@
 """Reads Pod templates and real Pods into the shapes that placement finds room for."""
 
-from functools import lru_cache
-
 from msgspec import Struct
 from msgspec.structs import replace
 
+from muster.api.caching import MIB, cached
 from muster.api.wire import BadInputError, Json
 from muster.core.devices.values import Tier
 from muster.core.placement.values import (
@@ -152,7 +151,7 @@ def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
     )  # fmt: skip
 
 
-@lru_cache(maxsize=16384)
+@cached(16 * MIB)
 def _shape(
     template: Template,
     namespace: str,

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from muster.api.caching import MIB, cached
 from muster.api.device_policy import DevicePolicy, PolicyTier, Traits, revision_for
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError
@@ -87,7 +87,7 @@ def _lacks_mark(attribute: str, values: tuple[str, ...]) -> str:
     return f"!({name} in {held} && string({held}[{name}]) in {json.dumps(values, ensure_ascii=False)})"
 
 
-@lru_cache(maxsize=1024)
+@cached(8 * MIB)
 def govern(revision: Revision, own: tuple[Tier, ...]) -> tuple[Tier, ...] | None:
     """Each tier of the policy, laid over each of the Pod's own. None if it claims nothing of the policy's class."""
     claims = [claim for tier in own for claim in tier.claims if _governed(revision, claim)]
@@ -143,7 +143,7 @@ def request_name(position: int) -> str:
     return f"gpu-{position}"
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def convert(revision: Revision, resource: str, counts: tuple[int, ...], own: tuple[Tier, ...]) -> tuple[Tier, ...]:
     """The tiers of a Pod whose requests to a device plugin become one claim."""
     requests = tuple(DeviceRequest(request_name(i), revision.device_class, n) for i, n in enumerate(counts))

@@ -1,12 +1,11 @@
 """Checks a piece of JSON against the structure that Kubernetes gives it, and shares equal values."""
 
-import sys
 from collections.abc import Hashable, Mapping
-from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 import msgspec
 
+from muster.api.caching import MIB, cached
 from muster.api.wire import BadInputError
 from muster.core.placement.values import Labels
 
@@ -48,19 +47,19 @@ def read_labels(labels: Mapping[str, str] | None) -> Labels:
     return tuple([_label(*label) for label in sorted(labels.items())]) if labels else ()
 
 
-@lru_cache(maxsize=16384)
+@cached(16 * MIB)
 def _first_seen(value: Hashable) -> Hashable:
     return value
 
 
-@lru_cache(maxsize=512)
+@cached(MIB)
 def _just_seen(value: Hashable) -> Hashable:
     return value
 
 
-@lru_cache(maxsize=8192)
+@cached()
 def _label(key: str, value: str) -> tuple[str, str]:
-    return sys.intern(key), value
+    return shared(key), value
 
 
 def _without_nulls(value: Any) -> Any:

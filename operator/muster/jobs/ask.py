@@ -1,11 +1,11 @@
 """What a Workload asks for right now. Its job has the last word, even before the Workload's spec has caught up."""
 
-from functools import lru_cache
 from hashlib import blake2b
 
 import msgspec
 from msgspec.structs import replace
 
+from muster.api.caching import cached
 from muster.api.resources import PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Key
 from muster.core.config import HIGHEST_USER_PRIORITY
@@ -116,6 +116,6 @@ def _stand_in(pod_set: PodSetSpec, namespace: str, admission: Admission | None, 
     return Shape(namespace)
 
 
-@lru_cache(maxsize=4096)
+@cached()
 def _digest(shapes: tuple[tuple[Shape, Spanning], ...]) -> str:
     return blake2b(msgspec.json.encode(shapes), digest_size=8).hexdigest()

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from muster.api.caching import BoundedDict
 from muster.core.devices.allocation import allocate, earmark
 from muster.core.devices.inventory import Inventory
 from muster.core.devices.kinds import Lens, Pattern
@@ -30,7 +31,7 @@ class _Table:
 
     pods: Ints
     stale: set[str]
-    answers: dict[Hashable, int] = field(default_factory=dict)
+    answers: dict[Hashable, int] = field(default_factory=lambda: BoundedDict(_MOST_ANSWERS))
 
 
 class Books:
@@ -40,7 +41,7 @@ class Books:
         self.allocated: dict[str, str] = {}  # the node of each allocated claim, by namespace/name
         self._wants: dict[str, _Wants] = {}
         self._sharers: dict[ClaimAsk, dict[tuple[bool, str], int]] = {}
-        self._tables: dict[tuple[Claims, Claims], _Table] = {}
+        self._tables: dict[tuple[Claims, Claims], _Table] = BoundedDict(_MOST_TABLES)
         self._touched: set[str] = set()
 
     def touch(self, nodes: Iterable[str]) -> None:
@@ -126,14 +127,11 @@ class Books:
         for each in self._tables.values() if self._touched else ():
             each.stale |= self._touched
         self._touched.clear()
-        table = self._tables.pop((own, once), None) or _Table(np.zeros(0, np.int64), set(roster.slots))
-        if len(self._tables) >= _MOST_TABLES:
-            del self._tables[next(iter(self._tables))]
-        self._tables[own, once] = table
+        if (table := self._tables.get((own, once))) is None:
+            table = self._tables[own, once] = _Table(np.zeros(0, np.int64), set())
+            table.stale.update(roster.slots)  # after it is weighed: the names are the roster's
         if table.stale or len(table.pods) != roster.size:
             table.pods = np.pad(table.pods, (0, roster.size - len(table.pods)))  # a copy: callers keep the old one
-            if len(table.answers) >= _MOST_ANSWERS:
-                table.answers.clear()
             for node in table.stale:
                 if (slot := roster.slots.get(node)) is not None:
                     table.pods[slot] = self._count(node, own, once, table.answers)

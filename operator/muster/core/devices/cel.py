@@ -6,14 +6,16 @@ It has no opaque types for Python, so both travel as bytes in a canonical spelli
 import re
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
+from muster.api.caching import MIB, cached
 from muster.api.quantity import parse_quantity
 from muster.core.devices.values import Device
 
 MOST_CHARACTERS = 10 * 1024  # Kubernetes' limit. The library also ends any evaluation after 10,000 iterations.
 _LONGEST_FAULT = 200
+_PROGRAM_BYTES_PER_CHARACTER = 400  # measured: about 130, and 370 for an expression of nothing but macros
 
 _LITERAL = re.compile(r""""([^"]*)"|'([^']*)'""")
 _DOMAINS = re.compile(r"""(?<![\w."'])(device\s*\.\s*)(attributes|capacity)\b(?!\s*[\[,])""")  # not indexed, nor bound
@@ -23,7 +25,7 @@ _QUANTITY, _VERSION = b"q", b"v"
 _ByDomain = dict[str, dict[str, object]]
 
 
-@lru_cache(maxsize=65536)
+@cached(32 * MIB)
 def evaluate(expression: str, driver: str, device: Device) -> bool | str:
     """Whether the selector accepts the device, or what went wrong."""
     program = _compile(expression)
@@ -75,7 +77,7 @@ def version_order(text: str) -> tuple[object, ...]:
     return int(match[1]), int(match[2]), int(match[3]), not match[4], parts
 
 
-@lru_cache(maxsize=1024)
+@cached(32 * MIB, unseen_bytes=lambda expression: _PROGRAM_BYTES_PER_CHARACTER * len(expression))
 def _compile(expression: str) -> Any:
     if len(expression) > MOST_CHARACTERS:
         return f"is longer than {MOST_CHARACTERS} characters"

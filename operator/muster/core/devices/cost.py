@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+
+from muster.api.caching import cached
 
 MOST_STEPS = 2_000_000  # for one claim on all kinds of device
 _MOST_ATTRIBUTES = 32  # Kubernetes' limit for one device
@@ -23,7 +24,7 @@ def cost_fault(selectors: Iterable[str], kinds: int) -> str:
     )
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def most_steps(expression: str) -> int:
     """An estimate from above: each token counts once for each turn of the loops around it."""
     is_plain = not _UNREADABLE.search(expression)

@@ -5,6 +5,7 @@ from itertools import islice, product
 
 from msgspec.structs import replace
 
+from muster.api.caching import BoundedDict
 from muster.core.devices.cost import cost_fault
 from muster.core.devices.faults import fault_of
 from muster.core.devices.kinds import Lens, Names, Pattern, names_for, selectors_of
@@ -32,7 +33,7 @@ class Inventory:
         self.shelves = Shelves()
         self.classes: dict[str, DeviceClass] = {}
         self._lenses: dict[Names, Lens] = {}
-        self._names: dict[Claims, Names] = {}
+        self._names = BoundedDict[Claims, Names](_MOST_ANSWERS)
         self._patterns: dict[Lens, list[Pattern]] = {}
         self._faults: dict[ClaimAsk, str] = {}
 
@@ -55,7 +56,7 @@ class Inventory:
         self._forget()
 
     def lens(self, claims: Claims) -> Lens:
-        if len(self._names) >= _MOST_ANSWERS:
+        if self._names.is_full:  # the other answers are about the same claims
             self._forget()
         if claims not in self._names:
             selectors = (s for claim in claims for each in claim.requests for s in selectors_of(each, self.classes))

@@ -5,9 +5,9 @@ Every real device has a UUID of its own, so kinds exist only through a lens: the
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
+from muster.api.caching import MIB, BoundedDict, cached
 from muster.core.devices.cel import evaluate, lists_domains
 from muster.core.devices.shelves import Shelf
 from muster.core.devices.values import Device, DeviceClass, DeviceRequest
@@ -22,6 +22,7 @@ Kind = tuple[str, Device]
 Texts = tuple[tuple[str, str], ...]
 
 _MOST_SHOWN = 4096
+_MOST_SORTED = 4096
 _LITERAL = re.compile(r""""[^"\\]*"|'[^'\\]*'""")
 # With literals blanked: whatever could list a device's names, or work one out.
 _INDIRECT = re.compile(r"""[+\\{]|\b(all|exists\w*|map|filter|size|transform\w*)\s*\(|[\w\])]\[(?!\??""\])""")
@@ -29,7 +30,7 @@ _LOOP_OVER_LIST = re.compile(r"(^|[(&|!,])(\s*\[[^][]*\])\s*\.\s*(?:all|exists)\
 _LOOKUP = re.compile(r"""[^"\s]\s+in\b(?!\s*\[)""")
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def names_read(expression: str) -> Names:
     bare = _LITERAL.sub('""', expression)
     while (calmer := _LOOP_OVER_LIST.sub(r"\1\2.loop(", bare)) != bare:
@@ -77,7 +78,7 @@ class Pattern:
         self.kinds, self.consumes, self.counters = kinds, shelf.consumes, shelf.counters
         self.is_partial, self.has_counters = shelf.is_partial, any(shelf.consumes)
         self._classes = classes
-        self._sorted: dict[DeviceRequest, Sorted] = {}
+        self._sorted: dict[DeviceRequest, Sorted] = BoundedDict(_MOST_SORTED, MIB)
 
     def sort(self, request: DeviceRequest) -> Sorted:
         if request not in self._sorted:

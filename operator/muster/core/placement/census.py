@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from msgspec.structs import replace
 
+from muster.api.caching import MIB, BoundedDict
 from muster.core.placement.arrays import Ints
 from muster.core.placement.roster import Roster
 from muster.core.placement.values import HostPort, Labels, Occupant, Operator, PodTerm, Standing
@@ -29,11 +30,11 @@ class Census:
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self._roster = roster
         self._everyone: _Tally = {}
-        self._by_label: dict[str, dict[str, _Tally]] = {}
+        self._by_label: dict[str, dict[str, _Tally]] = BoundedDict(_MOST_INDEXES)
         self._by_port: dict[int, _Tally] = {}
         self._by_aversion: dict[PodTerm, _Tally] = {}
         self._aversions_to: dict[tuple[str, str], set[PodTerm]] = {}
-        self._answers: dict[Hashable, Ints] = {}
+        self._answers: dict[Hashable, Ints] = BoundedDict(_MOST_ANSWERS, 16 * MIB)
 
     def count(self, occupant: Occupant, pods: int) -> None:
         """A negative number of Pods takes them off."""
@@ -107,8 +108,6 @@ class Census:
         for one, pods in found:
             if one.standing in standings and (slot := self._roster.slots.get(one.node)) is not None:
                 counts[slot] += pods
-        if len(self._answers) >= _MOST_ANSWERS:
-            self.forget_answers()
         self._answers[question] = counts
         return counts
 
@@ -122,8 +121,6 @@ class Census:
 
     def _index(self, key: str) -> dict[str, _Tally]:
         if key not in self._by_label:
-            if len(self._by_label) >= _MOST_INDEXES:
-                del self._by_label[next(iter(self._by_label))]
             index = self._by_label[key] = {}
             for one, pods in self._everyone.items():
                 value = one.shape.namespace if key == _NAMESPACE else dict(one.labels).get(key)

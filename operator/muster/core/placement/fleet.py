@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
+from muster.api.caching import MIB, BoundedDict
 from muster.core.devices.values import DeviceClass, DeviceSlice
 from muster.core.placement.gang import plan_gang
 from muster.core.placement.ground import Ground, View
@@ -30,7 +31,7 @@ class Fleet:
     def __init__(self) -> None:
         self._ground = Ground()
         self._pools = Pools(self._ground)
-        self._never: dict[tuple[Request, ...], NoRoom | None] = {}
+        self._never: dict[tuple[Request, ...], NoRoom | None] = BoundedDict(_MOST_ANSWERS, 16 * MIB)
         self._allocatable: dict[Labels, Mapping[str, int]] = {}
         self.inventory, self.devices = self._ground.inventory, self._ground.devices_now
 
@@ -126,8 +127,6 @@ class Fleet:
         """Why no wait or eviction can make room, if that can be proved."""
         key = self.essence(requests)
         if key not in self._never:
-            if len(self._never) >= _MOST_ANSWERS:
-                self._never.clear()
             self._never[key] = prove_never(self._ground, key)
         return self._never[key]
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable
 from enum import Enum, auto
 
+from muster.api.caching import BoundedDict
 from muster.core.devices.books import Books
 from muster.core.devices.inventory import Inventory
 from muster.core.placement.census import Census
@@ -33,7 +34,7 @@ class Ground:
         self.devices_now = Books(self.inventory, self.roster)
         self.devices_empty = Books(self.inventory, self.roster)
         self.nodes_version = 0
-        self._sieves: dict[Hashable, Sieve] = {}
+        self._sieves: dict[Hashable, Sieve] = BoundedDict(_MOST_SIEVES)
 
     def set_node(self, node: Node) -> None:
         slot = self.roster.put(node)
@@ -78,8 +79,6 @@ class Ground:
             hopeful,
         )
         if (sieve := self._sieves.get(key)) is None:
-            if len(self._sieves) >= _MOST_SIEVES:
-                del self._sieves[next(iter(self._sieves))]
             sieve = self._sieves[key] = sift(self.roster, request, hopeful=hopeful)
         return sieve
 

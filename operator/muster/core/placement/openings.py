@@ -1,9 +1,8 @@
 """How many Pods of one request each node could take, and why the others can take none."""
 
-from functools import lru_cache
-
 import numpy as np
 
+from muster.api.caching import cached
 from muster.core.devices.values import Tier
 from muster.core.placement.arrays import MOST_PODS, Ints
 from muster.core.placement.census import Standings
@@ -66,7 +65,7 @@ class Openings:
         return np.maximum(pods, 0) if self._limits else pods
 
 
-@lru_cache(maxsize=4096)
+@cached()
 def needs_of(demand: Amounts) -> Amounts:
     """A demand in the order in which a lack is best named: accelerators first, and the Pod's slot last."""
     in_order = sorted(demand, key=lambda need: not is_accelerator(need[0]))

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 
 import numpy as np
 
+from muster.api.caching import cached
 from muster.core.placement.arrays import MOST_PODS, Ints
 from muster.core.placement.values import POD_SLOTS, Amounts, Node
 
@@ -21,7 +21,7 @@ _MOST_ACCELERATORS = 2**12
 _ACCELERATOR_WEIGHT = 2**32
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def is_accelerator(resource: str) -> bool:
     return "/" in resource and _ACCELERATOR.search(resource) is not None
 

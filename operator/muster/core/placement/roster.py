@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from muster.api.caching import BoundedDict
 from muster.core.placement.arrays import Ints, Mask
 from muster.core.placement.layout import Layout
 from muster.core.placement.values import Labels, Node, NodeAffinity, Operator, Requirement, Taint
@@ -51,8 +52,8 @@ class Roster:
         self.barriers: Column[tuple[bool, tuple[Taint, ...]]] = Column(())
         self._labels: list[dict[str, str]] = []
         self._vacant: list[int] = []
-        self._columns: dict[str, Column[str]] = {}
-        self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._columns: dict[str, Column[str]] = BoundedDict(_MOST_COLUMNS)
+        self._layouts: dict[tuple[str, ...], Layout] = BoundedDict(_MOST_LAYOUTS)
 
     @property
     def size(self) -> int:
@@ -78,15 +79,11 @@ class Roster:
 
     def column(self, key: str) -> Column[str]:
         if (column := self._columns.get(key)) is None:
-            if len(self._columns) >= _MOST_COLUMNS:
-                del self._columns[next(iter(self._columns))]
             column = self._columns[key] = Column(labels.get(key) for labels in self._labels)
         return column
 
     def layout(self, levels: tuple[str, ...]) -> Layout:
         if (layout := self._layouts.get(levels)) is None:
-            if len(self._layouts) >= _MOST_LAYOUTS:
-                self._layouts.clear()
             names = sorted(self.slots)
             slots = np.array([self.slots[name] for name in names], np.int64)
             ranks = [self._value_ranks(level)[slots] for level in levels]
