@@ -76,6 +76,9 @@ class Directory:
         defaults = self._default_priorities
         return (priority_class or min(defaults, key=defaults.__getitem__, default="")) not in self._non_preempting
 
+    def check_fault(self, name: str) -> str:
+        return self.bench.fault(name, self.checks.get(name))
+
     def answer(self, check: AdmissionCheck, case: Case, version: str) -> Answer | None:
         return self.bench.answer(check, case, version)
 
@@ -138,7 +141,7 @@ class Directory:
     def _tell_queue(self, name: str) -> bool:
         def read(queue: ClusterQueue) -> config.ClusterQueue:
             try:
-                fault = queue_fault(queue, self.checks, self.bench.fault)
+                fault = queue_fault(queue, self.check_fault)
                 return self._as_served(queue, intake.read_cluster_queue(queue, fault))
             except BadInputError as error:
                 return config.ClusterQueue(name, fault=str(error))

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.conditions import is_true
+from muster.api.conditions import find
 from muster.api.resources import Resource
 from muster.api.wire import Key
+from muster.api.workload import MAX_VERDICT_MESSAGE
 from muster.checks.builtin import JUDGES
 from muster.checks.judge import Court, Judge, Question
 from muster.records.answer import Answer
@@ -45,15 +46,22 @@ class Bench:
             judge.configure(name, check)
             self._report(name)
 
-    def fault(self, check: AdmissionCheck) -> str:
-        name = check.metadata.name
+    def fault(self, name: str, check: AdmissionCheck | None) -> str:
+        """Why no answer can be expected of the check."""
+        if not check:
+            return f"AdmissionCheck {name} does not exist"
         if judge := self.seated.get(name):
-            return f"AdmissionCheck {name} is not Active: {fault}" if (fault := judge.fault(check)) else ""
-        return "" if is_true(check.status.conditions, "Active") else f"AdmissionCheck {name} is not Active"
+            cause = judge.fault(check)
+        elif not (active := find(check.status.conditions, "Active")):
+            cause = f"its controller {check.spec.controller_name} has not set the condition Active"
+        else:
+            cause = "" if active.status == "True" else active.message[:MAX_VERDICT_MESSAGE] or "it gives no cause"
+        return cause and f"AdmissionCheck {name} is not Active: {cause}"
 
     def answer(self, check: AdmissionCheck, case: Case, version: str) -> Answer | None:
+        """Of a check without a `fault`."""
         judge = self.seated.get(check.metadata.name)
-        if not judge or not self.is_informed(judge) or judge.fault(check):
+        if not judge or not self.is_informed(judge):
             return None
         return judge.answer(Question(check, case, version))
 

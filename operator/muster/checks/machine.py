@@ -1,6 +1,6 @@
 """Which checks a Workload needs, and what their verdicts do to it. `verdicts` has the life of each one."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from math import inf
 
 from muster.api.admission_check import AdmissionCheck
@@ -19,15 +19,8 @@ REASON = "AdmissionCheck"
 REJECTED = "AdmissionCheckRejected"
 
 
-def queue_fault(
-    queue: ClusterQueue, checks: Mapping[str, AdmissionCheck], fault_of: Callable[[AdmissionCheck], str]
-) -> str:
-    for rule in _rules(queue):
-        if rule.name not in checks:
-            return f"spec.admissionChecksStrategy names AdmissionCheck {rule.name}, which does not exist"
-        if fault := fault_of(checks[rule.name]):
-            return fault
-    return ""
+def queue_fault(queue: ClusterQueue, fault_of: Callable[[str], str]) -> str:
+    return next(filter(None, (fault_of(rule.name) for rule in _rules(queue))), "")
 
 
 def names(queue: ClusterQueue | None, check: str) -> bool:
@@ -133,7 +126,7 @@ def holding(case: Case) -> tuple[bool, str] | None:
     holds = [verdicts.get(name) or name for name in names if name not in verdicts or verdicts[name].state != "Ready"]
     if not holds:
         return None
-    words = (f"check {hold} has not been asked yet" if isinstance(hold, str) else _words(case, hold) for hold in holds)
+    words = (_unasked(case, hold) if isinstance(hold, str) else _words(case, hold) for hold in holds)
     return any(isinstance(hold, Verdict) and hold.state == "Rejected" for hold in holds), "; ".join(words)
 
 
@@ -186,8 +179,14 @@ def _words(case: Case, verdict: Verdict) -> str:
     check = case.directory.checks.get(verdict.check)
     owner = f" (owner: {check.spec.owner})" if check and check.spec.owner else ""
     says = {"Rejected": "rejected it", "Retry": f"is asked again at {verdict.retry_at}"}.get(verdict.state)
-    says = says or ("holds it" if verdict.message else "has not answered yet")
-    return f"check {verdict.check}{owner} {says}" + (f": {verdict.message}" if verdict.message else "")
+    fault = case.directory.check_fault(verdict.check)
+    message = "; ".join(filter(None, (verdict.message, "" if fault in verdict.message else fault)))
+    says = says or ("holds it" if message else "has not answered yet")
+    return f"check {verdict.check}{owner} {says}" + (f": {message}" if message else "")
+
+
+def _unasked(case: Case, name: str) -> str:
+    return case.directory.check_fault(name) or f"check {name} has not been asked yet"
 
 
 def _applying(case: Case) -> tuple[AdmissionCheckRule, ...]:

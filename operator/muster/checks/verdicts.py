@@ -22,6 +22,7 @@ from muster.records.eviction import backoff
 
 RETRY_LIMIT = "RetryLimitExceeded"
 TIMED_OUT = "TimedOut"
+MISCONFIGURED = "Misconfigured"
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,6 +121,9 @@ class Hearing:
         case = self.case
         if verdict.reason in (RETRY_LIMIT, TIMED_OUT):
             return verdict
+        if fault := case.directory.check_fault(verdict.check):  # It withdraws nothing that was said before.
+            held = Answer("Pending", MISCONFIGURED, fault, is_undecided=True)
+            return self._take(verdict, held, format_time(case.now)) if verdict.state == "Pending" else verdict
         if not (answer := case.directory.answer(self.check, case, verdict.version)):
             return verdict
         if answer.changes_at:

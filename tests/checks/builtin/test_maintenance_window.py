@@ -24,9 +24,11 @@ async def test_windows_hold_pass_and_drain(cluster):
             await cluster.add(windows(window))
     await cluster.add(nodes(2), guarded_queue(16), windows({"cron": "0 25 * * *", "duration": "1h"}))
     await inactive(cluster, "spec.maintenanceWindow.windows[0].cron")
+    long = await cluster.submit(gang("long", pods=1, labels=lasting(4000)))
+    await long.waiting_reason("spec.maintenanceWindow.windows[0].cron")
+    assert "spec.maintenanceWindow.windows[0].cron" in (await cluster.muster("explain", "long")).stdout
 
     await cluster.add(windows(between(3600, 7200, name="firmware")))
-    long = await cluster.submit(gang("long", pods=1, labels=lasting(4000)))
     short = await cluster.submit(gang("short", pods=1, labels=lasting(600)))
     await long.waiting_reason("run time of 1h6m40s would reach into the maintenance window firmware")
     [pod] = await short.running()
