@@ -36,7 +36,7 @@ def command(
     ] = None,
     gpu_resource: Annotated[str, typer.Option(help="The resource that gpus_per_pod asks for.")] = "nvidia.com/gpu",
     date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 01/02/2027.")
+        Literal["dmy", "mdy", "ymd"] | None, typer.Option(help="How to read a date such as 01/02/2027 or 27-01-18.")
     ] = None,
 ) -> None:
     """Try queues and quotas on a trace of jobs, with no cluster."""

@@ -26,6 +26,7 @@ class Sheet:
     separator: str
     rows: list[Row]
     other_columns: list[str]
+    notes: list[str]
 
 
 def read_sheet(text: str, source: str, columns: Collection[str], required: Collection[str]) -> Sheet:
@@ -36,16 +37,27 @@ def read_sheet(text: str, source: str, columns: Collection[str], required: Colle
     if twice := [column for column in columns if header.count(column) > 1]:
         raise BadInputError(f"{source}:{header_line}: there are two columns named {twice[0]}")
     rows = []
+    skipped, kept = [], []  # lines that begin with # and could be meant either way
+    least_cells = 1 + max(map(header.index, required))
     for line, cells in _records(text, source, separator):
-        if line <= header_line or not any(cells) or cells == titles or cells[0].startswith("# "):
+        if line <= header_line or not any(cells) or cells == titles:
             continue
+        if cells[0].startswith("#") and (len(cells) < least_cells or not any(cells[1:])):
+            skipped += [line] if any(cells[1:]) else []
+            continue
+        kept += [line] if cells[0].startswith("#") else []
         if any(cells[len(header) :]):
             raise BadInputError(
                 f"{source}:{line}: it has {len(cells)} cells and the header has {len(header)}:"
                 f" put a cell that contains {separator!r} in quotes"
             )
         rows.append(Row(line, {column: cell for column, cell in zip(header, cells, strict=False) if column and cell}))
-    return Sheet(separator, rows, [title for title in titles if title and _plain(title) not in known])
+    notes = [
+        f"{source}:{lines[0]}: a line that begins with # and {outcome} ({len(lines)} in all)."
+        for lines, outcome in ((skipped, "lacks columns is a comment"), (kept, "has the columns is a job"))
+        if lines
+    ]
+    return Sheet(separator, rows, [title for title in titles if title and _plain(title) not in known], notes)
 
 
 def _plain(title: str) -> str:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from muster.api.quantity import amount
 from muster.api.wire import BadInputError
 from muster.intake.text_files import read_text, source_name
-from muster.simulation.cells import DateOrder, Spelling, date_order_of
+from muster.simulation.cells import DateOrder, Spelling
 from muster.simulation.sheet import Row, read_sheet
 
 REQUIRED = ("submitted", "queue", "gpus_per_pod", "duration")
@@ -22,6 +22,10 @@ MOST_PODS = 100_000
 MOST_GPUS_PER_POD = 1024
 # A spreadsheet counts days, and these are the years 2000 to 2099.
 _DAY_NUMBERS = (36526, 73050)
+# How Slurm, pandas, R and databases write that a number is not set, or that there is no limit.
+_UNSET = {"none", "null", "nan", "nat", "na", "n/a", "<na>", "\\n", "-"}
+_NO_LIMIT = _UNSET | {"unlimited", "infinite", "partition_limit", "inf", "infinity"}
+_ABSENT = {"max_run_time": _NO_LIMIT} | dict.fromkeys(("min_pods", "cpu_per_pod", "memory_per_pod"), _UNSET)
 
 T = TypeVar("T")
 
@@ -69,14 +73,17 @@ def parse_trace(text: str, source: str, date_order: DateOrder | None = None) -> 
     if not sheet.rows:
         raise BadInputError(f"{source}: there is no job below the header")
     times = [row.cells.get("submitted", "") for row in sheet.rows]
-    spelling = Spelling(sheet.separator, date_order or date_order_of(times))
+    spelling = Spelling.of(sheet.separator, times, date_order)
     jobs, dated = [], set()
     for row in sheet.rows:
         try:
             submitted, is_date = _required(row, "submitted", spelling.moment)
             dated.add(is_date)
             if len(dated) > 1:
-                raise BadInputError("submitted: dates and lengths of time are mixed in this column")
+                raise BadInputError(
+                    f"submitted: dates and lengths of time are mixed in this column: {times[0]!r} is one,"
+                    f" and {row.cells['submitted']!r} the other"
+                )
             jobs.append(_job(row, submitted, spelling))
         except BadInputError as error:
             raise BadInputError(f"{source}:{row.line}: {error}") from None
@@ -86,7 +93,7 @@ def parse_trace(text: str, source: str, date_order: DateOrder | None = None) -> 
             " format the column as dates, or add the unit s to seconds"
         )
     jobs.sort(key=lambda job: job.submitted)
-    return Trace(source, jobs, tuple(_unread(source, title) for title in sheet.other_columns))
+    return Trace(source, jobs, (*(_unread(source, title) for title in sheet.other_columns), *sheet.notes))
 
 
 def _job(row: Row, submitted: float, spelling: Spelling) -> Job:
@@ -116,8 +123,10 @@ def _job(row: Row, submitted: float, spelling: Spelling) -> Job:
 
 
 def _optional(row: Row, column: str, read: Callable[[str], T]) -> T | None:
+    if column not in row.cells or row.cells[column].lower() in _ABSENT.get(column, ()):
+        return None
     try:
-        return read(row.cells[column]) if column in row.cells else None
+        return read(row.cells[column])
     except BadInputError as error:
         raise BadInputError(f"{column}: {error}") from None
 
