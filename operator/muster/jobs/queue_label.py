@@ -1,9 +1,9 @@
 """What a request to be queued looks like when it is misspelt or misplaced."""
 
 import re
-from functools import lru_cache
 
 from muster.api import labels
+from muster.api.caching import cached
 from muster.api.wire import Json
 from muster.jobs.reading import controller_of, has_parent
 
@@ -30,6 +30,6 @@ def stray_queue_key(obj: Json) -> str:
     return ""
 
 
-@lru_cache(maxsize=1024)
+@cached()
 def _is_queue_key(key: str) -> bool:
     return bool(re.fullmatch(QUEUE_KEY, key))
