@@ -46,7 +46,7 @@ def test_a_file_from_windows_is_read(tmp_path, encoding):
         (b"", "expected a mapping"),
         (b"pools: []\n---\npools: []", "expected a mapping"),
         (b"pools: [", "not valid YAML"),
-        (b"pools: !!int many", "not valid YAML: a value cannot be read"),
+        (b"pools: !!int many", "not valid YAML: 'many' is not a !!int"),
         (b"[" * 101, "not valid YAML: it is nested more than 100 levels"),
         (b"\x80\x81", "it is not plain text"),
         (b"pools: []", "pools: List should have at least 1 item"),
