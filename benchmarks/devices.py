@@ -18,7 +18,6 @@ from muster.kube.client import Client
 from muster.sandbox.background import Background
 from muster.sandbox.control_plane import ControlPlane
 from tests.devices.rack import gpu_nodes, held, rack, tier_of, tiers, wanting
-from tests.harness.account import operator_kubeconfig
 from tests.harness.cluster import Cluster
 from tests.harness.devices import best_of, claim_template, claiming, device_queue, dra_fleet
 from tests.harness.operator import Operator
@@ -83,7 +82,7 @@ async def run_gangs(cluster, sizes, with_muster):
 async def compare(sizes):
     for with_muster in (True, False):
         async with ControlPlane.running(crds()) as plane, await Client.connect(plane.kubeconfig) as client:
-            operator = Operator(plane, await operator_kubeconfig(plane))
+            operator = Operator(plane)
             async with Background() as background:
                 cluster = Cluster(plane, client, operator, background)
                 cluster.namespace = await cluster.add_namespace()

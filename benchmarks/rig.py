@@ -1,4 +1,8 @@
-"""A fresh control plane with one system under test, and the meters on it. `loads` says what is run."""
+"""A fresh control plane with one system under test, and the meters on it. `loads` says what is run.
+
+Two things differ from a cluster as it comes. The Job controller's and the scheduler's request rates are lifted, or a
+burst would measure their 20 and 50 requests a second. Only one load has webhooks, as a peer runs without its own.
+"""
 
 import asyncio
 import os
@@ -18,6 +22,7 @@ from muster.kube.watch import Watch
 from muster.sandbox import manifests
 from muster.sandbox.background import Background
 from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.credentials import OPERATOR
 from muster.sandbox.errors import SandboxError
 from muster.sandbox.fleet import Fleet
 from muster.sandbox.operator_process import OperatorProcess
@@ -27,6 +32,8 @@ from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
 QUEUES = 10
 SUBMITTERS = 16
 QUIET_SECONDS = 3
+LIFTED_QPS = 2000
+ROLE_BINDINGS = Resource("rbac.authorization.k8s.io", "v1", "clusterrolebindings", "ClusterRoleBinding", False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,10 +188,13 @@ def memory_mb(process: Component) -> float:
 async def open_rig(system: System, *, pods: bool = False) -> AsyncIterator[Rig]:
     """Without `pods` no Job controller or scheduler runs, so a released Job costs nothing more."""
     async with (
-        ControlPlane.running(system.crds or crds()) as plane,
+        ControlPlane.running(system.crds or crds(), qps=LIFTED_QPS) as plane,
         await Client.connect(plane.kubeconfig) as client,
         Background() as background,
     ):
+        if system.command:  # a peer's needs are not known here
+            role, user = {"kind": "ClusterRole", "name": "cluster-admin"}, {"kind": "User", "name": OPERATOR}
+            await client.create(ROLE_BINDINGS, manifests.manifest(ROLE_BINDINGS, "peer", roleRef=role, subjects=[user]))
         if not pods:
             plane.controller_manager.kill()
             plane.scheduler.kill()

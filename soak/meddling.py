@@ -43,7 +43,7 @@ async def relabel_job(stage, chance):
     if jobs := _open_jobs(stage):
         job = chance.choice(jobs)
         edit = {labels.PRIORITY_CLASS: chance.choice(list(site.PRIORITIES))}
-        if job["metadata"]["labels"][labels.QUEUE_NAME] in ("vision", "speech"):
+        if job["spec"]["suspend"] and job["metadata"]["labels"][labels.QUEUE_NAME] in ("vision", "speech"):
             edit[labels.QUEUE_NAME] = chance.choice(("vision", "speech"))
         await stage.attempt(stage.patch(job, {"metadata": {"labels": edit}}))
 

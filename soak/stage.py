@@ -23,10 +23,11 @@ from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.credentials import ADMIN
 from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.processes import Component, free_port
+from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
 from soak import ROOT
 from soak.proxy import Proxy
 from soak.recorder import Recorder
-from tests.harness.account import operator_kubeconfig
+from soak.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +42,14 @@ TIMEOUTS = {
 
 
 class Replica(Component):
-    def __init__(self, group, name, kubeconfig, sabotage):
+    def __init__(self, group, name, kubeconfig, webhook_flags, sabotage):
+        self.webhook_port = free_port()
         self.address = f"127.0.0.1:{free_port()}"
         program = ["soak.sabotage", sabotage] if sabotage else ["muster"]
         flags = [f"--{flag}={seconds}s" for flag, seconds in TIMEOUTS.items()]
+        flags += [*webhook_flags, f"--webhook-listen=127.0.0.1:{self.webhook_port}"]  # the last one counts
         argv = [sys.executable, "-m", *program, "operator", f"--listen={self.address}", *flags]
-        env = {"KUBECONFIG": str(kubeconfig), "PYTHONPATH": str(ROOT)}
+        env = {"KUBECONFIG": str(kubeconfig), "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
         super().__init__(group, name, argv, env=env, is_ready=self.metrics)
 
     def terminate(self):
@@ -82,8 +85,12 @@ class Stage:
             witness = Component(plane.group, "witness", [*argv, f"--secure-port={port}", "--watch-cache=false"])
             witness.launch()
             self.proxy = await stack.enter_async_context(Proxy(plane, self.chance("proxy")))
-            account = self._redirect(await operator_kubeconfig(plane), self.proxy.url)
-            self.replicas = [Replica(plane.group, f"operator-{n}", account, sabotage) for n in range(2)]
+            account = self._redirect(plane.operator_kubeconfig, self.proxy.url)
+            service = f"127.0.0.1:{free_port()}"
+            async with await Client.connect(plane.kubeconfig) as client:
+                flags = await register_webhooks(client, service)
+            self.replicas = [Replica(plane.group, f"operator-{n}", account, flags, sabotage) for n in range(2)]
+            await stack.enter_async_context(Service(self.replicas).listening(service))
             for replica in self.replicas:
                 replica.launch()
                 stack.callback(replica.kill)
@@ -97,6 +104,7 @@ class Stage:
             await Kubelets(self.client, self.background).start()
             for replica in self.replicas:
                 await replica.wait_until_ready()
+            await wait_for_webhooks(self.client)
             self.background.spawn(self._restart_replicas())
             yield self
 

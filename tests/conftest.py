@@ -8,12 +8,10 @@ import pytest
 from muster.api.crds import crds
 from muster.kube.client import Client
 from muster.sandbox.control_plane import ControlPlane
-from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
-from tests.harness.account import RULES, operator_kubeconfig
-from tests.harness.cluster import Cluster
+from tests.harness.cluster import Cluster, restore
 from tests.harness.operator import Operator
-from tests.harness.wipe import remove_webhooks, wipe
 
+RULES = "charts/muster/templates/operator/rbac.yaml"
 OPERATOR = pytest.StashKey[Operator]()
 CLUSTER = pytest.StashKey[Cluster]()
 IS_EMPTY = pytest.StashKey[bool]()  # the last test on the control plane was cleared up after
@@ -23,7 +21,7 @@ SECONDS = {"guest": 30, "empty": 30, "bare_cluster": 3, "control_plane": 0.1}  #
 @pytest.fixture(scope="session")
 async def control_plane(pytestconfig):
     async with ControlPlane.running(crds()) as plane:
-        pytestconfig.stash[OPERATOR] = Operator(plane, await operator_kubeconfig(plane))
+        pytestconfig.stash[OPERATOR] = Operator(plane)
         yield plane
 
 
@@ -33,47 +31,53 @@ async def client(control_plane):
         yield client
 
 
+@pytest.fixture(autouse=True)
+def _prepare_if_used(request):
+    if "control_plane" in request.fixturenames:
+        request.getfixturevalue("prepared")
+
+
+@pytest.fixture
+async def prepared(request, control_plane):
+    """The control plane as the test's marks want it. Unless the test has `cluster`, Muster's webhooks are gone."""
+    operator = request.config.stash[OPERATOR]
+    operator.with_webhooks = not request.node.get_closest_marker("without_webhooks")
+    plugins = request.node.get_closest_marker("admission_plugins")
+    await restore(control_plane)
+    await control_plane.enable_admission_plugins(*plugins.args if plugins else ())
+    if "cluster" not in request.fixturenames:
+        await operator.uninstall()
+
+
 @pytest.fixture
 async def bare_cluster(request, control_plane, client):
     """An empty cluster with simulated kubelets, a fresh namespace and no operator."""
     stash = request.config.stash
     is_empty, stash[IS_EMPTY] = stash.get(IS_EMPTY, False), False
-    keep = "webhooks_throughout" in request.fixturenames
-    async with Cluster.fresh(control_plane, client, stash[OPERATOR], is_empty=is_empty, keep_webhooks=keep) as cluster:
+    async with Cluster.fresh(control_plane, client, stash[OPERATOR], is_empty=is_empty) as cluster:
         request.node.stash[CLUSTER] = cluster
         yield cluster
     stash[IS_EMPTY] = True
 
 
 @pytest.fixture
-async def cluster(request, bare_cluster):
-    """The same, with the operator running."""
-    if not bare_cluster.operator.is_reusable and "webhooks_throughout" not in request.fixturenames:
-        await bare_cluster.operator.start()
+async def cluster(bare_cluster, operator_flags):
+    """The same, with the operator running and its webhooks and policies in force."""
+    if not bare_cluster.operator.runs_with(*operator_flags):
+        await bare_cluster.operator.start(*operator_flags)
     return bare_cluster
 
 
 @pytest.fixture(scope="module")
 def operator_flags():
-    """A file overrides this to give `webhooks_throughout` more flags."""
+    """A file overrides this to give the operator of `cluster` more flags."""
     return []
-
-
-@pytest.fixture(scope="module")
-async def webhooks_throughout(pytestconfig, control_plane, client, operator_flags):
-    """For a file whose every test has `cluster` with the webhooks and policies, which are slow to set up."""
-    operator = pytestconfig.stash[OPERATOR]
-    await wipe(client)
-    await operator.start(*await register_webhooks(client), *operator_flags)
-    await wait_for_webhooks(client)
-    yield
-    operator.kill()
-    await remove_webhooks(client)
-    await wipe(client)
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "operator_may_fail: the operator may log errors or die during this test")
+    config.addinivalue_line("markers", "without_webhooks(why): the operator runs with no webhooks or policies")
+    config.addinivalue_line("markers", "admission_plugins(*names): the API server runs these beside its default ones")
     # Tests start hundreds of Python processes, and each would compile all that it imports.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.setdefault("GOGC", "400")  # The control plane trades memory for CPU.
@@ -102,7 +106,8 @@ def pytest_runtest_call(item):
         result = yield
     finally:  # a missing permission is the likelier cause of any other failure
         if CLUSTER in item.stash and (refusals := item.stash[CLUSTER].operator.refusals()):
-            pytest.fail(f"the operator may not {', '.join(refusals)}: add a rule to {RULES}", pytrace=False)
+            lack = f"the operator may not {', '.join(refusals)}: add a rule to {RULES}"
+            pytest.fail(f"{lack}, and run `make generate`", pytrace=False)
     if CLUSTER in item.stash and not item.get_closest_marker("operator_may_fail"):
         operator = item.stash[CLUSTER].operator
         if operator.died:

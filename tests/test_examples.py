@@ -31,8 +31,6 @@ ROUNDS = int(os.environ.get("MUSTER_TEST_ROUNDS", "1"))
 # What self-heal runs. The manifests were validated when they were first applied.
 SELF_HEAL = (("--validate=false",), ("--validate=false", "--server-side", "--force-conflicts"))
 
-pytestmark = pytest.mark.usefixtures("webhooks_throughout")
-
 
 @pytest.fixture
 def controller(cluster, folder, tmp_path):

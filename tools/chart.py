@@ -7,7 +7,9 @@ from pathlib import Path
 
 import yaml
 
+from muster.sandbox import credentials
 from muster.sandbox.binaries import Bundle, fetch
+from muster.sandbox.definitions import ROLES
 from muster.webhooks.installation import Installation
 from muster.webhooks.registration import manifests
 
@@ -19,6 +21,7 @@ NAMESPACE = "muster-system"
 HELM_VERSION = "4.2.0"
 HELM = Bundle(f"helm-{HELM_VERSION}", (f"kubernetes-helm=={HELM_VERSION}",), ("helm",), "Helm", "Helm (about 15 MB)")
 IMAGE = "--set=image.repository=muster"
+_ACCESS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 _HEADER = "# Generated from charts/muster by `make generate`. Apply it after crds/, as docs/install.md says.\n"
 
 
@@ -51,14 +54,31 @@ def registration() -> str:
 
 
 async def plain_manifest() -> str:
-    objects = await render({"crds": {"install": False}})
+    objects = await _without_helms_labels(NAMESPACE)
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
+    return _HEADER + yaml.safe_dump_all([namespace, *objects], sort_keys=False, width=120)
+
+
+async def sandbox_roles() -> str:
+    """The operator's account, and the roles for it and for people. No agent runs in the sandbox."""
+    objects = [
+        obj
+        for obj in await _without_helms_labels(credentials.NAMESPACE)
+        if obj["kind"] in _ACCESS and obj["metadata"]["labels"]["app.kubernetes.io/component"] != "agent"
+    ]
+    header = "# Generated from charts/muster by `make generate`. Edit the chart, not this file.\n"
+    return header + yaml.safe_dump_all(objects, sort_keys=False, width=120, default_flow_style=None)
+
+
+async def _without_helms_labels(namespace: str) -> list[dict]:
+    objects = await render({"crds": {"install": False}}, namespace)
     for obj in objects:
         for label in ("helm.sh/chart", "app.kubernetes.io/managed-by"):
             obj["metadata"].get("labels", {}).pop(label, None)
-    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
-    return _HEADER + yaml.safe_dump_all([namespace, *objects], sort_keys=False, width=120)
+    return objects
 
 
 if __name__ == "__main__":
     REGISTRATION.write_text(registration(), encoding="utf-8")
     PLAIN_MANIFEST.write_text(asyncio.run(plain_manifest()), encoding="utf-8")
+    ROLES.write_text(asyncio.run(sandbox_roles()), encoding="utf-8")

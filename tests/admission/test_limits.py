@@ -71,8 +71,8 @@ async def test_long_and_dotted_names_run_and_odd_text_stays_text(cluster):
     name, longest = "a." * 31 + "a", ".".join(["b" * 62] * 4) + "b"
     await cluster.add(nodes(1), flavor(longest, "h100"), cluster_queue(longest, {longest: 8}))
     await cluster.add(local_queue(name, longest))
-    odd = await cluster.submit(gang("odd", 1, queue=name, annotations={labels.DEADLINE: ODD_TEXT}))
-    vast = await cluster.submit(gang("vast", MAX_GANG_SIZE + 1, queue=name))
+    odd = await cluster.unchecked.submit(gang("odd", 1, queue=name, annotations={labels.DEADLINE: ODD_TEXT}))
+    vast = await cluster.unchecked.submit(gang("vast", MAX_GANG_SIZE + 1, queue=name))
     named = await cluster.submit(gang(name, 1, queue=name, pod_annotations={"note": ODD_TEXT}))
 
     [pod] = await named.running()

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from muster.admission.reports import STATUS_INTERVAL
 from muster.api import labels
 from muster.api.resources import NODES, PODS, WORKLOAD_PRIORITY_CLASSES
@@ -109,6 +111,7 @@ async def test_quota_comes_back_only_when_the_pods_are_gone(cluster):
     assert await cluster.history.peak_gpus() == 16
 
 
+@pytest.mark.without_webhooks("they let nobody resume a job or remove its queue label")
 async def test_the_owner_suspends_resumes_and_takes_a_job_out_of_its_queue(cluster):
     await cluster.add(nodes(2), queue(gpus=16))
     job = await cluster.submit(gang(pods=2, job_spec={"backoffLimit": 0}))

@@ -1,6 +1,7 @@
 """Each mistake is named in a condition and an Event, holds up nobody else, and heals when it is put right."""
 
 import orjson
+import pytest
 
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, EVENTS, NODES, WORKLOAD_PRIORITY_CLASSES
@@ -28,7 +29,7 @@ async def test_mistakes_are_named_block_nobody_and_heal(cluster):
         "WorkloadPriorityClass vip": gang("no-class", 1, 1, labels={labels.PRIORITY_CLASS: "vip"}),
         "queue-name]: ''": gang("blank", 1, 1, queue=""),
     }
-    jobs = {cause: await cluster.submit(job) for cause, job in mistakes.items()}
+    jobs = {cause: await cluster.unchecked.submit(job) for cause, job in mistakes.items()}
     await (await cluster.submit(gang("sound", 1, 1))).running()
     for cause, job in jobs.items():
         await is_told(job, cause)
@@ -56,6 +57,7 @@ async def test_mistakes_are_named_block_nobody_and_heal(cluster):
         await job.running()
 
 
+@pytest.mark.without_webhooks("they would refuse or correct these objects")
 async def test_odd_jobs_pods_and_nodes_stop_nobody(cluster):
     await cluster.add(nodes(2), queue(), nodes(1, prefix="vast"))
     await cluster.patch(NODES, "vast0", {"status": {"allocatable": {"memory": "1e400", "cpu": "1n"}}}, status=True)

@@ -5,6 +5,7 @@ import ssl
 from contextlib import asynccontextmanager
 
 import orjson
+import pytest
 from aiohttp import web
 
 from muster.api import labels
@@ -105,6 +106,7 @@ async def test_later_members_do_not_wait_for_a_full_gang_and_work_outlives_its_q
     await waiter.running()
 
 
+@pytest.mark.without_webhooks("they let nobody queue or resume a job that has started")
 async def test_jobs_that_ended_or_were_suspended_before_they_were_queued_stay_so(cluster):
     await cluster.add(nodes(3), queue())
     jobs = []

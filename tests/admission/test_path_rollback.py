@@ -96,7 +96,7 @@ async def test_a_terminating_namespace_holds_nothing_and_is_no_error(cluster):
     # With the namespace's controller away, its Jobs stay while nothing more can be made in it.
     cluster.control_plane.controller_manager.pause()
     cluster.operator.pause()
-    await cluster.submit(gang("unseen", pods=1), doomed)
+    await cluster.unchecked.submit(gang("unseen", pods=1), doomed)
     await cluster.delete(NAMESPACES, doomed)
     cluster.operator.resume()
     last = await cluster.submit(gang("last", pods=1))

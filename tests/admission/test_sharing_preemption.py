@@ -35,7 +35,7 @@ async def test_reclaimed_room_is_kept_across_a_kill_and_the_victim_learns_no_for
     assert [pod["metadata"]["deletionGracePeriodSeconds"] for pod in leaving] == [77, 77]
 
     cluster.operator.kill()
-    thief = await cluster.submit(gang("thief", 1, queue="guest", labels=AS_URGENT))
+    thief = await cluster.unchecked.submit(gang("thief", 1, queue="guest", labels=AS_URGENT))
     await cluster.operator.start()
     await thief.waiting_reason("kept for a Workload that has preempted others")
     await owner.waiting_reason("room is kept for it")

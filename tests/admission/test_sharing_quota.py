@@ -81,7 +81,7 @@ async def test_queues_borrow_through_a_tree_within_its_limits_and_survive_its_fa
 async def test_a_queue_admits_only_selected_namespaces_and_sizes_and_reports_long_waits(cluster):
     selector = {"matchLabels": {"team": "picky"}}
     await cluster.add(nodes(3), queue("picky", 24, namespaceSelector=selector, maxGangSize=2, maxWait="1s"))
-    job = await cluster.submit(gang("pair", 2, queue="picky"))
+    job = await cluster.unchecked.submit(gang("pair", 2, queue="picky"))
     await job.waiting_reason(f"namespaceSelector of ClusterQueue picky does not select namespace {cluster.namespace}")
     await job.condition("WaitingTooLong", reason="MaxWaitExceeded")
     await job.event("MaxWaitExceeded", containing="1s")
@@ -94,7 +94,7 @@ async def test_a_queue_admits_only_selected_namespaces_and_sizes_and_reports_lon
     await job.condition("WaitingTooLong", "False")
     assert (await series_of(cluster, "picky"))['muster_workloads{cluster_queue="picky",state="overdue"}'] == 0
 
-    trio = await cluster.submit(gang("trio", 3, gpus=1, queue="picky"))
+    trio = await cluster.unchecked.submit(gang("trio", 3, gpus=1, queue="picky"))
     await trio.condition("Rejected", reason="ExceedsMaxGangSize")
     await cluster.patch(CLUSTER_QUEUES, "picky", {"spec": {"maxGangSize": 3}})
     await trio.running()

@@ -49,7 +49,7 @@ async def empty():
         await Client.connect(plane.kubeconfig) as client,
         Background() as background,
     ):
-        cluster = Cluster(plane, client, Operator(plane, plane.operator_kubeconfig), background)
+        cluster = Cluster(plane, client, Operator(plane), background)
         cluster.namespace = await cluster.add_namespace()
         await asyncio.gather(cluster.kubelets.start(), background.follow(cluster.history.watch))
         yield cluster

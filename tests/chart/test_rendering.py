@@ -28,6 +28,7 @@ def named(objects, kind):
 async def test_generated_files_are_fresh():
     assert chart.REGISTRATION.read_text() == chart.registration(), "run `make generate`"
     assert chart.PLAIN_MANIFEST.read_text() == await chart.plain_manifest(), "run `make generate`"
+    assert chart.ROLES.read_text() == await chart.sandbox_roles(), "run `make generate`"
 
 
 async def test_a_package_renders_as_the_folder_does_every_time(tmp_path):

@@ -81,9 +81,7 @@ def test_a_claim_that_a_webhook_adds_or_swaps_is_noticed():
     assert not has_only(member(OWN | {"resourceClaimTemplateName": "more"}), written, None)
 
 
-async def test_a_swapped_claim_and_a_tier_that_is_waited_for(bare_cluster):
-    cluster = bare_cluster
-    await cluster.operator.start()
+async def test_a_swapped_claim_and_a_tier_that_is_waited_for(cluster):
     listed = [{"name": "hopper", "architectures": ["Hopper"], "wait": "3s"}, {"name": "any"}]
     await cluster.add(
         dra_fleet("h100=1x2", "a100=2x2"),
@@ -112,7 +110,7 @@ async def test_a_swapped_claim_and_a_tier_that_is_waited_for(bare_cluster):
     greedy = claim(metadata["name"], exactly(H100, count=2))
     greedy["metadata"] |= {field: metadata[field] for field in ("annotations", "ownerReferences")}
     await cluster.add(greedy)
-    await cluster.patch(pod, {"spec": {"schedulingGates": None}})
+    await cluster.unchecked.patch(pod, {"spec": {"schedulingGates": None}})
     await cluster.operator.start()
     await job.condition("Finished", reason="ClaimChanged", containing=metadata["name"])
     await job.delete()

@@ -206,9 +206,7 @@ async def test_unhealthy_devices_are_skipped_and_a_running_gang_follows_its_poli
     assert metrics[failures] == 1
 
 
-async def test_a_canary_converts_whole_gangs_and_is_rolled_back(bare_cluster):
-    cluster = bare_cluster
-    await cluster.start_with_webhooks()
+async def test_a_canary_converts_whole_gangs_and_is_rolled_back(cluster):
     names = [f"job-{number}" for number in range(64)]
     chosen = [name for name in names if bucket("move", Key(cluster.namespace, name)) < 50]
     left = [name for name in names if name not in chosen]

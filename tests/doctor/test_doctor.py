@@ -58,7 +58,7 @@ def lease(holder, renewed):
 
 async def test_a_sound_cluster_passes_and_each_fault_is_named(bare_cluster):
     cluster, client = bare_cluster, bare_cluster.client
-    await cluster.start_with_webhooks()
+    await cluster.operator.start()
     await cluster.add(nodes(2), queue(gpus=16), lease("replica-0", time.time()))
     try:
         sound = await cluster.muster("doctor", "--strict", "--service-account=default/muster", "-o", "json")

@@ -1,5 +1,7 @@
 """What becomes of a running gang when a member or its node fails."""
 
+import pytest
+
 from muster.api import labels
 from muster.api.resources import NODES, PODS, PRIORITY_CLASSES, TOPOLOGIES
 from muster.api.wire import key_of
@@ -125,6 +127,7 @@ async def test_a_replacement_stays_in_the_rack_and_without_room_there_the_gang_m
     assert await job.nodes() == ["b0", "b1"]
 
 
+@pytest.mark.without_webhooks("they would refuse the latecomer, which has no Job")
 async def test_generations_never_overlap_take_no_latecomer_and_end_at_the_limit(cluster):
     await cluster.add(nodes(5), queue(gpus=40))
     annotations = on_failure("RestartGroup") | {labels.RETRY_LIMIT: "2", STOP_AFTER: "500ms"}

@@ -17,7 +17,7 @@ async def test_a_deadline_and_a_deletion_each_free_everything(cluster):
         gang("gated", 1, annotations={labels.DEADLINE: "2s"}, schedulingGates=[{"name": "example.com/never"}])
     )
     waiter = await cluster.submit(gang("waiter", 2, annotations={labels.DEADLINE: "1s"}))
-    typo = await cluster.submit(gang("typo", 1, annotations={labels.DEADLINE: "2 days"}))
+    typo = await cluster.unchecked.submit(gang("typo", 1, annotations={labels.DEADLINE: "2 days"}))
     await typo.waiting_reason("metadata.annotations[muster.dev/deadline]: '2 days' is not a duration")
     await typo.delete()
 
@@ -120,4 +120,4 @@ async def test_two_gangs_that_each_need_most_of_the_cluster_take_turns_even_thro
     ahead = await eventually(one_runs_whole)
     await ahead.finish()
     await (second if ahead is first else first).finish()
-    assert len(await cluster.history.pods()) == 6
+    assert len(await first.ever_bound() + await second.ever_bound()) == 6

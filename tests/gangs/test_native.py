@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+import yaml
 
 from muster.api import labels, resources
 from muster.core.placement.values import Shape, Spanning
@@ -11,7 +12,8 @@ from muster.gangs.native import group_terms
 from muster.kube.transport import Transport
 from muster.records.case import Timing
 from muster.sandbox.autoscaler import fields, many, small_crd
-from muster.sandbox.definitions import install_crds
+from muster.sandbox.credentials import OPERATOR
+from muster.sandbox.definitions import ROLES, install_crds
 from muster.sandbox.job_view import condition_of
 from tests.harness.builders import gang, nodes, queue
 from tests.harness.in_process import leading
@@ -76,6 +78,18 @@ def _redirected(request):
 async def redirected(bare_cluster, control_plane, monkeypatch):
     """The operator's reconciler runs in this process, and its calls for the native kinds go to the stand-ins."""
     monkeypatch.setattr("muster.kube.client.Transport", ToStandIns)
+    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "stand-ins"}}
+    [granted] = [
+        rule
+        for role in yaml.safe_load_all(ROLES.read_bytes())
+        for rule in role.get("rules", ())
+        if rule["apiGroups"] == [resources.NATIVE_POD_GROUPS.group] and "podgroups" in rule["resources"]
+    ]
+    bound = {"roleRef": {"kind": "ClusterRole", "name": "stand-ins"}, "subjects": [{"kind": "User", "name": OPERATOR}]}
+    await bare_cluster.add(
+        rbac | {"kind": "ClusterRole", "rules": [granted | {"apiGroups": [GROUP]}]},
+        rbac | {"kind": "ClusterRoleBinding", **bound},
+    )
     async with leading(control_plane, Timing(bind_timeout=60)):
         yield bare_cluster
     await bare_cluster.remove_crds(NATIVE_WORKLOADS, NATIVE_POD_GROUPS)

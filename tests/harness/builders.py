@@ -19,6 +19,8 @@ __all__ = [
     "pod",
     "queue",
     "stranger",
+    "with_helper",
+    "with_sidecar",
 ]
 
 _strangers = itertools.count()
@@ -73,6 +75,24 @@ def gang(
     job["metadata"]["annotations"] = {key: value for key, value in annotations.items() if key not in for_sandbox}
     job["spec"] |= job_spec or {}
     return job
+
+
+def with_sidecar(obj, name="logs"):
+    """Gives a Pod or a Job a sidecar: an init container that is always restarted."""
+    _pod_spec(obj).setdefault("initContainers", []).append(
+        {"name": name, "image": "simulated", "restartPolicy": "Always"}
+    )
+    return obj
+
+
+def with_helper(obj, name="helper"):
+    """Gives a Pod or a Job one more ordinary container."""
+    _pod_spec(obj)["containers"].append({"name": name, "image": "simulated"})
+    return obj
+
+
+def _pod_spec(obj):
+    return obj["spec"].get("template", obj)["spec"]
 
 
 def _template(gpus, run_for, labels, annotations, pod_spec):

@@ -11,21 +11,26 @@ import orjson
 
 from muster.api.resources import CLUSTER_QUEUES, NAMESPACES, NODES, Resource
 from muster.api.wire import Key
+from muster.kube.client import Client
 from muster.kube.errors import NotFoundError
 from muster.sandbox.autoscaler import Autoscaler
 from muster.sandbox.background import Background
+from muster.sandbox.credentials import UNCHECKED
 from muster.sandbox.definitions import CRDS
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.kubelets import Kubelets
-from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
 from tests.harness.history import History
 from tests.harness.job import SubmittedJob
 from tests.harness.waiting import eventually
-from tests.harness.wipe import remove_webhooks, wipe
+from tests.harness.wipe import wipe
 
 
 class Cluster:
-    """`get`, `patch` and `delete` take an object, or a Resource and a name: `get(node)` or `get(NODES, "n0")`."""
+    """`get`, `patch` and `delete` take an object, or a Resource and a name: `get(node)` or `get(NODES, "n0")`.
+
+    What is written through `unchecked`, as in `unchecked.submit(job)`, passes by Muster's webhooks and policies.
+    So do the later edits of a Job that was submitted that way.
+    """
 
     def __init__(self, control_plane, client, operator, background):
         self.control_plane = control_plane
@@ -35,33 +40,27 @@ class Cluster:
         self.kubelets = Kubelets(client, background)
         self.background = background
         self.namespace = ""
-        self._has_webhooks = False
+        self.unchecked = None
 
     @classmethod
     @asynccontextmanager
-    async def fresh(cls, control_plane, client, operator, *, is_empty=False, keep_webhooks=False):
+    async def fresh(cls, control_plane, client, operator, *, is_empty=False):
         """Emptied namespaces are left behind: deleting one costs the control plane more than most tests do."""
-        if not is_empty:
-            await _restore(control_plane)
-            await wipe(client, keep_webhooks=keep_webhooks)
-        async with Background() as background:
-            cluster = cls(control_plane, client, operator, background)
-            cluster.namespace = await cluster.add_namespace()
-            await asyncio.gather(cluster.kubelets.start(), background.follow(cluster.history.watch))
-            operator.forget()
-            yield cluster
-        await _restore(control_plane)
-        if not operator.is_reusable and not keep_webhooks:
-            operator.kill()
-        if cluster._has_webhooks:
-            await remove_webhooks(client)
-        await wipe(client, keep_webhooks=keep_webhooks)
-
-    async def start_with_webhooks(self, *flags):
-        """Starts the operator with its webhooks and admission policies in force, until the test ends."""
-        await self.operator.start(*await register_webhooks(self.client), *flags)
-        self._has_webhooks = True
-        await wait_for_webhooks(self.client)
+        async with await Client.connect(control_plane.credentials.kubeconfigs[UNCHECKED]) as unchecked:
+            if not is_empty:
+                await wipe(unchecked, keep_webhooks=operator.has_webhooks)
+            async with Background() as background:
+                cluster = cls(control_plane, client, operator, background)
+                cluster.namespace = await cluster.add_namespace()
+                cluster.unchecked = copy.copy(cluster)
+                cluster.unchecked.client = unchecked
+                await asyncio.gather(cluster.kubelets.start(), background.follow(cluster.history.watch))
+                operator.forget()
+                yield cluster
+            await restore(control_plane)
+            if operator.paused:
+                operator.kill()
+            await wipe(unchecked, keep_webhooks=operator.has_webhooks)
 
     async def add_namespace(self, labels=None):
         created = await self.client.create(NAMESPACES, {"metadata": {"generateName": "test-", "labels": labels or {}}})
@@ -166,7 +165,7 @@ class Cluster:
         return resource, Key((namespace or self.namespace) if resource.namespaced else "", name)
 
 
-async def _restore(control_plane):
+async def restore(control_plane):
     for component in control_plane.components:
         component.resume()
         if not component.running:

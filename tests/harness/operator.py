@@ -4,14 +4,21 @@ import aiohttp
 import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
+from muster.kube.client import Client
 from muster.sandbox.operator_process import OperatorProcess
+from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
+from tests.harness.wipe import remove_webhooks
 
 ERROR_LEVELS = ("error", "critical", "fatal")
 
 
 class Operator(OperatorProcess):
-    def __init__(self, control_plane, kubeconfig):
-        super().__init__(control_plane.group, kubeconfig)
+    """Its webhooks and policies are registered when it starts. They stay when it dies, as they would in a cluster."""
+
+    def __init__(self, control_plane):
+        super().__init__(control_plane.group, control_plane.operator_kubeconfig)
+        self.with_webhooks = True
+        self._webhook_flags = []
         self._plane = control_plane
         self._flags = ()
         self._apiserver_pid = None
@@ -24,14 +31,33 @@ class Operator(OperatorProcess):
         self._audit_start = self._plane.audit_log.stat().st_size
 
     @property
-    def is_reusable(self):
-        return self.running and not self.paused and not self._flags and self._apiserver_pid == self._plane.apiserver.pid
+    def has_webhooks(self):
+        return bool(self._webhook_flags)
+
+    def runs_with(self, *flags):
+        is_undisturbed = self.running and not self.paused and self._apiserver_pid == self._plane.apiserver.pid
+        return is_undisturbed and self._flags == flags and self.has_webhooks == self.with_webhooks
 
     async def start(self, *flags):
         """Starts it with these flags, in place of one that is running, and waits for /readyz."""
         self.kill()
         self._flags, self._apiserver_pid = flags, self._plane.apiserver.pid
-        await super().start(*flags)
+        if not self.with_webhooks:
+            await self.uninstall()
+        if self.has_webhooks == self.with_webhooks:
+            await super().start(*self._webhook_flags, *flags)
+            return
+        async with await Client.connect(self._plane.kubeconfig) as client:
+            self._webhook_flags = await register_webhooks(client)
+            await super().start(*self._webhook_flags, *flags)
+            await wait_for_webhooks(client)
+
+    async def uninstall(self):
+        self.kill()
+        if self.has_webhooks:
+            async with await Client.connect(self._plane.kubeconfig) as client:
+                await remove_webhooks(client)
+            self._webhook_flags = []
 
     async def restart(self):
         """SIGKILL, and a new start with the same flags."""

@@ -13,6 +13,8 @@ from muster.api.resources import Resource
 from muster.api.wire import key_of
 from muster.kube.errors import ApiError, NotFoundError
 from muster.sandbox.definitions import defined_by
+from muster.webhooks.installation import Installation
+from muster.webhooks.registration import manifests
 from tests.harness.builders import gang
 from tests.harness.waiting import eventually
 
@@ -48,26 +50,24 @@ REST = (
 
 
 async def wipe(client, *, keep_webhooks=False):
-    first, rest = (
-        [kind for kind in kinds if not (keep_webhooks and kind.group == _ADMISSION)]
-        for kinds in (FIRST, REST + _muster_kinds())
-    )
+    """`keep_webhooks` spares Muster's own webhooks and policies, which are slow to set up."""
+    rest, spared = REST + _muster_kinds(), _registered() if keep_webhooks else ()
 
     async def is_empty():
-        found = await _delete_all(client, first) + await _delete_all(client, rest)
+        found = await _delete_all(client, FIRST, spared) + await _delete_all(client, rest, spared)
         assert not found, found
         return True
 
     # Each place that comes free makes the scheduler try every waiting Pod again, so those go first.
-    await _delete_all(client, first)
+    await _delete_all(client, FIRST, spared)
     await _delete_all(client, [resources.PODS], fields="spec.nodeName=")
-    await _delete_all(client, rest)  # This takes as long as the test's objects are many.
+    await _delete_all(client, rest, spared)  # This takes as long as the test's objects are many.
     await eventually(is_empty, "the cluster to be empty")
 
 
 async def remove_webhooks(client):
     """Returns once the API server has let go of them, which it does up to a second after their deletion."""
-    await _delete_all(client, FIRST[:3])
+    await _delete_all(client, (*FIRST[:3], resources.ADMISSION_POLICIES))
 
     async def lets_through():
         with contextlib.suppress(ApiError):
@@ -81,10 +81,16 @@ def _muster_kinds():
     return tuple(map(defined_by, crds()))
 
 
-async def _delete_all(client, kinds, **selectors):
+@functools.cache
+def _registered():
+    return {(obj["kind"], obj["metadata"]["name"]) for obj in manifests(Installation("", ""))}
+
+
+async def _delete_all(client, kinds, spared=(), **selectors):
     listed = await asyncio.gather(*(client.list(kind, **selectors) for kind in kinds))
     found = [(kind, obj) for kind, objects in zip(kinds, listed, strict=True) for obj in objects]
     found = [(kind, obj) for kind, obj in found if not _is_built_in(kind, obj)]
+    found = [(kind, obj) for kind, obj in found if (kind.kind, obj["metadata"]["name"]) not in spared]
     lanes = asyncio.Semaphore(16)
 
     async def delete(kind, obj):

@@ -63,7 +63,7 @@ async def test_an_administrator_and_a_tenant_ask_about_a_busy_queue(cluster, tmp
     await (await cluster.submit(gang("train", pods=2))).waiting_reason()
     await (await cluster.submit(gang("huge", pods=5))).condition("Rejected")
     await (
-        await cluster.submit(gang("odd", annotations={"muster.dev/disruption-mode": "[red]\x1b[2J"}))
+        await cluster.unchecked.submit(gang("odd", annotations={"muster.dev/disruption-mode": "[red]\x1b[2J"}))
     ).waiting_reason()
 
     async def is_counted():

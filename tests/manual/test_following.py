@@ -29,8 +29,6 @@ PATIENCE_SECONDS = 90  # for several tries of a command, on a loaded machine
 REQUIRED = {"DevicePolicy": {"tiers": [{"name": "any"}]}}
 VALUES = yaml.safe_load((CHART / "values.yaml").read_bytes())
 
-pytestmark = pytest.mark.usefixtures("webhooks_throughout")
-
 
 @pytest.fixture(scope="module")
 def sandbox_folder(tmp_path_factory):

@@ -2,14 +2,15 @@ import stat
 
 import pytest
 
-from muster.api.resources import NODES, PODS
+from muster.api.resources import JOBS, NODES, PODS
+from muster.api.wire import key_of
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError
 from muster.sandbox.credentials import TENANT
 from muster.sandbox.errors import SandboxError
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.processes import Component
-from tests.harness.builders import nodes, pod, stranger
+from tests.harness.builders import gang, nodes, pod, stranger
 from tests.harness.waiting import eventually
 
 
@@ -26,13 +27,21 @@ async def test_a_user_without_a_role_may_do_nothing(control_plane):
             await tenant.list(NODES)
 
 
+async def test_a_finished_job_is_tidied_away_after_its_ttl(bare_cluster):
+    async def is_gone():
+        return not await bare_cluster.list(JOBS)
+
+    await bare_cluster.add(nodes(1), gang(pods=1, run_for=0, job_spec={"suspend": False, "ttlSecondsAfterFinished": 0}))
+    await eventually(is_gone)
+
+
 async def test_only_the_operators_writes_are_counted(bare_cluster):
-    mine, its = nodes(2)
-    await bare_cluster.add(mine)
+    await bare_cluster.add(nodes(1))
+    [stored] = await bare_cluster.unchecked.add(pod("one"))
     async with await Client.connect(bare_cluster.control_plane.operator_kubeconfig) as operator:
         await operator.list(NODES)
-        await operator.create(NODES, its)
-    assert await eventually(bare_cluster.operator.writes) == ["create nodes n1"]
+        await operator.delete(PODS, key_of(stored))
+    assert await eventually(bare_cluster.operator.writes) == ["delete pods one"]
 
 
 @pytest.mark.parametrize("how", ["paused", "killed"])

@@ -4,8 +4,18 @@ from muster.api.resources import PODS
 from muster.api.wire import key_of
 from muster.sandbox.fleet import SIMULATED_LABEL
 from muster.sandbox.job_view import condition_of
-from muster.sandbox.pod_script import EXIT_CODE, RUN_FOR, STOP_AFTER, STUCK
-from tests.harness.builders import gang, nodes, pod, stranger
+from muster.sandbox.pod_script import (
+    COMPLETED,
+    EXIT_CODE,
+    OOM_KILLED,
+    OOM_RESTARTS,
+    RUN_FOR,
+    STOP_AFTER,
+    STOP_EXIT_CODE,
+    STUCK,
+    for_index,
+)
+from tests.harness.builders import gang, nodes, pod, stranger, with_helper, with_sidecar
 from tests.harness.waiting import eventually
 
 
@@ -64,6 +74,8 @@ async def test_a_deleted_pod_lingers(bare_cluster):
         (STUCK, "glue", "Pending", "stuck: expected ImagePullBackOff or NotReady"),
         (RUN_FOR, "soon", "Pending", "run-for: 'soon' is not a duration"),
         (EXIT_CODE, "256", "Pending", "exit-code: expected a whole number"),
+        (COMPLETED, "main", "Pending", "completed: expected the names of some, but not all"),
+        (OOM_RESTARTS, "main=1", "Pending", "oom-restarts: expected NAME=COUNT"),
     ],
 )
 async def test_a_stuck_pod_says_why_and_heals(bare_cluster, annotation, value, phase, says):
@@ -78,6 +90,57 @@ async def test_a_stuck_pod_says_why_and_heals(bare_cluster, annotation, value, p
 
     await bare_cluster.patch(PODS, "one", {"metadata": {"annotations": {annotation: None}}})
     await eventually(is_ready)
+
+
+async def test_a_sidecar_runs_out_of_memory_and_is_restarted_in_place(bare_cluster):
+    async def has_restarted(count):
+        found = await reported(bare_cluster, "one", "Running")
+        [sidecar], [main] = found["status"]["initContainerStatuses"], found["status"]["containerStatuses"]
+        assert (sidecar["restartCount"], main["restartCount"]) == (count, 0)
+        assert sidecar["lastState"]["terminated"]["reason"] == "OOMKilled"
+        return condition_of(found, "Ready")
+
+    await bare_cluster.add(nodes(1), with_sidecar(pod("one", annotations={OOM_RESTARTS: "logs=1"})))
+    await eventually(lambda: has_restarted(1))
+    await bare_cluster.patch(PODS, "one", {"metadata": {"annotations": {OOM_RESTARTS: "logs=3"}}})
+    await eventually(lambda: has_restarted(3))
+
+
+async def test_a_pod_runs_on_unready_when_one_container_has_completed(bare_cluster):
+    def reasons(found):
+        return [each["state"].get("terminated", {}).get("reason") for each in found["status"]["containerStatuses"]]
+
+    await bare_cluster.add(nodes(1), with_helper(pod("one", annotations={COMPLETED: "helper"})))
+    running = await reported(bare_cluster, "one", "Running")
+    assert reasons(running) == [None, "Completed"]
+    assert condition_of(running, "Ready", "False")
+    await bare_cluster.patch(PODS, "one", {"metadata": {"annotations": {RUN_FOR: "0s", OOM_KILLED: "true"}}})
+    assert reasons(await reported(bare_cluster, "one", "Failed")) == ["OOMKilled", "Completed"]
+
+
+@pytest.mark.parametrize(("script", "phase"), [({}, "Failed"), ({STOP_EXIT_CODE: "0"}, "Succeeded")])
+async def test_a_pod_may_exit_cleanly_when_it_is_stopped(bare_cluster, script, phase):
+    kept = pod("one", annotations=script)
+    kept["metadata"]["finalizers"] = ["example.com/keep"]
+    await bare_cluster.add(nodes(1), kept)
+    await reported(bare_cluster, "one", "Running")
+    await bare_cluster.delete(PODS, "one")
+    await reported(bare_cluster, "one", phase)
+
+
+async def test_one_index_follows_a_script_of_its_own(bare_cluster):
+    script = {for_index(RUN_FOR, 1): "0s", for_index(OOM_KILLED, 1): "true"}
+    spec = {"suspend": False, "completionMode": "Indexed", "backoffLimitPerIndex": 0}
+    await bare_cluster.add(nodes(3))
+    job = await bare_cluster.submit(gang(pods=3, annotations=script, job_spec=spec))
+
+    async def failed_indexes():
+        return (await job.get())["status"].get("failedIndexes")
+
+    assert await eventually(failed_indexes) == "1"
+    await job.running(2)
+    [failed] = [each for each in await job.pods() if each["status"]["phase"] == "Failed"]
+    assert failed["status"]["containerStatuses"][0]["state"]["terminated"]["reason"] == "OOMKilled"
 
 
 async def test_pods_of_a_real_node_are_left_alone(bare_cluster):

@@ -86,7 +86,8 @@ async def test_a_standby_serves_from_a_folder_and_takes_up_a_new_certificate(bar
     electing = ("--leader-elect", f"--lease-namespace={cluster.namespace}")
     holder = {"holderIdentity": "another-replica", "leaseDurationSeconds": 3600}
     await cluster.add(manifest(LEASES, "muster", spec=holder))
-    standby = OperatorProcess(cluster.control_plane.group, cluster.control_plane.operator_kubeconfig, "standby")
+    plane = cluster.control_plane
+    standby = OperatorProcess(plane.group, plane.kubeconfig, "standby")  # the chart's Role is for another namespace
     try:
         await standby.start(*electing, f"--webhook-listen=127.0.0.1:{port}", f"--webhook-cert-dir={tmp_path}")
         assert await served_at(port) == first.certificate

@@ -55,7 +55,7 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
     async with job_controllers(cluster, STAND_INS):
         await cluster.add(example("rayjob", "1-queue.yaml"))
         await install_crds(cluster.client, [crd(RAY_CLUSTERS)])
-        await cluster.start_with_webhooks()
+        await cluster.operator.start()
         with pytest.raises(ApiError, match="in a Pod template"):
             await cluster.add(manifest(RAY_CLUSTERS, "forged", spec={"headGroupSpec": {"template": FORGED}}))
         jobs = {name: (await cluster.add(written(name, suspend=False)))[-1] for name in KINDS}

@@ -1,5 +1,7 @@
 """A queue's maxPriority and quotaCheckStrategy, and growth, on a real control plane."""
 
+import pytest
+
 from muster.api import labels
 from muster.api.resources import (
     ADMISSION_CHECKS,
@@ -30,6 +32,7 @@ def pod_group(name):
     return group
 
 
+@pytest.mark.without_webhooks("they would refuse these priorities first")
 async def test_max_priority_holds_without_webhooks_and_spares_what_runs(cluster):
     await cluster.add(nodes(2), CLASSES, queue(gpus=16, preemption={"withinClusterQueue": "LowerPriority"}))
     early = await cluster.submit(gang("early", 1, labels=of_class("top")))
@@ -65,14 +68,12 @@ async def test_undeclared_resources_need_room_but_no_quota(cluster):
     assert assignment["resourceUsage"] == {"nvidia.com/gpu": "2"}
 
 
-async def test_a_running_job_grows_only_with_quota_and_its_checks(bare_cluster):
-    cluster = bare_cluster
+async def test_a_running_job_grows_only_with_quota_and_its_checks(cluster):
     checked = {"admissionChecks": [{"name": "review"}]}
     await cluster.add(nodes(3), CLASSES, admission_check("review"), queue(gpus=16, admissionChecksStrategy=checked))
     active = {"type": "Active", "status": "True", "reason": "Active", "message": ""}
     active["lastTransitionTime"] = "2027-01-01T00:00:00Z"
     await cluster.patch(ADMISSION_CHECKS, "review", {"status": {"conditions": [active]}}, status=True)
-    await cluster.start_with_webhooks()
     job = await cluster.submit(gang(pods=1, job_spec={"completions": 9}))
 
     async def approve():
@@ -115,9 +116,8 @@ async def test_a_running_job_grows_only_with_quota_and_its_checks(bare_cluster):
     await refused(cluster.add(pod("p", labels={labels.POD_GROUP: "plain"}, **SYSTEM)), "2000001000")
 
 
-async def test_the_operator_creates_pods_only_as_a_dry_run(bare_cluster):
-    await bare_cluster.start_with_webhooks()
-    async with await Client.connect(bare_cluster.control_plane.operator_kubeconfig) as operator:
-        operator.namespace = bare_cluster.namespace
+async def test_the_operator_creates_pods_only_as_a_dry_run(cluster):
+    async with await Client.connect(cluster.control_plane.operator_kubeconfig) as operator:
+        operator.namespace = cluster.namespace
         assert await operator.create(PODS, pod("asked"), dry_run=True)
         await refused(operator.create(PODS, pod("made")), "only as a dry run")

@@ -66,7 +66,7 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
     old = await cluster.submit(job("old", {"muster.dev/queue": "research"}, pod_labels=RIGHT))
     [served] = await cluster.add(deployment(RIGHT, RIGHT))
     await old.running()
-    await cluster.start_with_webhooks()
+    await cluster.operator.start()
     await old.event("NotQueued", containing="metadata.labels[muster.dev/queue] does not queue it")
 
     async def attempt(obj):

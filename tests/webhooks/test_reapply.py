@@ -28,10 +28,8 @@ def manifests(way):
     return [plain, gang(f"{way}-suspended", pods=2, gpus=1), elastic]
 
 
-async def test_applying_again_changes_nothing_and_an_annotation_pauses(bare_cluster):
-    cluster = bare_cluster
+async def test_applying_again_changes_nothing_and_an_annotation_pauses(cluster):
     await cluster.add(nodes(2), queue(gpus=8), queue("client", gpus=2), queue("server", gpus=2))
-    await cluster.start_with_webhooks()
 
     async def kubectl(verb, way):
         result = await cluster.kubectl(verb, *WAYS[way], "-f", "-", stdin=yaml.safe_dump_all(manifests(way)))
@@ -77,9 +75,7 @@ async def test_applying_again_changes_nothing_and_an_annotation_pauses(bare_clus
     assert await calls() == called + 1  # the owner's; neither Muster's writes nor the new Pods called the webhook
 
 
-async def test_a_waiting_job_stays_held_when_its_manifest_drops_suspend(bare_cluster):
-    cluster = bare_cluster
-    await cluster.start_with_webhooks()
+async def test_a_waiting_job_stays_held_when_its_manifest_drops_suspend(cluster):
 
     async def apply(name, way, **spec):
         job = gang(name)

@@ -61,17 +61,15 @@ def annotated(**marks):
 
 
 @pytest.fixture
-async def tenant(bare_cluster):
-    await bare_cluster.add(nodes(2), queue(gpus=16), binding("ClusterRole", "edit"))
-    await bare_cluster.start_with_webhooks()
-    async with await Client.connect(bare_cluster.control_plane.credentials.kubeconfigs[TENANT]) as client:
-        client.namespace = bare_cluster.namespace
+async def tenant(cluster):
+    await cluster.add(nodes(2), queue(gpus=16), binding("ClusterRole", "edit"))
+    async with await Client.connect(cluster.control_plane.credentials.kubeconfigs[TENANT]) as client:
+        client.namespace = cluster.namespace
         await allowed(lambda: client.create(JOBS, gang(), dry_run=True))
         yield client
 
 
-async def test_every_cheat_is_refused_and_an_outage_blocks_only_queued_work(bare_cluster, tenant):
-    cluster = bare_cluster
+async def test_every_cheat_is_refused_and_an_outage_blocks_only_queued_work(cluster, tenant):
     running = await cluster.submit(unsuspended("running", pods=2, job_spec={"completions": 4}))
     member, _ = await running.running()
     held = await tenant.create(JOBS, unsuspended("held", pods=2))

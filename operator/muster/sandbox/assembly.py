@@ -51,7 +51,7 @@ class Sandbox:
 
 @asynccontextmanager
 async def open_sandbox(
-    fleet: Fleet, kubeconfig: Path | None = None, *, with_operator: bool = True, with_webhooks: bool = False
+    fleet: Fleet, kubeconfig: Path | None = None, *, with_operator: bool = True, with_webhooks: bool = True
 ) -> AsyncIterator[Sandbox]:
     """On a control plane of its own, or else on the cluster of `kubeconfig`, which gets no webhooks."""
     if kubeconfig and fleet.may_grow:

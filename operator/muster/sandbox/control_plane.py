@@ -12,8 +12,8 @@ import orjson
 from muster.api.wire import Json
 from muster.kube.client import Client
 from muster.sandbox.binaries import fetch_binaries
-from muster.sandbox.credentials import ADMIN, OPERATOR, Credentials
-from muster.sandbox.definitions import install_crds
+from muster.sandbox.credentials import ADMIN, ADMINS, OPERATOR, Credentials
+from muster.sandbox.definitions import install_crds, install_roles
 from muster.sandbox.processes import Component, ProcessGroup, free_port
 
 # The node lifecycle controller is left out, so a node is Ready for as long as its status says so.
@@ -38,7 +38,6 @@ CONTROLLERS = (
     "ttl-after-finished",
 )
 DRA_GATES = "DRAConsumableCapacity=true,DRADeviceTaints=true,DRAPartitionableDevices=true,ResourceHealthStatus=true"
-CLIENT_QPS = 2000
 WRITES = ("create", "update", "patch", "delete", "deletecollection")
 # Sockets in the private folder: etcd asks for no password, so other users must not reach it. It insists on a port.
 ETCD_CLIENTS = "unix://etcd-clients:0"
@@ -46,8 +45,9 @@ ETCD_PEERS = "unix://etcd-peers:0"
 
 
 class ControlPlane:
-    def __init__(self, group: ProcessGroup, binaries: Path) -> None:
+    def __init__(self, group: ProcessGroup, binaries: Path, qps: int | None = None) -> None:
         self.group = group
+        self._qps = qps
         self.folder = group.folder
         self.binaries = binaries
         self.kubectl = binaries / "kubectl"
@@ -65,18 +65,33 @@ class ControlPlane:
 
     @classmethod
     @asynccontextmanager
-    async def running(cls, crds: Sequence[Json] = ()) -> AsyncIterator["ControlPlane"]:
+    async def running(cls, crds: Sequence[Json] = (), *, qps: int | None = None) -> AsyncIterator["ControlPlane"]:
+        """With `crds` come the chart's roles. `qps` replaces the controllers' and the scheduler's default rates."""
         binaries = await fetch_binaries()
         with ProcessGroup() as group:
-            plane = cls(group, binaries)
+            plane = cls(group, binaries, qps)
             await plane.etcd.start()
             await plane.apiserver.start()
             await plane.scheduler.start()
             # CRDs go in first: the garbage collector looks for new kinds only every 30 s.
             async with await Client.connect(plane.kubeconfig) as client:
+                if crds:
+                    await install_roles(client)
                 await install_crds(client, crds)
             await plane.controller_manager.start()
             yield plane
+
+    async def enable_admission_plugins(self, *names: str) -> None:
+        """These beside the default ones, from now on. A change restarts all but etcd."""
+        argv = [flag for flag in self.apiserver.argv if not flag.startswith("--enable-admission-plugins=")]
+        argv += [f"--enable-admission-plugins={name}" for name in names]
+        if argv != self.apiserver.argv:
+            self.apiserver.argv = argv
+            restarted = (self.apiserver, self.scheduler, self.controller_manager)  # Or their watches would back off.
+            for component in restarted:
+                component.kill()
+            for component in restarted:
+                await component.start()
 
     def operator_writes(self, since: int = 0) -> list[Json]:
         """The audit events of the operator's writes, Leases aside, from byte `since` of the audit log on."""
@@ -120,6 +135,7 @@ class ControlPlane:
             "omitStages": ["RequestReceived"],
             "rules": [
                 {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+                {"level": "None", "userGroups": [ADMINS]},
                 {"level": "Metadata", "users": [OPERATOR]},
             ],
         }
@@ -171,8 +187,7 @@ class ControlPlane:
             f"--kubeconfig={self.kubeconfig}",
             "--secure-port=0",
             "--leader-elect=false",
-            f"--kube-api-qps={CLIENT_QPS}",
-            f"--kube-api-burst={2 * CLIENT_QPS}",
+            *([f"--kube-api-qps={self._qps}", f"--kube-api-burst={2 * self._qps}"] if self._qps else []),
             f"--controllers={','.join(f'{name}-controller' for name in CONTROLLERS)}",
             f"--flex-volume-plugin-dir={self.folder / 'volume-plugins'}",
             f"--feature-gates={DRA_GATES}",
@@ -180,10 +195,11 @@ class ControlPlane:
         return Component(self.group, "kube-controller-manager", argv)
 
     def _scheduler(self) -> Component:
+        rates = {"qps": self._qps, "burst": 2 * self._qps} if self._qps else {}
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
-            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": CLIENT_QPS, "burst": 2 * CLIENT_QPS},
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), **rates},
             "leaderElection": {"leaderElect": False},
         }
         argv = [

@@ -11,29 +11,37 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+NAMESPACE = "default"  # The operator's.
 ADMIN = "admin"
-OPERATOR = "system:serviceaccount:default:muster"  # As the chart names it, when installed in that namespace.
+OPERATOR = f"system:serviceaccount:{NAMESPACE}:muster"  # As the chart names it.
 TENANT = "tenant"  # May do nothing until a role is bound to it.
-GROUPS = {ADMIN: "system:masters", OPERATOR: "system:masters", TENANT: "tenants"}
+UNCHECKED = "unchecked"  # An administrator with the operator's name, whom webhooks and policies therefore let pass.
+ADMINS = "system:masters"
+_NAMES_AND_GROUPS = {
+    ADMIN: (ADMIN, ADMINS),
+    OPERATOR: (OPERATOR, f"system:serviceaccounts,system:serviceaccounts:{NAMESPACE}"),
+    TENANT: (TENANT, "tenants"),
+    UNCHECKED: (OPERATOR, ADMINS),
+}
 
 
 class Credentials:
     def __init__(self, folder: Path, server: str) -> None:
         self._folder = folder
-        self.tokens = {user: secrets.token_urlsafe(32) for user in GROUPS}
+        self.tokens = {user: secrets.token_urlsafe(32) for user in _NAMES_AND_GROUPS}
         serving_key = ec.generate_private_key(ec.SECP256R1())
         certificate = _loopback_certificate(serving_key)
         self.certificate = self._write("serving.crt", certificate)
         self.serving_key = self._write("serving.key", _pem(serving_key))
         self.signing_key = self._write("service-accounts.key", _pem(ec.generate_private_key(ec.SECP256R1())))
-        rows = (f"{token},{user},{user},{GROUPS[user]}\n" for user, token in self.tokens.items())
+        rows = (f'{self.tokens[user]},{name},{user},"{groups}"\n' for user, (name, groups) in _NAMES_AND_GROUPS.items())
         self.token_file = self._write("tokens.csv", "".join(rows))
         self._server = server
         self.kubeconfigs = {
             user: self.write_kubeconfig(user.rpartition(":")[2], token) for user, token in self.tokens.items()
         }
 
-    def write_kubeconfig(self, name: str, token: str, namespace: str = "default") -> Path:
+    def write_kubeconfig(self, name: str, token: str, namespace: str = NAMESPACE) -> Path:
         text = _kubeconfig(self._server, self.certificate.read_text(), name, token, namespace)
         return self._write(f"{name}.kubeconfig", text)
 

@@ -1,7 +1,10 @@
-"""Installs CustomResourceDefinitions, and waits until their kinds are served."""
+"""Installs CustomResourceDefinitions and the chart's roles."""
 
 import asyncio
 from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
 
 from muster.api.approval import policy
 from muster.api.node_memory import guard
@@ -11,6 +14,7 @@ from muster.kube.client import Client
 from muster.sandbox.errors import SandboxError
 
 PATIENCE_SECONDS = 60
+ROLES = Path(__file__).with_name("roles.yaml")  # Rendered from the chart, so that the sandbox needs no Helm.
 
 
 def defined_by(crd: Json) -> Resource:
@@ -18,6 +22,11 @@ def defined_by(crd: Json) -> Resource:
     version = next(version["name"] for version in spec["versions"] if version["storage"])
     names = spec["names"]
     return Resource(spec["group"], version, names["plural"], names["kind"], spec["scope"] == "Namespaced")
+
+
+async def install_roles(client: Client) -> None:
+    for manifest in yaml.safe_load_all(ROLES.read_bytes()):
+        await client.apply(await client.resource_for(manifest["apiVersion"], manifest["kind"]), manifest)
 
 
 async def install_crds(client: Client, crds: Sequence[Json]) -> None:

@@ -15,7 +15,7 @@ from muster.kube.watch import Watch
 from muster.sandbox.background import Background
 from muster.sandbox.fleet import SIMULATED_LABEL
 from muster.sandbox.job_view import condition_of
-from muster.sandbox.pod_script import TERMINATED_EXIT_CODE, Exited, Running, Script, State, has_ended, status_for
+from muster.sandbox.pod_script import Exited, Running, Script, State, has_ended, status_for
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class Kubelets:
         endings: list[tuple[float, int]] = []
         if "deletionTimestamp" in pod["metadata"]:
             life.stopping_since = life.stopping_since or now
-            endings.append((life.stopping_since + script.stop_after, TERMINATED_EXIT_CODE))
+            endings.append((life.stopping_since + script.stop_after, script.stop_exit_code))
         elif life.reported != script.state:
             await self._report(life, script.state)
             return None

@@ -1,7 +1,7 @@
 """What a simulated Pod does, as its annotations say, and the status that a kubelet would report for it."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Json
@@ -10,7 +10,11 @@ RUN_FOR = "sandbox.muster.dev/run-for"
 EXIT_CODE = "sandbox.muster.dev/exit-code"
 OOM_KILLED = "sandbox.muster.dev/oom-killed"
 STOP_AFTER = "sandbox.muster.dev/stop-after"
+STOP_EXIT_CODE = "sandbox.muster.dev/stop-exit-code"
 STUCK = "sandbox.muster.dev/stuck"
+COMPLETED = "sandbox.muster.dev/completed"
+OOM_RESTARTS = "sandbox.muster.dev/oom-restarts"
+_INDEX = "batch.kubernetes.io/job-completion-index"
 
 KILLED_EXIT_CODE = 137
 TERMINATED_EXIT_CODE = 143
@@ -23,8 +27,19 @@ class Waiting:
 
 
 @dataclass(frozen=True, slots=True)
+class Restarts:
+    """A container that runs out of memory, and is started again in place."""
+
+    container: str
+    count: int
+    is_down: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Running:
     ready: bool
+    completed: frozenset[str] = frozenset()
+    restarts: Restarts | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,20 +56,27 @@ class Script:
     run_for: float | None = None
     exit_code: int = 0
     stop_after: float = 0
+    stop_exit_code: int = TERMINATED_EXIT_CODE
 
     @classmethod
     def of(cls, pod: Json) -> Self:
         """A Pod with a malformed annotation stays Pending, and says why."""
-        annotations = pod["metadata"].get("annotations", {})
+        annotations = _annotations(pod)
         try:
             return cls(
-                _state(annotations.get(STUCK)),
+                _state(pod, annotations),
                 _seconds(annotations, RUN_FOR),
-                KILLED_EXIT_CODE if _is_oom_killed(pod) else _exit_code(annotations.get(EXIT_CODE, "0")),
+                KILLED_EXIT_CODE if _is_oom_killed(pod) else _exit_code(annotations, EXIT_CODE, 0),
                 _seconds(annotations, STOP_AFTER) or 0,
+                _exit_code(annotations, STOP_EXIT_CODE, TERMINATED_EXIT_CODE),
             )
         except BadInputError as error:
             return cls(Waiting("CreateContainerConfigError", f"annotation {error}"))
+
+
+def for_index(annotation: str, index: int | str) -> str:
+    """The annotation's name for one index of an Indexed Job, where it overrides the plain one."""
+    return f"{annotation}.{index}"
 
 
 def ending_now(exit_code: int = 0) -> Json:
@@ -72,47 +94,109 @@ def is_running(pod: Json) -> bool:
 
 def status_for(pod: Json, state: State, now: str) -> Json:
     """A strategic merge patch of the Pod's status."""
-    started = pod["status"].get("startTime", now)
-    detail: Json
-    phase: Literal["Pending", "Running", "Succeeded", "Failed"]
     match state:
-        case Waiting(reason, message):
-            phase, detail = "Pending", {"waiting": {"reason": reason, "message": message}}
+        case Waiting():
+            phase = "Pending"
         case Running():
-            phase, detail = "Running", {"running": {"startedAt": started}}
+            phase = "Running"
         case Exited(code):
-            phase, reason = ("Failed", "Error") if code else ("Succeeded", "Completed")
-            reason = "OOMKilled" if code == KILLED_EXIT_CODE and _is_oom_killed(pod) else reason
-            detail = {"terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": now}}
-    ready = state == Running(ready=True)
-    shared = {"ready": ready, "started": phase == "Running", "restartCount": 0, "imageID": "", "state": detail}
+            phase = "Failed" if code else "Succeeded"
+    inits = [_container_status(pod, each, state, now) for each in pod["spec"].get("initContainers", ())]
+    containers = [_container_status(pod, each, state, now) for each in pod["spec"]["containers"]]
+    ready = all(each["ready"] for each in (*inits, *containers))
     conditions = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
+    since = {(c["type"], c["status"]): c.get("lastTransitionTime") for c in pod["status"].get("conditions", ())}
     return {
         "phase": phase,
-        "startTime": started,
+        "startTime": pod["status"].get("startTime", now),
         "conditions": [
-            {"type": name, "status": str(holds), "lastTransitionTime": now} for name, holds in conditions.items()
+            {"type": name, "status": str(holds), "lastTransitionTime": since.get((name, str(holds))) or now}
+            for name, holds in conditions.items()
         ],
-        "containerStatuses": [
-            {"name": container["name"], "image": container["image"], **shared}
-            for container in pod["spec"]["containers"]
-        ],
+        "initContainerStatuses": inits,
+        "containerStatuses": containers,
     }
 
 
+def _container_status(pod: Json, container: Json, state: State, now: str) -> Json:
+    name, is_init = container["name"], container not in pod["spec"]["containers"]
+    last = _last_status(pod, name)
+    was = last.get("state", {})
+    started = was.get("running", {}).get("startedAt", now)
+    status = {"name": name, "image": container["image"], "imageID": "", "ready": False, "started": False}
+    status |= {"restartCount": last.get("restartCount", 0), "lastState": last.get("lastState", {})}
+
+    def ended(code: int, is_oom_kill: bool = False) -> Json:
+        reason = "OOMKilled" if is_oom_kill else "Error" if code else "Completed"
+        detail = {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": now}
+        return status | {"state": was if "terminated" in was else {"terminated": detail}}
+
+    if is_init and container.get("restartPolicy") != "Always":
+        return ended(0) | {"ready": True}
+    match state:
+        case Waiting(reason, message):
+            return status | {"state": {"waiting": {"reason": reason, "message": message}}}
+        case Exited() if is_init:
+            return ended(0)
+        case Exited(code):
+            return ended(code, code == KILLED_EXIT_CODE and _is_oom_killed(pod))
+        case Running(completed=completed) if name in completed:
+            return ended(0)
+        case Running(restarts=Restarts(restarted, count, is_down)) if restarted == name:
+            if is_down:
+                return ended(KILLED_EXIT_CODE, is_oom_kill=True)
+            if count > status["restartCount"]:
+                status |= {"restartCount": count, "lastState": was}
+    assert isinstance(state, Running)
+    return status | {"ready": state.ready, "started": True, "state": {"running": {"startedAt": started}}}
+
+
+def _last_status(pod: Json, container: str) -> Json:
+    statuses = (*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ()))
+    return next((status for status in statuses if status["name"] == container), {})
+
+
+def _annotations(pod: Json) -> dict[str, str]:
+    written: dict[str, str] = pod["metadata"].get("annotations", {})
+    suffix = for_index("", written.get(_INDEX, "none"))
+    return written | {name.removesuffix(suffix): value for name, value in written.items() if name.endswith(suffix)}
+
+
 def _is_oom_killed(pod: Json) -> bool:
-    return bool(pod["metadata"].get("annotations", {}).get(OOM_KILLED) == "true")
+    return _annotations(pod).get(OOM_KILLED) == "true"
 
 
-def _state(stuck: str | None) -> Waiting | Running:
-    match stuck:
-        case None:
-            return Running(ready=True)
-        case "NotReady":
-            return Running(ready=False)
+def _state(pod: Json, annotations: dict[str, str]) -> Waiting | Running:
+    match stuck := annotations.get(STUCK):
+        case None | "NotReady":
+            return Running(not stuck, _completed(pod, annotations), _restarts(pod, annotations))
         case "ImagePullBackOff":
             return Waiting("ImagePullBackOff", f"simulated by the annotation {STUCK}")
     raise BadInputError(f"{STUCK}: expected ImagePullBackOff or NotReady")
+
+
+def _completed(pod: Json, annotations: dict[str, str]) -> frozenset[str]:
+    names = frozenset(annotations[COMPLETED].split(",") if COMPLETED in annotations else ())
+    if not names < {container["name"] for container in pod["spec"]["containers"]}:
+        raise BadInputError(f"{COMPLETED}: expected the names of some, but not all, of the Pod's containers")
+    return names
+
+
+def _restarts(pod: Json, annotations: dict[str, str]) -> Restarts | None:
+    """One step nearer to the count that is asked for: a kill, or the start that follows it."""
+    if OOM_RESTARTS not in annotations:
+        return None
+    name, _, wanted = annotations[OOM_RESTARTS].partition("=")
+    spec = pod["spec"]
+    restartable = [each for each in spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"]
+    restartable += spec["containers"] if spec["restartPolicy"] != "Never" else []
+    if name not in [each["name"] for each in restartable] or not (wanted.isdecimal() and len(wanted) <= 3):
+        raise BadInputError(f"{OOM_RESTARTS}: expected NAME=COUNT, for a container that its restartPolicy restarts")
+    last = _last_status(pod, name)
+    count, was = last.get("restartCount", 0), last.get("state", {})
+    if "terminated" in was:
+        return Restarts(name, count + 1)
+    return Restarts(name, count, is_down="running" in was and count < int(wanted))
 
 
 def _seconds(annotations: dict[str, str], name: str) -> float | None:
@@ -122,7 +206,8 @@ def _seconds(annotations: dict[str, str], name: str) -> float | None:
         raise BadInputError(f"{name}: {error}") from error
 
 
-def _exit_code(text: str) -> int:
+def _exit_code(annotations: dict[str, str], name: str, default: int) -> int:
+    text = annotations.get(name, str(default))
     if not (text.isdecimal() and len(text) <= 3 and int(text) <= 255):
-        raise BadInputError(f"{EXIT_CODE}: expected a whole number from 0 to 255")
+        raise BadInputError(f"{name}: expected a whole number from 0 to 255")
     return int(text)

@@ -16,9 +16,9 @@ from muster.webhooks.registration import manifests
 PATIENCE_SECONDS = 60
 
 
-async def register_webhooks(client: Client) -> list[str]:
+async def register_webhooks(client: Client, address: str | None = None) -> list[str]:
     """Returns the flags with which the operator serves them."""
-    address = f"127.0.0.1:{free_port()}"
+    address = address or f"127.0.0.1:{free_port()}"
     for manifest in manifests(Installation("muster-system", OPERATOR, url=f"https://{address}")):
         await client.apply(await client.resource_for(manifest["apiVersion"], manifest["kind"]), manifest)
     return [f"--webhook-listen={address}", "--webhook-secret=muster-webhooks", "--webhook-host=127.0.0.1"]
