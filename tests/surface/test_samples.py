@@ -64,7 +64,7 @@ def test_the_budget_reads_every_format_of_its_ledger():
 
 def test_a_running_pod_stays_charged():
     for charge in recorded("charges"):
-        assert read_charge(json.dumps(charge)) == ("research", (("h100", "nvidia.com/gpu", 8),))
+        assert read_charge(json.dumps(charge)) == ("research", (("h100", "nvidia.com/gpu", 8),), 0)
 
 
 @pytest.mark.parametrize("name", samples.AGENT_FILES)

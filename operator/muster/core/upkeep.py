@@ -77,7 +77,9 @@ class Upkeep:
             count = wanted if len(taken) <= wanted else assignment.count
             open_places = assignment.open_places(taken)
             good = [] if reshaped else [node for node in open_places if node not in lost][: max(0, count - len(taken))]
-            if count != assignment.count or good != open_places:
+            # If another member ends before a victim does, the victim has that place, and growth must not count on both.
+            has_moved = len(taken) <= count and not Counter(taken) <= Counter(dict(assignment.places))
+            if count != assignment.count or good != open_places or has_moved:
                 order = {node: rank for rank, (node, _) in enumerate(assignment.places)}
                 nodes = sorted([*taken, *good], key=lambda node: (order.get(node, len(order)), node))
                 assignment = replace(assignment, count=count, places=as_places(nodes))
