@@ -27,7 +27,7 @@ def gpus_of(shape):
 
 
 def books(world, *, leavers=True, without=()):
-    """A run is charged the larger of its admission and its Pods, and takes its Pods' room and its open places."""
+    """A run is charged its admission and displaced Pods, or all its Pods, and takes their room and its open places."""
     result, pods_by_run = Books(), {}
     gone = set() if leavers else {pod.uid for name in world.leavers() for pod in world.surplus(name)}
     for pod in world.all(Kind.POD):
@@ -41,11 +41,15 @@ def books(world, *, leavers=True, without=()):
         for pod in pods:
             ((flavor, _, gpus),) = pod.member.usage
             real[pod.member.queue, flavor] += gpus
+        displaced = [pod for pod in world.displaced(key.name) if pod in pods] if run else []
         if run and (leavers or not run.evicting):
             granted = Books().add(run.admission).quota
+            for pod in displaced:
+                ((flavor, _, gpus),) = pod.member.usage
+                granted[pod.member.queue, flavor] += gpus
         if run and not run.evicting:
             for pod_set, assignment in run.parts():
-                taken = [pod.occupant.node for pod in pods if pod.member.belongs_to(assignment)]
+                taken = [pod.occupant.node for pod in pods if pod.member.belongs_to(assignment) and pod not in displaced]
                 for node in assignment.open_places(taken):
                     result.room[node] += gpus_of(pod_set.shape)
         result.quota.update(real | granted)

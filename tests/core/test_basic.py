@@ -104,11 +104,11 @@ def test_nobody_is_evicted_before_the_dry_run_or_beyond_a_resource_quota():
     assert victims(world) == ["low"]
 
 
-def test_place_of_a_trial_that_ends_before_the_victim_does_is_not_used_twice():
+def test_victim_still_goes_and_is_still_charged_when_another_trial_ends_first():
     world = World(nodes(3), queue(gpus=16, preemption=LOWER)).submit(sweep("sweep", 2, gpus=8))
     world.enqueue(gang("urgent", priority=9)).decide()
     [victim] = world.surplus("sweep")
     world.delete([pod for pod in world.pods("sweep") if pod != victim])
     world.decide()
-    assert world.places("sweep") == {victim.occupant.node: 1}
-    assert world.running == ["sweep", "urgent"]
+    assert (world.running, world.surplus("sweep")) == (["sweep"], [victim])
+    assert world.settle().running == ["sweep", "urgent"]

@@ -128,7 +128,8 @@ class World:
         self.put(replace(workload, released=True))
         for pod_set, assignment in workload.parts():
             member = Member(workload.key, pod_set.name, workload.admission.queue, assignment.per_pod, assignment.part)
-            for node in assignment.open_places(pod.occupant.node for pod in self._members(name, assignment)):
+            staying = [pod for pod in self._members(name, assignment) if pod not in self.surplus(name)]
+            for node in assignment.open_places(pod.occupant.node for pod in staying):
                 occupant = Occupant(node, pod_set.shape, pod_set.labels, standing=Standing.PLANNED)
                 self.put(Pod(f"{name}-{next(self._serial):05}", occupant, member))
 
@@ -146,10 +147,14 @@ class World:
         workload = self.objects[Kind.WORKLOAD].get(key(name))
         if not workload or not workload.admission or workload.evicting:
             return self.pods(name)
-        pods = []
+        return self.displaced(name)
+
+    def displaced(self, name):
+        workload, pods = self[name], []
         for assignment in workload.admission.assignments:
             members = self._members(name, assignment)
-            for node, n in Counter(assignment.surplus(pod.occupant.node for pod in members)).items():
+            nodes = assignment.surplus([pod.occupant.node for pod in members], divisible=workload.divisible)
+            for node, n in Counter(nodes).items():
                 pods += [pod for pod in members if pod.occupant.node == node][:n]
         return pods
 

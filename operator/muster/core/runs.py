@@ -1,6 +1,6 @@
 """What one run holds, worked out from its Workload and its Pods. `ledger` books it.
 
-A run is charged the larger of its admission and its live Pods, so quota comes back only when both are gone.
+A run is charged its admission and the Pods that have lost their place in it, or all its live Pods if that is more.
 It occupies its Pods' nodes, plus each planned place that no member has taken yet.
 """
 
@@ -53,8 +53,23 @@ class Run:
     def members(self, assignment: Assignment) -> list[Pod]:
         return [pod for pod in self.pods.values() if pod.member and pod.member.belongs_to(assignment)]
 
+    def surplus(self, assignment: Assignment) -> list[Pod]:
+        """The members that it no longer has room for. On one node, those that are stopping anyway come first."""
+        divisible = bool(self.workload and self.workload.divisible)
+        if not divisible and len(self.pods) <= assignment.count:
+            return []
+        members, surplus = self.members(assignment), []
+        if nodes := assignment.surplus([pod.occupant.node for pod in members], divisible=divisible):
+            members.sort(key=lambda pod: (pod.occupant.standing is not Standing.TERMINATING, pod.uid))
+        for node in nodes:
+            members.remove(pod := next(pod for pod in members if pod.occupant.node == node))
+            surplus.append(pod)
+        return surplus
+
     def taken(self, assignment: Assignment) -> list[str]:
-        return [pod.occupant.node for pod in self.members(assignment)]
+        """The node of each member that stays."""
+        leaving = {pod.uid for pod in self.surplus(assignment)}
+        return [pod.occupant.node for pod in self.members(assignment) if pod.uid not in leaving]
 
 
 def end_of(workload: Workload | None) -> float:
@@ -82,22 +97,15 @@ def charge_for(run: Run) -> tuple[str, Charge]:
     admission = run.workload.admission if run.workload else None
     if not admission:
         return min((member.queue for member in members), default=""), charge
+    surplus = total_usage(pod.member.usage for pod in surplus_of(run) if pod.member)
     for meter, amount in admission.usage.items():
-        charge[meter] = max(amount, charge.get(meter, 0))
+        charge[meter] = max(amount + surplus.get(meter, 0), charge.get(meter, 0))
     return admission.queue, charge
 
 
 def surplus_of(run: Run) -> list[Pod]:
-    """The Pods that its admission no longer has room for. On one node, those that are stopping anyway come first."""
-    surplus: list[Pod] = []
-    for assignment in run.workload.admission.assignments if run.workload and run.workload.admission else ():
-        members = run.members(assignment)
-        if len(members) > assignment.count:
-            members.sort(key=lambda pod: pod.occupant.standing is not Standing.TERMINATING)
-            for node in assignment.surplus([pod.occupant.node for pod in members]):
-                members.remove(pod := next(pod for pod in members if pod.occupant.node == node))
-                surplus.append(pod)
-    return surplus
+    assignments = run.workload.admission.assignments if run.workload and run.workload.admission else ()
+    return [pod for assignment in assignments for pod in run.surplus(assignment)]
 
 
 def leaving_part(run: Run, silent: Container[str]) -> Holding | None:

@@ -59,7 +59,7 @@ class Upkeep:
             members = self._run.members(assignment)
             pinned = {pod.occupant.node for pod in members if pod.occupant.standing is Standing.PLANNED}
             request = Option.of(assignment.per_pod, self._state.catalog, assignment.tier).request(pod_set, 1)
-            for node in pinned.union(assignment.open_places(pod.occupant.node for pod in members)):
+            for node in pinned.union(assignment.open_places(self._run.taken(assignment))):
                 if not self._state.fleet.holds(node, request):
                     lost[node] = lost.get(node, False) or node in pinned
         return lost
@@ -77,9 +77,7 @@ class Upkeep:
             count = wanted if len(taken) <= wanted else assignment.count
             open_places = assignment.open_places(taken)
             good = [] if reshaped else [node for node in open_places if node not in lost][: max(0, count - len(taken))]
-            # If another member ends before a victim does, the victim has that place, and growth must not count on both.
-            has_moved = len(taken) <= count and not Counter(taken) <= Counter(dict(assignment.places))
-            if count != assignment.count or good != open_places or has_moved:
+            if count != assignment.count or good != open_places:
                 order = {node: rank for rank, (node, _) in enumerate(assignment.places)}
                 nodes = sorted([*taken, *good], key=lambda node: (order.get(node, len(order)), node))
                 assignment = replace(assignment, count=count, places=as_places(nodes))
@@ -92,7 +90,7 @@ class Upkeep:
         excess = {each.name: self._admission.count_of(each.name) - each.count for each in self._workload.pod_sets}
         for spares_members in (True, False) if any(pods > 0 for pods in excess.values()) else ():
             for index, (pod_set, assignment) in reversed(list(enumerate(self._parts))):
-                spared = len(self._run.members(assignment)) if spares_members else 0
+                spared = len(self._run.taken(assignment)) if spares_members else 0
                 fewer = max(0, min(excess[pod_set.name], counts[index] - spared))
                 counts[index] -= fewer
                 excess[pod_set.name] -= fewer

@@ -99,15 +99,17 @@ class Assignment(Struct, frozen=True, gc=False, omit_defaults=True):
                 room -= count
         return counts
 
-    def surplus(self, taken: Iterable[str]) -> list[str]:
-        """A node name for each member that the admission has no more room for."""
+    def surplus(self, taken: Iterable[str], *, divisible: bool) -> list[str]:
+        """A node name for each member that the admission has no more room for.
+
+        Preemption takes single places out of a `divisible` run's plan. An open place elsewhere saves no member then.
+        """
         members = Counter(taken)
-        excess = members.total() - self.count
-        if excess <= 0:
+        if not divisible and members.total() <= self.count:
             return []
-        for node, count in self.places:
-            members[node] -= count
-        return sorted((+members).elements())[:excess]
+        off_plan = members - Counter(dict(self.places))
+        excess = off_plan.total() + self.planned - self.count if divisible else members.total() - self.count
+        return sorted(off_plan.elements())[: max(0, excess)]
 
 
 class Admission(Struct, frozen=True, gc=False):

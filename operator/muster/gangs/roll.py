@@ -1,5 +1,6 @@
 """The roll call of a run: which members it has, and how far they are."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -50,7 +51,12 @@ class Part:
 
     @property
     def open_places(self) -> list[str]:
-        return self.assignment.open_places(member.node for member in self.placed)
+        return self.assignment.open_places((Counter(m.node for m in self.placed) - Counter(self.surplus)).elements())
+
+    @property
+    def surplus(self) -> list[str]:
+        """A node name for each member whose place was preempted."""
+        return self.assignment.surplus([m.node for m in self.placed], divisible=self.case.ask.spec.divisible)
 
     @property
     def feasible(self) -> int:

@@ -104,10 +104,10 @@ def _unwanted(case: Case, roll: Roll) -> list[Write]:
 def _displaced(roll: Roll) -> Iterator[MemberPod]:
     """On each node, those that are stopping anyway give up their places first, then the last to have come."""
     for part in roll.pod_sets:
-        placed = part.placed
-        if len(placed) > part.assignment.count:
+        if nodes := part.surplus:
+            placed = part.placed
             placed.sort(key=lambda m: (m.is_terminating, m.stopped_at is not None, m.moved_at, m.order), reverse=True)
-            for node in part.assignment.surplus([member.node for member in placed]):
+            for node in nodes:
                 placed.remove(member := next(member for member in placed if member.node == node))
                 if member.is_active:
                     yield member
