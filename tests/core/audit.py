@@ -49,7 +49,9 @@ def books(world, *, leavers=True, without=()):
                 granted[pod.member.queue, flavor] += gpus
         if run and not run.evicting:
             for pod_set, assignment in run.parts():
-                taken = [pod.occupant.node for pod in pods if pod.member.belongs_to(assignment) and pod not in displaced]
+                taken = [
+                    pod.occupant.node for pod in pods if pod.member.belongs_to(assignment) and pod not in displaced
+                ]
                 for node in assignment.open_places(taken):
                     result.room[node] += gpus_of(pod_set.shape)
         result.quota.update(real | granted)

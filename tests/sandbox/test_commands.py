@@ -110,6 +110,7 @@ def test_the_demo_tells_its_story(tmp_path):
         r"pretrain is running on flavor h100.*finetune is running on flavor a100.*"
         r"evaluate is waiting, with 0 Pods:\s+needs 24 nvidia.com/gpu of flavor h100; queue research has 8 of 32 free.*"
         r"pretrain is complete.*evaluate is running on flavor h100.*"
+        r"8 trials are running.*ran out of memory.*gave way.*11 of 12 trials succeeded.*"
         r"Job distil.*8 x NVIDIA H100.*Job align(.*8 x NVIDIA A100-SXM4-80GB, in tier a100){2}"
     )
     assert re.search(story, result.stdout, re.DOTALL), result.stdout

@@ -12,8 +12,17 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from muster.api.labels import DEVICE_POLICY, DEVICES_CONDITION
-from muster.api.resources import CLAIM_TEMPLATES, DEVICE_POLICIES, JOBS, NAMESPACES, NODES, PODS, SLICES
+from muster.api.labels import DEVICE_POLICY, DEVICES_CONDITION, PRIORITY_CLASS
+from muster.api.resources import (
+    CLAIM_TEMPLATES,
+    DEVICE_POLICIES,
+    JOBS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    SLICES,
+    WORKLOAD_PRIORITY_CLASSES,
+)
 from muster.api.wire import Json, key_of
 from muster.core.reasons import BETWEEN_BLOCKERS
 from muster.kube.errors import KubeError
@@ -24,7 +33,7 @@ from muster.sandbox.fleet import GPU, PRODUCT_LABEL, SIMULATED_LABEL, Fleet
 from muster.sandbox.gpus import CARDS, DRIVER
 from muster.sandbox.guest import TAINT
 from muster.sandbox.job_view import condition_of, pods_of, workload_of
-from muster.sandbox.pod_script import ending_now, is_running
+from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, ending_now, is_running
 
 T = TypeVar("T")
 
@@ -34,6 +43,8 @@ POLICY = "training"
 QUOTA = {"h100": 32, "a100": 16}
 QUEUE = "research"
 GPUS_PER_POD = 8
+TRIALS = 12
+URGENT = "urgent"
 PATIENCE_SECONDS = 20
 
 
@@ -71,13 +82,56 @@ class Tour:
 
             await self._summarise([pretrain, finetune, evaluate])
 
+            self._heading("5. A sweep loses one trial and yields one GPU, and the rest finish")
+            await self._run_sweep()
+
             if with_dra:
                 await self._set_up_policy()
-                self._heading("5. A gang that claims its GPUs gets the policy's first tier")
+                self._heading("6. A gang that claims its GPUs gets the policy's first tier")
                 await self._expect_devices(await self._submit_claiming("distil", pods=1), "h100")
 
-                self._heading("6. H100s are free for only half of the next gang, so all of it gets A100s")
+                self._heading("7. H100s are free for only half of the next gang, so all of it gets A100s")
                 await self._expect_devices(await self._submit_claiming("align", pods=2), "a100")
+
+    async def _run_sweep(self) -> None:
+        sweep = _job("sweep", TRIALS, gpus=1)
+        sweep["spec"] |= {"completionMode": "Indexed", "backoffLimitPerIndex": 0}
+        sweep = await self._create(sweep)
+        self._say(f"Submitted Job sweep: {TRIALS} trials of 1 GPU each.")
+        trials = await self._running(sweep, GPUS_PER_POD)
+        self._say(f"{len(trials)} trials are running on the GPUs that were free; the others wait.", "green")
+
+        killed = trials[0]
+        await self._client.patch(
+            PODS, key_of(killed), {"metadata": {"annotations": {OOM_KILLED: "true", RUN_FOR: "0s"}}}
+        )
+        before, trials = trials, await self._running(sweep, GPUS_PER_POD, without=killed)
+        self._say(f"Trial {_index(killed)} ran out of memory, and the next took its place.", "yellow")
+        self._expect_loss(before, trials)
+
+        await self._create(manifests.manifest(WORKLOAD_PRIORITY_CLASSES, URGENT, value=100))
+        urgent = _job("urgent", 1, gpus=1)
+        urgent["metadata"]["labels"][PRIORITY_CLASS] = URGENT
+        await self._running(urgent := await self._create(urgent), 1)
+        before, trials = trials, await self._running(sweep, GPUS_PER_POD - 1)
+        self._say(
+            f"Job urgent needed 1 GPU. Trial {self._expect_loss(before, trials)} gave way, and runs again.", "yellow"
+        )
+
+        await self._finish(urgent)
+        status = (await self._end(sweep, "Failed"))["status"]
+        self._say(
+            f"{status['succeeded']} of {TRIALS} trials succeeded. Only trial {status['failedIndexes']} failed.", "green"
+        )
+        if (status["succeeded"], status["failedIndexes"]) != (TRIALS - 1, _index(killed)):
+            raise SandboxError("the demo failed: only the trial that ran out of memory should have failed")
+
+    def _expect_loss(self, before: list[Json], after: list[Json]) -> str:
+        """Returns the one trial that no longer runs."""
+        lost = [pod for pod in before if key_of(pod) not in map(key_of, after)]
+        if len(lost) != 1:
+            raise SandboxError(f"the demo failed: the sweep lost {len(lost)} trials, and should have lost one")
+        return _index(lost[0])
 
     async def _set_up_policy(self) -> None:
         flavors = [{"name": model, "resources": [{"name": DRIVER, "nominalQuota": 32}]} for model in QUOTA]
@@ -121,7 +175,9 @@ class Tour:
         self._namespace = namespace["metadata"]["name"]
         for model in QUOTA:
             await self._create(manifests.flavor(model))
-        queue = await self._create(manifests.cluster_queue(QUEUE, QUOTA))
+        queue = await self._create(
+            manifests.cluster_queue(QUEUE, QUOTA, preemption={"withinClusterQueue": "LowerPriority"})
+        )
         await self._create(manifests.local_queue(QUEUE))
         nodes = await self._client.list(NODES, labels=SIMULATED_LABEL)
         nodes = [node for node in nodes if GPU in node["status"]["allocatable"]]
@@ -149,18 +205,19 @@ class Tour:
         return created
 
     async def _submit(self, name: str, pods: int) -> Json:
-        only_simulated = {"nodeSelector": {SIMULATED_LABEL: "true"}, "tolerations": [TAINT]}
-        template = {"spec": manifests.gpu_pod_spec(GPUS_PER_POD) | only_simulated}
-        job = await self._create(manifests.queued_job(name, QUEUE, pods, template))
+        job = await self._create(_job(name, pods, GPUS_PER_POD))
         self._say(f"Submitted Job {name}: {pods} Pods of {GPUS_PER_POD} GPUs each.")
         return job
 
-    async def _expect_running(self, job: Json, on: str) -> None:
-        async def whole_gang() -> list[Json] | None:
+    async def _running(self, job: Json, count: int, without: Json | None = None) -> list[Json]:
+        async def that_many() -> list[Json] | None:
             pods = [pod for pod in await pods_of(self._client, job) if is_running(pod)]
-            return pods if len(pods) == job["spec"]["parallelism"] else None
+            return pods if len(pods) == count and not (without and key_of(without) in map(key_of, pods)) else None
 
-        pods = await self._until(job, "start", whole_gang)
+        return await self._until(job, f"run {count} Pods", that_many)
+
+    async def _expect_running(self, job: Json, on: str) -> None:
+        pods = await self._running(job, job["spec"]["parallelism"])
         name, flavor = job["metadata"]["name"], await self._flavor_of(job)
         self._say(f"{name} is running on flavor {flavor}: nodes {_nodes_of(pods)}.", "green")
         if flavor != on:
@@ -175,13 +232,19 @@ class Tour:
         if pods:
             raise SandboxError(f"the demo failed: Job {name} should have no Pods while it waits")
 
-    async def _finish(self, job: Json) -> None:
-        async def complete() -> Json | None:
-            return condition_of(await self._client.get(JOBS, key_of(job)), "Complete")
+    async def _end(self, job: Json, outcome: str) -> Json:
+        """Lets each of its Pods succeed once it runs."""
 
-        for pod in await pods_of(self._client, job):
-            await self._client.patch(PODS, key_of(pod), ending_now())
-        await self._until(job, "complete", complete)
+        async def ended() -> Json | None:
+            for pod in filter(is_running, await pods_of(self._client, job)):
+                await self._client.patch(PODS, key_of(pod), ending_now())
+            stored = await self._client.get(JOBS, key_of(job))
+            return stored if condition_of(stored, outcome) else None
+
+        return await self._until(job, "end", ended)
+
+    async def _finish(self, job: Json) -> None:
+        await self._end(job, "Complete")
         self._say(f"{job['metadata']['name']} is complete.")
 
     async def _summarise(self, jobs: list[Json]) -> None:
@@ -219,6 +282,15 @@ class Tour:
 
     def _say(self, text: str, style: str = "", indent: int = 3) -> None:
         self._console.print(Padding.indent(Text(text, style), indent))
+
+
+def _job(name: str, pods: int, gpus: int) -> Json:
+    only_simulated = {"nodeSelector": {SIMULATED_LABEL: "true"}, "tolerations": [TAINT]}
+    return manifests.queued_job(name, QUEUE, pods, {"spec": manifests.gpu_pod_spec(gpus) | only_simulated})
+
+
+def _index(pod: Json) -> str:
+    return str(pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"])
 
 
 def _nodes_of(pods: list[Json]) -> str:
