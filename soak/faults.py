@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import time
 
+from muster.api.duration import format_time
 from muster.api.wire import BadInputError
 from muster.sandbox.breakage import break_device
 from soak import meddling
-from soak.judge.world import admission, condition
+from soak.judge.stops import OUT_OF_SERVICE, UNREACHABLE
+from soak.judge.world import admission, condition, is_live, name
 from soak.proxy import Weather
 from soak.site import FLEET
 from tests.harness.builders import stranger
@@ -94,19 +97,24 @@ async def expire_watches(stage, chance):
 
 
 async def lose_node(stage, chance):
-    node = chance.choice(FLEET.nodes())
+    node = _busy_node(stage, chance)
     await stage.attempt(stage.delete(node))
     await asyncio.sleep(chance.uniform(1, 12))
     await stage.apply(node)
 
 
 async def silence_node(stage, chance):
-    node = chance.choice(FLEET.nodes())
+    """The node controller may withhold its taint, and an administrator may declare the node out of service."""
+    node = _busy_node(stage, chance)
     silent = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
     await stage.attempt(stage.patch(node, silent, status=True))
+    keys = chance.choice(((), (UNREACHABLE,), (UNREACHABLE,), (UNREACHABLE, OUT_OF_SERVICE)))
+    taints = [{"key": key, "effect": "NoExecute", "timeAdded": format_time(time.time())} for key in keys]
+    await stage.attempt(stage.patch(node, {"spec": {"taints": taints}}))
     await asyncio.sleep(chance.uniform(1, 12))
-    while not await stage.attempt(stage.patch(node, {"status": node["status"]}, status=True)):  # noqa: ASYNC110
-        await asyncio.sleep(0.3)
+    for body in ({"spec": {"taints": None}}, {"status": node["status"]}):
+        while not await stage.attempt(stage.patch(node, body, status="status" in body)):  # noqa: ASYNC110
+            await asyncio.sleep(0.3)
 
 
 async def lose_device(stage, chance):
@@ -137,6 +145,11 @@ async def take_planned_place(stage, chance):
     plans.sort(key=lambda workload: condition(workload, "QuotaReserved")["lastTransitionTime"])
     nodes = [n["name"] for w in plans for part in admission(w)["podSetAssignments"] for n in part.get("nodes", ())]
     await stage.attempt(stage.create(stranger(nodes[-1] if nodes else "h100-0", 8, run_for=chance.randint(1, 4))))
+
+
+def _busy_node(stage, chance):
+    busy = {pod["spec"].get("nodeName") for pod in stage.recorder.present("Pod") if is_live(pod)}
+    return chance.choice([node for node in FLEET.nodes() if name(node) in busy] or FLEET.nodes())
 
 
 def _slices():

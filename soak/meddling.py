@@ -5,8 +5,9 @@ import time
 
 from muster.api import labels
 from muster.api.duration import format_time
+from muster.sandbox.pod_script import RUN_FOR, is_running
 from soak import site
-from soak.judge.world import condition, has_ended, job_is_over, uid
+from soak.judge.world import condition, has_ended, job_is_over, owner, uid
 
 
 async def delete_job(stage, chance):
@@ -16,12 +17,24 @@ async def delete_job(stage, chance):
 async def recreate_job(stage, chance):
     """Under the same name, while the Workload and the Pods of the old one are still there."""
     if job := await _delete_one(stage, chance, _open_jobs(stage)):
-        first = next(change.object for change in stage.recorder.changes if uid(change.object) == uid(job))
+        first = next(
+            change.object for change in stage.recorder.changes if (change.kind, uid(change.object)) == ("Job", uid(job))
+        )
         metadata = {field: first["metadata"].get(field) for field in ("name", "namespace", "labels", "annotations")}
         template = first["spec"]["template"]
         template = template | {"metadata": {"annotations": template["metadata"].get("annotations")}}
         spec = first["spec"] | {"selector": None, "template": template}
         await stage.attempt(stage.create(first | {"metadata": metadata, "spec": spec, "status": {}}))
+
+
+async def orphan_job(stage, chance):
+    """Its Pods are told to run on for a while, so that others come to want their quota."""
+    pods = [pod for pod in stage.recorder.present("Pod") if is_running(pod)]
+    if jobs := [job for job in _open_jobs(stage) if uid(job) in map(owner, pods)]:
+        job = chance.choice(jobs)
+        longer = {"metadata": {"annotations": {RUN_FOR: f"{chance.randint(8, 20)}s"}}}
+        await asyncio.gather(*(stage.attempt(stage.patch(pod, longer)) for pod in pods if owner(pod) == uid(job)))
+        await stage.orphan(job)
 
 
 async def pause_job(stage, chance):
@@ -36,6 +49,7 @@ async def resize_job(stage, chance):
     if jobs := _open_jobs(stage):
         job = chance.choice(jobs)
         size = chance.randint(2, job["spec"]["completions"])
+        stage.recorder.note_deed("resized", job)
         await stage.attempt(stage.patch(job, {"spec": {"parallelism": size}}))
 
 
@@ -45,6 +59,7 @@ async def relabel_job(stage, chance):
         edit = {labels.PRIORITY_CLASS: chance.choice(list(site.PRIORITIES))}
         if job["spec"]["suspend"] and job["metadata"]["labels"][labels.QUEUE_NAME] in ("vision", "speech"):
             edit[labels.QUEUE_NAME] = chance.choice(("vision", "speech"))
+        stage.recorder.note_deed("relabelled", job)
         await stage.attempt(stage.patch(job, {"metadata": {"labels": edit}}))
 
 
@@ -136,7 +151,17 @@ async def _for_a_while(stage, chance, edited):
     await stage.apply(*(obj for obj in site.configuration() if (obj["kind"], obj["metadata"]) == same))
 
 
-USERS = (delete_job, recreate_job, pause_job, resize_job, relabel_job, delete_pod, delete_workload, delete_pod_group)
+USERS = (
+    delete_job,
+    recreate_job,
+    orphan_job,
+    pause_job,
+    resize_job,
+    relabel_job,
+    delete_pod,
+    delete_workload,
+    delete_pod_group,
+)
 ADMINISTRATOR = (
     shrink_quota,
     stop_queue,

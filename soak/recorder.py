@@ -8,7 +8,7 @@ from collections import defaultdict
 import aiohttp
 import orjson
 
-from soak.judge.world import Change
+from soak.judge.world import DEED, Change
 
 _MUSTER, _DRA = "/apis/muster.dev/v1alpha1", "/apis/resource.k8s.io/v1"
 PATHS = {
@@ -35,6 +35,13 @@ class Recorder:
 
     def present(self, kind):
         return list(self._present[kind].values())
+
+    def note_deed(self, deed, obj):
+        """Called before the request, so that it comes before the change in the history."""
+        metadata = {field: obj["metadata"].get(field, "") for field in ("namespace", "name", "uid")}
+        version = max((change.version for change in self.changes), default=0)
+        told = {"deed": deed, "kind": obj["kind"], "metadata": metadata}
+        self.changes.append(Change(version, time.time(), DEED, False, told))
 
     async def start(self, background):
         """The cluster must still be empty."""

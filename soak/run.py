@@ -11,7 +11,7 @@ import orjson
 from soak import site
 from soak.faults import LANES, inject
 from soak.judge import Violation, judge_emptiness, judge_history, judge_rest, judge_series
-from soak.judge.world import condition, is_ungating, owner, uid
+from soak.judge.world import DEED, condition, is_basic, is_ungating, owner, status, uid
 from soak.stage import Stage
 from soak.work import answer_checks, submit_work
 
@@ -103,11 +103,14 @@ def crashes(logs):
 
 def _work(changes):
     seen, last = set(), {}
-    for change in changes:
+    for change in (change for change in changes if change.kind != DEED):
         obj, key = change.object, uid(change.object)
         facts = {
             "Jobs": change.kind == "Job",
             "Jobs completed": change.kind == "Job" and condition(obj, "Complete"),
+            "sweeps": change.kind == "Job" and is_basic(obj),
+            "sidecars restarted": any(c["restartCount"] for c in status(obj).get("initContainerStatuses", ())),
+            "Pods orphaned": change.kind == "Pod" and key in last and owner(last[key]) and not owner(obj),
             "groups of plain Pods": change.kind == "PodGroup" and not owner(obj),
             "Pods ungated": change.kind == "Pod" and is_ungating(last.get(key), obj),
             "Workloads preempted": change.kind == "Workload" and condition(obj, "Preempted"),

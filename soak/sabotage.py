@@ -30,6 +30,21 @@ def frees_quota_early():
     patch("muster.records.case.Case.has_pods", False).start()
 
 
+def imagines_oom_kills():
+    from muster.kube.watch import Watch
+
+    deliver = Watch._deliver
+
+    def deliver_as_failed(watch, key, obj):
+        is_running = obj and obj["kind"] == "Pod" and obj["status"].get("phase") == "Running"
+        if is_running and obj["metadata"]["uid"] < "4":  # a quarter of them, so that others are left to stop
+            obj["status"]["phase"] = "Failed"
+            obj["status"]["containerStatuses"][0]["state"] = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
+        deliver(watch, key, obj)
+
+    patch.object(Watch, "_deliver", deliver_as_failed).start()
+
+
 def keeps_old_series():
     patch("muster.admission.metrics.forget_queue", lambda name: None).start()
 
@@ -40,6 +55,7 @@ BREAKS = {
     "skips-checks": (skips_checks, "checks-ready"),
     "starts-part-of-a-gang": (starts_part_of_a_gang, "whole-gang"),
     "frees-quota-early": (frees_quota_early, "charged-until-gone"),
+    "imagines-oom-kills": (imagines_oom_kills, "needless-stop"),
     "keeps-old-series": (keeps_old_series, "stale-series"),
 }
 

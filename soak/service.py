@@ -17,8 +17,7 @@ class Service:
             yield
         finally:
             server.close()
-            for connection in self._connections:
-                connection.cancel()
+            await asyncio.gather(*self._connections)  # they end with their replicas
 
     async def _connect(self, reader, writer):
         self._connections.add(task := asyncio.current_task())

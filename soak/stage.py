@@ -38,6 +38,7 @@ TIMEOUTS = {
     "node-loss-timeout": 2,
     "force-delete-after": 1,
     "ready-timeout": 10,
+    "oom-backoff": 2,
 }
 
 
@@ -95,7 +96,7 @@ class Stage:
                 replica.launch()
                 stack.callback(replica.kill)
             url = f"https://127.0.0.1:{port}"
-            session = await stack.enter_async_context(self._session(url))
+            self._admin = session = await stack.enter_async_context(self._session(url))
             await _until_ready(witness, session)
             self.client = await stack.enter_async_context(await Client.connect(self._redirect(plane.kubeconfig, url)))
             self.background = await stack.enter_async_context(Background())
@@ -139,7 +140,16 @@ class Stage:
     async def patch(self, obj, body, **how):
         return await self.client.patch(await self._resource(obj), key_of(obj), body, **how)
 
+    async def orphan(self, job):
+        """As `kubectl delete --cascade=orphan`."""
+        options = {"propagationPolicy": "Orphan", "preconditions": {"uid": job["metadata"]["uid"]}}
+        namespace, name = key_of(job)
+        with contextlib.suppress(aiohttp.ClientError):
+            async with self._admin.delete(f"/apis/batch/v1/namespaces/{namespace}/jobs/{name}", json=options):
+                pass
+
     async def delete(self, obj):
+        self.recorder.note_deed("deleted", obj)
         with contextlib.suppress(NotFoundError, ConflictError):
             await self.client.delete(await self._resource(obj), key_of(obj), uid=obj["metadata"].get("uid"))
 

@@ -8,14 +8,18 @@ from muster.api import labels
 from muster.api.duration import format_time
 from muster.api.resources import POD_GROUPS
 from muster.sandbox.fleet import RACK_LABEL
-from muster.sandbox.pod_script import EXIT_CODE, STOP_AFTER
+from muster.sandbox.pod_script import COMPLETED, EXIT_CODE, OOM_KILLED, OOM_RESTARTS, RUN_FOR, STOP_AFTER, for_index
+from soak.judge.stops import UNREACHABLE
 from soak.judge.world import condition, job_is_over, status
 from soak.site import CHECKER, PRIORITIES, TEAMS, within
-from tests.harness.builders import gang, manifest, pod
+from soak.stage import TIMEOUTS
+from tests.harness.builders import gang, manifest, pod, with_helper, with_sidecar
 from tests.harness.devices import claiming
 
 MOST_OPEN_JOBS = 24  # users wait while this many are unfinished, so that the end of a soak is short
 KINDS = ("gang", "gang", "rack", "elastic", "checked", "checked", "plain", "claims", "policy", "failing")
+KINDS += ("sweep", "wide", "sidecar", "helper", "oom")
+IGNORES_STOPS = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
 
 
 async def submit_work(stage):
@@ -24,10 +28,11 @@ async def submit_work(stage):
         within("team-a", gang("team-a-huge", 5, 8, queue="vision", run_for=1)),
         within("team-b", gang("team-b-lost", 1, 1, queue="no-such-queue", run_for=1)),
     )
-    for number in itertools.count():
+    deck = (kind for _ in itertools.count() for kind in chance.sample(KINDS, len(KINDS)))  # so a short soak has each
+    for number, kind in enumerate(deck):
         while sum(not job_is_over(job) for job in stage.recorder.present("Job")) >= MOST_OPEN_JOBS:  # noqa: ASYNC110
             await asyncio.sleep(0.2)
-        team, kind = chance.choice(TEAMS), chance.choice(KINDS)
+        team = chance.choice(TEAMS)
         for obj in _work(kind, f"{team}-{kind}-{number}", chance):
             await stage.attempt(stage.create(within(team, obj)))
         await asyncio.sleep(chance.uniform(0, 0.8))
@@ -38,6 +43,12 @@ def _work(kind, name, chance):
     priority = {labels.PRIORITY_CLASS: chance.choice(list(PRIORITIES))}
     script = {STOP_AFTER: chance.choice(("100ms", "1s"))}
     each = {"run_for": chance.randint(1, 4), "terminationGracePeriodSeconds": 2}
+    if chance.random() < 0.5:  # the others tolerate a silent node for the default five minutes
+        each["tolerations"] = [
+            {"key": UNREACHABLE, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 2}
+        ]
+    if chance.random() < 0.3:
+        script[labels.SAFE_TO_FORCEFULLY_DELETE] = "true"
     if kind == "plain":
         group = manifest(POD_GROUPS, name, spec={"schedulingPolicy": {"gang": {"minCount": pods}}})
         group["metadata"]["labels"] = {labels.QUEUE_NAME: queue} | priority
@@ -47,7 +58,29 @@ def _work(kind, name, chance):
     marks = {labels.ON_MEMBER_FAILURE: chance.choice(("RestartMember", "RestartGroup")), labels.RETRY_LIMIT: "2"}
     spec = {"backoffLimit": 1, "completionMode": chance.choice(("Indexed", "NonIndexed"))}
     each |= {"labels": priority, "annotations": marks, "pod_annotations": script, "job_spec": spec}
+    if kind not in ("gang", "sweep", "wide"):  # an ordinary gang is left to the default, also when it is resized
+        marks[labels.SCHEDULING_POLICY] = "gang"
     match kind:
+        case "sweep" | "wide":
+            del marks[labels.ON_MEMBER_FAILURE]
+            pods, gpus = chance.randint(3, 8), chance.choice((1, 2, 4))
+            spec |= {"completionMode": "Indexed", "podFailurePolicy": IGNORES_STOPS}
+            if kind == "sweep":
+                spec |= {"backoffLimit": None, "backoffLimitPerIndex": 0, "completions": pods + chance.choice((0, 3))}
+            else:  # it fails at its first lost trial
+                spec |= {"backoffLimit": 0, "completions": pods + 3}
+            for index in chance.sample(range(spec["completions"]), 2 if kind == "sweep" else chance.randint(0, 1)):
+                fate, value = chance.choice(((EXIT_CODE, "1"), (OOM_KILLED, "true")))
+                script |= {for_index(RUN_FOR, index): "500ms", for_index(fate, index): value}
+        case "oom":
+            spec |= {"completionMode": "Indexed", "backoffLimit": 6}
+            script |= {for_index(RUN_FOR, 0): "500ms", for_index(OOM_KILLED, 0): "true"}
+        case "sidecar":
+            script[OOM_RESTARTS] = f"logs={chance.randint(1, 2)}"
+            return [with_sidecar(gang(name, pods, gpus, queue=queue, **each))]
+        case "helper":  # it is not Ready for longer than the ready timeout
+            script[COMPLETED], each["run_for"] = "helper", TIMEOUTS["ready-timeout"] + 3
+            return [with_helper(gang(name, 2, 1, queue=queue, **each))]
         case "rack":
             script[labels.REQUIRED_TOPOLOGY] = RACK_LABEL
         case "elastic":
@@ -57,6 +90,7 @@ def _work(kind, name, chance):
             queue, gpus = "audited", min(gpus, 2)
         case "failing":
             script[EXIT_CODE], marks[labels.ON_MEMBER_FAILURE], spec["backoffLimit"] = "1", "Fail", 0
+            script[for_index(RUN_FOR, 0)] = "500ms"
         case "claims":
             return [claiming(name, f"best-{min(gpus, 2)}", pods, queue="devices", **each)]
         case "policy":

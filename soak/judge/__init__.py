@@ -1,15 +1,15 @@
 """Holds a recorded history to the invariants. It imports only the standard library, so it shares no fault with Muster.
 
-`world` replays the history, `safety`, `quota` and `hardware` look at each change, and `ending` at what is left.
+`world` replays the history, `ending` looks at what is left, and the other modules at each change.
 """
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from soak.judge import ending, hardware, quota, safety
+from soak.judge import ending, hardware, quota, safety, stops
 from soak.judge.world import Change, World
 
-RULES = (*safety.RULES, *hardware.RULES, *quota.RULES)
+RULES = (*safety.RULES, *hardware.RULES, *quota.RULES, *stops.RULES)
 
 
 class Violation(NamedTuple):
@@ -23,8 +23,9 @@ class Violation(NamedTuple):
 
 def judge_history(changes: Iterable[Change]) -> list[Violation]:
     """All kinds share one sequence of resourceVersions, which gives the order in which things really happened."""
-    world, found = World(), {}
-    for change in sorted(changes, key=lambda change: change.version):
+    changes = sorted(changes, key=lambda change: change.version)
+    world, found = World(future=changes), {}
+    for change in changes:
         before = world.take(change)
         for kind, rule in RULES:
             if kind == change.kind and not change.is_deletion:

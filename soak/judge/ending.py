@@ -11,6 +11,7 @@ from soak.judge.world import (
     has_ended,
     is_gated,
     label,
+    least_pods,
     name,
     namespace,
     owner,
@@ -102,7 +103,7 @@ def _is_true(world, reason, job, workload):
         case "AwaitingMembers":
             return len(_waiting_pods(world, job)) < job["spec"]["schedulingPolicy"]["gang"]["minCount"]
         case "ExceedsQuota" if queue and "template" in job["spec"]:
-            least = int(annotation(job, "job-min-parallelism") or job["spec"]["parallelism"])
+            least = least_pods(job)
             flavors = [flavor["name"] for group in queue["spec"]["resourceGroups"] for flavor in group["flavors"]]
             needs = asks(job["spec"]["template"]["spec"]).items()
             return all(any(least * n > ceiling(queue, flavor, r) for r, n in needs) for flavor in flavors)

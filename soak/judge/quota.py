@@ -71,9 +71,12 @@ def _charge(pod, member):
 
 
 def _reserved(world, workload):
-    """What it could still start. A job that is over or gone starts nothing, whatever its Workload says yet."""
+    """What it could still start. A job that is over or gone starts nothing, whatever its Workload says yet.
+
+    Pods that stand alone come and go one by one, so they count only as they run.
+    """
     charge, granted = Counter(), admission(workload)
-    if not granted or condition(workload, "Finished"):
+    if not granted or condition(workload, "Finished") or world.has_been_basic(owner(workload)):
         return charge
     job, group = (world.objects[kind].get(owner(workload)) for kind in ("Job", "PodGroup"))
     if not (group or (job and not job_is_over(job))):

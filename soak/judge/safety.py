@@ -10,6 +10,7 @@ from soak.judge.world import (
     is_gated,
     is_ungating,
     label,
+    least_pods,
     name,
     namespace,
     owner,
@@ -135,15 +136,9 @@ def _is_admitted(workload, run):
 
 
 def _least(world, workload):
-    """From what the user wrote, and not from Muster's reading of it."""
     if groups := [g for g in world.all_lately("PodGroup") if uid(g) == owner(workload)]:
         return groups[-1]["spec"]["schedulingPolicy"]["gang"]["minCount"]
-    sizes = [
-        min(job["spec"]["parallelism"], int(annotation(job, "job-min-parallelism") or job["spec"]["parallelism"]))
-        for job in world.all_lately("Job")
-        if uid(job) == owner(workload)
-    ]
-    return min(sizes, default=0)
+    return min((least_pods(job) for job in world.all_lately("Job") if uid(job) == owner(workload)), default=0)
 
 
 def _gang(pod):

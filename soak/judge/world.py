@@ -1,5 +1,6 @@
 """The cluster as the history has shown it so far, and the few words needed to read its objects."""
 
+import itertools
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import NamedTuple
 LAG_SECONDS = 20
 GPU = "nvidia.com/gpu"
 GATE = "muster.dev/gang"
+JOB_FAILURES = ("BackoffLimitExceeded", "PodFailurePolicy")
+DEED = "Deed"  # the kind of a Change in which the soak says what one of its users is about to do
 
 
 class Change(NamedTuple):
@@ -28,14 +31,22 @@ class Member:
     queue: str
     flavors: dict
     topology: str | None
+    job: str | None  # its UID, which an orphan no longer has
 
 
 class World:
-    def __init__(self):
+    def __init__(self, future=()):
         self.now = 0.0
+        self.job_failures = {}  # when the Job controller will give up, by the Job's UID
+        for change in future:
+            if (condition(change.object, "FailureTarget") or {}).get("reason") in JOB_FAILURES:
+                self.job_failures.setdefault(uid(change.object), change.time)
         self.objects = defaultdict(dict)  # by kind and UID
         self.members = {}  # by the Pod's UID
         self.succeeded = defaultdict(set)  # Pods, by the name of their Workload and the UID of their owner
+        self.lives = defaultdict(dict)  # by namespace and PodGroup, then by UID: each state of a Pod, after its time
+        self._basic = set()
+        self._deeds = {}  # when each was last done
         self.notes = defaultdict(dict)  # what a rule wants to remember
         self._past = defaultdict(lambda: defaultdict(list))  # by kind and name: [state or None, when it ended]
 
@@ -49,6 +60,9 @@ class World:
     def take(self, change):
         """Returns the object as it was before."""
         obj, self.now = change.object, max(self.now, change.time)
+        if change.kind == DEED:
+            self._deeds[obj["deed"], obj["kind"], name(obj)] = self._deeds[obj["deed"], obj["kind"], None] = self.now
+            return None
         before = self.objects[change.kind].pop(uid(obj), None)
         if not change.is_deletion:
             self.objects[change.kind][uid(obj)] = obj
@@ -59,6 +73,8 @@ class World:
         past.append([None if change.is_deletion else obj, math.inf])
         if change.kind == "Pod":
             self._note_pod(before, obj)
+        elif change.kind == "Job" and is_basic(obj):
+            self._basic.add(uid(obj))
         return before
 
     def all(self, kind):
@@ -73,15 +89,30 @@ class World:
 
     def lately(self, kind, full_name):
         """Each state that Muster may still believe in. None stands for its absence."""
+        return self.since(kind, full_name, self.now - LAG_SECONDS)
+
+    def since(self, kind, full_name, time):
         past = self._past[kind].get(full_name, [[None, math.inf]])
-        return [state for state, until in past if until >= self.now - LAG_SECONDS]
+        return [state for state, until in past if until >= time]
+
+    def spans(self, kind, full_name, time):
+        """The states since that time and since its first creation, each with its start and its end."""
+        past = itertools.pairwise(self._past[kind].get(full_name, ()))
+        return [(state, start, until) for (_, start), (state, until) in past if until >= time]
+
+    def was(self, deed, kind, full_name, since):
+        """Whether a user has done that to the object or, without a name, to any of its kind."""
+        return self._deeds.get((deed, kind, full_name), -math.inf) >= since
 
     def went_lately(self, kind, full_name):
         since_creation = self._past[kind][full_name][1:]
         return any(state is None and until >= self.now - LAG_SECONDS for state, until in since_creation)
 
     def all_lately(self, kind):
-        return [state for full_name in self._past[kind] for state in self.lately(kind, full_name) if state]
+        return self.all_since(kind, self.now - LAG_SECONDS)
+
+    def all_since(self, kind, time):
+        return [state for full_name in self._past[kind] for state in self.since(kind, full_name, time) if state]
 
     def workload_of(self, pod):
         """The newest state of the Workload that the Pod names, if that exists or only just went."""
@@ -91,14 +122,30 @@ class World:
     def running_members(self):
         return [(pod, self.members[uid(pod)]) for pod in self.all("Pod") if uid(pod) in self.members and is_live(pod)]
 
+    def has_been_basic(self, job_uid):
+        """A Job whose parallelism is lowered may become so while it runs."""
+        return job_uid in self._basic
+
     def _note_pod(self, before, pod):
+        self.lives[namespace(pod), label(pod, "pod-group")].setdefault(uid(pod), []).append((self.now, pod))
         if pod["status"].get("phase") == "Succeeded":
             self.succeeded[annotation(pod, "workload"), owner(pod)].add(uid(pod))
         if is_ungating(before, pod) and (workload := self.workload_of(pod)) and (granted := admission(workload)):
-            part = label(pod, "podset")
-            flavors = next((a.get("flavors", {}) for a in granted["podSetAssignments"] if a["name"] == part), {})
-            topology = annotation(pod, "podset-required-topology")
-            self.members[uid(pod)] = Member(uid(workload), generation(pod), granted["clusterQueue"], flavors, topology)
+            flavors, topology = self._flavors(pod, granted), annotation(pod, "podset-required-topology")
+            queue = granted["clusterQueue"]
+            self.members[uid(pod)] = Member(uid(workload), generation(pod), queue, flavors, topology, owner(pod))
+
+    def _flavors(self, pod, granted):
+        """A PodSet may have an assignment for each of several flavors. The Pod's is the one that has its node."""
+        parts = [part for part in granted["podSetAssignments"] if part["name"] == label(pod, "podset")]
+        pinned = (part for part in parts for node in part.get("nodes", ()) if node.get("name") in _pins(pod))
+        return next(itertools.chain(pinned, parts), {}).get("flavors", {})
+
+
+def _pins(pod):
+    affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
+    return [node for term in terms for field in term.get("matchFields", ()) for node in field["values"]]
 
 
 def uid(obj):
@@ -153,10 +200,27 @@ def has_ended(pod):
     return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
+def is_terminating(pod):
+    return "deletionTimestamp" in pod["metadata"]
+
+
 def is_live(pod):
     """Whether it runs or yet may. One that is terminating on a node still does."""
-    is_stillborn = "deletionTimestamp" in pod["metadata"] and "nodeName" not in pod["spec"]
+    is_stillborn = is_terminating(pod) and "nodeName" not in pod["spec"]
     return not is_gated(pod) and not has_ended(pod) and not is_stillborn
+
+
+def is_basic(job):
+    """Whether its Pods stand alone."""
+    spec = job["spec"]
+    is_sweep = "backoffLimitPerIndex" in spec or spec.get("completions", 0) > spec.get("parallelism", 1)
+    return (annotation(job, "scheduling-policy") or ("basic" if is_sweep else "gang")) == "basic"
+
+
+def least_pods(job):
+    """From what the user wrote, and not from Muster's reading of it."""
+    wanted = job["spec"]["parallelism"]
+    return min(wanted, 1 if is_basic(job) else int(annotation(job, "job-min-parallelism") or wanted))
 
 
 def job_is_over(job):

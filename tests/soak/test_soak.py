@@ -23,6 +23,7 @@ def test_mixed_work_survives_a_short_storm(soaked):
     outcome, _ = soaked
     assert [str(violation) for violation in outcome.violations] == []
     assert outcome.work["Jobs completed"]
+    assert outcome.work["sweeps"]
     assert outcome.faults.total() >= 7
 
 
