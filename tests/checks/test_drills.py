@@ -98,10 +98,10 @@ async def test_stale_answers_are_refused_and_a_revocation_frees_quota_only_when_
     await job.running(0)
     await cluster.delete(PODS, pods[0]["metadata"]["name"], grace_seconds=0)
     await heir.waiting_reason()
-    assert condition_of(await job.workload(), "QuotaReserved")
     assert not condition_of(await heir.workload(), "QuotaReserved")
     await cluster.delete(PODS, pods[1]["metadata"]["name"], grace_seconds=0)
     await entry_of(heir)
+    await job.ended("Failed")
     for counter in ("rejections", "revocations"):
         await shows(cluster, f'muster_check_{counter}_total{{check="scan",reason="Rejected"}}', 1)
 
@@ -132,19 +132,15 @@ async def test_a_dead_checker_holds_up_only_its_own_waiters_and_stops_no_run(clu
 
     await cluster.add(admission_check("scan", timeout={"after": "10m"}))
     await entry_of(runner, reason="Changed")
+    assert condition_of(await waiter.ended("Failed"), "Failed")["reason"] == "AdmissionCheckRejected"
+    waiter = await cluster.submit(gang("again", pods=1))
     workload = await waiter.workload()
-    await eventually(lambda: is_inactive(waiter))
-    await cluster.patch(workload, {"spec": {"active": True}})
     typed = {name: value for name, value in (await entry_of(waiter)).items() if name != "version"}
     status = {"admissionChecks": [typed | {"state": "Ready"}]}
     with pytest.raises(InvalidError, match="do not replace the whole status"):
         await cluster.patch(workload, [{"op": "replace", "path": "/status", "value": status}], status=True, kind="json")
     await cluster.patch(workload, {"status": status}, status=True)
     await waiter.running()
-
-
-async def is_inactive(job):
-    return (await job.workload())["spec"]["active"] is False
 
 
 async def test_a_revocation_between_ready_and_release_lets_no_pod_be_bound(cluster):

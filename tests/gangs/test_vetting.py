@@ -1,5 +1,7 @@
 """Nobody is evicted for a job that could not then start."""
 
+import json
+
 import pytest
 
 from muster.api import labels
@@ -81,7 +83,9 @@ async def test_job_that_was_rolled_back_evicts_again_only_when_its_owner_says_so
 async def test_toleration_that_the_api_server_adds_opens_the_best_flavor(cluster):
     tainted = nodes(2, taints=[{"key": GPU, "value": "present", "effect": "NoSchedule"}])
     await cluster.add(tainted, nodes(2, model="a100", prefix="a"), queue(gpus={"h100": 16, "a100": 16}))
-    job = await cluster.submit(gang(pods=1, job_spec={"completions": 9}))
+    sweep = gang(pods=1, job_spec={"completions": 9})
+    assert "of flavor h100 on n0" in (await cluster.muster("explain", "-f", "-", stdin=json.dumps(sweep))).stdout
+    job = await cluster.submit(sweep)
     assert await job.nodes() == ["n0"]
     await job.patch({"spec": {"parallelism": 2}})
     assert await job.nodes(2) == ["n0", "n1"]

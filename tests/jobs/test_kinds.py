@@ -154,7 +154,6 @@ async def test_workers_that_a_finished_job_leaves_running_give_their_gpus_back(c
 async def test_failed_mpi_worker_does_not_keep_its_name_from_the_next_run(cluster):
     (job,) = example("mpijob")
     job["spec"]["runPolicy"]["cleanPodPolicy"] = "Running"
-    job["metadata"]["annotations"] = {labels.ON_MEMBER_FAILURE: "RestartGroup"}
     async with job_controllers(cluster, ["MPIJob"]):
         await cluster.add(nodes(2), queue())
         (job,) = await cluster.add(job)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import orjson
 
+from muster.api.caching import BoundedDict
 from muster.api.quantity import amount
 from muster.api.resources import PODS, RESOURCE_QUOTAS
 from muster.api.wire import Json
@@ -19,10 +20,11 @@ from muster.core.placement.values import POD_SLOTS, SILENCE, Amounts
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, InvalidError, NotFoundError
 from muster.records.case import Case, DryRun
+from muster.records.owner import Owner
 
 ACCEPTED_SECONDS = 60.0  # for which a template's answer is used again
 REFUSED_SECONDS = 4.0
-MOST_BYTES = 8 * 2**20  # of answers
+MOST_ANSWERS = 4096
 LONGEST_REFUSAL = 1024
 _OVER_QUOTA = "exceeded quota"
 _JOB_LABELS = ("controller-uid", "job-name", "jobset-name")  # with any prefix, they tell like jobs apart
@@ -37,47 +39,48 @@ class _Answer(NamedTuple):
 class DryRuns:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._answers: dict[bytes, _Answer] = {}
+        self._answers = BoundedDict[bytes, _Answer](MOST_ANSWERS)
         self._asking: dict[bytes, asyncio.Future[_Answer]] = {}
-        self._bytes = 0
 
-    async def make(self, case: Case) -> tuple[DryRun, dict[str, Json]]:
-        """Also returns the spec that each PodSet's Pods would have, where the server has told."""
-        pod_sets = [pod_set for pod_set in orjson.loads(case.spec_json)["podSets"] if pod_set["count"]]
-        answers = {pod_set["name"]: await self._answer(case, pod_set["template"]) for pod_set in pod_sets}
+    async def specs(self, owner: Owner) -> dict[str, Json]:
+        """The spec that each PodSet's Pods would have, where the server accepts them."""
+        return {name: orjson.loads(each.spec) for name, each in (await self._answers_for(owner)).items() if each.spec}
+
+    async def make(self, case: Case) -> DryRun:
+        assert case.owner
+        answers = await self._answers_for(case.owner)
         quotas = await self._client.list(RESOURCE_QUOTAS, case.key.namespace)
         refusals = [answer.refusal for answer in answers.values() if answer.refusal]
         # Evictions in its own namespace may free that quota.
         lacks = _lacking(case, quotas) or (((POD_SLOTS, 1),) if any(_OVER_QUOTA in r for r in refusals) else ())
         refusal = next((refusal for refusal in refusals if _OVER_QUOTA not in refusal), "")
         limits = orjson.dumps([bool(refusal), [quota["spec"] for quota in quotas]], option=orjson.OPT_SORT_KEYS)
-        dry_run = DryRun(case.ask.source, time.time(), refusal, lacks, blake2b(limits, digest_size=8).digest())
-        return dry_run, {name: orjson.loads(answer.spec) for name, answer in answers.items() if answer.spec}
+        return DryRun(case.ask.source, time.time(), refusal, lacks, blake2b(limits, digest_size=8).digest())
 
-    async def _answer(self, case: Case, template: Json) -> _Answer:
+    async def _answers_for(self, owner: Owner) -> dict[str, _Answer]:
+        pod_sets = [pod_set for pod_set in orjson.loads(owner.spec_json)["podSets"] if pod_set["count"]]
+        return {pod_set["name"]: await self._answer(owner, pod_set["template"]) for pod_set in pod_sets}
+
+    async def _answer(self, owner: Owner, template: Json) -> _Answer:
         metadata, spec = template.get("metadata") or {}, orjson.dumps(template["spec"])
         labels = metadata.get("labels") or {}
         if b"atchLabelKeys" not in spec:  # The server would copy the values of those into the spec.
             labels = {key: value for key, value in labels.items() if not key.endswith(_JOB_LABELS)}
-        key = blake2b(orjson.dumps([case.key.namespace, labels, metadata.get("annotations")]) + spec).digest()
+        key = blake2b(orjson.dumps([owner.key.namespace, labels, metadata.get("annotations")]) + spec).digest()
         if (known := self._answers.get(key)) and known.until > time.time():
             return known
         if key not in self._asking:
-            self._asking[key] = asyncio.ensure_future(self._ask(case, template))
+            self._asking[key] = asyncio.ensure_future(self._ask(owner, template))
             self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
         answer = await self._asking[key]
-        self._bytes += len(answer.spec) + LONGEST_REFUSAL
-        if self._bytes > MOST_BYTES:
-            self._answers, self._bytes = {}, 0
         self._answers[key] = answer
         return answer
 
-    async def _ask(self, case: Case, template: Json) -> _Answer:
-        assert case.owner
+    async def _ask(self, owner: Owner, template: Json) -> _Answer:
         metadata = (template.get("metadata") or {}) | {
-            "namespace": case.key.namespace,
+            "namespace": owner.key.namespace,
             "name": "muster-dry-run",
-            "ownerReferences": [case.owner.reference | {"controller": True}],
+            "ownerReferences": [owner.reference | {"controller": True}],
         }
         pod = {"apiVersion": PODS.api_version, "kind": PODS.kind, "metadata": metadata, "spec": template["spec"]}
         try:

@@ -131,7 +131,8 @@ class Steps:
         return wants_dry_run(case, waiting if waiting and (is_next or waiting.rejected) else None)
 
     async def _dry_run(self, case: Case) -> None:
-        dry_run, specs = await self._dry_runs.make(case)
+        assert case.owner
+        dry_run, specs = await self._dry_runs.make(case), await self._dry_runs.specs(case.owner)
         if step := adopt_real_templates(case, specs, self._desk.cache.surroundings):
             await self._writer.send_all(step.writes)
         case.memory.dry_run = dry_run

@@ -56,7 +56,7 @@ def command(
                 kind, manifest = picked
                 stored = await finding.dry_run(client, kind, manifest, namespace)
                 snapshot = await read_cluster(client, stored["metadata"]["namespace"], time.time())
-                return explanation(snapshot, finding.suppose(snapshot, kind, stored), dry_run=True)
+                return explanation(snapshot, await finding.suppose(client, snapshot, kind, stored), dry_run=True)
             named, reference = (namespace, job or "") if namespace else finding.split_namespace(job or "")
             within = named or client.namespace
             snapshot = await read_cluster(client, within, time.time())

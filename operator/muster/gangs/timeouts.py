@@ -3,6 +3,7 @@
 from muster.api.duration import format_duration, parse_time
 from muster.api.workload import Is
 from muster.devices.audit import stray_claims
+from muster.devices.condition import devices_of
 from muster.gangs.failures import vigil_of
 from muster.gangs.roll import Part, Roll
 from muster.records.case import Case
@@ -13,6 +14,8 @@ from muster.records.owner import State
 BIND_TIMEOUT = "BindTimeout"
 NO_REPLACEMENT = "NoReplacement"
 WRITE_REFUSED = "WriteRefused"
+CONTROLLER_SLOW = "ControllerSlow"
+LONGEST_PREBIND = 600.0  # for which kube-scheduler waits for a Pod's volumes and devices
 
 
 def awaits_start(case: Case) -> bool:
@@ -56,8 +59,10 @@ def watch_binding(case: Case) -> None:
             if case.memory.pods_refused and roll.created < roll.needed:
                 message += f": {case.memory.pods_refused}"
             roll_back(case, BIND_TIMEOUT, message, avoid={member.node for member in roll.unbound})
-            if _is_refused(case, roll) or not roll.unbound:  # A silent kube-scheduler is not the job's fault.
+            if _is_refused(case, roll):
                 block_preemption(case, BIND_TIMEOUT, message)
+            elif not roll.unbound:  # A silent kube-scheduler is not the job's fault.
+                block_preemption(case, CONTROLLER_SLOW, message)
     elif nodes := {member.node for member in unbindable(case, roll)}:
         if any(part.present for part in roll.pod_sets) and all(part.present >= part.needed for part in roll.pod_sets):
             avoid_nodes(case, nodes - set(case.status.avoid_nodes))  # The run goes on without them.
@@ -74,7 +79,14 @@ def watch_binding(case: Case) -> None:
 def unbindable(case: Case, roll: Roll) -> list[MemberPod]:
     """The members of a started run that kube-scheduler has had for too long."""
     unbound = roll.unbound if roll.has_started else ()
-    return [m for m in unbound if _is_due(case, m.moved_at, case.timing.bind_timeout, in_line=not m.is_unschedulable)]
+    return [m for m in unbound if _is_due(case, m.moved_at, _patience(case, m), in_line=not m.is_unschedulable)]
+
+
+def _patience(case: Case, member: MemberPod) -> float:
+    """kube-scheduler says nothing of a Pod whose volumes are being provisioned, or whose devices are being attached."""
+    templates = (each.template for each in case.ask.spec.pod_sets if each.name == member.pod_set)
+    may_be_slow = any(each and each.uses_volumes for each in templates) or devices_of(case, member)
+    return max(case.timing.bind_timeout, LONGEST_PREBIND if may_be_slow and not member.is_unschedulable else 0.0)
 
 
 def lacks_members(case: Case) -> bool:
@@ -98,9 +110,10 @@ def _has_stalled(case: Case, roll: Roll) -> bool:
     if not roll.needed or (since := _last_progress(case, roll)) is None:
         return False
     timeout = case.timing.bind_timeout
-    return _is_due(case, since, timeout, in_line=False) and _is_due(
-        case, since, timeout, in_line=not _is_refused(case, roll)
-    )
+    if not _is_due(case, since, timeout, in_line=False):
+        return False
+    patience = max((_patience(case, member) for member in roll.unbound), default=timeout)
+    return _is_refused(case, roll) or _is_due(case, since, patience, in_line=True)
 
 
 def _last_progress(case: Case, roll: Roll) -> float | None:

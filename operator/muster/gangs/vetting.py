@@ -3,17 +3,20 @@
 from contextlib import suppress
 
 from muster.api.conditions import find
+from muster.api.duration import parse_time
 from muster.api.resources import WORKLOADS
 from muster.api.wire import BadInputError, Json
 from muster.api.workload import Is
 from muster.core.placement.values import Taint, tolerates
 from muster.core.reasons import AwaitingDryRun, NamespaceQuotaShort, Waiting
+from muster.gangs.timeouts import BIND_TIMEOUT, CONTROLLER_SLOW
 from muster.intake.pods import read_template, shape_of
 from muster.intake.surroundings import Surroundings
 from muster.records.case import Case, DryRun
 from muster.records.step import Step, Verb, Write, step
 
 PODS_REFUSED = "PodsRefused"
+JOB_BACKOFF = 600.0  # the longest that the Job controller waits, after failures, before it makes Pods
 GOOD_SECONDS = 10.0  # for which a dry run is ground for evicting
 SHORTEST_GAP, LONGEST_GAP = 5.0, 300.0  # between the dry runs of a job that may not preempt
 
@@ -101,6 +104,7 @@ def review_block(case: Case) -> None:
             has_changed = (
                 block.observed_generation != case.workload.spec_generation
                 or bool(case.owner and case.owner.is_paused)
+                or (block.reason == CONTROLLER_SLOW and case.due(parse_time(block.last_transition_time) + JOB_BACKOFF))
                 or bool(dry_run and dry_run.limits != case.memory.blocked_under)
             )
         if has_changed:
@@ -111,7 +115,7 @@ def proven_refusal(case: Case) -> str:
     """Why it stays out of line. A dry run alone is no proof: a job's controller may add to the template."""
     block, evicted = (find(case.status.conditions, type) for type in (Is.PREEMPTION_BLOCKED, Is.EVICTED))
     is_refused = block and block.status == "True" and block.reason == PODS_REFUSED
-    return block.message if block and is_refused and evicted and evicted.reason == "BindTimeout" else ""
+    return block.message if block and is_refused and evicted and evicted.reason == BIND_TIMEOUT else ""
 
 
 def _dry_run(case: Case) -> DryRun | None:

@@ -2,10 +2,14 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from muster.admission.dry_runs import DryRuns
 from muster.api import labels
 from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.insight.snapshot import Snapshot
+from muster.intake.pods import read_template
 from muster.intake.text_files import source_name
 from muster.intake.yaml_files import read_documents
 from muster.jobs.kinds import READERS
@@ -108,10 +112,19 @@ async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str
     return job
 
 
-def suppose(snapshot: Snapshot, kind: Resource, job: Json) -> Case:
-    """Adds a job that is not stored, as it would be once Muster holds it."""
+async def suppose(client: Client, snapshot: Snapshot, kind: Resource, job: Json) -> Case:
+    """Adds a job that is not stored, as it would be once Muster holds it and has tried its Pods."""
     job["metadata"]["resourceVersion"] = "0"
     set_suspended(kind, job, True)
     key = key_of(job)
     snapshot.cache.take(kind, key, job, float("inf"))  # it arrives last in its second
-    return next(c for c in snapshot.cases.values() if c.owner and (c.owner.resource, c.owner.key) == (kind, key))
+    owner = next(each for each in snapshot.cache.owners.values() if (each.resource, each.key) == (kind, key))
+    specs = await DryRuns(client).specs(owner)
+    pod_sets = tuple(
+        replace(each, template=read_template({"spec": specs[each.name]}))
+        if each.template and each.name in specs
+        else each
+        for each in owner.spec.pod_sets
+    )
+    snapshot.cache.owners[owner.workload] = replace(owner, spec=replace(owner.spec, pod_sets=pod_sets))
+    return snapshot.cases[owner.workload]

@@ -29,6 +29,9 @@ _CONTROLLERS = {
 }
 
 
+_ON_FAILURE = {MPI_JOBS: "RestartGroup"}  # MPI Operator replaces no worker that has failed
+
+
 def is_musters(obj: Json) -> bool:
     """A child is never queued itself, whatever labels it inherits: its parent's controller suspends and resumes it."""
     metadata = obj["metadata"]
@@ -131,7 +134,7 @@ class Reading:
             "priority_class_kind": kind,
             "is_queued": self.labels.get(labels.QUEUE_NAME) is not None,
             "is_paused": is_paused,
-            "on_member_failure": OnMemberFailure(on_failure or OnMemberFailure.RESTART_MEMBER),
+            "on_member_failure": OnMemberFailure(on_failure or _ON_FAILURE.get(self.resource, "RestartMember")),
             "deadline": deadline,
             "retry_limit": retry_limit,
             "ready_timeout": ready_timeout,
