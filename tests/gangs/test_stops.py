@@ -28,7 +28,8 @@ async def test_preemption_does_not_trip_the_recommended_pod_failure_policy(clust
     assert [stop_mark(pod).partition(":")[0] for pod in stopped] == ["Preempted"] * 2
 
 
-async def test_plain_pods_that_exit_0_when_preempted_have_not_succeeded(cluster):
+@pytest.mark.parametrize("is_preempted", [True, False])
+async def test_plain_pods_that_exit_0_when_stopped_have_not_succeeded(cluster, is_preempted):
     def saving(name):
         built = member(name)
         built["metadata"] |= {"annotations": {STOP_EXIT_CODE: "0"}, "finalizers": ["example.com/keep"]}
@@ -36,7 +37,9 @@ async def test_plain_pods_that_exit_0_when_preempted_have_not_succeeded(cluster)
 
     await preempting(cluster, 2)
     await cluster.add(group(2), saving("a"), saving("b"))
-    await running(cluster, "a", "b")
+    for pod in () if is_preempted else (await running(cluster, "a", "b")).values():
+        await cluster.delete(pod)
+    await running(cluster, *("ab" if is_preempted else ""))
     await (await cluster.submit(gang("urgent", 2, labels=AS_URGENT))).finish()
     assert (await cluster.get(PODS, "a"))["status"]["phase"] == "Succeeded"
     await in_phase(cluster, "PendingGroup", saying="0 of the 2 Pods")
@@ -84,14 +87,14 @@ async def test_pods_that_outlive_their_job_stay_charged_and_are_the_first_victim
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
-async def test_long_grace_is_cut_once_another_job_waits_for_the_room(cluster, is_deleted):
+async def test_long_grace_is_cut_by_a_stop_or_once_another_job_waits(cluster, is_deleted):
     await preempting(cluster, 1, maxGracePeriod="10m")
     slow = await cluster.submit(gang("slow", 1, annotations={STOP_AFTER: "1h"}, terminationGracePeriodSeconds=MONTH))
     [pod] = await slow.running()
     if is_deleted:
         await slow.delete()
         assert (await terminating(slow, 1))[0]["metadata"]["deletionGracePeriodSeconds"] == MONTH
-    await cluster.submit(gang("urgent", 1, labels=AS_URGENT))
+    await cluster.submit(gang("next", 1, labels={} if is_deleted else AS_URGENT))
 
     async def is_cut():
         return (await cluster.get(pod))["metadata"].get("deletionGracePeriodSeconds") == 600

@@ -6,9 +6,14 @@ import pytest
 
 from muster.api import labels
 from muster.jobs.batch import read_job
-from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, STOP_AFTER
+from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, STOP_AFTER, STUCK, ending_now, for_index
 from tests.gangs.runs import AS_URGENT, preempting, stop_mark, terminating, uids
 from tests.harness.builders import gang, nodes, queue
+from tests.harness.waiting import eventually
+
+
+def index_of(pod):
+    return pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"]
 
 
 def sweep(at_once, trials=40, **more):
@@ -70,3 +75,46 @@ async def test_it_yields_one_gpu_and_has_it_back_with_no_trial_counted_as_failed
     await job.running(8)
     stored = await job.get()
     assert (stored["spec"]["parallelism"], stored["status"].get("failed", 0)) == (8, 0)
+
+
+async def test_it_stays_a_sweep_when_all_its_trials_may_run_at_once(cluster):
+    await cluster.add(nodes(1), queue(gpus=3))
+    job = await cluster.submit(gang("sweep", 2, gpus=1, job_spec={"completions": 4}))
+    trials = await job.running()
+    await job.patch({"spec": {"parallelism": 4}})
+    assert uids(trials) < uids(await job.running(3))
+
+
+async def test_index_does_not_run_again_while_its_last_pod_is_stopping(cluster):
+    await cluster.add(nodes(1), queue(gpus=2))
+    slow = {"annotations": {STOP_AFTER: "1h"}, "terminationGracePeriodSeconds": 3600}
+    job = await cluster.submit(
+        gang("sweep", 2, gpus=1, job_spec={"completions": 9, "completionMode": "Indexed"}, **slow)
+    )
+    first, second = sorted(await job.running(), key=index_of)
+    await job.patch({"spec": {"parallelism": 3}})
+    await cluster.delete(first)
+
+    async def has_successor():
+        return sorted(map(index_of, await job.pods())) == ["0", "0", "1", "2"]
+
+    await eventually(has_successor)
+    await cluster.patch(second, ending_now())
+
+    async def runs_next():
+        return [index_of(pod) for pod in await job.ever_bound() if not uids([pod]) <= uids([first, second])]
+
+    assert await eventually(runs_next) == ["2"]
+
+
+async def test_trial_that_never_starts_is_counted_by_its_job_and_stops_no_other(cluster):
+    await cluster.add(nodes(1), queue())
+    await cluster.operator.start("--image-pull-timeout=1s")
+    job = await cluster.submit(sweep(3, trials=3, annotations={for_index(STUCK, 1): "ImagePullBackOff"}))
+    healthy = await job.running(2)
+
+    async def has_failed():
+        return (await job.get())["status"].get("failedIndexes") == "1"
+
+    await eventually(has_failed)
+    assert uids(await job.running(2)) == uids(healthy)

@@ -9,7 +9,7 @@ from muster.api.resources import LIMIT_RANGES, PRIORITY_CLASSES, RESOURCE_QUOTAS
 from muster.sandbox.fleet import GPU
 from muster.sandbox.pod_script import STUCK
 from tests.gangs.runs import AS_URGENT, preempting, runs_as, uids
-from tests.harness.builders import gang, manifest, nodes, queue
+from tests.harness.builders import gang, local_queue, manifest, nodes, queue
 from tests.harness.waiting import eventually
 
 
@@ -33,15 +33,32 @@ async def test_job_that_a_limit_range_refuses_evicts_nobody_until_that_is_lifted
     await urgent.running()
 
 
-@pytest.mark.parametrize(("most", "evicts"), [(12, False), (16, True)])
-async def test_resource_quota_is_counted_for_the_whole_gang_and_with_the_victims_gone(cluster, most, evicts):
-    await preempting(cluster, 2)
+async def limit_gpus(cluster, most):
     [quota] = await cluster.add(manifest(RESOURCE_QUOTAS, "gpus", spec={"hard": {f"requests.{GPU}": most}}))
 
     async def is_counted():
         return "used" in (await cluster.get(quota))["status"]
 
     await eventually(is_counted)
+
+
+async def test_sweep_evicts_only_for_the_pods_that_its_resource_quota_lets_exist(cluster):
+    await preempting(cluster, 1)
+    elsewhere = await cluster.add_namespace()
+    await cluster.add(local_queue("research"), namespace=elsewhere)
+    await limit_gpus(cluster, 2)
+    low = await cluster.submit(gang("low", 8, gpus=1, job_spec={"completions": 9}), elsewhere)
+    await low.running()
+    urgent = await cluster.submit(gang("urgent", 8, gpus=1, labels=AS_URGENT, job_spec={"completions": 9}))
+    await urgent.condition("Admitted", containing="2 of 8 Pods have a place; the next waits: needs 1")
+    await urgent.running(2)
+    await low.running(6)
+
+
+@pytest.mark.parametrize(("most", "evicts"), [(12, False), (16, True)])
+async def test_resource_quota_is_counted_for_the_whole_gang_and_with_the_victims_gone(cluster, most, evicts):
+    await preempting(cluster, 2)
+    await limit_gpus(cluster, most)
     low, pods = await low_job(cluster, 3)
     urgent = await cluster.submit(gang("urgent", 2, labels=AS_URGENT))
     if evicts:
@@ -89,3 +106,12 @@ async def test_toleration_that_the_api_server_adds_opens_the_best_flavor(cluster
     assert await job.nodes() == ["n0"]
     await job.patch({"spec": {"parallelism": 2}})
     assert await job.nodes(2) == ["n0", "n1"]
+
+
+@pytest.mark.admission_plugins("ExtendedResourceToleration")
+async def test_tolerations_are_learnt_behind_a_full_resource_quota(cluster):
+    await preempting(cluster, 1)
+    await cluster.add(nodes(1, taints=[{"key": GPU, "value": "present", "effect": "NoSchedule"}]))
+    await limit_gpus(cluster, 8)
+    await low_job(cluster)
+    await (await cluster.submit(gang("urgent", 1, labels=AS_URGENT))).running()

@@ -288,6 +288,11 @@ class Cache:
         applicant = read_applicant(obj, self.surroundings) if obj else None
         self.plain.take_pod(key, applicant)
         member = read_member(obj, self.surroundings) if obj and not applicant else None
+        if member and member.phase == "Succeeded":
+            # The kubelet's last deletion moves deletionTimestamp past the exit, so only this tells which came first.
+            last = self._members.get(member.workload, {}).get(key.name)
+            if last and last.uid == member.uid and last.is_terminating and last.phase != "Succeeded":
+                member = replace(member, phase="Failed")
         # With the annotation alone, as when it was copied from a member, a Pod is of no run and not Muster's to stop.
         workload = member.workload if member and member.generation else None
         if before := self._relink(resources.PODS, key, workload):

@@ -50,7 +50,7 @@ def _admit(case: Case, decision: Admit) -> None:
     if decision.passed_over:
         message += f". Passed over: {decision.passed_over.words()}"
     case.set(Is.QUOTA_RESERVED, True, "QuotaReserved", message)
-    for type in (Is.EVICTED, Is.PREEMPTED, Is.PREEMPTION_BLOCKED, Is.REJECTED, Is.WAITING_TOO_LONG):
+    for type in (Is.EVICTED, Is.PREEMPTED, Is.REJECTED, Is.WAITING_TOO_LONG):
         case.unset(type, "QuotaReserved", _previously(case, type))
 
 

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 MOST_UNFED_ON_STANDBY = 500
 LOWEST_PRIORITY = -(2**31)
+_DEFAULTS = ClusterQueueSpec()
 
 
 class Desk:
@@ -106,21 +107,21 @@ class Desk:
         workload = Workload(key, local_queue, (), LOWEST_PRIORITY, admission=admission, released=True, started=True)
         return replace(workload, evicting=any(isinstance(c, Evict) for c in self.cache.memory(key).commitments))
 
-    def most_grace(self, key: Key) -> int | None:
-        """How long a run's Pods may take to stop, if a preemptor waits for their quota or their nodes."""
+    def is_awaited(self, key: Key) -> bool:
+        """Whether anybody waits in the run's cohort tree, or has room kept on its nodes."""
         state = self.engine.state
-        if not (leaving := state.ledger.leaving.get(key)):
-            return None
-        account, nodes = state.catalog.accounts.get(leaving.queue), {occupant.node for occupant in leaving.occupants}
-        tree = state.catalog.accounts_beside(account) if account else {}
-        if not any(
-            (keep.holding.queue in tree and keep.holding.charge.keys() & leaving.charge.keys()) or keep.nodes & nodes
-            for keep in state.keeps.after_preemption(but=None)
-        ):
-            return None
-        queue = self.cache.directory.cluster_queues.get(leaving.queue)
+        if not (run := state.ledger.runs.get(key)):
+            return False
+        account, nodes = state.catalog.accounts.get(run.holding.queue), {each.node for each in run.holding.occupants}
+        if account and any(map(state.lines.has_waiters, state.catalog.queues_beside(account))):
+            return True
+        return any(keep.nodes & nodes for keep in state.keeps.all())
+
+    def most_grace(self, key: Key) -> int:
+        run = self.engine.state.ledger.runs.get(key)
+        queue = self.cache.directory.cluster_queues.get(run.holding.queue) if run else None
         # With no grace at all, a Pod would be removed while it may still run.
-        return max(1, int(parse_duration((queue.spec if queue else ClusterQueueSpec()).max_grace_period)))
+        return max(1, int(parse_duration((queue.spec if queue else _DEFAULTS).max_grace_period)))
 
     def decide(self, now: float) -> list[Decision]:
         """Runs a pass, and files each commitment with its Workload until it is written."""

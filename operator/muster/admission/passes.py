@@ -7,7 +7,7 @@ from muster.admission import metrics
 from muster.admission.desk import Desk, preemptor_of
 from muster.admission.queue_status import Subject
 from muster.api.wire import Key
-from muster.core.decisions import Admit, Explain, Nominate
+from muster.core.decisions import Admit, Explain
 from muster.core.reasons import AwaitingDryRun
 from muster.kube.queue import WorkQueue
 
@@ -69,9 +69,6 @@ class Passes:
                     for key in filter(self._desk.engine.lines.is_first, decision.keys):
                         self._queue.add_first(key)
                 continue
-            if isinstance(decision, Nominate) and decision.nomination and decision.nomination.preempting:
-                for key in self._desk.engine.state.ledger.leaving:  # Their grace may have to be cut.
-                    self._queue.add(key)
             if preemptor := preemptor_of(decision):
                 self._victims.setdefault(preemptor, set()).add(decision.key)
             # A Workload that has waited is not made to wait again, behind the bookkeeping of newer ones.

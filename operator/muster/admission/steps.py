@@ -3,6 +3,7 @@
 import logging
 import time
 from contextlib import suppress
+from functools import partial
 
 from muster.admission import gang_metrics, metrics
 from muster.admission.desk import Desk
@@ -14,6 +15,7 @@ from muster.admission.stages import next_step
 from muster.admission.writer import Writer
 from muster.api.resources import EVENTS, PODS, WORKLOADS
 from muster.api.wire import Key
+from muster.api.workload import Is
 from muster.core.decisions import Commitment, Evict
 from muster.gangs.endings import GROUP_DELETED
 from muster.gangs.lost_nodes import force_out
@@ -111,11 +113,13 @@ class Steps:
         """Does what no job's controller will, and needs no Workload. Returns whether it wrote anything."""
         desk, now = self._desk, time.time()
         members = desk.cache.members_of(key)
+        if not self._is_ownerless(key) and all(m.is_active and m.stopped_at is None for m in members):
+            return False
         eviction = desk.next_commitment(key) if self._is_ownerless(key) else None
         if isinstance(eviction, Evict):
             step = remove((m for m in members if m.is_active), eviction.reason.code, eviction.reason.words(), now)
         else:
-            step, alarm = finish_stops(members, desk.most_grace(key), now)
+            step, alarm = finish_stops(members, desk.most_grace(key), partial(desk.is_awaited, key), now)
             if alarm:
                 self._queue.add_after(key, alarm - now)
         if step:
@@ -132,7 +136,9 @@ class Steps:
 
     async def _dry_run(self, case: Case) -> None:
         assert case.owner
-        dry_run, specs = await self._dry_runs.make(case), await self._dry_runs.specs(case.owner)
+        waiting = self._desk.engine.waiting(case.key)
+        may_evict = bool(waiting and not waiting.rejected) or case.is_(Is.PREEMPTION_BLOCKED)
+        dry_run, specs = await self._dry_runs.make(case, afresh=may_evict), await self._dry_runs.specs(case.owner)
         if step := adopt_real_templates(case, specs, self._desk.cache.surroundings):
             await self._writer.send_all(step.writes)
         case.memory.dry_run = dry_run

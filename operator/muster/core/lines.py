@@ -105,6 +105,11 @@ class Lines:
     def band_of(self, key: Key) -> Band | None:
         return self._band_of.get(key)
 
+    def has_waiters(self, queue: str) -> bool:
+        """Who only need other work to end."""
+        line = self.by_queue.get(queue)
+        return bool(line and any(band.waiting and band.waiting.passes_by_itself for band in line.bands))
+
     def is_first(self, key: Key) -> bool:
         """Whether it is the one that is tried for its band."""
         return key in self._band_of and self._band_of[key].first == key

@@ -114,6 +114,9 @@ class Search:
         found = {len(self._sizes) - 1: first}
 
         def goes(index: int) -> bool:
+            most = self._waiter.preempts_for
+            if first.clearing and most is not None and sum(self._sizes[index]) > most:
+                return False
             bid = Bid(self._state, self._waiter, self._queue, first.bid.offer, self._sizes[index])
             choice = self._evict(bid) if first.clearing else self._fit(bid)
             if choice and choice.levels_borrowed <= first.levels_borrowed:

@@ -62,7 +62,7 @@ class Tending:
             queue = self._state.catalog.queues.get(run.holding.queue)
             if not upkeep or not queue:
                 continue
-            blocked, contested = queue.strict and self._has_waiters(queue.name), self._is_contested(queue.name)
+            blocked, contested = queue.strict and self._lines.has_waiters(queue.name), self._is_contested(queue.name)
             if blocked or contested:
                 self._held_back.add(run.key)
             if not blocked and (decision := upkeep.grow(may_borrow=not contested)):
@@ -72,11 +72,9 @@ class Tending:
         """Whether borrowing more could get a run evicted by a waiter, perhaps the very one that it has displaced."""
         catalog = self._state.catalog
         others = (catalog.queues[other] for other in catalog.queues_beside(catalog.accounts[name]) if other != name)
-        return any(other.preemption.reclaim is not Reach.NEVER and self._has_waiters(other.name) for other in others)
-
-    def _has_waiters(self, queue: str) -> bool:
-        line = self._lines.by_queue.get(queue)
-        return bool(line and any(band.waiting and band.waiting.passes_by_itself for band in line.bands))
+        return any(
+            other.preemption.reclaim is not Reach.NEVER and self._lines.has_waiters(other.name) for other in others
+        )
 
 
 def _newest_first(run: Run) -> tuple[float, Key]:

@@ -155,8 +155,8 @@ class Turns:
         return True
 
     def _has_earlier_pods(self, waiter: Workload) -> bool:
-        run = self._state.ledger.runs.get(waiter.key)
-        return bool(run and (not waiter.running or surplus_of(run)))
+        run, silent = self._state.ledger.runs.get(waiter.key), self._state.ledger.silent
+        return bool(run and (not waiter.running or any(pod.occupant.node not in silent for pod in surplus_of(run))))
 
     def _await_earlier_pods(self, band: Band, waiter: Workload) -> bool:
         """They would be taken for the new members, and charged with them as one."""

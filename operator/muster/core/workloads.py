@@ -185,6 +185,7 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
     may_scale_up: bool = True
     running: int = 0  # of a `remainder`: the Pods that its run has been admitted for
     may_preempt: bool = True
+    preempts_for: int | None = None  # the most Pods that a basic one evicts for, unless its start needs more
     needs_dry_run: bool = False  # it evicts nobody until the API server has said that it would accept its Pods
     namespace_lacks: Amounts = ()  # what its victims must free of its namespace's ResourceQuotas
     grace: float = 0.0  # the longest that one of its Pods may take to stop
@@ -219,7 +220,8 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
         if not pod_sets or not admission.count:
             return None
         barred = tuple(sorted({*self.barred_flavors, *self.checked_flavors}))
-        return replace(self, pod_sets=pod_sets, admission=None, barred_flavors=barred, running=admission.count)
+        rest = replace(self, pod_sets=pod_sets, admission=None, barred_flavors=barred, running=admission.count)
+        return replace(rest, may_preempt=False) if self.preempts_for == 0 else rest
 
 
 class Member(Struct, frozen=True, gc=False, omit_defaults=True):

@@ -7,6 +7,7 @@ from muster.gangs.roll import Roll
 from muster.records.case import Case, Vigil
 from muster.records.eviction import avoid_nodes, block_preemption, end, roll_back
 from muster.records.failure import (
+    FATAL_DEVICE_FAILURE,
     IMAGE_PULL_FAILED,
     MAIN_CONTAINER_FAILED,
     MEMBER_DELETED,
@@ -167,12 +168,15 @@ def _replaces_members(case: Case) -> bool:
 
 
 def _is_mendable(case: Case, failure: Failure) -> bool:
-    if not _replaces_members(case) or failure.cause.is_terminal:
+    cause = failure.cause
+    if not _replaces_members(case) or cause is FATAL_DEVICE_FAILURE:
         return False
-    if not case.ask.spec.basic or not failure.cause.stops_run:
-        return not failure.cause.stops_run
-    # A Pod that has ended is counted by its job. For any other the run is retried, once that stops no healthy Pod.
-    return failure.has_ended or any(m.is_active and m.phase == "Running" and not m.trouble for m in case.members)
+    if not cause.stops_run and not cause.is_terminal:
+        return True
+    # A Pod that stands alone goes alone. The run is stopped only once that costs no healthy Pod.
+    peers = (m for m in case.members if m.is_active and not m.gated and not m.trouble)
+    has_peers = any(m.phase == "Running" or cause is not READY_TIMEOUT for m in peers)
+    return case.ask.spec.basic and (failure.has_ended or has_peers)
 
 
 def _is_dealt_with(case: Case, failure: Failure) -> bool:

@@ -81,7 +81,9 @@ def _parts(case: Case, pod_set: PodSet, members: list[MemberPod]) -> Iterator[Pa
     assignments = [a for a in case.admission.assignments if a.pod_set == pod_set.name] if case.admission else []
     is_basic = case.ask.spec.basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
     needed = 0 if case.owner and pod_set.name in case.owner.late else pod_set.min_count
-    gated = [member for member in members if member.gated and not member.has_ended]
+    # The Job controller makes an index's next Pod while the last may still be writing that index's checkpoint.
+    leaving = {m.rank for m in members if m.is_terminating and m.is_bound and not m.has_ended} - {None}
+    gated = [member for member in members if member.gated and not member.has_ended and member.rank not in leaving]
     if is_basic:
         gated.sort(key=lambda m: (m.is_terminating, bool(m.gated and m.gated.other_gates), m.order))
     for assignment in assignments:

@@ -96,9 +96,13 @@ def _unwanted(case: Case, roll: Roll) -> list[Write]:
         *((m, "EarlierRun", "its run is over") for m in older if not m.has_ended or m.pod_set in reusing_names),
         *((m, Preempted.code, "another Workload has been given its place") for m in _displaced(roll)),
         *((m, BIND_TIMEOUT, f"it was not bound to node {m.node}") for m in unbindable(case, roll)),
-        *((m, cause.code, f"it has failed on node {m.node}") for m, cause in stranded(case)),
     ]
-    return list({member.uid: removal(member, code, why, case.now) for member, code, why in causes}.values())
+    removals = {member.uid: removal(member, code, why, case.now) for member, code, why in causes}
+    for member, cause in stranded(case):
+        is_own_fault = cause.stops_run or cause.is_terminal  # Its job must count that, or would try for ever.
+        why = f"it has failed on node {member.node}"
+        removals[member.uid] = removal(member, cause.code, why, case.now, is_counted=is_own_fault)
+    return list(removals.values())
 
 
 def _displaced(roll: Roll) -> Iterator[MemberPod]:

@@ -1,6 +1,6 @@
 """How Pods are stopped. Each first gets the condition DisruptionTarget, so that its end is not taken for a result."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from muster.api import labels
@@ -16,6 +16,7 @@ from muster.records.owner import State
 from muster.records.step import Step, Verb, Write, delete, step
 
 CONTROLLER_PATIENCE = 30.0  # for the controller of a suspended job to delete its Pods
+WAITER_POLL = 5.0  # while a Pod that somebody else has deleted has a long grace period, and holds up nobody
 LONGEST_CAUSE = 1024
 _TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 
@@ -39,15 +40,18 @@ def hold_unadmitted(case: Case) -> Step | None:
 
 
 def is_resumable(case: Case) -> bool:
-    if not case.owner or not case.owner.ends_at_first_success:
+    owner = case.owner
+    if not owner or not owner.work_queues:
         return True
-    return not any(case.owner.done) and not any(member.phase == "Succeeded" for member in case.members)
+    begun = {pod_set.name for pod_set, done in zip(owner.spec.pod_sets, owner.done, strict=True) if done}
+    begun |= {member.pod_set for member in case.members if member.phase == "Succeeded"}
+    return not any(m.is_active and m.pod_set in begun and m.pod_set in owner.work_queues for m in case.members)
 
 
 def end_unresumable(case: Case) -> None:
     """Suspending such a Job would make it Complete, with its work undone."""
     evicted = find(case.status.conditions, Is.EVICTED)
-    if evicted and case.is_evicting and case.has_live_members and not is_resumable(case):
+    if evicted and case.is_evicting and not is_resumable(case):
         why = "a Job without completions cannot start again once one of its Pods has succeeded"
         end(case, evicted.reason, f"{evicted.message}; {why}")
 
@@ -64,25 +68,31 @@ def remove(members: Iterable[MemberPod], code: str, message: str, now: float) ->
     return step(*(removal(member, code, message, now) for member in members))
 
 
-def removal(member: MemberPod, code: str, message: str, now: float) -> Write:
+def removal(member: MemberPod, code: str, message: str, now: float, *, is_counted: bool = False) -> Write:
     """The Job controller counts only Pods that carry its finalizer; it drops its own Pods the same way."""
     mark = _mark(member, code, message, now)
-    return replace(mark, body=mark.body | _untracking(member), then=delete(PODS, member.key, member.uid))
+    body = mark.body if is_counted else mark.body | _untracking(member)
+    return replace(mark, body=body, then=delete(PODS, member.key, member.uid))
 
 
-def finish_stops(members: Iterable[MemberPod], most_grace: int | None, now: float) -> tuple[Step | None, float | None]:
-    """Deletes marked Pods that nobody else has, and cuts longer grace periods. Also returns when the next is due."""
-    writes, alarm = [], None
+def finish_stops(
+    members: Iterable[MemberPod], most_grace: int, is_awaited: Callable[[], bool], now: float
+) -> tuple[Step | None, float | None]:
+    """Deletes marked Pods that nobody else has, and cuts longer grace periods. Also returns when to look again."""
+    writes, alarms = [], []
     for member in members:
         if member.is_active and member.stopped_at is not None:
             if (due := member.stopped_at + CONTROLLER_PATIENCE) <= now:
                 deletion = delete(PODS, member.key, member.uid)
                 writes.append(Write(Verb.STRATEGIC, PODS, member.key, _untracking(member), then=deletion))
             else:
-                alarm = min(due, alarm or due)
-        elif most_grace is not None and member.grace_seconds > most_grace and not member.has_ended:
-            writes.append(delete(PODS, member.key, member.uid, grace_seconds=most_grace))
-    return step(*writes), alarm
+                alarms.append(due)
+        elif member.grace_seconds > most_grace and not member.has_ended:
+            if member.stopped_at is not None or is_awaited():
+                writes.append(delete(PODS, member.key, member.uid, grace_seconds=most_grace))
+            else:
+                alarms.append(now + WAITER_POLL)
+    return step(*writes), min(alarms, default=None)
 
 
 def _cause(case: Case) -> tuple[str, str]:

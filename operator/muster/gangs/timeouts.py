@@ -37,7 +37,9 @@ def watch_controller(case: Case) -> None:
         return
     roll, patience = Roll(case), case.timing.controller_timeout
     if roll.needed and not roll.created and not roll.has_started and _is_due(case, vigil.since, patience, in_line=True):
-        roll_back(case, BIND_TIMEOUT, f"its controller did not take up the release within {format_duration(patience)}")
+        message = f"its controller did not take up the release within {format_duration(patience)}"
+        roll_back(case, BIND_TIMEOUT, message)
+        block_preemption(case, CONTROLLER_SLOW, message)
 
 
 def has_stopped(case: Case) -> bool:
@@ -64,7 +66,8 @@ def watch_binding(case: Case) -> None:
             elif not roll.unbound:  # A silent kube-scheduler is not the job's fault.
                 block_preemption(case, CONTROLLER_SLOW, message)
     elif nodes := {member.node for member in unbindable(case, roll)}:
-        if any(part.present for part in roll.pod_sets) and all(part.present >= part.needed for part in roll.pod_sets):
+        is_whole = all(part.present >= part.needed for part in roll.pod_sets)
+        if any(part.present for part in roll.pod_sets) and (is_whole or case.ask.spec.basic):
             avoid_nodes(case, nodes - set(case.status.avoid_nodes))  # The run goes on without them.
         else:
             roll_back(case, BIND_TIMEOUT, f"a new member was not bound {within}", avoid=nodes)

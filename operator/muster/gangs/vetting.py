@@ -9,6 +9,7 @@ from muster.api.wire import BadInputError, Json
 from muster.api.workload import Is
 from muster.core.placement.values import Taint, tolerates
 from muster.core.reasons import AwaitingDryRun, NamespaceQuotaShort, Waiting
+from muster.gangs.roll import Roll
 from muster.gangs.timeouts import BIND_TIMEOUT, CONTROLLER_SLOW
 from muster.intake.pods import read_template, shape_of
 from muster.intake.surroundings import Surroundings
@@ -22,13 +23,17 @@ SHORTEST_GAP, LONGEST_GAP = 5.0, 300.0  # between the dry runs of a job that may
 
 
 def may_preempt(case: Case) -> bool:
-    if case.admission and sum(member.is_active for member in case.members) <= case.admission.count:
-        return False  # A run preempts only for Pods that exist.
     templates = (pod_set.template for pod_set in case.ask.spec.pod_sets if pod_set.template)
     # Another controller's gate can be lifted only once the Pods exist, which is after the victims have gone.
     if any(each.is_gated or not case.directory.may_preempt(each.priority_class) for each in templates):
         return False
-    return bool(case.admission) or not case.is_(Is.PREEMPTION_BLOCKED)
+    return not case.is_(Is.PREEMPTION_BLOCKED)
+
+
+def pods_without_place(case: Case) -> int:
+    """Beyond what its start needs, a basic job preempts only for Pods that exist and that only Muster holds."""
+    ready = sum(m.is_active and not (m.gated and m.gated.other_gates) for m in case.members)
+    return max(0, ready - case.admission.count) if case.admission else 0
 
 
 def why_not_preempting(case: Case) -> list[str]:
@@ -65,8 +70,10 @@ def wants_dry_run(case: Case, waiting: Waiting | None) -> bool:
     if not case.workload or case.workload.source != case.ask.source or not takes_dry_runs(case) or case.ask.fault:
         return False
     dry_run = _dry_run(case)
-    if case.is_(Is.PREEMPTION_BLOCKED) and not case.admission:
-        gap = min(max(SHORTEST_GAP, (case.now - (case.since(Is.PREEMPTION_BLOCKED) or 0.0)) / 4), LONGEST_GAP)
+    is_blocked = case.is_(Is.PREEMPTION_BLOCKED) and not case.admission
+    if is_blocked or (dry_run and not dry_run.is_whole and waiting and waiting.rejected):
+        since = case.since(Is.PREEMPTION_BLOCKED if is_blocked else Is.REJECTED) or case.now
+        gap = min(max(SHORTEST_GAP, (case.now - since) / 4), LONGEST_GAP)
         return not dry_run or case.due(dry_run.at + gap)
     if waiting and isinstance(waiting.blockers[0], AwaitingDryRun | NamespaceQuotaShort):
         return not dry_run or case.due(dry_run.at + GOOD_SECONDS)
@@ -107,7 +114,7 @@ def review_block(case: Case) -> None:
                 or (block.reason == CONTROLLER_SLOW and case.due(parse_time(block.last_transition_time) + JOB_BACKOFF))
                 or bool(dry_run and dry_run.limits != case.memory.blocked_under)
             )
-        if has_changed:
+        if has_changed or (case.may_run and Roll(case).is_running):
             case.unset(Is.PREEMPTION_BLOCKED, "CauseChanged")
 
 

@@ -24,6 +24,7 @@ class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
     parallelism: int
     requested: int
     completions_follow: bool
+    names_policy: bool
 
     def hold(self) -> Write:
         return self._patch(State.HELD, {"suspend": True}, self.requested)
@@ -34,7 +35,8 @@ class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
         is_cut = not self.spec.basic and wanted.min_count < wanted.count and count < wanted.count - done
         parallelism = count if is_cut else self.requested
         if self.state is State.RELEASED:
-            return self._patch(State.RELEASED, {}, parallelism) if parallelism != self.parallelism else None
+            is_due = parallelism != self.parallelism or (self.spec.basic and not self.names_policy)
+            return self._patch(State.RELEASED, {}, parallelism) if is_due else None
         template = {
             "metadata": run_marks(self.workload.name, POD_SET, release),
             "spec": {"schedulingGates": [{"name": labels.GATE}]},
@@ -73,6 +75,8 @@ class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
     def _patch(self, state: State | None, spec: Json, parallelism: int) -> Write:
         annotations: dict[str, str | None] = {labels.STATE: state and state.value}
         metadata: Json = {"uid": self.uid, "annotations": annotations}
+        if state is State.RELEASED and self.spec.basic and not self.names_policy:
+            annotations[labels.SCHEDULING_POLICY] = "basic"  # A sweep stays one if its parallelism is raised.
         if parallelism != self.parallelism:
             is_cut = parallelism != self.requested
             annotations[labels.REQUESTED_PARALLELISM] = str(self.requested) if is_cut else None
@@ -112,7 +116,7 @@ def read_job(obj: Json) -> BatchJob | None:
     is_sweep = (completions or 0) > requested or "backoffLimitPerIndex" in spec
     return BatchJob(
         **reading.owner_fields([main], is_sweep=is_sweep),
-        ends_at_first_success=completions is None,
+        work_queues=(POD_SET,) if completions is None else (),
         state=reading.state(suspended, generation, has_run="startTime" in status),
         generation=generation,
         started=parse_time(status["startTime"]) if "startTime" in status else None,
@@ -122,6 +126,7 @@ def read_job(obj: Json) -> BatchJob | None:
         parallelism=parallelism,
         requested=requested,
         completions_follow=follow,
+        names_policy=marks.get(labels.SCHEDULING_POLICY) is not None,
     )
 
 

@@ -47,6 +47,7 @@ def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[
                 count=replicas * pods,
                 pod_labels={_NAME_LABEL: job_set["metadata"]["name"], ROLE_LABEL: name},
                 is_late=bool(replicated.get("dependsOn")) or (in_order and index > 0),
+                is_work_queue=pods > 1 and "completions" not in job and job.get("completionMode") == "NonIndexed",
                 done=max(succeeded.get(name, 0) * pods, done.get(name, 0)),
                 pods_per_job=pods if replicas > 1 else 0,
             )

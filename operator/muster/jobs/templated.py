@@ -30,6 +30,7 @@ class Role:
     pod_labels: Mapping[str, str]  # that its controller adds, and a Pod's affinity rules may select
     is_late: bool = False
     reuses_names: bool = False
+    is_work_queue: bool = False
     done: int = 0
     pods_per_job: int = 0  # where ranks start again with each child Job
 
@@ -159,6 +160,7 @@ def templated_fields(
         "done": tuple(min(role.done, role.count) for role in kept),
         "late": tuple(role.pod_set_name for role in kept if role.is_late),
         "reusing_names": tuple(role.pod_set_name for role in kept if role.reuses_names),
+        "work_queues": tuple(role.pod_set_name for role in kept if role.is_work_queue),
         "outcome": progress.outcome,
         "slots": tuple(_slot(role, is_stored=at(obj, (*role.path, "spec")) is not None) for role in kept),
         "has_annotations": "annotations" in obj["metadata"],

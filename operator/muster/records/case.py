@@ -87,6 +87,7 @@ class DryRun:
     refusal: str
     lacks: Amounts  # in the ResourceQuotas of its namespace
     limits: bytes  # a digest that changes when those do, or the refusal comes or goes
+    is_whole: bool  # the server has told what every Pod would be
 
 
 @dataclass(slots=True)

@@ -38,11 +38,11 @@ def roll_back(case: Case, reason: str, message: str, avoid: Iterable[str] = ()) 
 
 def block_preemption(case: Case, reason: str, message: str) -> None:
     """After a run that could not start. The next would evict others only to go the same way."""
-    if not case.is_(Is.PREEMPTION_BLOCKED):
-        lifted = f"once it is edited, or paused and resumed with the annotation {PAUSED}"
-        case.set(Is.PREEMPTION_BLOCKED, True, reason, f"its last run did not start: {message}. It may again {lifted}")
-        _stamp(case, Is.PREEMPTION_BLOCKED)
-        case.memory.dry_run, case.memory.blocked_under = None, b""
+    lifted = f"once it is edited, or paused and resumed with the annotation {PAUSED}"
+    case.unset(Is.PREEMPTION_BLOCKED, reason)  # so that it counts from now
+    case.set(Is.PREEMPTION_BLOCKED, True, reason, f"its last run did not start: {message}. It may again {lifted}")
+    _stamp(case, Is.PREEMPTION_BLOCKED)
+    case.memory.dry_run, case.memory.blocked_under = None, b""
 
 
 def _stamp(case: Case, type: Is) -> None:

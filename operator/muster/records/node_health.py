@@ -11,12 +11,11 @@ from msgspec import Struct
 
 from muster.api.duration import format_duration, parse_time
 from muster.api.wire import BadInputError, Json
-from muster.core.placement.values import Node, Taint, tolerates
+from muster.core.placement.values import SILENCE, Node, Taint, tolerates
 from muster.records.failure import NODE_LOST, NODE_TAINTED, Trouble
 from muster.records.member import MemberPod
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
-_NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _FOR_EVER = 2**31  # seconds; much more would make no date
 
 
@@ -43,7 +42,7 @@ class NodeHealth:
             with suppress(KeyError, BadInputError):
                 since[Taint(entry["key"], entry.get("value", ""), entry["effect"])] = parse_time(entry["timeAdded"])
         state = _State(
-            is_ready=not any(taint.key in _NOT_READY for taint in node.taints),
+            is_ready=not any(taint.key in SILENCE for taint in node.taints),
             is_out_of_service=any(taint.key == OUT_OF_SERVICE for taint in node.taints),
             evicting=tuple((taint, since.get(taint, now)) for taint in node.taints if taint.effect == "NoExecute"),
         )
@@ -86,6 +85,6 @@ def _eviction(member: MemberPod, taint: Taint, since: float) -> tuple[float, Tro
         return None
     time = max(since, member.moved_at) + seconds if seconds > 0 else 0.0
     lasting = f" for more than {format_duration(seconds)}" if seconds > 0 else ""
-    if taint.key in _NOT_READY:
+    if taint.key in SILENCE:
         return time, Trouble(NODE_LOST, f"is lost: the node is not ready{lasting}")
     return time, Trouble(NODE_TAINTED, f"does not tolerate the taint {taint.key}:NoExecute{lasting}")

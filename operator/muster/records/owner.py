@@ -69,7 +69,7 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
     late: tuple[str, ...] = ()  # PodSets whose Pods may be made only once others run, so the start cannot wait for them
     reusing_names: tuple[str, ...] = ()  # PodSets in which an ended Pod keeps its successor from being made
     lacks: str = ""  # what must exist before it can stand in line
-    ends_at_first_success: bool = False  # its controller then calls it complete as soon as no Pod runs
+    work_queues: tuple[str, ...] = ()  # PodSets without completions: after one success, complete once no Pod runs
     leaves_pods: bool = False  # running, after it has ended
     own_group: str = ""  # a PodGroup that serves all its runs, and is not Muster's to make
 

@@ -187,7 +187,7 @@ def _warn_of_grace(review: Review, queue: ClusterQueue, pod_specs: Iterable[Json
     if stored and grace > (most := parse_duration(stored.spec.max_grace_period)):
         review.warnings.append(
             f"terminationGracePeriodSeconds is {format_duration(grace)}, and queue {queue.name} has a maxGracePeriod "
-            f"of {format_duration(most)}. It is cut to that when another job waits for the Pod's room"
+            f"of {format_duration(most)}. It is cut to that when Muster stops the Pod, or another job waits"
         )
 
 
