@@ -25,7 +25,7 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
     released = bool(admission) and case.is_(Is.ADMITTED)
     takes_dry_runs = vetted and not admission and vetting.takes_dry_runs(case)
     dry_run = vetting.fresh_dry_run(case) if takes_dry_runs else None
-    request = open_request(case)
+    request, lacks_tolerations = open_request(case), vetted and vetting.awaits_tolerations(case)
     workload = Workload(
         key=case.key,
         local_queue=ask.spec.queue,
@@ -42,7 +42,7 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
         admitted_at=(case.since(Is.ADMITTED if released else Is.QUOTA_RESERVED) or 0.0) if admission else 0.0,
         released=released,
         started=released and Roll(case).has_started,
-        may_grow=not admission or not machine.unready(case),
+        may_grow=not admission or not (lacks_tolerations or machine.unready(case)),
         evicting=case.is_evicting,
         no_scale_up=() if admission and not ask.spec.basic else resting_flavors(case),
         may_scale_up=not (admission and request and request.run),
@@ -60,7 +60,7 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
     if workload.admission:
         return workload
     case.memory.limit_in_line = ask.spec.max_seconds
-    return None if hold_on(case) or (vetted and vetting.awaits_tolerations(case)) else workload
+    return None if hold_on(case) or lacks_tolerations else workload
 
 
 def _barred(case: Case) -> tuple[PodSet, ...]:
