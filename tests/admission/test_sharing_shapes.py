@@ -1,5 +1,7 @@
 """Topology and elastic gangs on a real control plane."""
 
+import pytest
+
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, TOPOLOGIES
 from muster.sandbox.fleet import HOSTNAME_LABEL, RACK_LABEL
@@ -104,9 +106,11 @@ async def test_a_change_of_parallelism_is_honoured_as_far_as_quota_allows_and_ch
     assert (await job.workload())["status"]["generation"] == 1
 
 
-async def test_a_cut_gang_follows_its_owners_edits_and_asks_for_its_full_size_after_an_eviction(cluster):
+@pytest.mark.parametrize("policy", ["gang", "basic"])
+async def test_a_cut_job_follows_its_owners_edits_and_asks_for_its_full_size_after_an_eviction(cluster, policy):
     await cluster.add(nodes(4), queue(gpus=16))
-    job = await cluster.submit(gang(pods=3, annotations={labels.MIN_PARALLELISM: "1"}, job_spec={"completions": 10}))
+    annotations = {labels.MIN_PARALLELISM: "1", labels.SCHEDULING_POLICY: policy}
+    job = await cluster.submit(gang(pods=3, annotations=annotations, job_spec={"completions": 10}))
     first = await uids(job, 2)
     await job.event("WaitingToGrow", containing="2 of 3")
     await job.patch({"spec": {"parallelism": 4}})

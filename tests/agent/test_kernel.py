@@ -17,7 +17,6 @@ from tests.memory.reports import (
     limited,
     queue_with_memory,
     recorded_kills,
-    restart_in_place,
     rollout_in,
     tell,
 )
@@ -250,13 +249,13 @@ async def test_a_group_kill_reaches_the_pod_group_and_starts_no_storm(node):
     for kill in await recorded_kills(job, "OwnLimit", "OwnLimit"):
         assert (kill["container"], kill["limitBytes"], kill["revision"]) == ("main", 32 * MI, revision)
         assert 30 * MI < kill["peakBytes"] < 34 * MI
-    assert len(await job.ever_created()) == 2
+    assert len(await job.ever_bound()) == 2
 
 
 async def test_a_bad_revision_stops_at_the_canary_and_is_rolled_back(node):
     cluster = node.cluster
     good = await roll_out(node, max={"percentOfLimit": 75}, oomGroup=True)
-    job = await cluster.submit(limited("train", pods=1, memory="64Mi", restartPolicy="OnFailure"))
+    job = await cluster.submit(limited("train", pods=1, memory="64Mi"))
     trainer, neighbour = await next_run(node, job, 1), await node.add_pod("neighbour", 16, 64)
     await cluster.add(nodes(1, gpus=0, prefix="other"))
     await tell(cluster, "other0", entry(good))
@@ -269,7 +268,7 @@ async def test_a_bad_revision_stops_at_the_canary_and_is_rolled_back(node):
     for pod in (trainer, neighbour):
         await node.holds(pod.container, "memory.max", 16 * MI)
     assert await node.exit_code(await node.start(trainer, ("hold", 32))) == KILLED
-    await restart_in_place(cluster, await cluster.get(trainer.obj))
+    await node.report_oom_killed(trainer)
 
     stopped = await rollout_in(cluster, "RolledBack", patience=90, step=0)
     assert (stopped["activeRevision"], stopped["rollout"]["reason"]) in {(good, "KillsRose"), (good, "PressureRose")}

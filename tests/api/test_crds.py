@@ -78,7 +78,7 @@ async def stored(client, obj):
 @pytest.mark.parametrize("obj", SWAPPED, ids=lambda obj: obj["kind"])
 async def test_a_kueue_manifest_applies_whole_with_the_group_swapped(client, obj):
     created = await try_create(client, obj)
-    for own_default in ("disruptionMode", "timeout", "retry"):
+    for own_default in ("disruptionMode", "timeout", "retry", "maxGracePeriod", "quotaCheckStrategy"):
         created.get("spec", {}).pop(own_default, None)
     assert without_metadata(created) == without_metadata(obj)
 
@@ -92,6 +92,8 @@ async def test_what_a_model_writes_is_accepted_and_reads_back_the_same(client, o
 QUEUE_DEFAULTS = {
     "queueingStrategy": "BestEffortFIFO",
     "stopPolicy": "None",
+    "maxGracePeriod": "1h",
+    "quotaCheckStrategy": "BlockUndeclared",
     "flavorFungibility": {"whenCanBorrow": "MayStopSearch", "whenCanPreempt": "TryNextFlavor"},
     "preemption": {
         "withinClusterQueue": "Never",

@@ -1,10 +1,13 @@
 """Jobs that are Indexed, or made by a CronJob."""
 
+import pytest
+
 from muster.api import labels
 from muster.api.resources import PODS, WORKLOADS
 from tests.harness.builders import gang, nodes, pod, queue
 
 
+@pytest.mark.without_webhooks("the policies refuse the copy")
 async def test_indexed_job_of_a_cronjob_is_queued_and_a_copy_of_its_pod_is_left_alone(cluster):
     job = gang(pods=2, job_spec={"completionMode": "Indexed"})
     template = {"metadata": {"labels": job["metadata"]["labels"]}, "spec": job["spec"]}

@@ -304,7 +304,7 @@ def _leave(groups: dict[Hashable, set[T]], group: Hashable, member: T) -> bool:
 
 
 def _traits(waiter: Workload, likeness: Likeness) -> Hashable:
-    if waiter.nomination or waiter.running or likeness is Likeness.NONE:
+    if waiter.nomination or waiter.is_remainder or likeness is Likeness.NONE:
         return waiter.key
     pod_sets = waiter.pod_sets
     by_labels = likeness is Likeness.LABELS or any(pod_set.shape.is_social for pod_set in pod_sets)

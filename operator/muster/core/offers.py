@@ -152,7 +152,7 @@ def priority_refusal(queue: ClusterQueue, priority: int, of_pods: Iterable[int |
 
 
 def menu_for(workload: Workload, queue: ClusterQueue, catalog: Catalog, inventory: Inventory) -> Menu:
-    least = workload.running + sum(pod_set.least for pod_set in workload.pod_sets)
+    least = (workload.running or 0) + sum(pod_set.least for pod_set in workload.pod_sets)
     if queue.max_gang_size is not None and least > queue.max_gang_size:
         return Menu((), (GangTooLarge(queue.name, least, queue.max_gang_size),))
     refusals: list[Blocker] = []
@@ -286,7 +286,7 @@ def sizes(workload: Workload, queue: ClusterQueue) -> list[Counts]:
 
 
 def _most_pods(workload: Workload, queue: ClusterQueue) -> float:
-    return inf if queue.max_gang_size is None else queue.max_gang_size - workload.running
+    return inf if queue.max_gang_size is None else queue.max_gang_size - (workload.running or 0)
 
 
 def _scaled(pod_set: PodSet, step: int, steps: int) -> int:

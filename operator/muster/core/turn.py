@@ -156,7 +156,9 @@ class Turns:
 
     def _has_earlier_pods(self, waiter: Workload) -> bool:
         run, silent = self._state.ledger.runs.get(waiter.key), self._state.ledger.silent
-        return bool(run and (not waiter.running or any(pod.occupant.node not in silent for pod in surplus_of(run))))
+        return bool(
+            run and (not waiter.is_remainder or any(pod.occupant.node not in silent for pod in surplus_of(run)))
+        )
 
     def _await_earlier_pods(self, band: Band, waiter: Workload) -> bool:
         """They would be taken for the new members, and charged with them as one."""
@@ -245,7 +247,7 @@ class Turns:
     ) -> Nomination | None:
         now, held = self._state.now, waiter.nomination
         # A run that is under way does not starve, and must not take the one reservation of its queue.
-        if queue.reserve_after is None or waiter.running or now < waiter.submitted + queue.reserve_after:
+        if queue.reserve_after is None or waiter.is_remainder or now < waiter.submitted + queue.reserve_after:
             return None
         if held and (held.preempting or held.scale_up):
             held = None

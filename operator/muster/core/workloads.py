@@ -183,7 +183,7 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
     basic: bool = False  # its Pods do not depend on each other
     checked_flavors: tuple[str, ...] = ()  # it cannot grow onto these: their checks have not passed
     may_scale_up: bool = True
-    running: int = 0  # of a `remainder`: the Pods that its run has been admitted for
+    running: int | None = None  # of a `remainder`: the Pods that its run has been admitted for
     may_preempt: bool = True
     preempts_for: int | None = None  # the most Pods that a basic one evicts for, unless its start needs more
     needs_dry_run: bool = False  # it evicts nobody until the API server has said that it would accept its Pods
@@ -194,6 +194,10 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def local_queue_key(self) -> Key:
         return Key(self.key.namespace, self.local_queue)
+
+    @property
+    def is_remainder(self) -> bool:
+        return self.running is not None
 
     @property
     def is_ownerless(self) -> bool:
@@ -217,7 +221,7 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
             return None
         missing = [(pod_set, pod_set.count - admission.count_of(pod_set.name)) for pod_set in self.pod_sets]
         pod_sets = tuple(replace(pod_set, count=count, min_count=1) for pod_set, count in missing if count > 0)
-        if not pod_sets or not admission.count:
+        if not pod_sets:
             return None
         barred = tuple(sorted({*self.barred_flavors, *self.checked_flavors}))
         rest = replace(self, pod_sets=pod_sets, admission=None, barred_flavors=barred, running=admission.count)

@@ -34,7 +34,8 @@ _VERBS = {
     "patch": (r.WORKLOADS, r.POD_GROUPS, r.PODS, *READERS),
     "create delete": (r.WORKLOADS, r.POD_GROUPS, *_MADE),
     "list create": (r.EVENTS,),
-    "create": (r.ACCESS_REVIEWS,),
+    "list": (r.RESOURCE_QUOTAS,),
+    "create": (r.ACCESS_REVIEWS, r.PODS),
     "update delete": (r.PODS,),
 }
 

@@ -119,5 +119,5 @@ def test_a_ledger_of_another_format_is_left_alone():
     check = AdmissionCheck.model_validate(stored | {"status": {"budget": {"format": 2, **times}}})
     bench = Bench(lambda _: None, lambda _: None, lambda _: {})
     bench.configure("guard", check)
-    assert "status.budget.format" in bench.fault(check)
+    assert "status.budget.format" in bench.fault("guard", check)
     assert bench.seated["guard"].status(check, 0) == check.status
