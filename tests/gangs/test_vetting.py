@@ -97,6 +97,23 @@ async def test_job_that_was_rolled_back_evicts_again_only_when_its_owner_says_so
 
 
 @pytest.mark.admission_plugins("ExtendedResourceToleration")
+async def test_what_the_api_server_adds_is_not_taken_for_an_edit_that_lets_a_rolled_back_job_evict(cluster):
+    await preempting(cluster, 1)
+    await cluster.operator.start("--image-pull-timeout=1s")
+    low = await cluster.submit(gang("low", 1, gpus=7))
+    await low.running()
+    stuck = {STUCK: "ImagePullBackOff"}
+    sweep = gang("urgent", 2, gpus=1, labels=AS_URGENT, annotations=stuck, job_spec={"completions": 9})
+    urgent = await cluster.submit(sweep)
+
+    async def has_had_four_runs():
+        return (await urgent.workload()).get("status", {}).get("generation", 0) >= 4
+
+    await eventually(has_had_four_runs, "the sweep's fourth run")
+    assert (await low.workload())["status"]["generation"] <= 2
+
+
+@pytest.mark.admission_plugins("ExtendedResourceToleration")
 async def test_toleration_that_the_api_server_adds_opens_the_best_flavor(cluster):
     tainted = nodes(2, taints=[{"key": GPU, "value": "present", "effect": "NoSchedule"}])
     await cluster.add(tainted, nodes(2, model="a100", prefix="a"), queue(gpus={"h100": 16, "a100": 16}))

@@ -49,7 +49,7 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
         basic=ask.spec.basic,
         checked_flavors=machine.unchecked_flavors(case) if ask.spec.basic else (),
         may_preempt=vetting.may_preempt(case),
-        preempts_for=vetting.pods_without_place(case) if vetted and ask.spec.basic else None,
+        preempts_for=vetting.existing_pods(case) if vetted and ask.spec.basic else None,
         needs_dry_run=takes_dry_runs and not dry_run,
         namespace_lacks=dry_run.lacks if dry_run else (),
         grace=max((each.template.grace_seconds for each in ask.spec.pod_sets if each.template), default=0),

@@ -50,9 +50,10 @@ def forget_check(name: str) -> None:
 
 def _is_revoked(case: Case) -> bool:
     assert case.workload
-    before, evicted = case.workload.status.conditions, find(case.status.conditions, Is.EVICTED)
+    before = case.workload.status.conditions
     was_admitted = is_true(before, Is.ADMITTED) and not is_true(before, Is.EVICTED)
-    return bool(was_admitted and evicted and evicted.status == "True" and evicted.reason.endswith(REASON))
+    stops = filter(None, (find(case.status.conditions, type) for type in (Is.EVICTED, Is.FINISHED)))
+    return was_admitted and any(stop.status == "True" and REASON in stop.reason for stop in stops)
 
 
 def _reason(verdict: Verdict) -> str:

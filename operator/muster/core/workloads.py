@@ -185,7 +185,7 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
     may_scale_up: bool = True
     running: int | None = None  # of a `remainder`: the Pods that its run has been admitted for
     may_preempt: bool = True
-    preempts_for: int | None = None  # the most Pods that a basic one evicts for, unless its start needs more
+    preempts_for: int | None = None  # a basic one evicts only to place this many Pods in all, or to start
     needs_dry_run: bool = False  # it evicts nobody until the API server has said that it would accept its Pods
     namespace_lacks: Amounts = ()  # what its victims must free of its namespace's ResourceQuotas
     grace: float = 0.0  # the longest that one of its Pods may take to stop
@@ -225,7 +225,10 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
             return None
         barred = tuple(sorted({*self.barred_flavors, *self.checked_flavors}))
         rest = replace(self, pod_sets=pod_sets, admission=None, barred_flavors=barred, running=admission.count)
-        return replace(rest, may_preempt=False) if self.preempts_for == 0 else rest
+        if self.preempts_for is None:
+            return rest
+        placeless = self.preempts_for - admission.count
+        return replace(rest, preempts_for=placeless, may_preempt=self.may_preempt and placeless > 0)
 
 
 class Member(Struct, frozen=True, gc=False, omit_defaults=True):

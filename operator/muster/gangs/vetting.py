@@ -30,10 +30,9 @@ def may_preempt(case: Case) -> bool:
     return not case.is_(Is.PREEMPTION_BLOCKED)
 
 
-def pods_without_place(case: Case) -> int:
+def existing_pods(case: Case) -> int:
     """Beyond what its start needs, a basic job preempts only for Pods that exist and that only Muster holds."""
-    ready = sum(m.is_active and not (m.gated and m.gated.other_gates) for m in case.members)
-    return max(0, ready - case.admission.count) if case.admission else 0
+    return sum(m.is_active and not (m.gated and m.gated.other_gates) for m in case.members) if case.admission else 0
 
 
 def why_not_preempting(case: Case) -> list[str]:
@@ -83,8 +82,11 @@ def wants_dry_run(case: Case, waiting: Waiting | None) -> bool:
 def adopt_real_templates(case: Case, specs: dict[str, Json], surroundings: Surroundings) -> Step | None:
     """The Workload then asks for the Pods as they will be. What real Pods have taught it is better still."""
     assert case.workload
+    block = find(case.status.conditions, Is.PREEMPTION_BLOCKED)
+    if case.workload.observed_in_run or (block and block.status == "True" and block.reason != PODS_REFUSED):
+        return None  # Such a block would take the change for an edit by the job's owner.
     operations: list[Json] = []
-    for index, pod_set in enumerate(() if case.workload.observed_in_run else case.workload.spec.pod_sets):
+    for index, pod_set in enumerate(case.workload.spec.pod_sets):
         with suppress(BadInputError):
             if pod_set.template and (spec := specs.get(pod_set.name)):
                 real, written = (
