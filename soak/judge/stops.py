@@ -229,7 +229,11 @@ def _misconfigured(stop):
 
 def _revoked(stop):
     verdicts = (verdict for workload in stop.workloads() for verdict in status(workload).get("verdicts", ()))
-    return any(verdict["state"] in ("Retry", "Rejected") for verdict in verdicts)
+    checks = filter(None, stop.states("AdmissionCheck", "window"))
+    is_draining = any(each.get("drain") for check in checks for each in check["spec"]["maintenanceWindow"]["windows"])
+    return any(
+        each["state"] in ("Retry", "Rejected") or (is_draining and each["check"] == "window") for each in verdicts
+    )
 
 
 def _taint(node, key):
