@@ -5,7 +5,7 @@ from muster.api.conditions import find
 from muster.api.workload import Is, ReclaimablePod
 from muster.checks import machine
 from muster.core.decisions import Admit, Commitment, Evict, Nominate, Replan
-from muster.core.reasons import PlaceLost, Preempted, QueueStopped
+from muster.core.reasons import PlaceLost, Preempted, stop_code
 from muster.core.workloads import Admission
 from muster.devices.receipt import note_passed_tiers
 from muster.gangs.native import choose_backend
@@ -31,8 +31,7 @@ def commit(case: Case, commitment: Commitment) -> None:
         case Evict(reason=PlaceLost() as reason):
             roll_back(case, reason.code, reason.words())
         case Evict(reason=reason) if case.admission and not case.is_evicting:
-            code = f"{reason.kind}Stopped" if isinstance(reason, QueueStopped) else reason.code
-            evict(case, code, reason.words())
+            evict(case, stop_code(reason), reason.words())
             if isinstance(reason, Preempted):
                 case.set(Is.PREEMPTED, True, reason.grounds.value, reason.words())
 

@@ -17,6 +17,7 @@ from muster.api.resources import EVENTS, PODS, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.core.decisions import Commitment, Evict
+from muster.core.reasons import stop_code
 from muster.gangs.endings import GROUP_DELETED
 from muster.gangs.lost_nodes import force_out
 from muster.gangs.stops import finish_stops, remove
@@ -117,7 +118,7 @@ class Steps:
             return False
         eviction = desk.next_commitment(key) if self._is_ownerless(key) else None
         if isinstance(eviction, Evict):
-            step = remove((m for m in members if m.is_active), eviction.reason.code, eviction.reason.words(), now)
+            step = remove((m for m in members if m.is_active), stop_code(eviction.reason), eviction.reason.words(), now)
         else:
             step, alarm = finish_stops(members, desk.most_grace(key), partial(desk.is_awaited, key), now)
             if alarm:

@@ -307,6 +307,10 @@ Blocker = (
 Eviction = Preempted | PlaceLost | Outdated | QueueStopped
 
 
+def stop_code(reason: Eviction) -> str:
+    return f"{reason.kind}Stopped" if isinstance(reason, QueueStopped) else reason.code
+
+
 def tier_of(blocker: Blocker) -> str:
     """The tier of devices that it is about, if any."""
     return str(getattr(blocker.short if isinstance(blocker, NodesTooSmall) else blocker, "tier", ""))
