@@ -4,6 +4,25 @@ kind: Namespace
 metadata:
   name: muster-system
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: muster-critical-pods
+  namespace: muster-system
+  annotations:
+    argocd.argoproj.io/sync-wave: '-1'
+  labels:
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/component: quota
+    app.kubernetes.io/version: 0.1.0
+spec:
+  scopeSelector:
+    matchExpressions:
+    - scopeName: PriorityClass
+      operator: In
+      values:
+      - system-cluster-critical
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -679,6 +698,7 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      priorityClassName: system-cluster-critical
       topologySpreadConstraints:
       - topologyKey: kubernetes.io/hostname
         maxSkew: 1
@@ -724,6 +744,13 @@ spec:
           preStop:
             sleep:
               seconds: 3
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: metrics
+          periodSeconds: 2
+          timeoutSeconds: 10
+          failureThreshold: 450
         livenessProbe:
           httpGet:
             path: /healthz

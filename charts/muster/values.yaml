@@ -21,7 +21,7 @@ operator:
   extraRules: []  # More rules for the operator's ClusterRole.
   resources:
     requests: {cpu: 500m, memory: 512Mi}
-  priorityClassName: ""
+  priorityClassName: system-cluster-critical  # Above every class that can be made, so that no job preempts it.
   nodeSelector: {}
   tolerations: []
   affinity: {}
@@ -50,7 +50,7 @@ agent:
   logLevel: info
   extraArgs: []
   resources:
-    requests: {cpu: 10m, memory: 96Mi}
+    requests: {cpu: 100m, memory: 96Mi}
   priorityClassName: system-node-critical
   nodeSelector: {}
   tolerations: [{operator: Exists}]

@@ -83,7 +83,8 @@ async def test_managed_clusters_admit_the_agent_and_leave_the_webhooks_alone():
     objects = await render(EVERYTHING)
     [scope] = named(objects, "ResourceQuota")["muster-critical-pods"]["spec"]["scopeSelector"]["matchExpressions"]
     agent = named(objects, "DaemonSet")["muster-agent"]["spec"]["template"]["spec"]
-    assert scope["values"] == [agent["priorityClassName"]]
+    operator = named(objects, "Deployment")["muster"]["spec"]["template"]["spec"]
+    assert scope["values"] == [operator["priorityClassName"], agent["priorityClassName"]]
     annotations = named(objects, "MutatingWebhookConfiguration")["muster"]["metadata"]["annotations"]
     assert annotations["admissions.enforcer/disabled"] == "true"
 

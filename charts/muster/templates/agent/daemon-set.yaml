@@ -40,6 +40,11 @@ spec:
               valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}
           ports:
             - {name: metrics, containerPort: {{ $agent.port }}}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 450
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 30

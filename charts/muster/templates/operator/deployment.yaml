@@ -91,6 +91,11 @@ spec:
               sleep: {seconds: 3}  # Go on answering until the Service has dropped this Pod.
             {{- end }}
           # Filling the caches of a large cluster keeps the process busy, so the probes are patient.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 450
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 20
