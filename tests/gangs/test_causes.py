@@ -40,12 +40,29 @@ def test_a_status_is_classed(pod_status, code, is_terminal):
     "pod_status",
     [
         status("Pending", waiting={"reason": "ContainerCreating"}),
+        status("Running", waiting={"reason": "CrashLoopBackOff"}),
         status("Succeeded", terminated={"exitCode": 0}),
         disrupted("PreemptionByScheduler") | {"phase": "Running"},  # an eviction that may yet be called off
     ],
 )
 def test_a_healthy_status_is_no_trouble(pod_status):
     assert read_trouble({"metadata": {}, "status": pod_status}) is None
+
+
+@pytest.mark.parametrize(
+    ("container", "reason", "code"),
+    [
+        ({"resources": {"limits": {"memory": "1Gi"}}}, "Error", "OutOfMemory"),
+        ({"resources": {"limits": {"memory": "1Gi"}}}, "ContainerStatusUnknown", "MemberFailed"),
+        ({"resources": {"limits": {"memory": "1Gi"}}, "livenessProbe": {}}, "Error", "MemberFailed"),
+        ({}, "Error", "MemberFailed"),
+    ],
+)
+def test_a_kill_that_the_runtime_does_not_name_is_laid_to_the_memory_limit(container, reason, code):
+    spec, killed = {"containers": [container | {"name": "main"}]}, {"exitCode": 137, "reason": reason}
+    assert (
+        read_trouble({"metadata": {}, "spec": spec, "status": status("Failed", terminated=killed)}).cause.code == code
+    )
 
 
 RUNS = {"state": {"running": {}}}

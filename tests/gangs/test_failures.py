@@ -172,13 +172,15 @@ async def test_pods_that_never_start_are_given_up_and_shrinking_is_no_failure(cl
     no_image = await cluster.submit(gang("no-image", 1, annotations={STUCK: "ImagePullBackOff"}))
     not_ready = await cluster.submit(gang("not-ready", 1, annotations={STUCK: "NotReady", labels.READY_TIMEOUT: "3s"}))
     [unready] = await not_ready.running()
-    pending = await cluster.submit(gang("pending", 1, annotations={STUCK: "misspelt", labels.READY_TIMEOUT: "4s"}))
+    pending = await cluster.submit(
+        gang("pending", 1, annotations={STUCK: "ContainerCreating", labels.READY_TIMEOUT: "4s"})
+    )
     shrinks = await cluster.submit(gang("shrinks", 3, annotations=on_failure("Fail")))
     await shrinks.running()
     await shrinks.patch({"spec": {"parallelism": 2}})
     await shrinks.running(2)
 
-    for job, words in ((no_image, "(ImagePullBackOff) after 1s"), (pending, "has not started after 4s")):
+    for job, words in ((no_image, f"{STUCK}) after 1s"), (pending, "has not started after 4s")):
         await job.condition("Finished", reason="RetriesExhausted", containing=words)
         await job.ended("Failed")
     assert uids(await not_ready.running()) == uids([unready])

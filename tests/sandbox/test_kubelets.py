@@ -71,7 +71,7 @@ async def test_a_deleted_pod_lingers(bare_cluster):
     [
         (STUCK, "ImagePullBackOff", "Pending", "ImagePullBackOff"),
         (STUCK, "NotReady", "Running", "running"),
-        (STUCK, "glue", "Pending", "stuck: expected ImagePullBackOff or NotReady"),
+        (STUCK, "glue", "Pending", "stuck: expected ImagePullBackOff, ContainerCreating or NotReady"),
         (RUN_FOR, "soon", "Pending", "run-for: 'soon' is not a duration"),
         (EXIT_CODE, "256", "Pending", "exit-code: expected a whole number"),
         (COMPLETED, "main", "Pending", "completed: expected the names of some, but not all"),

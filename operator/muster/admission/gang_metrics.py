@@ -94,7 +94,20 @@ class Gathering(Collector):
             have.add_metric([name], feasible[name])
             need.add_metric([name], needed[name])
         yield from (have, need)
+        yield self._not_started()
         yield self._on_lost_nodes()
+
+    def _not_started(self) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(
+            "muster_workloads_not_started",
+            "Admitted Workloads with a Pod that its kubelet cannot start.",
+            labels=[QUEUE],
+        )
+        runs = ((each.admission, each.status.conditions) for each in self._cache.workloads.values())
+        counts = Counts(run.queue for run, conditions in runs if run and is_true(conditions, Is.PODS_NOT_STARTED))
+        for name in self._cache.directory.cluster_queues:
+            family.add_metric([name], counts[name])
+        return family
 
     def _on_lost_nodes(self) -> GaugeMetricFamily:
         family = GaugeMetricFamily(

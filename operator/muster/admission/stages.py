@@ -18,6 +18,7 @@ from muster.gangs.failures import watch_members
 from muster.gangs.lost_nodes import clear_lost_nodes, report_lost_nodes
 from muster.gangs.own_group import await_members, await_replacements, record_successes
 from muster.gangs.phases import note_phase, report_phase
+from muster.gangs.slow_starts import report_slow_starts
 from muster.gangs.start import advance
 from muster.gangs.stops import end_unresumable, hold_unadmitted, stop_leftovers
 from muster.gangs.timeouts import watch_binding, watch_controller, watch_release
@@ -93,6 +94,7 @@ def _explain_status(case: Case, waiting: Waiting | None) -> Step | None:
         return None
     explain(case, waiting)
     note_received(case)
+    report_slow_starts(case)
     report_lost_nodes(case)
     return _write_status(case, lazy=True)
 

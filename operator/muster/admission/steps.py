@@ -2,31 +2,32 @@
 
 import logging
 import time
-from contextlib import suppress
 from functools import partial
 
 from muster.admission import gang_metrics, metrics
 from muster.admission.desk import Desk
 from muster.admission.dry_runs import DryRuns
+from muster.admission.event_reading import why_not_created, why_not_started
 from muster.admission.notices import Notices
 from muster.admission.passes import Passes
 from muster.admission.queue_status import Subject
 from muster.admission.stages import next_step
 from muster.admission.writer import Writer
-from muster.api.resources import EVENTS, PODS, WORKLOADS
+from muster.api.resources import PODS, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.core.decisions import Commitment, Evict
 from muster.core.reasons import stop_code
 from muster.gangs.endings import GROUP_DELETED
 from muster.gangs.lost_nodes import force_out
+from muster.gangs.slow_starts import silent_member
 from muster.gangs.stops import finish_stops, remove
 from muster.gangs.timeouts import WRITE_REFUSED, awaits_start, lacks_members
 from muster.gangs.vetting import adopt_real_templates, wants_dry_run
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, ForbiddenError, InvalidError, KubeError
 from muster.kube.queue import WorkQueue
-from muster.records.case import Case, Memory
+from muster.records.case import Case, Memory, PodWarning
 from muster.records.step import Note, Step, Verb
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,7 @@ class Steps:
         if (waited := metrics.count_first_pod(case)) is not None:
             self._desk.device_tally.count_start(case, waited)
         if lacks_members(case) and case.owner:
-            case.memory.pods_refused = await self._last_refusal(case.owner.key, case.owner.uid)
+            case.memory.pods_refused = await why_not_created(self._client, key.namespace, case.owner.uid)
             if not (case := self._desk.cache.case(key, time.time())):
                 return False
         if not case.memory.commitments and self._wants_dry_run(case):
@@ -84,6 +85,7 @@ class Steps:
         if isinstance(commitment, Evict) and self._is_ownerless(key):
             commitment = None
         step = next_step(case, commitment, self._desk.engine.waiting(key))
+        silent = silent_member(case)
         gang_metrics.count_sightings(case)
         self._notices.post_about(case, case.sightings)
         if case.alarm:
@@ -98,6 +100,12 @@ class Steps:
             self._settle(key, case.memory, commitment)
             return True
         if step:
+            self._queue.add_lazy(key)
+        elif silent and lazy:
+            words = await why_not_started(self._client, key.namespace, silent.uid)
+            case.memory.pod_warning = PodWarning(silent.uid, time.time(), words)
+            return True
+        elif silent:
             self._queue.add_lazy(key)
         else:
             self._notices.post_about(case, case.notes)
@@ -215,12 +223,3 @@ class Steps:
         if is_doomed:
             return False
         raise error
-
-    async def _last_refusal(self, owner: Key, uid: str) -> str:
-        """Only its controller's Events say why a job's Pods were not made."""
-        with suppress(KubeError):
-            events = await self._client.list(
-                EVENTS, owner.namespace, fields=f"involvedObject.uid={uid},reason=FailedCreate"
-            )
-            return str(max(events, key=lambda event: event.get("lastTimestamp") or "")["message"]) if events else ""
-        return ""

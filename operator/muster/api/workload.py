@@ -40,6 +40,7 @@ class Is(StrEnum):
     DEACTIVATION_TARGET = "DeactivationTarget"
     WAITING_TOO_LONG = "WaitingTooLong"
     TIME_LIMIT_PENDING = "TimeLimitPending"
+    PODS_NOT_STARTED = "PodsNotStarted"
     PODS_ON_LOST_NODES = "PodsOnLostNodes"
     FINISHED = "Finished"
 

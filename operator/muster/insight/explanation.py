@@ -15,6 +15,7 @@ from muster.insight.sections import (
     devices,
     grant,
     history,
+    kubelet,
     line,
     memory,
     nodes,
@@ -29,6 +30,7 @@ from muster.records.case import Case
 SECTIONS: tuple[Callable[[Inquiry], Section | None], ...] = (
     request.section,
     grant.section,
+    kubelet.section,
     nodes.section,
     devices.section,
     line.section,

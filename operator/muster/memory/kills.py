@@ -12,12 +12,11 @@ from muster.gangs.failures import respond
 from muster.memory.wording import advice, describe
 from muster.records.case import Case
 from muster.records.eviction import avoid_nodes, backoff, end
-from muster.records.failure import OUT_OF_MEMORY, Failure
+from muster.records.failure import KILLED_EXIT_CODE, OUT_OF_MEMORY, Failure
 from muster.records.member import MemberPod
 from muster.records.step import Note
 
 REPEATED = "RepeatedOutOfMemory"
-KILLED_EXIT_CODE = 137
 MOST_BACKOFFS = 16  # times the first
 
 

@@ -90,6 +90,14 @@ class DryRun:
     is_whole: bool  # the server has told what every Pod would be
 
 
+class PodWarning(NamedTuple):
+    """The newest warning among a Pod's Events, if there was one when they were read."""
+
+    pod_uid: str
+    at: float
+    words: str
+
+
 @dataclass(slots=True)
 class Memory:
     """What this process knows of a Workload and the API server does not yet. Losing it loses nothing that matters."""
@@ -104,6 +112,7 @@ class Memory:
     deletion_noted: bool = False
     creation_refused: bool = False
     pods_refused: str = ""
+    pod_warning: PodWarning | None = None
     dry_run: DryRun | None = None
     blocked_under: bytes = b""  # the `limits` of the first dry run since preemption was blocked
     start_refused: tuple[int, str] | None = None  # the run, and what the API server said

@@ -39,6 +39,9 @@ _WAITING = {
     "ErrImageNeverPull": IMAGE_PULL_FAILED,
     "InvalidImageName": INVALID_IMAGE,
 }
+_STARTING = ("", "ContainerCreating", "PodInitializing")
+KILLED_EXIT_CODE = 137
+LONGEST_QUOTE = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +82,9 @@ def read_trouble(pod: Json) -> Trouble | None:
     if is_leaving:
         return None
     if has_failed:
-        return _failed_container(pod) or Trouble(MEMBER_FAILED, f"failed ({status.get('reason', 'no reason given')})")
+        # With a reason of the Pod's own, as for a kubelet's refusal, its containers' exit codes are made up.
+        blamed = None if status.get("reason") else _failed_container(pod)
+        return blamed or Trouble(MEMBER_FAILED, f"failed ({quoted(status) or 'no reason given'})")
     if status.get("phase") == "Running" and (failed := _failed_main_container(pod)):
         return failed
     containers = status.get("containerStatuses") or ()
@@ -88,8 +93,16 @@ def read_trouble(pod: Json) -> Trouble | None:
     for container in (*(status.get("initContainerStatuses") or ()), *containers):
         waiting = (container.get("state") or {}).get("waiting") or {}
         if cause := _WAITING.get(waiting.get("reason", "")):
-            return Trouble(cause, f"cannot get the image of container {container['name']} ({waiting['reason']})")
+            return Trouble(cause, f"cannot get the image of container {container['name']} ({quoted(waiting)})")
+        if status.get("phase") == "Pending" and waiting.get("reason", "") not in _STARTING:
+            return Trouble(READY_TIMEOUT, f"cannot start container {container['name']} ({quoted(waiting)})")
     return None
+
+
+def quoted(report: Json) -> str:
+    """The reason and the message of a status or an Event, on one line."""
+    words = ": ".join(filter(None, (report.get("reason"), report.get("message"))))
+    return " ".join(words[:LONGEST_QUOTE].split())
 
 
 def _failed_container(pod: Json) -> Trouble | None:
@@ -131,12 +144,18 @@ def _bad_exit(pod: Json, container: Json) -> Trouble | None:
     if not end or not (code := end.get("exitCode")):
         return None
     name, reason = container["name"], end.get("reason", "Error")
-    cause = OUT_OF_MEMORY if reason == "OOMKilled" else MEMBER_FAILED
-    return Trouble(cause, f"exited with code {code} ({reason})", name, code, _memory_limit(pod, name))
-
-
-def _memory_limit(pod: Json, container: str) -> int | None:
     spec = pod.get("spec") or {}
-    own = (c for c in (*spec.get("containers", ()), *spec.get("initContainers", ())) if c["name"] == container)
-    limits = (((holder.get("resources") or {}).get("limits") or {}).get("memory") for holder in (*own, spec))
+    own: Json = next(
+        (c for c in (*spec.get("containers", ()), *spec.get("initContainers", ())) if c["name"] == name), {}
+    )
+    limit, has_probe = _memory_limit(own, spec), "livenessProbe" in own or "startupProbe" in own
+    # containerd can miss the kernel's notice. Short of a failed probe, little else kills a Pod that nobody deleted.
+    if (code, reason) == (KILLED_EXIT_CODE, "Error") and limit and not has_probe:
+        return Trouble(OUT_OF_MEMORY, f"was killed (code {code}), most likely for its memory limit", name, code, limit)
+    cause = OUT_OF_MEMORY if reason == "OOMKilled" else MEMBER_FAILED
+    return Trouble(cause, f"exited with code {code} ({reason})", name, code, limit)
+
+
+def _memory_limit(*holders: Json) -> int | None:
+    limits = (((holder.get("resources") or {}).get("limits") or {}).get("memory") for holder in holders)
     return next((amount("memory", limit) for limit in limits if limit), None)

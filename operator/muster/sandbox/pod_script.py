@@ -170,9 +170,9 @@ def _state(pod: Json, annotations: dict[str, str]) -> Waiting | Running:
     match stuck := annotations.get(STUCK):
         case None | "NotReady":
             return Running(not stuck, _completed(pod, annotations), _restarts(pod, annotations))
-        case "ImagePullBackOff":
-            return Waiting("ImagePullBackOff", f"simulated by the annotation {STUCK}")
-    raise BadInputError(f"{STUCK}: expected ImagePullBackOff or NotReady")
+        case "ImagePullBackOff" | "ContainerCreating":
+            return Waiting(stuck, f"simulated by the annotation {STUCK}")
+    raise BadInputError(f"{STUCK}: expected ImagePullBackOff, ContainerCreating or NotReady")
 
 
 def _completed(pod: Json, annotations: dict[str, str]) -> frozenset[str]:

@@ -1,0 +1,25 @@
+"""What other components say only in Events."""
+
+from muster.api.resources import EVENTS
+from muster.api.wire import Json
+from muster.kube.client import Client
+from muster.kube.errors import KubeError
+from muster.records.failure import quoted
+
+
+async def why_not_created(client: Client, namespace: str, job_uid: str) -> str:
+    event = await _newest(client, namespace, f"involvedObject.uid={job_uid},reason=FailedCreate")
+    return str(event.get("message", ""))
+
+
+async def why_not_started(client: Client, namespace: str, pod_uid: str) -> str:
+    fields = f"involvedObject.uid={pod_uid},type=Warning,reason!=FailedScheduling"
+    return quoted(await _newest(client, namespace, fields))
+
+
+async def _newest(client: Client, namespace: str, fields: str) -> Json:
+    try:
+        events = await client.list(EVENTS, namespace, fields=fields)
+    except KubeError:
+        return {}
+    return max(events, key=lambda event: event.get("lastTimestamp") or "", default={})

@@ -1,0 +1,54 @@
+"""What keeps a bound member from starting, in its kubelet's words. `failures` decides how long that may last."""
+
+from muster.api.workload import Is
+from muster.gangs.roll import Roll
+from muster.records.case import Case
+from muster.records.failure import MEMBER_FAILED
+from muster.records.member import MemberPod
+from muster.records.step import Note
+
+CANNOT_START = "CannotStart"
+FIRST_LOOK, LONGEST_GAP = 5.0, 120.0  # at a silent Pod's Events; the gap doubles, as most such Pods are only pulling
+
+
+def silent_member(case: Case) -> MemberPod | None:
+    """The Pod whose Events should be read now. Only they tell of a volume, a network or a claim that fails."""
+    pending = _pending(case)
+    if not pending or any(member.trouble for member in pending):
+        return None
+    member, heard = pending[0], case.memory.pod_warning
+    last_look = heard.at if heard and heard.pod_uid == member.uid else member.moved_at
+    gap = min(max(FIRST_LOOK, last_look - member.moved_at), LONGEST_GAP)
+    return member if case.due(last_look + gap) else None
+
+
+def report_slow_starts(case: Case) -> None:
+    pending, heard = _pending(case), case.memory.pod_warning
+    causes = [(member, member.trouble.words) for member in (*pending, *_refused(case)) if member.trouble]
+    if heard and heard.words:
+        causes += [(member, f"has not started ({heard.words})") for member in pending if member.uid == heard.pod_uid]
+    if not causes:
+        case.unset(Is.PODS_NOT_STARTED, "NoneLeft")
+        return
+    member, words = causes[0]
+    message = f"Pod {member.key.name} on node {member.node} {words}"
+    if not case.is_(Is.PODS_NOT_STARTED):
+        case.notes.append(Note(CANNOT_START, message, warning=True))
+    case.set(Is.PODS_NOT_STARTED, True, CANNOT_START, message)
+
+
+def _bound(case: Case, phase: str) -> list[MemberPod]:
+    members = (m for m in case.members if m.phase == phase and m.is_bound and not m.is_terminating)
+    return [member for member in members if member.generation == case.status.generation] if case.may_run else []
+
+
+def _pending(case: Case) -> list[MemberPod]:
+    return sorted(_bound(case, "Pending"), key=lambda member: (member.moved_at, member.order))
+
+
+def _refused(case: Case) -> list[MemberPod]:
+    """Pods that failed with no container to blame, the newest first, while the run lacks members."""
+    failed = [
+        m for m in _bound(case, "Failed") if m.trouble and m.trouble.cause is MEMBER_FAILED and not m.trouble.container
+    ]
+    return sorted(failed, key=lambda m: (-m.created, m.key)) if failed and not Roll(case).is_running else []
