@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 from soak.judge.world import (
     LAG_SECONDS,
@@ -81,6 +82,9 @@ def force_needs_proof(world, before, pod):
     graces = [state["metadata"].get("deletionGracePeriodSeconds") for state in (before or pod, pod)]
     if graces[0] == 0 or graces[1] != 0 or has_ended(pod) or "nodeName" not in pod["spec"]:
         return
+    life = world.lives[namespace(pod), label(pod, "pod-group")].get(uid(pod), ())
+    if any("nodeName" not in was["spec"] and world.now - until < 1 for (_, was), (until, _) in pairwise(life)):
+        return  # The API server gives an unbound Pod no grace, also if it is bound while the deletion is under way.
     is_off = any(node is None or _taint(node, OUT_OF_SERVICE) for node in world.lately("Node", pod["spec"]["nodeName"]))
     if not is_off and annotation(pod, "safe-to-forcefully-delete") != "true":
         yield "forced-on-proof", f"Pod {name(pod)} was removed by force, and may still run"
