@@ -8,11 +8,21 @@ import sys
 
 from tools.chart import ROOT
 
+# The Dockerfile prunes libraries, and a command loads much of what it needs only later.
+LOAD_EVERYTHING = """
+import importlib, pkgutil, muster
+for module in pkgutil.walk_packages(muster.__path__, "muster."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+muster.core.devices.cel._environment()
+"""
+
 
 def test_the_dockerfiles_steps_make_a_working_command(tmp_path):
     source, venv = tmp_path / "src", tmp_path / "muster"
     source.mkdir()
-    steps = [line.split(maxsplit=1) for line in (ROOT / "Dockerfile").read_text().splitlines() if line[:1].isupper()]
+    lines = (ROOT / "Dockerfile").read_text().replace("\\\n", "").splitlines()
+    steps = [line.split(maxsplit=1) for line in lines if line[:1].isupper()]
     sent = [line[1:] for line in (ROOT / ".dockerignore").read_text().split() if line.startswith("!")]
     for verb, rest in steps:
         if verb == "COPY" and not rest.startswith("--from"):
@@ -21,15 +31,16 @@ def test_the_dockerfiles_steps_make_a_working_command(tmp_path):
             for name in names:
                 (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / target)
         elif verb == "RUN":
-            argv = rest.replace("/opt/muster", str(venv)).split()
-            assert argv[0] == "python3"
-            subprocess.run([sys.executable, *argv[1:]], cwd=source, check=True, env=_without_compiling())
+            script = rest.replace("/opt/muster", str(venv)).replace("python3 ", f"{sys.executable} ")
+            subprocess.run(["sh", "-c", script], cwd=source, check=True, env=_without_compiling())
     shutil.rmtree(source)
 
     [command], arguments = (json.loads(dict(steps)[verb]) for verb in ("ENTRYPOINT", "CMD"))
     alone = {"HOME": str(tmp_path / "nowhere"), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run([venv / "bin" / command, *arguments], env=alone, capture_output=True, text=True, cwd="/")
     assert (done.returncode, "no kubeconfig at" in done.stderr) == (1, True), done.stderr
+
+    subprocess.run([venv / "bin" / "python", "-c", LOAD_EVERYTHING], env=alone, check=True, cwd="/")
 
     pins = {_canonical(line) for line in (ROOT / "constraints.txt").read_text().split()}
     installed = {"==".join(path.stem.rsplit("-", 1)) for path in venv.glob("lib/*/site-packages/*.dist-info")}

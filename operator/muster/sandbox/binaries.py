@@ -76,13 +76,14 @@ def _is_complete(prefix: Path, bundle: Bundle) -> bool:
 
 
 async def _download(prefix: Path, bundle: Bundle) -> None:
-    import rattler  # Slow to load, and needed only once.
 
     print(f"Downloading {bundle.contents} into {prefix}", file=sys.stderr)
     downloads = prefix.parent / "downloads"
     shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted download left.
     progress = sys.stderr.isatty()
     try:
+        import rattler  # Slow to load, needed only once, and left out of the image.
+
         records = await rattler.solve(
             ["conda-forge"],
             bundle.packages,
