@@ -1,5 +1,7 @@
 """What becomes of a running gang when a member or its node fails."""
 
+import asyncio
+
 import pytest
 
 from muster.api import labels
@@ -125,6 +127,17 @@ async def test_a_replacement_stays_in_the_rack_and_without_room_there_the_gang_m
     await job.event("NoReplacement")
     await runs_as(job, 2)
     assert await job.nodes() == ["b0", "b1"]
+
+
+async def test_a_drained_gang_gives_its_quota_back_before_its_controller_makes_replacements(cluster):
+    await cluster.operator.start("--bind-timeout=1s")
+    await cluster.add(nodes(1), queue())
+    job = await cluster.submit(gang(pods=8, gpus=1, job_spec={"backoffLimit": 99}))  # 8 failures: minutes of back-off
+    pods = await job.running()
+    await cluster.patch(NODES, "n0", {"spec": {"unschedulable": True}})
+    await asyncio.gather(*map(cluster.delete, pods))
+    await job.event("NoReplacement")
+    await job.condition("QuotaReserved", "False")
 
 
 @pytest.mark.without_webhooks("they would refuse the latecomer, which has no Job")

@@ -73,10 +73,21 @@ def watch_binding(case: Case) -> None:
             roll_back(case, BIND_TIMEOUT, f"a new member was not bound {within}", avoid=nodes)
     elif not case.memory.commitments:
         homeless = (member for part in roll.pod_sets if _has_holes(part) for member in part.waiting[:1])
-        if any(_is_due(case, member.created, case.timing.bind_timeout, in_line=False) for member in homeless):
+        starts = [*(member.created for member in homeless), *filter(None, [_emptied_at(case, roll)])]
+        if any(_is_due(case, since, case.timing.bind_timeout, in_line=False) for since in starts):
             roll_back(
                 case, NO_REPLACEMENT, "no node has room for a new member on the gang's flavor and in its topology"
             )
+
+
+def _emptied_at(case: Case, roll: Roll) -> float | None:
+    """Since when it has had no Pod, nor room to start again. Its controller may back off for minutes after a drain."""
+    if not (vigil := vigil_of(case)):
+        return None
+    lacks_room = any(part.assignment.planned < min(part.assignment.count, part.needed) for part in roll.pod_sets)
+    is_empty = lacks_room and not any(member.is_active for part in roll.pod_sets for member in part.placed)
+    vigil.emptied_at = (vigil.emptied_at or case.now) if is_empty else None
+    return vigil.emptied_at
 
 
 def unbindable(case: Case, roll: Roll) -> list[MemberPod]:

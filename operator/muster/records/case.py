@@ -76,6 +76,7 @@ class Vigil:
     suspicions: dict[str, Suspicion] = field(default_factory=dict)
     settled: set[str] = field(default_factory=set)  # members that have left, and need nothing more
     short_since: float | None = None
+    emptied_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
