@@ -50,19 +50,20 @@ def test_a_healthy_status_is_no_trouble(pod_status):
 
 
 @pytest.mark.parametrize(
-    ("container", "reason", "code"),
-    [
-        ({"resources": {"limits": {"memory": "1Gi"}}}, "Error", "OutOfMemory"),
-        ({"resources": {"limits": {"memory": "1Gi"}}}, "ContainerStatusUnknown", "MemberFailed"),
-        ({"resources": {"limits": {"memory": "1Gi"}}, "livenessProbe": {}}, "Error", "MemberFailed"),
-        ({}, "Error", "MemberFailed"),
-    ],
+    ("limits", "reason", "blames_node"),
+    [({"memory": "1Gi"}, "Error", False), ({"memory": "1Gi"}, "ContainerStatusUnknown", True), ({}, "Error", True)],
 )
-def test_a_kill_that_the_runtime_does_not_name_is_laid_to_the_memory_limit(container, reason, code):
-    spec, killed = {"containers": [container | {"name": "main"}]}, {"exitCode": 137, "reason": reason}
-    assert (
-        read_trouble({"metadata": {}, "spec": spec, "status": status("Failed", terminated=killed)}).cause.code == code
-    )
+def test_a_kill_that_may_be_for_the_memory_limit_is_not_laid_to_the_node(limits, reason, blames_node):
+    spec = {"containers": [{"name": "main", "resources": {"limits": limits}}]}
+    killed = status("Failed", terminated={"exitCode": 137, "reason": reason})
+    cause = read_trouble({"metadata": {}, "spec": spec, "status": killed}).cause
+    assert (cause.code, cause.blames_node, cause.stops_run) == ("MemberFailed", blames_node, False)
+
+
+def test_a_crashing_sidecar_does_not_hide_a_missing_image():
+    sidecar = {"name": "logs", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    waiting = status("Pending", waiting={"reason": "ImagePullBackOff"}) | {"initContainerStatuses": [sidecar]}
+    assert read_trouble({"metadata": {}, "status": waiting}).cause.code == "ImagePullFailed"
 
 
 RUNS = {"state": {"running": {}}}

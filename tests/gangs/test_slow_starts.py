@@ -31,16 +31,19 @@ async def test_containers_error_shows_until_it_is_mended(cluster):
     assert (await cluster.operator.metrics())[GAUGE] == 0
 
 
-async def test_volume_that_only_an_event_tells_of_shows_too(cluster):
+async def test_volume_that_only_an_event_tells_of_shows_until_the_pod_gets_further(cluster):
     job, pod = await waiting_pod(cluster, "ContainerCreating")
     about = {"kind": "Pod"} | {field: pod["metadata"][field] for field in ("namespace", "name", "uid")}
-    for name, type, reason, message, time in (
-        ("mount", "Warning", "FailedMount", 'secret "token"\nnot found', "2020-01-01T00:00:00Z"),
-        ("pull", "Normal", "Pulling", "pulling an image", "2020-01-01T00:00:01Z"),
-    ):
-        fields = {"involvedObject": about, "type": type, "reason": reason, "message": message, "lastTimestamp": time}
-        await cluster.add(manifest(EVENTS, name, **fields))
+
+    async def post(type, reason, message, second):
+        fields = {"type": type, "reason": reason, "message": message, "lastTimestamp": f"2020-01-01T00:00:0{second}Z"}
+        await cluster.add(manifest(EVENTS, reason.lower(), involvedObject=about, **fields))
+
+    await post("Normal", "SuccessfulAttachVolume", "attached", 0)
+    await post("Warning", "FailedMount", 'secret "token"\nnot found', 1)
     await job.condition("PodsNotStarted", containing='has not started (FailedMount: secret "token" not found)')
+    await post("Normal", "Pulling", "pulling an image", 2)
+    await job.condition("PodsNotStarted", "False")
 
 
 async def test_kubelets_refusal_keeps_its_message(cluster):

@@ -13,8 +13,9 @@ async def why_not_created(client: Client, namespace: str, job_uid: str) -> str:
 
 
 async def why_not_started(client: Client, namespace: str, pod_uid: str) -> str:
-    fields = f"involvedObject.uid={pod_uid},type=Warning,reason!=FailedScheduling"
-    return quoted(await _newest(client, namespace, fields))
+    """A warning is over once the Pod has got further, as to pulling its image."""
+    event = await _newest(client, namespace, f"involvedObject.uid={pod_uid},reason!=FailedScheduling")
+    return quoted(event) if event.get("type") == "Warning" else ""
 
 
 async def _newest(client: Client, namespace: str, fields: str) -> Json:
@@ -22,4 +23,4 @@ async def _newest(client: Client, namespace: str, fields: str) -> Json:
         events = await client.list(EVENTS, namespace, fields=fields)
     except KubeError:
         return {}
-    return max(events, key=lambda event: event.get("lastTimestamp") or "", default={})
+    return max(events, key=lambda e: (e.get("lastTimestamp") or "", e.get("type") == "Normal"), default={})

@@ -17,16 +17,18 @@ def silent_member(case: Case) -> MemberPod | None:
     if not pending or any(member.trouble for member in pending):
         return None
     member, heard = pending[0], case.memory.pod_warning
-    last_look = heard.at if heard and heard.pod_uid == member.uid else member.moved_at
-    gap = min(max(FIRST_LOOK, last_look - member.moved_at), LONGEST_GAP)
+    last_look = max(heard.at if heard else 0.0, member.moved_at)
+    is_known = heard and heard.pod_uid == member.uid
+    gap = min(max(FIRST_LOOK, last_look - member.moved_at), LONGEST_GAP) if is_known else FIRST_LOOK
     return member if case.due(last_look + gap) else None
 
 
 def report_slow_starts(case: Case) -> None:
     pending, heard = _pending(case), case.memory.pod_warning
-    causes = [(member, member.trouble.words) for member in (*pending, *_refused(case)) if member.trouble]
+    causes = [(member, member.trouble.words) for member in pending if member.trouble]
     if heard and heard.words:
         causes += [(member, f"has not started ({heard.words})") for member in pending if member.uid == heard.pod_uid]
+    causes += [(member, member.trouble.words) for member in _refused(case) if member.trouble]
     if not causes:
         case.unset(Is.PODS_NOT_STARTED, "NoneLeft")
         return
@@ -47,8 +49,11 @@ def _pending(case: Case) -> list[MemberPod]:
 
 
 def _refused(case: Case) -> list[MemberPod]:
-    """Pods that failed with no container to blame, the newest first, while the run lacks members."""
+    """Pods that failed with no container to blame, while the run lacks members and no later Pod has been bound."""
     failed = [
         m for m in _bound(case, "Failed") if m.trouble and m.trouble.cause is MEMBER_FAILED and not m.trouble.container
     ]
-    return sorted(failed, key=lambda m: (-m.created, m.key)) if failed and not Roll(case).is_running else []
+    if not failed or Roll(case).is_running:
+        return []
+    newest = max(member.created for member in case.members if member.is_bound)
+    return sorted((member for member in failed if member.moved_at >= newest), key=lambda member: member.order)

@@ -118,6 +118,8 @@ def review_block(case: Case) -> None:
             )
         if has_changed or (case.may_run and Roll(case).is_running):
             case.unset(Is.PREEMPTION_BLOCKED, "CauseChanged")
+            if block.reason != PODS_REFUSED:
+                case.memory.dry_run = None  # Its templates were not adopted.
 
 
 def proven_refusal(case: Case) -> str:

@@ -92,7 +92,7 @@ class DryRun:
 
 
 class PodWarning(NamedTuple):
-    """The newest warning among a Pod's Events, if there was one when they were read."""
+    """A Pod's newest Event when they were last read, if that was a warning."""
 
     pod_uid: str
     at: float

@@ -17,6 +17,8 @@ class Cause:
 MEMBER_FAILED = Cause(code="MemberFailed", blames_node=True)
 # Another container keeps the Pod from ending, so its controller would never count or replace it.
 MAIN_CONTAINER_FAILED = Cause(code="MemberFailed", blames_node=True, stops_run=True)
+# Probably for its own memory limit. That is too unsure to stop a gang for, and no ground to avoid the node.
+MEMBER_KILLED = Cause(code="MemberFailed")
 OUT_OF_MEMORY = Cause(code="OutOfMemory", stops_run=True)
 MEMBER_EVICTED = Cause(code="MemberEvicted", blames_node=True)
 MEMBER_DELETED = Cause(code="MemberDeleted")
@@ -90,12 +92,15 @@ def read_trouble(pod: Json) -> Trouble | None:
     containers = status.get("containerStatuses") or ()
     if status.get("phase") == "Running" and any("running" in (c.get("state") or ()) for c in containers):
         return None
-    for container in (*(status.get("initContainerStatuses") or ()), *containers):
-        waiting = (container.get("state") or {}).get("waiting") or {}
+    every = (*(status.get("initContainerStatuses") or ()), *containers)
+    waits = [(c["name"], waiting) for c in every if (waiting := (c.get("state") or {}).get("waiting"))]
+    # Images first: another container's back-offs come and go, and each change of cause would start the clock again.
+    for name, waiting in waits:
         if cause := _WAITING.get(waiting.get("reason", "")):
-            return Trouble(cause, f"cannot get the image of container {container['name']} ({quoted(waiting)})")
+            return Trouble(cause, f"cannot get the image of container {name} ({quoted(waiting)})")
+    for name, waiting in waits:
         if status.get("phase") == "Pending" and waiting.get("reason", "") not in _STARTING:
-            return Trouble(READY_TIMEOUT, f"cannot start container {container['name']} ({quoted(waiting)})")
+            return Trouble(READY_TIMEOUT, f"cannot start container {name} ({quoted(waiting)})")
     return None
 
 
@@ -144,18 +149,15 @@ def _bad_exit(pod: Json, container: Json) -> Trouble | None:
     if not end or not (code := end.get("exitCode")):
         return None
     name, reason = container["name"], end.get("reason", "Error")
-    spec = pod.get("spec") or {}
-    own: Json = next(
-        (c for c in (*spec.get("containers", ()), *spec.get("initContainers", ())) if c["name"] == name), {}
-    )
-    limit, has_probe = _memory_limit(own, spec), "livenessProbe" in own or "startupProbe" in own
-    # containerd can miss the kernel's notice. Short of a failed probe, little else kills a Pod that nobody deleted.
-    if (code, reason) == (KILLED_EXIT_CODE, "Error") and limit and not has_probe:
-        return Trouble(OUT_OF_MEMORY, f"was killed (code {code}), most likely for its memory limit", name, code, limit)
+    limit = _memory_limit(pod, name)
+    if (code, reason) == (KILLED_EXIT_CODE, "Error") and limit:  # containerd can miss the kernel's notice of a kill
+        return Trouble(MEMBER_KILLED, f"was killed (code {code}), perhaps for its memory limit", name, code, limit)
     cause = OUT_OF_MEMORY if reason == "OOMKilled" else MEMBER_FAILED
     return Trouble(cause, f"exited with code {code} ({reason})", name, code, limit)
 
 
-def _memory_limit(*holders: Json) -> int | None:
-    limits = (((holder.get("resources") or {}).get("limits") or {}).get("memory") for holder in holders)
+def _memory_limit(pod: Json, container: str) -> int | None:
+    spec = pod.get("spec") or {}
+    own = (c for c in (*spec.get("containers", ()), *spec.get("initContainers", ())) if c["name"] == container)
+    limits = (((holder.get("resources") or {}).get("limits") or {}).get("memory") for holder in (*own, spec))
     return next((amount("memory", limit) for limit in limits if limit), None)

@@ -77,13 +77,16 @@ def _is_complete(prefix: Path, bundle: Bundle) -> bool:
 
 async def _download(prefix: Path, bundle: Bundle) -> None:
 
+    try:
+        import rattler  # Slow to load, and needed only once.
+    except ModuleNotFoundError as error:
+        raise SandboxError(f"the image cannot download {bundle.name}: install Muster with pip for this") from error
+
     print(f"Downloading {bundle.contents} into {prefix}", file=sys.stderr)
     downloads = prefix.parent / "downloads"
     shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted download left.
     progress = sys.stderr.isatty()
     try:
-        import rattler  # Slow to load, needed only once, and left out of the image.
-
         records = await rattler.solve(
             ["conda-forge"],
             bundle.packages,
