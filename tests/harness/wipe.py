@@ -67,10 +67,16 @@ async def wipe(client, *, keep_webhooks=False):
 
 async def remove_webhooks(client):
     """Returns once the API server has let go of them, which it does up to a second after their deletion."""
-    await _delete_all(client, (*FIRST[:3], resources.ADMISSION_POLICIES))
+    kinds, last = (*FIRST[:3], resources.ADMISSION_POLICIES), "queue-label.muster.dev"
+    # The server sees deletions in order, so the probes need only trip the webhooks and the policy that goes last.
+    await _delete_all(client, kinds, {(kind.kind, last) for kind in kinds})
+    await _delete_all(client, kinds)
+    misspelt = gang()
+    misspelt["metadata"]["labels"] = {"muster.dev/queue": "research"}
 
     async def lets_through():
         with contextlib.suppress(ApiError):
+            await client.create(resources.JOBS, misspelt, dry_run=True)
             return await client.create(resources.JOBS, gang(annotations={STATE: "Held"}), dry_run=True)
 
     await eventually(lets_through, "the webhooks and policies to be gone")
