@@ -273,7 +273,7 @@ async def test_a_bad_revision_stops_at_the_canary_and_is_rolled_back(node):
     stopped = await rollout_in(cluster, "RolledBack", patience=90, step=0)
     assert (stopped["activeRevision"], stopped["rollout"]["reason"]) in {(good, "KillsRose"), (good, "PressureRose")}
     assert await node.read(f"{neighbour.container}/memory.max") == str(48 * MI)
-    await job.condition("Evicted", reason="OutOfMemory")
+    await job.event("OutOfMemory", containing="Run 1 is stopped")
     await node.remove_pod(trainer)
     trainer = await next_run(node, job, 2)
     await node.holds(trainer.container, "memory.max", 48 * MI)
