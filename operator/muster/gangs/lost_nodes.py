@@ -70,10 +70,10 @@ def report_lost_nodes(case: Case) -> None:
         message += f". If it does no harm beside its successor, annotate the Pod {SAFE_TO_FORCEFULLY_DELETE}=true"
     if len(members) > 1:
         message += f". In all, {len(members)} of its Pods are on such nodes"
-    before = case.status
-    case.set(Is.PODS_ON_LOST_NODES, True, STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY, message)
+    before, reason = case.status, STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY
+    case.set(Is.PODS_ON_LOST_NODES, True, reason, message)
     if case.status is not before:
-        case.notes.append(Note(STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY, message, warning=True))
+        case.notes.append(Note(reason, message, warning=True))
 
 
 def _outlook(case: Case, member: MemberPod) -> str:

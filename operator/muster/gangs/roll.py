@@ -85,7 +85,7 @@ def _parts(case: Case, pod_set: PodSet, members: list[MemberPod]) -> Iterator[Pa
     leaving = {m.rank for m in members if m.is_terminating and m.is_bound and not m.has_ended} - {None}
     gated = [member for member in members if member.gated and not member.has_ended and member.rank not in leaving]
     if is_basic:
-        gated.sort(key=lambda m: (m.is_terminating, bool(m.gated and m.gated.other_gates), m.order))
+        gated.sort(key=lambda m: (m.is_terminating, bool(m.other_gates), m.order))
     for assignment in assignments:
         let_go = [member for member in members if not member.gated and member.part == assignment.part]
         live = [member for member in let_go if not member.has_ended]

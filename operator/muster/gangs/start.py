@@ -48,8 +48,8 @@ def advance(case: Case) -> Step | None:
         step(*_unwanted(case, roll))
         or step(owner.release(release))
         or learn_real_shapes(case, roll, workload)
-        or narrow(case, roll.tiers)
-        or make_claims(case, roll.tiers)
+        or narrow(case, tiers := roll.tiers)
+        or make_claims(case, tiers)
         or noting_strays(case, _ungate(case, roll))
     )
 

@@ -145,7 +145,7 @@ def _is_refused(case: Case, roll: Roll) -> bool:
     if roll.created < roll.needed and case.memory.pods_refused:
         return True
     return any(
-        m.is_unschedulable or (m.gated and m.gated.other_gates) or stray_claims(m, part.assignment.tier, case.claims)
+        m.is_unschedulable or m.other_gates or stray_claims(m, part.assignment.tier, case.claims)
         for part in roll.pod_sets
         for m in part.members
     )
@@ -167,7 +167,7 @@ def _what_is_missing(roll: Roll) -> str:
     members = [member for part in roll.pod_sets for member in part.members]
     if roll.created < roll.needed:
         return f"only {roll.created} of {roll.needed} Pods were created"
-    if gates := sorted({gate for member in members if member.gated for gate in member.gated.other_gates}):
+    if gates := sorted({gate for member in members for gate in member.other_gates}):
         return f"the scheduling gate {gates[0]} was not removed"
     for part in roll.pod_sets:
         for member in part.members:

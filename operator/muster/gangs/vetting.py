@@ -32,7 +32,7 @@ def may_preempt(case: Case) -> bool:
 
 def existing_pods(case: Case) -> int:
     """Beyond what its start needs, a basic job preempts only for Pods that exist and that only Muster holds."""
-    return sum(m.is_active and not (m.gated and m.gated.other_gates) for m in case.members) if case.admission else 0
+    return sum(m.is_active and not m.other_gates for m in case.members) if case.admission else 0
 
 
 def why_not_preempting(case: Case) -> list[str]:

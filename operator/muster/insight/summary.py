@@ -8,6 +8,7 @@ from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.autoscaling.wording import SCALE_UP_REASONS
 from muster.core.reasons import Misconfigured, QueueStopped
+from muster.gangs.vetting import PODS_REFUSED
 from muster.insight.reports import State, Summary
 from muster.insight.snapshot import Outlook, Snapshot
 from muster.records.case import Case
@@ -20,7 +21,7 @@ _HOLDS = (
     "Deactivated",
     "SuspendedByOwner",
     "BackingOff",
-    "PodsRefused",
+    PODS_REFUSED,
     "WaitingForChecks",
     "WaitingForOldPods",
 )
