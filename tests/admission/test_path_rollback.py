@@ -57,7 +57,8 @@ async def test_pods_that_are_refused_or_never_bound_time_out_and_say_why(cluster
     cluster.control_plane.scheduler.pause()
     unbound = await cluster.submit(gang("unbound", pods=2, job_spec=NO_RETRIES), other)
 
-    event = await capped.event("BindTimeout", containing="only 1 of 2 Pods were created within 1s")
+    # The cause comes from the Job controller's Event, which may be too late for the first run.
+    event = await capped.event("BindTimeout", containing="only 1 of 2 Pods were created within 1s: ")
     assert "exceeded quota: cap" in event["message"]
     assert all(pod["spec"].get("schedulingGates") for pod in await capped.ever_created())
     await unbound.event("BindTimeout", containing="only 0 of 2 Pods were bound within 1s")

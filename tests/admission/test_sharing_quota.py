@@ -73,7 +73,12 @@ async def test_queues_borrow_through_a_tree_within_its_limits_and_survive_its_fa
     assert len(await borrower.running()) == len(await borrower.ever_created())
     await cluster.patch(await borrower.workload(), {"spec": {"active": False}})
     await borrower.waiting_reason("spec.active")
-    assert await series_of(cluster, "vision") == {}
+
+    async def has_no_series():
+        assert await series_of(cluster, "vision") == {}
+        return True
+
+    await eventually(has_no_series)
     await unlent.running()
     await reports(cluster, CLUSTER_QUEUES, "speech", used=16, borrowed=8, pending=0)
 
@@ -85,14 +90,14 @@ async def test_a_queue_admits_only_selected_namespaces_and_sizes_and_reports_lon
     await job.waiting_reason(f"namespaceSelector of ClusterQueue picky does not select namespace {cluster.namespace}")
     await job.condition("WaitingTooLong", reason="MaxWaitExceeded")
     await job.event("MaxWaitExceeded", containing="1s")
-    series = await series_of(cluster, "picky")
-    assert series['muster_workloads{cluster_queue="picky",state="overdue"}'] == 1
-    assert series['muster_max_wait_exceeded_total{cluster_queue="picky"}'] == 1
+    overdue = 'muster_workloads{cluster_queue="picky",state="overdue"}'
+    await cluster.operator.shows(overdue, 1)
+    await cluster.operator.shows('muster_max_wait_exceeded_total{cluster_queue="picky"}', 1)
 
     await cluster.patch(NAMESPACES, cluster.namespace, {"metadata": {"labels": {"team": "picky"}}})
     await job.running()
     await job.condition("WaitingTooLong", "False")
-    assert (await series_of(cluster, "picky"))['muster_workloads{cluster_queue="picky",state="overdue"}'] == 0
+    await cluster.operator.shows(overdue, 0)
 
     trio = await cluster.unchecked.submit(gang("trio", 3, gpus=1, queue="picky"))
     await trio.condition("Rejected", reason="ExceedsMaxGangSize")

@@ -56,25 +56,17 @@ async def answer(cluster, job, entry, state, **fields):
     assert result.returncode == 0, result.stderr
 
 
-async def shows(cluster, series, value):
-    async def look():
-        assert (await cluster.operator.metrics()).get(series) == value
-        return True
-
-    await eventually(look, f"{series} to be {value}")
-
-
 async def test_stale_answers_are_refused_and_a_revocation_frees_quota_only_when_the_pods_are_gone(cluster):
     await cluster.add(nodes(4))
     await checked_queue(cluster, scan={})
     namesake = await cluster.submit(gang(pods=2))
     for_namesake = await entry_of(namesake)
-    await shows(cluster, IDLE, 16)
+    await cluster.operator.shows(IDLE, 16)
     await namesake.delete()
     job = await cluster.submit(gang(pods=2, annotations={STOP_AFTER: "1h"}, terminationGracePeriodSeconds=3600))
     entry = await entry_of(job)
     await answer(cluster, job, for_namesake, "Ready")
-    await shows(cluster, STALE, 1)
+    await cluster.operator.shows(STALE, 1)
     assert await entry_of(job) == entry
     assert await job.ever_created() == []
 
@@ -84,12 +76,12 @@ async def test_stale_answers_are_refused_and_a_revocation_frees_quota_only_when_
         pods = await job.running()
     assert [pod["metadata"]["labels"]["scanned"] for pod in pods] == ["yes", "yes"]
     await answer(cluster, job, entry, "Rejected", lastTransitionTime=format_time(time.time() - 600))
-    await shows(cluster, STALE, 2)
+    await cluster.operator.shows(STALE, 2)
     await entry_of(job, state="Ready")
-    await shows(cluster, IDLE, 0)
+    await cluster.operator.shows(IDLE, 0)
     for histogram in ("admission_latency", "time_to_first_pod"):
-        await shows(cluster, f'muster_{histogram}_seconds_count{{cluster_queue="research"}}', 1)
-    await shows(cluster, 'muster_check_pending_seconds_count{check="scan"}', 1)
+        await cluster.operator.shows(f'muster_{histogram}_seconds_count{{cluster_queue="research"}}', 1)
+    await cluster.operator.shows('muster_check_pending_seconds_count{check="scan"}', 1)
     assert len(await job.ever_created()) == 2
 
     heir = await cluster.submit(gang("heir", pods=2))
@@ -103,7 +95,7 @@ async def test_stale_answers_are_refused_and_a_revocation_frees_quota_only_when_
     await entry_of(heir)
     await job.ended("Failed")
     for counter in ("rejections", "revocations"):
-        await shows(cluster, f'muster_check_{counter}_total{{check="scan",reason="Rejected"}}', 1)
+        await cluster.operator.shows(f'muster_check_{counter}_total{{check="scan",reason="Rejected"}}', 1)
 
     await cluster.delete(ADMISSION_CHECKS, "scan")
     await heir.condition("QuotaReserved", "False")

@@ -99,7 +99,8 @@ async def test_a_swapped_claim_and_a_tier_that_is_waited_for(cluster):
         assert len(pods) == len(claims) == 1
         [pod], [only] = pods, claims
         assert labels.WORKLOAD in only["metadata"]["annotations"]
-        assert pod["status"]["resourceClaimStatuses"][0]["resourceClaimName"] == only["metadata"]["name"]
+        named = [status["resourceClaimName"] for status in pod["status"].get("resourceClaimStatuses", ())]
+        assert named == [only["metadata"]["name"]]
         return pod, only["metadata"]
 
     # While the operator is away, the claim gives way to one of the same name with two GPUs, and the Pod gets past.

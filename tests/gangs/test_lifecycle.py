@@ -83,7 +83,7 @@ async def test_the_operator_is_killed_in_every_phase(cluster):
     await cluster.operator.start()
     for job, key in ((bound, "stuck"), (failed, "stop-after")):
         for pod in await job.pods():
-            if generation_of(pod) == 1 and pod["status"]["phase"] != "Failed":
+            if generation_of(pod) == 1 and "nodeName" in pod["spec"] and pod["status"]["phase"] != "Failed":
                 await cluster.patch(pod, {"metadata": {"annotations": {f"sandbox.muster.dev/{key}": None}}})
     await cluster.patch((await pending.pods())[0], {"spec": {"schedulingGates": [{"name": labels.GATE}]}})
 

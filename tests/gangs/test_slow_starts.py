@@ -28,7 +28,7 @@ async def test_containers_error_shows_until_it_is_mended(cluster):
 
     await cluster.patch(pod, {"metadata": {"annotations": {STUCK: None}}})
     await job.condition("PodsNotStarted", "False")
-    assert (await cluster.operator.metrics())[GAUGE] == 0
+    await cluster.operator.shows(GAUGE, 0)
 
 
 async def test_volume_that_only_an_event_tells_of_shows_until_the_pod_gets_further(cluster):
@@ -48,6 +48,7 @@ async def test_volume_that_only_an_event_tells_of_shows_until_the_pod_gets_furth
 
 async def test_kubelets_refusal_keeps_its_message(cluster):
     job, pod = await waiting_pod(cluster, "ContainerCreating")
+    cluster.control_plane.controller_manager.pause()  # a replacement would end the condition
     unknown = {"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}}
     refusal = {
         "phase": "Failed",

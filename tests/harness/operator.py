@@ -7,6 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from muster.kube.client import Client
 from muster.sandbox.operator_process import OperatorProcess
 from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
+from tests.harness.waiting import eventually
 from tests.harness.wipe import remove_webhooks
 
 ERROR_LEVELS = ("error", "critical", "fatal")
@@ -68,6 +69,15 @@ class Operator(OperatorProcess):
         async with aiohttp.request("GET", f"{self.url}/metrics", raise_for_status=True) as reply:
             families = text_string_to_metric_families(await reply.text())
         return {_series(sample): sample.value for family in families for sample in family.samples}
+
+    async def shows(self, series, value):
+        """Waits for this value. A test can read a status before the operator has heard that its write is stored."""
+
+        async def check():
+            assert (await self.metrics()).get(series) == value
+            return True
+
+        await eventually(check, f"{series} to be {value}")
 
     def writes(self):
         """What it has written during this test, Leases aside, as in 'update workloads/status train'."""

@@ -12,7 +12,7 @@ from muster.gangs.timeouts import lacks_members
 from muster.insight.snapshot import read_cluster
 from muster.sandbox.definitions import CRDS
 from muster.sandbox.job_view import condition_of, workload_of
-from muster.sandbox.pod_script import Exited, ending_now, is_running, status_for
+from muster.sandbox.pod_script import Exited, ending_now, has_ended, is_running, status_for
 from tests.gangs.runs import stop_mark
 from tests.harness.builders import gang, nodes, queue
 from tests.harness.job_kinds import STAND_INS, job_controllers, members_of
@@ -39,6 +39,9 @@ async def has_condition(cluster, job, type, status="True"):
 
 
 async def test_every_kind_starts_whole_is_evicted_starts_again_and_finishes(cluster):
+    async def no_pod_is_left():
+        return not await cluster.list(PODS)
+
     async with job_controllers(cluster, STAND_INS):
         await cluster.add(nodes(8), example("rayjob", "1-queue.yaml"))
         jobs = [(await cluster.add(example(kind)))[-1] for kind in KINDS]
@@ -53,7 +56,8 @@ async def test_every_kind_starts_whole_is_evicted_starts_again_and_finishes(clus
         await cluster.patch(CLUSTER_QUEUES, "research", {"spec": {"stopPolicy": "HoldAndDrain"}})
         for job in jobs:
             await eventually(partial(has_condition, cluster, job, "QuotaReserved", "False"))
-        assert await cluster.list(PODS) == []
+        assert all(map(has_ended, await cluster.list(PODS)))
+        await eventually(no_pod_is_left)
         await cluster.patch(CLUSTER_QUEUES, "research", {"spec": {"stopPolicy": "None"}})
         for job in jobs:
             for pod in await running(cluster, job, 2):

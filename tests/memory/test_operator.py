@@ -1,6 +1,7 @@
 """Rollouts and kills on a real control plane. The test writes the agents' reports; tests/agent has a real one."""
 
 import asyncio
+from functools import partial
 
 import orjson
 
@@ -8,7 +9,7 @@ from muster.api.memory_policy import MemoryPolicyStatus
 from muster.api.resources import CONTROLLER_REVISIONS, EVENTS, MEMORY_POLICIES, NODE_MEMORIES, NODES
 from muster.api.wire import Key
 from muster.sandbox.job_view import condition_of
-from tests.gangs.runs import runs_as, uids
+from tests.gangs.runs import generation_of, runs_as, uids
 from tests.harness.builders import gang, nodes
 from tests.harness.waiting import eventually
 from tests.memory.reports import (
@@ -42,7 +43,7 @@ async def test_a_kill_is_recorded_backs_off_and_a_repeat_is_the_end(bare_cluster
             await run_out_of_memory(cluster, (await runs_as(job, generation))[0])
         assert condition_of(await job.ended("Failed"), "Failed")["reason"] == "RepeatedOutOfMemory"
         assert [kill["limitBytes"] for kill in await recorded_kills(job, None, None)] == [1024 * MIB] * 2
-        assert len(await job.ever_created()) == 4
+        assert len(await job.ever_bound()) == 4
         assert "Try a memory request and limit of 1536Mi" in (await cluster.muster("explain", "bare")).stdout
 
     async def failed_by_its_own_limit():
@@ -74,6 +75,30 @@ async def test_a_kill_is_recorded_backs_off_and_a_repeat_is_the_end(bare_cluster
     assert not [write for write in cluster.operator.writes() if "memor" in write or "revision" in write]
 
 
+async def test_a_replacement_that_is_made_before_the_run_is_stopped_never_runs(bare_cluster):
+    cluster = bare_cluster
+    await cluster.operator.start("--oom-backoff=1ms")
+    await cluster.add(nodes(1), queue_with_memory(gpus=8))
+    job = await cluster.submit(limited("train"))
+
+    async def never_bound():
+        return [generation_of(pod) for pod in await job.ever_created() if "nodeName" not in pod["spec"]]
+
+    async def is_replaced(generation):
+        return generation in await never_bound()
+
+    for generation in (1, 2):
+        victim = (await runs_as(job, generation))[0]
+        cluster.operator.pause()
+        await run_out_of_memory(cluster, victim)
+        await eventually(partial(is_replaced, generation), "the Job controller to replace the Pod")
+        cluster.operator.resume()
+
+    assert condition_of(await job.ended("Failed"), "Failed")["reason"] == "RepeatedOutOfMemory"
+    assert sorted(map(generation_of, await job.ever_bound())) == [1, 1, 2, 2]
+    assert sorted(await never_bound()) == [1, 2]
+
+
 async def test_a_kill_that_a_pod_lives_through_is_not_blamed_for_its_later_failure(cluster):
     await cluster.add(nodes(2), queue_with_memory(gpus=16))
     job = await cluster.submit(limited("train"))
@@ -88,7 +113,7 @@ async def test_a_kill_that_a_pod_lives_through_is_not_blamed_for_its_later_failu
 
 async def test_a_good_revision_spreads_and_a_bad_one_is_taken_back_before_its_victim_runs_again(bare_cluster):
     cluster = bare_cluster
-    await cluster.operator.start("--oom-backoff=1s")
+    await cluster.operator.start("--oom-backoff=1h")  # so that the victim waits for the agent's report
     await cluster.add(nodes(1, labels={"canary": "yes"}), nodes(2, prefix="m"), queue_with_memory(gpus=24))
     await cluster.add(policy({"soak": "100ms", "steps": [], "canarySelector": {"matchLabels": {"canary": "yes"}}}))
     waiting = await rollout_in(cluster, "Canary", nodes=[])
