@@ -729,15 +729,22 @@ spec:
         - --journal=/var/lib/muster/journal
         - --journal-size=1024Mi
         - --journal-segment-size=64Mi
+        - --journal-listen=[$(POD_IP)]:8082
         - --webhook-listen=:9443
         - --webhook-secret=muster-webhooks
         - --webhook-host=muster-webhooks.muster-system.svc
         env:
         - name: MUSTER_JOURNAL
           value: /var/lib/muster/journal
+        - name: POD_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
         ports:
         - name: metrics
           containerPort: 8080
+        - name: journal
+          containerPort: 8082
         - name: webhooks
           containerPort: 9443
         lifecycle:
@@ -785,7 +792,7 @@ spec:
           sizeLimit: 16Mi
       - name: journal
         emptyDir:
-          sizeLimit: 2048Mi
+          sizeLimit: 3072Mi
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -40,7 +40,8 @@ webhooks:
 journal:
   enabled: true
   sizeMiB: 1024
-  existingClaim: ""  # Without one, each replica's journal goes with its Pod. Several replicas need ReadWriteMany.
+  port: 8082  # Where the replicas copy the journal from each other, unless there is a claim.
+  existingClaim: ""  # Keeps the journal even if all Pods go at once. Several replicas need ReadWriteMany.
 
 agent:
   enabled: false  # Applies MemoryPolicies on each node. Its namespace must allow hostPath volumes.

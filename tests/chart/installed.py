@@ -18,8 +18,12 @@ class Replica(Component):
         [container] = pod["containers"]
         account = workload["metadata"]["namespace"], pod["serviceAccountName"]
         kubeconfig = await account_kubeconfig(plane, *account, placed and placed["metadata"]["name"])
-        fields = {"spec.nodeName": placed and placed["spec"]["nodeName"]}
-        ports = {"--listen": free_port(), "--webhook-listen": webhook_port or free_port()}
+        fields = {"spec.nodeName": placed and placed["spec"]["nodeName"], "status.podIP": "127.0.0.1"}
+        ports = {
+            "--listen": free_port(),
+            "--journal-listen": free_port(),
+            "--webhook-listen": webhook_port or free_port(),
+        }
         env = {
             entry["name"]: entry.get("value") or fields[entry["valueFrom"]["fieldRef"]["fieldPath"]]
             for entry in container.get("env", ())

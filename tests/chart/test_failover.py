@@ -9,7 +9,7 @@ from datetime import datetime
 
 import orjson
 
-from muster.api.resources import JOBS, LEASES, WORKLOADS
+from muster.api.resources import JOBS, LEASES, SECRETS, WORKLOADS
 from muster.api.wire import Key
 from muster.kube.watch import Watch
 from muster.sandbox.job_view import condition_of
@@ -121,3 +121,4 @@ async def test_quota_holds_while_the_leader_is_killed_frozen_and_stopped(bare_cl
         first.kill()
         second.kill()
     await cluster.client.delete(LEASES, Key("default", "muster"))
+    await cluster.client.delete(SECRETS, Key("default", "muster-journal"))

@@ -96,6 +96,18 @@ async def test_a_lone_replica_gives_up_its_claim_before_its_successor_starts(rep
     assert strategy["rollingUpdate"] == {"maxSurge": surge, "maxUnavailable": 1 - surge}
 
 
+@pytest.mark.parametrize(
+    ("journal", "copies"),
+    [({}, True), ({"port": None}, True), ({"existingClaim": "history"}, False), ({"enabled": False}, False)],
+)
+async def test_replicas_copy_the_journal_unless_they_share_a_claim(journal, copies):
+    objects = await render({"journal": journal, "webhooks": {"enabled": False}, "crds": {"install": False}})
+    [container] = named(objects, "Deployment")["muster"]["spec"]["template"]["spec"]["containers"]
+    assert ("--journal-listen=[$(POD_IP)]:8082" in container["args"]) == copies
+    makes_token = {"apiGroups": [""], "resources": ["secrets"], "verbs": ["create"]}
+    assert (makes_token in named(objects, "Role")["muster-operator"]["rules"]) == copies
+
+
 async def test_webhooks_at_an_address_get_a_certificate_for_that_address():
     objects = await render({"webhooks": {"url": "https://192.0.2.7:9443", "certManager": {"enabled": True}}})
     certificate = named(objects, "Certificate")["muster-webhooks"]["spec"]

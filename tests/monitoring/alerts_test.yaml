@@ -29,6 +29,7 @@ tests:
       - {series: 'muster_webhook_certificate_expiry_timestamp_seconds{instance="none"}', values: 0x90}
       - {series: 'muster_webhook_certificate_expiry_timestamp_seconds{instance="new"}', values: 9000000x90}
       - {series: muster_journal_failing, values: 0x90}
+      - {series: muster_journal_copy_failing, values: 0x90}
       - {series: 'muster_workloads{cluster_queue="a",state="waiting"}', values: 500x90}
       - {series: 'muster_workloads{cluster_queue="a",state="overdue"}', values: 0x90}
       - {series: 'muster_quota_idle{cluster_queue="a",resource="gpu"}', values: 4x90}
@@ -62,6 +63,7 @@ tests:
       - {series: 'muster_webhook_duration_seconds_count{outcome="failed"}', values: 0+1x90}
       - {series: muster_webhook_certificate_expiry_timestamp_seconds, values: 86400x90}
       - {series: muster_journal_failing, values: 1x90}
+      - {series: muster_journal_copy_failing, values: 1x90}
       - {series: 'muster_workloads{cluster_queue="a",state="overdue"}', values: 1x90}
       - {series: 'muster_workloads{cluster_queue="a",state="rejected"}', values: 1x90}
       - {series: 'muster_quota_idle{cluster_queue="a",resource="gpu"}', values: 12x90}
@@ -82,6 +84,7 @@ tests:
           - {labels: '{alertname="MusterWebhookFailing"}', value: 1}
           - {labels: '{alertname="MusterCertificateExpiring"}', value: 1}
           - {labels: '{alertname="MusterJournalFailing"}', value: 1}
+          - {labels: '{alertname="MusterJournalCopyFailing"}', value: 1}
           - {labels: '{alertname="MusterWaitTooLong"}', value: 1}
           - {labels: '{alertname="MusterWorkloadsRejected"}', value: 1}
           - {labels: '{alertname="MusterQuotaIdle"}', value: 1}

@@ -53,6 +53,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its journal."
           runbook_url: runbook.md#musterjournalfailing
+      - alert: MusterJournalCopyFailing
+        expr: muster_journal_copy_failing == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot copy the leader's journal."
+          runbook_url: runbook.md#musterjournalcopyfailing
   - name: muster-queues
     rules:
       - alert: MusterWaitTooLong

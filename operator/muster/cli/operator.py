@@ -71,6 +71,10 @@ def command(
     journal_segment_size: Annotated[
         str, typer.Option(metavar="BYTES", help="Start a new segment when this much follows the last snapshot.")
     ] = "64Mi",
+    journal_listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Copy the journal between replicas. The others reach this one here."),
+    ] = None,
     webhook_listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to serve the webhooks, if there is a certificate.")
     ] = "127.0.0.1:9443",
@@ -99,7 +103,7 @@ def command(
     from muster.process.logs import configure_logs
     from muster.process.runner import run
     from muster.process.service import Options
-    from muster.process.settings import Settings, Webhooks
+    from muster.process.settings import Replication, Settings, Webhooks
     from muster.records.case import Timing
 
     settings = Settings(
@@ -117,8 +121,15 @@ def command(
         journal=Limits.parse(journal, journal_segment_size, journal_size) if journal else None,
         webhooks=Webhooks.parse(webhook_listen, webhook_cert_dir, webhook_secret, webhook_host),
     )
+    replication = Replication.parse(journal_listen, settings.journal, leader_elect) if journal_listen else None
     options = Options(
-        Address.parse(listen), kubeconfig, context, leader_elect, lease_namespace, _lease_seconds(lease_duration)
+        Address.parse(listen),
+        kubeconfig,
+        context,
+        leader_elect,
+        lease_namespace,
+        _lease_seconds(lease_duration),
+        replication,
     )
     configure_logs(log_format, log_level)
     raise typer.Exit(run(options, functools.partial(Controllers, settings=settings)))

@@ -13,6 +13,7 @@ import socket
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -40,8 +41,10 @@ class Lease:
 
     def __init__(self, client: Client, key: Key, *, duration: int = DURATION_SECONDS) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:12]}"
+        self.key = key
+        self.annotations: dict[str, str] = {}  # written with each claim
+        self.observed: Json | None = None  # as `acquire` last read it
         self._client = client
-        self._key = key
         self._duration = duration
         self._valid_until = -math.inf
         self._has_claimed = False
@@ -54,14 +57,19 @@ class Lease:
     def held(self) -> bool:
         return _clock() < self._valid_until
 
-    async def acquire(self) -> None:
-        """Wait until this process leads. Call `keep` next."""
-        reached = False
+    async def acquire(self, gives_way: Callable[[], bool] = lambda: False) -> None:
+        """Wait until this process leads. Call `keep` next.
+
+        While `gives_way`, a free Lease is left to other candidates for a third of its duration.
+        """
+        reached, free_since = False, math.inf
         while not self.held:
             try:
                 async with asyncio.timeout(self._duration * 2 / 3):
-                    lease = await self._read()
-                    if self._is_free(lease):
+                    lease = self.observed = await self._read()
+                    is_free = self._is_free(lease)
+                    free_since = min(free_since, _clock()) if is_free else math.inf
+                    if is_free and (not gives_way() or _clock() >= free_since + self._duration / 3):
                         await self._claim(lease)
                         continue
                     reached = True
@@ -72,7 +80,7 @@ class Lease:
                     raise self._unusable(error) from error
                 self._warn("Cannot run for leader; trying again", error)
             await asyncio.sleep(POLL_SECONDS)
-        log.info("Took the Lease", extra={"lease": str(self._key), "identity": self.identity})
+        log.info("Took the Lease", extra={"lease": str(self.key), "identity": self.identity})
 
     async def keep(self) -> None:
         """Renew until cancelled. Raises NotLeaderError once another process has led."""
@@ -98,10 +106,10 @@ class Lease:
         try:
             async with asyncio.timeout(RELEASE_TIMEOUT_SECONDS):
                 lease = self._written or await self._read()
-                while lease and _holder(lease) == self.identity:
+                while lease and holder_of(lease) == self.identity:
                     try:
                         await self._write(lease, {"holderIdentity": None})
-                        log.info("Released the Lease", extra={"lease": str(self._key)})
+                        log.info("Released the Lease", extra={"lease": str(self.key)})
                         return
                     except (ConflictError, NotFoundError):
                         lease = await self._read()  # a cancelled renewal may have landed after all
@@ -110,19 +118,19 @@ class Lease:
 
     def _fence(self) -> None:
         if not self.held:
-            raise NotLeaderError(f"not writing without the Lease {self._key}")
+            raise NotLeaderError(f"not writing without the Lease {self.key}")
 
     def _is_free(self, lease: Json | None) -> bool:
         if lease is not None:
-            if _holder(lease) in ("", self.identity):
+            if holder_of(lease) in ("", self.identity):
                 return True
             if self._seen is None or self._seen["spec"] != lease["spec"]:
-                if self._seen is None or _holder(self._seen) != _holder(lease):
-                    log.info("Standing by", extra={"lease": str(self._key), "leader": _holder(lease)})
+                if self._seen is None or holder_of(self._seen) != holder_of(lease):
+                    log.info("Standing by", extra={"lease": str(self.key), "leader": holder_of(lease)})
                 self._seen, self._seen_at = lease, _clock()
         elif self._seen is None:
             return True
-        elif _holder(self._seen):
+        elif holder_of(self._seen):
             # The holder of a deleted Lease may have renewed it since we last looked.
             self._seen, self._seen_at = {"spec": self._seen["spec"] | {"holderIdentity": ""}}, _clock()
         duration: int = self._seen["spec"].get("leaseDurationSeconds", self._duration)
@@ -138,19 +146,19 @@ class Lease:
         lease = await self._read()
         if lease is None and self.held:
             await self._claim(None)
-        elif lease and _holder(lease) == self.identity:
+        elif lease and holder_of(lease) == self.identity:
             await self._claim(lease)
         else:
             self._valid_until = -math.inf
-            successor = f" to {_holder(lease)}" if lease and _holder(lease) else ""
-            raise NotLeaderError(f"lost the Lease {self._key}{successor}")
+            successor = f" to {holder_of(lease)}" if lease and holder_of(lease) else ""
+            raise NotLeaderError(f"lost the Lease {self.key}{successor}")
 
     async def _claim(self, lease: Json | None) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec: Json = {"holderIdentity": self.identity, "leaseDurationSeconds": self._duration, "renewTime": now}
         if lease is None:
             spec |= {"acquireTime": now, "leaseTransitions": 0}
-        elif _holder(lease) != self.identity:
+        elif holder_of(lease) != self.identity:
             spec |= {"acquireTime": now, "leaseTransitions": lease.get("spec", {}).get("leaseTransitions", 0) + 1}
         self._has_claimed = True
         sent_at = _clock()
@@ -159,24 +167,25 @@ class Lease:
 
     async def _read(self) -> Json | None:
         try:
-            return await self._client.get(LEASES, self._key)
+            return await self._client.get(LEASES, self.key)
         except NotFoundError:
             return None
 
     async def _write(self, lease: Json | None, spec: Json) -> Json:
+        metadata = {"annotations": self.annotations} if self.annotations else {}
         if lease is None:
-            return await self._client.create(LEASES, {"metadata": self._key._asdict(), "spec": spec})
+            return await self._client.create(LEASES, {"metadata": self.key._asdict() | metadata, "spec": spec})
         unchanged = {"resourceVersion": lease["metadata"]["resourceVersion"]}
-        return await self._client.patch(LEASES, self._key, {"metadata": unchanged, "spec": spec})
+        return await self._client.patch(LEASES, self.key, {"metadata": unchanged | metadata, "spec": spec})
 
     def _unusable(self, error: ForbiddenError | NotFoundError) -> KubeError:
         if isinstance(error, ForbiddenError):
             return error.with_remedy("get, create and patch", LEASES)
-        return ConfigError(f"cannot make the Lease {self._key}: {error}; create it or pass --lease-namespace")
+        return ConfigError(f"cannot make the Lease {self.key}: {error}; create it or pass --lease-namespace")
 
     def _warn(self, message: str, error: Exception) -> None:
-        log.warning(message, extra={"lease": str(self._key), "error": str(error) or "no reply in time"})
+        log.warning(message, extra={"lease": str(self.key), "error": str(error) or "no reply in time"})
 
 
-def _holder(lease: Json) -> str:
+def holder_of(lease: Json) -> str:
     return lease.get("spec", {}).get("holderIdentity") or ""

@@ -1,7 +1,8 @@
 """Serves /metrics, /healthz and /readyz."""
 
 import os
-from collections.abc import AsyncIterator, Sequence
+import ssl
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple, Self
 
@@ -33,7 +34,9 @@ class Address(NamedTuple):
 
 
 @asynccontextmanager
-async def serving(address: Address, watches: Sequence[Watch]) -> AsyncIterator[None]:
+async def serving(
+    address: Address, watches: Sequence[Watch], has_journal: Callable[[], bool] = lambda: True
+) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
@@ -43,17 +46,27 @@ async def serving(address: Address, watches: Sequence[Watch]) -> AsyncIterator[N
     async def readyz(_: web.Request) -> web.Response:
         if unread := [str(watch.resource) for watch in watches if not watch.synced.is_set()]:
             return web.Response(status=503, text=f"still reading {', '.join(unread)}\n")
+        if not has_journal():
+            return web.Response(status=503, text="still copying the leader's journal\n")
         return web.Response(text="ok\n")
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
+    async with listening(app, address, "--listen"):
+        yield
+
+
+@asynccontextmanager
+async def listening(
+    app: web.Application, address: Address, flag: str, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[None]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, address.host or None, address.port).start()
+            await web.TCPSite(runner, address.host or None, address.port, ssl_context=tls).start()
         except OSError as error:
-            raise address.refusal(error) from error
+            raise address.refusal(error, flag) from error
         yield
     finally:
         await runner.cleanup()

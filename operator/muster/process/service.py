@@ -4,10 +4,10 @@ import asyncio
 import gc
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from prometheus_client import Gauge
 
@@ -17,6 +17,10 @@ from muster.kube.client import Client
 from muster.kube.lease import DURATION_SECONDS, Lease
 from muster.kube.watch import Watch
 from muster.process.endpoints import Address, serving
+from muster.process.settings import Replication
+
+if TYPE_CHECKING:
+    from muster.process.replication.replica import Replica
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +66,7 @@ class Options:
     leader_elect: bool = True
     lease_namespace: str | None = None  # by default the context's, or the Pod's
     lease_duration: int = DURATION_SECONDS
+    replication: Replication | None = None
 
 
 async def serve(client: Client, options: Options, make_controllers: ControllersFactory) -> None:
@@ -71,7 +76,11 @@ async def serve(client: Client, options: Options, make_controllers: ControllersF
     if options.leader_elect:
         key = Key(options.lease_namespace or client.namespace, LEASE_NAME)
         lease = Lease(client, key, duration=options.lease_duration)
-    async with controllers.serving(), serving(options.listen, controllers.watches):
+    async with (
+        controllers.serving(),
+        _replicating(client, lease, options.replication) as replica,
+        serving(options.listen, controllers.watches, lambda: not replica or replica.is_ready),
+    ):
         try:
             async with asyncio.TaskGroup() as tasks:
                 for watch in controllers.watches:
@@ -80,8 +89,10 @@ async def serve(client: Client, options: Options, make_controllers: ControllersF
                     await watch.synced.wait()
                 gc.freeze()  # or each full collection would walk the caches, and stall the loop
                 if lease:
-                    await lease.acquire()
+                    await (replica.acquire_lease() if replica else lease.acquire())
                     tasks.create_task(_forever("the Lease's renewal", lease.keep))
+                    if replica:
+                        await replica.take_over()
                     # A cache that lacks the last leader's admissions would give the same quota away again.
                     behind = [watch for watch in controllers.watches if watch.resource not in _NOT_CAUGHT_UP]
                     await asyncio.gather(*(watch.catch_up() for watch in behind))
@@ -89,8 +100,21 @@ async def serve(client: Client, options: Options, make_controllers: ControllersF
                 log.info("Leading", extra={"server": client.credentials.server, "listen": str(options.listen)})
                 tasks.create_task(_forever("the controllers", controllers.lead))
         finally:
+            has_led = lease and lease.held
             if lease:
                 await lease.release()
+            if replica and has_led:  # One that lost the Lease has no successor to wait for.
+                await replica.hand_over()
+
+
+def _replicating(
+    client: Client, lease: Lease | None, settings: Replication | None
+) -> AbstractAsyncContextManager["Replica | None"]:
+    if not (lease and settings):
+        return nullcontext()
+    from muster.process.replication.replica import replicating  # cryptography is slow to import
+
+    return replicating(client, lease, settings)
 
 
 async def _forever(name: str, run: Callable[[], Awaitable[None]]) -> None:

@@ -29,6 +29,23 @@ class Webhooks:
 
 
 @dataclass(frozen=True, slots=True)
+class Replication:
+    listen: Address
+    journal: Limits
+
+    @classmethod
+    def parse(cls, listen: str, journal: Limits | None, leader_elect: bool) -> Self:
+        if not journal or not leader_elect:
+            raise BadInputError("--journal-listen needs --journal and --leader-elect")
+        address = Address.parse(listen, "--journal-listen")
+        if address.host in ("", "0.0.0.0", "::") or not address.port:
+            raise BadInputError(
+                f"--journal-listen: other replicas cannot connect to {listen!r}: give the Pod's IP and a port"
+            )
+        return cls(address, journal)
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     timing: Timing = field(default_factory=Timing)
     fair_sharing: bool = False

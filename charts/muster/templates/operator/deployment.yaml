@@ -1,6 +1,8 @@
 {{- $operator := .Values.operator }}
 {{- $journal := .Values.journal }}
 {{- $webhooks := .Values.webhooks }}
+{{- $copiesJournal := and $journal.enabled (not $journal.existingClaim) }}
+{{- $journalPort := default 8082 $journal.port }}{{/* --reuse-values leaves out a value that is new. */}}
 {{- $mountsCertificate := and $webhooks.enabled $webhooks.certManager.enabled }}
 apiVersion: apps/v1
 kind: Deployment
@@ -61,6 +63,9 @@ spec:
             - --journal-size={{ int $journal.sizeMiB }}Mi
             - --journal-segment-size={{ div $journal.sizeMiB 16 }}Mi
             {{- end }}
+            {{- if $copiesJournal }}
+            - --journal-listen=[$(POD_IP)]:{{ $journalPort }}
+            {{- end }}
             {{- if $webhooks.enabled }}
             - --webhook-listen=:{{ $webhooks.port }}
             {{- end }}
@@ -78,12 +83,18 @@ spec:
             {{- if $journal.enabled }}
             - {name: MUSTER_JOURNAL, value: /var/lib/muster/journal}
             {{- end }}
+            {{- if $copiesJournal }}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- end }}
             {{- range $operator.extraEnv }}
             - {{ toJson . }}
             {{- end }}
           {{- end }}
           ports:
             - {name: metrics, containerPort: {{ $operator.port }}}
+            {{- if $copiesJournal }}
+            - {name: journal, containerPort: {{ $journalPort }}}
+            {{- end }}
             {{- if $webhooks.enabled }}
             - {name: webhooks, containerPort: {{ $webhooks.port }}}
           lifecycle:
@@ -130,5 +141,5 @@ spec:
           persistentVolumeClaim: {claimName: {{ quote $journal.existingClaim }}}
         {{- else if $journal.enabled }}
         - name: journal
-          emptyDir: {sizeLimit: {{ mul $journal.sizeMiB 2 }}Mi}  # The kubelet evicts a Pod that passes this.
+          emptyDir: {sizeLimit: {{ mul $journal.sizeMiB 3 }}Mi}  # The kubelet evicts a Pod that passes this. A diverged copy may double the size.
         {{- end }}

@@ -108,9 +108,12 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, patch]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [list, create, patch, delete]}
-  - {apiGroups: [""], resources: [secrets], verbs: [get]}  # The tokens of http checks.
-  {{- if and .Values.webhooks.enabled (not .Values.webhooks.certManager.enabled) }}
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}  # The tokens of http checks and of the journal.
+  {{- $makesCertificate := and .Values.webhooks.enabled (not .Values.webhooks.certManager.enabled) }}
+  {{- if or $makesCertificate (and .Values.journal.enabled (not .Values.journal.existingClaim)) }}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  {{- end }}
+  {{- if $makesCertificate }}
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-webhooks], verbs: [patch]}
   {{- end }}
 ---
