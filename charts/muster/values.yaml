@@ -47,6 +47,7 @@ agent:
   enabled: false  # Applies MemoryPolicies on each node. Its namespace must allow hostPath volumes.
   port: 8081
   stateDir: /var/lib/muster  # On the host: the values to put back.
+  systemdDir: /run/systemd  # On the host. Its socket keeps systemd from undoing the values, and gives the rights of root.
   seLinuxOptions: {}  # Where SELinux is enforced, a type that may write there and to cgroups: {type: spc_t}
   logLevel: info
   extraArgs: []

@@ -81,7 +81,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
           resources:
-            requests: {cpu: 10m, memory: 96Mi}
+            requests: {cpu: 100m, memory: 96Mi}
           securityContext:
             runAsUser: 0  # root owns the cgroups' files
             allowPrivilegeEscalation: false
@@ -91,7 +91,10 @@ spec:
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup}
             - {name: state, mountPath: /var/lib/muster}
+            - {name: systemd, mountPath: /run/systemd, readOnly: true}
       volumes:
+        - name: systemd
+          hostPath: {path: /run/systemd, type: DirectoryOrCreate}
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: state

@@ -68,6 +68,7 @@ async def test_an_agent_has_the_revision_for_its_node_and_keeps_it_through_an_up
         return int(high.read_text()) >> 30
 
     flags = [f"--kubeconfig={kubeconfig}", f"--cgroup-mount={tmp_path}/cgroup", f"--state-dir={tmp_path}/state"]
+    flags.append(f"--systemd-socket={tmp_path}/none")
     argv = ["-X", "importtime", "-m", "muster", "agent", "--node=n0", "--listen=127.0.0.1:0", "--interval=100ms"]
 
     async def start():

@@ -14,6 +14,7 @@ import msgspec
 from muster.agent.cgroups import HIGH, MAX, PROTECTIONS, SETTINGS, UNLIMITED, Cgroups, shown, whole_pages
 from muster.agent.plan import Goal
 from muster.agent.store import Store
+from muster.agent.systemd import Systemd
 from muster.agent.tree import Tree, Trouble
 
 FILE_NAME = "saved-values.json"
@@ -52,8 +53,9 @@ class Outcome:
 
 
 class Applier:
-    def __init__(self, cgroups: Cgroups, state_folder: Path) -> None:
+    def __init__(self, cgroups: Cgroups, state_folder: Path, systemd: Systemd) -> None:
         self._cgroups = cgroups
+        self._systemd = systemd
         self._store = Store(state_folder / FILE_NAME, dict[str, SavedCgroup])
         self._saved = self._store.load() or {}
         self._actual: dict[str, dict[str, int | None]] = {}
@@ -82,6 +84,7 @@ class Applier:
     def converge(self, goals: Mapping[str, Goal], tree: Tree, relieved: Collection[str] = ()) -> Outcome:
         outcome = Outcome()
         self._saved = {path: saved for path, saved in self._saved.items() if tree.inodes.get(path) == saved.inode}
+        self._systemd.keep_only(self._saved)
         kubelet_protects = any(self._shows_memory_qos(path, goal) for path, goal in goals.items())
         writes = []
         for path in goals.keys() | self._saved.keys():
@@ -111,17 +114,19 @@ class Applier:
             return None
         saved = self._saved.setdefault(path, SavedCgroup(inode)).files.setdefault(file, Saved(actual, [actual]))
         has_drifted = actual not in saved.ours
+        if has_drifted:
+            self._systemd.forget(path, file)
         if has_drifted and file == MAX:
             saved.found = actual  # the kubelet rewrites it on a resize
         desired = self.desired(path, file, planned)
         saved.ours = [actual]
-        if desired == actual:
+        if desired == actual and self._systemd.knows(path, file, actual):
             return None
         if file == MAX and desired < actual and desired < self._cgroups.unreclaimable(path):
             message = f"{path} holds more than its new {MAX} of {desired}, so writing that would kill"
             outcome.faults[path] = Trouble("LimitBelowUse", message)
             return None
-        outcome.repairs += has_drifted
+        outcome.repairs += has_drifted and desired != actual
         saved.ours.append(desired)
         return _Write(path, file, actual, desired, restores=False)
 
@@ -132,7 +137,8 @@ class Applier:
         is_kubelets = actual not in saved.ours and (cedes or file in (HIGH, MAX))
         if file == MAX and goal and goal.limit:
             is_kubelets |= actual == whole_pages(goal.limit)  # resized to the very value that the policy had set
-        if actual is None or actual == saved.found or is_kubelets:
+        if actual is None or is_kubelets or (actual == saved.found and self._systemd.knows(path, file, actual)):
+            self._systemd.forget(path, file)
             del self._saved[path].files[file]
             return None
         return _Write(path, file, actual, saved.found, restores=True)
@@ -147,6 +153,13 @@ class Applier:
             if error.errno not in (errno.ENOENT, errno.ENODEV):
                 fault = Trouble("WriteFailed", f"cannot write {path}/{file}: {error.strerror}")
         actual = self._actual.setdefault(path, {})[file] = self._cgroups.value(path, file)
+        if actual == write.new:  # only now, or systemd itself would wait for the reclaim under a lower limit
+            try:
+                self._systemd.tell(path, file, actual)
+            except OSError as error:
+                outcome.faults[path] = Trouble("SystemdNotTold", f"systemd will undo {path}/{file}: {error}")
+                outcome.is_restored &= not write.restores
+                return
         if actual not in (write.new, None):
             message = f"{path}/{file} reads {shown(actual or 0)}, not {shown(write.new)}"
             outcome.faults[path] = fault or Trouble("NotReadBack", message)

@@ -16,6 +16,7 @@ from muster.agent.plan import Plan, Policy, on_node, plan
 from muster.agent.pods import Host, Pod
 from muster.agent.sensor import Sensor, Signal, Track
 from muster.agent.store import Store, StoreError
+from muster.agent.systemd import Systemd
 from muster.agent.tree import Tree, Trouble, find_root, is_read_only, parent_of, scan
 from muster.api.duration import format_time
 from muster.api.memory_policy import MemoryRules, StallAction
@@ -30,6 +31,7 @@ class Settings:
     mount: Path
     state_folder: Path
     pods_cgroup: str | None = None
+    systemd_socket: Path | None = None
     interval: float = 5.0
 
 
@@ -83,7 +85,8 @@ def restore(settings: Settings) -> Outcome | Trouble:
     if isinstance(root, Trouble):
         return root
     try:
-        return Applier(cgroups, settings.state_folder).converge({}, scan(cgroups, root))
+        applier = Applier(cgroups, settings.state_folder, Systemd(settings.systemd_socket))
+        return applier.converge({}, scan(cgroups, root))
     except StoreError as error:
         return Trouble("StateUnusable", str(error))
 
@@ -97,7 +100,7 @@ class _Shift:
         self._notifier = notifier
         self._store = Store(settings.state_folder / HISTORY_FILE, History)
         self._history = self._store.load() or History()
-        self._applier = Applier(cgroups, settings.state_folder)
+        self._applier = Applier(cgroups, settings.state_folder, Systemd(settings.systemd_socket))
         self._incidents = Incidents(cgroups, self._applier, self._history)
         self._orders: Orders | None = None
         self._policies: list[Policy] = []

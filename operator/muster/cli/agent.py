@@ -13,6 +13,7 @@ from muster.cli.serving import Listen, LogFormat, LogLevel
 
 MOUNT = Path("/sys/fs/cgroup")
 STATE = Path("/var/lib/muster")
+SYSTEMD = Path("/run/systemd/private")
 
 Mount = Annotated[Path, typer.Option("--cgroup-mount", metavar="DIR", help="Where the host's cgroups are mounted.")]
 State = Annotated[
@@ -21,6 +22,10 @@ State = Annotated[
 ]
 PodsCgroup = Annotated[
     str | None, typer.Option(metavar="PATH", help="The cgroup of all Pods, from the mount. By default it is sought.")
+]
+
+SystemdSocket = Annotated[
+    Path, typer.Option(metavar="FILE", help="If this exists, systemd is told each value of a slice, and so keeps it.")
 ]
 
 command = typer.Typer()
@@ -35,6 +40,7 @@ def run(
     mount: Mount = MOUNT,
     pods_cgroup: PodsCgroup = None,
     state: State = STATE,
+    systemd_socket: SystemdSocket = SYSTEMD,
     daemon_set: Annotated[
         str | None,
         typer.Option(metavar="NAMESPACE/NAME", help="If this is gone when the agent stops, restore the saved values."),
@@ -64,7 +70,7 @@ def run(
     from muster.process.endpoints import Address, serving
     from muster.process.logs import configure_logs
 
-    settings = Settings(mount, state, _inside_mount(pods_cgroup), _interval(interval))
+    settings = Settings(mount, state, _inside_mount(pods_cgroup), systemd_socket, _interval(interval))
     address = Address.parse(listen)
     configure_logs(log_format, log_level)
 
@@ -95,12 +101,14 @@ def drill(
 
 
 @command.command()
-def restore(mount: Mount = MOUNT, pods_cgroup: PodsCgroup = None, state: State = STATE) -> None:
+def restore(
+    mount: Mount = MOUNT, pods_cgroup: PodsCgroup = None, state: State = STATE, systemd_socket: SystemdSocket = SYSTEMD
+) -> None:
     """Put back the values that a stopped agent had found on this node. It needs no API server."""
     from muster.agent import keeper
     from muster.agent.tree import Trouble
 
-    result = keeper.restore(keeper.Settings(mount, state, _inside_mount(pods_cgroup)))
+    result = keeper.restore(keeper.Settings(mount, state, _inside_mount(pods_cgroup), systemd_socket))
     if isinstance(result, Trouble):
         raise BadInputError(result.message)
     typer.echo(f"restored {result.restored} values")

@@ -30,6 +30,7 @@ spec:
             - --listen=:{{ $agent.port }}
             - --cgroup-mount=/host/cgroup
             - --state-dir=/var/lib/muster
+            - --systemd-socket=/host/systemd/private
             - --daemon-set={{ .Release.Namespace }}/muster-agent
             - --log-level={{ $agent.logLevel }}
             {{- range $agent.extraArgs }}
@@ -66,7 +67,14 @@ spec:
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup}
             - {name: state, mountPath: /var/lib/muster}
+            {{- if $agent.systemdDir }}
+            - {name: systemd, mountPath: /host/systemd, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $agent.systemdDir }}
+        - name: systemd  # The folder, since systemd makes the socket anew when it is upgraded.
+          hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+        {{- end }}
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: state
