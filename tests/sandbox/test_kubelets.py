@@ -9,6 +9,7 @@ from muster.sandbox.pod_script import (
     EXIT_CODE,
     OOM_KILLED,
     OOM_RESTARTS,
+    REFUSED,
     RUN_FOR,
     STOP_AFTER,
     STOP_EXIT_CODE,
@@ -16,6 +17,7 @@ from muster.sandbox.pod_script import (
     for_index,
 )
 from tests.harness.builders import gang, nodes, pod, stranger, with_helper, with_sidecar
+from tests.harness.pod_statuses import recorded, statuses_of
 from tests.harness.waiting import eventually
 
 
@@ -40,6 +42,24 @@ async def let_kubelets_work(cluster):
     """A later Pod's whole life shows that the kubelets have had their chance at the earlier ones."""
     await cluster.add(nodes(1, prefix="spare"), stranger(on="spare0", name="witness", run_for=0))
     await reported(cluster, "witness", "Succeeded")
+
+
+@pytest.mark.parametrize(
+    ("story", "annotations", "phase"),
+    [
+        ("success", {RUN_FOR: "0s"}, "Succeeded"),
+        ("stop", {}, "Running"),
+        ("oom-kill", {RUN_FOR: "0s", OOM_KILLED: "true"}, "Failed"),
+        ("refusal", {REFUSED: "no healthy devices"}, "Failed"),
+    ],
+)
+async def test_statuses_come_as_from_a_real_kubelet(bare_cluster, story, annotations, phase):
+    async with statuses_of(bare_cluster.client, story) as lines:
+        await bare_cluster.add(nodes(1), stranger(on="n0", name=story, annotations=annotations))
+        await eventually(lambda: lines and lines[-1].startswith(phase))
+        await bare_cluster.delete(PODS, story)
+        await eventually(lambda: lines[-1] == "gone")
+    assert lines == recorded(story)
 
 
 async def test_a_scheduled_pod_becomes_ready_and_its_deletion_is_finished(bare_cluster):

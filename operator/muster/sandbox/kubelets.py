@@ -15,7 +15,7 @@ from muster.kube.watch import Watch
 from muster.sandbox.background import Background
 from muster.sandbox.fleet import SIMULATED_LABEL
 from muster.sandbox.job_view import condition_of
-from muster.sandbox.pod_script import Exited, Running, Script, State, has_ended, status_for
+from muster.sandbox.pod_script import CREATING, Exited, Running, Script, State, has_ended, status_for
 
 log = logging.getLogger(__name__)
 
@@ -96,13 +96,18 @@ class Kubelets:
                 async with self._writes:
                     await self._client.delete(PODS, key_of(pod), uid=pod["metadata"]["uid"], grace_seconds=0)
             return None
+        if isinstance(life.reported, Exited):
+            await self._report(life, Exited(life.reported.code))
+            return None
         script, now = Script.of(pod), time.monotonic()
         endings: list[tuple[float, int]] = []
-        if "deletionTimestamp" in pod["metadata"]:
+        is_deleted = "deletionTimestamp" in pod["metadata"]
+        if is_deleted:
             life.stopping_since = life.stopping_since or now
             endings.append((life.stopping_since + script.stop_after, script.stop_exit_code))
         elif life.reported != script.state:
-            await self._report(life, script.state)
+            is_new = isinstance(script.state, Running) and "containerStatuses" not in pod["status"]
+            await self._report(life, CREATING if is_new else script.state)
             return None
         if life.running_since is not None and script.run_for is not None:
             endings.append((life.running_since + script.run_for, script.exit_code))
@@ -111,7 +116,7 @@ class Kubelets:
         due, exit_code = min(endings)
         if due > now:
             return due - now
-        await self._report(life, Exited(exit_code))
+        await self._report(life, Exited(exit_code, is_torn_down=is_deleted))
         return None
 
     async def _report(self, life: _Life, state: State) -> None:

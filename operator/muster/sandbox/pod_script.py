@@ -12,6 +12,7 @@ OOM_KILLED = "sandbox.muster.dev/oom-killed"
 STOP_AFTER = "sandbox.muster.dev/stop-after"
 STOP_EXIT_CODE = "sandbox.muster.dev/stop-exit-code"
 STUCK = "sandbox.muster.dev/stuck"
+REFUSED = "sandbox.muster.dev/refused"
 COMPLETED = "sandbox.muster.dev/completed"
 OOM_RESTARTS = "sandbox.muster.dev/oom-restarts"
 _INDEX = "batch.kubernetes.io/job-completion-index"
@@ -45,14 +46,21 @@ class Running:
 @dataclass(frozen=True, slots=True)
 class Exited:
     code: int
+    is_torn_down: bool = True  # until then a kubelet goes on calling the Pod Running
 
 
-State = Waiting | Running | Exited
+@dataclass(frozen=True, slots=True)
+class Refused:
+    message: str
+
+
+State = Waiting | Running | Exited | Refused
+CREATING = Waiting("ContainerCreating", "")
 
 
 @dataclass(frozen=True, slots=True)
 class Script:
-    state: Waiting | Running
+    state: Waiting | Running | Refused
     run_for: float | None = None
     exit_code: int = 0
     stop_after: float = 0
@@ -95,23 +103,37 @@ def is_running(pod: Json) -> bool:
 def status_for(pod: Json, state: State, now: str) -> Json:
     """A strategic merge patch of the Pod's status."""
     match state:
+        case Refused(message):
+            return {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message, "conditions": None}
         case Waiting():
-            phase = "Pending"
+            phase, unready = "Pending", "ContainersNotReady"
         case Running():
-            phase = "Running"
-        case Exited(code):
-            phase = "Failed" if code else "Succeeded"
+            phase, unready = "Running", "ContainersNotReady"
+        case Exited(code, is_torn_down):
+            phase, unready = ("Failed", "PodFailed") if code else ("Succeeded", "PodCompleted")
+            phase = phase if is_torn_down else "Running"
     inits = [_container_status(pod, each, state, now) for each in pod["spec"].get("initContainers", ())]
     containers = [_container_status(pod, each, state, now) for each in pod["spec"]["containers"]]
     ready = all(each["ready"] for each in (*inits, *containers))
-    conditions = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
+    conditions = [
+        ("PodReadyToStartContainers", phase == "Running", None),
+        ("Initialized", True, unready if unready == "PodCompleted" else None),
+        ("Ready", ready, None if ready else unready),
+        ("ContainersReady", ready, None if ready else unready),
+        ("PodScheduled", True, None),
+    ]
     since = {(c["type"], c["status"]): c.get("lastTransitionTime") for c in pod["status"].get("conditions", ())}
     return {
         "phase": phase,
         "startTime": pod["status"].get("startTime", now),
         "conditions": [
-            {"type": name, "status": str(holds), "lastTransitionTime": since.get((name, str(holds))) or now}
-            for name, holds in conditions.items()
+            {
+                "type": name,
+                "status": str(holds),
+                "reason": reason,
+                "lastTransitionTime": since.get((name, str(holds))) or now,
+            }
+            for name, holds, reason in conditions
         ],
         "initContainerStatuses": inits,
         "containerStatuses": containers,
@@ -136,6 +158,8 @@ def _container_status(pod: Json, container: Json, state: State, now: str) -> Jso
     match state:
         case Waiting(reason, message):
             return status | {"state": {"waiting": {"reason": reason, "message": message}}}
+        case Exited(is_torn_down=False) if is_init:
+            return last
         case Exited() if is_init:
             return ended(0)
         case Exited(code):
@@ -166,7 +190,9 @@ def _is_oom_killed(pod: Json) -> bool:
     return _annotations(pod).get(OOM_KILLED) == "true"
 
 
-def _state(pod: Json, annotations: dict[str, str]) -> Waiting | Running:
+def _state(pod: Json, annotations: dict[str, str]) -> Waiting | Running | Refused:
+    if REFUSED in annotations:
+        return Refused(annotations[REFUSED])
     match stuck := annotations.get(STUCK):
         case None | "NotReady":
             return Running(not stuck, _completed(pod, annotations), _restarts(pod, annotations))
