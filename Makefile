@@ -5,10 +5,10 @@ INSTALLED := .venv/.installed
 # pip is told not to compile, so that only what is used gets compiled, once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install programs demo sandbox bench soak test lint format generate record constraints
+.PHONY: help install programs demo sandbox bench soak test node-test lint format generate record constraints
 
 help: ## List these targets
-	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{printf "%-18s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{printf "%-18s%s\n", $$1, $$2}'
 
 install: $(INSTALLED) ## Build .venv, or bring it up to date
 
@@ -23,6 +23,9 @@ sandbox: $(INSTALLED) ## Start a local control plane to play with
 
 test: lint ## Lint, then run every test
 	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder --durations=10
+
+node-test: $(INSTALLED) ## Run the image and the chart on a real kubelet in qemu. Needs root. Takes ONLY
+	$(BIN)/pytest tests/node --verbose -rP --timeout=3600 --durations=0 $(if $(ONLY),-k '$(ONLY)')
 
 bench: $(INSTALLED) ## Measure speed and cost, and draw the plots of docs/performance.md
 	$(BIN)/python -m benchmarks --json dist/bench/operator.json

@@ -63,7 +63,7 @@ class Gate:
 
 @pytest.fixture
 async def gate(tmp_path):
-    gate, keys, app = Gate(), Credentials(tmp_path, ""), web.Application()
+    gate, keys, app = Gate(), Credentials(tmp_path, "", ["127.0.0.1"]), web.Application()
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(keys.certificate, keys.serving_key)
     app.router.add_post("/{path:.*}", gate.handle)

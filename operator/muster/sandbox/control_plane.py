@@ -45,6 +45,8 @@ ETCD_PEERS = "unix://etcd-peers:0"
 
 
 class ControlPlane:
+    addresses: tuple[str, ...] = ("127.0.0.1",)  # in the API server's certificate
+
     def __init__(self, group: ProcessGroup, binaries: Path, qps: int | None = None) -> None:
         self.group = group
         self._qps = qps
@@ -53,7 +55,7 @@ class ControlPlane:
         self.kubectl = binaries / "kubectl"
         self.port = free_port()
         self.server = f"https://127.0.0.1:{self.port}"
-        self.credentials = Credentials(self.folder, self.server)
+        self.credentials = Credentials(self.folder, self.server, self.addresses)
         self.kubeconfig = self.credentials.kubeconfigs[ADMIN]
         self.operator_kubeconfig = self.credentials.kubeconfigs[OPERATOR]
         self.audit_log = self.folder / "operator-requests.jsonl"

@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -26,11 +27,11 @@ _NAMES_AND_GROUPS = {
 
 
 class Credentials:
-    def __init__(self, folder: Path, server: str) -> None:
+    def __init__(self, folder: Path, server: str, addresses: Sequence[str]) -> None:
         self._folder = folder
         self.tokens = {user: secrets.token_urlsafe(32) for user in _NAMES_AND_GROUPS}
         serving_key = ec.generate_private_key(ec.SECP256R1())
-        certificate = _loopback_certificate(serving_key)
+        certificate = _certificate(serving_key, addresses)
         self.certificate = self._write("serving.crt", certificate)
         self.serving_key = self._write("serving.key", _pem(serving_key))
         self.signing_key = self._write("service-accounts.key", _pem(ec.generate_private_key(ec.SECP256R1())))
@@ -57,9 +58,9 @@ def _pem(key: ec.EllipticCurvePrivateKey) -> str:
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
 
 
-def _loopback_certificate(key: ec.EllipticCurvePrivateKey) -> str:
+def _certificate(key: ec.EllipticCurvePrivateKey, addresses: Sequence[str]) -> str:
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "muster-sandbox")])
-    hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    hosts = [x509.DNSName("localhost"), *(x509.IPAddress(ipaddress.ip_address(each)) for each in addresses)]
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder()
