@@ -17,7 +17,7 @@ from muster.agent.tree import lack_of
 from muster.api.wire import BadInputError
 
 MI = 2**20
-ROOM, CACHE, HOG, LIMIT = 64 * MI, 16 * MI, 256 * MI, 16 * MI
+ROOM, CACHE, LIMIT = 64 * MI, 16 * MI, 16 * MI
 PATIENCE_SECONDS = 120.0
 
 
@@ -115,7 +115,8 @@ def _protection(ground: _Ground) -> Finding:
         ground.ending(ground.start(path, ground.reader(CACHE)))
     if ground.cgroups.keyed(neighbours[0], "memory.stat").get("file", 0) < CACHE / 2:
         return Finding("protection", False, "reading a file filled no page cache: give --scratch-dir on a disk")
-    ground.ending(ground.start(ground.cgroup("hog", {}), ground.reader(HOG)))
+    # It grows until it is killed, so all that may be reclaimed is. A reader could get by on its own old cache.
+    ground.ending(ground.start(ground.cgroup("hog", {}), lambda: b"x" * ROOM))
     kept, left = (ground.cgroups.keyed(path, "memory.stat").get("file", 0) for path in neighbours)
     detail = f"of {CACHE // MI}Mi of cache beside a hog, {kept // MI}Mi stayed with memory.min, {left // MI}Mi without"
     return Finding("protection", kept >= 0.9 * CACHE and left < kept / 2, detail)
