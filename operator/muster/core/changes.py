@@ -12,6 +12,8 @@ from muster.core.workloads import Pod, Workload
 
 
 class Kind(StrEnum):
+    """The journal stores these values."""
+
     CLUSTER_QUEUE = "ClusterQueue"
     COHORT = "Cohort"
     DEVICE_CLAIM = "DeviceClaim"
@@ -35,3 +37,17 @@ class Gone(Struct, frozen=True):
 
 Configuration = ClusterQueue | Cohort | Flavor | LocalQueue | Topology
 Change = Configuration | DeviceClaim | DeviceClass | DeviceSlice | Namespace | Node | Pod | Workload | Gone
+KINDS: dict[type[Change], Kind] = {
+    ClusterQueue: Kind.CLUSTER_QUEUE,
+    Cohort: Kind.COHORT,
+    DeviceClaim: Kind.DEVICE_CLAIM,
+    DeviceClass: Kind.DEVICE_CLASS,
+    DeviceSlice: Kind.DEVICE_SLICE,
+    Flavor: Kind.FLAVOR,
+    LocalQueue: Kind.LOCAL_QUEUE,
+    Namespace: Kind.NAMESPACE,
+    Node: Kind.NODE,
+    Pod: Kind.POD,
+    Topology: Kind.TOPOLOGY,
+    Workload: Kind.WORKLOAD,
+}

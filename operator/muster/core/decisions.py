@@ -8,7 +8,7 @@ from muster.core.reasons import Eviction, Preempted, Waiting
 from muster.core.workloads import Admission, Nomination, Workload
 
 
-class Admit(Struct, frozen=True, tag=True):
+class Admit(Struct, frozen=True, tag="Admit"):
     """Reserve quota and nodes for a waiter. `passed_over` says why better flavors were not taken."""
 
     key: Key
@@ -20,7 +20,7 @@ class Admit(Struct, frozen=True, tag=True):
         return replace(workload, admission=self.admission, admitted_at=self.at, nomination=None)
 
 
-class Replan(Struct, frozen=True, tag=True):
+class Replan(Struct, frozen=True, tag="Replan"):
     """Change a run's size or its unfilled places, without stopping it."""
 
     key: Key
@@ -31,7 +31,7 @@ class Replan(Struct, frozen=True, tag=True):
         return replace(workload, admission=self.admission) if workload.admission else workload
 
 
-class Nominate(Struct, frozen=True, tag=True):
+class Nominate(Struct, frozen=True, tag="Nominate"):
     """Keep room for a waiter, or stop keeping it."""
 
     key: Key
@@ -41,7 +41,7 @@ class Nominate(Struct, frozen=True, tag=True):
         return replace(workload, nomination=self.nomination)
 
 
-class Evict(Struct, frozen=True, tag=True):
+class Evict(Struct, frozen=True, tag="Evict"):
     """Stop a run whole. It stays charged until its Pods are gone."""
 
     key: Key
@@ -51,7 +51,7 @@ class Evict(Struct, frozen=True, tag=True):
         return replace(workload, evicting=True) if workload.admission else workload
 
 
-class Explain(Struct, frozen=True, tag=True):
+class Explain(Struct, frozen=True, tag="Explain"):
     """These waiters have a new reason."""
 
     keys: tuple[Key, ...]

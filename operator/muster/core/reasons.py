@@ -18,7 +18,9 @@ MOST_BLOCKERS_TOLD = 6
 BETWEEN_BLOCKERS = " | "
 
 
-class Reason(Struct, frozen=True, tag=True, omit_defaults=True):
+class Reason(Struct, frozen=True, omit_defaults=True):
+    """Each kind has a tag, which the journal stores: it must not change."""
+
     code: ClassVar[str]
 
     def words(self) -> str:
@@ -29,7 +31,7 @@ def _on(tier: str) -> str:
     return f"on tier {tier}: " if tier else ""
 
 
-class QuotaShort(Reason, frozen=True):
+class QuotaShort(Reason, frozen=True, tag="QuotaShort"):
     code = "WaitingForQuota"
     queue: str
     flavor: str
@@ -47,7 +49,7 @@ class QuotaShort(Reason, frozen=True):
         return f"{need}; queue {self.queue} has {free} of {most} free{counting}"
 
 
-class QuotaTooSmall(Reason, frozen=True):
+class QuotaTooSmall(Reason, frozen=True, tag="QuotaTooSmall"):
     code = "ExceedsQuota"
     queue: str
     flavor: str
@@ -62,7 +64,7 @@ class QuotaTooSmall(Reason, frozen=True):
         return f"{need}; queue {self.queue} can never have more than {most}"
 
 
-class NodesShort(Reason, frozen=True):
+class NodesShort(Reason, frozen=True, tag="NodesShort"):
     """`pod_set` is named only when there are several."""
 
     code = "WaitingForNodes"
@@ -78,7 +80,7 @@ class NodesShort(Reason, frozen=True):
         return f"on {', '.join(where)}: {self.no_room.words()}" if where else self.no_room.words()
 
 
-class NodesTooSmall(Reason, frozen=True):
+class NodesTooSmall(Reason, frozen=True, tag="NodesTooSmall"):
     code = "ExceedsNodes"
     short: NodesShort
 
@@ -86,7 +88,7 @@ class NodesTooSmall(Reason, frozen=True):
         return f"even with every node idle, {self.short.words()}"
 
 
-class NotCovered(Reason, frozen=True):
+class NotCovered(Reason, frozen=True, tag="NotCovered"):
     code = "ResourceNotCovered"
     queue: str
     resource: str
@@ -97,7 +99,7 @@ class NotCovered(Reason, frozen=True):
         return f"{lack}, and its quotaCheckStrategy is not IgnoreUndeclared"
 
 
-class FlavorUnfit(Reason, frozen=True):
+class FlavorUnfit(Reason, frozen=True, tag="FlavorUnfit"):
     code = "NoMatchingFlavor"
     flavor: str
     cause: str
@@ -106,7 +108,7 @@ class FlavorUnfit(Reason, frozen=True):
         return f"flavor {self.flavor} {self.cause}" if self.flavor else self.cause
 
 
-class TierUnfit(Reason, frozen=True):
+class TierUnfit(Reason, frozen=True, tag="TierUnfit"):
     code = "NoMatchingDevice"
     tier: str
     cause: str
@@ -115,7 +117,7 @@ class TierUnfit(Reason, frozen=True):
         return f"tier {self.tier} {self.cause}"
 
 
-class TierWithheld(Reason, frozen=True):
+class TierWithheld(Reason, frozen=True, tag="TierWithheld"):
     code = "WaitingForBetterTier"
     tier: str
     seconds: float
@@ -124,7 +126,7 @@ class TierWithheld(Reason, frozen=True):
         return f"it falls back to tier {self.tier} only {format_duration(self.seconds)} after submission"
 
 
-class GangTooLarge(Reason, frozen=True):
+class GangTooLarge(Reason, frozen=True, tag="GangTooLarge"):
     code = "ExceedsMaxGangSize"
     queue: str
     size: int
@@ -134,7 +136,7 @@ class GangTooLarge(Reason, frozen=True):
         return f"needs {self.size} Pods together; queue {self.queue} has a maxGangSize of {self.most}"
 
 
-class PriorityTooHigh(Reason, frozen=True):
+class PriorityTooHigh(Reason, frozen=True, tag="PriorityTooHigh"):
     """Without `most`, the queue sets no maxPriority."""
 
     code = "ExceedsMaxPriority"
@@ -150,7 +152,7 @@ class PriorityTooHigh(Reason, frozen=True):
         return f"{has}; queue {self.queue} has a maxPriority of {self.most}"
 
 
-class Misconfigured(Reason, frozen=True):
+class Misconfigured(Reason, frozen=True, tag="Misconfigured"):
     code = "Misconfigured"
     cause: str
 
@@ -158,7 +160,7 @@ class Misconfigured(Reason, frozen=True):
         return self.cause
 
 
-class QueueStopped(Reason, frozen=True):
+class QueueStopped(Reason, frozen=True, tag="QueueStopped"):
     code = "QueueStopped"
     kind: str
     queue: str
@@ -168,7 +170,7 @@ class QueueStopped(Reason, frozen=True):
         return f"{self.kind} {self.queue} is stopped by its stopPolicy, {self.policy}"
 
 
-class Behind(Reason, frozen=True):
+class Behind(Reason, frozen=True, tag="Behind"):
     code = "WaitingInLine"
     queue: str
 
@@ -176,7 +178,7 @@ class Behind(Reason, frozen=True):
         return f"queue {self.queue} is StrictFIFO, and a Workload ahead of this one does not fit yet"
 
 
-class RoomKept(Reason, frozen=True):
+class RoomKept(Reason, frozen=True, tag="RoomKept"):
     code = "RoomKeptForOther"
     flavors: tuple[str, ...]
     preempting: bool
@@ -195,21 +197,21 @@ class RoomKept(Reason, frozen=True):
         return f"{room} is kept for a Workload that has waited past reserveAfter{gap}"
 
 
-class AwaitingVictims(Reason, frozen=True):
+class AwaitingVictims(Reason, frozen=True, tag="AwaitingVictims"):
     code = "WaitingForPreemptedWorkloads"
 
     def words(self) -> str:
         return "room is kept for it, and it starts when the Pods that are leaving are gone"
 
 
-class AwaitingDryRun(Reason, frozen=True):
+class AwaitingDryRun(Reason, frozen=True, tag="AwaitingDryRun"):
     code = "WaitingForDryRun"
 
     def words(self) -> str:
         return "it preempts others once the API server has said that it would accept its Pods"
 
 
-class NamespaceQuotaShort(Reason, frozen=True):
+class NamespaceQuotaShort(Reason, frozen=True, tag="NamespaceQuotaShort"):
     code = "ExceedsResourceQuota"
     resource: str
     lacking: int
@@ -219,7 +221,7 @@ class NamespaceQuotaShort(Reason, frozen=True):
         return f"it preempts nobody: a ResourceQuota of its namespace is {lack} short, and would refuse its Pods"
 
 
-class AwaitingScaleUp(Reason, frozen=True):
+class AwaitingScaleUp(Reason, frozen=True, tag="AwaitingScaleUp"):
     code = "WaitingForScaleUp"
     flavors: tuple[str, ...]
     pods: int
@@ -229,7 +231,7 @@ class AwaitingScaleUp(Reason, frozen=True):
         return f"its quota is kept while {nodes} are asked for, for {self.pods} {'Pod' if self.pods == 1 else 'Pods'}"
 
 
-class EarlierPods(Reason, frozen=True):
+class EarlierPods(Reason, frozen=True, tag="EarlierPods"):
     code = "WaitingForEarlierPods"
 
     def words(self) -> str:
@@ -253,7 +255,7 @@ _GROUNDS = {
 }
 
 
-class Preempted(Reason, frozen=True):
+class Preempted(Reason, frozen=True, tag="Preempted"):
     """`by` is told in words only to a victim in the same namespace."""
 
     code = "Preempted"
@@ -267,7 +269,7 @@ class Preempted(Reason, frozen=True):
         return f"displaced by {who} (priority {self.priority}), {_GROUNDS[self.grounds]}"
 
 
-class PlaceLost(Reason, frozen=True):
+class PlaceLost(Reason, frozen=True, tag="PlaceLost"):
     code = "PlaceLost"
     node: str
 
@@ -275,7 +277,7 @@ class PlaceLost(Reason, frozen=True):
         return f"the place planned on node {self.node} was taken, or the node no longer accepts the Pod"
 
 
-class Outdated(Reason, frozen=True):
+class Outdated(Reason, frozen=True, tag="Outdated"):
     code = "AskChanged"
     what: str
 

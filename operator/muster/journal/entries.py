@@ -1,22 +1,22 @@
 """The journal's format: one JSON object on each line, closed by a sum that also covers the lines before it.
 
 A segment is a Header, the changes in force, a SnapshotEnd, and then changes, passes and facts as they happened.
-The core's values are encoded from their types, so a new kind of change or a new field with a default needs nothing
-here. Renaming or removing one does: raise FORMAT, and go on reading the old form.
+The scheduler's values are encoded from their types, so a class may be renamed, and a field with a default added. To
+rename or remove a field or a tag, raise FORMAT and go on reading the old form.
 """
 
 import hashlib
 import re
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from muster.api.wire import Key
 from muster.core.carry import Carry
-from muster.core.changes import Change, Gone
+from muster.core.changes import KINDS, Change, Gone
 from muster.core.config import Policy
 from muster.core.decisions import Commitment
 
@@ -27,7 +27,7 @@ SEAL_LENGTH = len(_SUM_OPENS) + SUM_LENGTH + len(_SUM_CLOSES)
 _SEGMENT_NAME = re.compile(r"([0-9]{10})\.jsonl")
 
 
-class Header(Struct, frozen=True, tag=True):
+class Header(Struct, frozen=True, tag="Header"):
     """`previous` is the last sum of the segment before. `first` marks the first segment of a process."""
 
     format: int
@@ -40,21 +40,21 @@ class Header(Struct, frozen=True, tag=True):
     previous: str = ""
 
 
-class Changes(Struct, frozen=True, tag=True):
+class Changes(Struct, frozen=True, tag="Changes"):
     kind: str
     values: Raw
 
 
-class SnapshotEnd(Struct, frozen=True, tag=True):
+class SnapshotEnd(Struct, frozen=True, tag="SnapshotEnd"):
     carry: Carry
 
 
-class Pass(Struct, frozen=True, tag=True, omit_defaults=True):
+class Pass(Struct, frozen=True, tag="Pass", omit_defaults=True):
     at: float
     decisions: tuple[Commitment, ...] = ()
 
 
-class Fact(Struct, frozen=True, tag=True, omit_defaults=True, rename="camel"):
+class Fact(Struct, frozen=True, tag="Fact", omit_defaults=True, rename="camel"):
     """One line of a Workload's history. `job` is the kind and name of its owner, as in Job/train."""
 
     workload: Key
@@ -77,15 +77,16 @@ Entry = Header | Changes | SnapshotEnd | Pass | Fact
 
 encode = msgspec.json.Encoder().encode
 decode_entry = msgspec.json.Decoder(Entry).decode
+_TAGS: dict[type[Change], str] = {cls: kind.value for cls, kind in KINDS.items()} | {Gone: "Gone"}
 _DECODERS: dict[str, "msgspec.json.Decoder[Any]"] = {
-    kind.__name__: msgspec.json.Decoder(list[kind])  # type: ignore[valid-type]
-    for kind in get_args(Change)
+    tag: msgspec.json.Decoder(list[cls])  # type: ignore[valid-type]
+    for cls, tag in _TAGS.items()
 }
 
 
 def pack(changes: Sequence[Change]) -> Changes:
     """They are all of one kind."""
-    return Changes(type(changes[0]).__name__, Raw(encode(changes)))
+    return Changes(_TAGS[type(changes[0])], Raw(encode(changes)))
 
 
 def unpack(entry: Changes) -> list[Change]:
@@ -100,7 +101,7 @@ def identity(change: Change) -> tuple[str, Hashable]:
     if isinstance(change, Gone):
         kind, name = change.kind.value, change.key
     else:
-        kind, name = type(change).__name__, getattr(change, change.__struct_fields__[0])
+        kind, name = _TAGS[type(change)], getattr(change, change.__struct_fields__[0])
     return kind, name.name if isinstance(name, Key) and not name.namespace else name
 
 
