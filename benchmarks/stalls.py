@@ -21,7 +21,7 @@ from muster.admission.passes import FEED_SLICE
 from muster.api import resources as r
 from muster.api.duration import format_time
 from muster.api.wire import Json, key_of
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.core.engine import OPERATOR_PASS_BUDGET
 from muster.process.runner import GC_THRESHOLDS
 from muster.sandbox import manifests
@@ -32,7 +32,7 @@ PODS_PER_NODE, JOBS_PER_NODE, NODES_PER_QUEUE = 30, 20, 5
 
 class Timed:
     def __init__(self) -> None:
-        self.desk = Desk(Policy(pass_budget=OPERATOR_PASS_BUDGET))
+        self.desk = Desk(SchedulerConfig(pass_budget=OPERATOR_PASS_BUDGET))
         self.longest_ms: dict[str, float] = {}
         self._version = 0
 

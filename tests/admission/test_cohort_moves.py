@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from muster.admission.cohort_moves import CohortMoves
 from muster.api.resources import CLUSTER_QUEUES, CONTROLLER_REVISIONS
-from muster.core.changes import Kind
-from muster.core.config import ClusterQueue, Cohort
+from muster.core.changes import ChangeKind
+from muster.core.config import ClusterQueueInfo, CohortInfo
 from tests.admission.test_sharing_quota import member
 from tests.core.builders import RECLAIM, gang, nodes, queue
 from tests.core.world import World
@@ -24,7 +24,9 @@ class MovingWorld(World):
         self.moves = CohortMoves(self, self.engine)
 
     def tree(self):
-        return {(kind, each.name): each for kind in (Kind.CLUSTER_QUEUE, Kind.COHORT) for each in self.all(kind)}
+        return {
+            (kind, each.name): each for kind in (ChangeKind.CLUSTER_QUEUE, ChangeKind.COHORT) for each in self.all(kind)
+        }
 
     def decide(self):
         self.tree_version += 1
@@ -33,17 +35,17 @@ class MovingWorld(World):
 
     def move(self, name, parent):
         """To no parent at all, it is deleted. Returns it as it was."""
-        before = self.get(Kind.CLUSTER_QUEUE, name) or self.get(Kind.COHORT, name)
+        before = self.get(ChangeKind.CLUSTER_QUEUE, name) or self.get(ChangeKind.COHORT, name)
         if parent is None:
             self.delete(before)
         else:
-            self.put(replace(before, **{"cohort" if isinstance(before, ClusterQueue) else "parent": parent}))
+            self.put(replace(before, **{"cohort" if isinstance(before, ClusterQueueInfo) else "parent": parent}))
         return before
 
 
 def borrowing(**lender):
     """16 GPUs of quota, all used by one queue in two runs."""
-    cohorts = [Cohort("east", "all"), Cohort("west", "all")]
+    cohorts = [CohortInfo("east", "all"), CohortInfo("west", "all")]
     world = MovingWorld(cohorts, queue("lender", cohort="east", **lender), queue("borrower", cohort="west"))
     return world.submit(gang("own", to="borrower"), gang("borrowed", to="borrower"))
 
@@ -64,7 +66,7 @@ def test_a_move_takes_effect_once_the_loan_is_repaid_and_nothing_is_borrowed_aga
     world.move(name, "")
     assert world.step().finish("borrowed").running == ["own"]
     assert world.engine.state.catalog.queues[name].cohort == ""
-    assert (Kind.CLUSTER_QUEUE, name) not in world.moves.memberships
+    assert (ChangeKind.CLUSTER_QUEUE, name) not in world.moves.memberships
 
 
 def test_a_cohort_that_is_moved_into_a_cycle_still_owes_what_it_borrowed():

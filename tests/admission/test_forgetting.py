@@ -12,11 +12,11 @@ from muster.admission.reconciler import Reconciler
 from muster.api import labels
 from muster.api.resources import ADMISSION_CHECKS, POD_GROUPS, PODS, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import key_of
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.intake.admissions import write_charge
 from muster.kube.client import Client
 from muster.kube.events import Events
-from muster.records.case import Timing
+from muster.records.case import Timeouts
 from tests.harness.builders import gang, manifest, nodes, pod, queue, stranger
 from tests.harness.devices import best_of, claim_template, claiming, device_queue, dra_fleet
 from tests.harness.in_process import leading
@@ -38,7 +38,7 @@ def member(number):
 
 
 async def test_a_standby_forgets_workloads_that_have_come_and_gone(client):
-    standby = Reconciler(client, Policy(), Timing())
+    standby = Reconciler(client, SchedulerConfig(), Timeouts())
     desk, stays = standby.desk, member(0)
     desk.cache.take(PODS, key_of(stays), stays, now=0)
     for passer in map(member, range(1, 4 * MOST_UNFED_ON_STANDBY)):
@@ -69,7 +69,7 @@ def holders(root, word):
 
 @pytest.fixture
 async def leader(bare_cluster, control_plane):
-    async with leading(control_plane, Timing()) as reconciler:
+    async with leading(control_plane, Timeouts()) as reconciler:
         yield reconciler
 
 

@@ -8,7 +8,7 @@ from muster.api.resources import WORKLOADS
 from muster.api.wire import Key, key_of
 from muster.api.workload import MAX_GANG_SIZE, MAX_POD_SETS
 from muster.core.catalog import MOST_COHORT_LEVELS
-from muster.core.workloads import Admission, Assignment
+from muster.core.workloads import AdmissionInfo, Assignment
 from muster.intake.admissions import write_admission
 from muster.records.workload import read_spec
 from tests.core import builders as core
@@ -59,7 +59,7 @@ async def test_the_largest_plan_is_stored(bare_cluster, client):
         Assignment(f"p{index}", count, (("h100", "nvidia.com/gpu", 8),), tuple((f"{n:063}", 1) for n in range(count)))
         for index, count in enumerate(counts)
     )
-    status = {"admission": write_admission(Admission("research", parts, "")).to_json()}
+    status = {"admission": write_admission(AdmissionInfo("research", parts, "")).to_json()}
     key = Key(bare_cluster.namespace, "vast")
     stored = await client.patch(WORKLOADS, key, {"status": status}, status=True)
     await client.delete(WORKLOADS, key_of(stored))

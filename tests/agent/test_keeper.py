@@ -8,10 +8,10 @@ import pytest
 from prometheus_client import REGISTRY
 
 from muster.agent import keeper as keeping
-from muster.agent.keeper import Keeper, Orders, Settings
+from muster.agent.keeper import AgentSettings, Keeper, Orders
 from muster.agent.metrics import LINGER_SECONDS, NamespaceSeries
-from muster.agent.plan import Policy
-from muster.agent.pods import Container, Host, Pod
+from muster.agent.plan import PolicyRevision
+from muster.agent.pods import LocalContainer, LocalNode, LocalPod
 from muster.api.conditions import find
 from muster.api.memory_policy import MemoryRules
 from tests.harness.plain_cgroups import make
@@ -20,22 +20,22 @@ GI = 2**30
 UID, ID = "0f1e2d3c-0000-4000-8000-123456789abc", "ab" * 32
 SLUG = UID.replace("-", "_")
 PATH = f"kubepods/burstable/pod{UID}/{ID}"
-POD = Pod("a", "x", UID, UID, (Container("main", 2 * GI, 4 * GI, id=ID),))
+POD = LocalPod("a", "x", UID, UID, (LocalContainer("main", 2 * GI, 4 * GI, id=ID),))
 WORKLOAD = {"min": {"percentOfRequest": 50}, "high": {"percentOfLimit": 50}, "max": {"quantity": "3Gi"}}
-POLICY = Policy("p", "p-1", MemoryRules.model_validate({"workload": WORKLOAD}))
+POLICY = PolicyRevision("p", "p-1", MemoryRules.model_validate({"workload": WORKLOAD}))
 
 
 class Rig:
     def __init__(self, folder):
         self.mount, self.state = folder / "cgroup", folder / "state"
-        self.keeper = Keeper(Settings(self.mount, self.state))
+        self.keeper = Keeper(AgentSettings(self.mount, self.state))
 
     def turn(self, *policies, pod=POD):
-        return self.keeper.turn(Orders(Host("uid", {}, 64 * GI), (pod,), policies))
+        return self.keeper.turn(Orders(LocalNode("uid", {}, 64 * GI), (pod,), policies))
 
     def restart(self):
         self.keeper.notifier.close()
-        self.keeper = Keeper(Settings(self.mount, self.state))
+        self.keeper = Keeper(AgentSettings(self.mount, self.state))
 
     def reason(self, condition):
         return find(self.keeper.status.conditions, condition).reason
@@ -79,7 +79,7 @@ def test_under_crun_protection_and_group_kill_reach_the_processes_and_are_put_ba
     inner = make(rig.mount, f"kubepods.slice/kubepods-pod{SLUG}.slice/crio-{ID}.scope/container")
     (inner / "memory.oom.group").write_text("1")
     files = [inner / f"memory.{name}" for name in ("min", "oom.group", "high", "max")]
-    rig.turn(Policy("p", "p-1", MemoryRules.model_validate({"workload": WORKLOAD | {"oomGroup": False}})))
+    rig.turn(PolicyRevision("p", "p-1", MemoryRules.model_validate({"workload": WORKLOAD | {"oomGroup": False}})))
     assert [held(file) for file in files] == [str(GI), "0", "max", "max"]
     assert (held(inner.parent / "memory.high"), rig.reason("InSync")) == (str(2 * GI), "Applied")
     rig.turn()
@@ -148,7 +148,7 @@ def test_a_resize_to_the_policys_own_limit_is_not_undone(rig):
     limit = make(rig.mount, PATH) / "memory.max"
     limit.write_text(str(4 * GI))
     rig.turn(POLICY)
-    resized = Pod("a", "x", UID, UID, (Container("main", 2 * GI, 3 * GI, id=ID),))
+    resized = LocalPod("a", "x", UID, UID, (LocalContainer("main", 2 * GI, 3 * GI, id=ID),))
     rig.turn(POLICY, pod=resized)
     rig.turn(pod=resized)
     assert held(limit) == str(3 * GI)
@@ -157,7 +157,7 @@ def test_a_resize_to_the_policys_own_limit_is_not_undone(rig):
 def test_an_observing_policy_does_not_displace_an_enforced_one(rig):
     container = make(rig.mount, PATH)
     rules = {"mode": "Observe", "priority": 5, "workload": {"min": {"percentOfRequest": 25}}}
-    rig.turn(POLICY, Policy("o", "o-1", MemoryRules.model_validate(rules)))
+    rig.turn(POLICY, PolicyRevision("o", "o-1", MemoryRules.model_validate(rules)))
     assert held(container / "memory.min") == str(GI)
     assert rig.keeper.status.cgroups[0].settings[0].desired == str(GI // 2)
 

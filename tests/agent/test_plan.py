@@ -7,26 +7,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muster.agent.cgroups import HIGH, LOW, MAX, MIN, PAGE
-from muster.agent.plan import Policy, on_node, plan
-from muster.agent.pods import Container, Host, Pod
+from muster.agent.plan import PolicyRevision, on_node, plan
+from muster.agent.pods import LocalContainer, LocalNode, LocalPod
 from muster.agent.tree import PodCgroup, Tree, parent_of
 from muster.api.memory_policy import MemoryRules
 
 MI, GI = 2**20, 2**30
-HOST = Host("uid", {"pool": "gpu"}, 9 * GI)
+HOST = LocalNode("uid", {"pool": "gpu"}, 9 * GI)
 ALL_OF_REQUEST = {"min": {"percentOfRequest": 100}}
 
 
 def policy(name="p", **rules):
-    return Policy(name, f"{name}-1", MemoryRules.model_validate(rules))
+    return PolicyRevision(name, f"{name}-1", MemoryRules.model_validate(rules))
 
 
 def pod(name, *containers, namespace="a", **fields):
-    return Pod(namespace, name, name, name, containers, **fields)
+    return LocalPod(namespace, name, name, name, containers, **fields)
 
 
 def container(name="main", request=None, limit=None, **fields):
-    return Container(name, request, limit, **{"id": name} | fields)
+    return LocalContainer(name, request, limit, **{"id": name} | fields)
 
 
 def planned(policies, pods):
@@ -97,7 +97,7 @@ def test_a_pod_is_read_as_the_kubelet_has_it():
         return {"requests": {"memory": memory}, "limits": {"memory": memory}}
 
     last = {"terminated": {"containerID": "cri-o://old"}}
-    read = Pod.read(
+    read = LocalPod.read(
         {
             "metadata": {
                 "namespace": "a",
@@ -119,12 +119,12 @@ def test_a_pod_is_read_as_the_kubelet_has_it():
         }
     )
     assert (read.cgroup_uid, read.request, read.limit) == ("ab" * 16, 3 * GI + MI, 3 * GI + MI)
-    assert read.containers[1] == Container("main", 2 * GI, 2 * GI, "main", "new", "old", GI)
+    assert read.containers[1] == LocalContainer("main", 2 * GI, 2 * GI, "main", "new", "old", GI)
 
 
 def read_pod(uid, mirror="", **resources):
     metadata = {"namespace": "a", "name": uid, "uid": uid, "annotations": {"kubernetes.io/config.mirror": mirror}}
-    return Pod.read({"metadata": metadata, "spec": {"containers": [{"name": "main", "resources": resources}]}})
+    return LocalPod.read({"metadata": metadata, "spec": {"containers": [{"name": "main", "resources": resources}]}})
 
 
 def test_a_pod_cannot_lay_claim_to_the_cgroup_of_another():

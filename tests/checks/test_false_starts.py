@@ -3,8 +3,8 @@
 from muster.admission.queue_status import Subject, status_step
 from muster.api import resources
 from muster.api.wire import Key
-from muster.checks.builtin.approval import ApprovalJudge
-from muster.records.answer import Answer
+from muster.checks.builtin.approval import ApprovalCheck
+from muster.records.answer import CheckAnswer
 from muster.sandbox.job_view import condition_of
 from tests.checks.virtual import Virtual, workload
 from tests.harness.builders import manifest
@@ -46,12 +46,12 @@ def test_a_judge_that_refuses_every_plan_is_asked_less_and_less_often(monkeypatc
 
     def answer(self, question):
         if not question.case.admission:
-            return Answer("Ready", "Fine")
+            return CheckAnswer("Ready", "Fine")
         refusals.append(question.case.now)
-        return Answer("Pending", "NotThere", "not on those nodes")
+        return CheckAnswer("Pending", "NotThere", "not on those nodes")
 
-    monkeypatch.setattr(ApprovalJudge, "follows", ())
-    monkeypatch.setattr(ApprovalJudge, "answer", answer)
+    monkeypatch.setattr(ApprovalCheck, "follows", ())
+    monkeypatch.setattr(ApprovalCheck, "answer", answer)
     world = Virtual(built_in(approval={}))
     world.put(workload("a"))
     world.wait(600)
@@ -60,7 +60,7 @@ def test_a_judge_that_refuses_every_plan_is_asked_less_and_less_often(monkeypatc
     assert waiting["reason"] == "BackingOff"
     assert "not on those nodes" in waiting["message"]
 
-    monkeypatch.setattr(ApprovalJudge, "answer", lambda *_: Answer("Ready", "Fine"))
+    monkeypatch.setattr(ApprovalCheck, "answer", lambda *_: CheckAnswer("Ready", "Fine"))
     world.wait(61)
     assert (world.stand("a"), world.status("a")["generation"]) == ("runs", 1)
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from muster.api.resources import ADMISSION_CHECKS
 from muster.checks.builtin.http_messages import API_VERSION
 from muster.kube.errors import InvalidError
-from muster.sandbox.credentials import Credentials
+from muster.sandbox.credentials import SandboxCredentials
 from tests.checks.asking import activity, check, checked_queue, verdict
 from tests.harness.builders import gang, nodes
 from tests.harness.waiting import eventually
@@ -63,7 +63,7 @@ class Gate:
 
 @pytest.fixture
 async def gate(tmp_path):
-    gate, keys, app = Gate(), Credentials(tmp_path, "", ["127.0.0.1"]), web.Application()
+    gate, keys, app = Gate(), SandboxCredentials(tmp_path, "", ["127.0.0.1"]), web.Application()
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(keys.certificate, keys.serving_key)
     app.router.add_post("/{path:.*}", gate.handle)

@@ -7,8 +7,8 @@ from muster.admission.stages import next_step
 from muster.api import resources
 from muster.api.duration import format_time
 from muster.api.wire import Key, key_of
-from muster.core.config import Policy
-from muster.records.case import Timing
+from muster.core.config import SchedulerConfig
+from muster.records.case import Timeouts
 from muster.sandbox.job_view import condition_of
 from tests.harness.builders import admission_check, manifest, nodes, pod, queue
 
@@ -51,8 +51,8 @@ class Virtual:
         self.put(*queue(gpus=gpus, **spec))
 
     def restart(self):
-        self.desk = Desk(Policy())
-        self.desk.cache.timing = Timing(leading_since=self.now)
+        self.desk = Desk(SchedulerConfig())
+        self.desk.cache.timing = Timeouts(leading_since=self.now)
         for (resource, key), obj in self.objects.items():
             self.desk.cache.take(resource, key, obj, self.now)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from math import inf
 
-from muster.core.changes import Kind
+from muster.core.changes import ChangeKind
 from tests.core.builders import GPU
 
 
@@ -30,12 +30,12 @@ def books(world, *, leavers=True, without=()):
     """A run is charged its admission and displaced Pods, or all its Pods, and takes their room and its open places."""
     result, pods_by_run = Books(), {}
     gone = set() if leavers else {pod.uid for name in world.leavers() for pod in world.surplus(name)}
-    for pod in world.all(Kind.POD):
+    for pod in world.all(ChangeKind.POD):
         owner = pod.member.workload if pod.member else None
         if pod.uid not in gone and not (owner and owner.name in without):
             result.room[pod.occupant.node] += gpus_of(pod.occupant.shape)
             pods_by_run.setdefault(owner, []).append(pod)
-    runs = {w.key: w for w in world.all(Kind.WORKLOAD) if w.admission and w.key.name not in without}
+    runs = {w.key: w for w in world.all(ChangeKind.WORKLOAD) if w.admission and w.key.name not in without}
     for key in (runs.keys() | pods_by_run.keys()) - {None}:
         pods, run, real, granted = pods_by_run.get(key, []), runs.get(key), Counter(), Counter()
         for pod in pods:
@@ -60,7 +60,10 @@ def books(world, *, leavers=True, without=()):
 
 def overdrafts(world, quota):
     """By how much each queue and cohort is past what it may have of each flavor."""
-    queues, cohorts = world.all(Kind.CLUSTER_QUEUE), {cohort.name: cohort for cohort in world.all(Kind.COHORT)}
+    queues, cohorts = (
+        world.all(ChangeKind.CLUSTER_QUEUE),
+        {cohort.name: cohort for cohort in world.all(ChangeKind.COHORT)},
+    )
     parents = {queue.name: queue.cohort for queue in queues} | {name: c.parent for name, c in cohorts.items()}
     parents |= {name: "" for name in parents.values() if name and name not in parents}
     terms = {(owner.name, q.flavor): q for owner in [*queues, *cohorts.values()] for q in owner.quotas}
@@ -78,7 +81,7 @@ def overdrafts(world, quota):
         return supply - kept, max(0, demand - kept)
 
     for root in [name for name, parent in parents.items() if not parent]:
-        for flavor in world.all(Kind.FLAVOR):
+        for flavor in world.all(ChangeKind.FLAVOR):
             visit(root, flavor.name)
     return +result
 
@@ -88,7 +91,7 @@ def affords(world, before, after):
 
 
 def free_gpus(world, room, name):
-    node = world.get(Kind.NODE, name)
+    node = world.get(ChangeKind.NODE, name)
     return dict(node.allocatable)[GPU] - room[name] if node else -1
 
 

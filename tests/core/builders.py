@@ -2,27 +2,27 @@
 
 from muster.api.wire import Key
 from muster.core.config import (
-    ClusterQueue,
-    Cohort,
-    Flavor,
-    LocalQueue,
-    Preemption,
-    Quota,
-    Reach,
-    ResourceGroup,
-    Topology,
+    ClusterQueueInfo,
+    CohortInfo,
+    FlavorInfo,
+    LocalQueueInfo,
+    PreemptionInfo,
+    PreemptionScope,
+    QuotaLimits,
+    ResourceGroupInfo,
+    TopologyInfo,
 )
-from muster.core.placement.values import Node, Occupant, Shape, Spanning
-from muster.core.workloads import Pod, PodSet, Workload
+from muster.core.placement.values import NodeInfo, Occupant, PodShape, Spanning
+from muster.core.workloads import PodInfo, PodSetInfo, WorkloadInfo
 
 GPU = "nvidia.com/gpu"
 NAMESPACE = "team"
-LOWER = Preemption(within_queue=Reach.LOWER)
-RECLAIM = Preemption(reclaim=Reach.ANY)
+LOWER = PreemptionInfo(within_queue=PreemptionScope.LOWER)
+RECLAIM = PreemptionInfo(reclaim=PreemptionScope.ANY)
 FLAVORS = [
-    Topology("racks", ("rack", "host")),
-    Flavor("h100", (("model", "h100"),), topology="racks"),
-    Flavor("a100", (("model", "a100"),), topology="racks"),
+    TopologyInfo("racks", ("rack", "host")),
+    FlavorInfo("h100", (("model", "h100"),), topology="racks"),
+    FlavorInfo("a100", (("model", "a100"),), topology="racks"),
 ]
 
 
@@ -32,7 +32,7 @@ def key(name):
 
 def node(name, gpus=8, model="h100", rack="r0", **fields):
     labels = (("host", name), ("model", model), ("rack", rack))
-    return Node(name, labels, allocatable=(("cpu", 64), (GPU, gpus), ("pods", 110)), **fields)
+    return NodeInfo(name, labels, allocatable=(("cpu", 64), (GPU, gpus), ("pods", 110)), **fields)
 
 
 def nodes(count, prefix="n", **fields):
@@ -42,22 +42,22 @@ def nodes(count, prefix="n", **fields):
 def queue(name="q", gpus=8, *, borrow=None, lend=None, **fields):
     """A ClusterQueue and a LocalQueue of one name. `gpus` may be a dict by flavor, in order of preference."""
     by_flavor = gpus if isinstance(gpus, dict) else {"h100": gpus}
-    quotas = tuple(Quota(flavor, GPU, nominal, borrow, lend) for flavor, nominal in by_flavor.items())
-    groups = (ResourceGroup((GPU,), tuple(by_flavor)),)
-    return [ClusterQueue(name, groups, quotas, **fields), LocalQueue(key(name), name)]
+    quotas = tuple(QuotaLimits(flavor, GPU, nominal, borrow, lend) for flavor, nominal in by_flavor.items())
+    groups = (ResourceGroupInfo((GPU,), tuple(by_flavor)),)
+    return [ClusterQueueInfo(name, groups, quotas, **fields), LocalQueueInfo(key(name), name)]
 
 
 def cohort(name, gpus=0, *, borrow=None, lend=None, **fields):
-    return Cohort(name, quotas=(Quota("h100", GPU, gpus, borrow, lend),), **fields)
+    return CohortInfo(name, quotas=(QuotaLimits("h100", GPU, gpus, borrow, lend),), **fields)
 
 
 def pod_set(pods=1, gpus=8, *, name="main", least=None, within="", labels=(), **shape):
-    shape = Shape(NAMESPACE, **{"demand": ((GPU, gpus),), **shape})
-    return PodSet(name, shape, pods, least or pods, labels, Spanning(required=within))
+    shape = PodShape(NAMESPACE, **{"demand": ((GPU, gpus),), **shape})
+    return PodSetInfo(name, shape, pods, least or pods, labels, Spanning(required=within))
 
 
 def gang(name, pods=1, gpus=8, *, to="q", least=None, within="", pod_sets=None, **fields):
-    return Workload(key(name), to, pod_sets or (pod_set(pods, gpus, least=least, within=within),), **fields)
+    return WorkloadInfo(key(name), to, pod_sets or (pod_set(pods, gpus, least=least, within=within),), **fields)
 
 
 def sweep(name, pods, gpus=1, **fields):
@@ -65,4 +65,4 @@ def sweep(name, pods, gpus=1, **fields):
 
 
 def stranger(on, gpus=8, uid=None, **shape):
-    return Pod(uid or f"stranger-{on}", Occupant(on, Shape("other", ((GPU, gpus),), **shape)))
+    return PodInfo(uid or f"stranger-{on}", Occupant(on, PodShape("other", ((GPU, gpus),), **shape)))

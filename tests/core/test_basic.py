@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from muster.core.changes import Kind
+from muster.core.changes import ChangeKind
 from muster.core.decisions import Evict
-from muster.core.placement.values import SILENCE, Taint
+from muster.core.placement.values import SILENCE, TaintInfo
 from tests.core.builders import GPU, LOWER, RECLAIM, gang, key, node, nodes, queue, sweep
 from tests.core.world import World
 
@@ -86,7 +86,7 @@ def test_quick_victim_goes_before_a_slow_one_and_one_that_cannot_resume_goes_las
 def test_pods_on_a_silent_node_are_neither_victims_nor_counted_as_leaving():
     world = World(nodes(3), queue(gpus=16, preemption=LOWER)).submit(gang("well", priority=1), gang("lost"))
     [lost_on] = world.places("lost")
-    world.change(node(lost_on, taints=(Taint(SILENCE[1]),)))
+    world.change(node(lost_on, taints=(TaintInfo(SILENCE[1]),)))
     world.change(replace(world["lost"], evicting=True)).submit(gang("urgent", priority=9))
     assert victims(world) == ["well"]
 
@@ -97,7 +97,7 @@ def test_nobody_is_evicted_before_the_dry_run_or_beyond_a_resource_quota():
 
     world.change(replace(world["urgent"], needs_dry_run=False, namespace_lacks=((GPU, 17),)))
     assert world.why("urgent").code == "ExceedsResourceQuota"
-    assert len(world.all(Kind.POD)) == 2
+    assert len(world.all(ChangeKind.POD)) == 2
     assert victims(world) == []
 
     world.change(replace(world["urgent"], namespace_lacks=((GPU, 16),)))

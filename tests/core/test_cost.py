@@ -4,20 +4,22 @@ import cProfile
 
 import pytest
 
-from muster.core.config import Policy, Preemption, Reach
+from muster.core.config import PreemptionInfo, PreemptionScope, SchedulerConfig
 from tests.core.builders import gang, node, nodes, queue, stranger
 from tests.core.world import World
 
 TERMS = {
     "plain": {},
     "strict": {"strict": True},
-    "preempting": {"preemption": Preemption(Reach.LOWER, Reach.ANY), "weight": 1.0},
+    "preempting": {"preemption": PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY), "weight": 1.0},
     "aging": {"reserve_after": 60.0, "priority_per_hour": 10, "orders_by_past_use": True},
 }
 
 
 def calls_by_event(backlog, terms):
-    world = World(nodes(4), [queue(name, 16, cohort="c", **terms) for name in "ab"], policy=Policy(refresh_after=None))
+    world = World(
+        nodes(4), [queue(name, 16, cohort="c", **terms) for name in "ab"], policy=SchedulerConfig(refresh_after=None)
+    )
     world.enqueue([gang(f"w{i}", 1 + i // 2 % 2, to="ab"[i % 2], run_time=900.0) for i in range(backlog)]).step()
     world.wait(100)
     events = {

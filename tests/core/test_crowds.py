@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from muster.core import lines
-from muster.core.changes import Kind
-from muster.core.config import ClusterQueue, Namespace, Policy, Preemption, Reach
+from muster.core.changes import ChangeKind
+from muster.core.config import ClusterQueueInfo, NamespaceInfo, PreemptionInfo, PreemptionScope, SchedulerConfig
 from muster.core.decisions import Explain
 from tests.core.builders import GPU, gang, node, nodes, pod_set, queue, stranger
 from tests.core.turmoil import Turmoil, history
@@ -16,7 +16,7 @@ from tests.core.world import World
 TERMS = {
     "plain": {},
     "fair": {"weight": 1.0, "orders_by_past_use": True},
-    "preempting": {"preemption": Preemption(Reach.LOWER, Reach.ANY)},
+    "preempting": {"preemption": PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY)},
 }
 QUEUES = "abcd"
 
@@ -24,7 +24,7 @@ QUEUES = "abcd"
 def crowd(bands, gpus=8, policy=None, **terms):
     """Four nodes, and waiters that each need one. No two have the same priority, so each is a band."""
     queues = [queue(name, gpus, cohort="all", **terms) for name in QUEUES]
-    world = World(nodes(4), queues, policy=policy or Policy())
+    world = World(nodes(4), queues, policy=policy or SchedulerConfig())
     return world.enqueue([gang(f"w{i}", to=QUEUES[i % 4], priority=-i) for i in range(bands)])
 
 
@@ -45,7 +45,7 @@ def test_a_run_that_ends_gives_a_turn_to_few_however_many_shapes_wait(case, gpus
 def test_a_new_node_wakes_only_those_whose_prospects_it_changes():
     world = crowd(300).step()
     assert turns_for(world, lambda: world.put(node("n4"))) == 0
-    world.delete(world.all(Kind.NODE))
+    world.delete(world.all(ChangeKind.NODE))
     world.decide()
     assert world.why("w299").rejected
 
@@ -64,7 +64,7 @@ def test_quota_that_comes_free_but_is_kept_gives_a_turn_to_few(case):
 
 @pytest.mark.parametrize("borrowed", [False, True])
 def test_those_with_a_right_to_reclaim_sleep_while_only_kept_room_is_in_their_way(borrowed):
-    terms = {"cohort": "all", "reserve_after": 60.0, "preemption": Preemption(reclaim=Reach.ANY)}
+    terms = {"cohort": "all", "reserve_after": 60.0, "preemption": PreemptionInfo(reclaim=PreemptionScope.ANY)}
     world = World(nodes(4), queue("a", 800, **terms), queue("b", 0 if borrowed else 8, **terms))
     world.submit([gang(f"run{i}", 1, 4, to="a") for i in range(7)], gang("guest", 1, 4, to="b"))
     world.submit(gang("large", 4, to="a")).wait(61).finish("run0")
@@ -76,7 +76,7 @@ def test_those_with_a_right_to_reclaim_sleep_while_only_kept_room_is_in_their_wa
 
 
 def test_a_run_that_starts_wakes_none_of_its_queue_that_could_not_evict_it():
-    world = World(nodes(4), queue("a", 800, preemption=Preemption(Reach.LOWER)))
+    world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(PreemptionScope.LOWER)))
     world.submit([gang(f"run{i}", 1, 7, to="a", priority=1000) for i in range(4)])
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])
     assert turns_for(world, lambda: world.enqueue(gang("small", 1, 1, to="a", priority=1000))) == 1
@@ -84,7 +84,7 @@ def test_a_run_that_starts_wakes_none_of_its_queue_that_could_not_evict_it():
 
 
 def test_preemptors_whose_victims_are_scattered_sleep_until_a_node_could_do():
-    world = World(nodes(4), queue("a", 800, preemption=Preemption(Reach.LOWER)))
+    world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(PreemptionScope.LOWER)))
     for n in range(4):
         world.submit(gang(f"low{n}", 1, 4, to="a", priority=-1000), gang(f"high{n}", 1, 4, to="a", priority=1000))
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])
@@ -98,7 +98,7 @@ def test_preemptors_whose_victims_are_scattered_sleep_until_a_node_could_do():
 
 def test_a_new_namespace_wakes_nobody_else():
     world = crowd(300).step()
-    assert turns_for(world, lambda: world.put(Namespace("another", (("tier", "gold"),)))) == 0
+    assert turns_for(world, lambda: world.put(NamespaceInfo("another", (("tier", "gold"),)))) == 0
 
 
 def test_reasons_catch_up_a_few_at_a_time_and_then_all_is_quiet():
@@ -116,7 +116,7 @@ def test_reasons_catch_up_a_few_at_a_time_and_then_all_is_quiet():
 @pytest.mark.parametrize("strict", [False, True])
 def test_passes_within_a_budget_decide_what_one_pass_would(strict):
     def decided(budget):
-        world = crowd(0, policy=Policy(pass_budget=budget), strict=strict)
+        world = crowd(0, policy=SchedulerConfig(pass_budget=budget), strict=strict)
         world.enqueue(
             [gang(f"w{i}", pod_sets=(pod_set(1, 1 + i % 3),), to=QUEUES[i % 4], priority=-i) for i in range(60)]
         )
@@ -171,7 +171,7 @@ class Overdue(Turmoil):
     def _aging(self, value):
         if isinstance(value, list):
             return [self._aging(each) for each in value]
-        return replace(value, reserve_after=1.0, strict=False) if isinstance(value, ClusterQueue) else value
+        return replace(value, reserve_after=1.0, strict=False) if isinstance(value, ClusterQueueInfo) else value
 
 
 @pytest.mark.parametrize("seed", range(4))

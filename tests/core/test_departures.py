@@ -8,12 +8,12 @@ from msgspec.structs import astuple
 
 from muster.api.wire import Key
 from muster.core import hopes, lines, offers
-from muster.core.changes import Kind
-from muster.core.config import LocalQueue, Namespace, Preemption, Reach
+from muster.core.changes import ChangeKind
+from muster.core.config import LocalQueueInfo, NamespaceInfo, PreemptionInfo, PreemptionScope
 from muster.core.devices.values import DeviceClaim
 from muster.core.placement import fleet, ground, pools
-from muster.core.placement.values import Toleration
-from muster.core.quota import Account
+from muster.core.placement.values import TolerationInfo
+from muster.core.quota import QuotaAccount
 from muster.journal.segments import Limits
 from tests.core.builders import LOWER, gang, key, node, nodes, pod_set, queue, stranger
 from tests.core.world import World
@@ -49,7 +49,7 @@ def rounds_remembered(world):
 
 def guest(name, pods=1, gpus=8, **fields):
     """No other round has its shape."""
-    asked = pod_set(pods, gpus, labels=(("job", name),), tolerations=(Toleration(name),))
+    asked = pod_set(pods, gpus, labels=(("job", name),), tolerations=(TolerationInfo(name),))
     return gang(name, pod_sets=(asked,), **fields)
 
 
@@ -78,7 +78,7 @@ def test_jobs_with_their_pods_claims_and_namespaces(crowd, reserve_after, monkey
 
     def visit(name):
         run, waiter, urgent = f"{name}-run", f"{name}-waiter", f"{name}-urgent"
-        tenant = [Namespace(name, (("team", name),)), LocalQueue(Key(name, "q"), "q")] if not crowd else []
+        tenant = [NamespaceInfo(name, (("team", name),)), LocalQueueInfo(Key(name, "q"), "q")] if not crowd else []
         world.change(tenant).submit(guest(run, priority=1), guest(waiter, 2)).wait(2)
         (pod,) = world.pods(run)
         claim = DeviceClaim(key(name), (("driver", pod.occupant.node, name),), pod.occupant.node, (pod.uid,), "own")
@@ -96,13 +96,13 @@ def test_nodes(monkeypatch):
     def visit(name):
         world.change(node(name)).submit(guest(name), gang("large", 2, priority=1))
         assert world.running == [name]
-        world.finish("large", name).delete(world.get(Kind.NODE, name))
+        world.finish("large", name).delete(world.get(ChangeKind.NODE, name))
 
     assert_forgets(world, visit)
 
 
 def test_waiters_that_gave_way_to_a_rival():
-    policy = Preemption(Reach.LOWER, Reach.ANY, Reach.LOWER)
+    policy = PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY, PreemptionScope.LOWER)
     world = World(node("n0", gpus=16), [queue(name, 8, cohort="c", preemption=policy) for name in "ab"])
     world.submit(gang("small", to="a")).submit(gang("rival", 2, to="b", priority=2))
 
@@ -118,4 +118,4 @@ def test_quota_trees_of_earlier_journal_segments(tmp_path):
     for number in range(5):
         world.engine.cut(world.now)
         world.submit(gang(f"w{number}")).finish(f"w{number}")
-    assert sum(isinstance(value, Account) for value in reachable(world.engine)) == 1
+    assert sum(isinstance(value, QuotaAccount) for value in reachable(world.engine)) == 1

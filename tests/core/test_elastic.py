@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from muster.core.changes import Kind
+from muster.core.changes import ChangeKind
 from tests.core.builders import LOWER, gang, node, nodes, queue, stranger
 from tests.core.world import World
 
@@ -57,14 +57,14 @@ def test_quota_of_pods_that_are_done_comes_back_once_they_are_gone():
 def test_replacement_gets_a_new_place_in_the_same_rack():
     world = World(nodes(2), queue(gpus=16)).submit(gang("job", 2, within="rack"))
     world.put(node("elsewhere", rack="r1"))
-    world.delete(world.get(Kind.NODE, "n0"), [pod for pod in world.pods("job") if pod.occupant.node == "n0"])
+    world.delete(world.get(ChangeKind.NODE, "n0"), [pod for pod in world.pods("job") if pod.occupant.node == "n0"])
     assert world.step().places("job") == {"n1": 1}
     assert world.change(node("n2")).places("job") == {"n1": 1, "n2": 1}
 
 
 def test_gang_does_not_grow_into_another_rack_while_its_node_is_missing():
     world = World(node("n0"), queue(gpus=16)).submit(gang("job", 2, least=1, within="rack"))
-    world.delete(world.get(Kind.NODE, "n0"))
+    world.delete(world.get(ChangeKind.NODE, "n0"))
     assert world.change(node("elsewhere", rack="r1")).places("job") == {"n0": 1}
 
 

@@ -51,7 +51,9 @@ def test_histories_that_invite_eviction_circles_or_missed_turns(seed):
 def test_short_cuts_change_no_decision(monkeypatch):
     with_short_cuts = fingerprint(range(4))
     monkeypatch.setattr(engine, "_is_plain", lambda waiter, admission: False)
-    monkeypatch.setattr(offers.Menus, "get", lambda self, *ask: offers.menu_for(*ask, self._catalog, self._inventory))
+    monkeypatch.setattr(
+        offers.FlavorOptionsCache, "get", lambda self, *ask: offers.menu_for(*ask, self._catalog, self._inventory)
+    )
     monkeypatch.setattr(Pools, "place", lambda self, request: None)
     assert fingerprint(range(4)) == with_short_cuts
 

@@ -6,9 +6,9 @@ from itertools import combinations, combinations_with_replacement
 
 from msgspec.structs import replace
 
-from muster.core.changes import Kind
-from muster.core.config import Preemption, Reach
-from muster.core.workloads import Admission, Assignment
+from muster.core.changes import ChangeKind
+from muster.core.config import PreemptionInfo, PreemptionScope
+from muster.core.workloads import AdmissionInfo, Assignment
 from tests.core import audit
 from tests.core.builders import GPU, gang, node, queue
 from tests.core.world import World
@@ -32,7 +32,7 @@ def crowded(rng, preemption):
     for index in range(8):
         size = rng.choice([1, 1, 2]), rng.choice([2, 4, 4, 6])
         world.submit(gang(f"w{index}", *size, to=rng.choice("abbc"), priority=rng.randint(0, 2)))
-    world.delete([workload for workload in world.all(Kind.WORKLOAD) if not workload.admission])
+    world.delete([workload for workload in world.all(ChangeKind.WORKLOAD) if not workload.admission])
     world.finish(*rng.sample(world.running, min(len(world.running), rng.randint(0, 1))))
     world.put(queue("a", preemption=preemption, **terms["a"]))
     size = rng.choice([1, 1, 2, 3]), rng.choice([4, 4, 6, 8])
@@ -46,14 +46,14 @@ def fits(world, without=()):
         if not asked.spanning.required or len({RACKS[name] for name in names}) == 1:
             per_pod = (("h100", GPU, audit.gpus_of(asked.shape)),)
             assignment = Assignment("main", asked.count, per_pod, tuple(Counter(names).items()))
-            if audit.has_room(world, held, Admission("a", (assignment,), "")):
+            if audit.has_room(world, held, AdmissionInfo("a", (assignment,), "")):
                 return True
     return False
 
 
 def is_lawful(world, victims):
     """Another queue loses a run only while it borrows, and only to a queue that then does not."""
-    nominal = {each.name: each.quotas[0].nominal for each in world.all(Kind.CLUSTER_QUEUE)}
+    nominal = {each.name: each.quotas[0].nominal for each in world.all(ChangeKind.CLUSTER_QUEUE)}
     left = audit.books(world, without={"new", *victims}).quota
     (asked,) = world["new"].pod_sets
     borrows = left["a", "h100"] + asked.count * audit.gpus_of(asked.shape) > nominal["a"]
@@ -71,16 +71,19 @@ def subsets(names):
 def within_reach(world, preemption):
     def reaches(run):
         reach = preemption.within_queue if run.local_queue == "a" else preemption.reclaim
-        return reach is Reach.ANY or (reach is Reach.LOWER and run.priority < world["new"].priority)
+        return reach is PreemptionScope.ANY or (reach is PreemptionScope.LOWER and run.priority < world["new"].priority)
 
-    return [run.key.name for run in world.all(Kind.WORKLOAD) if run.admission and reaches(run)]
+    return [run.key.name for run in world.all(ChangeKind.WORKLOAD) if run.admission and reaches(run)]
 
 
 def check_newcomer(seed):
     rng = random.Random(seed)
-    preemption = Preemption(rng.choice([Reach.NEVER, Reach.LOWER]), rng.choice([Reach.NEVER, Reach.LOWER, Reach.ANY]))
+    preemption = PreemptionInfo(
+        rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER]),
+        rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER, PreemptionScope.ANY]),
+    )
     world = crowded(rng, preemption)
-    victims, others = world.evicting, [w.key.name for w in world.all(Kind.WORKLOAD)]
+    victims, others = world.evicting, [w.key.name for w in world.all(ChangeKind.WORKLOAD)]
     assert ("new" in world.running) == fits(world)
     if "new" in world.running:
         assert not victims
@@ -103,7 +106,7 @@ def check_newcomer(seed):
 
 def _nominal(world):
     """A gang larger than this preempts only with borrowWithinCohort."""
-    return world.get(Kind.CLUSTER_QUEUE, "a").quotas[0].nominal
+    return world.get(ChangeKind.CLUSTER_QUEUE, "a").quotas[0].nominal
 
 
 def test_newcomer_starts_preempts_or_waits_exactly_as_it_could():

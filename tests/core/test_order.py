@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from muster.core.config import LocalQueue, PastUse, Policy
+from muster.core.config import LocalQueueInfo, PastUse, SchedulerConfig
 from tests.core.builders import GPU, LOWER, cohort, gang, key, nodes, queue
 from tests.core.world import World
 
@@ -42,28 +42,28 @@ def test_owner_goes_before_a_borrower_of_higher_priority():
 )
 def test_idle_quota_is_shared_by_weight(fair, weights, gpus):
     queues = [queue(name, 0, cohort="c", weight=weight) for name, weight in zip("ab", weights, strict=True)]
-    world = World(nodes(3), queues, cohort("c", 24), policy=Policy(fair_sharing=fair))
+    world = World(nodes(3), queues, cohort("c", 24), policy=SchedulerConfig(fair_sharing=fair))
     assert shares(world.submit(singles("a"), singles("b"))) == Counter(dict(zip("ab", gpus, strict=True)))
 
 
 def test_shares_are_fair_between_cohorts_first():
     queues = [queue("a", 0, cohort="left"), queue("b", 0, cohort="left"), queue("c", 0, cohort="right")]
     cohorts = [cohort("all", 24), cohort("left", parent="all"), cohort("right", parent="all")]
-    world = World(nodes(3), queues, cohorts, policy=Policy(fair_sharing=True))
+    world = World(nodes(3), queues, cohorts, policy=SchedulerConfig(fair_sharing=True))
     assert shares(world.submit([singles(name) for name in "abc"])) == {"a": 6, "b": 6, "c": 12}
 
 
 @pytest.mark.parametrize(("by_past_use", "next_up"), [(False, "a-again"), (True, "b-first")])
 def test_local_queue_that_used_less_goes_first(by_past_use, next_up):
-    world = World(nodes(1), queue(orders_by_past_use=by_past_use), [LocalQueue(key(name), "q") for name in "ab"])
+    world = World(nodes(1), queue(orders_by_past_use=by_past_use), [LocalQueueInfo(key(name), "q") for name in "ab"])
     world.submit(gang("a-first", to="a"), gang("a-again", to="a")).submit(gang("b-first", to="b"))
     assert world.wait(HOUR).finish("a-first").running == [next_up]
 
 
 @pytest.mark.parametrize(("days_ago", "weight", "first"), [(0, 1, "b"), (3, 1, "a"), (0, 8, "a")])
 def test_stored_use_decays_and_is_weighted(days_ago, weight, first):
-    a = LocalQueue(key("a"), "q", weight=weight, past_use=PastUse(((GPU, 8.0),), -days_ago * 24 * HOUR))
-    b = LocalQueue(key("b"), "q", past_use=PastUse(((GPU, 2.0),), 0.0))
+    a = LocalQueueInfo(key("a"), "q", weight=weight, past_use=PastUse(((GPU, 8.0),), -days_ago * 24 * HOUR))
+    b = LocalQueueInfo(key("b"), "q", past_use=PastUse(((GPU, 2.0),), 0.0))
     world = World(nodes(1), queue(orders_by_past_use=True), a, b)
     assert world.submit(gang("b", to="b"), gang("a", to="a")).running == [first]
 

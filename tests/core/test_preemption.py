@@ -4,7 +4,15 @@ import pytest
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.config import ClusterQueue, LocalQueue, Policy, Preemption, Quota, Reach, ResourceGroup
+from muster.core.config import (
+    ClusterQueueInfo,
+    LocalQueueInfo,
+    PreemptionInfo,
+    PreemptionScope,
+    QuotaLimits,
+    ResourceGroupInfo,
+    SchedulerConfig,
+)
 from muster.core.reasons import Grounds
 from tests.core.builders import GPU, LOWER, RECLAIM, cohort, gang, key, node, nodes, pod_set, queue, stranger
 from tests.core.world import World
@@ -17,16 +25,16 @@ def grounds(world):
 @pytest.mark.parametrize(
     ("reach", "priority", "older", "evicts"),
     [
-        (Reach.NEVER, 2, False, False),
-        (Reach.LOWER, 2, False, True),
-        (Reach.LOWER, 1, True, False),
-        (Reach.LOWER_OR_NEWER, 1, True, True),
-        (Reach.LOWER_OR_NEWER, 1, False, False),
-        (Reach.LOWER_OR_NEWER, 0, True, False),
+        (PreemptionScope.NEVER, 2, False, False),
+        (PreemptionScope.LOWER, 2, False, True),
+        (PreemptionScope.LOWER, 1, True, False),
+        (PreemptionScope.LOWER_OR_NEWER, 1, True, True),
+        (PreemptionScope.LOWER_OR_NEWER, 1, False, False),
+        (PreemptionScope.LOWER_OR_NEWER, 0, True, False),
     ],
 )
 def test_within_a_queue(reach, priority, older, evicts):
-    world = World(nodes(2), queue(preemption=Preemption(within_queue=reach))).submit(gang("run", priority=1))
+    world = World(nodes(2), queue(preemption=PreemptionInfo(within_queue=reach))).submit(gang("run", priority=1))
     world.change(gang("new", priority=priority, submitted=-1.0 if older else 1.0))
     assert grounds(world) == [Grounds.IN_QUEUE] * evicts
     assert world.settle().running == ["new" if evicts else "run"]
@@ -34,10 +42,15 @@ def test_within_a_queue(reach, priority, older, evicts):
 
 @pytest.mark.parametrize(
     ("reach", "priority", "evicts"),
-    [(Reach.NEVER, 2, False), (Reach.LOWER, 2, True), (Reach.LOWER, 1, False), (Reach.ANY, 0, True)],
+    [
+        (PreemptionScope.NEVER, 2, False),
+        (PreemptionScope.LOWER, 2, True),
+        (PreemptionScope.LOWER, 1, False),
+        (PreemptionScope.ANY, 0, True),
+    ],
 )
 def test_reclaim_takes_back_only_what_was_borrowed(reach, priority, evicts):
-    world = World(nodes(2), queue("a", cohort="c", preemption=Preemption(reclaim=reach)), queue("b", cohort="c"))
+    world = World(nodes(2), queue("a", cohort="c", preemption=PreemptionInfo(reclaim=reach)), queue("b", cohort="c"))
     world.submit(gang("b0", to="b", priority=1), gang("b1", to="b", priority=1))
     world.submit([gang(name, to="a", priority=priority) for name in ("a0", "a1")]).settle()
     assert grounds(world) == [Grounds.RECLAIM] * evicts
@@ -47,15 +60,15 @@ def test_reclaim_takes_back_only_what_was_borrowed(reach, priority, evicts):
 @pytest.mark.parametrize(
     ("reach", "threshold", "priority", "evicts"),
     [
-        (Reach.NEVER, None, 9, False),
-        (Reach.LOWER, None, 9, True),
-        (Reach.LOWER, None, 5, False),
-        (Reach.LOWER, 5, 9, True),
-        (Reach.LOWER, 4, 9, False),
+        (PreemptionScope.NEVER, None, 9, False),
+        (PreemptionScope.LOWER, None, 9, True),
+        (PreemptionScope.LOWER, None, 5, False),
+        (PreemptionScope.LOWER, 5, 9, True),
+        (PreemptionScope.LOWER, 4, 9, False),
     ],
 )
 def test_borrow_within_cohort(reach, threshold, priority, evicts):
-    policy = Preemption(reclaim=Reach.ANY, while_borrowing=reach, borrowing_threshold=threshold)
+    policy = PreemptionInfo(reclaim=PreemptionScope.ANY, while_borrowing=reach, borrowing_threshold=threshold)
     world = World(nodes(1), cohort("c", 8), queue("a", 0, cohort="c", preemption=policy), queue("b", 0, cohort="c"))
     world.submit(gang("run", to="b", priority=5)).submit(gang("new", to="a", priority=priority)).settle()
     assert grounds(world) == [Grounds.WHILE_BORROWING] * evicts
@@ -63,7 +76,7 @@ def test_borrow_within_cohort(reach, threshold, priority, evicts):
 
 def test_fair_share_evicts_until_shares_are_even():
     queues = [queue(name, 0, cohort="c", preemption=RECLAIM) for name in "ab"]
-    world = World(nodes(4), cohort("c", 32), queues, policy=Policy(fair_sharing=True))
+    world = World(nodes(4), cohort("c", 32), queues, policy=SchedulerConfig(fair_sharing=True))
     for name in "ab":
         world.submit([gang(f"{name}{index}", to=name) for index in range(4)]).settle()
     assert world.running == ["a0", "a1", "b0", "b1"]
@@ -78,9 +91,9 @@ def test_a_cohort_reclaims_for_its_child_that_borrows_from_it():
 
 def test_queue_that_borrows_only_cpu_does_not_pay_for_one_that_borrows_gpus():
     def team(name, cpus, **fields):
-        quotas = (Quota("h100", "cpu", cpus), Quota("h100", GPU, 8))
-        groups = (ResourceGroup(("cpu", GPU), ("h100",)),)
-        return [ClusterQueue(name, groups, quotas, cohort="c", **fields), LocalQueue(key(name), name)]
+        quotas = (QuotaLimits("h100", "cpu", cpus), QuotaLimits("h100", GPU, 8))
+        groups = (ResourceGroupInfo(("cpu", GPU), ("h100",)),)
+        return [ClusterQueueInfo(name, groups, quotas, cohort="c", **fields), LocalQueueInfo(key(name), name)]
 
     def job(name, to, **fields):
         return gang(name, to=to, pod_sets=(pod_set(demand=(("cpu", 4), (GPU, 8))),), **fields)
@@ -127,7 +140,7 @@ def test_victim_keeps_its_place_in_line():
 
 @pytest.mark.parametrize(("namespace", "named"), [("team", True), ("rival", False)])
 def test_victim_learns_no_name_from_another_namespace(namespace, named):
-    world = World(nodes(1), queue(preemption=LOWER), LocalQueue(Key(namespace, "q"), "q")).submit(gang("run"))
+    world = World(nodes(1), queue(preemption=LOWER), LocalQueueInfo(Key(namespace, "q"), "q")).submit(gang("run"))
     world.put(replace(gang("secret", priority=1), key=Key(namespace, "secret")))
     world.decide()
     words = world.evictions[0].reason.words()
@@ -144,7 +157,7 @@ def test_single_pods_go_only_where_the_gang_allows_it(divisible, left):
 
 def test_evicting_ones_own_to_borrow_does_not_go_in_a_circle():
     """Else the rival evicts large, small reclaims from the rival, and large evicts small again."""
-    policy = Preemption(Reach.LOWER, Reach.ANY, Reach.LOWER)
+    policy = PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY, PreemptionScope.LOWER)
     queues = [queue("a", 8, cohort="c", preemption=policy), queue("b", 8, cohort="c", preemption=policy)]
     world = World(node("n0", gpus=16), queues).submit(gang("small", to="a"))
     world.submit(gang("large", 2, to="a", priority=1), gang("rival", 2, to="b", priority=2)).settle()

@@ -3,17 +3,17 @@
 import pytest
 from msgspec.structs import replace
 
-from muster.core.changes import Kind
+from muster.core.changes import ChangeKind
 from muster.core.config import (
-    ClusterQueue,
-    Cohort,
-    Flavor,
+    ClusterQueueInfo,
+    CohortInfo,
+    FlavorInfo,
     Fungibility,
-    LocalQueue,
-    Namespace,
-    Quota,
-    ResourceGroup,
-    Stop,
+    LocalQueueInfo,
+    NamespaceInfo,
+    QueueStop,
+    QuotaLimits,
+    ResourceGroupInfo,
 )
 from muster.core.placement.values import Operator, Requirement, Selector
 from muster.core.reasons import QuotaShort
@@ -58,11 +58,11 @@ def test_lender_keeps_what_it_does_not_lend():
 
 
 def test_cycle_of_cohorts_stops_admission_but_no_run_and_heals():
-    world = World(nodes(2), queue(gpus=16, cohort="x"), Cohort("x", "y")).submit(gang("old"))
-    world.change(Cohort("y", "x")).submit(gang("new"))
+    world = World(nodes(2), queue(gpus=16, cohort="x"), CohortInfo("x", "y")).submit(gang("old"))
+    world.change(CohortInfo("y", "x")).submit(gang("new"))
     assert world.running == ["old"]
     assert "cycle" in world.why("new").words()
-    assert world.change(Cohort("y")).running == ["new", "old"]
+    assert world.change(CohortInfo("y")).running == ["new", "old"]
 
 
 def test_use_follows_a_queue_into_another_cohort():
@@ -127,16 +127,16 @@ def test_a_flavor_that_a_check_rules_out_is_named_if_it_was_the_better(barred, t
 
 
 def test_each_resource_group_is_charged_to_its_own_flavor():
-    groups = (ResourceGroup((GPU,), ("h100",)), ResourceGroup(("cpu",), ("any",)))
-    setup = ClusterQueue("q", groups, (Quota("h100", GPU, 8), Quota("any", "cpu", 6)))
-    world = World(nodes(1), Flavor("any"), setup, LocalQueue(key("q"), "q"))
+    groups = (ResourceGroupInfo((GPU,), ("h100",)), ResourceGroupInfo(("cpu",), ("any",)))
+    setup = ClusterQueueInfo("q", groups, (QuotaLimits("h100", GPU, 8), QuotaLimits("any", "cpu", 6)))
+    world = World(nodes(1), FlavorInfo("any"), setup, LocalQueueInfo(key("q"), "q"))
     world.submit([gang(name, pod_sets=(pod_set(demand=(("cpu", 4), (GPU, 1))),)) for name in "ab"])
     assert world["a"].admission.usage == {("any", "cpu"): 4, ("h100", GPU): 1}
     assert world.why("b").blockers == (QuotaShort("q", "any", "cpu", needed=4, free=2, most=6),)
 
 
-@pytest.mark.parametrize("kind", [Kind.CLUSTER_QUEUE, Kind.LOCAL_QUEUE])
-@pytest.mark.parametrize(("stop", "left"), [(Stop.HOLD, ["running"]), (Stop.DRAIN, [])])
+@pytest.mark.parametrize("kind", [ChangeKind.CLUSTER_QUEUE, ChangeKind.LOCAL_QUEUE])
+@pytest.mark.parametrize(("stop", "left"), [(QueueStop.HOLD, ["running"]), (QueueStop.DRAIN, [])])
 def test_stopped_queue_admits_nobody_and_resumes(kind, stop, left):
     world = World(nodes(3), queue(gpus=24)).submit(gang("running"))
     world.enqueue(gang("reserving")).decide()
@@ -149,9 +149,9 @@ def test_stopped_queue_admits_nobody_and_resumes(kind, stop, left):
 
 def test_namespace_selector_follows_the_labels():
     selector = Selector((Requirement("tier", Operator.IN, ("gold",)),))
-    world = World(nodes(1), queue(namespaces=selector), Namespace(NAMESPACE)).submit(gang("job"))
+    world = World(nodes(1), queue(namespaces=selector), NamespaceInfo(NAMESPACE)).submit(gang("job"))
     assert "namespaceSelector" in world.why("job").words()
-    assert world.change(Namespace(NAMESPACE, (("tier", "gold"),))).running == ["job"]
+    assert world.change(NamespaceInfo(NAMESPACE, (("tier", "gold"),))).running == ["job"]
 
 
 NEVER = {

@@ -6,8 +6,8 @@ import random
 import msgspec
 from msgspec.structs import replace
 
-from muster.core.changes import Kind
-from muster.core.config import Fungibility, Policy, Preemption, Reach, Stop
+from muster.core.changes import ChangeKind
+from muster.core.config import Fungibility, PreemptionInfo, PreemptionScope, QueueStop, SchedulerConfig
 from muster.core.decisions import Admit, Evict, Explain, Nominate, Replan
 from muster.core.reasons import Preempted
 from tests.core import audit
@@ -21,7 +21,7 @@ NODES = {f"n{index}": ("a100" if index > 3 else "h100", f"r{index // 2}") for in
 
 class Turmoil(World):
     def __init__(self, rng):
-        super().__init__(policy=Policy(fair_sharing=rng.random() < 0.3, refresh_after=rng.choice([None, 2.0])))
+        super().__init__(policy=SchedulerConfig(fair_sharing=rng.random() < 0.3, refresh_after=rng.choice([None, 2.0])))
         self._preemptors = set()
         self.put([node(name, 8, *NODES[name]) for name in NODES], [_random_queue(rng, name) for name in QUEUES])
         self.change_cohort(rng)
@@ -37,7 +37,7 @@ class Turmoil(World):
             if rng.random() < 0.1:
                 pod_sets += (pod_set(1, 2, name="leader"),)
             name = f"w{rng.randrange(40)}"
-            if not any(workload.key.name == name for workload in self.all(Kind.WORKLOAD)):
+            if not any(workload.key.name == name for workload in self.all(ChangeKind.WORKLOAD)):
                 terms = {"priority": rng.randint(0, 2), "run_time": rng.choice([None, 30.0, 300.0])}
                 to, kind = rng.choice(QUEUES), rng.random()
                 if kind < 0.8:
@@ -51,7 +51,7 @@ class Turmoil(World):
                 rng.choice([self.bind, self.bind, self.pin])(name)
 
     def end(self, rng):
-        for workload in _one(rng, self.all(Kind.WORKLOAD)):
+        for workload in _one(rng, self.all(ChangeKind.WORKLOAD)):
             self.delete(workload, self.pods(workload.key.name) if rng.random() < 0.6 else [])
 
     def let_one_go(self, rng):
@@ -62,15 +62,17 @@ class Turmoil(World):
                 self.let_go(name)
 
     def lose_pod(self, rng):
-        self.delete(_one(rng, self.all(Kind.POD)))
+        self.delete(_one(rng, self.all(ChangeKind.POD)))
 
     def add_stranger(self, rng):
         self.put(stranger(rng.choice(list(NODES)), rng.choice([1, 4, 8])))
 
     def change_node(self, rng):
         name = rng.choice(list(NODES))
-        if (lost := self.get(Kind.NODE, name)) and rng.random() < 0.4:
-            self.delete(lost, [pod for pod in self.all(Kind.POD) if pod.occupant.node == name and rng.random() < 0.7])
+        if (lost := self.get(ChangeKind.NODE, name)) and rng.random() < 0.4:
+            self.delete(
+                lost, [pod for pod in self.all(ChangeKind.POD) if pod.occupant.node == name and rng.random() < 0.7]
+            )
         else:
             self.put(node(name, 8, *NODES[name], unschedulable=rng.random() < 0.3))
 
@@ -82,7 +84,7 @@ class Turmoil(World):
         self.put(cohort("left", rng.choice([0, 0, 8]), parent=rng.choice(["all", "all", ""]), **limits))
 
     def edit(self, rng):
-        for workload in _one(rng, self.all(Kind.WORKLOAD)):
+        for workload in _one(rng, self.all(ChangeKind.WORKLOAD)):
             name, pods = workload.key.name, rng.randint(1, 4)
             if rng.random() < 0.3:
                 self.put(replace(workload, priority=rng.randint(0, 2)))
@@ -106,11 +108,11 @@ class Turmoil(World):
 
     def drain(self):
         """Once the nodes are well and every run ends in its turn, nobody is left who was told only to wait."""
-        self.delete([pod for pod in self.all(Kind.POD) if not pod.member])
+        self.delete([pod for pod in self.all(ChangeKind.POD) if not pod.member])
         self.put([node(name, 8, *NODES[name]) for name in NODES])
         while running := self.settle().running:
             self.delete([[self[name], self.pods(name)] for name in running])
-        stuck = [w.key for w in self.all(Kind.WORKLOAD) if self.engine.waiting(w.key).passes_by_itself]
+        stuck = [w.key for w in self.all(ChangeKind.WORKLOAD) if self.engine.waiting(w.key).passes_by_itself]
         assert not stuck, f"{stuck} wait on an idle cluster"
         assert not self.engine.state.ledger.used, "quota is still charged"
 
@@ -118,7 +120,7 @@ class Turmoil(World):
         decisions = super().decide()
         self._check_books()
         self._check_victims_were_enough()
-        for workload in () if self.engine.is_behind else self.all(Kind.WORKLOAD):
+        for workload in () if self.engine.is_behind else self.all(ChangeKind.WORKLOAD):
             if not workload.admission:
                 assert self.engine.waiting(workload.key), f"{workload.key} waits without a reason"
                 assert self.reasons[workload.key].words()
@@ -162,7 +164,7 @@ class Turmoil(World):
         assert audit.affords(self, before.quota, after.quota), f"{workload.key} exceeds quota"
         for name in after.room - before.room:
             assert audit.free_gpus(self, after.room, name) >= 0, f"{workload.key} overfills {name}"
-            assert not self.get(Kind.NODE, name).unschedulable
+            assert not self.get(ChangeKind.NODE, name).unschedulable
         for asked, assignment in self[workload.key.name].parts():
             places = [NODES[name] for name, _ in assignment.places]
             assert {model for model, _ in places} <= {assignment.per_pod[0][0]}
@@ -170,19 +172,23 @@ class Turmoil(World):
             if isinstance(decision, Admit):
                 assert asked.min_count <= assignment.planned == assignment.count <= asked.count, "a gang is not whole"
         if isinstance(decision, Admit):
-            assert self.get(Kind.CLUSTER_QUEUE, admission.queue).stop is Stop.NONE
+            assert self.get(ChangeKind.CLUSTER_QUEUE, admission.queue).stop is QueueStop.NONE
             assert not self.pods(workload.key.name), "Pods of an earlier run would join this one"
 
     def _check_right(self, preemptor, victim):
-        policy = self.get(Kind.CLUSTER_QUEUE, preemptor.local_queue).preemption
+        policy = self.get(ChangeKind.CLUSTER_QUEUE, preemptor.local_queue).preemption
         reach = policy.within_queue if victim.admission.queue == preemptor.local_queue else policy.reclaim
         newer = victim.priority == preemptor.priority and victim.submitted > preemptor.submitted
-        assert reach is not Reach.NEVER
-        assert reach is Reach.ANY or victim.priority < preemptor.priority or (newer and reach is Reach.LOWER_OR_NEWER)
+        assert reach is not PreemptionScope.NEVER
+        assert (
+            reach is PreemptionScope.ANY
+            or victim.priority < preemptor.priority
+            or (newer and reach is PreemptionScope.LOWER_OR_NEWER)
+        )
 
     def _good_promises(self):
         """The preemptors that will fit, beside all the others, once those who are leaving have left."""
-        promised = {w.key: w.nomination.admission for w in self.all(Kind.WORKLOAD) if _preempts(w)}
+        promised = {w.key: w.nomination.admission for w in self.all(ChangeKind.WORKLOAD) if _preempts(w)}
         if not promised:
             return set()
         held, good = audit.books(self, leavers=False), set()
@@ -252,11 +258,13 @@ def _one(rng, values):
 
 
 def _random_queue(rng, name):
-    reclaim = rng.choice([Reach.NEVER, Reach.LOWER, Reach.ANY, Reach.ANY])
-    preemption = Preemption(
-        within_queue=rng.choice([Reach.NEVER, Reach.LOWER, Reach.LOWER_OR_NEWER]),
+    reclaim = rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER, PreemptionScope.ANY, PreemptionScope.ANY])
+    preemption = PreemptionInfo(
+        within_queue=rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER, PreemptionScope.LOWER_OR_NEWER]),
         reclaim=reclaim,
-        while_borrowing=Reach.NEVER if reclaim is Reach.NEVER else rng.choice([Reach.NEVER, Reach.LOWER]),
+        while_borrowing=PreemptionScope.NEVER
+        if reclaim is PreemptionScope.NEVER
+        else rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER]),
     )
     strict = rng.random() < 0.25
     return queue(
@@ -266,7 +274,7 @@ def _random_queue(rng, name):
         lend=rng.choice([None, None, None, 4]),
         cohort=rng.choice(["all", "all", "all", "left", "left", ""]),
         strict=strict,
-        stop=rng.choices(list(Stop), [30, 1, 1])[0],
+        stop=rng.choices(list(QueueStop), [30, 1, 1])[0],
         fungibility=Fungibility(*(rng.random() < 0.4 for _ in range(3))),
         preemption=preemption,
         weight=rng.choice([None] * 10 + [0.0, 2.0]),

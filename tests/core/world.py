@@ -6,36 +6,44 @@ from itertools import count
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.changes import Gone, Kind
-from muster.core.config import ClusterQueue, Cohort, Flavor, LocalQueue, Namespace, Policy, Topology
+from muster.core.changes import ChangeKind, Gone
+from muster.core.config import (
+    ClusterQueueInfo,
+    CohortInfo,
+    FlavorInfo,
+    LocalQueueInfo,
+    NamespaceInfo,
+    SchedulerConfig,
+    TopologyInfo,
+)
 from muster.core.decisions import Evict, Explain, Replan
 from muster.core.devices.values import DeviceClaim, DeviceClass, DeviceSlice
-from muster.core.engine import Engine
-from muster.core.placement.values import Node, Occupant, Standing
-from muster.core.workloads import Member, Pod, Workload
+from muster.core.engine import Scheduler
+from muster.core.placement.values import NodeInfo, Occupant, OccupantState
+from muster.core.workloads import PodCharge, PodInfo, WorkloadInfo
 from tests.core.builders import FLAVORS, key
 
 KINDS = {
-    ClusterQueue: Kind.CLUSTER_QUEUE,
-    Cohort: Kind.COHORT,
-    DeviceClaim: Kind.DEVICE_CLAIM,
-    DeviceClass: Kind.DEVICE_CLASS,
-    DeviceSlice: Kind.DEVICE_SLICE,
-    Flavor: Kind.FLAVOR,
-    LocalQueue: Kind.LOCAL_QUEUE,
-    Namespace: Kind.NAMESPACE,
-    Node: Kind.NODE,
-    Pod: Kind.POD,
-    Topology: Kind.TOPOLOGY,
-    Workload: Kind.WORKLOAD,
+    ClusterQueueInfo: ChangeKind.CLUSTER_QUEUE,
+    CohortInfo: ChangeKind.COHORT,
+    DeviceClaim: ChangeKind.DEVICE_CLAIM,
+    DeviceClass: ChangeKind.DEVICE_CLASS,
+    DeviceSlice: ChangeKind.DEVICE_SLICE,
+    FlavorInfo: ChangeKind.FLAVOR,
+    LocalQueueInfo: ChangeKind.LOCAL_QUEUE,
+    NamespaceInfo: ChangeKind.NAMESPACE,
+    NodeInfo: ChangeKind.NODE,
+    PodInfo: ChangeKind.POD,
+    TopologyInfo: ChangeKind.TOPOLOGY,
+    WorkloadInfo: ChangeKind.WORKLOAD,
 }
 MOST_TURNS_IN_A_PASS = 20_000
 
 
 def _name(value):
-    if isinstance(value, Workload | LocalQueue | DeviceClaim):
+    if isinstance(value, WorkloadInfo | LocalQueueInfo | DeviceClaim):
         return value.key
-    return Key("", value.uid if isinstance(value, Pod) else value.name)
+    return Key("", value.uid if isinstance(value, PodInfo) else value.name)
 
 
 def _flat(values):
@@ -45,7 +53,7 @@ def _flat(values):
 
 def bounded_engine(policy):
     """An Engine whose pass fails where it would go on for ever."""
-    engine = Engine(policy)
+    engine = Scheduler(policy)
     take, decide, turns = engine.turns.take, engine.decide, []
 
     def counted_take(band):
@@ -63,9 +71,9 @@ def bounded_engine(policy):
 
 class World:
     def __init__(self, *values, policy=None):
-        self.policy = policy or Policy()
+        self.policy = policy or SchedulerConfig()
         self.engine = bounded_engine(self.policy)
-        self.objects = {kind: {} for kind in Kind}
+        self.objects = {kind: {} for kind in ChangeKind}
         self.now = 0.0
         self.decisions = []
         self.reasons = {}
@@ -89,13 +97,13 @@ class World:
         return self.objects[kind].get(Key("", name))
 
     def __getitem__(self, name):
-        return self.objects[Kind.WORKLOAD][key(name)]
+        return self.objects[ChangeKind.WORKLOAD][key(name)]
 
     def pods(self, name):
-        return [pod for pod in self.all(Kind.POD) if pod.member and pod.member.workload.name == name]
+        return [pod for pod in self.all(ChangeKind.POD) if pod.member and pod.member.workload.name == name]
 
     def fresh_engine(self, shuffle=list.reverse):
-        values = [value for kind in Kind for value in self.all(kind)]
+        values = [value for kind in ChangeKind for value in self.all(kind)]
         shuffle(values)
         engine = bounded_engine(self.policy)
         for value in values:
@@ -111,7 +119,7 @@ class World:
         for decision in decisions:
             self.commit(decision)
         for name in dict.fromkeys(d.key for d in decisions if not isinstance(d, Explain)):
-            self.engine.apply(self.objects[Kind.WORKLOAD][name])
+            self.engine.apply(self.objects[ChangeKind.WORKLOAD][name])
         return decisions
 
     def commit(self, decision):
@@ -119,7 +127,7 @@ class World:
         if isinstance(decision, Explain):
             self.reasons.update(dict.fromkeys(decision.keys, decision.waiting))
         else:
-            workloads = self.objects[Kind.WORKLOAD]
+            workloads = self.objects[ChangeKind.WORKLOAD]
             workloads[decision.key] = decision.applied_to(workloads[decision.key])
 
     def pin(self, name):
@@ -127,16 +135,18 @@ class World:
         workload = self[name]
         self.put(replace(workload, released=True))
         for pod_set, assignment in workload.parts():
-            member = Member(workload.key, pod_set.name, workload.admission.queue, assignment.per_pod, assignment.part)
+            member = PodCharge(
+                workload.key, pod_set.name, workload.admission.queue, assignment.per_pod, assignment.part
+            )
             staying = [pod for pod in self._members(name, assignment) if pod not in self.surplus(name)]
             for node in assignment.open_places(pod.occupant.node for pod in staying):
-                occupant = Occupant(node, pod_set.shape, pod_set.labels, standing=Standing.PLANNED)
-                self.put(Pod(f"{name}-{next(self._serial):05}", occupant, member))
+                occupant = Occupant(node, pod_set.shape, pod_set.labels, standing=OccupantState.PLANNED)
+                self.put(PodInfo(f"{name}-{next(self._serial):05}", occupant, member))
 
     def bind(self, name):
         self.pin(name)
         for pod in self.pods(name):
-            self.put(replace(pod, occupant=replace(pod.occupant, standing=Standing.POD)))
+            self.put(replace(pod, occupant=replace(pod.occupant, standing=OccupantState.POD)))
         self.put(replace(self[name], started=True))
 
     def _members(self, name, assignment):
@@ -144,7 +154,7 @@ class World:
 
     def surplus(self, name):
         """The Pods that must go: all of an evicted or deleted Workload, else those that it has no place for."""
-        workload = self.objects[Kind.WORKLOAD].get(key(name))
+        workload = self.objects[ChangeKind.WORKLOAD].get(key(name))
         if not workload or not workload.admission or workload.evicting:
             return self.pods(name)
         return self.displaced(name)
@@ -160,13 +170,13 @@ class World:
 
     def let_go(self, name):
         self.delete(self.surplus(name))
-        workload = self.objects[Kind.WORKLOAD].get(key(name))
+        workload = self.objects[ChangeKind.WORKLOAD].get(key(name))
         if workload and workload.evicting:
             waiting = {"admission": None, "nomination": None, "evicting": False, "released": False, "started": False}
             self.put(replace(workload, admitted_at=0.0, **waiting))
 
     def leavers(self):
-        names = {pod.member.workload.name for pod in self.all(Kind.POD) if pod.member}
+        names = {pod.member.workload.name for pod in self.all(ChangeKind.POD) if pod.member}
         return sorted({name for name in names if self.surplus(name)} | set(self.evicting))
 
     def step(self):
@@ -222,11 +232,11 @@ class World:
 
     @property
     def running(self):
-        return [w.key.name for w in self.all(Kind.WORKLOAD) if w.admission and not w.evicting]
+        return [w.key.name for w in self.all(ChangeKind.WORKLOAD) if w.admission and not w.evicting]
 
     @property
     def evicting(self):
-        return [w.key.name for w in self.all(Kind.WORKLOAD) if w.evicting]
+        return [w.key.name for w in self.all(ChangeKind.WORKLOAD) if w.evicting]
 
     @property
     def evictions(self):

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from muster.api.resources import CLAIM_TEMPLATES, CLAIMS
-from muster.core.changes import Kind
-from muster.core.config import ClusterQueue, Flavor, LocalQueue, Quota, ResourceGroup
+from muster.core.changes import ChangeKind
+from muster.core.config import ClusterQueueInfo, FlavorInfo, LocalQueueInfo, QuotaLimits, ResourceGroupInfo
 from muster.core.devices.values import DeviceClaim
 from muster.intake.claims import ClaimSources, Entry
 from muster.intake.devices import read_class, read_slice
@@ -23,9 +23,11 @@ def rack(*values, quota=64, **fields):
     """`quota` may be a dict by flavor."""
     by_flavor = quota if isinstance(quota, dict) else {"any": quota}
     resources = (DRIVER, MIG_CLASS)
-    quotas = tuple(Quota(flavor, resource, n, None, None) for flavor, n in by_flavor.items() for resource in resources)
-    queue = ClusterQueue("q", (ResourceGroup(resources, tuple(by_flavor)),), quotas, **fields)
-    return World(Flavor("any"), queue, LocalQueue(key("q"), "q"), [*map(read_class, device_classes())], *values)
+    quotas = tuple(
+        QuotaLimits(flavor, resource, n, None, None) for flavor, n in by_flavor.items() for resource in resources
+    )
+    queue = ClusterQueueInfo("q", (ResourceGroupInfo(resources, tuple(by_flavor)),), quotas, **fields)
+    return World(FlavorInfo("any"), queue, LocalQueueInfo(key("q"), "q"), [*map(read_class, device_classes())], *values)
 
 
 def tiers(*requests, shared=None, **devices):
@@ -59,5 +61,5 @@ def allocate(world, name, *devices):
 
 
 def edit_devices(world, on, **fields):
-    [before] = [each for each in world.all(Kind.DEVICE_SLICE) if each.node == on]
+    [before] = [each for each in world.all(ChangeKind.DEVICE_SLICE) if each.node == on]
     world.put(replace(before, devices=tuple(replace(device, **fields) for device in before.devices)))

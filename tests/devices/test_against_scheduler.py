@@ -10,7 +10,7 @@ import random
 import pytest
 
 from muster.api.resources import CLAIMS, DEVICE_CLASSES, PODS, SLICES
-from muster.core.engine import Engine
+from muster.core.engine import Scheduler
 from muster.intake.devices import read_allocation, read_class, read_slice
 from muster.intake.nodes import read_node
 from muster.sandbox.gpus import CARDS, DRIVER, MIG_CLASS, device_classes, resource_slice
@@ -141,7 +141,7 @@ async def test_the_planner_misses_what_the_scheduler_misses_and_reads_domains_al
 
 async def planned_and_real(cluster, machines, asks):
     """How many Pods with its ask each node has devices for: by the planner, and by kube-scheduler."""
-    engine = Engine()
+    engine = Scheduler()
     for resource, read in ((SLICES, read_slice), (DEVICE_CLASSES, read_class), (CLAIMS, read_allocation)):
         for change in filter(None, map(read, await cluster.client.list(resource))):
             engine.apply(change)

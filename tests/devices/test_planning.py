@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError
-from muster.core.changes import Kind
-from muster.core.config import Flavor
+from muster.core.changes import ChangeKind
+from muster.core.config import FlavorInfo
 from muster.core.devices.cel import evaluate
 from muster.core.devices.values import EVERY_NODE, SOME_NODES, DeviceTaint
 from muster.intake.admissions import read_admission, write_admission
@@ -40,7 +40,7 @@ def test_quota_is_by_the_flavor_received_and_tiers_go_before_flavors():
 
 def test_undeclared_devices_need_no_quota_but_are_no_free_fallback():
     world = rack(gpu_nodes(3), quota=1, ignores_undeclared=True)
-    queue = world.get(Kind.CLUSTER_QUEUE, "q")
+    queue = world.get(ChangeKind.CLUSTER_QUEUE, "q")
     world.put(replace(queue, groups=(replace(queue.groups[0], resources=(MIG_CLASS,)),)))
     world.submit(wanting("free", BEST, 2))
     assert world["free"].admission.usage == {}
@@ -258,7 +258,7 @@ def test_a_selector_that_is_costly_for_the_fleet_never_runs():
 @pytest.mark.parametrize("seed", range(12))
 def test_random_histories_promise_no_device_twice_and_replay_alike(seed, tmp_path):
     rng = random.Random(seed)
-    fleet = gpu_nodes(2, gpus=4), gpu_nodes(2, "a100", gpus=4), node("cpu", 0), Flavor("spare")
+    fleet = gpu_nodes(2, gpus=4), gpu_nodes(2, "a100", gpus=4), node("cpu", 0), FlavorInfo("spare")
     world = record(rack(*fleet, preemption=LOWER, reserve_after=30), Limits(tmp_path))
     asks = [BEST, ONE, tiers(exactly(count="All")), tiers(best_of("a100", "h100", count=3))]
     for number in range(25):
@@ -270,7 +270,7 @@ def test_random_histories_promise_no_device_twice_and_replay_alike(seed, tmp_pat
             world.change(held("theirs", "gone", f"gpu-{number}"))
             world.engine.cut(world.now)
         world.wait(10).settle()
-        promised = {each.node: 0 for each in world.all(Kind.DEVICE_SLICE)}
+        promised = {each.node: 0 for each in world.all(ChangeKind.DEVICE_SLICE)}
         for name in world.running:
             for on, pods in world.places(name).items():
                 promised[on] += pods * world[name].admission.assignments[0].per_pod[0][2]

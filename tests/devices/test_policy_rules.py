@@ -7,8 +7,8 @@ import pytest
 from muster.api.device_policy import Canary, CanaryPhase, DevicePolicy
 from muster.api.wire import BadInputError, Key
 from muster.core.devices.inventory import Inventory
-from muster.core.devices.values import ClaimAsk, DeviceRequest, Tier
-from muster.devices.canary import Sample, Verdict, next_canary
+from muster.core.devices.values import ClaimAsk, DeviceRequest, TierInfo
+from muster.devices.canary import CanaryVerdict, Sample, next_canary
 from muster.devices.conversion import as_written, convert_pod
 from muster.devices.policy_status import pool_size
 from muster.intake.device_policies import bucket
@@ -27,7 +27,7 @@ def revision(*tiers, **spec):
 
 
 def asking(**claim):
-    return (Tier("gpu", (ClaimAsk("own", (DeviceRequest("gpu", DRIVER, 2, ("true",)),), **claim),)),)
+    return (TierInfo("gpu", (ClaimAsk("own", (DeviceRequest("gpu", DRIVER, 2, ("true",)),), **claim),)),)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_a_rollback_stands_until_the_canary_is_edited():
     status = next_canary(canary, status, "r2", Sample(), Sample(), None, 2)
     assert (status.phase, status.revision) == (CanaryPhase.ROLLED_BACK, "r2")
     smaller = canary.model_copy(update={"percent": 5})
-    status = next_canary(smaller, status, "r3", Sample(), Sample(), Verdict("NoWebhook", ""), 3)
+    status = next_canary(smaller, status, "r3", Sample(), Sample(), CanaryVerdict("NoWebhook", ""), 3)
     assert (status.phase, status.converted.failed) == (CanaryPhase.UNAVAILABLE, 0)
 
 

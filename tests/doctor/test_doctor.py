@@ -12,7 +12,7 @@ from muster.api.duration import format_time
 from muster.doctor.examination import AREAS, examine
 from muster.doctor.installation import judge_version
 from muster.doctor.permissions import needs
-from muster.doctor.site import DEPLOYMENTS, Site
+from muster.doctor.site import DEPLOYMENTS, ClusterReader
 from muster.kube.client import Client
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.gpus import DRIVER
@@ -46,7 +46,7 @@ async def test_it_asks_for_exactly_what_the_chart_grants():
 
 
 async def findings(client, account="default/muster"):
-    report = await examine(Site(client, account, time.time()))
+    report = await examine(ClusterReader(client, account, time.time()))
     assert all(bool(finding.fix) == (finding.level != "ok") for finding in report.findings)
     return "\n".join(f"{found.level} {found.area}: {found.message}. {found.fix}" for found in report.findings)
 

@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from muster.api import labels, resources
-from muster.core.placement.values import Shape, Spanning
-from muster.core.workloads import PodSet
+from muster.core.placement.values import PodShape, Spanning
+from muster.core.workloads import PodSetInfo
 from muster.gangs.native import group_terms
 from muster.kube.transport import Transport
-from muster.records.case import Timing
+from muster.records.case import Timeouts
 from muster.sandbox.autoscaler import fields, many, small_crd
 from muster.sandbox.credentials import OPERATOR
 from muster.sandbox.definitions import ROLES, install_crds
@@ -54,7 +54,7 @@ SHARED, OWN = {"name": "link", "resourceClaimName": "fabric"}, {"name": "gpu", "
     ],
 )
 def test_terms_of_a_group(spanning, pod, is_gang, divisible, differences):
-    pod_set = PodSet("main", Shape("team"), 4, 2, spanning=spanning)
+    pod_set = PodSetInfo("main", PodShape("team"), 4, 2, spanning=spanning)
     assert group_terms(pod_set, pod, is_gang=is_gang, divisible=divisible) == GANG | differences
 
 
@@ -90,7 +90,7 @@ async def redirected(bare_cluster, control_plane, monkeypatch):
         rbac | {"kind": "ClusterRole", "rules": [granted | {"apiGroups": [GROUP]}]},
         rbac | {"kind": "ClusterRoleBinding", **bound},
     )
-    async with leading(control_plane, Timing(bind_timeout=60)):
+    async with leading(control_plane, Timeouts(bind_timeout=60)):
         yield bare_cluster
     await bare_cluster.remove_crds(NATIVE_WORKLOADS, NATIVE_POD_GROUPS)
 

@@ -5,14 +5,14 @@ import pytest
 from muster.api.duration import format_time
 from muster.api.resources import POD_GROUPS, PODS, WORKLOADS
 from muster.api.wire import Key
-from muster.records.case import Timing
+from muster.records.case import Timeouts
 from muster.records.step import Verb
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.pod_script import Exited, status_for
 from tests.checks.virtual import Virtual
 from tests.jobs.test_plain import group, member
 
-PATIENCE = Timing().ready_timeout
+PATIENCE = Timeouts().ready_timeout
 
 
 def merged(obj, patch):

@@ -9,7 +9,7 @@ from muster.admission.desk import Desk
 from muster.api.duration import format_time, parse_time
 from muster.api.resources import JOBS, PODS
 from muster.api.wire import key_of
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.gangs.start import advance
 from muster.gangs.timeouts import watch_binding
 from muster.kube.errors import NotFoundError
@@ -33,7 +33,7 @@ class Gathering:
         await eventually(has_its_pods)
         self.job, self.pods, self.key = await job.get(), await job.pods(), key_of(await job.workload())
         self.start = max(parse_time(pod["metadata"]["creationTimestamp"]) for pod in self.pods)
-        self.desk = Desk(Policy())
+        self.desk = Desk(SchedulerConfig())
         for resource in RESOURCES:
             try:
                 found = await cluster.client.list(resource)

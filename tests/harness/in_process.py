@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 
 from muster.admission.reconciler import Reconciler
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.kube.client import Client
 from muster.sandbox.background import Background
 
@@ -11,7 +11,7 @@ from muster.sandbox.background import Background
 @asynccontextmanager
 async def leading(control_plane, timing):
     async with await Client.connect(control_plane.operator_kubeconfig) as client, Background() as background:
-        reconciler = Reconciler(client, Policy(), timing)
+        reconciler = Reconciler(client, SchedulerConfig(), timing)
         for watch in reconciler.watches.values():
             await background.follow(watch)
         background.spawn(reconciler.lead())

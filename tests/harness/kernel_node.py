@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from muster.agent.pods import Pod
+from muster.agent.pods import LocalPod
 from muster.api.duration import format_time
 from muster.api.node_memory import NodeMemory
 from muster.api.resources import EVENTS, NODE_MEMORIES, NODES, PODS
@@ -95,7 +95,7 @@ class KernelNode:
         level = {"Burstable": BURSTABLE, "BestEffort": BEST_EFFORT}.get(obj["status"]["qosClass"], ROOT)
         prefix, uid = level.rpartition("/")[2].removesuffix(".slice"), obj["metadata"]["uid"].replace("-", "_")
         running = RunningPod(obj, f"{level}/{prefix}-pod{uid}.slice")
-        await self.guest.call("make", {running.cgroup: {"memory.max": Pod.read(obj).limit or "max"}})
+        await self.guest.call("make", {running.cgroup: {"memory.max": LocalPod.read(obj).limit or "max"}})
         await self.restart_container(running)
         return running
 
@@ -104,7 +104,7 @@ class KernelNode:
             await self.guest.call("remove", running.container)
         id = secrets.token_hex(32)
         running.container = f"{running.cgroup}/cri-containerd-{id}.scope"
-        limit = Pod.read(running.obj).containers[0].limit
+        limit = LocalPod.read(running.obj).containers[0].limit
         await self.guest.call("make", {running.container: {"memory.max": limit or "max"}})
         status = status_for(running.obj, Running(ready=True), format_time(0))
         status["containerStatuses"][0]["containerID"] = f"containerd://{id}"

@@ -5,7 +5,7 @@ import pytest
 from muster.api.wire import BadInputError
 from muster.insight.display import serialise, show_explanation
 from muster.insight.finding import pick_manifest, split_namespace
-from muster.insight.reports import Explanation, Section, State, Summary
+from muster.insight.reports import Explanation, JobPhase, Section, Summary
 
 
 def job(name):
@@ -57,7 +57,7 @@ def test_markup_and_terminal_escapes_are_shown_and_not_obeyed(capsys):
     summary = Summary.model_validate(
         dict.fromkeys(Summary.model_fields)
         | dict.fromkeys(("kind", "namespace", "name", "local_queue", "reason", "message"), words)
-        | {"priority": 0, "state": State.RESERVED}
+        | {"priority": 0, "state": JobPhase.RESERVED}
     )
     section = Section(name="checks", title="Checks", lines=(words,))
     report = Explanation(time="2026-01-02T00:00:00Z", withheld=(), dry_run=False, job=summary, sections=(section,))

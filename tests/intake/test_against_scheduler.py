@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from muster.api.resources import NAMESPACES, NODES, PODS, VOLUME_CLAIMS, VOLUMES
 from muster.api.wire import key_of
-from muster.core.placement.fleet import Fleet
-from muster.core.placement.values import CauseKind, NoRoom, Request
+from muster.core.placement.fleet import NodeCache
+from muster.core.placement.values import FilterKind, NoRoom, PlacementRequest
 from muster.intake.nodes import read_node
 from muster.intake.occupants import read_occupant
 from muster.intake.pods import read_template, shape_of, shape_of_pod, within
@@ -22,9 +22,9 @@ from tests.intake import random_clusters
 from tests.intake.random_clusters import HOST, REQUIRED, Case, Dice
 
 SEEDS = range(320)
-MUSTERS_OWN = {CauseKind.NO_NODES, CauseKind.LEVEL, CauseKind.SLICE, CauseKind.CHECK}
-OF_DEVICES = {CauseKind.DEVICE, CauseKind.SHARED_CLAIM}  # tests/devices holds these against the scheduler
-SCHEDULERS_FILTERS = set(CauseKind) - MUSTERS_OWN - OF_DEVICES
+MUSTERS_OWN = {FilterKind.NO_NODES, FilterKind.LEVEL, FilterKind.SLICE, FilterKind.CHECK}
+OF_DEVICES = {FilterKind.DEVICE, FilterKind.SHARED_CLAIM}  # tests/devices holds these against the scheduler
+SCHEDULERS_FILTERS = set(FilterKind) - MUSTERS_OWN - OF_DEVICES
 
 
 class Bench:
@@ -32,7 +32,7 @@ class Bench:
 
     def __init__(self, cluster):
         self.client, self.namespace = cluster.client, cluster.namespace
-        self.fleet, self.surroundings = Fleet(), Surroundings()
+        self.fleet, self.surroundings = NodeCache(), Surroundings()
         self.pods = {}
         self._lanes = asyncio.Semaphore(16)
 
@@ -57,7 +57,7 @@ class Bench:
     def request(self, case):
         labels = read_labels(case.template["metadata"]["labels"])
         shape = shape_of(read_template(case.template), self.namespace, labels, self.surroundings)
-        return Request(shape, labels, case.count)
+        return PlacementRequest(shape, labels, case.count)
 
     async def submit(self, case, pins):
         """Makes a Pod for each pin; None leaves the choice to the scheduler."""

@@ -1,4 +1,4 @@
-from muster.core.placement.values import Node, Taint
+from muster.core.placement.values import NodeInfo, TaintInfo
 from muster.intake.nodes import read_node
 from muster.intake.selectors import read_selector
 
@@ -12,12 +12,12 @@ def node(ready="True", beat="", **spec):
 
 
 def test_heartbeat_changes_nothing():
-    expected = Node("n0", (("a", "1"), ("b", "2")), allocatable=(("cpu", 1500), ("pods", 110)))
+    expected = NodeInfo("n0", (("a", "1"), ("b", "2")), allocatable=(("cpu", 1500), ("pods", 110)))
     assert read_node(node(beat="earlier")) == read_node(node(beat="later")) == expected
 
 
 def test_node_that_is_not_ready_carries_the_taint_before_it_is_given_it():
-    assert read_node(node("Unknown")).taints == (Taint(NOT_READY["key"]),)
+    assert read_node(node("Unknown")).taints == (TaintInfo(NOT_READY["key"]),)
     assert read_node(node("Unknown")) == read_node(node("False", taints=[NOT_READY]))
 
 

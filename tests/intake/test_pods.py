@@ -4,7 +4,7 @@ import pytest
 
 from muster.api.resources import LIMIT_RANGES, PODS, RUNTIME_CLASSES, VOLUME_CLAIMS, VOLUMES
 from muster.api.wire import BadInputError, Key, key_of
-from muster.core.placement.values import HostPort, Standing
+from muster.core.placement.values import HostPort, OccupantState
 from muster.intake.occupants import read_occupant
 from muster.intake.pods import read_template, shape_of, shape_of_pod, within
 from muster.intake.surroundings import Surroundings
@@ -154,10 +154,10 @@ def test_place_is_good_for_a_looser_shape_only(tighter):
 @pytest.mark.parametrize(
     ("metadata", "standing"),
     [
-        ({}, Standing.POD),
-        ({"deletionTimestamp": "2027-01-01T00:00:00Z"}, Standing.TERMINATING),
-        ({"ownerReferences": [{"kind": "DaemonSet", "controller": True}]}, Standing.PERMANENT),
-        ({"annotations": {"kubernetes.io/config.mirror": "x"}}, Standing.PERMANENT),
+        ({}, OccupantState.POD),
+        ({"deletionTimestamp": "2027-01-01T00:00:00Z"}, OccupantState.TERMINATING),
+        ({"ownerReferences": [{"kind": "DaemonSet", "controller": True}]}, OccupantState.PERMANENT),
+        ({"annotations": {"kubernetes.io/config.mirror": "x"}}, OccupantState.PERMANENT),
     ],
 )
 def test_standing(metadata, standing):

@@ -1,7 +1,7 @@
 from muster.admission.desk import Desk
 from muster.api.resources import WORKLOADS
-from muster.core.config import Policy
-from muster.core.workloads import Admission, Assignment
+from muster.core.config import SchedulerConfig
+from muster.core.workloads import AdmissionInfo, Assignment
 from muster.intake.admissions import write_admission
 from muster.jobs.ask import ask_of
 from muster.records.workload import read_workload
@@ -13,7 +13,7 @@ GPU = "nvidia.com/gpu"
 def test_a_run_whose_template_no_longer_resolves_keeps_room_for_what_needs_no_quota():
     main = {"name": "main", "resources": {"limits": {GPU: 8, "cpu": 2}}}
     pod_set = {"name": "main", "template": {"spec": {"containers": [main], "runtimeClassName": "deleted"}}}
-    admission = Admission("research", (Assignment("main", 1, (("h100", GPU, 8),), (("n0", 1),)),), "")
+    admission = AdmissionInfo("research", (Assignment("main", 1, (("h100", GPU, 8),), (("n0", 1),)),), "")
     obj = manifest(WORKLOADS, "train", spec={"queueName": "research", "podSets": [pod_set]})
     obj["status"] = {"admission": write_admission(admission).to_json()}
     obj["metadata"] |= {
@@ -22,7 +22,7 @@ def test_a_run_whose_template_no_longer_resolves_keeps_room_for_what_needs_no_qu
         "resourceVersion": "1",
         "creationTimestamp": "2027-01-01T00:00:00Z",
     }
-    cache = Desk(Policy()).cache
+    cache = Desk(SchedulerConfig()).cache
     ask = ask_of(None, read_workload(obj), cache.directory, cache.surroundings)
     assert "deleted" in ask.fault
     assert ask.pod_sets[0].shape.demand == (("cpu", 2000), (GPU, 8))

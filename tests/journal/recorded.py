@@ -6,8 +6,8 @@ import orjson
 from msgspec.structs import replace
 
 from muster.journal.entries import SEAL_LENGTH, _sum, sum_of
-from muster.journal.recording import RecordingEngine
-from muster.journal.scribe import Scribe
+from muster.journal.recording import RecordingScheduler
+from muster.journal.scribe import JournalWriter
 from muster.journal.segments import Limits
 from tests.core.builders import LOWER, gang, nodes, queue
 from tests.core.turmoil import EVENTS, Turmoil
@@ -18,12 +18,12 @@ def record(world, limits):
     """From now on the world's engine keeps a journal, and so does each that a restart brings."""
 
     def restart(shuffle=list.reverse):
-        if isinstance(world.engine, RecordingEngine):
+        if isinstance(world.engine, RecordingScheduler):
             world.engine.scribe.write()
             world.engine.scribe.close()
         values = [value for kind in world.objects for value in world.all(kind)]
         shuffle(values)
-        world.engine = RecordingEngine(world.policy, Scribe(limits), "muster@test")
+        world.engine = RecordingScheduler(world.policy, JournalWriter(limits), "muster@test")
         for value in values:
             world.engine.apply(value)
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.journal.alternative import compare
 from muster.journal.demand import Demand
 from muster.journal.proposal import read_proposal
@@ -56,7 +56,7 @@ def test_any_history_can_be_run_again_and_only_a_proposal_changes_it(tmp_path):
         random_history(tmp_path / str(seed), seed)
         demand = Demand(tmp_path / str(seed))
         assert compare(demand, demand.policy, ()).changed == []
-        other = replace(Policy(), fair_sharing=not demand.policy.fair_sharing)
+        other = replace(SchedulerConfig(), fair_sharing=not demand.policy.fair_sharing)
         changed += len(compare(demand, other, queue("a", gpus=0)).changed)
     assert changed
 

@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.core.changes import Change, Gone, Kind
-from muster.core.config import LocalQueue, Preemption, Reach
+from muster.core.changes import Change, ChangeKind, Gone
+from muster.core.config import LocalQueueInfo, PreemptionInfo, PreemptionScope
 from muster.core.decisions import Explain
 from muster.journal.demand import Demand
 from muster.journal.history import history, words
@@ -59,7 +59,7 @@ def test_passes_that_run_out_of_budget_replay_the_same(tmp_path, seed, monkeypat
 
 
 def test_past_use_is_carried_into_a_segment(tmp_path):
-    world = World(nodes(1), queue(orders_by_past_use=True), LocalQueue(key("light"), "q"))
+    world = World(nodes(1), queue(orders_by_past_use=True), LocalQueueInfo(key("light"), "q"))
     record(world, Limits(tmp_path)).submit(gang("long")).wait(36000)
     world.submit(gang("older"), gang("newer", to="light"))
     world.delete(world["long"], world.pods("long"))
@@ -75,7 +75,7 @@ def test_past_use_is_carried_into_a_segment(tmp_path):
 def test_each_kind_of_change_can_be_told_from_its_type():
     """A snapshot relies on this to know what a Gone removes."""
     kinds = [kind for kind in get_args(Change) if kind is not Gone]
-    assert {kind.__name__ for kind in kinds} == set(Kind)
+    assert {kind.__name__ for kind in kinds} == set(ChangeKind)
     assert {kind.__struct_fields__[0] for kind in kinds} <= {"name", "key", "uid"}
 
 
@@ -177,7 +177,10 @@ def test_any_change_to_a_closed_segment_is_reported_and_nothing_crashes(tmp_path
 
 
 def test_a_thousand_workloads_with_preemptions_and_a_restart_replay_the_same(tmp_path):
-    teams = [queue(name, 32, cohort="all", preemption=Preemption(Reach.LOWER, Reach.ANY)) for name in "ab"]
+    teams = [
+        queue(name, 32, cohort="all", preemption=PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY))
+        for name in "ab"
+    ]
     world, rng = record(World(nodes(8), teams), Limits(tmp_path, segment=2**18)), random.Random(1)
     for number in range(1000):
         terms = {"to": rng.choice("ab"), "priority": rng.randrange(3)}

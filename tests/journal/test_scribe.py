@@ -9,7 +9,7 @@ import pytest
 
 from muster.api.wire import BadInputError
 from muster.journal import scribe
-from muster.journal.entries import Fact
+from muster.journal.entries import HistoryEntry
 from muster.journal.history import history
 from muster.journal.replay import replay
 from muster.journal.segments import Limits
@@ -67,7 +67,7 @@ def test_trouble_costs_no_admission_and_heals(tmp_path, monkeypatch, caplog, tro
         for number in range(3):
             run_one(world, f"during-{number}")
             assert scribe.FAILING._value.get() == 1
-        world.engine.scribe.take(Fact(key("late"), "uid", 0.0, "Queued", "muster@test"))
+        world.engine.scribe.take(HistoryEntry(key("late"), "uid", 0.0, "Queued", "muster@test"))
         world.engine.scribe.write()
     if folder.is_file():
         folder.unlink()

@@ -4,7 +4,7 @@ import orjson
 import pytest
 
 from muster.api.memory_policy import MemoryPolicy
-from muster.memory.rollout import Scene, Site, next_status, rolled_back
+from muster.memory.rollout import RolloutNode, RolloutView, next_status, rolled_back
 from muster.records.memory_reports import read_report
 from tests.memory.reports import POLICY, entry, kill, policy, report
 
@@ -27,12 +27,14 @@ class World:
         self.now += after
         reports = {node: read_report(body) for node, body in self.reports.items()}
         sites = {
-            node: Site(node not in self.unselected, node not in self.no_canary, read.entry(POLICY))
+            node: RolloutNode(node not in self.unselected, node not in self.no_canary, read.entry(POLICY))
             for node, read in reports.items()
             if node not in self.lost
         }
         stored = MemoryPolicy.model_validate(self.stored)
-        self.status = next_status(Scene(stored, self.newest, sites, reports, self.now, self.leading_since), "muster")
+        self.status = next_status(
+            RolloutView(stored, self.newest, sites, reports, self.now, self.leading_since), "muster"
+        )
         self.stored["status"] = self.status.to_json()
         return self.status.rollout.phase, self.status.rollout.reason
 

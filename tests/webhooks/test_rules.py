@@ -9,7 +9,7 @@ import pytest
 from muster.admission.desk import Desk
 from muster.api import labels, resources
 from muster.api.wire import Key
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.jobs.kinds import READERS
 from muster.jobs.marks import run_marks
 from muster.records.companions import FOR_NATIVE
@@ -17,7 +17,7 @@ from muster.records.owner import Release
 from muster.webhooks.kinds import JOB_KINDS
 from muster.webhooks.review import Review
 from muster.webhooks.rules import answer
-from muster.webhooks.view import View
+from muster.webhooks.view import WebhookCache
 from tests.harness.builders import gang, local_queue, manifest, pod, queue
 
 CONFIGURATION = {kind.kind: kind for kind in (resources.FLAVORS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES)}
@@ -43,7 +43,7 @@ def put(desk, objects):
 @pytest.fixture
 def desk():
     """It never decides, as on a standby."""
-    desk = Desk(Policy())
+    desk = Desk(SchedulerConfig())
     desk.cache.directory.note_served(FOR_NATIVE[0], False)
     put(desk, queue(gpus=32, maxGangSize=8))
     put(desk, queue("private", namespaceSelector={"matchLabels": {"team": "other"}}))
@@ -87,7 +87,7 @@ def pod_group(least, queue="research", more=None):
     ],
 )
 def test_refused(desk, obj, words):
-    response = ask(View(desk), obj)
+    response = ask(WebhookCache(desk), obj)
     assert not response["allowed"]
     assert words in response["status"]["message"]
 
@@ -124,13 +124,13 @@ def test_refused(desk, obj, words):
     ],
 )
 def test_what_may_heal_only_warns(desk, obj, words):
-    response = ask(View(desk), obj)
+    response = ask(WebhookCache(desk), obj)
     assert response["allowed"]
     assert [words in warning for warning in response["warnings"]] == ([True] if words else [])
 
 
 def test_a_cold_cache_holds_the_job_and_says_nothing_of_queues(desk):
-    response = ask(View(desk, is_warm=lambda: False), gang(queue="typo", job_spec={"suspend": False}))
+    response = ask(WebhookCache(desk, is_warm=lambda: False), gang(queue="typo", job_spec={"suspend": False}))
     assert response["warnings"] == []
     assert orjson.loads(base64.b64decode(response["patch"])) == [{"op": "add", "path": "/spec/suspend", "value": True}]
 
@@ -139,18 +139,20 @@ def test_a_stored_job_can_be_edited_after_its_queue_has_tightened(desk):
     old = gang(pods=9, gpus=1)
     new = copy.deepcopy(old)
     new["metadata"]["labels"]["note"] = "x"
-    assert ask(View(desk), new, old) == {"allowed": True, "warnings": []}
+    assert ask(WebhookCache(desk), new, old) == {"allowed": True, "warnings": []}
 
 
 def test_a_job_above_max_priority_may_be_edited_but_nobody_rises_above_it(desk):
-    assert ask(View(desk), gang(pods=2, queue="capped", labels=TOP), gang(queue="capped", labels=TOP))["allowed"]
-    response = ask(View(desk), gang(queue="capped", labels=TOP), gang(queue="capped", labels=LOW))
+    assert ask(WebhookCache(desk), gang(pods=2, queue="capped", labels=TOP), gang(queue="capped", labels=TOP))[
+        "allowed"
+    ]
+    response = ask(WebhookCache(desk), gang(queue="capped", labels=TOP), gang(queue="capped", labels=LOW))
     assert "maxPriority of 100" in response["status"]["message"]
 
 
 def test_a_job_paused_before_the_webhooks_came_resumes_into_the_line(desk):
     old = gang() | {"status": {"startTime": "2027-01-01T00:00:00Z"}}
-    response = ask(View(desk), old | {"spec": old["spec"] | {"suspend": False}}, old)
+    response = ask(WebhookCache(desk), old | {"spec": old["spec"] | {"suspend": False}}, old)
     edits = {edit["path"]: edit["value"] for edit in orjson.loads(base64.b64decode(response["patch"]))}
     assert edits == {"/spec/suspend": True, "/metadata/annotations/muster.dev~1state": "Held"}
 
@@ -158,7 +160,7 @@ def test_a_job_paused_before_the_webhooks_came_resumes_into_the_line(desk):
 def test_a_member_of_a_native_run_joins_its_group_at_birth(desk):
     desk.cache.workloads[Key("team", "job-train")] = None
     marks = run_marks("job-train", "main", Release(1, "job-train-1", (2,), is_native=True))
-    response = ask(View(desk), pod("train-0", schedulingGates=[{"name": labels.GATE}], **marks))
+    response = ask(WebhookCache(desk), pod("train-0", schedulingGates=[{"name": labels.GATE}], **marks))
     edit = {"op": "add", "path": "/spec/schedulingGroup", "value": {"podGroupName": "job-train-1-main"}}
     assert orjson.loads(base64.b64decode(response["patch"])) == [edit]
 

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from muster.agent import applier, keeper, orders
-from muster.agent.incidents import History
+from muster.agent.incidents import IncidentHistory
 from muster.agent.store import Store
 from muster.api import device_policy, memory_policy
 from muster.api.approval import approval_name
@@ -26,7 +26,7 @@ from tools.surface.instances import examples, full
 
 AGENT_FILES = {
     applier.FILE_NAME: dict[str, applier.SavedCgroup],
-    keeper.HISTORY_FILE: History,
+    keeper.HISTORY_FILE: IncidentHistory,
     orders.REVISIONS_FILE: dict[str, tuple[str, Json]],
 }
 

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from muster.admission import directory
 from muster.admission.dependants import Dependants
-from muster.admission.directory import Directory
+from muster.admission.directory import ConfigStore
 from muster.admission.plain_groups import PlainGroups
 from muster.api import labels, resources
 from muster.api.pod_group import PodGroup
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.checks.bench import Bench
-from muster.core.changes import Change, Gone, Kind
-from muster.core.placement.values import Node
-from muster.core.workloads import Pod
+from muster.checks.bench import CheckRegistry
+from muster.core.changes import Change, ChangeKind, Gone
+from muster.core.placement.values import NodeInfo
+from muster.core.workloads import PodInfo
 from muster.intake.config import read_namespace
 from muster.intake.devices import read_class, read_slice
 from muster.intake.nodes import read_node
@@ -30,12 +30,12 @@ from muster.jobs.paths import at
 from muster.jobs.plain import PlainGroup, joining
 from muster.jobs.plain_pods import is_plain, read_applicant
 from muster.records import companions
-from muster.records.case import Case, Memory, Timing
+from muster.records.case import Case, LocalState, Timeouts
 from muster.records.device_health import DeviceHealth
 from muster.records.member import MemberPod, bound_at, read_member, read_pod
 from muster.records.memory_reports import MemoryReports
 from muster.records.node_health import NodeHealth
-from muster.records.owner import Owner
+from muster.records.owner import GenericJob
 from muster.records.workload import NO_STATUS, StoredWorkload, read_workload, sharing_pod_sets
 
 log = logging.getLogger(__name__)
@@ -65,23 +65,23 @@ class Cache:
         node_labels: Callable[[str], Mapping[str, str]],
     ) -> None:
         self._tell, self._touch = tell, touch
-        self.directory = Directory(tell, Bench(self._touch_all, self._touch_checked_by, node_labels))
+        self.directory = ConfigStore(tell, CheckRegistry(self._touch_all, self._touch_checked_by, node_labels))
         self.surroundings = Surroundings()
         self.devices = DeviceHealth(self.surroundings.device_policies, tell)
-        self.timing = Timing()
+        self.timing = Timeouts()
         self.overrun_date: Callable[[Case], float | None] = lambda _: None
         self.nodes = NodeHealth()
         self.memory_reports = MemoryReports()
         self.workloads: dict[Key, StoredWorkload] = {}
-        self.owners: dict[Key, Owner] = {}
-        self.memories: dict[Key, Memory] = {}
+        self.owners: dict[Key, GenericJob] = {}
+        self.memories: dict[Key, LocalState] = {}
         self.plain = PlainGroups(touch)
         self._dependants = Dependants(self.workloads, self.owners, self.directory)
         self._families = Families()
         self._groups: dict[Key, dict[str, PodGroup]] = {}
         self._members: dict[Key, dict[str, MemberPod]] = {}
         self._workload_of: dict[Resource, dict[Key, Key]] = {}
-        self._pods: dict[Key, Pod] = {}
+        self._pods: dict[Key, PodInfo] = {}
         self._assumed: set[Key] = set()
         self._last_move = 0.0
         self._taint_keys: set[str] = set()
@@ -119,7 +119,7 @@ class Cache:
             self.directory.companions.take_node(key.name, obj)
             self._take_node(key, read_node(obj) if obj else None, now, at(obj or {}, ("spec", "taints")) or ())
         elif resource is resources.NAMESPACES:
-            self._tell(read_namespace(obj) if obj else Gone(Kind.NAMESPACE, key))
+            self._tell(read_namespace(obj) if obj else Gone(ChangeKind.NAMESPACE, key))
             return any(local.namespace == key.name for local in self.directory.local_queues)
         elif resource is resources.SLICES:
             self._touch_on(self.devices.take_slice(key.name, read_slice(obj) if obj else None))
@@ -173,7 +173,7 @@ class Cache:
             overrun_date=self.overrun_date,
         )
 
-    def owner(self, key: Key) -> Owner | None:
+    def owner(self, key: Key) -> GenericJob | None:
         if key in self.plain.stale:
             self.owners[key] = self.plain.owner(key, self.members_of(key), self.workloads.get(key))
         return self.owners.get(key)
@@ -187,8 +187,8 @@ class Cache:
         """The keys that have Pods to look after, and perhaps neither a job nor a Workload."""
         return [*self.plain.lobbies(), *self._members]
 
-    def memory(self, key: Key) -> Memory:
-        return self.memories.get(key) or self.memories.setdefault(key, Memory())
+    def memory(self, key: Key) -> LocalState:
+        return self.memories.get(key) or self.memories.setdefault(key, LocalState())
 
     def members_of(self, key: Key) -> Collection[MemberPod]:
         return self._members.get(key, {}).values()
@@ -220,8 +220,8 @@ class Cache:
     def touch_killed(self) -> None:
         self._touch_all([key for key, workload in self.workloads.items() if workload.status.memory_kills])
 
-    def _take_node(self, key: Key, node: Node | None, now: float, taints: Iterable[Json] = ()) -> None:
-        self._tell(node or Gone(Kind.NODE, key))
+    def _take_node(self, key: Key, node: NodeInfo | None, now: float, taints: Iterable[Json] = ()) -> None:
+        self._tell(node or Gone(ChangeKind.NODE, key))
         self._taint_keys.update(taint.key for taint in (node.taints if node else ()) if taint.effect == "NoSchedule")
         self.devices.take_node(key.name, node)
         if self.nodes.update(key.name, node, taints, now):
@@ -243,7 +243,7 @@ class Cache:
         self.plain.outdate(key)
         self._touch(key)
 
-    def _take_owner(self, resource: Resource, key: Key, owner: Owner | None, now: float) -> None:
+    def _take_owner(self, resource: Resource, key: Key, owner: GenericJob | None, now: float) -> None:
         before = self._relink(resource, key, owner.workload if owner else None)
         if before:
             del self.owners[before], self._first_seen[before]
@@ -253,7 +253,7 @@ class Cache:
             self.owners[owner.workload] = owner
             self._note_arrival(owner, now)
 
-    def _note_arrival(self, owner: Owner, now: float) -> None:
+    def _note_arrival(self, owner: GenericJob, now: float) -> None:
         # Creation times are whole seconds. The order of arrival tells those of one second apart.
         self._first_seen.setdefault(owner.workload, round(min(max(now, owner.created), owner.created + 0.999999), 6))
 
@@ -263,7 +263,7 @@ class Cache:
         if sources.update(resource, key, obj):
             self._touch_all(self._dependants.claiming_in(key.namespace))
         if (allocation := sources.allocations.get(key)) != before:
-            self._tell(allocation or Gone(Kind.DEVICE_CLAIM, key))
+            self._tell(allocation or Gone(ChangeKind.DEVICE_CLAIM, key))
         if obj and resource is resources.CLAIMS:
             users = (*(obj["metadata"].get("ownerReferences") or ()), *(obj.get("status", {}).get("reservedFor") or ()))
             links = self._workload_of.get(resources.PODS, {})
@@ -307,7 +307,7 @@ class Cache:
             self._last_move = max(self._last_move, member.moved_at if member else bound_at(obj))
         self._tell_pod(key, read_pod(obj, member) if obj else None)
 
-    def _tell_pod(self, key: Key, pod: Pod | None) -> None:
+    def _tell_pod(self, key: Key, pod: PodInfo | None) -> None:
         self._assumed.discard(key)
         told = self._pods.get(key)
         if pod and pod != told:
@@ -315,7 +315,7 @@ class Cache:
             self._tell(pod)
         elif told and not pod:
             del self._pods[key]
-            self._tell(Gone(Kind.POD, Key("", told.uid)))
+            self._tell(Gone(ChangeKind.POD, Key("", told.uid)))
 
     def _relink(self, resource: Resource, key: Key, workload: Key | None) -> Key | None:
         """Notes which Workload an object belongs to. Returns the one that it no longer belongs to, if any."""

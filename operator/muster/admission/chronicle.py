@@ -4,9 +4,9 @@ from muster.admission.cache import Cache
 from muster.api import labels
 from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import Json, Key
-from muster.journal.entries import Fact
+from muster.journal.entries import HistoryEntry
 from muster.journal.facts import LONGEST_MESSAGE, Happening, happenings
-from muster.journal.recording import RecordingEngine
+from muster.journal.recording import RecordingScheduler
 from muster.records.owner import workload_key
 from muster.records.workload import NO_STATUS, StoredWorkload
 
@@ -15,8 +15,8 @@ UNKNOWN_ACTOR = "unknown"
 _DECIDED = frozenset({"QuotaReserved", "Preempted", "Replanned", "RoomKept", "RoomReleased"})
 
 
-class Chronicle:
-    def __init__(self, engine: RecordingEngine, cache: Cache) -> None:
+class HistoryRecorder:
+    def __init__(self, engine: RecordingScheduler, cache: Cache) -> None:
         self._engine, self._cache = engine, cache
         self._last_transitions: dict[Key, Json] = {}
 
@@ -67,7 +67,7 @@ class Chronicle:
         local = engine.state.catalog.local_queues.get(Key(key.namespace, workload.spec.queue))
         queue = admission.queue if admission else local.cluster_queue if local else ""
         owner = self._cache.owners.get(key)
-        fact = Fact(
+        fact = HistoryEntry(
             workload=key,
             uid=workload.uid,
             at=now,

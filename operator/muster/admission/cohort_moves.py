@@ -9,31 +9,31 @@ from collections.abc import Callable, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from muster.admission.directory import Directory
+from muster.admission.directory import ConfigStore
 from muster.api.wire import Key
 from muster.core.catalog import Catalog
-from muster.core.changes import Gone, Kind
-from muster.core.config import ClusterQueue, Cohort, Policy, Quota
-from muster.core.engine import Engine
-from muster.core.quota import Account, Charge
+from muster.core.changes import ChangeKind, Gone
+from muster.core.config import ClusterQueueInfo, CohortInfo, QuotaLimits, SchedulerConfig
+from muster.core.engine import Scheduler
+from muster.core.quota import Charge, QuotaAccount
 
-Name = tuple[Kind, str]
-Tree = dict[Name, ClusterQueue | Cohort]
+Name = tuple[ChangeKind, str]
+Tree = dict[Name, ClusterQueueInfo | CohortInfo]
 
 
 class Membership(Struct, frozen=True):
     """What must be known of a queue or a cohort once its object no longer says it."""
 
-    kind: Kind
+    kind: ChangeKind
     name: str
     parent: str
-    quotas: tuple[Quota, ...]
+    quotas: tuple[QuotaLimits, ...]
 
 
 class CohortMoves:
     """Tells the core of those that stay, over what the directory has told it."""
 
-    def __init__(self, directory: Directory, engine: Engine) -> None:
+    def __init__(self, directory: ConfigStore, engine: Scheduler) -> None:
         self._directory, self._engine = directory, engine
         self.memberships: dict[Name, Membership] = {}
         self.on_change: Callable[[], None] = lambda: None
@@ -64,13 +64,13 @@ def _who_stays(tree: Tree, moved: Mapping[Name, Membership], used: Mapping[str, 
     """One that stays can overdraw the tree that it stays in, or the one that it was to join, so this is repeated."""
     tree = {name: _deleted(old) for name, old in moved.items()} | tree
     in_cycles = _catalog(tree, used).cohort_faults
-    tree |= {name: _under(tree[name], "") for name in moved if name[0] is Kind.COHORT and name[1] in in_cycles}
+    tree |= {name: _under(tree[name], "") for name in moved if name[0] is ChangeKind.COHORT and name[1] in in_cycles}
     staying: Tree = {}
     while True:
         catalog, lending = _catalog(tree | staying, used), dict(staying)
         count = len(staying)
         for name, old in sorted(moved.items()):
-            account = (catalog.cohort_accounts if old.kind is Kind.COHORT else catalog.accounts).get(old.name)
+            account = (catalog.cohort_accounts if old.kind is ChangeKind.COHORT else catalog.accounts).get(old.name)
             parent = catalog.cohort_accounts.get(old.parent)
             if not account or (parent and account in parent.lineage()):
                 continue
@@ -83,7 +83,7 @@ def _who_stays(tree: Tree, moved: Mapping[Name, Membership], used: Mapping[str, 
             return lending
 
 
-def _cover_overdrafts(account: Account, parent: Account, old: Membership) -> Charge:
+def _cover_overdrafts(account: QuotaAccount, parent: QuotaAccount, old: Membership) -> Charge:
     """What the old cohort still needs of its idle quota. That is credited, so that the next lender covers the rest."""
     limits = {(q.flavor, q.resource): q.lending_limit for q in old.quotas if q.lending_limit is not None}
     loans = {}
@@ -95,29 +95,31 @@ def _cover_overdrafts(account: Account, parent: Account, old: Membership) -> Cha
     return loans
 
 
-def _closed(holder: ClusterQueue | Cohort, parent: str, account: Account, loans: Charge) -> ClusterQueue | Cohort:
+def _closed(
+    holder: ClusterQueueInfo | CohortInfo, parent: str, account: QuotaAccount, loans: Charge
+) -> ClusterQueueInfo | CohortInfo:
     own = {(quota.flavor, quota.resource): quota.nominal for quota in holder.quotas}
-    quotas = tuple(Quota(*meter, own.get(meter, 0), 0, loans.get(meter, 0)) for meter in account.nominal)
+    quotas = tuple(QuotaLimits(*meter, own.get(meter, 0), 0, loans.get(meter, 0)) for meter in account.nominal)
     return replace(_under(holder, parent), quotas=quotas)
 
 
-def _deleted(old: Membership) -> ClusterQueue | Cohort:
-    if old.kind is Kind.COHORT:
-        return Cohort(old.name, quotas=old.quotas)
-    return ClusterQueue(old.name, quotas=old.quotas, fault="it was deleted", is_deleted=True)
+def _deleted(old: Membership) -> ClusterQueueInfo | CohortInfo:
+    if old.kind is ChangeKind.COHORT:
+        return CohortInfo(old.name, quotas=old.quotas)
+    return ClusterQueueInfo(old.name, quotas=old.quotas, fault="it was deleted", is_deleted=True)
 
 
 def _catalog(tree: Tree, used: Mapping[str, Charge]) -> Catalog:
-    catalog = Catalog(Policy())
+    catalog = Catalog(SchedulerConfig())
     for holder in tree.values():
         catalog.put(holder)
     catalog.rebuild(used)
     return catalog
 
 
-def _parent(holder: ClusterQueue | Cohort | None) -> str:
-    return holder.cohort if isinstance(holder, ClusterQueue) else holder.parent if holder else ""
+def _parent(holder: ClusterQueueInfo | CohortInfo | None) -> str:
+    return holder.cohort if isinstance(holder, ClusterQueueInfo) else holder.parent if holder else ""
 
 
-def _under(holder: ClusterQueue | Cohort, parent: str) -> ClusterQueue | Cohort:
-    return replace(holder, cohort=parent) if isinstance(holder, ClusterQueue) else replace(holder, parent=parent)
+def _under(holder: ClusterQueueInfo | CohortInfo, parent: str) -> ClusterQueueInfo | CohortInfo:
+    return replace(holder, cohort=parent) if isinstance(holder, ClusterQueueInfo) else replace(holder, parent=parent)

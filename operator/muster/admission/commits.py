@@ -6,14 +6,14 @@ from muster.api.workload import Is, ReclaimablePod
 from muster.checks import machine
 from muster.core.decisions import Admit, Commitment, Evict, Nominate, Replan
 from muster.core.reasons import PlaceLost, Preempted, stop_code
-from muster.core.workloads import Admission
+from muster.core.workloads import AdmissionInfo
 from muster.devices.receipt import note_passed_tiers
 from muster.gangs.native import choose_backend
 from muster.gangs.timeouts import has_stopped
 from muster.intake.admissions import write_admission, write_nomination
 from muster.records.case import Case
 from muster.records.eviction import evict, is_deactivated, rest_after_false_starts, roll_back
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 
 def commit(case: Case, commitment: Commitment) -> None:
@@ -25,7 +25,7 @@ def commit(case: Case, commitment: Commitment) -> None:
             _set_admission(case, admission)
             if preempted:
                 message = f"It shrinks to {admission.count} Pods: {preempted.words()}"
-                case.notes.append(Note(preempted.code, message, warning=True))
+                case.notes.append(EventNote(preempted.code, message, warning=True))
         case Nominate(nomination=nomination):
             case.update(nomination=write_nomination(nomination) if nomination else None)
         case Evict(reason=PlaceLost() as reason):
@@ -58,7 +58,7 @@ def _previously(case: Case, type: Is) -> str:
     return f"Previously: {condition.message}" if condition else ""
 
 
-def _set_admission(case: Case, admission: Admission | None) -> None:
+def _set_admission(case: Case, admission: AdmissionInfo | None) -> None:
     case.admission = admission
     stored, before = write_admission(admission) if admission else None, case.status.admission
     if stored and before and (before.passed_tiers or before.devices):

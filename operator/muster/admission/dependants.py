@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from muster.admission.directory import Directory
+from muster.admission.directory import ConfigStore
 from muster.api import resources
 from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.checks.machine import names
 from muster.intake.pods import Template
 from muster.intake.volumes import VOLUME_KINDS
-from muster.records.owner import Owner
+from muster.records.owner import GenericJob
 from muster.records.workload import StoredWorkload
 
 
 class Dependants:
     def __init__(
-        self, workloads: Mapping[Key, StoredWorkload], owners: Mapping[Key, Owner], directory: Directory
+        self, workloads: Mapping[Key, StoredWorkload], owners: Mapping[Key, GenericJob], directory: ConfigStore
     ) -> None:
         self._workloads, self._owners, self._directory = workloads, owners, directory
 

@@ -11,18 +11,18 @@ from muster.admission.cache import Cache
 from muster.admission.cohort_moves import CohortMoves
 from muster.admission.feed import core_workload
 from muster.admission.shrinks import Shrinks
-from muster.admission.tally import Tally
+from muster.admission.tally import WorkloadCounts
 from muster.admission.time_limits import overrun_date
 from muster.api.cluster_queue import ClusterQueueSpec
 from muster.api.duration import parse_duration
 from muster.api.wire import Key
-from muster.core.changes import Change, Gone, Kind
-from muster.core.config import Policy
+from muster.core.changes import Change, ChangeKind, Gone
+from muster.core.config import SchedulerConfig
 from muster.core.decisions import Admit, Commitment, Decision, Evict, Explain, Nominate, Replan
-from muster.core.engine import Engine
+from muster.core.engine import Scheduler
 from muster.core.reasons import Preempted
-from muster.core.workloads import Admission, Workload
-from muster.devices.tally import DeviceTally
+from muster.core.workloads import AdmissionInfo, WorkloadInfo
+from muster.devices.tally import DeviceCounts
 from muster.records.case import Case
 
 log = logging.getLogger(__name__)
@@ -36,16 +36,19 @@ class Desk:
     """`on_change` is called when a pass is due; with a key, when that Workload's case has changed too."""
 
     def __init__(
-        self, policy: Policy, on_change: Callable[[Key | None], None] = lambda _: None, engine: Engine | None = None
+        self,
+        policy: SchedulerConfig,
+        on_change: Callable[[Key | None], None] = lambda _: None,
+        engine: Scheduler | None = None,
     ) -> None:
-        self.engine = engine or Engine(policy)
+        self.engine = engine or Scheduler(policy)
         self.cache = Cache(self._tell, self.touch, self.node_labels)
         self.cache.devices.all_nodes = self.engine.state.fleet.nodes
         self.cache.overrun_date = partial(overrun_date, self.engine)
         self.shrinks = Shrinks(self.cache, self.engine)
         self.cohort_moves = CohortMoves(self.cache.directory, self.engine)
-        self.tally = Tally()
-        self.device_tally = DeviceTally()
+        self.tally = WorkloadCounts()
+        self.device_tally = DeviceCounts()
         self.makes_dry_runs = False  # Without an API server to ask, every template is taken as it is.
         self.unfed: dict[Key, None] = {}
         self._on_change = on_change
@@ -95,16 +98,16 @@ class Desk:
                 continue
             workload = workload or self._ownerless(key, case)
             if workload != self.engine.workloads.get(key):
-                self.engine.apply(workload or Gone(Kind.WORKLOAD, key))
+                self.engine.apply(workload or Gone(ChangeKind.WORKLOAD, key))
 
-    def _ownerless(self, key: Key, case: Case | None) -> Workload | None:
+    def _ownerless(self, key: Key, case: Case | None) -> WorkloadInfo | None:
         """Stands in for a job that is gone or has ended, so that the Pods that it has left running can be evicted."""
         if (case and case.owner and not case.owner.outcome) or not (queue := self.cache.queue_of_running(key)):
             return None
         known = self.engine.workloads.get(key)
         local_queue = case.ask.spec.queue if case else known.local_queue if known else ""
-        admission = Admission(queue, (), "")
-        workload = Workload(key, local_queue, (), LOWEST_PRIORITY, admission=admission, released=True, started=True)
+        admission = AdmissionInfo(queue, (), "")
+        workload = WorkloadInfo(key, local_queue, (), LOWEST_PRIORITY, admission=admission, released=True, started=True)
         return replace(workload, evicting=any(isinstance(c, Evict) for c in self.cache.memory(key).commitments))
 
     def is_awaited(self, key: Key) -> bool:

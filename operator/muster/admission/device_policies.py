@@ -10,7 +10,7 @@ from muster.admission.writer import Writer
 from muster.api.device_policy import Canary, CanaryPhase, CanaryStatus, TierStatus, revision_for
 from muster.api.resources import DEVICE_POLICIES
 from muster.api.wire import Key
-from muster.devices.canary import Sample, Verdict, next_canary
+from muster.devices.canary import CanaryVerdict, Sample, next_canary
 from muster.devices.conversion import CANARY_ROLLED_BACK
 from muster.devices.policy_status import next_status, pool_size, tier_statuses
 from muster.devices.tally import ADMISSIONS, WAIT
@@ -20,7 +20,7 @@ from muster.kube.client import Client
 from muster.kube.queue import WorkQueue
 from muster.kube.revisions import keep_revision
 from muster.records.case import CanaryCohort
-from muster.records.step import Note, replace_status
+from muster.records.step import EventNote, replace_status
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class PolicyReports:
             for field, amount in sums.items():
                 self._tally.news[cohort][field] -= amount
         if canary and canary.phase is CanaryPhase.ROLLED_BACK and known.phase is not CanaryPhase.ROLLED_BACK:
-            note = Note(CANARY_ROLLED_BACK, canary.message, warning=True)
+            note = EventNote(CANARY_ROLLED_BACK, canary.message, warning=True)
             self._notices.post(DEVICE_POLICIES, key, policy.metadata.uid or "", [note])
             log.warning("A canary was rolled back", extra={"policy": key.name, "reason": canary.reason})
 
@@ -114,9 +114,9 @@ class PolicyReports:
             self._queue.add_after(origin.policy, WAITERS_SECONDS)
         obstacle = None
         if not self.serves_webhooks:
-            obstacle = Verdict("NoWebhook", "Pods are converted by a webhook, and the operator serves none")
+            obstacle = CanaryVerdict("NoWebhook", "Pods are converted by a webhook, and the operator serves none")
         elif all(tier.problem for tier in tiers):
-            obstacle = Verdict("NoUsableTier", "no tier can get a device, so all jobs stay on the device plugin")
+            obstacle = CanaryVerdict("NoUsableTier", "no tier can get a device, so all jobs stay on the device plugin")
         return next_canary(canary, known.stored.status.canary, origin.revision, converted, control, obstacle, now)
 
     async def _keep_history(self, known: KnownPolicy) -> None:

@@ -17,14 +17,14 @@ from muster.api.resource_flavor import ResourceFlavor
 from muster.api.resources import Resource
 from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Json, Key
-from muster.checks.bench import Bench
+from muster.checks.bench import CheckRegistry
 from muster.checks.machine import queue_fault
 from muster.core import config
-from muster.core.changes import Change, Gone, Kind
+from muster.core.changes import Change, ChangeKind, Gone
 from muster.intake import config as intake
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 from muster.records.case import Case
-from muster.records.companions import FOR_NATIVE, FOR_SCALE_UP, Companions
+from muster.records.companions import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +43,10 @@ Stored = TypeVar("Stored", bound=Object)
 Name = TypeVar("Name", str, Key)
 
 
-class Directory:
-    def __init__(self, tell: Callable[[Change], None], bench: Bench) -> None:
+class ConfigStore:
+    def __init__(self, tell: Callable[[Change], None], bench: CheckRegistry) -> None:
         self._tell, self.bench = tell, bench
-        self.companions = Companions()
+        self.companions = OwnedObjects()
         self.cluster_queues: dict[str, ClusterQueue] = {}
         self.local_queues: dict[Key, LocalQueue] = {}
         self.cohorts: dict[str, Cohort] = {}
@@ -56,13 +56,15 @@ class Directory:
         self._priorities: dict[tuple[str, str], int] = {}
         self._default_priorities: dict[str, int] = {}
         self._non_preempting: set[str] = set()
-        self._told: dict[tuple[Kind, Key], Change] = {}
+        self._told: dict[tuple[ChangeKind, Key], Change] = {}
         self.tree_version = 0
 
-    def tree(self) -> dict[tuple[Kind, str], config.ClusterQueue | config.Cohort]:
+    def tree(self) -> dict[tuple[ChangeKind, str], config.ClusterQueueInfo | config.CohortInfo]:
         """The queues and cohorts as they are configured."""
         told = self._told.items()
-        return {(kind, key.name): v for (kind, key), v in told if isinstance(v, config.ClusterQueue | config.Cohort)}
+        return {
+            (kind, key.name): v for (kind, key), v in told if isinstance(v, config.ClusterQueueInfo | config.CohortInfo)
+        }
 
     def queue_behind(self, local_queue: Key) -> ClusterQueue | None:
         local = self.local_queues.get(local_queue)
@@ -79,7 +81,7 @@ class Directory:
     def check_fault(self, name: str) -> str:
         return self.bench.fault(name, self.checks.get(name))
 
-    def answer(self, check: AdmissionCheck, case: Case, version: str) -> Answer | None:
+    def answer(self, check: AdmissionCheck, case: Case, version: str) -> CheckAnswer | None:
         return self.bench.answer(check, case, version)
 
     def recheck_queues(self) -> bool:
@@ -92,7 +94,7 @@ class Directory:
         for name in self.cluster_queues:
             self._tell_queue(name)
 
-    def _as_served(self, stored: ClusterQueue, queue: config.ClusterQueue) -> config.ClusterQueue:
+    def _as_served(self, stored: ClusterQueue, queue: config.ClusterQueueInfo) -> config.ClusterQueueInfo:
         """Without an autoscaler a queue still uses the nodes that there are. Without its back end it admits nothing."""
         if stored.spec.gang_backend == "Native" and not queue.fault and (lack := self.companions.lack(FOR_NATIVE)):
             queue = replace(queue, fault=f"spec.gangBackend is Native, but {lack}")
@@ -108,16 +110,16 @@ class Directory:
             case resources.LOCAL_QUEUES:
                 changed = _store(self.local_queues, key, LocalQueue, obj)
                 if changed:
-                    self._report(Kind.LOCAL_QUEUE, key, self.local_queues.get(key), _read_local_queue)
+                    self._report(ChangeKind.LOCAL_QUEUE, key, self.local_queues.get(key), _read_local_queue)
             case resources.COHORTS:
                 changed = _store(self.cohorts, name, Cohort, obj)
-                self._report(Kind.COHORT, key, self.cohorts.get(name), intake.read_cohort)
+                self._report(ChangeKind.COHORT, key, self.cohorts.get(name), intake.read_cohort)
             case resources.FLAVORS:
                 changed = _store(self.flavors, name, ResourceFlavor, obj)
-                self._report(Kind.FLAVOR, key, self.flavors.get(name), intake.read_flavor)
+                self._report(ChangeKind.FLAVOR, key, self.flavors.get(name), intake.read_flavor)
             case resources.TOPOLOGIES:
                 changed = _store(self._topologies, name, Topology, obj)
-                self._report(Kind.TOPOLOGY, key, self._topologies.get(name), intake.read_topology)
+                self._report(ChangeKind.TOPOLOGY, key, self._topologies.get(name), intake.read_topology)
             case resources.ADMISSION_CHECKS:
                 changed = _store(self.checks, name, AdmissionCheck, obj)
                 self.bench.configure(name, self.checks.get(name))
@@ -139,28 +141,28 @@ class Directory:
         return before != (self.priority(kind, name), self.priority(kind, ""))
 
     def _tell_queue(self, name: str) -> bool:
-        def read(queue: ClusterQueue) -> config.ClusterQueue:
+        def read(queue: ClusterQueue) -> config.ClusterQueueInfo:
             try:
                 fault = queue_fault(queue, self.check_fault)
                 return self._as_served(queue, intake.read_cluster_queue(queue, fault))
             except BadInputError as error:
-                return config.ClusterQueue(name, fault=str(error))
+                return config.ClusterQueueInfo(name, fault=str(error))
 
-        return self._report(Kind.CLUSTER_QUEUE, Key("", name), self.cluster_queues.get(name), read)
+        return self._report(ChangeKind.CLUSTER_QUEUE, Key("", name), self.cluster_queues.get(name), read)
 
-    def _report(self, kind: Kind, key: Key, stored: Stored | None, read: Callable[[Stored], Change]) -> bool:
+    def _report(self, kind: ChangeKind, key: Key, stored: Stored | None, read: Callable[[Stored], Change]) -> bool:
         change = read(stored) if stored else Gone(kind, key)
         if self._told.pop((kind, key), None) == change:
             self._told[kind, key] = change
             return False
         if stored:
             self._told[kind, key] = change
-        self.tree_version += kind in (Kind.CLUSTER_QUEUE, Kind.COHORT)
+        self.tree_version += kind in (ChangeKind.CLUSTER_QUEUE, ChangeKind.COHORT)
         self._tell(change)
         return True
 
 
-def _read_local_queue(queue: LocalQueue) -> config.LocalQueue:
+def _read_local_queue(queue: LocalQueue) -> config.LocalQueueInfo:
     return replace(intake.read_local_queue(queue), past_use=intake.read_past_use(queue))
 
 

@@ -20,7 +20,7 @@ from muster.core.placement.values import POD_SLOTS, SILENCE, Amounts
 from muster.kube.client import Client
 from muster.kube.errors import ApiError
 from muster.records.case import Case, DryRun
-from muster.records.owner import Owner
+from muster.records.owner import GenericJob
 
 KEPT_SECONDS = 60.0  # for which a template's answer is used again
 FRESH_SECONDS = 4.0  # the same, if it is a refusal, or is to be ground for evicting
@@ -49,7 +49,7 @@ class DryRuns:
         self._answers = BoundedDict[bytes, _Answer](MOST_ANSWERS)
         self._asking: dict[bytes, asyncio.Future[_Answer]] = {}
 
-    async def specs(self, owner: Owner) -> dict[str, Json]:
+    async def specs(self, owner: GenericJob) -> dict[str, Json]:
         """The spec that each PodSet's Pods would have, where the server accepts them."""
         answers = await self._answers_for(owner, afresh=False)
         return {name: orjson.loads(answer.spec) for name, answer in answers.items() if answer.spec}
@@ -69,11 +69,11 @@ class DryRuns:
         at = min((answer.at for answer in answers), default=time.time())
         return DryRun(case.ask.source, at, refusal, lacks, blake2b(limits, digest_size=8).digest(), not refusals)
 
-    async def _answers_for(self, owner: Owner, *, afresh: bool) -> dict[str, _Answer]:
+    async def _answers_for(self, owner: GenericJob, *, afresh: bool) -> dict[str, _Answer]:
         pod_sets = [pod_set for pod_set in orjson.loads(owner.spec_json)["podSets"] if pod_set["count"]]
         return {each["name"]: await self._answer(owner, each["template"], afresh=afresh) for each in pod_sets}
 
-    async def _answer(self, owner: Owner, template: Json, *, afresh: bool) -> _Answer:
+    async def _answer(self, owner: GenericJob, template: Json, *, afresh: bool) -> _Answer:
         metadata, spec = template.get("metadata") or {}, orjson.dumps(template["spec"])
         labels = metadata.get("labels") or {}
         if b"atchLabelKeys" not in spec:  # The server would copy the values of those into the spec.
@@ -89,7 +89,7 @@ class DryRuns:
         self._answers[key] = answer
         return answer
 
-    async def _ask(self, owner: Owner, template: Json) -> _Answer:
+    async def _ask(self, owner: GenericJob, template: Json) -> _Answer:
         metadata = (template.get("metadata") or {}) | {
             "namespace": owner.key.namespace,
             "ownerReferences": [owner.reference | {"controller": True}],

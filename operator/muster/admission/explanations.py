@@ -8,7 +8,7 @@ from muster.autoscaling.wording import scale_up_news
 from muster.core.reasons import Waiting
 from muster.gangs.vetting import why_not_preempting
 from muster.records.case import Case
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 
 def explain(case: Case, waiting: Waiting | None) -> None:
@@ -21,7 +21,7 @@ def explain(case: Case, waiting: Waiting | None) -> None:
     if case.admission:
         if case.ask.fault:
             case.notes.append(
-                Note("Misconfigured", f"The run goes on as it was admitted. {case.ask.fault}", warning=True)
+                EventNote("Misconfigured", f"The run goes on as it was admitted. {case.ask.fault}", warning=True)
             )
         elif case.may_run and not case.memory.commitments:
             _note_shortfall(case, case.admission.count, waiting)
@@ -46,7 +46,7 @@ def _note_shortfall(case: Case, granted: int, waiting: Waiting | None) -> None:
     """Nothing else tells the owner why a running job has fewer Pods than it asks for."""
     if granted < (wanted := sum(pod_set.count for pod_set in case.ask.pod_sets)):
         message = f"It has room for {granted} of {wanted} Pods, and grows when its queue and the nodes allow"
-        case.notes.append(Note("WaitingToGrow", message))
+        case.notes.append(EventNote("WaitingToGrow", message))
     rest = f"{granted} of {wanted} Pods have a place; the next waits: {waiting.words()}" if waiting else ""
     case.set(Is.ADMITTED, True, "Admitted", rest)
 
@@ -54,7 +54,7 @@ def _note_shortfall(case: Case, granted: int, waiting: Waiting | None) -> None:
 def _wait(case: Case, code: str, message: str, *, rejected: bool) -> None:
     before = find(case.status.conditions, Is.QUOTA_RESERVED)
     if (rejected or code == "Misconfigured") and not (before and before.message == message):
-        case.notes.append(Note("Rejected" if rejected else code, message, warning=True))
+        case.notes.append(EventNote("Rejected" if rejected else code, message, warning=True))
     case.set(Is.QUOTA_RESERVED, False, code, message)
     if rejected:
         case.set(Is.REJECTED, True, code, message)
@@ -73,4 +73,4 @@ def _watch_wait(case: Case) -> None:
     elif not case.is_(Is.WAITING_TOO_LONG):
         message = f"it has waited longer than the maxWait of queue {queue.metadata.name}, {format_duration(limit)}"
         case.set(Is.WAITING_TOO_LONG, True, "MaxWaitExceeded", message)
-        case.notes.append(Note("MaxWaitExceeded", message, warning=True))
+        case.notes.append(EventNote("MaxWaitExceeded", message, warning=True))

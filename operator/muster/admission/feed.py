@@ -7,14 +7,14 @@ from muster.api.duration import parse_time
 from muster.api.workload import Is
 from muster.autoscaling.attempts import open_request, resting_flavors
 from muster.checks import machine
-from muster.core.workloads import PodSet, Workload
+from muster.core.workloads import PodSetInfo, WorkloadInfo
 from muster.gangs import vetting
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.gangs.stops import is_resumable
 from muster.records.case import Case
 
 
-def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
+def core_workload(case: Case, *, vetted: bool = False) -> WorkloadInfo | None:
     """None if it neither holds quota nor stands in line. `vetted`: dry runs are being made."""
     if case.is_over or (
         not case.workload and (case.memory.creation_refused or not case.owner or not case.owner.is_queued)
@@ -26,7 +26,7 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
     takes_dry_runs = vetted and not admission and vetting.takes_dry_runs(case)
     dry_run = vetting.fresh_dry_run(case) if takes_dry_runs else None
     request, lacks_tolerations = open_request(case), vetted and vetting.awaits_tolerations(case)
-    workload = Workload(
+    workload = WorkloadInfo(
         key=case.key,
         local_queue=ask.spec.queue,
         pod_sets=_barred(case) if case.bars else ask.pod_sets,
@@ -41,7 +41,7 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
         admission=admission,
         admitted_at=(case.since(Is.ADMITTED if released else Is.QUOTA_RESERVED) or 0.0) if admission else 0.0,
         released=released,
-        started=released and Roll(case).has_started,
+        started=released and Members(case).has_started,
         may_grow=not admission or not (lacks_tolerations or machine.unready(case)),
         evicting=case.is_evicting,
         no_scale_up=() if admission and not ask.spec.basic else resting_flavors(case),
@@ -63,6 +63,6 @@ def core_workload(case: Case, *, vetted: bool = False) -> Workload | None:
     return None if hold_on(case) or lacks_tolerations else workload
 
 
-def _barred(case: Case) -> tuple[PodSet, ...]:
+def _barred(case: Case) -> tuple[PodSetInfo, ...]:
     nodes = tuple(selector for bar in case.bars.values() for selector in bar.nodes)
     return tuple(replace(pod_set, shape=replace(pod_set.shape, barred=nodes)) for pod_set in case.ask.pod_sets)

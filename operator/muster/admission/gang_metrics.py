@@ -12,7 +12,7 @@ from muster.admission.metrics import QUEUE, WAIT_BUCKETS
 from muster.api.conditions import find, is_true
 from muster.api.resources import PODS, WORKLOADS
 from muster.api.workload import Is
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.records.case import Case
 from muster.records.step import Step
 
@@ -60,7 +60,7 @@ def _count_pins(case: Case, step: Step) -> None:
     keys = {write.key for write in step.writes if "schedulingGates" in write.body.get("spec", ())}
     if not (births := sorted(member.created for member in case.members if member.key in keys)):
         return
-    queue, roll = _queue(case), Roll(case)
+    queue, roll = _queue(case), Members(case)
     gathered = 0.0 if roll.has_started else births[min(roll.needed, len(births)) - 1]
     for born in births:
         GATED_TIME.labels(queue).observe(max(0.0, case.now - born))

@@ -11,7 +11,7 @@ from muster.gangs.vetting import PODS_REFUSED, proven_refusal
 from muster.memory.kills import awaited_backoff, awaited_rollback
 from muster.records.case import Case
 from muster.records.eviction import evict, is_deactivated
-from muster.records.owner import State
+from muster.records.owner import JobState
 
 CHECK_REJECTED = "CheckRejected"
 
@@ -60,7 +60,7 @@ def _stopped(case: Case) -> Hold | None:
         return Hold("Deactivated", f"{cause}set the Workload's spec.active to true to queue it again")
     if case.owner and case.owner.is_paused:
         return Hold("SuspendedByOwner", f"its owner paused it; remove the annotation {PAUSED} to queue it again")
-    if case.owner and case.owner.state is State.PAUSED:
+    if case.owner and case.owner.state is JobState.PAUSED:
         return Hold(
             "SuspendedByOwner", f"its owner suspended the {case.owner.resource.kind}; resume it to queue it again"
         )
@@ -78,11 +78,11 @@ def obey_holds(case: Case) -> None:
     if hold := _stopped(case):
         evict(case, hold.code, hold.message)
     owner = case.owner
-    if not owner or owner.state is State.RELEASED:
+    if not owner or owner.state is JobState.RELEASED:
         return
     if case.ask.fault:
         evict(case, "Misconfigured", case.ask.fault)
     elif not owner.is_queued:
         evict(case, "AskChanged", "its queue label was removed")
-    elif owner.state is State.LOOSE or owner.generation >= case.status.generation:
+    elif owner.state is JobState.LOOSE or owner.generation >= case.status.generation:
         evict(case, "ResumedByOwner", "it was resumed by somebody other than Muster")

@@ -6,21 +6,21 @@ from muster.api.resources import WORKLOADS, Resource
 from muster.api.wire import Key
 from muster.kube.events import Events
 from muster.records.case import Case
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 
 class Notices:
     def __init__(self, events: Events) -> None:
         self._events = events
 
-    def post_about(self, case: Case, notes: Sequence[Note]) -> None:
+    def post_about(self, case: Case, notes: Sequence[EventNote]) -> None:
         """On the job, where its owner looks, and on the Workload."""
         if notes and case.owner:
             self.post(case.owner.resource, case.owner.key, case.owner.uid, notes)
         if notes and case.workload:
             self.post(WORKLOADS, case.key, case.workload.uid, notes)
 
-    def post(self, resource: Resource, key: Key, uid: str, notes: Sequence[Note]) -> None:
+    def post(self, resource: Resource, key: Key, uid: str, notes: Sequence[EventNote]) -> None:
         about = {
             "apiVersion": resource.api_version,
             "kind": resource.kind,

@@ -12,7 +12,7 @@ from muster.jobs.plain_pods import Applicant
 from muster.jobs.plain_successes import success_id
 from muster.records.member import MemberPod
 from muster.records.owner import workload_key
-from muster.records.step import Note
+from muster.records.step import EventNote
 from muster.records.workload import StoredWorkload
 
 # No Workload has such a name. The key stands for the Pods of a group that may not exist.
@@ -26,7 +26,7 @@ class PlainGroups:
         self._workload_of: dict[Key, Key] = {}  # by group
         self._applicants: dict[Key, dict[Key, Applicant]] = {}  # by group
         self._group_of: dict[Key, Key] = {}  # by Pod
-        self._told: dict[Key, tuple[str, Note]] = {}  # by Pod
+        self._told: dict[Key, tuple[str, EventNote]] = {}  # by Pod
         self._successes: dict[Key, dict[str, MemberPod]] = {}  # by Workload: a Pod may go before it is on record
         self.stale: set[Key] = set()  # the Workloads whose owner must be read again
 
@@ -93,7 +93,7 @@ class PlainGroups:
     def lobbies(self) -> list[Key]:
         return [Key(group.namespace, _LOBBY + group.name) for group in self._applicants]
 
-    def untold(self, lobby: Key, owner_of: Callable[[Key], object]) -> Iterator[tuple[MemberPod, Note]]:
+    def untold(self, lobby: Key, owner_of: Callable[[Key], object]) -> Iterator[tuple[MemberPod, EventNote]]:
         """The Pods that no Workload speaks for, each once per reason."""
         if not lobby.name.startswith(_LOBBY):
             return
@@ -106,16 +106,16 @@ class PlainGroups:
                 yield applicant.member, note
 
 
-def _why_left_out(applicant: Applicant, owner: PlainGroup | None) -> Note | None:
+def _why_left_out(applicant: Applicant, owner: PlainGroup | None) -> EventNote | None:
     name = applicant.group.name
     if not owner:
-        return Note("PodGroupMissing", f"It is held until the PodGroup {name} exists", warning=True)
+        return EventNote("PodGroupMissing", f"It is held until the PodGroup {name} exists", warning=True)
     if not owner.is_queued:
         message = f"It is held until the PodGroup {name} has the label {labels.QUEUE_NAME}"
-        return Note("PodGroupNotQueued", message, warning=True)
+        return EventNote("PodGroupNotQueued", message, warning=True)
     if owner.outcome:
-        return Note("PodGroupEnded", f"It is held, because the PodGroup {name} has ended", warning=True)
+        return EventNote("PodGroupEnded", f"It is held, because the PodGroup {name} has ended", warning=True)
     if owner.started is not None and all(part.name != applicant.member.pod_set for part in owner.spec.pod_sets):
         message = f"It is held until the next run of the PodGroup {name}: this one has no member of its shape"
-        return Note("ShapeNotAdmitted", message, warning=True)
+        return EventNote("ShapeNotAdmitted", message, warning=True)
     return None

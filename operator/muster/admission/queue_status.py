@@ -16,11 +16,11 @@ from muster.api.quantity import amount, format_amount
 from muster.api.quota import FairSharingStatus, FlavorUsage, ResourceUsage
 from muster.api.resources import CLUSTER_QUEUES, COHORTS, Resource
 from muster.api.wire import Key
-from muster.core.config import Stop
-from muster.core.quota import Account, Charge
+from muster.core.config import QueueStop
+from muster.core.quota import Charge, QuotaAccount
 from muster.core.reasons import QueueStopped
 from muster.records.companions import FOR_SCALE_UP
-from muster.records.step import Note, Step, replace_status
+from muster.records.step import EventNote, Step, replace_status
 
 ACTIVE = "Active"
 CAN_SCALE_UP = "CanScaleUp"
@@ -55,7 +55,7 @@ def _step(subject: Subject, metadata: Metadata, stored: Status, status: Status |
     if status.conditions == stored.conditions:
         return Step((write,), lazy=True)
     faults = (c for c in status.conditions if c.type == ACTIVE and c.reason == "Misconfigured")
-    return Step((write,), tuple(Note(fault.reason, fault.message, warning=True) for fault in faults))
+    return Step((write,), tuple(EventNote(fault.reason, fault.message, warning=True) for fault in faults))
 
 
 def _active(
@@ -73,7 +73,7 @@ def _cluster_queue(desk: Desk, name: str, conditions: tuple[Condition, ...], now
     queue, account = state.catalog.queues.get(name), state.catalog.accounts.get(name)
     if not queue or not account:
         return None
-    stopped = queue.stop is not Stop.NONE
+    stopped = queue.stop is not QueueStop.NONE
     fault = (
         QueueStopped("ClusterQueue", name, queue.stop).words() if stopped else state.catalog.queue_faults.get(name, "")
     )
@@ -129,13 +129,15 @@ def _average(resource: str, used: float) -> str:
     return f"{used / amount(resource, 1):.9f}".rstrip("0").rstrip(".")
 
 
-def _share(desk: Desk, account: Account) -> FairSharingStatus | None:
+def _share(desk: Desk, account: QuotaAccount) -> FairSharingStatus | None:
     if not desk.engine.state.catalog.shares_fairly(account):
         return None
     return FairSharingStatus(weighted_share=round(min(account.share() * 1000, _MAX_SHARE)))
 
 
-def _use(desk: Desk, key: Key, reserved: Charge, account: Account | None, *, with_borrowed: bool) -> dict[str, Any]:
+def _use(
+    desk: Desk, key: Key, reserved: Charge, account: QuotaAccount | None, *, with_borrowed: bool
+) -> dict[str, Any]:
     counts, unadmitted = desk.tally.workloads.get(key, Counter()), desk.tally.only_reserved.get(key, Counter())
     nominal = account.nominal if account else {}
     limits = nominal if with_borrowed and account and account.parent else None

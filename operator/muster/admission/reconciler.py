@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 
 from muster.admission import cache, gang_metrics, metrics
-from muster.admission.chronicle import Chronicle
+from muster.admission.chronicle import HistoryRecorder
 from muster.admission.desk import Desk
 from muster.admission.device_policies import PolicyReports
 from muster.admission.membership_record import MembershipRecord
 from muster.admission.notices import Notices
 from muster.admission.passes import Passes
 from muster.admission.queue_status import Subject
-from muster.admission.reports import Reports
+from muster.admission.reports import QueueReconciler
 from muster.admission.steps import Steps
 from muster.admission.unqueued import UnqueuedWarnings
 from muster.admission.writer import Writer
@@ -34,16 +34,16 @@ from muster.api.resources import (
 from muster.api.wire import Json, Key
 from muster.checks.metrics import forget_check
 from muster.checks.runner import CheckRunner
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.devices import tally as device_tally
 from muster.jobs.kinds import OPTIONAL
-from muster.journal.recording import RecordingEngine
+from muster.journal.recording import RecordingScheduler
 from muster.kube.client import Client
 from muster.kube.events import Events
 from muster.kube.queue import WorkQueue
 from muster.kube.watch import Watch
 from muster.records import companions
-from muster.records.case import Timing
+from muster.records.case import Timeouts
 
 
 def _optional(resource: Resource) -> Callable[[bool], None] | None:
@@ -55,13 +55,13 @@ def _optional(resource: Resource) -> Callable[[bool], None] | None:
 
 class Reconciler:
     def __init__(
-        self, client: Client, policy: Policy, timing: Timing, recording: RecordingEngine | None = None
+        self, client: Client, policy: SchedulerConfig, timing: Timeouts, recording: RecordingScheduler | None = None
     ) -> None:
         self._timing = timing
         self._is_leading = False
         self.desk = Desk(policy, self._changed, recording)
         self.desk.makes_dry_runs = True
-        self._intake = Chronicle(recording, self.desk.cache) if recording else self.desk.cache
+        self._intake = HistoryRecorder(recording, self.desk.cache) if recording else self.desk.cache
         self.watches = {
             resource: Watch(client, resource, partial(self._take, resource), on_served=_optional(resource))
             for resource in cache.RESOURCES
@@ -77,7 +77,7 @@ class Reconciler:
         directory, stored = self.desk.cache.directory, self.watches[ADMISSION_CHECKS].observe
         self._checks = CheckRunner(client, directory.bench, directory.checks, stored, self._recheck_queues)
         self.device_policies = PolicyReports(client, self.desk, writer, notices)
-        self._reports = Reports(self.desk, self._queue, self._passes, writer, notices)
+        self._reports = QueueReconciler(self.desk, self._queue, self._passes, writer, notices)
         self._unqueued = UnqueuedWarnings(notices)
         self._memberships = MembershipRecord(client, self.desk.cohort_moves)
         self.desk.cohort_moves.on_change = self._cohorts_changed

@@ -17,7 +17,7 @@ from muster.kube.queue import WorkQueue
 STATUS_INTERVAL = 0.5
 
 
-class Reports:
+class QueueReconciler:
     def __init__(
         self, desk: Desk, queue: WorkQueue[Key | Subject], passes: Passes, writer: Writer, notices: Notices
     ) -> None:

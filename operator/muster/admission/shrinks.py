@@ -10,13 +10,13 @@ from itertools import takewhile
 from muster.admission.cache import Cache
 from muster.api.wire import Key
 from muster.core.decisions import Admit, Commitment, Replan
-from muster.core.engine import Engine
-from muster.core.quota import Account
-from muster.core.workloads import Admission, FlavorResource
+from muster.core.engine import Scheduler
+from muster.core.quota import QuotaAccount
+from muster.core.workloads import AdmissionInfo, FlavorResource
 
 
 class Shrinks:
-    def __init__(self, cache: Cache, engine: Engine) -> None:
+    def __init__(self, cache: Cache, engine: Scheduler) -> None:
         self._cache, self._engine = cache, engine
         self._held_up: dict[Key, set[Key]] = {}  # by each run whose shrink is not stored, oldest first
 
@@ -47,7 +47,7 @@ class Shrinks:
         """Those that waited for this run, if it has nothing left to give up."""
         return self._held_up.pop(key) if key in self and not self._given_up(key) else set()
 
-    def _in_tree_of(self, account: Account) -> Iterator[Key]:
+    def _in_tree_of(self, account: QuotaAccount) -> Iterator[Key]:
         for key in self._held_up:
             theirs = self._account(self._decided(key))
             if theirs and theirs.root is account.root:
@@ -68,9 +68,9 @@ class Shrinks:
         workload = self._cache.workloads.get(key)
         return Counter(workload.admission.usage if workload and workload.admission else {})
 
-    def _decided(self, key: Key) -> Admission | None:
+    def _decided(self, key: Key) -> AdmissionInfo | None:
         workload = self._engine.workloads.get(key)
         return workload.admission if workload else None
 
-    def _account(self, admission: Admission | None) -> Account | None:
+    def _account(self, admission: AdmissionInfo | None) -> QuotaAccount | None:
         return self._engine.state.catalog.accounts.get(admission.queue) if admission else None

@@ -27,8 +27,8 @@ from muster.gangs.vetting import adopt_real_templates, wants_dry_run
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, ForbiddenError, InvalidError, KubeError
 from muster.kube.queue import WorkQueue
-from muster.records.case import Case, Memory, PodWarning
-from muster.records.step import Note, Step, Verb
+from muster.records.case import Case, LocalState, PodWarning
+from muster.records.step import EventNote, Step, Verb
 
 log = logging.getLogger(__name__)
 
@@ -196,7 +196,7 @@ class Steps:
             await self._writer.send_all(removal.writes)
             log.info(removal.notes[0].message, extra={"workload": str(key), "reason": removal.notes[0].reason})
 
-    def _settle(self, key: Key, memory: Memory, commitment: Commitment) -> None:
+    def _settle(self, key: Key, memory: LocalState, commitment: Commitment) -> None:
         """The commitment is stored, or has nothing left to say."""
         if memory.commitments and memory.commitments[0] is commitment:
             del memory.commitments[0]
@@ -212,7 +212,7 @@ class Steps:
         message = f"cannot write the {write.resource.kind}: {error}"
         is_doomed = NAMESPACE_TERMINATING in str(error)
         if not is_doomed:
-            self._notices.post_about(case, [Note(WRITE_REFUSED, message, warning=True)])
+            self._notices.post_about(case, [EventNote(WRITE_REFUSED, message, warning=True)])
         if write.resource is WORKLOADS and write.verb is Verb.CREATE:
             case.memory.creation_refused = True
             case.memory.commitments.clear()

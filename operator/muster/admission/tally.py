@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from muster.api.wire import Key
 from muster.api.workload import Is
-from muster.core.workloads import FlavorResource, Usage, Workload
+from muster.core.workloads import FlavorResource, Usage, WorkloadInfo
 from muster.records.case import Case
 
 
@@ -29,7 +29,7 @@ class _Entry(NamedTuple):
     reserved: Usage
 
 
-class Tally:
+class WorkloadCounts:
     """Both maps are keyed by queue: a LocalQueue's key, or a ClusterQueue's, which has no namespace."""
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class Tally:
         self.changed: set[Key] = set()
         self._entries: dict[Key, _Entry] = {}
 
-    def count(self, key: Key, case: Case | None, workload: Workload | None) -> None:
+    def count(self, key: Key, case: Case | None, workload: WorkloadInfo | None) -> None:
         before, entry = self._entries.pop(key, None), _entry(case, workload) if case else None
         if entry:
             self._entries[key] = entry
@@ -61,7 +61,7 @@ class Tally:
                 del self.workloads[queue], self.only_reserved[queue]
 
 
-def _entry(case: Case, workload: Workload | None) -> _Entry | None:
+def _entry(case: Case, workload: WorkloadInfo | None) -> _Entry | None:
     if case.is_over or not case.workload:
         return None
     local_queue, queue = Key(case.key.namespace, case.ask.spec.queue), case.cluster_queue

@@ -11,11 +11,11 @@ from muster.api.conditions import find
 from muster.api.duration import format_duration, format_time
 from muster.api.workload import Is
 from muster.checks import machine
-from muster.core.engine import Engine
+from muster.core.engine import Scheduler
 from muster.records.case import Case
 from muster.records.eviction import deactivate, end, evict
 from muster.records.owner import OnTimeLimit
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 EXCEEDED = "MaximumExecutionTimeExceeded"
 KEPT_ROOM_RECHECK = 5.0  # nothing tells a run that room is no longer kept
@@ -37,10 +37,10 @@ def admit_time_limit(case: Case) -> None:
         before = case.status
         case.set(Is.TIME_LIMIT_PENDING, True, reason, message)
         if case.status is not before:
-            case.notes.append(Note("TimeLimitPending", message, warning=True))
+            case.notes.append(EventNote("TimeLimitPending", message, warning=True))
         return
     if case.asks_for_more_time:
-        case.notes.append(Note("TimeLimitRaised", f"It now runs with {_words(asked)}"))
+        case.notes.append(EventNote("TimeLimitRaised", f"It now runs with {_words(asked)}"))
     case.update(maximum_execution_time_seconds=asked)
     case.unset(Is.TIME_LIMIT_PENDING, "Admitted", f"it runs with {_words(asked)}")
 
@@ -58,7 +58,7 @@ def _words(limit: int | None) -> str:
     return f"a time limit of {format_duration(limit)}" if limit else "no time limit"
 
 
-def overrun_date(engine: Engine, case: Case) -> float | None:
+def overrun_date(engine: Scheduler, case: Case) -> float | None:
     """The first start date of a waiter that the run would hold up with the time that it asks for."""
     state, admission, workload = engine.state, case.admission, engine.workloads.get(case.key)
     if not admission or not workload or case.time_left is None:

@@ -5,7 +5,7 @@ from muster.api import labels
 from muster.api.resources import JOBS, Resource
 from muster.api.wire import Json, Key
 from muster.jobs.queue_label import HOW_TO_QUEUE_A_POD, stray_queue_key
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 
 class UnqueuedWarnings:
@@ -28,4 +28,4 @@ class UnqueuedWarnings:
     def _warn(self, resource: Resource, key: Key, uid: str, field: str) -> None:
         how = f"put {labels.QUEUE_NAME} in its metadata.labels" if resource is JOBS else HOW_TO_QUEUE_A_POD
         message = f"{field} does not queue it, so it is outside every quota. To queue a {resource.kind}, {how}"
-        self._notices.post(resource, key, uid, [Note("NotQueued", message, warning=True)])
+        self._notices.post(resource, key, uid, [EventNote("NotQueued", message, warning=True)])

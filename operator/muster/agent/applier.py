@@ -15,7 +15,7 @@ from muster.agent.cgroups import HIGH, MAX, PROTECTIONS, SETTINGS, UNLIMITED, Cg
 from muster.agent.plan import Goal
 from muster.agent.store import Store
 from muster.agent.systemd import Systemd
-from muster.agent.tree import Tree, Trouble
+from muster.agent.tree import NodeProblem, Tree
 
 FILE_NAME = "saved-values.json"
 
@@ -44,8 +44,8 @@ class _Write(NamedTuple):
 
 
 @dataclass(slots=True)
-class Outcome:
-    faults: dict[str, Trouble] = field(default_factory=dict)  # by path: what is to be tried again
+class ApplyResult:
+    faults: dict[str, NodeProblem] = field(default_factory=dict)  # by path: what is to be tried again
     ceded: int = 0  # files that are left to the kubelet's MemoryQoS
     repairs: int = 0
     restored: int = 0
@@ -81,8 +81,8 @@ class Applier:
         saved = self._saved_for(path, file)
         return saved is not None and value in saved.ours and value != saved.found
 
-    def converge(self, goals: Mapping[str, Goal], tree: Tree, relieved: Collection[str] = ()) -> Outcome:
-        outcome = Outcome()
+    def converge(self, goals: Mapping[str, Goal], tree: Tree, relieved: Collection[str] = ()) -> ApplyResult:
+        outcome = ApplyResult()
         self._saved = {path: saved for path, saved in self._saved.items() if tree.inodes.get(path) == saved.inode}
         self._systemd.keep_only(self._saved)
         kubelet_protects = any(self._shows_memory_qos(path, goal) for path, goal in goals.items())
@@ -108,7 +108,7 @@ class Applier:
             self._save()
         return outcome
 
-    def _hold(self, path: str, file: str, planned: int, inode: int, outcome: Outcome) -> _Write | None:
+    def _hold(self, path: str, file: str, planned: int, inode: int, outcome: ApplyResult) -> _Write | None:
         actual = self.actual(path, file)
         if actual is None:
             return None
@@ -124,7 +124,7 @@ class Applier:
             return None
         if file == MAX and desired < actual and desired < self._cgroups.unreclaimable(path):
             message = f"{path} holds more than its new {MAX} of {desired}, so writing that would kill"
-            outcome.faults[path] = Trouble("LimitBelowUse", message)
+            outcome.faults[path] = NodeProblem("LimitBelowUse", message)
             return None
         outcome.repairs += has_drifted and desired != actual
         saved.ours.append(desired)
@@ -143,7 +143,7 @@ class Applier:
             return None
         return _Write(path, file, actual, saved.found, restores=True)
 
-    def _carry_out(self, write: _Write, outcome: Outcome) -> None:
+    def _carry_out(self, write: _Write, outcome: ApplyResult) -> None:
         path, file = write.path, write.file
         fault = None
         try:
@@ -151,18 +151,18 @@ class Applier:
                 self._cgroups.write(path, file, shown(write.new))
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENODEV):
-                fault = Trouble("WriteFailed", f"cannot write {path}/{file}: {error.strerror}")
+                fault = NodeProblem("WriteFailed", f"cannot write {path}/{file}: {error.strerror}")
         actual = self._actual.setdefault(path, {})[file] = self._cgroups.value(path, file)
         if actual == write.new:  # only now, or systemd itself would wait for the reclaim under a lower limit
             try:
                 self._systemd.tell(path, file, actual)
             except OSError as error:
-                outcome.faults[path] = Trouble("SystemdNotTold", f"systemd will undo {path}/{file}: {error}")
+                outcome.faults[path] = NodeProblem("SystemdNotTold", f"systemd will undo {path}/{file}: {error}")
                 outcome.is_restored &= not write.restores
                 return
         if actual not in (write.new, None):
             message = f"{path}/{file} reads {shown(actual or 0)}, not {shown(write.new)}"
-            outcome.faults[path] = fault or Trouble("NotReadBack", message)
+            outcome.faults[path] = fault or NodeProblem("NotReadBack", message)
             outcome.is_restored &= not write.restores
         elif write.restores:
             del self._saved[path].files[file]

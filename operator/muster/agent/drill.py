@@ -22,19 +22,19 @@ PATIENCE_SECONDS = 120.0
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class DrillResult:
     name: str
     works: bool
     detail: str
 
 
-def drill(mount: Path, folder: Path) -> Iterator[Finding]:
+def drill(mount: Path, folder: Path) -> Iterator[DrillResult]:
     cgroups = Cgroups(mount)
     if lack := lack_of(cgroups):
         raise BadInputError(lack.message)
     try:
         for exercise in (_protection, _throttling, _group_kill):
-            with contextlib.closing(_Ground(cgroups, folder)) as ground:
+            with contextlib.closing(_ScratchCgroup(cgroups, folder)) as ground:
                 ground.prepare()
                 yield exercise(ground)
     except OSError as error:
@@ -42,7 +42,7 @@ def drill(mount: Path, folder: Path) -> Iterator[Finding]:
         raise BadInputError(f"the drill cannot use {error.filename or mount}: {error.strerror}{remedy}") from None
 
 
-class _Ground:
+class _ScratchCgroup:
     def __init__(self, cgroups: Cgroups, folder: Path) -> None:
         self.cgroups = cgroups
         self._folder = folder
@@ -109,29 +109,29 @@ class _Ground:
         return path
 
 
-def _protection(ground: _Ground) -> Finding:
+def _protection(ground: _ScratchCgroup) -> DrillResult:
     neighbours = [ground.cgroup("protected", {MIN: CACHE + 8 * MI}), ground.cgroup("exposed", {})]
     for path in neighbours:
         ground.ending(ground.start(path, ground.reader(CACHE)))
     if ground.cgroups.keyed(neighbours[0], "memory.stat").get("file", 0) < CACHE / 2:
-        return Finding("protection", False, "reading a file filled no page cache: give --scratch-dir on a disk")
+        return DrillResult("protection", False, "reading a file filled no page cache: give --scratch-dir on a disk")
     # It grows until it is killed, so all that may be reclaimed is. A reader could get by on its own old cache.
     ground.ending(ground.start(ground.cgroup("hog", {}), lambda: b"x" * ROOM))
     kept, left = (ground.cgroups.keyed(path, "memory.stat").get("file", 0) for path in neighbours)
     detail = f"of {CACHE // MI}Mi of cache beside a hog, {kept // MI}Mi stayed with memory.min, {left // MI}Mi without"
-    return Finding("protection", kept >= 0.9 * CACHE and left < kept / 2, detail)
+    return DrillResult("protection", kept >= 0.9 * CACHE and left < kept / 2, detail)
 
 
-def _throttling(ground: _Ground) -> Finding:
+def _throttling(ground: _ScratchCgroup) -> DrillResult:
     path = ground.cgroup("throttled", {HIGH: LIMIT})
     code = ground.ending(ground.start(path, ground.reader(3 * LIMIT)))
     events = ground.cgroups.keyed(path, "memory.events")
     highs, kills = events.get("high", 0), events.get("oom_kill", 0)
     detail = f"a reader of {3 * LIMIT // MI}Mi was held at {LIMIT // MI}Mi {highs} times, with {kills} kills"
-    return Finding("throttling", code == 0 and highs > 0 and kills == 0, detail)
+    return DrillResult("throttling", code == 0 and highs > 0 and kills == 0, detail)
 
 
-def _group_kill(ground: _Ground) -> Finding:
+def _group_kill(ground: _ScratchCgroup) -> DrillResult:
     path = ground.cgroup("killed", {MAX: LIMIT, OOM_GROUP: 1})
     idle = ground.start(path, signal.pause)
     deadline = time.monotonic() + PATIENCE_SECONDS
@@ -140,4 +140,4 @@ def _group_kill(ground: _Ground) -> Finding:
     greedy = ground.start(path, lambda: b"x" * (2 * LIMIT))
     killed = [ground.ending(pid) for pid in (greedy, idle)].count(-signal.SIGKILL)
     detail = f"one of 2 processes passed memory.max of {LIMIT // MI}Mi, and {killed} were killed"
-    return Finding("group kill", killed == 2, detail)
+    return DrillResult("group kill", killed == 2, detail)

@@ -10,9 +10,9 @@ import msgspec
 from muster.agent import metrics
 from muster.agent.applier import Applier
 from muster.agent.cgroups import HIGH, KILL, MAX, UNLIMITED, Cgroups
-from muster.agent.plan import Policy
-from muster.agent.pods import Pod
-from muster.agent.sensor import MaxReached, OomKill, Signal, Stall, SustainedHigh, Tally, Track
+from muster.agent.plan import PolicyRevision
+from muster.agent.pods import LocalPod
+from muster.agent.sensor import MaxReached, OomKill, SeenCounters, Signal, Stall, SustainedHigh, Track
 from muster.api.duration import format_time, parse_time
 from muster.api.labels import GENERATION, POD_GROUP
 from muster.api.memory_policy import StallAction
@@ -53,10 +53,10 @@ class StallRecord(msgspec.Struct):
     report: Json | None
 
 
-class History(msgspec.Struct):
+class IncidentHistory(msgspec.Struct):
     """All that a restarted agent needs to report nothing twice and to forget nothing."""
 
-    tallies: dict[str, Tally] | None = None
+    tallies: dict[str, SeenCounters] | None = None
     terms: dict[str, Term] = {}
     totals: dict[str, int] = {}
     kills: list[Json] = []
@@ -70,13 +70,13 @@ class History(msgspec.Struct):
 class Notice:
     """An Event about a Pod, or else about the node."""
 
-    pod: Pod | None
+    pod: LocalPod | None
     reason: str
     message: str
 
 
 class Incidents:
-    def __init__(self, cgroups: Cgroups, applier: Applier, history: History) -> None:
+    def __init__(self, cgroups: Cgroups, applier: Applier, history: IncidentHistory) -> None:
         self._cgroups = cgroups
         self._applier = applier
         self._history = history
@@ -84,7 +84,7 @@ class Incidents:
     def relieved(self) -> set[str]:
         return {path for path, stall in self._history.stalls.items() if stall.action == StallAction.RELIEVE}
 
-    def take(self, signal: Signal, policies: Sequence[Policy], now: float) -> Notice | None:
+    def take(self, signal: Signal, policies: Sequence[PolicyRevision], now: float) -> Notice | None:
         """`policies` are the one that governs the cgroup, if any, and then one that only observes it."""
         track = signal.track
         namespace = track.pod.namespace if track.pod else ""
@@ -108,7 +108,7 @@ class Incidents:
                 message = f"{who} crawls above memory.high with nothing to reclaim: {_ACTIONS[action]}"
                 return Notice(track.pod, "MemoryStalled", message)
 
-    def _take_kill(self, kill: OomKill, policies: Sequence[Policy], now: float) -> Notice | None:
+    def _take_kill(self, kill: OomKill, policies: Sequence[PolicyRevision], now: float) -> Notice | None:
         track, limited = kill.track, kill.limited_by
         assert track.pod
         for earlier in reversed(self._history.kills):
@@ -133,7 +133,7 @@ class Incidents:
         message = f"{_who(track)} was killed {_CAUSES[kill.cause]}; its peak was {_size(track.peak)}"
         return Notice(track.pod, "OOMKilled", message)
 
-    def _guard(self, track: Track, policies: Sequence[Policy], now: float) -> StallAction:
+    def _guard(self, track: Track, policies: Sequence[PolicyRevision], now: float) -> StallAction:
         high = self._cgroups.value(track.path, HIGH)
         # A memory.high that the kubelet set is not the agent's to lift, nor to kill for.
         is_ours = bool(policies) and self._applier.has_lowered(track.path, HIGH, high)
@@ -165,17 +165,17 @@ class Incidents:
             return False
         return True
 
-    def _record(self, kill: Kill, policies: Sequence[Policy]) -> None:
+    def _record(self, kill: Kill, policies: Sequence[PolicyRevision]) -> None:
         self._history.kills = [*self._history.kills, kill.to_json()][-MAX_KILLS:]
         self._history.add("kills")
         for term in self._terms(policies):
             term.kills += 1
 
-    def _terms(self, policies: Sequence[Policy]) -> list[Term]:
+    def _terms(self, policies: Sequence[PolicyRevision]) -> list[Term]:
         return [term for policy in policies if (term := self._history.terms.get(policy.name))]
 
 
-def _incident(track: Track, policies: Sequence[Policy], now: float) -> dict[str, Any]:
+def _incident(track: Track, policies: Sequence[PolicyRevision], now: float) -> dict[str, Any]:
     pod = track.pod
     assert pod
     generation = pod.labels.get(GENERATION, "")

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from muster.agent import metrics, report
-from muster.agent.applier import Applier, Outcome
+from muster.agent.applier import Applier, ApplyResult
 from muster.agent.cgroups import Cgroups
-from muster.agent.incidents import History, Incidents, Notice, Term
+from muster.agent.incidents import IncidentHistory, Incidents, Notice, Term
 from muster.agent.notifier import News, Notifier
-from muster.agent.plan import Plan, Policy, on_node, plan
-from muster.agent.pods import Host, Pod
+from muster.agent.plan import Plan, PolicyRevision, on_node, plan
+from muster.agent.pods import LocalNode, LocalPod
 from muster.agent.sensor import Sensor, Signal, Track
 from muster.agent.store import Store, StoreError
 from muster.agent.systemd import Systemd
-from muster.agent.tree import Tree, Trouble, find_root, is_read_only, parent_of, scan
+from muster.agent.tree import NodeProblem, Tree, find_root, is_read_only, parent_of, scan
 from muster.api.duration import format_time
 from muster.api.memory_policy import MemoryRules, StallAction
 from muster.api.node_memory import NodeMemoryStatus
@@ -27,7 +27,7 @@ HISTORY_FILE = "history.json"
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class AgentSettings:
     mount: Path
     state_folder: Path
     pods_cgroup: str | None = None
@@ -39,15 +39,15 @@ class Settings:
 class Orders:
     """What the API server says. A change makes a new one."""
 
-    host: Host
-    pods: tuple[Pod, ...]
-    policies: tuple[Policy, ...]
-    trouble: Trouble | None = None  # a revision that cannot be read
+    host: LocalNode
+    pods: tuple[LocalPod, ...]
+    policies: tuple[PolicyRevision, ...]
+    trouble: NodeProblem | None = None  # a revision that cannot be read
     roll_calls: dict[str, str] = field(default_factory=dict)  # by policy
 
 
 class Keeper:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: AgentSettings) -> None:
         self.cgroups = Cgroups(settings.mount)
         self.notifier = Notifier(self.cgroups)
         self.status = NodeMemoryStatus()
@@ -69,7 +69,7 @@ class Keeper:
                 self._shift = self._shift or _Shift(self._settings, self.cgroups, self.notifier, found)
                 notices = self._shift.turn(orders, news)
             except StoreError as error:
-                found = Trouble("StateUnusable", str(error))
+                found = NodeProblem("StateUnusable", str(error))
             else:
                 self.status = self._shift.status
                 return notices
@@ -78,34 +78,34 @@ class Keeper:
         return []
 
 
-def restore(settings: Settings) -> Outcome | Trouble:
+def restore(settings: AgentSettings) -> ApplyResult | NodeProblem:
     """Puts back every saved value. It needs no API server."""
     cgroups = Cgroups(settings.mount)
     root = find_root(cgroups, settings.pods_cgroup)
-    if isinstance(root, Trouble):
+    if isinstance(root, NodeProblem):
         return root
     try:
         applier = Applier(cgroups, settings.state_folder, Systemd(settings.systemd_socket))
         return applier.converge({}, scan(cgroups, root))
     except StoreError as error:
-        return Trouble("StateUnusable", str(error))
+        return NodeProblem("StateUnusable", str(error))
 
 
 class _Shift:
     """The turns on a node that has what the agent needs."""
 
-    def __init__(self, settings: Settings, cgroups: Cgroups, notifier: Notifier, root: str) -> None:
+    def __init__(self, settings: AgentSettings, cgroups: Cgroups, notifier: Notifier, root: str) -> None:
         self._interval = settings.interval
         self._cgroups = cgroups
         self._notifier = notifier
-        self._store = Store(settings.state_folder / HISTORY_FILE, History)
-        self._history = self._store.load() or History()
+        self._store = Store(settings.state_folder / HISTORY_FILE, IncidentHistory)
+        self._history = self._store.load() or IncidentHistory()
         self._applier = Applier(cgroups, settings.state_folder, Systemd(settings.systemd_socket))
         self._incidents = Incidents(cgroups, self._applier, self._history)
         self._orders: Orders | None = None
-        self._policies: list[Policy] = []
+        self._policies: list[PolicyRevision] = []
         self._enforced = self._previewed = Plan()
-        self._outcome = Outcome()
+        self._outcome = ApplyResult()
         self._default_rules = MemoryRules()
         self._is_read_only = False
         self._sweep_at = self._sample_at = 0.0
@@ -159,7 +159,7 @@ class _Shift:
         if len(enforcing) < len(self._policies):
             self._previewed = plan(self._policies, orders.host, orders.pods, self.tree)
 
-    def _policies_of(self, track: Track) -> list[Policy]:
+    def _policies_of(self, track: Track) -> list[PolicyRevision]:
         path = parent_of(track.path) if track.container_id else track.path
         goals = (made.goals.get(path) for made in (self._enforced, self._previewed))
         return list({goal.policy.name: goal.policy for goal in goals if goal}.values())
@@ -186,7 +186,7 @@ class _Shift:
         pressures = {path: report.in_steps(percent) for path, percent in self.sensor.pressures.items()}
         return {path: steps for path, steps in pressures.items() if steps}, set(self._history.stalls)
 
-    def _pods_of(self, policy: Policy) -> list[str]:
+    def _pods_of(self, policy: PolicyRevision) -> list[str]:
         made = self._enforced if policy.rules.mode == "Enforce" else self._previewed
         return [path for path, goal in made.goals.items() if goal.policy is policy and goal.pod and not goal.container]
 
@@ -212,7 +212,7 @@ class _Shift:
         self._history.tallies = self.sensor.tallies()
         self._store.save(self._history)
         pods = {policy.name: self._pods_of(policy) for policy in self._policies}
-        scene = report.Scene(
+        scene = report.AgentView(
             cgroups=self._cgroups,
             applier=self._applier,
             root=self.tree.root,

@@ -9,10 +9,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from muster.agent.keeper import Orders
-from muster.agent.plan import Policy
-from muster.agent.pods import Host, Pod
+from muster.agent.plan import PolicyRevision
+from muster.agent.pods import LocalNode, LocalPod
 from muster.agent.store import Store, StoreError
-from muster.agent.tree import Trouble
+from muster.agent.tree import NodeProblem
 from muster.api.memory_policy import REVISION_FORMAT, MemoryPolicyStatus, MemoryRules
 from muster.api.resources import CONTROLLER_REVISIONS, MEMORY_POLICIES, NODES, PODS
 from muster.api.wire import BadInputError, Json, Key
@@ -33,16 +33,16 @@ class OrderBook:
         self._changed = changed
         # No policy governs the agent's own Pod: it must outlive a bad one to take it back.
         self._own_pod = Key(client.namespace, os.environ.get("HOSTNAME", ""))
-        self._pods: dict[Key, Pod] = {}
+        self._pods: dict[Key, LocalPod] = {}
         self._assigned: dict[str, Key] = {}  # each policy's revision for this node
         self._reassigned = asyncio.Event()
-        self._policies: dict[str, Policy] | None = None
+        self._policies: dict[str, PolicyRevision] | None = None
         # So that a restarted agent that cannot read a revision does not take protection from running Pods.
         self._store = Store(state_folder / REVISIONS_FILE, dict[str, tuple[str, Json]])
         self._roll_calls: dict[str, str] = {}
-        self._trouble: Trouble | None = None
+        self._trouble: NodeProblem | None = None
         self._orders: Orders | None = None
-        self.host: Host | None = None
+        self.host: LocalNode | None = None
         self.watches = [
             Watch(client, NODES, self._on_node, fields=f"metadata.name={node}"),
             Watch(client, PODS, self._on_pod, fields=f"spec.nodeName={node}"),
@@ -79,9 +79,9 @@ class OrderBook:
             policy = known.get(name)
             if policy is None or policy.revision != key.name:
                 try:
-                    policy = Policy(name, key.name, _rules(await self._client.get(CONTROLLER_REVISIONS, key)))
+                    policy = PolicyRevision(name, key.name, _rules(await self._client.get(CONTROLLER_REVISIONS, key)))
                 except (NotFoundError, ForbiddenError, BadInputError) as error:  # the revision before it stays
-                    trouble = Trouble("RevisionUnreadable", f"MemoryPolicy {name}, revision {key}: {error}")
+                    trouble = NodeProblem("RevisionUnreadable", f"MemoryPolicy {name}, revision {key}: {error}")
             if policy:
                 policies[name] = policy
         if (policies, trouble) != (self._policies, self._trouble):
@@ -89,29 +89,30 @@ class OrderBook:
             self._policies, self._trouble = policies, trouble
             self._note_change()
 
-    def _recall(self) -> dict[str, Policy]:
+    def _recall(self) -> dict[str, PolicyRevision]:
         try:
             stored = (self._store.load() or {}).items()
             return {
-                name: Policy(name, revision, MemoryRules.model_validate(rules)) for name, (revision, rules) in stored
+                name: PolicyRevision(name, revision, MemoryRules.model_validate(rules))
+                for name, (revision, rules) in stored
             }
         except (StoreError, ValidationError) as error:
             log.warning("Cannot read the last revisions; fetching them", extra={"error": str(error)})
             return {}
 
-    def _remember(self, policies: dict[str, Policy]) -> None:
+    def _remember(self, policies: dict[str, PolicyRevision]) -> None:
         with contextlib.suppress(StoreError):  # the keeper reports a folder that cannot be written
             self._store.save({name: (policy.revision, policy.rules.to_json()) for name, policy in policies.items()})
 
     def _on_node(self, _: Key, node: Json | None) -> None:
-        if node and (host := Host.read(node)) != self.host:
+        if node and (host := LocalNode.read(node)) != self.host:
             self.host = host
             self._note_change()
 
     def _on_pod(self, key: Key, obj: Json | None) -> None:
         if obj is None or key == self._own_pod:
             self._pods.pop(key, None)
-        elif (pod := Pod.read(obj)) != self._pods.get(key):
+        elif (pod := LocalPod.read(obj)) != self._pods.get(key):
             self._pods[key] = pod
         else:
             return

@@ -9,23 +9,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from muster.agent.cgroups import HIGH, LOW, MAX, MIN, OOM_GROUP, PROTECTIONS, whole_pages
-from muster.agent.pods import Container, Host, Pod
+from muster.agent.pods import LocalContainer, LocalNode, LocalPod
 from muster.agent.shares import divide, fit, least, resolve
 from muster.agent.tree import INNER, PodCgroup, Tree, parent_of
 from muster.api.matching import selects
-from muster.api.memory_policy import Amount, Budget, MemoryRules
+from muster.api.memory_policy import Amount, MemoryBudget, MemoryRules
 from muster.api.quantity import amount, format_amount
 
 LEAST_WEIGHT = 64 * 2**20  # in a tenant's limit, a Pod with a smaller request, or none, counts as this
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class PolicyRevision:
     name: str
     revision: str
     rules: MemoryRules
 
-    def governs(self, pod: Pod) -> bool:
+    def governs(self, pod: LocalPod) -> bool:
         rules = self.rules
         return (not rules.namespaces or pod.namespace in rules.namespaces) and selects(rules.pod_selector, pod.labels)
 
@@ -34,8 +34,8 @@ class Policy:
 class Goal:
     """What one cgroup should hold, and whose it is."""
 
-    policy: Policy
-    pod: Pod | None = None
+    policy: PolicyRevision
+    pod: LocalPod | None = None
     container: str | None = None
     request: int = 0  # what the kubelet's MemoryQoS would protect here
     limit: int | None = None  # the kubelet's
@@ -58,20 +58,20 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class _Member:
-    pod: Pod
+    pod: LocalPod
     path: str
     goal: Goal
     parts: dict[str, Goal]  # of every container, by name
     present: dict[str, str]  # the path of each that has a cgroup now, by name
 
 
-def on_node(policies: Iterable[Policy], host: Host) -> list[Policy]:
+def on_node(policies: Iterable[PolicyRevision], host: LocalNode) -> list[PolicyRevision]:
     """In the order in which they are tried."""
     here = (policy for policy in policies if selects(policy.rules.node_selector, host.labels))
     return sorted(here, key=lambda policy: (-policy.rules.priority, policy.name))
 
 
-def plan(policies: Sequence[Policy], host: Host, pods: Iterable[Pod], tree: Tree) -> Plan:
+def plan(policies: Sequence[PolicyRevision], host: LocalNode, pods: Iterable[LocalPod], tree: Tree) -> Plan:
     made = Plan()
     if not policies:
         return made
@@ -120,7 +120,7 @@ def plan(policies: Sequence[Policy], host: Host, pods: Iterable[Pod], tree: Tree
     return made
 
 
-def _member(policy: Policy, pod: Pod, cgroup: PodCgroup) -> _Member:
+def _member(policy: PolicyRevision, pod: LocalPod, cgroup: PodCgroup) -> _Member:
     workload = policy.rules.workload
     goal = Goal(policy, pod, None, pod.request, pod.limit)
     parts = {c.name: _part(policy, pod, c) for c in pod.containers}
@@ -135,7 +135,7 @@ def _member(policy: Policy, pod: Pod, cgroup: PodCgroup) -> _Member:
     return _Member(pod, cgroup.path, goal, parts, present)
 
 
-def _part(policy: Policy, pod: Pod, container: Container) -> Goal:
+def _part(policy: PolicyRevision, pod: LocalPod, container: LocalContainer) -> Goal:
     workload = policy.rules.workload
     goal = Goal(policy, pod, container.name, container.request or 0, container.limit)
     goal.cap(MAX, resolve(workload.max, container.request, container.limit))
@@ -147,7 +147,7 @@ def _part(policy: Policy, pod: Pod, container: Container) -> Goal:
     return goal
 
 
-def _share_of_pod(size: Amount | None, pod: Pod) -> int | None:
+def _share_of_pod(size: Amount | None, pod: LocalPod) -> int | None:
     """Percentages also apply to resources that are given for the Pod as a whole. Quantities are per container."""
     if size is None or size.quantity is not None:
         return None
@@ -181,9 +181,9 @@ def _inner_goals(member: _Member, tree: Tree) -> Iterator[tuple[str, Goal]]:
             yield inner, replace(part, values=values)
 
 
-def _tenants(members: Iterable[_Member]) -> list[tuple[str, Budget, list[_Member]]]:
+def _tenants(members: Iterable[_Member]) -> list[tuple[str, MemoryBudget, list[_Member]]]:
     groups: dict[str, list[_Member]] = defaultdict(list)
-    budgets: dict[str, Budget] = {}
+    budgets: dict[str, MemoryBudget] = {}
     for member in members:
         policy = member.goal.policy
         if tenant := next((t for t in policy.rules.tenants if member.pod.namespace in t.namespaces), None):
@@ -193,7 +193,7 @@ def _tenants(members: Iterable[_Member]) -> list[tuple[str, Budget, list[_Member
     return [(name, budgets[name], groups[name]) for name in sorted(groups)]
 
 
-def _for_group(budget: Budget, file: str, group: Sequence[_Member]) -> int | None:
+def _for_group(budget: MemoryBudget, file: str, group: Sequence[_Member]) -> int | None:
     limits = [member.goal.limit or 0 for member in group]
     request = sum(member.goal.request for member in group)
     return resolve(_size(budget, file), request, sum(limits) if all(limits) else None)
@@ -209,9 +209,9 @@ def _fit(made: Plan, whose: str, file: str, budget: int | None, claims: dict[str
     return fit(claimed if budget is None else budget, claims)
 
 
-def _workload(member: _Member) -> Budget:
+def _workload(member: _Member) -> MemoryBudget:
     return member.goal.policy.rules.workload
 
 
-def _size(budget: Budget, file: str) -> Amount | None:
+def _size(budget: MemoryBudget, file: str) -> Amount | None:
     return {MIN: budget.min, LOW: budget.low, HIGH: budget.high, MAX: budget.max}[file]

@@ -17,7 +17,7 @@ Role = Literal["init", "sidecar", "main"]
 
 
 @dataclass(frozen=True, slots=True)
-class Host:
+class LocalNode:
     uid: str
     labels: dict[str, str]
     allocatable: int
@@ -29,7 +29,7 @@ class Host:
 
 
 @dataclass(frozen=True, slots=True)
-class Container:
+class LocalContainer:
     name: str
     request: int | None = None
     limit: int | None = None
@@ -40,12 +40,12 @@ class Container:
 
 
 @dataclass(frozen=True, slots=True)
-class Pod:
+class LocalPod:
     namespace: str
     name: str
     uid: str
     cgroup_uid: str
-    containers: tuple[Container, ...]  # in the order in which they start
+    containers: tuple[LocalContainer, ...]  # in the order in which they start
     labels: dict[str, str] = field(default_factory=dict)
     overhead: int = 0
     own_request: int | None = None  # from spec.resources
@@ -77,7 +77,7 @@ class Pod:
             _memory(spec.get("resources", {}), "limits"),
         )
 
-    def at_most(self, size_of: Callable[[Container], int | None]) -> int:
+    def at_most(self, size_of: Callable[[LocalContainer], int | None]) -> int:
         """The most that the containers come to at any one time, with the overhead: the kubelet's own sum."""
         lasting = peak = 0
         for container in self.containers:
@@ -100,10 +100,10 @@ class Pod:
         return next((c.name for c in self.containers if container_id in (c.id, c.previous_id)), None)
 
 
-def _container(spec: Json, role: Role, status: Json, tmpfs: dict[str, int]) -> Container:
+def _container(spec: Json, role: Role, status: Json, tmpfs: dict[str, int]) -> LocalContainer:
     # During a resize the status has what is in force, and the spec only what is wished for.
     resources = status.get("resources") or spec.get("resources", {})
-    return Container(
+    return LocalContainer(
         spec["name"],
         _memory(resources, "requests"),
         _memory(resources, "limits"),

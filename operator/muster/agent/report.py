@@ -3,11 +3,11 @@
 import heapq
 from dataclasses import dataclass
 
-from muster.agent.applier import Applier, Outcome
+from muster.agent.applier import Applier, ApplyResult
 from muster.agent.cgroups import HIGH, PROTECTIONS, SETTINGS, Cgroups, shown
-from muster.agent.incidents import History, Term
+from muster.agent.incidents import IncidentHistory, Term
 from muster.agent.plan import Goal, Plan
-from muster.agent.tree import Trouble, ancestors_of
+from muster.agent.tree import NodeProblem, ancestors_of
 from muster.api import node_memory as api
 from muster.api.conditions import Condition, with_condition
 
@@ -18,19 +18,19 @@ _Row = tuple[str, int, int]  # a file, its desired value and its actual one
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class AgentView:
     cgroups: Cgroups
     applier: Applier
     root: str
     enforced: Plan
     previewed: Plan  # as if every policy were enforced
-    outcome: Outcome
-    history: History
+    outcome: ApplyResult
+    history: IncidentHistory
     relieved: set[str]
     loads: dict[str, tuple[int, int]]  # the Pods and the pressure of each policy
     pressure: int | None
     is_read_only: bool
-    trouble: Trouble | None
+    trouble: NodeProblem | None
     roll_calls: dict[str, str]
 
 
@@ -38,14 +38,14 @@ def in_steps(percent: float) -> int:
     return int(percent) // PRESSURE_STEP * PRESSURE_STEP
 
 
-def unsupported(trouble: Trouble, before: api.NodeMemoryStatus, now: float) -> api.NodeMemoryStatus:
+def unsupported(trouble: NodeProblem, before: api.NodeMemoryStatus, now: float) -> api.NodeMemoryStatus:
     conditions = tuple(condition for condition in before.conditions if condition.type in (api.SUPPORTED, api.IN_SYNC))
     for type in (api.SUPPORTED, api.IN_SYNC):
         conditions = with_condition(conditions, type, False, trouble.reason, trouble.message, now)
     return api.NodeMemoryStatus(conditions=conditions, kills=before.kills, totals=before.totals)
 
 
-def status_of(scene: Scene, before: api.NodeMemoryStatus, now: float) -> api.NodeMemoryStatus:
+def status_of(scene: AgentView, before: api.NodeMemoryStatus, now: float) -> api.NodeMemoryStatus:
     goals, history = scene.previewed.goals, scene.history
     rows = {path: found for path, goal in goals.items() if (found := _rows(scene, path, goal))}
     differing = {path for path, found in rows.items() if any(desired != actual for _, desired, actual in found)}
@@ -62,7 +62,7 @@ def status_of(scene: Scene, before: api.NodeMemoryStatus, now: float) -> api.Nod
     )
 
 
-def _rows(scene: Scene, path: str, goal: Goal) -> list[_Row]:
+def _rows(scene: AgentView, path: str, goal: Goal) -> list[_Row]:
     files = (file for file in SETTINGS if file in goal.values and not (file == HIGH and path in scene.relieved))
     return [
         (file, scene.applier.desired(path, file, goal.values[file]), actual)
@@ -77,7 +77,7 @@ def _cgroup(path: str, goal: Goal, rows: list[_Row]) -> api.CgroupReport:
     return api.CgroupReport(path=path, pod=pod, container=goal.container, settings=settings)
 
 
-def _applied(scene: Scene, name: str, term: Term) -> api.AppliedPolicy:
+def _applied(scene: AgentView, name: str, term: Term) -> api.AppliedPolicy:
     at_fault = (scene.enforced.goals.get(path) for path in scene.outcome.faults)
     is_blocked = scene.is_read_only or any(not goal or not goal.pod or goal.policy.name == name for goal in at_fault)
     pods, pressure = scene.loads.get(name, (0, 0))
@@ -96,9 +96,9 @@ def _applied(scene: Scene, name: str, term: Term) -> api.AppliedPolicy:
     )
 
 
-def _conditions(scene: Scene, conditions: tuple[Condition, ...], now: float) -> tuple[Condition, ...]:
-    read_only = Trouble("ReadOnly", f"the agent may not write under {scene.cgroups.mount}, so it only observes")
-    no_psi = Trouble("NoPSI", "the kernel reports no pressure, so a rollout sees only kills: boot with psi=1")
+def _conditions(scene: AgentView, conditions: tuple[Condition, ...], now: float) -> tuple[Condition, ...]:
+    read_only = NodeProblem("ReadOnly", f"the agent may not write under {scene.cgroups.mount}, so it only observes")
+    no_psi = NodeProblem("NoPSI", "the kernel reports no pressure, so a rollout sees only kills: boot with psi=1")
     lack = read_only if scene.is_read_only else None
     obstacle = (lack if scene.enforced.goals else None) or scene.trouble or _obstacle(scene)
     calm = "Applied" if scene.enforced.goals else "Observing" if scene.previewed.goals else "NoPolicy"
@@ -107,25 +107,25 @@ def _conditions(scene: Scene, conditions: tuple[Condition, ...], now: float) -> 
         (api.IN_SYNC, obstacle, calm),
         (api.PRESSURE_KNOWN, no_psi if scene.pressure is None else None, "PSI"),
     ):
-        said = trouble or Trouble(otherwise, "")
+        said = trouble or NodeProblem(otherwise, "")
         conditions = with_condition(conditions, type, trouble is None, said.reason, said.message, now)
     shortfalls = scene.previewed.shortfalls[:MAX_SHORTFALLS]
     reason = "ScaledDown" if shortfalls else "WithinBudget"
     return with_condition(conditions, api.OVERSUBSCRIBED, bool(shortfalls), reason, "; ".join(shortfalls), now)
 
 
-def _obstacle(scene: Scene) -> Trouble | None:
+def _obstacle(scene: AgentView) -> NodeProblem | None:
     if faults := scene.outcome.faults:
         first = faults[min(faults)]
-        return Trouble(first.reason, first.message + (f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""))
+        return NodeProblem(first.reason, first.message + (f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""))
     if scene.outcome.ceded:
         message = "the kubelet's MemoryQoS sets protection or memory.high here, and the agent leaves those files to it"
-        return Trouble("KubeletMemoryQoS", f"{message}: turn that off in the kubelet, or drop them from the policy")
+        return NodeProblem("KubeletMemoryQoS", f"{message}: turn that off in the kubelet, or drop them from the policy")
     root = scene.enforced.goals.get(scene.root)
     for path in ancestors_of(scene.root):
         for file in PROTECTIONS:
             needed, held = root.values.get(file, 0) if root else 0, scene.cgroups.value(path, file)
             if held is not None and held < needed:
                 message = f"{path} is above the Pods' tree, and its {file} caps theirs: set it to {needed} or more"
-                return Trouble("AncestorUnprotected", message)
+                return NodeProblem("AncestorUnprotected", message)
     return None

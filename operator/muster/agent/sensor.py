@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from muster.agent.cgroups import HIGH, MAX, Cgroups
-from muster.agent.pods import Pod
+from muster.agent.pods import LocalPod
 from muster.agent.tree import Tree, ancestors_of, parent_of
 from muster.api.duration import parse_duration
 from muster.api.memory_policy import MemoryRules
@@ -23,7 +23,7 @@ CALM_SECONDS = 10.0  # a spell of throttling is over after this long without any
 Counters = dict[str, int]
 
 
-class Tally(msgspec.Struct):
+class SeenCounters(msgspec.Struct):
     """What has been signalled of one cgroup. It is kept across restarts of the agent."""
 
     inode: int
@@ -35,8 +35,8 @@ class Tally(msgspec.Struct):
 @dataclass(slots=True)
 class Track:
     path: str
-    tally: Tally
-    pod: Pod | None = None
+    tally: SeenCounters
+    pod: LocalPod | None = None
     container_id: str | None = None
     parts: list["Track"] = field(default_factory=list)
     highs: int | None = None
@@ -82,7 +82,7 @@ Signal = SustainedHigh | MaxReached | Stall | OomKill
 
 
 class Sensor:
-    def __init__(self, cgroups: Cgroups, tallies: Mapping[str, Tally] | None) -> None:
+    def __init__(self, cgroups: Cgroups, tallies: Mapping[str, SeenCounters] | None) -> None:
         """With no tallies, what the counters hold at first is history and is not signalled."""
         self._cgroups = cgroups
         self._earlier = dict(tallies or {})
@@ -94,18 +94,18 @@ class Sensor:
         self.pressures: dict[str, float] = {}  # in percent, by path, for the root and the Pods that have any
         self.has_psi = True
 
-    def tallies(self) -> dict[str, Tally]:
-        return {path: t.tally for path, t in self.tracks.items() if t.tally != Tally(t.tally.inode)}
+    def tallies(self) -> dict[str, SeenCounters]:
+        return {path: t.tally for path, t in self.tracks.items() if t.tally != SeenCounters(t.tally.inode)}
 
-    def follow(self, tree: Tree, pods: Iterable[Pod]) -> set[str]:
+    def follow(self, tree: Tree, pods: Iterable[LocalPod]) -> set[str]:
         """Returns the paths that are new."""
         tracks: dict[str, Track] = {}
 
-        def track(path: str, pod: Pod | None = None, container_id: str | None = None) -> Track:
+        def track(path: str, pod: LocalPod | None = None, container_id: str | None = None) -> Track:
             inode, known = tree.inodes.get(path, 0), self.tracks.get(path)
             if known is None or known.tally.inode != inode:
                 tally = self._earlier.pop(path, None)
-                known = Track(path, tally if tally and tally.inode == inode else Tally(inode))
+                known = Track(path, tally if tally and tally.inode == inode else SeenCounters(inode))
             known.pod, known.container_id = pod, container_id
             tracks[path] = known
             return known

@@ -8,11 +8,11 @@ import signal
 from prometheus_client import REGISTRY
 
 from muster.agent.incidents import Notice
-from muster.agent.keeper import Keeper, Settings, restore
+from muster.agent.keeper import AgentSettings, Keeper, restore
 from muster.agent.metrics import PodUse
 from muster.agent.orders import OrderBook
 from muster.agent.publisher import Publisher
-from muster.agent.tree import Trouble
+from muster.agent.tree import NodeProblem
 from muster.api.resources import NODES, PODS, Resource
 from muster.api.wire import Key
 from muster.kube.client import Client
@@ -27,7 +27,7 @@ FAREWELL_SECONDS = 15.0
 
 
 class Agent:
-    def __init__(self, client: Client, node: str, settings: Settings, daemon_set: Key | None) -> None:
+    def __init__(self, client: Client, node: str, settings: AgentSettings, daemon_set: Key | None) -> None:
         self._client = client
         self._node = node
         self._settings = settings
@@ -58,7 +58,7 @@ class Agent:
             task.result()
         if await self._is_uninstalled():
             result = await asyncio.to_thread(restore, self._settings)
-            if troubles := [result] if isinstance(result, Trouble) else list(result.faults.values()):
+            if troubles := [result] if isinstance(result, NodeProblem) else list(result.faults.values()):
                 log.warning("Uninstalled, but cannot restore all values", extra={"error": troubles[0].message})
             else:
                 log.info("Uninstalled: the saved values are restored")

@@ -17,7 +17,7 @@ _CONTAINER = re.compile(r"(?:cri-containerd-|crio-|docker-)?([0-9a-f]{64})(?:\.s
 
 
 @dataclass(frozen=True, slots=True)
-class Trouble:
+class NodeProblem:
     """The reason and the message of a condition."""
 
     reason: str
@@ -47,26 +47,30 @@ def ancestors_of(path: str) -> Iterator[str]:
         yield path
 
 
-def find_root(cgroups: Cgroups, given: str | None = None) -> str | Trouble:
+def find_root(cgroups: Cgroups, given: str | None = None) -> str | NodeProblem:
     if lack := lack_of(cgroups):
         return lack
     root = given or _search(cgroups)
     if root is None or cgroups.text(root, "cgroup.controllers") is None:
         wanted = given or "kubepods"
-        return Trouble("NoPodCgroups", f"no cgroup {wanted} under {cgroups.mount}: is it the host's, with a kubelet?")
+        return NodeProblem(
+            "NoPodCgroups", f"no cgroup {wanted} under {cgroups.mount}: is it the host's, with a kubelet?"
+        )
     if cgroups.value(root, MAX) is None:
-        return Trouble("NoMemoryController", f"the memory controller is not enabled for {root}")
+        return NodeProblem("NoMemoryController", f"the memory controller is not enabled for {root}")
     return root
 
 
-def lack_of(cgroups: Cgroups) -> Trouble | None:
+def lack_of(cgroups: Cgroups) -> NodeProblem | None:
     controllers = cgroups.text("", "cgroup.controllers")
     if controllers is None and "memory" in cgroups.children(""):
-        return Trouble("CgroupV1", f"{cgroups.mount} is cgroup v1: boot with systemd.unified_cgroup_hierarchy=1")
+        return NodeProblem("CgroupV1", f"{cgroups.mount} is cgroup v1: boot with systemd.unified_cgroup_hierarchy=1")
     if controllers is None:
-        return Trouble("NoCgroupMount", f"{cgroups.mount} is not a cgroup mount: mount the host's /sys/fs/cgroup there")
+        return NodeProblem(
+            "NoCgroupMount", f"{cgroups.mount} is not a cgroup mount: mount the host's /sys/fs/cgroup there"
+        )
     if "memory" not in controllers.split():
-        return Trouble("NoMemoryController", f"{cgroups.mount} has no memory controller: boot with it enabled")
+        return NodeProblem("NoMemoryController", f"{cgroups.mount} has no memory controller: boot with it enabled")
     return None
 
 

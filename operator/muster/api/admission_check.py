@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from muster.api.checks.approval import Approval
+from muster.api.checks.approval import ApprovalSettings
 from muster.api.checks.budget import Budget, BudgetStatus
 from muster.api.checks.data_access import DataAccess
 from muster.api.checks.http import Http
@@ -75,7 +75,7 @@ class AdmissionCheckSpec(Model):
     image_policy: ImagePolicy | None = Field(None, description="Allows only images that meet a policy.")
     budget: Budget | None = Field(None, description="Limits what each queue spends in a period.")
     data_access: DataAccess | None = Field(None, description="The job's ServiceAccount must be allowed its data.")
-    approval: Approval | None = Field(None, description="A person must approve the job.")
+    approval: ApprovalSettings | None = Field(None, description="A person must approve the job.")
     http: Http | None = Field(None, description="An outside service answers.")
 
     @property

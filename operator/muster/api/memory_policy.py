@@ -63,27 +63,27 @@ class Amount(Model):
 Size = Annotated[Amount, Keywords({"minProperties": 1, "maxProperties": 1})]
 
 
-class Budget(Model):
+class MemoryBudget(Model):
     min: Size | None = Field(None, description="memory.min: never reclaimed.")
     low: Size | None = Field(None, description="memory.low: reclaimed only when nothing unprotected is left.")
     high: Size | None = Field(None, description="memory.high: above it, throttled and reclaimed, but never killed.")
     max: Size | None = Field(None, description="memory.max: the OOM killer's limit. Never above the kubelet's.")
 
 
-class NodeBudget(Budget):
+class NodeBudget(MemoryBudget):
     headroom: NonNegativeQuantity = Field(
         "1Gi", description="The part of the node's allocatable memory that is never promised to a Pod."
     )
 
 
-class TenantBudget(Budget):
+class TenantBudget(MemoryBudget):
     name: ShortName = Field(description="The tenant's name in reports.")
     namespaces: Annotated[tuple[ShortName, ...], UNIQUE] = Field(
         min_length=1, max_length=64, description="Its namespaces. One that two tenants list belongs to the first."
     )
 
 
-class WorkloadBudget(Budget):
+class WorkloadBudget(MemoryBudget):
     oom_group: bool | None = Field(
         None, description="memory.oom.group: an OOM kill takes every process of the container."
     )

@@ -12,12 +12,12 @@ from muster.api.cluster_queue import Autoscaling
 from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.resources import PROVISIONING_REQUESTS
 from muster.api.scale_up import MAX_FAILURES, ScaleUp, ScaleUpFailure, ScaleUpRequest
-from muster.core.workloads import Admission
+from muster.core.workloads import AdmissionInfo
 from muster.intake.admissions import read_admission
 from muster.records.case import Case
-from muster.records.companions import Companion, Report
+from muster.records.companions import OwnedCondition, OwnedObject
 from muster.records.eviction import backoff, roll_back
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 EVENT_PREFIX = "ScaleUp"
 LONGEST_BACKOFF = 1800.0
@@ -49,7 +49,7 @@ def settings_of(case: Case) -> Autoscaling | None:
     return queue.spec.autoscaling if queue else None
 
 
-def wanted_admission(case: Case) -> Admission | None:
+def wanted_admission(case: Case) -> AdmissionInfo | None:
     nomination = case.status.nomination
     if not nomination or nomination.reason != "ScaleUp":
         return None
@@ -61,7 +61,7 @@ def open_request(case: Case) -> ScaleUpRequest | None:
     return case.status.scale_up.request if case.status.scale_up else None
 
 
-def stored_request(case: Case, request: ScaleUpRequest) -> Companion | None:
+def stored_request(case: Case, request: ScaleUpRequest) -> OwnedObject | None:
     stored = case.directory.companions.of(case.key, PROVISIONING_REQUESTS).get(request.name)
     return stored if stored and case.workload and stored.workload_uid == case.workload.uid else None
 
@@ -76,11 +76,11 @@ def resting_flavors(case: Case) -> tuple[tuple[str, ...], ...]:
     return tuple(sorted(failure.flavors for failure in resting(case))) if case.status.scale_up else ()
 
 
-def quote(report: Report) -> str:
+def quote(report: OwnedCondition) -> str:
     return ": ".join(filter(None, (report.reason, report.message)))[:LONGEST_QUOTE]
 
 
-def _open(case: Case, wanted: Admission, settings: Autoscaling) -> None:
+def _open(case: Case, wanted: AdmissionInfo, settings: Autoscaling) -> None:
     attempts = (case.status.scale_up.attempts if case.status.scale_up else 0) + 1
     request = ScaleUpRequest(
         name=f"{case.key.name}-scale-up-{attempts}",
@@ -103,7 +103,7 @@ def _watch(case: Case, request: ScaleUpRequest, settings: Autoscaling) -> None:
         _fail(case, request, "TimedOut", f"brought no room within {settings.timeout}")
 
 
-def _follow_run(case: Case, admission: Admission) -> None:
+def _follow_run(case: Case, admission: AdmissionInfo) -> None:
     request = open_request(case)
     if not request:
         return
@@ -121,7 +121,7 @@ def _follow_run(case: Case, admission: Admission) -> None:
         _fail(case, request, "Revoked", words)
 
 
-def _is_in_use(case: Case, admission: Admission, request: ScaleUpRequest) -> bool:
+def _is_in_use(case: Case, admission: AdmissionInfo, request: ScaleUpRequest) -> bool:
     """Nodes can turn up before the autoscaler says Provisioned, and some clouds take them back with the request."""
     if request.run:
         return request.run == case.status.generation
@@ -157,14 +157,14 @@ def _close(case: Case, request: ScaleUpRequest, event: str, words: str) -> None:
 
 
 def _note(case: Case, request: ScaleUpRequest, event: str, words: str, *, warning: bool = False) -> None:
-    case.notes.append(Note(EVENT_PREFIX + event, f"ProvisioningRequest {request.name} {words}", warning))
+    case.notes.append(EventNote(EVENT_PREFIX + event, f"ProvisioningRequest {request.name} {words}", warning))
 
 
 def _record(case: Case, **fields: object) -> None:
     case.update(scale_up=(case.status.scale_up or ScaleUp()).model_copy(update=fields))
 
 
-def _digest(wanted: Admission, settings: Autoscaling) -> str:
+def _digest(wanted: AdmissionInfo, settings: Autoscaling) -> str:
     """A request cannot be edited, so a change in any of this needs a new one."""
     terms = wanted, settings.provisioning_class_name, sorted(settings.parameters.items())
     return blake2b(msgspec.json.encode(terms), digest_size=8).hexdigest()

@@ -3,7 +3,7 @@
 from muster.autoscaling.attempts import open_request, quote, resting, settings_of, stored_request
 from muster.core.reasons import AwaitingScaleUp, NodesShort, NodesTooSmall, Waiting
 from muster.records.case import Case
-from muster.records.companions import FOR_SCALE_UP, Companion
+from muster.records.companions import FOR_SCALE_UP, OwnedObject
 
 FAILED, UNAVAILABLE = "ScaleUpFailed", "ScaleUpUnavailable"
 SCALE_UP_REASONS = (AwaitingScaleUp.code, FAILED, UNAVAILABLE)
@@ -24,7 +24,7 @@ def scale_up_news(case: Case, waiting: Waiting) -> tuple[str, str] | None:
     return (FAILED, "; ".join(failures)) if failures else None
 
 
-def _progress(stored: Companion | None) -> str:
+def _progress(stored: OwnedObject | None) -> str:
     if stored and stored.says("Provisioned"):
         return "is provisioned, but the gang does not fit yet"
     if stored and (report := stored.conditions.get("Provisioned")):

@@ -8,12 +8,12 @@ from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.api.workload import MAX_VERDICT_MESSAGE
 from muster.checks.builtin import JUDGES
-from muster.checks.judge import Court, Judge, Question
-from muster.records.answer import Answer
+from muster.checks.judge import BuiltinCheck, CheckContext, CheckRequest
+from muster.records.answer import CheckAnswer
 from muster.records.case import Case
 
 
-class Bench:
+class CheckRegistry:
     """`on_report` is called with the name of a built-in check whose status may have changed."""
 
     def __init__(
@@ -24,7 +24,7 @@ class Bench:
     ) -> None:
         self.on_report: Callable[[str], None] = lambda _: None
         self.followed: dict[Resource, bool] = {}  # the kinds that have been listed, and whether they are served
-        self.court = Court(
+        self.court = CheckContext(
             look_again,
             look_again_at_all,
             self._report,
@@ -33,8 +33,8 @@ class Bench:
             is_listed=self.followed.__contains__,
         )
         self._judges = [kind(self.court) for kind in JUDGES]
-        self.seated: dict[str, Judge] = {}
-        self._in_use: dict[Judge, None] = {}
+        self.seated: dict[str, BuiltinCheck] = {}
+        self._in_use: dict[BuiltinCheck, None] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
         before = self.seated.pop(name, None)
@@ -58,14 +58,14 @@ class Bench:
             cause = "" if active.status == "True" else active.message[:MAX_VERDICT_MESSAGE] or "it gives no cause"
         return cause and f"AdmissionCheck {name} is not Active: {cause}"
 
-    def answer(self, check: AdmissionCheck, case: Case, version: str) -> Answer | None:
+    def answer(self, check: AdmissionCheck, case: Case, version: str) -> CheckAnswer | None:
         """Of a check without a `fault`."""
         judge = self.seated.get(check.metadata.name)
         if not judge or not self.is_informed(judge):
             return None
-        return judge.answer(Question(check, case, version))
+        return judge.answer(CheckRequest(check, case, version))
 
-    def is_informed(self, judge: Judge) -> bool:
+    def is_informed(self, judge: BuiltinCheck) -> bool:
         return all(resource in self.followed for resource in judge.follows)
 
     def observe(self, key: Key, case: Case | None) -> None:

@@ -10,12 +10,12 @@ from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
 from muster.kube.client import Client
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 from muster.records.case import Case
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class CheckRequest:
     """`version` covers the Workload's UID, the check's spec, the PodSets and the attempt."""
 
     check: AdmissionCheck
@@ -29,7 +29,7 @@ class Question:
 
 
 @dataclass(frozen=True, slots=True)
-class Court:
+class CheckContext:
     """What the operator lends to a judge."""
 
     look_again: Callable[[Iterable[Key]], None]  # the answers for these Workloads may have changed
@@ -40,13 +40,13 @@ class Court:
     is_listed: Callable[[Resource], bool] = lambda _: True  # so that what it has not been shown does not exist
 
 
-class Judge:
+class BuiltinCheck:
     """One instance answers every check of its kind. Only `run` does I/O, so `muster explain` can ask a judge too."""
 
     field: ClassVar[str]  # of AdmissionCheckSpec
     follows: ClassVar[tuple[Resource, ...]] = ()  # watched once such a check exists; no question comes before that
 
-    def __init__(self, court: Court) -> None:
+    def __init__(self, court: CheckContext) -> None:
         self.court = court
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
@@ -63,7 +63,7 @@ class Judge:
     def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
         """A change to an object of a kind that it `follows`."""
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
         """Called at every look at the Workload, so it is quick and repeatable. None is silence."""
         raise NotImplementedError
 

@@ -10,10 +10,10 @@ from muster.api.workload import Is, Verdict
 from muster.checks.mailbox import entry_for
 from muster.checks.verdicts import RETRY_LIMIT, TIMED_OUT, Hearing
 from muster.core.placement.values import Operator, Requirement, Selector
-from muster.records.answer import Bar
+from muster.records.answer import Exclusion
 from muster.records.case import Case
 from muster.records.eviction import deactivate, end, evict, requeue_after
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 REASON = "AdmissionCheck"
 REJECTED = "AdmissionCheckRejected"
@@ -54,7 +54,7 @@ def review(case: Case) -> None:
             verdicts.append(verdict)
             _announce(case, stored.get(rule.name), verdict)
             if rule.on_flavors and verdict.state != "Ready" and _is_before_quota(case, rule.name):
-                case.bars[rule.name] = Bar(_words(case, verdict), flavors=rule.on_flavors)
+                case.bars[rule.name] = Exclusion(_words(case, verdict), flavors=rule.on_flavors)
             elif verdict.pod_set_updates and (bar := _selection(case, verdict)):
                 case.bars.setdefault(rule.name, bar)
     asked = {verdict.version for verdict in stored.values()}
@@ -71,13 +71,13 @@ def _last_call(case: Case, rules: tuple[AdmissionCheckRule, ...]) -> float:
     return (case.since(Is.QUOTA_RESERVED) or case.now) + longest
 
 
-def _selection(case: Case, verdict: Verdict) -> Bar | None:
+def _selection(case: Case, verdict: Verdict) -> Exclusion | None:
     """The plan must meet the node selector that a verdict adds. A bar has the terms that all PodSets share."""
     added = {update.name: set(update.node_selector.items()) for update in verdict.pod_set_updates}
     terms = sorted(set.intersection(*(added.get(pod_set.name, set()) for pod_set in case.ask.pod_sets)))
     others = tuple(Selector((Requirement(key, Operator.NOT_IN, (value,)),)) for key, value in terms)
     words = f"check {verdict.check} allows only nodes with {', '.join(map('='.join, terms))}"
-    return Bar(words, others) if terms else None
+    return Exclusion(words, others) if terms else None
 
 
 def _announce(case: Case, before: Verdict | None, verdict: Verdict) -> None:
@@ -86,9 +86,9 @@ def _announce(case: Case, before: Verdict | None, verdict: Verdict) -> None:
     if before and (before.state, before.reason) == (verdict.state, verdict.reason):
         return
     if verdict.state == "Rejected":
-        case.notes.append(Note(REJECTED, _words(case, verdict), warning=True))
+        case.notes.append(EventNote(REJECTED, _words(case, verdict), warning=True))
     else:
-        case.notes.append(Note("AdmissionCheckHolds", _words(case, verdict), warning=verdict.state == "Retry"))
+        case.notes.append(EventNote("AdmissionCheckHolds", _words(case, verdict), warning=verdict.state == "Retry"))
 
 
 def is_only_news(case: Case) -> bool:

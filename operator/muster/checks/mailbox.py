@@ -3,7 +3,7 @@
 from muster.api.duration import format_time, parse_time
 from muster.api.wire import BadInputError
 from muster.api.workload import AdmissionCheckState, Verdict
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 
 ANSWERED = "Answered"
 AWAITING_QUOTA = "AwaitingQuota"
@@ -45,9 +45,9 @@ def is_stale(posted: AdmissionCheckState, verdict: Verdict) -> bool:
     return is_dated and _stated(posted) < parse_time(verdict.since)
 
 
-def read_answer(posted: AdmissionCheckState, controller: str) -> Answer:
+def read_answer(posted: AdmissionCheckState, controller: str) -> CheckAnswer:
     """As in Kueue, going back to Pending withdraws nothing from a gang that runs."""
-    return Answer(
+    return CheckAnswer(
         posted.state,
         ANSWERED,
         posted.message,

@@ -9,8 +9,8 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.conditions import with_condition
 from muster.api.resources import ADMISSION_CHECKS, Resource
 from muster.api.wire import Json, Key
-from muster.checks.bench import Bench
-from muster.checks.judge import Judge
+from muster.checks.bench import CheckRegistry
+from muster.checks.judge import BuiltinCheck
 from muster.kube.client import Client
 from muster.kube.queue import WorkQueue
 from muster.kube.watch import Watch
@@ -22,7 +22,7 @@ class CheckRunner:
     def __init__(
         self,
         client: Client,
-        bench: Bench,
+        bench: CheckRegistry,
         checks: Mapping[str, AdmissionCheck],
         stored: Callable[[Json], None],
         recheck_queues: Callable[[], None],
@@ -31,7 +31,7 @@ class CheckRunner:
         self._stored, self._recheck_queues = stored, recheck_queues
         self._queue: WorkQueue[str] = WorkQueue("checks", self._reconcile, workers=2)
         self._tasks = asyncio.TaskGroup()
-        self._started: set[Judge] = set()
+        self._started: set[BuiltinCheck] = set()
 
     async def run(self) -> None:
         self._bench.on_report = self._queue.add
@@ -57,7 +57,7 @@ class CheckRunner:
             version = check.metadata.resource_version or ""
             self._stored(await self._client.replace_status(ADMISSION_CHECKS, Key("", name), version, status.to_json()))
 
-    def _start(self, judge: Judge) -> None:
+    def _start(self, judge: BuiltinCheck) -> None:
         self._started.add(judge)
         self._tasks.create_task(judge.run(self._client))
         for resource in judge.follows:
@@ -65,7 +65,7 @@ class CheckRunner:
             watch = Watch(self._client, resource, partial(judge.take, resource), on_served=on_served)
             self._tasks.create_task(watch.run())
 
-    def _note_served(self, judge: Judge, resource: Resource, is_served: bool) -> None:
+    def _note_served(self, judge: BuiltinCheck, resource: Resource, is_served: bool) -> None:
         self._bench.followed[resource] = is_served
         for name in [name for name, seated in self._bench.seated.items() if seated is judge]:
             self._queue.add(name)

@@ -16,7 +16,7 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.duration import format_duration, format_time, parse_duration, parse_time
 from muster.api.workload import MAX_VERDICT_MESSAGE, AdmissionCheckState, Verdict
 from muster.checks import mailbox
-from muster.records.answer import UNANSWERED, Answer, Bar
+from muster.records.answer import UNANSWERED, CheckAnswer, Exclusion
 from muster.records.case import Case
 from muster.records.eviction import backoff
 
@@ -122,7 +122,7 @@ class Hearing:
         if verdict.reason in (RETRY_LIMIT, TIMED_OUT):
             return verdict
         if fault := case.directory.check_fault(verdict.check):  # It withdraws nothing that was said before.
-            held = Answer("Pending", MISCONFIGURED, fault, is_undecided=True)
+            held = CheckAnswer("Pending", MISCONFIGURED, fault, is_undecided=True)
             return self._take(verdict, held, format_time(case.now)) if verdict.state == "Pending" else verdict
         if not (answer := case.directory.answer(self.check, case, verdict.version)):
             return verdict
@@ -130,7 +130,7 @@ class Hearing:
             case.due(answer.changes_at)
         if answer.barred_nodes or answer.barred_flavors:
             words = f"check {verdict.check}: {answer.message}"
-            case.bars[verdict.check] = Bar(words, answer.barred_nodes, answer.barred_flavors)
+            case.bars[verdict.check] = Exclusion(words, answer.barred_nodes, answer.barred_flavors)
         return self._take(verdict, answer, format_time(case.now))
 
     def _time_out(self, verdict: Verdict) -> Verdict:
@@ -148,10 +148,10 @@ class Hearing:
         message += f": {verdict.message}" if verdict.message else ""
         message = message[:MAX_VERDICT_MESSAGE]
         rejects = spec.timeout.action == "Reject" and not case.is_under_way  # silence never ends a run
-        answer = Answer("Rejected" if rejects else "Retry", TIMED_OUT, message, "muster", is_undecided=not rejects)
+        answer = CheckAnswer("Rejected" if rejects else "Retry", TIMED_OUT, message, "muster", is_undecided=not rejects)
         return self._take(verdict, answer, format_time(case.now))
 
-    def _take(self, verdict: Verdict, answer: Answer, time: str) -> Verdict:
+    def _take(self, verdict: Verdict, answer: CheckAnswer, time: str) -> Verdict:
         """A repeated answer changes nothing, and a reworded one neither extends a TTL nor puts off a timeout."""
         spec = self.check.spec
         is_refusal = answer.state != "Ready" and not answer.is_undecided and not verdict.for_longer_run
@@ -179,7 +179,7 @@ class Hearing:
             _after(given if given + 1 < case.timing.leading_since else case.now, parse_duration(ttl)) if ttl else None
         )
 
-    def _retry(self, verdict: Verdict, answer: Answer) -> dict[str, object]:
+    def _retry(self, verdict: Verdict, answer: CheckAnswer) -> dict[str, object]:
         """An outage during a run, and a timeout that is told to wait, use up no retry."""
         case, spec = self.case, self.check.spec
         retries = verdict.retries + 1

@@ -64,13 +64,13 @@ def run(
 
     import asyncio
 
-    from muster.agent.keeper import Settings
+    from muster.agent.keeper import AgentSettings
     from muster.agent.service import Agent
     from muster.kube.client import Client
     from muster.process.endpoints import Address, serving
     from muster.process.logs import configure_logs
 
-    settings = Settings(mount, state, _inside_mount(pods_cgroup), systemd_socket, _interval(interval))
+    settings = AgentSettings(mount, state, _inside_mount(pods_cgroup), systemd_socket, _interval(interval))
     address = Address.parse(listen)
     configure_logs(log_format, log_level)
 
@@ -106,10 +106,10 @@ def restore(
 ) -> None:
     """Put back the values that a stopped agent had found on this node. It needs no API server."""
     from muster.agent import keeper
-    from muster.agent.tree import Trouble
+    from muster.agent.tree import NodeProblem
 
-    result = keeper.restore(keeper.Settings(mount, state, _inside_mount(pods_cgroup), systemd_socket))
-    if isinstance(result, Trouble):
+    result = keeper.restore(keeper.AgentSettings(mount, state, _inside_mount(pods_cgroup), systemd_socket))
+    if isinstance(result, NodeProblem):
         raise BadInputError(result.message)
     typer.echo(f"restored {result.restored} values")
     if result.faults:

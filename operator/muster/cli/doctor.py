@@ -26,21 +26,21 @@ def command(
     import time
 
     from muster.doctor.examination import examine
-    from muster.doctor.findings import Examination, Level
+    from muster.doctor.findings import Examination, Severity
     from muster.doctor.permissions import split_account
-    from muster.doctor.site import Site
+    from muster.doctor.site import ClusterReader
     from muster.insight.display import serialise
     from muster.insight.text import counted, printable
     from muster.kube.client import Client
 
     async def look() -> Examination:
         async with await Client.connect(kubeconfig, context) as client:
-            return await examine(Site(client, service_account, time.time()))
+            return await examine(ClusterReader(client, service_account, time.time()))
 
     if service_account:
         split_account(service_account)
     report = asyncio.run(look())
-    errors, warnings = report.count(Level.ERROR), report.count(Level.WARNING)
+    errors, warnings = report.count(Severity.ERROR), report.count(Severity.WARNING)
     if output:
         typer.echo(serialise(report, output))
     else:

@@ -103,11 +103,11 @@ def command(
     from muster.process.logs import configure_logs
     from muster.process.runner import run
     from muster.process.service import Options
-    from muster.process.settings import Replication, Settings, Webhooks
-    from muster.records.case import Timing
+    from muster.process.settings import OperatorSettings, Replication, Webhooks
+    from muster.records.case import Timeouts
 
-    settings = Settings(
-        timing=Timing(
+    settings = OperatorSettings(
+        timing=Timeouts(
             bind_timeout=_seconds("--bind-timeout", bind_timeout),
             node_loss_timeout=_seconds("--node-loss-timeout", node_loss_timeout),
             force_delete_after=_seconds("--force-delete-after", force_delete_after),

@@ -42,7 +42,7 @@ def command(
     """Try queues and quotas on a trace of jobs, with no cluster."""
     import msgspec
 
-    from muster.core.config import Policy
+    from muster.core.config import SchedulerConfig
     from muster.intake.manifests import Manifest, read_manifests
     from muster.sandbox.fleet import Fleet
     from muster.simulation import figures, page, tables
@@ -51,7 +51,7 @@ def command(
     from muster.simulation.trace import read_trace
 
     assumptions = Assumptions(
-        Policy(fair_sharing, _seconds("--usage-half-life", usage_half_life, least=1)),
+        SchedulerConfig(fair_sharing, _seconds("--usage-half-life", usage_half_life, least=1)),
         gpu_resource,
         _seconds("--grace-period", grace_period, least=0),
         _seconds("--checkpoint-every", checkpoint_every, least=1) if checkpoint_every else None,

@@ -4,35 +4,42 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from muster.core.config import ClusterQueue
+from muster.core.config import ClusterQueueInfo
 from muster.core.keeps import Keep
-from muster.core.offers import Counts, Offer
-from muster.core.placement.values import CauseKind, NoRoom, Places, Request
+from muster.core.offers import Counts, FlavorAssignment
+from muster.core.placement.values import FilterKind, NoRoom, PlacementRequest, Places
 from muster.core.reasons import Blocker, NodesTooSmall, QuotaShort, QuotaTooSmall, RoomKept, TierWithheld
 from muster.core.runs import Holding
-from muster.core.state import State
-from muster.core.workloads import Admission, FlavorResource, Workload
+from muster.core.state import SchedulerState
+from muster.core.workloads import AdmissionInfo, FlavorResource, WorkloadInfo
 
 Plan = tuple[Places, ...]
 
 
-class Bid:
+class Candidate:
     __slots__ = ("_requests", "account", "charge", "counts", "offer", "queue", "scarce", "state", "waiter")
 
-    def __init__(self, state: State, waiter: Workload, queue: ClusterQueue, offer: Offer, counts: Counts) -> None:
+    def __init__(
+        self,
+        state: SchedulerState,
+        waiter: WorkloadInfo,
+        queue: ClusterQueueInfo,
+        offer: FlavorAssignment,
+        counts: Counts,
+    ) -> None:
         self.state, self.waiter, self.queue, self.offer, self.counts = state, waiter, queue, offer, counts
         self.account = state.catalog.accounts[queue.name]
         self.charge = offer.charge(counts)
         self.scarce: Collection[FlavorResource] = self.charge
-        self._requests: list[Request] | None = None
+        self._requests: list[PlacementRequest] | None = None
 
     @property
-    def requests(self) -> list[Request]:
+    def requests(self) -> list[PlacementRequest]:
         if self._requests is None:
             self._requests = self.offer.requests(self.waiter, self.counts)
         return self._requests
 
-    def admission(self, plan: Sequence[Places]) -> Admission:
+    def admission(self, plan: Sequence[Places]) -> AdmissionInfo:
         return self.offer.admission(self.waiter, self.queue.name, self.counts, plan)
 
     @property
@@ -69,8 +76,8 @@ class Bid:
         if 0 < len(short) < len(self.charge):
             plan = self.state.fleet.place(self.requests)
             causes = plan.causes if isinstance(plan, NoRoom) else ()
-            lacking = {cause.detail for cause in causes if cause.kind is CauseKind.RESOURCE}
-            lacking.update(*(cause.detail.split(" + ") for cause in causes if cause.kind is CauseKind.DEVICE))
+            lacking = {cause.detail for cause in causes if cause.kind is FilterKind.RESOURCE}
+            lacking.update(*(cause.detail.split(" + ") for cause in causes if cause.kind is FilterKind.DEVICE))
             self.scarce = [meter for meter in self.charge if meter in short or meter[1] in lacking]
 
     def place(self) -> Plan | Blocker:
@@ -169,6 +176,6 @@ class Bid:
         return None
 
 
-def _reaches_across_nodes(waiter: Workload) -> bool:
+def _reaches_across_nodes(waiter: WorkloadInfo) -> bool:
     """Rules about other Pods can make two plans clash that share no node."""
     return any(pod_set.shape.is_social for pod_set in waiter.pod_sets)

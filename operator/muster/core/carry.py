@@ -6,7 +6,7 @@ from muster.api.wire import Key
 from muster.core.config import PastUse
 
 
-class Carry(Struct, frozen=True, omit_defaults=True):
+class CarriedState(Struct, frozen=True, omit_defaults=True):
     past_uses: tuple[tuple[Key, PastUse], ...] = ()
     # Runs of which only Pods are left, and the LocalQueue that each still counts against.
     leftovers: tuple[tuple[Key, Key], ...] = ()

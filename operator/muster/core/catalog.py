@@ -3,9 +3,17 @@
 from collections.abc import Mapping
 
 from muster.api.wire import Key
-from muster.core.changes import Configuration, Gone, Kind
-from muster.core.config import ClusterQueue, Cohort, Flavor, LocalQueue, Policy, Stop, Topology
-from muster.core.quota import Account, Charge
+from muster.core.changes import ChangeKind, Configuration, Gone
+from muster.core.config import (
+    ClusterQueueInfo,
+    CohortInfo,
+    FlavorInfo,
+    LocalQueueInfo,
+    QueueStop,
+    SchedulerConfig,
+    TopologyInfo,
+)
+from muster.core.quota import Charge, QuotaAccount
 from muster.core.reasons import Misconfigured, QueueStopped
 
 MOST_COHORT_LEVELS = 32
@@ -14,54 +22,54 @@ MOST_COHORT_LEVELS = 32
 class Catalog:
     """Changes pile up cheaply. `rebuild` must run before anything derived is read."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: SchedulerConfig) -> None:
         self.policy = policy
-        self.flavors: dict[str, Flavor] = {}
-        self.topologies: dict[str, Topology] = {}
-        self.queues: dict[str, ClusterQueue] = {}
-        self.cohorts: dict[str, Cohort] = {}
-        self.local_queues: dict[Key, LocalQueue] = {}
-        self.accounts: dict[str, Account] = {}
-        self.cohort_accounts: dict[str, Account] = {}
+        self.flavors: dict[str, FlavorInfo] = {}
+        self.topologies: dict[str, TopologyInfo] = {}
+        self.queues: dict[str, ClusterQueueInfo] = {}
+        self.cohorts: dict[str, CohortInfo] = {}
+        self.local_queues: dict[Key, LocalQueueInfo] = {}
+        self.accounts: dict[str, QuotaAccount] = {}
+        self.cohort_accounts: dict[str, QuotaAccount] = {}
         self.cohort_faults: dict[str, str] = {}
         self.queue_faults: dict[str, str] = {}
-        self._fair_roots: set[Account] = set()
-        self._trees: dict[Account, dict[str, Account]] = {}
+        self._fair_roots: set[QuotaAccount] = set()
+        self._trees: dict[QuotaAccount, dict[str, QuotaAccount]] = {}
         self.stand_ins: dict[str, str] = {}  # for each queue, the first that always has the same quota free
 
     def put(self, value: Configuration) -> bool:
         """Returns whether anything changed."""
         match value:
-            case Flavor():
+            case FlavorInfo():
                 before: Configuration | None = self.flavors.get(value.name)
                 self.flavors[value.name] = value
-            case Topology():
+            case TopologyInfo():
                 before, self.topologies[value.name] = self.topologies.get(value.name), value
-            case ClusterQueue():
+            case ClusterQueueInfo():
                 before, self.queues[value.name] = self.queues.get(value.name), value
-            case Cohort():
+            case CohortInfo():
                 before, self.cohorts[value.name] = self.cohorts.get(value.name), value
-            case LocalQueue():
+            case LocalQueueInfo():
                 before, self.local_queues[value.key] = self.local_queues.get(value.key), value
         return before != value
 
     def drop(self, gone: Gone) -> bool:
         name = gone.key.name
         match gone.kind:
-            case Kind.FLAVOR:
+            case ChangeKind.FLAVOR:
                 return self.flavors.pop(name, None) is not None
-            case Kind.TOPOLOGY:
+            case ChangeKind.TOPOLOGY:
                 return self.topologies.pop(name, None) is not None
-            case Kind.CLUSTER_QUEUE:
+            case ChangeKind.CLUSTER_QUEUE:
                 return self.queues.pop(name, None) is not None
-            case Kind.COHORT:
+            case ChangeKind.COHORT:
                 return self.cohorts.pop(name, None) is not None
         return self.local_queues.pop(gone.key, None) is not None
 
     def rebuild(self, used: Mapping[str, Charge]) -> None:
         """Makes the trees anew, and charges each queue what it uses."""
         self._build_cohorts()
-        self.accounts = {name: Account(name, queue.quotas, queue.weight) for name, queue in self.queues.items()}
+        self.accounts = {name: QuotaAccount(name, queue.quotas, queue.weight) for name, queue in self.queues.items()}
         for name, queue in self.queues.items():
             if queue.cohort in self.cohort_accounts:
                 self.accounts[name].join(self.cohort_accounts[queue.cohort])
@@ -71,7 +79,7 @@ class Catalog:
         for account in (*self.accounts.values(), *self.cohort_accounts.values()):
             account.take_root()
         self._trees, self.stand_ins = {}, {}
-        first_by_limiter: dict[Account, str] = {}
+        first_by_limiter: dict[QuotaAccount, str] = {}
         for name in sorted(self.accounts):
             self.accounts[name].charge_all(used.get(name, {}))
             self._trees.setdefault(self.accounts[name].root, {})[name] = self.accounts[name]
@@ -96,8 +104,8 @@ class Catalog:
             elif len(ancestry) > MOST_COHORT_LEVELS:
                 self.cohort_faults[name] = f"Cohort {name} is more than {MOST_COHORT_LEVELS} levels deep"
             else:
-                cohort = self.cohorts.get(name, Cohort(name))
-                self.cohort_accounts[name] = Account(name, cohort.quotas, cohort.weight)
+                cohort = self.cohorts.get(name, CohortInfo(name))
+                self.cohort_accounts[name] = QuotaAccount(name, cohort.quotas, cohort.weight)
 
     def _ancestry(self, name: str) -> list[str]:
         """Ends at the root, at the first repeat, or past the depth limit."""
@@ -108,7 +116,7 @@ class Catalog:
                 break
         return names
 
-    def _fault(self, queue: ClusterQueue) -> str:
+    def _fault(self, queue: ClusterQueueInfo) -> str:
         for group in queue.groups:
             for name in group.flavors:
                 flavor = self.flavors.get(name)
@@ -118,21 +126,21 @@ class Catalog:
                     return f"ResourceFlavor {name} names Topology {flavor.topology}, which does not exist"
         return self.cohort_faults.get(queue.cohort, queue.fault)
 
-    def shares_fairly(self, account: Account) -> bool:
+    def shares_fairly(self, account: QuotaAccount) -> bool:
         return bool(account.parent) and (self.policy.fair_sharing or account.root in self._fair_roots)
 
-    def queues_beside(self, account: Account) -> list[str]:
+    def queues_beside(self, account: QuotaAccount) -> list[str]:
         """Every queue of the account's tree."""
         return list(self._trees[account.root])
 
-    def accounts_beside(self, account: Account) -> Mapping[str, Account]:
+    def accounts_beside(self, account: QuotaAccount) -> Mapping[str, QuotaAccount]:
         return self._trees[account.root]
 
-    def levels(self, flavor: Flavor) -> tuple[str, ...]:
+    def levels(self, flavor: FlavorInfo) -> tuple[str, ...]:
         topology = self.topologies.get(flavor.topology)
         return topology.levels if topology else ()
 
-    def queue_of(self, local_queue: Key) -> ClusterQueue | None:
+    def queue_of(self, local_queue: Key) -> ClusterQueueInfo | None:
         local = self.local_queues.get(local_queue)
         return self.queues.get(local.cluster_queue) if local else None
 
@@ -141,14 +149,14 @@ class Catalog:
         local = self.local_queues.get(local_queue)
         if not local:
             return Misconfigured(f"LocalQueue {local_queue.name} does not exist in namespace {local_queue.namespace}")
-        if local.stop is not Stop.NONE:
+        if local.stop is not QueueStop.NONE:
             return QueueStopped("LocalQueue", local.key.name, local.stop)
         queue = self.queues.get(local.cluster_queue)
         if not queue or queue.is_deleted:
             return Misconfigured(
                 f"LocalQueue {local.key.name} names ClusterQueue {local.cluster_queue}, which does not exist"
             )
-        if queue.stop is not Stop.NONE:
+        if queue.stop is not QueueStop.NONE:
             return QueueStopped("ClusterQueue", queue.name, queue.stop)
         if fault := self.queue_faults.get(queue.name):
             return Misconfigured(f"ClusterQueue {queue.name} is inactive: {fault}")

@@ -5,13 +5,13 @@ from enum import StrEnum
 from msgspec import Struct
 
 from muster.api.wire import Key
-from muster.core.config import ClusterQueue, Cohort, Flavor, LocalQueue, Namespace, Topology
+from muster.core.config import ClusterQueueInfo, CohortInfo, FlavorInfo, LocalQueueInfo, NamespaceInfo, TopologyInfo
 from muster.core.devices.values import DeviceClaim, DeviceClass, DeviceSlice
-from muster.core.placement.values import Node
-from muster.core.workloads import Pod, Workload
+from muster.core.placement.values import NodeInfo
+from muster.core.workloads import PodInfo, WorkloadInfo
 
 
-class Kind(StrEnum):
+class ChangeKind(StrEnum):
     """The journal stores these values."""
 
     CLUSTER_QUEUE = "ClusterQueue"
@@ -31,23 +31,25 @@ class Kind(StrEnum):
 class Gone(Struct, frozen=True):
     """The object no longer counts. A Pod goes by its UID, in place of a name."""
 
-    kind: Kind
+    kind: ChangeKind
     key: Key
 
 
-Configuration = ClusterQueue | Cohort | Flavor | LocalQueue | Topology
-Change = Configuration | DeviceClaim | DeviceClass | DeviceSlice | Namespace | Node | Pod | Workload | Gone
-KINDS: dict[type[Change], Kind] = {
-    ClusterQueue: Kind.CLUSTER_QUEUE,
-    Cohort: Kind.COHORT,
-    DeviceClaim: Kind.DEVICE_CLAIM,
-    DeviceClass: Kind.DEVICE_CLASS,
-    DeviceSlice: Kind.DEVICE_SLICE,
-    Flavor: Kind.FLAVOR,
-    LocalQueue: Kind.LOCAL_QUEUE,
-    Namespace: Kind.NAMESPACE,
-    Node: Kind.NODE,
-    Pod: Kind.POD,
-    Topology: Kind.TOPOLOGY,
-    Workload: Kind.WORKLOAD,
+Configuration = ClusterQueueInfo | CohortInfo | FlavorInfo | LocalQueueInfo | TopologyInfo
+Change = (
+    Configuration | DeviceClaim | DeviceClass | DeviceSlice | NamespaceInfo | NodeInfo | PodInfo | WorkloadInfo | Gone
+)
+KINDS: dict[type[Change], ChangeKind] = {
+    ClusterQueueInfo: ChangeKind.CLUSTER_QUEUE,
+    CohortInfo: ChangeKind.COHORT,
+    DeviceClaim: ChangeKind.DEVICE_CLAIM,
+    DeviceClass: ChangeKind.DEVICE_CLASS,
+    DeviceSlice: ChangeKind.DEVICE_SLICE,
+    FlavorInfo: ChangeKind.FLAVOR,
+    LocalQueueInfo: ChangeKind.LOCAL_QUEUE,
+    NamespaceInfo: ChangeKind.NAMESPACE,
+    NodeInfo: ChangeKind.NODE,
+    PodInfo: ChangeKind.POD,
+    TopologyInfo: ChangeKind.TOPOLOGY,
+    WorkloadInfo: ChangeKind.WORKLOAD,
 }

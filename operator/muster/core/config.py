@@ -5,13 +5,13 @@ from enum import StrEnum
 from msgspec import Struct
 
 from muster.api.wire import Key
-from muster.core.placement.values import EVERYTHING, Labels, Selector, Taint, Toleration
+from muster.core.placement.values import EVERYTHING, Labels, Selector, TaintInfo, TolerationInfo
 
 DEFAULT_WEIGHT = 1.0
 HIGHEST_USER_PRIORITY = 1_000_000_000  # Kubernetes keeps higher values for its system PriorityClasses
 
 
-class Policy(Struct, frozen=True, omit_defaults=True):
+class SchedulerConfig(Struct, frozen=True, omit_defaults=True):
     """Operator-wide settings that change decisions."""
 
     fair_sharing: bool = False
@@ -22,25 +22,25 @@ class Policy(Struct, frozen=True, omit_defaults=True):
     pass_budget: int | None = None
 
 
-class Flavor(Struct, frozen=True, omit_defaults=True):
+class FlavorInfo(Struct, frozen=True, omit_defaults=True):
     name: str
     node_labels: Labels = ()
-    taints: tuple[Taint, ...] = ()
-    tolerations: tuple[Toleration, ...] = ()
+    taints: tuple[TaintInfo, ...] = ()
+    tolerations: tuple[TolerationInfo, ...] = ()
     topology: str = ""
 
 
-class Topology(Struct, frozen=True):
+class TopologyInfo(Struct, frozen=True):
     name: str
     levels: tuple[str, ...]
 
 
-class Namespace(Struct, frozen=True, omit_defaults=True):
+class NamespaceInfo(Struct, frozen=True, omit_defaults=True):
     name: str
     labels: Labels = ()
 
 
-class Quota(Struct, frozen=True, omit_defaults=True):
+class QuotaLimits(Struct, frozen=True, omit_defaults=True):
     flavor: str
     resource: str
     nominal: int
@@ -48,20 +48,20 @@ class Quota(Struct, frozen=True, omit_defaults=True):
     lending_limit: int | None = None
 
 
-class ResourceGroup(Struct, frozen=True):
+class ResourceGroupInfo(Struct, frozen=True):
     """Resources that a PodSet takes from one flavor, and the flavors in order of preference."""
 
     resources: tuple[str, ...]
     flavors: tuple[str, ...]
 
 
-class Stop(StrEnum):
+class QueueStop(StrEnum):
     NONE = "None"
     HOLD = "Hold"
     DRAIN = "HoldAndDrain"
 
 
-class Reach(StrEnum):
+class PreemptionScope(StrEnum):
     """Whom a preemption policy may evict."""
 
     NEVER = "Never"
@@ -70,15 +70,15 @@ class Reach(StrEnum):
     ANY = "Any"
 
 
-class Preemption(Struct, frozen=True, omit_defaults=True):
-    within_queue: Reach = Reach.NEVER
-    reclaim: Reach = Reach.NEVER
-    while_borrowing: Reach = Reach.NEVER
+class PreemptionInfo(Struct, frozen=True, omit_defaults=True):
+    within_queue: PreemptionScope = PreemptionScope.NEVER
+    reclaim: PreemptionScope = PreemptionScope.NEVER
+    while_borrowing: PreemptionScope = PreemptionScope.NEVER
     borrowing_threshold: int | None = None
 
     @property
     def is_allowed(self) -> bool:
-        return self.within_queue is not Reach.NEVER or self.reclaim is not Reach.NEVER
+        return self.within_queue is not PreemptionScope.NEVER or self.reclaim is not PreemptionScope.NEVER
 
 
 class Fungibility(Struct, frozen=True, omit_defaults=True):
@@ -89,18 +89,18 @@ class Fungibility(Struct, frozen=True, omit_defaults=True):
     prefers_preemption: bool = False
 
 
-class ClusterQueue(Struct, frozen=True, omit_defaults=True):
+class ClusterQueueInfo(Struct, frozen=True, omit_defaults=True):
     """`fault` is set when something that the core does not see, such as a check, makes the queue unusable."""
 
     name: str
-    groups: tuple[ResourceGroup, ...] = ()
-    quotas: tuple[Quota, ...] = ()
+    groups: tuple[ResourceGroupInfo, ...] = ()
+    quotas: tuple[QuotaLimits, ...] = ()
     cohort: str = ""
     namespaces: Selector = EVERYTHING
     strict: bool = False
-    stop: Stop = Stop.NONE
+    stop: QueueStop = QueueStop.NONE
     fungibility: Fungibility = Fungibility()
-    preemption: Preemption = Preemption()
+    preemption: PreemptionInfo = PreemptionInfo()
     weight: float | None = None
     orders_by_past_use: bool = False
     reserve_after: float | None = None
@@ -119,10 +119,10 @@ class ClusterQueue(Struct, frozen=True, omit_defaults=True):
         return not self.ignores_undeclared or self.covers(resource)
 
 
-class Cohort(Struct, frozen=True, omit_defaults=True):
+class CohortInfo(Struct, frozen=True, omit_defaults=True):
     name: str
     parent: str = ""
-    quotas: tuple[Quota, ...] = ()
+    quotas: tuple[QuotaLimits, ...] = ()
     weight: float | None = None
 
 
@@ -133,11 +133,11 @@ class PastUse(Struct, frozen=True):
     at: float
 
 
-class LocalQueue(Struct, frozen=True, omit_defaults=True):
+class LocalQueueInfo(Struct, frozen=True, omit_defaults=True):
     """`past_use` is what an earlier process stored. It counts only when the queue is first seen."""
 
     key: Key
     cluster_queue: str
-    stop: Stop = Stop.NONE
+    stop: QueueStop = QueueStop.NONE
     weight: float = DEFAULT_WEIGHT
     past_use: PastUse | None = None

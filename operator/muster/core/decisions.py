@@ -5,18 +5,18 @@ from msgspec.structs import replace
 
 from muster.api.wire import Key
 from muster.core.reasons import Eviction, Preempted, Waiting
-from muster.core.workloads import Admission, Nomination, Workload
+from muster.core.workloads import AdmissionInfo, NominationInfo, WorkloadInfo
 
 
 class Admit(Struct, frozen=True, tag="Admit"):
     """Reserve quota and nodes for a waiter. `passed_over` says why better flavors were not taken."""
 
     key: Key
-    admission: Admission
+    admission: AdmissionInfo
     at: float
     passed_over: Waiting | None = None
 
-    def applied_to(self, workload: Workload) -> Workload:
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
         return replace(workload, admission=self.admission, admitted_at=self.at, nomination=None)
 
 
@@ -24,10 +24,10 @@ class Replan(Struct, frozen=True, tag="Replan"):
     """Change a run's size or its unfilled places, without stopping it."""
 
     key: Key
-    admission: Admission
+    admission: AdmissionInfo
     preempted: Preempted | None = None
 
-    def applied_to(self, workload: Workload) -> Workload:
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
         return replace(workload, admission=self.admission) if workload.admission else workload
 
 
@@ -35,9 +35,9 @@ class Nominate(Struct, frozen=True, tag="Nominate"):
     """Keep room for a waiter, or stop keeping it."""
 
     key: Key
-    nomination: Nomination | None
+    nomination: NominationInfo | None
 
-    def applied_to(self, workload: Workload) -> Workload:
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
         return replace(workload, nomination=self.nomination)
 
 
@@ -47,7 +47,7 @@ class Evict(Struct, frozen=True, tag="Evict"):
     key: Key
     reason: Eviction
 
-    def applied_to(self, workload: Workload) -> Workload:
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
         return replace(workload, evicting=True) if workload.admission else workload
 
 

@@ -7,30 +7,30 @@ gives a turn to each band of waiters that is awake (`order`, `turn`), and lets r
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.carry import Carry
-from muster.core.changes import Change, Gone, Kind
-from muster.core.config import LocalQueue, Namespace, Policy
+from muster.core.carry import CarriedState
+from muster.core.changes import Change, ChangeKind, Gone
+from muster.core.config import LocalQueueInfo, NamespaceInfo, SchedulerConfig
 from muster.core.decisions import Admit, Decision, Explain, Nominate, Replan
 from muster.core.devices.values import DeviceClaim, DeviceClass, DeviceSlice
 from muster.core.ledger import Movement
 from muster.core.order import Order
 from muster.core.past_use import PastUses
-from muster.core.placement.values import SILENCE, Node
+from muster.core.placement.values import SILENCE, NodeInfo
 from muster.core.reasons import Waiting
-from muster.core.state import State
+from muster.core.state import SchedulerState
 from muster.core.tending import Tending
 from muster.core.turn import Turns
 from muster.core.wakeups import Wakeups
-from muster.core.workloads import Admission, Pod, Workload
+from muster.core.workloads import AdmissionInfo, PodInfo, WorkloadInfo
 
 OPERATOR_PASS_BUDGET = 1000  # turns: a few tenths of a second
 
 
-class Engine:
-    def __init__(self, policy: Policy | None = None) -> None:
-        policy = policy or Policy()
-        self.state = State(policy)
-        self.workloads: dict[Key, Workload] = {}
+class Scheduler:
+    def __init__(self, policy: SchedulerConfig | None = None) -> None:
+        policy = policy or SchedulerConfig()
+        self.state = SchedulerState(policy)
+        self.workloads: dict[Key, WorkloadInfo] = {}
         self.lines = self.state.lines
         self.past_uses = PastUses(policy.usage_half_life)
         self.turns = Turns(self.state, self._act)
@@ -44,13 +44,13 @@ class Engine:
 
     def apply(self, change: Change) -> None:
         match change:
-            case Workload():
+            case WorkloadInfo():
                 self._set_workload(change.key, change)
-            case Pod():
+            case PodInfo():
                 self.state.ledger.set_pod(change.uid, change)
-            case Node():
+            case NodeInfo():
                 self._set_node(change.name, change)
-            case Namespace():
+            case NamespaceInfo():
                 self._set_namespace(change.name, change)
             case DeviceClaim():
                 self.state.ledger.set_claim(change.key, change)
@@ -60,7 +60,7 @@ class Engine:
                 self.state.ledger.set_device_class(change.name, change)
             case Gone():
                 self._drop(change)
-            case LocalQueue():
+            case LocalQueueInfo():
                 self._set_local_queue(change)
             case _:
                 self._reconfigured |= self.state.catalog.put(change)
@@ -104,12 +104,12 @@ class Engine:
         band = self.lines.band_of(key)
         return band.waiting if band and key not in band.unexplained else None
 
-    def carry(self, now: float) -> Carry:
+    def carry(self, now: float) -> CarriedState:
         runs = self.state.ledger.runs.values()
         leftovers = ((run.key, run.local_queue) for run in runs if not run.workload and run.pods and run.local_queue)
-        return Carry(self.past_uses.all_as_of(now), tuple(leftovers))
+        return CarriedState(self.past_uses.all_as_of(now), tuple(leftovers))
 
-    def resume(self, carry: Carry) -> None:
+    def resume(self, carry: CarriedState) -> None:
         """Forgets all that neither the changes in force nor `carry` say. The next pass looks at everything anew.
 
         The journal does this to the live engine at each snapshot, and a replay to its own, which makes the two alike.
@@ -129,26 +129,26 @@ class Engine:
 
     def _drop(self, gone: Gone) -> None:
         match gone.kind:
-            case Kind.WORKLOAD:
+            case ChangeKind.WORKLOAD:
                 self._set_workload(gone.key, None)
-            case Kind.POD:
+            case ChangeKind.POD:
                 self.state.ledger.set_pod(gone.key.name, None)
-            case Kind.NODE:
+            case ChangeKind.NODE:
                 self._set_node(gone.key.name, None)
-            case Kind.DEVICE_CLAIM:
+            case ChangeKind.DEVICE_CLAIM:
                 self.state.ledger.set_claim(gone.key, None)
-            case Kind.DEVICE_SLICE:
+            case ChangeKind.DEVICE_SLICE:
                 self.state.ledger.set_slice(gone.key.name, None)
-            case Kind.DEVICE_CLASS:
+            case ChangeKind.DEVICE_CLASS:
                 self.state.ledger.set_device_class(gone.key.name, None)
-            case Kind.NAMESPACE:
+            case ChangeKind.NAMESPACE:
                 self._set_namespace(gone.key.name, None)
             case _:
-                if gone.kind is Kind.LOCAL_QUEUE:
+                if gone.kind is ChangeKind.LOCAL_QUEUE:
                     self.past_uses.forget(gone.key)
                 self._reconfigured |= self.state.catalog.drop(gone)
 
-    def _set_workload(self, key: Key, workload: Workload | None) -> None:
+    def _set_workload(self, key: Key, workload: WorkloadInfo | None) -> None:
         if self.workloads.get(key) == workload:
             return
         ledger = self.state.ledger
@@ -162,7 +162,7 @@ class Engine:
             # What is promised counts as used, so its queue may now be a borrower.
             ledger.movement.rights_changed.add(workload.nomination.admission.queue)
 
-    def _file(self, key: Key, workload: Workload | None) -> Workload | None:
+    def _file(self, key: Key, workload: WorkloadInfo | None) -> WorkloadInfo | None:
         """Stores the Workload, and has in a line what of it waits. Returns that."""
         self.lines.release_rivals(key)
         self.lines.remove(key)
@@ -177,13 +177,13 @@ class Engine:
             self.turns.forget(key)
         return waiter
 
-    def _set_local_queue(self, queue: LocalQueue) -> None:
+    def _set_local_queue(self, queue: LocalQueueInfo) -> None:
         if queue.key not in self.state.catalog.local_queues:
             self.past_uses.restore(queue.key, queue.past_use)
             self.state.ledger.changed_local_queues.add(queue.key)
         self._reconfigured |= self.state.catalog.put(replace(queue, past_use=None))
 
-    def _set_node(self, name: str, node: Node | None) -> None:
+    def _set_node(self, name: str, node: NodeInfo | None) -> None:
         fleet, ledger = self.state.fleet, self.state.ledger
         if fleet.node(name) == node:
             return
@@ -195,7 +195,7 @@ class Engine:
         ledger.set_silent(name, bool(node and any(taint.key in SILENCE for taint in node.taints)))
         ledger.movement.capacity_changed = ledger.movement.room_freed = True
 
-    def _set_namespace(self, name: str, namespace: Namespace | None) -> None:
+    def _set_namespace(self, name: str, namespace: NamespaceInfo | None) -> None:
         fleet = self.state.fleet
         if fleet.namespace_labels(name) != (dict(namespace.labels) if namespace else None):
             fleet.set_namespace(name, namespace.labels if namespace else None)
@@ -260,7 +260,7 @@ class Engine:
             self._wakeups.follow(moved)
 
 
-def _is_plain(waiter: Workload, admission: Admission) -> bool:
+def _is_plain(waiter: WorkloadInfo, admission: AdmissionInfo) -> bool:
     """Whether it ends no keep, and needs no upkeep until something else changes: no later plan can spoil its own."""
     if waiter.nomination or waiter.evicting or waiter.avoid:
         return False

@@ -3,7 +3,7 @@
 from enum import IntEnum, auto
 
 
-class Event(IntEnum):
+class ClusterEvent(IntEnum):
     """Some are announced in a pair too: those about quota with the queue's account and with its root, ROOM_FREED with
     the node, and CAPACITY_CHANGED with requests that could now fit, or no longer could.
     """

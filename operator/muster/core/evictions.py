@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from muster.api.wire import Key
 from muster.core.decisions import Evict, Replan
-from muster.core.preemption import Clearing
+from muster.core.preemption import PreemptionPlan
 from muster.core.reasons import Grounds, Preempted
 from muster.core.victims import Victim
-from muster.core.workloads import Admission, Workload
+from muster.core.workloads import AdmissionInfo, WorkloadInfo
 
 
-def evictions(waiter: Workload, clearing: Clearing) -> Iterator[Evict | Replan]:
+def evictions(waiter: WorkloadInfo, clearing: PreemptionPlan) -> Iterator[Evict | Replan]:
     by_run: dict[Key, list[tuple[Victim, Grounds]]] = {}
     for victim, grounds in clearing.victims:
         by_run.setdefault(victim.workload.key, []).append((victim, grounds))
@@ -24,7 +24,7 @@ def evictions(waiter: Workload, clearing: Clearing) -> Iterator[Evict | Replan]:
         yield Replan(key, rest, reason) if rest and rest.count else Evict(key, reason)
 
 
-def _without(admission: Admission | None, victims: list[Victim]) -> Admission | None:
+def _without(admission: AdmissionInfo | None, victims: list[Victim]) -> AdmissionInfo | None:
     if not admission:
         return None
     assignments = []

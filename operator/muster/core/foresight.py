@@ -9,17 +9,17 @@ from contextlib import contextmanager
 from muster.core.catalog import Catalog
 from muster.core.keeps import Keeps
 from muster.core.ledger import Ledger
-from muster.core.quota import Account
+from muster.core.quota import QuotaAccount
 
 
 class Foresight:
     def __init__(self, catalog: Catalog, ledger: Ledger, keeps: Keeps) -> None:
         self._catalog, self._ledger, self._keeps = catalog, ledger, keeps
-        self._accounts: dict[str, Account] = {}
-        self._trees: dict[Account, set[Account]] = {}
+        self._accounts: dict[str, QuotaAccount] = {}
+        self._trees: dict[QuotaAccount, set[QuotaAccount]] = {}
 
     @contextmanager
-    def books(self, root: Account) -> Iterator[None]:
+    def books(self, root: QuotaAccount) -> Iterator[None]:
         """In the block, the accounts of the tree show their second books. Not for use inside a what-if."""
         if self._accounts is not self._catalog.accounts:
             self._accounts, self._trees = self._catalog.accounts, {}
@@ -36,11 +36,11 @@ class Foresight:
         finally:
             self._turn_over(root)
 
-    def _turn_over(self, root: Account) -> None:
+    def _turn_over(self, root: QuotaAccount) -> None:
         for account in self._trees[root]:
             account.used, account.other_books = account.other_books, account.used
 
-    def _rebook(self, queue: Account) -> None:
+    def _rebook(self, queue: QuotaAccount) -> None:
         ledger = self._ledger
         due = dict.fromkeys(queue.used, 0) | ledger.used.get(queue.name, {})
         leaving = ledger.leaving.keys() & ledger.runs_by_queue.get(queue.name, {}).keys()

@@ -7,9 +7,9 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from muster.api.caching import MIB, cached
-from muster.core.bid import Bid
-from muster.core.config import Reach
-from muster.core.events import Event
+from muster.core.bid import Candidate
+from muster.core.config import PreemptionScope
+from muster.core.events import ClusterEvent
 from muster.core.gates import (
     BothGates,
     EvictionGate,
@@ -26,11 +26,11 @@ from muster.core.gates import (
 from muster.core.keeps import Stance
 from muster.core.memo import Memo
 from muster.core.placement.arrays import Mask
-from muster.core.placement.outlook import Outlook
+from muster.core.placement.outlook import FitBounds
 from muster.core.placement.room import is_accelerator
-from muster.core.placement.values import Request, Shape, Spanning
+from muster.core.placement.values import PlacementRequest, PodShape, Spanning
 from muster.core.rights import Claimant, Meters, Rights
-from muster.core.state import State
+from muster.core.state import SchedulerState
 from muster.core.workloads import FlavorResource
 
 T = TypeVar("T", bound=Hashable)
@@ -45,14 +45,14 @@ def _shared(value: T) -> T:
 class Gatekeeper:
     """Answers hold until `forget`, and must not be asked for inside a what-if."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: SchedulerState) -> None:
         self._state = state
         self.version = 0
         self._open: Memo[Hashable, bool] = Memo(self._judge)
         self.is_open: Callable[[Hashable], bool] = self._open.__getitem__
         self._quota: dict[tuple[str, FlavorResource, Stance | None], int] = {}
-        self._outlooks: dict[tuple[Stance | None, bool], Outlook] = {}
-        self._alike: dict[bytes, Outlook] = {}  # by the keeps that bind, which many stances have in common
+        self._outlooks: dict[tuple[Stance | None, bool], FitBounds] = {}
+        self._alike: dict[bytes, FitBounds] = {}  # by the keeps that bind, which many stances have in common
         self._rights = Rights(state)
 
     def forget(self, changed_queues: Iterable[str]) -> None:
@@ -64,7 +64,7 @@ class Gatekeeper:
     def is_any_open(self, gates: Iterable[Hashable]) -> bool:
         return any(map(self.is_open, gates))
 
-    def closed_to(self, bid: Bid, shortest_run: float | None) -> Sequence[Gate]:
+    def closed_to(self, bid: Candidate, shortest_run: float | None) -> Sequence[Gate]:
         """Gates that together keep the bid, and those like it, from starting and from preempting. Perhaps none."""
         if not bid.queue.preemption.is_allowed:
             return self._against_starting(bid, shortest_run)
@@ -75,11 +75,13 @@ class Gatekeeper:
         powerless, priority = self._against_victims(bid, shortest_run), bid.waiter.priority
         if not powerless or not (gates := self._against_starting(bid, shortest_run)):
             return lawful
-        if bid.queue.preemption.within_queue is Reach.NEVER or self._state.keeps.has_lesser(bid.queue.name, priority):
+        if bid.queue.preemption.within_queue is PreemptionScope.NEVER or self._state.keeps.has_lesser(
+            bid.queue.name, priority
+        ):
             return [*gates, *powerless]
         return [*gates, *powerless, _shared(LesserKeepGate(bid.queue.name, priority))]
 
-    def against_evicting(self, bid: Bid) -> Sequence[Gate]:
+    def against_evicting(self, bid: Candidate) -> Sequence[Gate]:
         """It has no right against anybody, so it waits like those of a queue without preemption."""
         queue, priority = bid.queue.name, bid.waiter.priority
         if not bid.requests or self._rights.has_own_runs(queue, priority):
@@ -87,7 +89,7 @@ class Gatekeeper:
         no_right = self.against_reclaiming(bid)
         return [no_right, _shared(OwnRunsGate(queue, priority))] if no_right else []
 
-    def _against_victims(self, bid: Bid, shortest_run: float | None) -> Sequence[Gate]:
+    def _against_victims(self, bid: Candidate, shortest_run: float | None) -> Sequence[Gate]:
         """It can evict nobody, or needs to evict nobody."""
         powerless, queue = self.against_evicting(bid), bid.queue.name
         # A gang that may start smaller could need victims to start whole.
@@ -104,7 +106,7 @@ class Gatekeeper:
         right = powerless[0] if powerless else _eviction_gate(bid, _scarcest_first(bid)[0], tuple(bid.charge))
         return [BothGates(right, need), own]
 
-    def _against_starting(self, bid: Bid, shortest_run: float | None) -> Sequence[Gate]:
+    def _against_starting(self, bid: Candidate, shortest_run: float | None) -> Sequence[Gate]:
         # One for whom room is kept has a stance of its own, and must hear when it could keep nodes as well as quota.
         if self._state.keeps and not bid.waiter.nomination:
             return self._kept_from(bid, shortest_run)
@@ -112,7 +114,7 @@ class Gatekeeper:
             return [gate]
         return self._kept_from(bid, shortest_run) if self._state.keeps else []
 
-    def against_preemption(self, bid: Bid) -> Sequence[Gate]:
+    def against_preemption(self, bid: Candidate) -> Sequence[Gate]:
         """Who cannot fit after any lawful eviction cannot fit now either."""
         if gate := self._short_after_evicting(bid, ()):
             return [gate]
@@ -128,7 +130,7 @@ class Gatekeeper:
                 return [no_right, elsewhere, OwnRoomGate(request, own + 1, queue, priority, nodes)]
         return []
 
-    def against_reclaiming(self, bid: Bid) -> Gate | None:
+    def against_reclaiming(self, bid: Candidate) -> Gate | None:
         return self._short_after_evicting(bid, tuple(bid.charge))
 
     def opened_by(self, gate: Gate) -> tuple[Hashable, ...]:
@@ -140,30 +142,35 @@ class Gatekeeper:
                 events = second + first if self.is_open(gate.first) else first + second
                 return tuple(dict.fromkeys(events))
             case RoomGate(soon=True):
-                return Event.ROOM_FREED, Event.BEGAN_TO_LEAVE
+                return ClusterEvent.ROOM_FREED, ClusterEvent.BEGAN_TO_LEAVE
             case RoomGate(stance=Stance(lender_in=queue)) if queue:
-                return Event.ROOM_FREED, (Event.RIGHTS_CHANGED, accounts[queue].root)
+                return ClusterEvent.ROOM_FREED, (ClusterEvent.RIGHTS_CHANGED, accounts[queue].root)
             case RoomGate():
-                return (Event.ROOM_FREED,)
+                return (ClusterEvent.ROOM_FREED,)
             case OwnRoomGate():
-                eased = ((Event.ROOM_FREED, node) for node in gate.nodes)
-                return *eased, Event.CAPACITY_CHANGED, (Event.RIGHTS_CHANGED, accounts[gate.queue])
+                eased = ((ClusterEvent.ROOM_FREED, node) for node in gate.nodes)
+                return *eased, ClusterEvent.CAPACITY_CHANGED, (ClusterEvent.RIGHTS_CHANGED, accounts[gate.queue])
             case OwnRunsGate():
-                return ((Event.RIGHTS_CHANGED, accounts[gate.queue]),)
+                return ((ClusterEvent.RIGHTS_CHANGED, accounts[gate.queue]),)
             case EvictionGate():
                 root = accounts[gate.claimant.queue].root
-                return (Event.QUOTA_FREED, root), (Event.RIGHTS_CHANGED, root)
+                return (ClusterEvent.QUOTA_FREED, root), (ClusterEvent.RIGHTS_CHANGED, root)
             case NeedGate() | LesserKeepGate():
                 root = accounts[gate.queue].root
-                return (Event.QUOTA_FREED, root), (Event.RIGHTS_CHANGED, root), Event.ROOM_FREED, Event.BEGAN_TO_LEAVE
+                return (
+                    (ClusterEvent.QUOTA_FREED, root),
+                    (ClusterEvent.RIGHTS_CHANGED, root),
+                    ClusterEvent.ROOM_FREED,
+                    ClusterEvent.BEGAN_TO_LEAVE,
+                )
             case NominalGate() | KeepGate():
-                return ((Event.QUOTA_FREED, accounts[gate.queue]),)
+                return ((ClusterEvent.QUOTA_FREED, accounts[gate.queue]),)
         root = accounts[gate.queue].root
         if gate.stance and gate.stance.lender_in:
-            return (Event.QUOTA_FREED, root), (Event.RIGHTS_CHANGED, root)
-        return ((Event.QUOTA_FREED, root),)
+            return (ClusterEvent.QUOTA_FREED, root), (ClusterEvent.RIGHTS_CHANGED, root)
+        return ((ClusterEvent.QUOTA_FREED, root),)
 
-    def _kept_from(self, bid: Bid, shortest_run: float | None) -> list[Gate]:
+    def _kept_from(self, bid: Candidate, shortest_run: float | None) -> list[Gate]:
         queue, meters = bid.queue.name, _scarcest_first(bid)
         past_nominal = [_shared(NominalGate(queue, meter, bid.charge[meter])) for meter in meters]
         borrowing = [gate for gate in past_nominal if bid.account.parent and not self.is_open(gate)][:1]
@@ -182,18 +189,18 @@ class Gatekeeper:
         room = room or _shared(RoomGate(*next(_plainly(bid.requests)), exact))
         return [_shared(BothGates(quota, room)), *borrowing]
 
-    def _short_of_quota(self, bid: Bid, stance: Stance | None) -> QuotaGate | None:
+    def _short_of_quota(self, bid: Candidate, stance: Stance | None) -> QuotaGate | None:
         queue = self._state.catalog.stand_ins[bid.queue.name]
         for meter in _scarcest_first(bid):
             if bid.charge[meter] > self._quota_for(queue, meter, stance):
                 return _shared(QuotaGate(queue, meter, bid.charge[meter], stance))
         return None
 
-    def _short_after_evicting(self, bid: Bid, reclaiming: Meters) -> Gate | None:
+    def _short_after_evicting(self, bid: Candidate, reclaiming: Meters) -> Gate | None:
         gates = (_eviction_gate(bid, meter, reclaiming) for meter in _scarcest_first(bid))
         return next(filterfalse(self.is_open, gates), None)
 
-    def _short_of_room(self, bid: Bid, stance: Stance | None) -> RoomGate | None:
+    def _short_of_room(self, bid: Candidate, stance: Stance | None) -> RoomGate | None:
         gates = (_shared(RoomGate(request, pods, stance)) for request, pods in _plainly(bid.requests))
         return next((gate for gate in gates if not self.is_open(gate)), None)
 
@@ -240,7 +247,7 @@ class Gatekeeper:
             self._quota[queue, meter, stance] = most
         return most
 
-    def _outlook(self, stance: Stance | None, *, soon: bool) -> Outlook:
+    def _outlook(self, stance: Stance | None, *, soon: bool) -> FitBounds:
         if not (outlook := self._outlooks.get((stance, soon))):
             state = self._state
             if stance:
@@ -251,31 +258,31 @@ class Gatekeeper:
             self._outlooks[stance, soon] = outlook
         return outlook
 
-    def _outlook_beside(self, kept: Mask) -> Outlook:
+    def _outlook_beside(self, kept: Mask) -> FitBounds:
         if (key := kept.tobytes()) not in self._alike:
             self._alike[key] = self._state.fleet.outlook(self._state.keeps.room.add_to({}, 1, kept))
         return self._alike[key]
 
 
-def _eviction_gate(bid: Bid, meter: FlavorResource, reclaiming: Meters) -> EvictionGate:
+def _eviction_gate(bid: Candidate, meter: FlavorResource, reclaiming: Meters) -> EvictionGate:
     claimant = _shared(Claimant(bid.queue.name, meter, bid.waiter.priority, reclaiming))
     return _shared(EvictionGate(claimant, bid.charge[meter]))
 
 
-def _scarcest_first(bid: Bid) -> list[FlavorResource]:
+def _scarcest_first(bid: Candidate) -> list[FlavorResource]:
     """Accelerators are what is scarce, and come in the fewest amounts."""
     return sorted(bid.charge, key=lambda meter: not is_accelerator(meter[1]))
 
 
-def _plainly(requests: Sequence[Request]) -> Iterator[tuple[Request, int]]:
+def _plainly(requests: Sequence[PlacementRequest]) -> Iterator[tuple[PlacementRequest, int]]:
     """What each PodSet needs at the least, and how often. That which asks least is first, since most bands share it."""
     for request in requests:
         shape = request.shape
         accelerators = tuple(need for need in shape.demand if is_accelerator(need[0]))
         for demand in (accelerators, shape.demand) if accelerators else (shape.demand,):
-            plain = Shape("", demand, shape.tolerations, shape.node_selector, shape.node_affinity)
+            plain = PodShape("", demand, shape.tolerations, shape.node_selector, shape.node_affinity)
             spanning = Spanning(request.spanning.required)
-            one = Request(plain, (), 1, request.node_labels, request.tolerations, request.levels, spanning)
+            one = PlacementRequest(plain, (), 1, request.node_labels, request.tolerations, request.levels, spanning)
             yield _shared(one), request.count
 
 

@@ -8,7 +8,7 @@ An open gate promises nothing. A closed one is a proof. `gatekeeper.py` picks an
 from msgspec import Struct
 
 from muster.core.keeps import Stance
-from muster.core.placement.values import Request
+from muster.core.placement.values import PlacementRequest
 from muster.core.rights import Claimant
 from muster.core.workloads import FlavorResource
 
@@ -43,7 +43,7 @@ class RoomGate(Struct, frozen=True, cache_hash=True):
     With a stance, they must fit beside what is kept for others. If `soon`, on the nodes as preemption sees them.
     """
 
-    request: Request
+    request: PlacementRequest
     pods: int
     stance: Stance | None = None
     soon: bool = False
@@ -52,7 +52,7 @@ class RoomGate(Struct, frozen=True, cache_hash=True):
 class OwnRoomGate(Struct, frozen=True, cache_hash=True):
     """Open when what a waiter may evict in its own queue makes room for this many Pods, or is not all on `nodes`."""
 
-    request: Request
+    request: PlacementRequest
     pods: int
     queue: str
     priority: int
@@ -74,8 +74,8 @@ class NeedGate(Struct, frozen=True, cache_hash=True):
 
     queue: str
     charge: tuple[tuple[FlavorResource, int], ...]
-    request: Request
-    plain: Request
+    request: PlacementRequest
+    plain: PlacementRequest
     stance: Stance
 
 

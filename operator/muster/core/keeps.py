@@ -12,20 +12,20 @@ from msgspec import Struct
 
 from muster.api.wire import Key
 from muster.core.catalog import Catalog
-from muster.core.config import Reach
+from muster.core.config import PreemptionScope
 from muster.core.ledger import Ledger
 from muster.core.placement.arrays import Mask
 from muster.core.placement.room import Load
-from muster.core.placement.values import Occupant, Standing
-from muster.core.quota import Account
+from muster.core.placement.values import Occupant, OccupantState
+from muster.core.quota import QuotaAccount
 from muster.core.runs import Holding
-from muster.core.workloads import FlavorResource, Nomination, Workload
+from muster.core.workloads import FlavorResource, NominationInfo, WorkloadInfo
 
 
 @dataclass(frozen=True, slots=True)
 class Keep:
-    waiter: Workload
-    nomination: Nomination
+    waiter: WorkloadInfo
+    nomination: NominationInfo
     holding: Holding
     nodes: frozenset[str]
     is_social: bool
@@ -51,9 +51,9 @@ class Keeps:
         self._promised: dict[Key, Keep] = {}
         self._aged: dict[str, set[Key]] = {}
         self.room = ledger.fleet.layer(marks=2)  # with the bounds of `_terms`
-        self._trees: dict[Account, list[Keep]] = {}
-        self._borrowers: dict[Account, set[Key]] = {}
-        self._claims: dict[tuple[Account, FlavorResource], list[tuple[int, float, float, Keep]]] = {}
+        self._trees: dict[QuotaAccount, list[Keep]] = {}
+        self._borrowers: dict[QuotaAccount, set[Key]] = {}
+        self._claims: dict[tuple[QuotaAccount, FlavorResource], list[tuple[int, float, float, Keep]]] = {}
 
     def __len__(self) -> int:
         return len(self._keeps)
@@ -63,7 +63,7 @@ class Keeps:
         self._borrowers.clear()
         self._claims.clear()
 
-    def set(self, key: Key, waiter: Workload | None) -> Keep | None:
+    def set(self, key: Key, waiter: WorkloadInfo | None) -> Keep | None:
         """Follows the waiter's nomination. Returns the keep that this ends or changes, if any."""
         before = self._keeps.pop(key, None)
         if before:
@@ -106,13 +106,13 @@ class Keeps:
     def all(self) -> list[Keep]:
         return list(self._keeps.values())
 
-    def in_tree(self, root: Account) -> list[Keep]:
+    def in_tree(self, root: QuotaAccount) -> list[Keep]:
         if root not in self._trees:
             ours = self._catalog.accounts_beside(root)
             self._trees[root] = [keep for keep in self._keeps.values() if keep.holding.queue in ours]
         return self._trees[root]
 
-    def against(self, keeps: Iterable[Keep], waiter: Workload, queue: str, borrows: bool, now: float) -> list[Keep]:
+    def against(self, keeps: Iterable[Keep], waiter: WorkloadInfo, queue: str, borrows: bool, now: float) -> list[Keep]:
         """Those of the keeps that the waiter must leave alone."""
         return [
             keep
@@ -121,13 +121,13 @@ class Keeps:
             and (keep.nomination.preempting or not self._yields(keep, waiter, queue, borrows, now))
         ]
 
-    def stance(self, waiter: Workload, queue: str, borrows: bool, shortest_run: float | None) -> Stance:
+    def stance(self, waiter: WorkloadInfo, queue: str, borrows: bool, shortest_run: float | None) -> Stance:
         """For a waiter that has neither preempted nor asked for nodes.
 
         It names the queue only if today's keep there calls for that, since all queues can share one that does not.
         """
         catalog = self._catalog
-        preempts = catalog.queues[queue].preemption.within_queue is not Reach.NEVER
+        preempts = catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
         evicts_below = waiter.priority if preempts else -inf
         spared = () if borrows else self._borrowing(catalog.accounts[queue].root)
         is_home = self.has_lesser(queue, evicts_below) or any(key in spared for key in self._aged.get(queue, ()))
@@ -139,7 +139,7 @@ class Keeps:
             evicts_below if is_home else -inf,
         )
 
-    def most_quota(self, stance: Stance, account: Account, meter: FlavorResource, now: float) -> int:
+    def most_quota(self, stance: Stance, account: QuotaAccount, meter: FlavorResource, now: float) -> int:
         """No less than what the account has free beside the keeps that bind the stance."""
         root, done, since = account.root, now + stance.shortest_run, stance.overdue_since
         if (claims := self._claims.get((root, meter))) is None:
@@ -184,7 +184,7 @@ class Keeps:
                 spared = spared ^ {key}
         return spared
 
-    def _borrowing(self, root: Account) -> AbstractSet[Key]:
+    def _borrowing(self, root: QuotaAccount) -> AbstractSet[Key]:
         """The keeps of a tree that would borrow, but for those of preemptors."""
         if root not in self._borrowers:
             accounts = self._catalog.accounts
@@ -195,7 +195,7 @@ class Keeps:
             }
         return self._borrowers[root]
 
-    def _yields(self, keep: Keep, waiter: Workload, queue: str, borrows: bool, now: float) -> bool:
+    def _yields(self, keep: Keep, waiter: WorkloadInfo, queue: str, borrows: bool, now: float) -> bool:
         own = waiter.nomination
         # Of two overdue waiters the older goes first, or each would wait for the other.
         is_older = own and (waiter.submitted, waiter.key) < (keep.waiter.submitted, keep.waiter.key)
@@ -209,7 +209,7 @@ class Keeps:
             return True
         # Waiting long earns no right against those who could take the room back at once.
         if keep.holding.queue == queue:
-            may_preempt = self._catalog.queues[queue].preemption.within_queue is not Reach.NEVER
+            may_preempt = self._catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
             return may_preempt and waiter.may_preempt and waiter.priority > keep.waiter.priority
         accounts = self._catalog.accounts
         if keep.holding.queue not in accounts:
@@ -217,7 +217,7 @@ class Keeps:
         return not borrows and keep.waiter.key in self._borrowing(accounts[queue].root)
 
 
-def _terms(waiter: Workload, nomination: Nomination) -> tuple[float, float]:
+def _terms(waiter: WorkloadInfo, nomination: NominationInfo) -> tuple[float, float]:
     """A keep binds only a stance whose run would end after the first, and whose wait began after the second."""
     if nomination.preempting:
         return -inf, -inf
@@ -226,11 +226,11 @@ def _terms(waiter: Workload, nomination: Nomination) -> tuple[float, float]:
     return -inf if nomination.start_by is None else nomination.start_by, waiter.submitted
 
 
-def _keep(waiter: Workload, nomination: Nomination) -> Keep:
+def _keep(waiter: WorkloadInfo, nomination: NominationInfo) -> Keep:
     admission = nomination.admission
     pod_sets = {pod_set.name: pod_set for pod_set in waiter.pod_sets}
     occupants = [
-        Occupant(node, pod_set.shape, pod_set.labels, count, Standing.KEPT, assignment.tier)
+        Occupant(node, pod_set.shape, pod_set.labels, count, OccupantState.KEPT, assignment.tier)
         for assignment in admission.assignments
         if (pod_set := pod_sets.get(assignment.pod_set))
         for node, count in assignment.places

@@ -9,12 +9,12 @@ from typing import TypeVar
 from muster.api.wire import Key
 from muster.core.catalog import Catalog
 from muster.core.devices.tenure import Tenure
-from muster.core.devices.values import EVERY_NODE, SOME_NODES, DeviceClaim, DeviceClass, DeviceSlice, Tier
-from muster.core.placement.fleet import Fleet
-from muster.core.placement.values import Occupant, Standing
-from muster.core.quota import Account, Charge
+from muster.core.devices.values import EVERY_NODE, SOME_NODES, DeviceClaim, DeviceClass, DeviceSlice, TierInfo
+from muster.core.placement.fleet import NodeCache
+from muster.core.placement.values import Occupant, OccupantState
+from muster.core.quota import Charge, QuotaAccount
 from muster.core.runs import Holding, Run, charge_for, end_of, is_divisible, leaving_part, open_places_of
-from muster.core.workloads import Admission, FlavorResource, Pod, Workload
+from muster.core.workloads import AdmissionInfo, FlavorResource, PodInfo, WorkloadInfo
 
 Owner = TypeVar("Owner", str, Key)
 
@@ -36,9 +36,9 @@ class Movement:
 
 
 class Ledger:
-    def __init__(self, catalog: Catalog, fleet: Fleet) -> None:
+    def __init__(self, catalog: Catalog, fleet: NodeCache) -> None:
         self.catalog, self.fleet = catalog, fleet
-        self.pods: dict[str, Pod] = {}
+        self.pods: dict[str, PodInfo] = {}
         self.tenure = Tenure(fleet.devices, self.pods)
         self.runs: dict[Key, Run] = {}
         self.runs_by_queue: dict[str, dict[Key, Run]] = {}
@@ -56,7 +56,7 @@ class Ledger:
         self._suspects: set[Key] = set()
         self._stale: dict[Key, Run] = {}
 
-    def set_workload(self, key: Key, workload: Workload | None) -> None:
+    def set_workload(self, key: Key, workload: WorkloadInfo | None) -> None:
         if not workload and key not in self.runs:
             return
         run = self._touch(key)
@@ -69,11 +69,11 @@ class Ledger:
             for pod in list(run.pods.values()):
                 self.set_pod(pod.uid, pod)
 
-    def open_run(self, workload: Workload, admission: Admission) -> None:
+    def open_run(self, workload: WorkloadInfo, admission: AdmissionInfo) -> None:
         """A short cut for `set_workload` and `settle`, for a waiter with no Pods whose plan has just been made."""
         key, queue, local_queue = workload.key, admission.queue, workload.local_queue_key
         places = tuple([
-            Occupant(node, pod_set.shape, pod_set.labels, count, Standing.PLANNED, assignment.tier)
+            Occupant(node, pod_set.shape, pod_set.labels, count, OccupantState.PLANNED, assignment.tier)
             for pod_set, assignment in zip(workload.pod_sets, admission.assignments, strict=True)
             for node, count in assignment.places
         ])  # fmt: skip
@@ -116,9 +116,9 @@ class Ledger:
             self.suspect_all()
             self.movement.capacity_changed = self.movement.room_freed = True
 
-    def _tier_of(self, pod: Pod) -> Tier | None:
+    def _tier_of(self, pod: PodInfo) -> TierInfo | None:
         run = self.runs.get(pod.member.workload) if pod.member else None
-        if not run or not pod.member or pod.occupant.standing is Standing.TERMINATING:
+        if not run or not pod.member or pod.occupant.standing is OccupantState.TERMINATING:
             return None
         return _tiers(run.workload).get((pod.member.pod_set, pod.member.part))
 
@@ -130,7 +130,7 @@ class Ledger:
             if any(pod.occupant.node == node for pod in run.pods.values()):
                 self.movement.rights_changed.add(self._touch(run.key).holding.queue)
 
-    def set_pod(self, uid: str, pod: Pod | None) -> None:
+    def set_pod(self, uid: str, pod: PodInfo | None) -> None:
         before = self.pods.pop(uid, None)
         if pod:
             pod = self.pods[uid] = self.tenure.equip(pod, self._tier_of(pod))
@@ -143,7 +143,7 @@ class Ledger:
             if before.member:
                 del self._touch(before.member.workload).pods[uid]
             # A member that is bound where it was pinned frees nothing.
-            self.movement.room_freed |= not (pod and before.occupant.standing is Standing.PLANNED)
+            self.movement.room_freed |= not (pod and before.occupant.standing is OccupantState.PLANNED)
         if pod:
             self.fleet.add(pod.occupant)
             if pod.member:
@@ -151,7 +151,7 @@ class Ledger:
             self.movement.pods_arrived = True
             self.suspect(pod.occupant.node)
         for each in before, pod:
-            if each and each.occupant.standing is Standing.PERMANENT:
+            if each and each.occupant.standing is OccupantState.PERMANENT:
                 self.movement.capacity_changed = True
                 self.movement.aversions_changed |= bool(each.occupant.shape.anti_affinity)
 
@@ -224,7 +224,7 @@ class Ledger:
 
     def _index(self, run: Run, queue_before: str) -> None:
         key = run.key
-        unbound_on = frozenset(o.node for o in run.holding.occupants if o.standing is Standing.PLANNED)
+        unbound_on = frozenset(o.node for o in run.holding.occupants if o.standing is OccupantState.PLANNED)
         for node in run.unbound_on - unbound_on:
             self._unbound_on[node].discard(key)
             if not self._unbound_on[node]:
@@ -271,7 +271,7 @@ class Ledger:
 
     @contextmanager
     def supposing_quota(
-        self, root: Account, *, without: Iterable[Holding] = (), plus: Iterable[Holding] = ()
+        self, root: QuotaAccount, *, without: Iterable[Holding] = (), plus: Iterable[Holding] = ()
     ) -> Iterator[None]:
         """Leaves alone the nodes, and the quota of other trees."""
         ours = self.catalog.accounts_beside(root)
@@ -298,16 +298,16 @@ class Ledger:
                 self.shift(holding, -sign)
 
 
-def _bars(workload: Workload) -> list[object]:
+def _bars(workload: WorkloadInfo) -> list[object]:
     return [pod_set.shape.barred for pod_set in workload.pod_sets]
 
 
-def _terms(workload: Workload | None) -> tuple[int, bool, bool] | None:
+def _terms(workload: WorkloadInfo | None) -> tuple[int, bool, bool] | None:
     """What decides whether a run may be evicted, and in what parts."""
     return (workload.priority, workload.evicting, is_divisible(workload)) if workload else None
 
 
-def _tiers(workload: Workload | None) -> dict[tuple[str, int], Tier]:
+def _tiers(workload: WorkloadInfo | None) -> dict[tuple[str, int], TierInfo]:
     assignments = workload.admission.assignments if workload and workload.admission else ()
     return {(each.pod_set, each.part): each.tier for each in assignments if each.tier}
 

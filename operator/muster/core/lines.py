@@ -16,11 +16,11 @@ from sortedcontainers import SortedList
 
 from muster.api.wire import Key
 from muster.core.catalog import Catalog
-from muster.core.config import ClusterQueue
-from muster.core.offers import Counts, Menu
+from muster.core.config import ClusterQueueInfo
+from muster.core.offers import Counts, FlavorOptions
 from muster.core.quota import Charge
 from muster.core.reasons import Waiting
-from muster.core.workloads import Workload
+from muster.core.workloads import WorkloadInfo
 
 # With more bands than this, they sleep behind gates, and their reasons are refreshed a few at a time.
 CROWD = 256
@@ -41,9 +41,9 @@ class Likeness(Enum):
 
 
 @dataclass(slots=True, eq=False)
-class Band:
+class EquivalenceClass:
     traits: Hashable
-    line: "Line"
+    line: "PendingQueue"
     local_queue: Key
     # Members share a priority, so age alone orders them.
     members: "SortedList[tuple[float, Key]]" = field(default_factory=SortedList)
@@ -53,8 +53,8 @@ class Band:
     # Those who have heard `waiting`, while others further back still have an older reason.
     up_to_date: set[Key] | None = None
     alarm: float | None = None
-    usable_queue: ClusterQueue | Waiting | None = None  # or why it has none
-    menu: Menu | None = None
+    usable_queue: ClusterQueueInfo | Waiting | None = None  # or why it has none
+    menu: FlavorOptions | None = None
     sizes: list[Counts] = field(default_factory=list)
     least_charges: list[Charge] = field(default_factory=list)  # for each offer, at the smallest size
     position: Position | None = None  # in its line, leaving out past use
@@ -67,30 +67,32 @@ class Band:
 
 
 @dataclass(slots=True, eq=False)
-class Line:
+class PendingQueue:
     """The line named "" has the waiters whose queue does not exist."""
 
     queue: str
-    bands: set[Band] = field(default_factory=set)
-    awake: set[Band] = field(default_factory=set)
-    behind: dict[Hashable, set[Band]] = field(default_factory=dict)  # by gate
+    bands: set[EquivalenceClass] = field(default_factory=set)
+    awake: set[EquivalenceClass] = field(default_factory=set)
+    behind: dict[Hashable, set[EquivalenceClass]] = field(default_factory=dict)  # by gate
 
 
-_Alarm = tuple[float, int, Band]  # with a ticket, which breaks ties
+_Alarm = tuple[float, int, EquivalenceClass]  # with a ticket, which breaks ties
 
 
-class Lines:
+class PendingQueues:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self.waiters: dict[Key, Workload] = {}
-        self.by_queue: dict[str, Line] = {}
-        self.awake: set[Line] = set()
-        self._band_of: dict[Key, Band] = {}
-        self._bands: dict[Hashable, Band] = {}
-        self._sleepers: dict[Hashable, dict[Band, int]] = {}  # in the order in which they fell asleep, with tickets
-        self._gated: dict[Hashable, dict[Hashable, set[Line]]] = {}  # by event, then by gate
+        self.waiters: dict[Key, WorkloadInfo] = {}
+        self.by_queue: dict[str, PendingQueue] = {}
+        self.awake: set[PendingQueue] = set()
+        self._band_of: dict[Key, EquivalenceClass] = {}
+        self._bands: dict[Hashable, EquivalenceClass] = {}
+        self._sleepers: dict[
+            Hashable, dict[EquivalenceClass, int]
+        ] = {}  # in the order in which they fell asleep, with tickets
+        self._gated: dict[Hashable, dict[Hashable, set[PendingQueue]]] = {}  # by event, then by gate
         self._announced: set[Hashable] = set()
-        self._sleeps_on: dict[Band, tuple[Hashable, ...]] = {}
+        self._sleeps_on: dict[EquivalenceClass, tuple[Hashable, ...]] = {}
         self._alarms: list[_Alarm] = []
         self._tickets = count()
         self._gave_way_to: dict[Key, set[Key]] = {}
@@ -99,10 +101,10 @@ class Lines:
     def is_crowded(self) -> bool:
         return len(self._bands) > CROWD
 
-    def bands(self) -> list[Band]:
+    def bands(self) -> list[EquivalenceClass]:
         return list(self._bands.values())
 
-    def band_of(self, key: Key) -> Band | None:
+    def band_of(self, key: Key) -> EquivalenceClass | None:
         return self._band_of.get(key)
 
     def has_waiters(self, queue: str) -> bool:
@@ -114,11 +116,11 @@ class Lines:
         """Whether it is the one that is tried for its band."""
         return key in self._band_of and self._band_of[key].first == key
 
-    def add(self, waiter: Workload, likeness: Likeness = Likeness.SHAPE) -> None:
+    def add(self, waiter: WorkloadInfo, likeness: Likeness = Likeness.SHAPE) -> None:
         traits = _traits(waiter, likeness)
         band = self._bands.get(traits)
         if not band:
-            band = self._bands[traits] = Band(traits, self._line_for(waiter), waiter.local_queue_key)
+            band = self._bands[traits] = EquivalenceClass(traits, self._line_for(waiter), waiter.local_queue_key)
             band.line.bands.add(band)
         self.waiters[waiter.key], self._band_of[waiter.key] = waiter, band
         band.members.add((waiter.submitted, waiter.key))
@@ -168,10 +170,10 @@ class Lines:
         if rivals := self._gave_way_to.pop(key, None):
             self.wake(band for other in rivals if (band := self._band_of.get(other)))
 
-    def _line_for(self, waiter: Workload) -> Line:
+    def _line_for(self, waiter: WorkloadInfo) -> PendingQueue:
         queue = self._catalog.queue_of(waiter.local_queue_key)
         name = queue.name if queue else ""
-        return self.by_queue.get(name) or self.by_queue.setdefault(name, Line(name))
+        return self.by_queue.get(name) or self.by_queue.setdefault(name, PendingQueue(name))
 
     def regroup(self) -> None:
         """After the configuration changed: every band finds its line and its offers anew."""
@@ -196,7 +198,7 @@ class Lines:
                     self.remove(waiter.key)
                     self.add(waiter)
 
-    def sleep(self, band: Band, until: Iterable[Hashable], alarm: float | None = None) -> None:
+    def sleep(self, band: EquivalenceClass, until: Iterable[Hashable], alarm: float | None = None) -> None:
         """The band is not tried again before one of the named events, or the time of its alarm."""
         self._stop_sleeping(band)
         band.line.awake.discard(band)
@@ -211,7 +213,7 @@ class Lines:
                 self._alarms = list(filter(_is_set, self._alarms))
                 heapify(self._alarms)
 
-    def bar(self, band: Band, gates: dict[Hashable, tuple[Hashable, ...]]) -> None:
+    def bar(self, band: EquivalenceClass, gates: dict[Hashable, tuple[Hashable, ...]]) -> None:
         """The sleeping band also has a turn when its line finds one of these gates open."""
         band.gates = gates
         for gate, events in gates.items():
@@ -222,7 +224,7 @@ class Lines:
     def ticket(self) -> int:
         return next(self._tickets)
 
-    def stalest(self, event: Hashable, before: int) -> tuple[list[Band], bool]:
+    def stalest(self, event: Hashable, before: int) -> tuple[list[EquivalenceClass], bool]:
         """Some of those that have slept on the event since before a ticket, and whether there are more."""
         stale = takewhile(lambda entry: entry[1] < before, self._sleepers.get(event, {}).items())
         most = REFRESHED_AT_ONCE if self.is_crowded else len(self._bands)
@@ -249,13 +251,13 @@ class Lines:
                 if not lines <= self.awake and is_open(gate):
                     self.awake |= lines
 
-    def wake(self, bands: Iterable[Band]) -> None:
+    def wake(self, bands: Iterable[EquivalenceClass]) -> None:
         for band in bands:
             self._stop_sleeping(band)
             band.line.awake.add(band)
             self.awake.add(band.line)
 
-    def _stop_sleeping(self, band: Band) -> None:
+    def _stop_sleeping(self, band: EquivalenceClass) -> None:
         for event in self._sleeps_on.pop(band, ()):
             del self._sleepers[event][band]
             if not self._sleepers[event]:
@@ -281,7 +283,7 @@ class Lines:
             heappop(self._alarms)
         return None
 
-    def rank(self, band: Band) -> Rank:
+    def rank(self, band: EquivalenceClass) -> Rank:
         """Priority, then age. All of a line age at one rate, so their order does not depend on the time."""
         waiter = self.waiters[band.first]
         queue = self._catalog.queues.get(band.line.queue)
@@ -303,7 +305,7 @@ def _leave(groups: dict[Hashable, set[T]], group: Hashable, member: T) -> bool:
     return True
 
 
-def _traits(waiter: Workload, likeness: Likeness) -> Hashable:
+def _traits(waiter: WorkloadInfo, likeness: Likeness) -> Hashable:
     if waiter.nomination or waiter.is_remainder or likeness is Likeness.NONE:
         return waiter.key
     pod_sets = waiter.pod_sets

@@ -6,19 +6,19 @@ from itertools import count
 from math import inf
 
 from muster.api.wire import Key
-from muster.core.config import ClusterQueue, Reach
-from muster.core.lines import Band, Line, Position, Precedence
+from muster.core.config import ClusterQueueInfo, PreemptionScope
+from muster.core.lines import EquivalenceClass, PendingQueue, Position, Precedence
 from muster.core.past_use import PastUses
 from muster.core.reasons import Behind
-from muster.core.state import State
+from muster.core.state import SchedulerState
 from muster.core.turn import Turns
-from muster.core.workloads import Workload
+from muster.core.workloads import WorkloadInfo
 
 Claim = tuple[tuple[float, ...], float, float, Key]
 
 
 class Order:
-    def __init__(self, state: State, turns: Turns, past_uses: PastUses) -> None:
+    def __init__(self, state: SchedulerState, turns: Turns, past_uses: PastUses) -> None:
         self._state, self._lines, self._turns, self._past_uses = state, state.lines, turns, past_uses
 
     def serve(self) -> None:
@@ -45,7 +45,7 @@ class Order:
                 heappush(heap, (self._claim(following), index, following, gates.version))
         self._lines.awake.update(lines[index] for _, index, _, _ in heap)
 
-    def _walk(self, line: Line) -> Iterator[Band]:
+    def _walk(self, line: PendingQueue) -> Iterator[EquivalenceClass]:
         """Yields each band just before its turn, which it takes when the walk is resumed."""
         queue = self._state.catalog.queues.get(line.queue)
         strict = bool(queue and queue.strict)
@@ -57,7 +57,7 @@ class Order:
         heap = [(position(band), next(tickets), band) for band in entering]
         heapify(heap)
 
-        def enter(band: Band) -> None:
+        def enter(band: EquivalenceClass) -> None:
             heappush(heap, (position(band), next(tickets), band))
 
         barrier: Precedence | None = None
@@ -88,8 +88,8 @@ class Order:
                     if moved and moved in line.awake:
                         enter(moved)
 
-    def _first_let_in(self, line: Line) -> Band | None:
-        firsts: dict[Key, tuple[Position, Band]] = {}  # Past use is the same for all bands of a LocalQueue.
+    def _first_let_in(self, line: PendingQueue) -> EquivalenceClass | None:
+        firsts: dict[Key, tuple[Position, EquivalenceClass]] = {}  # Past use is the same for all bands of a LocalQueue.
         for gate in filter(self._turns.gates.is_open, line.behind):
             for band in line.behind[gate]:
                 position, first = band.position or self._settled_position(band), firsts.get(band.local_queue)
@@ -98,13 +98,13 @@ class Order:
         bands = [band for _, band in firsts.values()]
         return bands[0] if len(bands) == 1 else min(bands, key=self.position, default=None)
 
-    def _is_due(self, band: Band) -> bool:
+    def _is_due(self, band: EquivalenceClass) -> bool:
         if band.gates:
             return self._turns.gates.is_any_open(band.gates)
         queue = self._state.catalog.queues.get(band.line.queue)
         return band in band.line.awake or bool(band.members and queue and queue.strict)
 
-    def position(self, band: Band) -> Position:
+    def position(self, band: EquivalenceClass) -> Position:
         """What a line is sorted by: kept room; the LocalQueue that has used least, where that counts; priority, age."""
         position, catalog = band.position or self._settled_position(band), self._state.catalog
         queue = catalog.queues.get(band.line.queue)
@@ -115,25 +115,25 @@ class Order:
         weight = catalog.local_queues[band.local_queue].weight
         return ordinary, priority, (share / weight if weight else inf, rank)
 
-    def _settled_position(self, band: Band) -> Position:
+    def _settled_position(self, band: EquivalenceClass) -> Position:
         """The part that changes only with the band's first member."""
         queue, waiter = self._state.catalog.queues.get(band.line.queue), self._lines.waiters[band.first]
         # Whoever passed a higher priority here, by aging or by having used less, would be evicted by it at once.
-        priority_first = bool(queue and not queue.strict and queue.preemption.within_queue is not Reach.NEVER)
+        priority_first = bool(queue and not queue.strict and queue.preemption.within_queue is not PreemptionScope.NEVER)
         keeps_room = waiter.nomination and (waiter.nomination.preempting or not priority_first)
         band.position = not keeps_room, -waiter.priority if priority_first else 0, (0.0, self._lines.rank(band))
         return band.position
 
-    def _claim(self, band: Band) -> Claim:
+    def _claim(self, band: EquivalenceClass) -> Claim:
         """Between lines: who stays within quota, or has the smallest share; then priority and age."""
         waiter = self._lines.waiters[band.first]
         queue = self._turns.queue_for(band, waiter) if band.line.queue else None
-        if not isinstance(queue, ClusterQueue):
+        if not isinstance(queue, ClusterQueueInfo):
             return (), 0.0, 0.0, waiter.key
         earned = queue.priority_per_hour * (self._state.now - waiter.submitted) / 3600
         return self._borrowing(band, waiter, queue), -(waiter.priority + earned), waiter.submitted, waiter.key
 
-    def _borrowing(self, band: Band, waiter: Workload, queue: ClusterQueue) -> tuple[float, ...]:
+    def _borrowing(self, band: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> tuple[float, ...]:
         account = self._state.catalog.accounts[queue.name]
         if not account.parent:
             return ()

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from muster.api.wire import Key
-from muster.core.bid import Bid, Plan
-from muster.core.config import Reach
+from muster.core.bid import Candidate, Plan
+from muster.core.config import PreemptionScope
 from muster.core.offers import menu_for, sizes
-from muster.core.quota import Account, Charge, branches
+from muster.core.quota import Charge, QuotaAccount, branches
 from muster.core.reasons import Grounds
 from muster.core.runs import Holding
 from muster.core.victims import Victim, borrows_from, candidates, cheapest_first, exposed_accounts, grounds, reaches
@@ -18,7 +18,7 @@ MOST_DETOURS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Clearing:
+class PreemptionPlan:
     """With no victims, those already leaving free enough."""
 
     plan: Plan
@@ -26,7 +26,7 @@ class Clearing:
     levels_borrowed: int
 
 
-def clear_room(bid: Bid, *, evict: bool = True, may_reclaim: bool = True) -> Clearing | None:
+def clear_room(bid: Candidate, *, evict: bool = True, may_reclaim: bool = True) -> PreemptionPlan | None:
     """`may_reclaim` is False where it is known that no run of another queue could be evicted."""
     bid.scarce = bid.charge
     exposed = exposed_accounts(bid) if evict and _may_preempt(bid) else []
@@ -51,9 +51,11 @@ def clear_room(bid: Bid, *, evict: bool = True, may_reclaim: bool = True) -> Cle
     return None
 
 
-def _may_preempt(bid: Bid) -> bool:
+def _may_preempt(bid: Candidate) -> bool:
     """A waiter that could never run without borrowing needs a policy that allows for that."""
-    if bid.queue.preemption.while_borrowing is not Reach.NEVER or bid.state.catalog.shares_fairly(bid.account):
+    if bid.queue.preemption.while_borrowing is not PreemptionScope.NEVER or bid.state.catalog.shares_fairly(
+        bid.account
+    ):
         return True
     *below_root, root = bid.account.lineage()
     return any(
@@ -62,7 +64,7 @@ def _may_preempt(bid: Bid) -> bool:
     )
 
 
-def _proposals(bid: Bid, victims: list[Victim]) -> Iterator[list[Victim] | None]:
+def _proposals(bid: Candidate, victims: list[Victim]) -> Iterator[list[Victim] | None]:
     """Sets that make room. Rights depend on who else goes, so each may still turn out unlawful."""
     own = [victim for victim in victims if victim.account is bid.account]
     others = [victim for victim in victims if victim.account is not bid.account]
@@ -113,7 +115,7 @@ def _proposals(bid: Bid, victims: list[Victim]) -> Iterator[list[Victim] | None]
         yield from islice(_detours(bid, reachable + own), MOST_DETOURS)
 
 
-def _detours(bid: Bid, victims: list[Victim]) -> Iterator[list[Victim] | None]:
+def _detours(bid: Candidate, victims: list[Victim]) -> Iterator[list[Victim] | None]:
     """The cheapest set may take more from a queue than it borrows. These each do without some of its members."""
     spared_sets: list[frozenset[Victim]] = [frozenset()]
     for spared in spared_sets:
@@ -123,12 +125,12 @@ def _detours(bid: Bid, victims: list[Victim]) -> Iterator[list[Victim] | None]:
         spared_sets += [each for each in wider if each not in spared_sets]
 
 
-def _smallest_first(bid: Bid, victims: Sequence[Victim]) -> list[Victim]:
+def _smallest_first(bid: Candidate, victims: Sequence[Victim]) -> list[Victim]:
     """A queue is safe once it stops borrowing, so this order reaches the most of its runs."""
     return sorted(victims, key=lambda victim: victim.size_against(bid))
 
 
-def _fewest(bid: Bid, victims: Sequence[Victim], fits: Callable[[], bool]) -> list[Victim] | None:
+def _fewest(bid: Candidate, victims: Sequence[Victim], fits: Callable[[], bool]) -> list[Victim] | None:
     holdings = [victim.holding for victim in victims]
     with WhatIf(bid.state.ledger) as what_if:
         enough = what_if.take_until(holdings, fits)
@@ -138,7 +140,7 @@ def _fewest(bid: Bid, victims: Sequence[Victim], fits: Callable[[], bool]) -> li
         return [victim for victim in victims[:enough] if victim.holding in what_if.gone]
 
 
-def _lawful_order(bid: Bid, others: Sequence[Victim]) -> list[Victim]:
+def _lawful_order(bid: Candidate, others: Sequence[Victim]) -> list[Victim]:
     """Those of other queues that could all be evicted in turn. Under fair sharing, the largest share first."""
     fair = bid.state.catalog.shares_fairly(bid.account)
     order: list[Victim] = []
@@ -160,9 +162,9 @@ def _lawful_order(bid: Bid, others: Sequence[Victim]) -> list[Victim]:
     return order
 
 
-def _by_share(bid: Bid, victims: Sequence[Victim]) -> Iterator[Victim]:
+def _by_share(bid: Candidate, victims: Sequence[Victim]) -> Iterator[Victim]:
     """Each time, the cheapest victim of whichever queue has the largest share at that moment."""
-    by_queue: dict[Account, list[Victim]] = {}
+    by_queue: dict[QuotaAccount, list[Victim]] = {}
     for victim in reversed(victims):
         by_queue.setdefault(victim.account, []).append(victim)
     paths = {account: branches(bid.account, account)[1][::-1] for account in by_queue}
@@ -175,7 +177,7 @@ def _by_share(bid: Bid, victims: Sequence[Victim]) -> Iterator[Victim]:
             del by_queue[account]
 
 
-def _clearing(bid: Bid, chosen: Sequence[Victim]) -> Clearing | None:
+def _clearing(bid: Candidate, chosen: Sequence[Victim]) -> PreemptionPlan | None:
     """Checks each victim's grounds in turn, and plans. Those of the own queue count as gone first."""
     ruled: list[tuple[Victim, Grounds]] = []
     borrowed = _borrowed(bid)
@@ -192,10 +194,12 @@ def _clearing(bid: Bid, chosen: Sequence[Victim]) -> Clearing | None:
             bid.state.lines.give_way(bid.waiter.key, to=rival)
             return None
         plan = bid.place()
-        return Clearing(plan, tuple(ruled), bid.levels_borrowed()) if isinstance(plan, tuple) else None
+        return PreemptionPlan(plan, tuple(ruled), bid.levels_borrowed()) if isinstance(plan, tuple) else None
 
 
-def _could_strike_back(bid: Bid, victim: Victim, right: Grounds, chosen: Sequence[Victim], what_if: WhatIf) -> bool:
+def _could_strike_back(
+    bid: Candidate, victim: Victim, right: Grounds, chosen: Sequence[Victim], what_if: WhatIf
+) -> bool:
     """A waiter that borrows can be evicted in its turn, so its right must hold with all other victims gone.
 
     So it must without the runs that the victim could displace in its own queue, to come back as an owner.
@@ -210,9 +214,9 @@ def _could_strike_back(bid: Bid, victim: Victim, right: Grounds, chosen: Sequenc
     return not holds
 
 
-def _displaceable(bid: Bid, victim: Victim, but: set[Key]) -> list[Holding]:
+def _displaceable(bid: Candidate, victim: Victim, but: set[Key]) -> list[Holding]:
     ledger, policy = bid.state.ledger, bid.state.catalog.queues[victim.account.name].preemption
-    if Reach.NEVER in (policy.within_queue, policy.reclaim):
+    if PreemptionScope.NEVER in (policy.within_queue, policy.reclaim):
         return []
     return [
         Holding(run.holding.queue, run.holding.charge, ())
@@ -222,18 +226,18 @@ def _displaceable(bid: Bid, victim: Victim, but: set[Key]) -> list[Holding]:
     ]
 
 
-def _borrowed(bid: Bid) -> Charge:
+def _borrowed(bid: Candidate) -> Charge:
     return {meter: bid.account.borrowed(meter) for meter in bid.charge}
 
 
-def _borrows_more(bid: Bid, before: Charge) -> bool:
+def _borrows_more(bid: Candidate, before: Charge) -> bool:
     bid.account.charge_all(bid.charge)
     after = _borrowed(bid)
     bid.account.charge_all(bid.charge, -1)
     return any(after[meter] > amount for meter, amount in before.items())
 
 
-def _rival(bid: Bid) -> Key | None:
+def _rival(bid: Candidate) -> Key | None:
     """A waiter of another queue that would have the right to evict this one as soon as it ran.
 
     Evicting one's own to borrow more would then go in a circle: the rival evicts the newcomer, the newcomer's
@@ -245,7 +249,7 @@ def _rival(bid: Bid) -> Key | None:
     with state.ledger.supposing(plus=[newcomer.holding]):
         for name in catalog.queues_beside(bid.account):
             queue, line = catalog.queues[name], lines.by_queue.get(name)
-            if not line or name == bid.queue.name or queue.preemption.reclaim is Reach.NEVER:
+            if not line or name == bid.queue.name or queue.preemption.reclaim is PreemptionScope.NEVER:
                 continue
             if not borrows_from(catalog.accounts[name], newcomer, bid.charge):
                 continue
@@ -257,11 +261,11 @@ def _rival(bid: Bid) -> Key | None:
                     continue
                 menu = band.menu or menu_for(waiter, queue, catalog, state.fleet.inventory)
                 least = (band.sizes if band.menu else sizes(waiter, queue))[-1]
-                rivals = (Bid(state, waiter, queue, offer, least) for offer in menu.offers)
+                rivals = (Candidate(state, waiter, queue, offer, least) for offer in menu.offers)
                 if any(_may_evict(rival, newcomer) for rival in rivals):
                     return waiter.key
     return None
 
 
-def _may_evict(bid: Bid, victim: Victim) -> bool:
+def _may_evict(bid: Candidate, victim: Victim) -> bool:
     return not bid.charge.keys().isdisjoint(victim.holding.charge) and bool(grounds(bid, victim)) and _may_preempt(bid)

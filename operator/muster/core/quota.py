@@ -7,13 +7,13 @@ beyond what it keeps. So a charge, and a question about what is free, each walk 
 from collections.abc import Iterable, Mapping
 from math import inf
 
-from muster.core.config import DEFAULT_WEIGHT, Quota
+from muster.core.config import DEFAULT_WEIGHT, QuotaLimits
 from muster.core.workloads import FlavorResource
 
 Charge = Mapping[FlavorResource, int]
 
 
-class Account:
+class QuotaAccount:
     """A queue or a cohort. `nominal` is its own quota plus what its children lend."""
 
     __slots__ = (
@@ -33,10 +33,10 @@ class Account:
         "weight",
     )
 
-    def __init__(self, name: str, quotas: Iterable[Quota] = (), weight: float | None = None) -> None:
+    def __init__(self, name: str, quotas: Iterable[QuotaLimits] = (), weight: float | None = None) -> None:
         self.name = name
         self.weight = DEFAULT_WEIGHT if weight is None else weight
-        self.parent: Account | None = None
+        self.parent: QuotaAccount | None = None
         self.nominal: dict[FlavorResource, int] = {}
         self.used: dict[FlavorResource, int] = {}
         self.other_books: dict[FlavorResource, int] = {}  # `Foresight` swaps them with `used`
@@ -46,7 +46,7 @@ class Account:
         self._pool: dict[str, int] | None = None
         self.root = self
         self.limiter = self  # the nearest, from this one up, that does more than pass on what its parent has free
-        self._lineage: tuple[Account, ...] = (self,)
+        self._lineage: tuple[QuotaAccount, ...] = (self,)
         self._keeps_back = False  # here or further up
         for quota in quotas:
             meter = quota.flavor, quota.resource
@@ -56,7 +56,7 @@ class Account:
             if quota.lending_limit is not None:
                 self._lending_limits[meter] = quota.lending_limit
 
-    def join(self, parent: "Account") -> None:
+    def join(self, parent: "QuotaAccount") -> None:
         """Lends to `parent`. Children join first, and nothing is charged until the tree is whole."""
         self.parent = parent
         self._kept = {meter: max(0, self.nominal[meter] - limit) for meter, limit in self._lending_limits.items()}
@@ -72,13 +72,13 @@ class Account:
         self._keeps_back = any(account._kept for account in lineage)
         self.limiter = next((account for account in lineage if account._kept or account._borrowing_limits), self.root)
 
-    def lineage(self) -> tuple["Account", ...]:
+    def lineage(self) -> tuple["QuotaAccount", ...]:
         """This account, then each ancestor."""
         return self._lineage
 
     def charge(self, meter: FlavorResource, amount: int) -> None:
         """A negative amount gives back."""
-        account: Account | None = self
+        account: QuotaAccount | None = self
         while account:
             used = account.used
             before = used.get(meter, 0)
@@ -177,7 +177,7 @@ class Account:
         return self._pool
 
 
-def branches(one: Account, other: Account) -> tuple[list[Account], list[Account]]:
+def branches(one: QuotaAccount, other: QuotaAccount) -> tuple[list[QuotaAccount], list[QuotaAccount]]:
     """The paths from two accounts of one tree up to, but without, the ancestor that they share."""
     ones, others = list(one.lineage()), list(other.lineage())
     while ones and others and ones[-1] is others[-1]:

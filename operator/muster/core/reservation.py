@@ -13,17 +13,17 @@ from operator import attrgetter
 
 import numpy as np
 
-from muster.core.bid import Bid, Plan
+from muster.core.bid import Candidate, Plan
 from muster.core.keeps import Keep
 from muster.core.whatif import WhatIf
-from muster.core.workloads import Nomination
+from muster.core.workloads import NominationInfo
 
 MOST_DOUBLINGS = 13
 
 
-def reserve(bids: Sequence[Bid], reserve_after: float) -> Nomination | None:
+def reserve(bids: Sequence[Candidate], reserve_after: float) -> NominationInfo | None:
     """None if it would not fit even with every run gone: keeping room would then only waste it."""
-    best: tuple[float, Bid, Nomination] | None = None
+    best: tuple[float, Candidate, NominationInfo] | None = None
     for bid in bids:
         if found := _first_fit(bid, before=best[0] if best else None):
             best = found[0], bid, found[1]
@@ -31,11 +31,11 @@ def reserve(bids: Sequence[Bid], reserve_after: float) -> Nomination | None:
         return None
     start, bid, nomination = best
     if start < inf:
-        return Nomination(nomination.admission, preempting=False, start_by=float(ceil(start)))
+        return NominationInfo(nomination.admission, preempting=False, start_by=float(ceil(start)))
     return _without_a_date(bid, reserve_after)
 
 
-def _first_fit(bid: Bid, before: float | None) -> tuple[float, Nomination] | None:
+def _first_fit(bid: Candidate, before: float | None) -> tuple[float, NominationInfo] | None:
     """When enough runs will have ended, and the plan for then."""
     ledger, keeps = bid.state.ledger, bid.keeps_against()
     queues = bid.state.catalog.accounts_beside(bid.account)
@@ -57,10 +57,10 @@ def _first_fit(bid: Bid, before: float | None) -> tuple[float, Nomination] | Non
         found = _first_room(bid, keeps, start)
     if not found or (before is not None and max(found[0], bid.state.now) >= before):
         return None
-    return max(found[0], bid.state.now), Nomination(bid.admission(found[1]), preempting=False)
+    return max(found[0], bid.state.now), NominationInfo(bid.admission(found[1]), preempting=False)
 
 
-def _first_room(bid: Bid, keeps: Sequence[Keep], earliest: float) -> tuple[float, Plan] | None:
+def _first_room(bid: Candidate, keeps: Sequence[Keep], earliest: float) -> tuple[float, Plan] | None:
     """Runs that end at the same time end together."""
     ledger, fleet, kept = bid.state.ledger, bid.state.fleet, bid.state.keeps.room
     is_exact = kept.is_exact_for(bid.requests) and ledger.running_room.is_exact_for(bid.requests)
@@ -88,10 +88,10 @@ def _first_room(bid: Bid, keeps: Sequence[Keep], earliest: float) -> tuple[float
     return (times[index], plan) if isinstance(plan, tuple) else None
 
 
-def _without_a_date(bid: Bid, reserve_after: float) -> Nomination:
+def _without_a_date(bid: Candidate, reserve_after: float) -> NominationInfo:
     plan = None
     if bid.account.admits(bid.charge):
         overdue = int((bid.state.now - bid.waiter.submitted) / max(reserve_after, 1.0)) - 1
         spare = (2 ** min(max(overdue, 0), MOST_DOUBLINGS) - 1) * sum(bid.counts)
         plan = bid.state.fleet.nearest(bid.requests, spare)
-    return Nomination(bid.admission(plan or [()] * len(bid.counts)), preempting=False)
+    return NominationInfo(bid.admission(plan or [()] * len(bid.counts)), preempting=False)

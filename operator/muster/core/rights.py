@@ -6,12 +6,12 @@ from math import inf
 
 from msgspec import Struct
 
-from muster.core.config import Reach
+from muster.core.config import PreemptionScope
 from muster.core.memo import Memo
 from muster.core.placement.values import Occupant
-from muster.core.quota import Account, Charge
+from muster.core.quota import Charge, QuotaAccount
 from muster.core.runs import Run
-from muster.core.state import State
+from muster.core.state import SchedulerState
 from muster.core.workloads import FlavorResource
 
 Meters = tuple[FlavorResource, ...]
@@ -29,14 +29,14 @@ class Claimant(Struct, frozen=True, cache_hash=True):
 class Rights:
     """Answers hold until `forget`, and must not be asked for inside a what-if."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: SchedulerState) -> None:
         self._state = state
         self.most_quota: Memo[Claimant, float] = Memo(self._most_quota)
         self._evictable: dict[str, dict[int, Charge | None]] = {}  # by queue, then by the waiter's priority
         self._claimable: dict[tuple[str, FlavorResource], tuple[int, float]] = {}
-        self._asked: dict[tuple[Account, FlavorResource], str] = {}
-        self._shares: dict[Account, dict[Account, float]] = {}
-        self._borrowers: dict[tuple[Account, Meters], list[Account]] = {}
+        self._asked: dict[tuple[QuotaAccount, FlavorResource], str] = {}
+        self._shares: dict[QuotaAccount, dict[QuotaAccount, float]] = {}
+        self._borrowers: dict[tuple[QuotaAccount, Meters], list[QuotaAccount]] = {}
 
     def forget(self, changed_queues: Iterable[str]) -> None:
         """What follows from a queue's own runs is kept for the other queues."""
@@ -84,7 +84,11 @@ class Rights:
     def _own_runs(self, queue: str, priority: int) -> Iterator[Run]:
         """At least those that a waiter may evict in its own queue."""
         reach = self._state.catalog.queues[queue].preemption.within_queue
-        below = {Reach.NEVER: -inf, Reach.LOWER: priority, Reach.LOWER_OR_NEWER: priority + 1}.get(reach, inf)
+        below = {
+            PreemptionScope.NEVER: -inf,
+            PreemptionScope.LOWER: priority,
+            PreemptionScope.LOWER_OR_NEWER: priority + 1,
+        }.get(reach, inf)
         runs = self._state.ledger.runs_by_queue.get(queue, {}).values()
         return (run for run in runs if run.workload and run.workload.priority < below and not run.workload.evicting)
 
@@ -102,13 +106,13 @@ class Rights:
                 self._claimable[name, meter] = tree[name].free(meter), self._by_right(name, meter, self._shares[root])
         return self._claimable[queue, meter]
 
-    def _by_right(self, queue: str, meter: FlavorResource, largest_shares: dict[Account, float]) -> float:
+    def _by_right(self, queue: str, meter: FlavorResource, largest_shares: dict[QuotaAccount, float]) -> float:
         """Another queue loses a run only to a side within quota, or with a smaller share."""
         account, policy = self._state.catalog.accounts[queue], self._state.catalog.queues[queue].preemption
         most = -inf
-        if policy.reclaim is Reach.NEVER:
+        if policy.reclaim is PreemptionScope.NEVER:
             return most
-        if policy.while_borrowing is not Reach.NEVER and not largest_shares:
+        if policy.while_borrowing is not PreemptionScope.NEVER and not largest_shares:
             return inf
         leaf, unlent = account, 0  # What is kept back further down never reaches a cohort.
         while parent := account.parent:
@@ -122,9 +126,9 @@ class Rights:
         return most
 
 
-def _largest_shares(queues: Iterable[Account]) -> dict[Account, float]:
+def _largest_shares(queues: Iterable[QuotaAccount]) -> dict[QuotaAccount, float]:
     """For each cohort above the queues, the largest share that any of its children has."""
-    largest: dict[Account, float] = {}
+    largest: dict[QuotaAccount, float] = {}
     for account in {account for queue in queues for account in queue.lineage()}:
         if account.parent:
             largest[account.parent] = max(largest.get(account.parent, 0.0), account.share())

@@ -10,9 +10,9 @@ from math import inf
 
 from muster.api.wire import Key
 from muster.core.devices.values import DeviceId
-from muster.core.placement.values import Occupant, Standing
+from muster.core.placement.values import Occupant, OccupantState
 from muster.core.quota import Charge
-from muster.core.workloads import Assignment, Pod, Workload, total_usage
+from muster.core.workloads import Assignment, PodInfo, WorkloadInfo, total_usage
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -42,25 +42,25 @@ class Run:
     """An admitted Workload, the Pods that it left behind, or both."""
 
     key: Key
-    workload: Workload | None = None
-    pods: dict[str, Pod] = field(default_factory=dict)
+    workload: WorkloadInfo | None = None
+    pods: dict[str, PodInfo] = field(default_factory=dict)
     holding: Holding = NOTHING_HELD
     open_places: tuple[Occupant, ...] = ()
     unbound_on: frozenset[str] = frozenset()
     local_queue: Key | None = None
     ends: float = -inf
 
-    def members(self, assignment: Assignment) -> list[Pod]:
+    def members(self, assignment: Assignment) -> list[PodInfo]:
         return [pod for pod in self.pods.values() if pod.member and pod.member.belongs_to(assignment)]
 
-    def surplus(self, assignment: Assignment) -> list[Pod]:
+    def surplus(self, assignment: Assignment) -> list[PodInfo]:
         """The members that it no longer has room for. On one node, those that are stopping anyway come first."""
         divisible = bool(self.workload and self.workload.divisible)
         if not divisible and len(self.pods) <= assignment.count:
             return []
         members, surplus = self.members(assignment), []
         if nodes := assignment.surplus([pod.occupant.node for pod in members], divisible=divisible):
-            members.sort(key=lambda pod: (pod.occupant.standing is not Standing.TERMINATING, pod.uid))
+            members.sort(key=lambda pod: (pod.occupant.standing is not OccupantState.TERMINATING, pod.uid))
         for node in nodes:
             members.remove(pod := next(pod for pod in members if pod.occupant.node == node))
             surplus.append(pod)
@@ -72,14 +72,14 @@ class Run:
         return [pod.occupant.node for pod in self.members(assignment) if pod.uid not in leaving]
 
 
-def end_of(workload: Workload | None) -> float:
+def end_of(workload: WorkloadInfo | None) -> float:
     """By its own word. A run that is on its way out could be gone at any time."""
     if not workload or workload.evicting:
         return -inf
     return inf if workload.run_time is None else workload.admitted_at + workload.run_time
 
 
-def is_divisible(workload: Workload) -> bool:
+def is_divisible(workload: WorkloadInfo) -> bool:
     """Whether preemption may take single Pods of it now."""
     return workload.divisible and workload.resumable and (workload.started or workload.basic)
 
@@ -88,7 +88,7 @@ def open_places_of(run: Run) -> Iterator[Occupant]:
     workload = run.workload
     for pod_set, assignment in workload.parts() if workload and not workload.evicting else ():
         for node, count in assignment.open_counts(run.taken(assignment)).items():
-            yield Occupant(node, pod_set.shape, pod_set.labels, count, Standing.PLANNED, assignment.tier)
+            yield Occupant(node, pod_set.shape, pod_set.labels, count, OccupantState.PLANNED, assignment.tier)
 
 
 def charge_for(run: Run) -> tuple[str, Charge]:
@@ -103,7 +103,7 @@ def charge_for(run: Run) -> tuple[str, Charge]:
     return admission.queue, charge
 
 
-def surplus_of(run: Run) -> list[Pod]:
+def surplus_of(run: Run) -> list[PodInfo]:
     assignments = run.workload.admission.assignments if run.workload and run.workload.admission else ()
     return [pod for assignment in assignments for pod in run.surplus(assignment)]
 

@@ -6,15 +6,15 @@ The answer is a nomination without places. It keeps the quota, so waiters never 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from muster.core.bid import Bid
+from muster.core.bid import Candidate
 from muster.core.keeps import Keep
 from muster.core.offers import Counts
 from muster.core.reasons import RoomKept
 from muster.core.search import Search
-from muster.core.workloads import Nomination, Workload
+from muster.core.workloads import NominationInfo, WorkloadInfo
 
 
-def scale_up(waiter: Workload, search: Search, sizes: Sequence[Counts]) -> Nomination | RoomKept | None:
+def scale_up(waiter: WorkloadInfo, search: Search, sizes: Sequence[Counts]) -> NominationInfo | RoomKept | None:
     """What it has asked for already, or else the best flavor with quota for the whole gang, or for its least."""
     held = waiter.nomination
     if held and held.scale_up:
@@ -28,25 +28,25 @@ def scale_up(waiter: Workload, search: Search, sizes: Sequence[Counts]) -> Nomin
             if not bid.may_scale_up or not bid.account.admits(bid.charge):
                 continue
             if _has_quota(bid, others := _others(bid)):
-                return Nomination(bid.admission([()] * len(counts)), preempting=False, scale_up=True)
+                return NominationInfo(bid.admission([()] * len(counts)), preempting=False, scale_up=True)
             kept = kept or bid.quota_kept(others)
     return kept
 
 
-def _others(bid: Bid) -> list[Keep]:
+def _others(bid: Candidate) -> list[Keep]:
     """An overdue waiter's keep counts only against those who would have to leave it alone."""
     binding = {keep.waiter.key for keep in bid.keeps_against()}
     keeps = (keep for keep in bid.state.keeps.all() if keep.waiter.key != bid.waiter.key)
     return [keep for keep in keeps if keep.nomination.scale_up or keep.waiter.key in binding]
 
 
-def _goes_before(keep: Keep, waiter: Workload) -> bool:
+def _goes_before(keep: Keep, waiter: WorkloadInfo) -> bool:
     """When quota shrinks, the requests that are last in line are withdrawn."""
     other = keep.waiter
     is_ahead = (-other.priority, other.submitted, other.key) < (-waiter.priority, waiter.submitted, waiter.key)
     return keep.nomination.preempting or (keep.nomination.scale_up and is_ahead)
 
 
-def _has_quota(bid: Bid, keeps: Sequence[Keep]) -> bool:
+def _has_quota(bid: Candidate, keeps: Sequence[Keep]) -> bool:
     with bid.state.ledger.supposing(plus=[replace(keep.holding, occupants=()) for keep in keeps]):
         return bid.account.admits(bid.charge)

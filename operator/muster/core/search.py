@@ -4,24 +4,24 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import takewhile
 
-from muster.core.bid import Bid, Plan
-from muster.core.config import ClusterQueue
+from muster.core.bid import Candidate, Plan
+from muster.core.config import ClusterQueueInfo
 from muster.core.gatekeeper import Gatekeeper
-from muster.core.offers import Counts, Menu
-from muster.core.preemption import Clearing, clear_room
+from muster.core.offers import Counts, FlavorOptions
+from muster.core.preemption import PreemptionPlan, clear_room
 from muster.core.reasons import Blocker, FlavorUnfit, Grounds, Waiting, tier_of
-from muster.core.state import State
-from muster.core.workloads import Workload
+from muster.core.state import SchedulerState
+from muster.core.workloads import WorkloadInfo
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
     """It starts now, or after a `clearing`."""
 
-    bid: Bid
+    bid: Candidate
     plan: Plan
     levels_borrowed: int
-    clearing: Clearing | None = None
+    clearing: PreemptionPlan | None = None
 
     @property
     def is_promised(self) -> bool:
@@ -40,22 +40,22 @@ class Choice:
 class Search:
     def __init__(
         self,
-        state: State,
-        waiter: Workload,
-        queue: ClusterQueue,
-        menu: Menu,
+        state: SchedulerState,
+        waiter: WorkloadInfo,
+        queue: ClusterQueueInfo,
+        menu: FlavorOptions,
         sizes: list[Counts],
         gates: Gatekeeper | None = None,
     ) -> None:
         self._gates = gates
         self._state, self._waiter, self._queue, self._menu, self._sizes = state, waiter, queue, menu, sizes
-        self._bids: dict[Counts, list[Bid]] = {}
+        self._bids: dict[Counts, list[Candidate]] = {}
         self.blockers: list[Blocker] = []
 
-    def bids(self, counts: Counts) -> list[Bid]:
+    def bids(self, counts: Counts) -> list[Candidate]:
         if counts not in self._bids:
             state, waiter, queue = self._state, self._waiter, self._queue
-            self._bids[counts] = [Bid(state, waiter, queue, offer, counts) for offer in self._menu.offers]
+            self._bids[counts] = [Candidate(state, waiter, queue, offer, counts) for offer in self._menu.offers]
         return self._bids[counts]
 
     @property
@@ -117,7 +117,7 @@ class Search:
             most = self._waiter.preempts_for
             if first.clearing and most is not None and sum(self._sizes[index]) > most:
                 return False
-            bid = Bid(self._state, self._waiter, self._queue, first.bid.offer, self._sizes[index])
+            bid = Candidate(self._state, self._waiter, self._queue, first.bid.offer, self._sizes[index])
             choice = self._evict(bid) if first.clearing else self._fit(bid)
             if choice and choice.levels_borrowed <= first.levels_borrowed:
                 found[index] = choice
@@ -160,14 +160,14 @@ class Search:
             return min(found, key=lambda choice: (choice.levels_borrowed, choice.harm), default=None)
         return min(found, key=lambda choice: (choice.harm, choice.levels_borrowed), default=None)
 
-    def _fit(self, bid: Bid) -> Choice | None:
+    def _fit(self, bid: Candidate) -> Choice | None:
         plan = bid.place_now()
         if isinstance(plan, tuple):
             return Choice(bid, plan, bid.levels_borrowed())
         self.blockers.append(plan)
         return None
 
-    def _evict(self, bid: Bid) -> Choice | None:
+    def _evict(self, bid: Candidate) -> Choice | None:
         held = self._waiter.nomination
         gates = None if held and held.preempting else self._gates
         if gates and (gates.against_evicting(bid) or gates.against_preemption(bid)):

@@ -3,17 +3,17 @@
 from collections.abc import Callable
 
 from muster.api.wire import Key
-from muster.core.config import Reach
+from muster.core.config import PreemptionScope
 from muster.core.decisions import Commitment, Nominate
 from muster.core.runs import Run
-from muster.core.state import State
+from muster.core.state import SchedulerState
 from muster.core.upkeep import Upkeep
 
 
 class Tending:
     """`act` applies a decision to the state at once."""
 
-    def __init__(self, state: State, act: Callable[[Commitment], None]) -> None:
+    def __init__(self, state: SchedulerState, act: Callable[[Commitment], None]) -> None:
         self._state, self._lines, self._act = state, state.lines, act
         self.untended: set[Key] = set()
         self.may_grow: set[Key] = set()
@@ -73,7 +73,8 @@ class Tending:
         catalog = self._state.catalog
         others = (catalog.queues[other] for other in catalog.queues_beside(catalog.accounts[name]) if other != name)
         return any(
-            other.preemption.reclaim is not Reach.NEVER and self._lines.has_waiters(other.name) for other in others
+            other.preemption.reclaim is not PreemptionScope.NEVER and self._lines.has_waiters(other.name)
+            for other in others
         )
 
 

@@ -5,18 +5,18 @@ from itertools import islice
 from math import inf
 
 from muster.api.wire import Key
-from muster.core.bid import Bid
-from muster.core.config import ClusterQueue
+from muster.core.bid import Candidate
+from muster.core.config import ClusterQueueInfo
 from muster.core.decisions import Admit, Decision, Explain, Nominate
-from muster.core.events import Event
+from muster.core.events import ClusterEvent
 from muster.core.evictions import evictions
 from muster.core.gatekeeper import Gatekeeper
 from muster.core.gates import Gate, KeepGate
 from muster.core.hopes import Hopes
-from muster.core.lines import Band, Likeness
-from muster.core.offers import Menu, Menus, sizes
+from muster.core.lines import EquivalenceClass, Likeness
+from muster.core.offers import FlavorOptions, FlavorOptionsCache, sizes
 from muster.core.placement.openings import needs_of
-from muster.core.preemption import Clearing
+from muster.core.preemption import PreemptionPlan
 from muster.core.reasons import (
     AwaitingDryRun,
     AwaitingScaleUp,
@@ -33,8 +33,8 @@ from muster.core.reservation import reserve
 from muster.core.runs import surplus_of
 from muster.core.scale_up import scale_up
 from muster.core.search import Choice, Search
-from muster.core.state import State
-from muster.core.workloads import Nomination, Workload
+from muster.core.state import SchedulerState
+from muster.core.workloads import NominationInfo, WorkloadInfo
 
 # When one passing reason gives way to another, waiters further back than this keep the old one.
 FRESH_REASONS_PER_BAND = 32
@@ -44,10 +44,10 @@ SHIFTS_PER_TURN = 32  # that take about as long
 class Turns:
     """`act` applies a decision to the state at once, which may move the waiter to another band."""
 
-    def __init__(self, state: State, act: Callable[[Decision], None]) -> None:
+    def __init__(self, state: SchedulerState, act: Callable[[Decision], None]) -> None:
         self._state, self._lines, self._act = state, state.lines, act
         self.gates = Gatekeeper(state)
-        self._menus = Menus(state.catalog, state.fleet.inventory)
+        self._menus = FlavorOptionsCache(state.catalog, state.fleet.inventory)
         self.hopes = Hopes(state)
         self.searches = 0
         self._taken = 0
@@ -82,7 +82,7 @@ class Turns:
         self._reserved_at.clear()
         self.hopes.start_over()
 
-    def take(self, band: Band) -> bool:
+    def take(self, band: EquivalenceClass) -> bool:
         """Returns whether the band's first waiter is left standing in the way of those behind it."""
         # A strict line asks its sleepers again in every pass. If they counted, it might never get past them.
         self._taken += band in band.line.awake or bool(band.gates and self.gates.is_any_open(band.gates))
@@ -103,7 +103,7 @@ class Turns:
             return False
         blockers = search.blockers
         growth = scale_up(waiter, search, band.sizes) if queue.autoscales else None
-        if isinstance(growth, Nomination):
+        if isinstance(growth, NominationInfo):
             return self._await_nodes(band, waiter, queue, growth, blockers)
         if self._nominate(waiter, self._reservation(waiter, queue, search, band, viable)):
             return False
@@ -125,7 +125,7 @@ class Turns:
         return True
 
     def _closed_gates(
-        self, waiter: Workload, queue: ClusterQueue, search: Search, band: Band, viable: list[int]
+        self, waiter: WorkloadInfo, queue: ClusterQueueInfo, search: Search, band: EquivalenceClass, viable: list[int]
     ) -> dict[Hashable, tuple[Hashable, ...]] | None:
         """Gates of which one must open before the waiter can fare better, each with the events that may open it."""
         held = waiter.nomination
@@ -146,7 +146,12 @@ class Turns:
         return {gate: self.gates.opened_by(gate) for gate in gates}
 
     def _await_nodes(
-        self, band: Band, waiter: Workload, queue: ClusterQueue, nomination: Nomination, blockers: Sequence[Blocker]
+        self,
+        band: EquivalenceClass,
+        waiter: WorkloadInfo,
+        queue: ClusterQueueInfo,
+        nomination: NominationInfo,
+        blockers: Sequence[Blocker],
     ) -> bool:
         if self._nominate(waiter, nomination):
             return False
@@ -154,38 +159,38 @@ class Turns:
         self._rest(band, Waiting((asked, *dict.fromkeys(blockers))), self.hopes.of(waiter, queue, blockers))
         return True
 
-    def _has_earlier_pods(self, waiter: Workload) -> bool:
+    def _has_earlier_pods(self, waiter: WorkloadInfo) -> bool:
         run, silent = self._state.ledger.runs.get(waiter.key), self._state.ledger.silent
         return bool(
             run and (not waiter.is_remainder or any(pod.occupant.node not in silent for pod in surplus_of(run)))
         )
 
-    def _await_earlier_pods(self, band: Band, waiter: Workload) -> bool:
+    def _await_earlier_pods(self, band: EquivalenceClass, waiter: WorkloadInfo) -> bool:
         """They would be taken for the new members, and charged with them as one."""
         if self._lines.set_apart(waiter.key, Likeness.NONE) or self._nominate(waiter, None):
             return False
-        self._rest(band, Waiting((EarlierPods(),)), [Event.ROOM_FREED])
+        self._rest(band, Waiting((EarlierPods(),)), [ClusterEvent.ROOM_FREED])
         return True
 
-    def hold_behind(self, band: Band) -> None:
+    def hold_behind(self, band: EquivalenceClass) -> None:
         """A strict line is blocked further up. What can never run is still told so."""
         waiter = self._lines.waiters[band.first]
         queue = self._open_queue(band, waiter)
         if queue and self._viable(band, self.search(band, waiter, queue)):
-            self._rest(band, Waiting((Behind(queue.name),)), [Event.CAPACITY_CHANGED])
+            self._rest(band, Waiting((Behind(queue.name),)), [ClusterEvent.CAPACITY_CHANGED])
 
-    def search(self, band: Band, waiter: Workload, queue: ClusterQueue) -> Search:
+    def search(self, band: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> Search:
         menu = self.menu(band, waiter, queue)
         return Search(self._state, waiter, queue, menu, band.sizes, self.gates)
 
-    def menu(self, band: Band, waiter: Workload, queue: ClusterQueue) -> Menu:
+    def menu(self, band: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> FlavorOptions:
         if not band.menu or not band.menu.is_current(self._state.fleet.inventory):
             band.menu, band.sizes = self._menus.get(waiter, queue), sizes(waiter, queue)
             band.prospects = None
             band.least_charges = [offer.charge(band.sizes[-1]) for offer in band.menu.offers]
         return band.menu
 
-    def usable_queue(self, waiter: Workload) -> ClusterQueue | Waiting:
+    def usable_queue(self, waiter: WorkloadInfo) -> ClusterQueueInfo | Waiting:
         catalog, local = self._state.catalog, waiter.local_queue_key
         if obstacle := catalog.obstacle(local):
             return Waiting((obstacle,))
@@ -193,28 +198,28 @@ class Turns:
             return Waiting((exclusion,))
         return catalog.queues[catalog.local_queues[local].cluster_queue]
 
-    def queue_for(self, band: Band, waiter: Workload) -> ClusterQueue | Waiting:
+    def queue_for(self, band: EquivalenceClass, waiter: WorkloadInfo) -> ClusterQueueInfo | Waiting:
         band.usable_queue = band.usable_queue or self.usable_queue(waiter)
         return band.usable_queue
 
-    def _open_queue(self, band: Band, waiter: Workload) -> ClusterQueue | None:
+    def _open_queue(self, band: EquivalenceClass, waiter: WorkloadInfo) -> ClusterQueueInfo | None:
         queue = self.queue_for(band, waiter)
-        if isinstance(queue, ClusterQueue):
+        if isinstance(queue, ClusterQueueInfo):
             return queue
         if not self._nominate(waiter, None):
             self._rest(band, queue, [])
         return None
 
-    def _viable(self, band: Band, search: Search) -> list[int]:
+    def _viable(self, band: EquivalenceClass, search: Search) -> list[int]:
         """The offers that could ever work. With none, the band is Rejected."""
         if not band.prospects or band.prospects[0] != self.hopes.capacity_version:
             band.prospects = (self.hopes.capacity_version, *search.prospects())
         _, viable, rejection = band.prospects
         if rejection and not self._nominate(self._lines.waiters[band.first], None):
-            self._rest(band, rejection, [Event.CAPACITY_CHANGED])
+            self._rest(band, rejection, [ClusterEvent.CAPACITY_CHANGED])
         return viable
 
-    def _follow(self, band: Band, choice: Choice, search: Search) -> bool:
+    def _follow(self, band: EquivalenceClass, choice: Choice, search: Search) -> bool:
         waiter, admission = choice.bid.waiter, choice.bid.admission(choice.plan)
         if not choice.clearing:
             blockers = search.passed_over(choice)
@@ -229,22 +234,22 @@ class Turns:
             return True
         stays = waiter.key in self._moved and choice.is_promised
         self._moved.add(waiter.key)
-        moved = not stays and self._nominate(waiter, Nomination(admission, preempting=True))
+        moved = not stays and self._nominate(waiter, NominationInfo(admission, preempting=True))
         for decision in list(evictions(waiter, choice.clearing)):
             self._act(decision)
         if not moved:
             self._rest(band, Waiting((AwaitingVictims(),)), self.hopes.of_preemptor(choice.bid.account.root))
         return not moved
 
-    def _nominate(self, waiter: Workload, nomination: Nomination | None) -> bool:
+    def _nominate(self, waiter: WorkloadInfo, nomination: NominationInfo | None) -> bool:
         if nomination == waiter.nomination:
             return False
         self._act(Nominate(waiter.key, nomination))
         return True
 
     def _reservation(
-        self, waiter: Workload, queue: ClusterQueue, search: Search, band: Band, viable: list[int]
-    ) -> Nomination | None:
+        self, waiter: WorkloadInfo, queue: ClusterQueueInfo, search: Search, band: EquivalenceClass, viable: list[int]
+    ) -> NominationInfo | None:
         now, held = self._state.now, waiter.nomination
         # A run that is under way does not starve, and must not take the one reservation of its queue.
         if queue.reserve_after is None or waiter.is_remainder or now < waiter.submitted + queue.reserve_after:
@@ -263,7 +268,7 @@ class Turns:
         self._reserved_at[waiter.key] = now
         return reserve([bids[index] for index in viable], queue.reserve_after)
 
-    def _alarm(self, waiter: Workload, queue: ClusterQueue) -> float | None:
+    def _alarm(self, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> float | None:
         if queue.reserve_after is None:
             return None
         overdue = waiter.submitted + queue.reserve_after
@@ -276,7 +281,7 @@ class Turns:
             return self._state.now + max(queue.reserve_after, 1.0)
         return None
 
-    def _backfill(self, band: Band, queue: ClusterQueue, search: Search) -> bool:
+    def _backfill(self, band: EquivalenceClass, queue: ClusterQueueInfo, search: Search) -> bool:
         """Starts the first of the band that would be done before the kept room is needed."""
         if not band.run_times or not any(isinstance(blocker, RoomKept) for blocker in search.blockers):
             return False
@@ -293,7 +298,9 @@ class Turns:
                     return True
         return False
 
-    def _rest(self, band: Band, waiting: Waiting, until: list[Hashable], alarm: float | None = None) -> None:
+    def _rest(
+        self, band: EquivalenceClass, waiting: Waiting, until: list[Hashable], alarm: float | None = None
+    ) -> None:
         before, keys = band.waiting, band.unexplained
         if before != waiting:
             if before and before.passes_by_itself and waiting.passes_by_itself:
@@ -310,7 +317,7 @@ class Turns:
         self._lines.sleep(band, until, alarm)
 
 
-def _doubt(waiter: Workload, clearing: Clearing) -> AwaitingDryRun | NamespaceQuotaShort | None:
+def _doubt(waiter: WorkloadInfo, clearing: PreemptionPlan) -> AwaitingDryRun | NamespaceQuotaShort | None:
     """Why the victims might go in vain."""
     if waiter.needs_dry_run:
         return AwaitingDryRun()
@@ -331,7 +338,7 @@ def _review_period(reserve_after: float) -> float:
     return max(1.0, reserve_after / 4)
 
 
-def _still_serves(held: Nomination, bids: Sequence[Bid]) -> bool:
+def _still_serves(held: NominationInfo, bids: Sequence[Candidate]) -> bool:
     bid = next((bid for bid in bids if bid.is_nominated), None)
     if not bid:
         return False

@@ -6,24 +6,24 @@ from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
-from muster.core.config import ClusterQueue, Stop
+from muster.core.config import ClusterQueueInfo, QueueStop
 from muster.core.decisions import Evict, Replan
 from muster.core.keeps import Keep
-from muster.core.offers import Option, options_by_tier, priority_refusal
-from muster.core.placement.values import NoRoom, Standing
+from muster.core.offers import PodSetFlavors, options_by_tier, priority_refusal
+from muster.core.placement.values import NoRoom, OccupantState
 from muster.core.reasons import Outdated, PlaceLost, QueueStopped
 from muster.core.runs import Run, surplus_of
-from muster.core.state import State
-from muster.core.workloads import Admission, Assignment, PodSet, Workload, as_places
+from muster.core.state import SchedulerState
+from muster.core.workloads import AdmissionInfo, Assignment, PodSetInfo, WorkloadInfo, as_places
 
 
 class Upkeep:
-    def __init__(self, state: State, run: Run, workload: Workload, admission: Admission) -> None:
+    def __init__(self, state: SchedulerState, run: Run, workload: WorkloadInfo, admission: AdmissionInfo) -> None:
         self._state, self._run, self._workload, self._admission = state, run, workload, admission
         self._parts = workload.parts()
 
     @classmethod
-    def of(cls, state: State, run: Run) -> "Upkeep | None":
+    def of(cls, state: SchedulerState, run: Run) -> "Upkeep | None":
         workload = run.workload
         return (
             cls(state, run, workload, workload.admission)
@@ -35,7 +35,7 @@ class Upkeep:
         """Ends a run that its queue no longer wants, or that no change of places could mend."""
         workload, catalog = self._workload, self._state.catalog
         queue, local = catalog.queues.get(self._admission.queue), catalog.local_queues.get(workload.local_queue_key)
-        stopping = (Stop.DRAIN,) if workload.released else (Stop.DRAIN, Stop.HOLD)
+        stopping = (QueueStop.DRAIN,) if workload.released else (QueueStop.DRAIN, QueueStop.HOLD)
         if queue and queue.stop in stopping:
             return Evict(workload.key, QueueStopped("ClusterQueue", queue.name, queue.stop))
         if local and local.stop in stopping:
@@ -49,7 +49,7 @@ class Upkeep:
             return Evict(workload.key, Outdated("its PodSets"))
         return None
 
-    def _outranks(self, queue: ClusterQueue) -> bool:
+    def _outranks(self, queue: ClusterQueueInfo) -> bool:
         return bool(priority_refusal(queue, self._workload.priority, (s.priority for s in self._workload.pod_sets)))
 
     def lost_places(self) -> dict[str, bool]:
@@ -57,8 +57,8 @@ class Upkeep:
         lost: dict[str, bool] = {}
         for pod_set, assignment in self._parts:
             members = self._run.members(assignment)
-            pinned = {pod.occupant.node for pod in members if pod.occupant.standing is Standing.PLANNED}
-            request = Option.of(assignment.per_pod, self._state.catalog, assignment.tier).request(pod_set, 1)
+            pinned = {pod.occupant.node for pod in members if pod.occupant.standing is OccupantState.PLANNED}
+            request = PodSetFlavors.of(assignment.per_pod, self._state.catalog, assignment.tier).request(pod_set, 1)
             for node in pinned.union(assignment.open_places(self._run.taken(assignment))):
                 if not self._state.fleet.holds(node, request):
                     lost[node] = lost.get(node, False) or node in pinned
@@ -195,7 +195,7 @@ class Upkeep:
             count = assignment.count + extra
             assignments.append(Assignment(pod_set.name, count, option.per_pod, beside, option.tier, assignment.part))
         with state.ledger.supposing(plus=[keep.holding for keep in keeps]):
-            if not self._affords(Admission(self._admission.queue, tuple(assignments), workload.ask), may_borrow):
+            if not self._affords(AdmissionInfo(self._admission.queue, tuple(assignments), workload.ask), may_borrow):
                 return None
             plan = state.fleet.place(requests)
         if isinstance(plan, NoRoom):
@@ -206,7 +206,7 @@ class Upkeep:
         ]
         return self._replan(placed, workload.ask)
 
-    def _affords(self, admission: Admission, may_borrow: bool) -> bool:
+    def _affords(self, admission: AdmissionInfo, may_borrow: bool) -> bool:
         held = self._run.holding
         extra = {meter: more for meter, n in admission.usage.items() if (more := n - held.charge.get(meter, 0)) > 0}
         queue = self._state.catalog.queues.get(admission.queue)
@@ -217,12 +217,12 @@ class Upkeep:
         account = self._state.catalog.accounts[queue.name]
         return account.admits(extra) and (may_borrow or not account.levels_borrowed(extra))
 
-    def _option(self, pod_set: PodSet, assignment: Assignment) -> Option | None:
+    def _option(self, pod_set: PodSetInfo, assignment: Assignment) -> PodSetFlavors | None:
         catalog = self._state.catalog
         # An admission is stored as totals, so one of no Pods no longer says what a Pod costs.
         if self._admission.ask == self._workload.ask and (assignment.count or not pod_set.count):
             known = all(flavor in catalog.flavors for flavor, _, _ in assignment.per_pod)
-            return Option.of(assignment.per_pod, catalog, assignment.tier) if known else None
+            return PodSetFlavors.of(assignment.per_pod, catalog, assignment.tier) if known else None
         queue = catalog.queues.get(self._admission.queue)
         if not queue or queue.name in catalog.queue_faults:
             return None
@@ -235,18 +235,18 @@ class Upkeep:
         if tier and self._run.members(assignment):
             options = [o for o in options if o.tier and o.tier.written_out() == tier.written_out()]
             if not options and granted <= catalog.flavors.keys() and not _outgrows(pod_set, assignment, queue):
-                options = [Option.of(assignment.per_pod, catalog, tier)]
-        return next((Option.of(o.per_pod, catalog, o.tier and o.tier.written_out()) for o in options), None)
+                options = [PodSetFlavors.of(assignment.per_pod, catalog, tier)]
+        return next((PodSetFlavors.of(o.per_pod, catalog, o.tier and o.tier.written_out()) for o in options), None)
 
     def _replan(self, assignments: Sequence[Assignment], ask: str) -> Replan | None:
-        admission = Admission(self._admission.queue, tuple(assignments), ask)
+        admission = AdmissionInfo(self._admission.queue, tuple(assignments), ask)
         return Replan(self._workload.key, admission) if admission != self._admission else None
 
 
-def _outgrows(pod_set: PodSet, assignment: Assignment, queue: ClusterQueue) -> bool:
+def _outgrows(pod_set: PodSetInfo, assignment: Assignment, queue: ClusterQueueInfo) -> bool:
     charged = {resource: amount for _, resource, amount in assignment.per_pod}
     return any(amount > charged.get(name, 0) and queue.needs_quota(name) for name, amount in pod_set.shape.demand)
 
 
-def _whole_slices(pod_set: PodSet, count: int) -> int:
+def _whole_slices(pod_set: PodSetInfo, count: int) -> int:
     return max(0, count - count % (pod_set.spanning.slice_size or 1))

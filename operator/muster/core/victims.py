@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from muster.core.bid import Bid
-from muster.core.config import Reach
+from muster.core.bid import Candidate
+from muster.core.config import PreemptionScope
 from muster.core.ledger import Ledger
-from muster.core.placement.values import Occupant, Standing
-from muster.core.quota import Account, branches
+from muster.core.placement.values import Occupant, OccupantState
+from muster.core.quota import QuotaAccount, branches
 from muster.core.reasons import Grounds
 from muster.core.runs import Holding, Run, is_divisible, surplus_of
-from muster.core.workloads import Assignment, FlavorResource, Workload, total_usage
+from muster.core.workloads import Assignment, FlavorResource, WorkloadInfo, total_usage
 
 SLOW_TO_STOP = 300.0  # seconds of grace, past which a larger victim is the better one
 
@@ -19,27 +19,27 @@ SLOW_TO_STOP = 300.0  # seconds of grace, past which a larger victim is the bett
 class Victim(Struct, eq=False):
     """A whole run or, if the run allows it, one place of an `assignment`, with the Pod that has it."""
 
-    workload: Workload
+    workload: WorkloadInfo
     holding: Holding
-    account: Account
+    account: QuotaAccount
     assignment: Assignment | None = None
     uid: str = ""
 
-    def size_against(self, bid: Bid) -> float:
+    def size_against(self, bid: Candidate) -> float:
         """What it holds, as a multiple of what the waiter needs."""
         held = self.holding.charge
         return max((held.get(meter, 0) / need for meter, need in bid.charge.items() if need), default=0.0)
 
 
-def exposed_accounts(bid: Bid) -> list[Account]:
+def exposed_accounts(bid: Candidate) -> list[QuotaAccount]:
     """The queues in which the waiter may look for victims: its own, and those that borrow what it asks for."""
     catalog, policy = bid.state.catalog, bid.queue.preemption
-    own = [] if policy.within_queue is Reach.NEVER else [bid.account]
-    others = () if policy.reclaim is Reach.NEVER else catalog.accounts_beside(bid.account).values()
+    own = [] if policy.within_queue is PreemptionScope.NEVER else [bid.account]
+    others = () if policy.reclaim is PreemptionScope.NEVER else catalog.accounts_beside(bid.account).values()
     return own + [other for other in others if other is not bid.account and any(map(other.borrowed, bid.charge))]
 
 
-def candidates(bid: Bid, accounts: Iterable[Account]) -> Iterator[Victim]:
+def candidates(bid: Candidate, accounts: Iterable[QuotaAccount]) -> Iterator[Victim]:
     ledger, policy = bid.state.ledger, bid.queue.preemption
     eligible = [bid.state.fleet.eligible(request) for request in bid.requests]
 
@@ -57,7 +57,7 @@ def candidates(bid: Bid, accounts: Iterable[Account]) -> Iterator[Victim]:
                 yield from filter(could_help, _victims(run, workload, account, ledger))
 
 
-def cheapest_first(bid: Bid, victims: Iterable[Victim]) -> list[Victim]:
+def cheapest_first(bid: Candidate, victims: Iterable[Victim]) -> list[Victim]:
     """Pods without a job go first, and a job that a stop would end goes last. Between them: borrowers before the
     waiter's own queue, then the lowest priority, the quick to stop, the smallest, the newest.
     """
@@ -72,7 +72,8 @@ def cheapest_first(bid: Bid, victims: Iterable[Victim]) -> list[Victim]:
             workload.grace > SLOW_TO_STOP,
             victim.size_against(bid),
             workload.grace,
-            not where or where.standing is Standing.POD,  # An empty place, or a Pod that is stopping, loses no work.
+            not where
+            or where.standing is OccupantState.POD,  # An empty place, or a Pod that is stopping, loses no work.
             -workload.admitted_at,
             -workload.submitted,
             workload.key,
@@ -83,14 +84,18 @@ def cheapest_first(bid: Bid, victims: Iterable[Victim]) -> list[Victim]:
     return sorted(victims, key=cost)
 
 
-def reaches(reach: Reach, waiter: Workload, other: Workload) -> bool:
+def reaches(reach: PreemptionScope, waiter: WorkloadInfo, other: WorkloadInfo) -> bool:
     """Priorities are compared as given: a place in line earned by aging is no right to evict."""
-    if reach is Reach.ANY or other.priority < waiter.priority:
-        return reach is not Reach.NEVER
-    return reach is Reach.LOWER_OR_NEWER and other.priority == waiter.priority and other.submitted > waiter.submitted
+    if reach is PreemptionScope.ANY or other.priority < waiter.priority:
+        return reach is not PreemptionScope.NEVER
+    return (
+        reach is PreemptionScope.LOWER_OR_NEWER
+        and other.priority == waiter.priority
+        and other.submitted > waiter.submitted
+    )
 
 
-def _victims(run: Run, workload: Workload, account: Account, ledger: Ledger) -> Iterator[Victim]:
+def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[Victim]:
     """Stopping a Pod on a silent node would free nothing."""
     leaving = ledger.leaving.get(run.key)
     if is_divisible(workload):
@@ -101,7 +106,7 @@ def _victims(run: Run, workload: Workload, account: Account, ledger: Ledger) -> 
                     holding = Holding(account.name, total_usage([pod.member.usage]), [pod.occupant])
                     yield Victim(workload, holding, account, assignment, pod.uid)
             for node in assignment.open_places(run.taken(assignment)):
-                place = Occupant(node, pod_set.shape, pod_set.labels, 1, Standing.PLANNED, assignment.tier)
+                place = Occupant(node, pod_set.shape, pod_set.labels, 1, OccupantState.PLANNED, assignment.tier)
                 holding = Holding(account.name, total_usage([assignment.per_pod]), [place])
                 yield Victim(workload, holding, account, assignment)
     elif ledger.silent and any(pod.occupant.node in ledger.silent for pod in run.pods.values()):
@@ -116,7 +121,7 @@ def _victims(run: Run, workload: Workload, account: Account, ledger: Ledger) -> 
         yield Victim(workload, run.holding, account)
 
 
-def grounds(bid: Bid, victim: Victim, *, strictly: bool = False) -> Grounds | None:
+def grounds(bid: Candidate, victim: Victim, *, strictly: bool = False) -> Grounds | None:
     """The right to evict `victim` next, as the accounts stand.
 
     Each right leaves the victim's side unable to claim the same right back, so evictions cannot loop.
@@ -135,7 +140,7 @@ def grounds(bid: Bid, victim: Victim, *, strictly: bool = False) -> Grounds | No
         bid.account.charge_all(bid.charge, -1)
         return Grounds.FAIR_SHARE if _is_fairer(our_share, theirs[-1], victim, strictly) else None
     policy, priority = bid.queue.preemption, victim.workload.priority
-    if policy.while_borrowing is Reach.NEVER or priority >= bid.waiter.priority:
+    if policy.while_borrowing is PreemptionScope.NEVER or priority >= bid.waiter.priority:
         return None
     return (
         Grounds.WHILE_BORROWING
@@ -144,17 +149,17 @@ def grounds(bid: Bid, victim: Victim, *, strictly: bool = False) -> Grounds | No
     )
 
 
-def borrows_from(account: Account, victim: Victim, meters: Iterable[FlavorResource]) -> bool:
+def borrows_from(account: QuotaAccount, victim: Victim, meters: Iterable[FlavorResource]) -> bool:
     """Whether the victim's side borrows one of the meters, as seen from the account. No right exists without that."""
     return _is_borrowed(victim, meters, branches(account, victim.account)[1])
 
 
-def _is_borrowed(victim: Victim, meters: Iterable[FlavorResource], side: list[Account]) -> bool:
+def _is_borrowed(victim: Victim, meters: Iterable[FlavorResource], side: list[QuotaAccount]) -> bool:
     held = victim.holding.charge
     return any(held.get(meter) and all(account.borrowed(meter) for account in side) for meter in meters)
 
 
-def _is_fairer(our_share: float, theirs: Account, victim: Victim, strictly: bool) -> bool:
+def _is_fairer(our_share: float, theirs: QuotaAccount, victim: Victim, strictly: bool) -> bool:
     if our_share >= theirs.share():
         return False
     if not strictly:

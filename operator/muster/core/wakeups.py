@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable
 
-from muster.core.events import Event
+from muster.core.events import ClusterEvent
 from muster.core.hopes import Hopes
 from muster.core.ledger import Movement
-from muster.core.state import State
+from muster.core.state import SchedulerState
 
 
 class Wakeups:
-    def __init__(self, state: State, hopes: Hopes) -> None:
+    def __init__(self, state: SchedulerState, hopes: Hopes) -> None:
         self._state, self._lines, self._hopes = state, state.lines, hopes
         self._refresh_at: dict[Hashable, float] = {}
         self._stale_before: dict[Hashable, int] = {}
@@ -23,31 +23,34 @@ class Wakeups:
 
     def follow(self, moved: Movement) -> None:
         accounts = self._state.catalog.accounts
-        for event, queues in (Event.QUOTA_FREED, moved.freed_queues), (Event.RIGHTS_CHANGED, moved.rights_changed):
+        for event, queues in (
+            (ClusterEvent.QUOTA_FREED, moved.freed_queues),
+            (ClusterEvent.RIGHTS_CHANGED, moved.rights_changed),
+        ):
             for name in queues & accounts.keys():
                 self._lines.announce((event, accounts[name]))
             for root in {accounts[name].root for name in queues & accounts.keys() if accounts[name].parent}:
                 self._lines.announce((event, root))
         for node in moved.eased_nodes:
-            self._lines.announce((Event.ROOM_FREED, node))
+            self._lines.announce((ClusterEvent.ROOM_FREED, node))
         if moved.began_to_leave:
-            self._lines.announce(Event.BEGAN_TO_LEAVE)
+            self._lines.announce(ClusterEvent.BEGAN_TO_LEAVE)
         if moved.capacity_changed:
             for change in self._hopes.follow_capacity():
                 self._lines.announce(change)
         if moved.aversions_changed:
-            self._lines.announce(Event.AVERSIONS_CHANGED)
+            self._lines.announce(ClusterEvent.AVERSIONS_CHANGED)
         if moved.room_freed:
-            self._lines.announce(Event.ROOM_FREED)
+            self._lines.announce(ClusterEvent.ROOM_FREED)
         if moved.pods_arrived:
-            self._lines.announce(Event.PODS_ARRIVED)
-            self._refresh_soon(Event.ROOM_FREED)
+            self._lines.announce(ClusterEvent.PODS_ARRIVED)
+            self._refresh_soon(ClusterEvent.ROOM_FREED)
         if moved.pods_arrived or moved.room_freed:
-            self._refresh_soon((Event.OUTDATED, Event.ROOM_FREED))
+            self._refresh_soon((ClusterEvent.OUTDATED, ClusterEvent.ROOM_FREED))
         for name in (moved.freed_queues | moved.charged_queues) & accounts.keys():
-            self._refresh_soon((Event.OUTDATED, (Event.QUOTA_FREED, accounts[name].root)))
+            self._refresh_soon((ClusterEvent.OUTDATED, (ClusterEvent.QUOTA_FREED, accounts[name].root)))
         for name in moved.charged_queues & accounts.keys():
-            self._refresh_soon((Event.QUOTA_FREED, accounts[name].root))
+            self._refresh_soon((ClusterEvent.QUOTA_FREED, accounts[name].root))
 
     def refresh(self) -> None:
         """Wakes those whose reasons are due to catch up."""

@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.devices.values import Tier, charge_of
-from muster.core.placement.values import Amounts, Labels, Occupant, Places, Shape, Spanning
+from muster.core.devices.values import TierInfo, charge_of
+from muster.core.placement.values import Amounts, Labels, Occupant, Places, PodShape, Spanning
 
 FlavorResource = tuple[str, str]
 Usage = tuple[tuple[str, str, int], ...]
@@ -23,7 +23,7 @@ def total_usage(usages: Iterable[Usage]) -> dict[FlavorResource, int]:
     return total
 
 
-def charged_once(tier: Tier | None, pods: int, paid: set[str]) -> dict[str, int]:
+def charged_once(tier: TierInfo | None, pods: int, paid: set[str]) -> dict[str, int]:
     """The devices of a PodSet's shared claims. `paid` collects these, so that only the first PodSet pays for each."""
     if not tier or not pods:
         return {}
@@ -37,11 +37,11 @@ def as_places(nodes: Iterable[str]) -> Places:
     return tuple(Counter(nodes).items())
 
 
-class PodSet(Struct, frozen=True, gc=False, omit_defaults=True):
+class PodSetInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     """`count` Pods are wanted now, and the gang may start with `min_count`."""
 
     name: str
-    shape: Shape
+    shape: PodShape
     count: int
     min_count: int
     labels: Labels = ()
@@ -64,11 +64,11 @@ class Assignment(Struct, frozen=True, gc=False, omit_defaults=True):
     count: int
     per_pod: Usage
     places: Places
-    tier: Tier | None = None
+    tier: TierInfo | None = None
     part: int = 0
 
     @property
-    def terms(self) -> tuple[str, frozenset[str], Tier | None]:
+    def terms(self) -> tuple[str, frozenset[str], TierInfo | None]:
         return self.pod_set, frozenset(flavor for flavor, _, _ in self.per_pod), self.tier and self.tier.written_out()
 
     def usage(self, paid: set[str]) -> Usage:
@@ -112,7 +112,7 @@ class Assignment(Struct, frozen=True, gc=False, omit_defaults=True):
         return sorted(off_plan.elements())[: max(0, excess)]
 
 
-class Admission(Struct, frozen=True, gc=False):
+class AdmissionInfo(Struct, frozen=True, gc=False):
     """Quota and a plan. `ask` identifies the shapes that it was made for."""
 
     queue: str
@@ -135,7 +135,7 @@ class Admission(Struct, frozen=True, gc=False):
     def count_of(self, pod_set: str) -> int:
         return sum(assignment.count for assignment in self.assignments if assignment.pod_set == pod_set)
 
-    def plus(self, more: "Admission") -> "Admission":
+    def plus(self, more: "AdmissionInfo") -> "AdmissionInfo":
         assignments = list(self.assignments)
         for new in more.assignments:
             if old := next((each for each in assignments if each.terms == new.terms), None):
@@ -147,24 +147,24 @@ class Admission(Struct, frozen=True, gc=False):
         return replace(self, assignments=tuple(assignments))
 
 
-class Nomination(Struct, frozen=True, gc=False, omit_defaults=True):
+class NominationInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     """Room kept for a waiter: what its victims free, or what frees itself once it has waited too long.
 
     `start_by` is known when the runs in its way have declared their run times.
     """
 
-    admission: Admission
+    admission: AdmissionInfo
     preempting: bool
     start_by: float | None = None
     scale_up: bool = False  # only quota is kept, while an autoscaler is asked for the nodes
 
 
-class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
+class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     """A waiter or, with an admission, a run."""
 
     key: Key
     local_queue: str
-    pod_sets: tuple[PodSet, ...]
+    pod_sets: tuple[PodSetInfo, ...]
     priority: int = 0
     submitted: float = 0.0
     ask: str = ""
@@ -172,8 +172,8 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
     divisible: bool = False  # single Pods may be preempted
     barred_flavors: tuple[str, ...] = ()
     avoid: tuple[str, ...] = ()
-    nomination: Nomination | None = None
-    admission: Admission | None = None
+    nomination: NominationInfo | None = None
+    admission: AdmissionInfo | None = None
     admitted_at: float = 0.0
     released: bool = False  # its checks are Ready
     started: bool = False  # enough members were bound
@@ -209,12 +209,12 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
         """Pods that must share a domain grow beside their peers, in `upkeep`."""
         return self.basic and not any(each.spanning.required or each.spanning.slice_level for each in self.pod_sets)
 
-    def parts(self) -> list[tuple[PodSet, Assignment]]:
+    def parts(self) -> list[tuple[PodSetInfo, Assignment]]:
         by_name = {pod_set.name: pod_set for pod_set in self.pod_sets}
         assignments = self.admission.assignments if self.admission else ()
         return [(by_name[each.pod_set], each) for each in assignments if each.pod_set in by_name]
 
-    def remainder(self) -> "Workload | None":
+    def remainder(self) -> "WorkloadInfo | None":
         """The Pods that a basic run has no place for. They wait in line under its key, as any waiter does."""
         admission = self.admission
         if not admission or not self.grows_in_line or self.evicting or not self.may_grow or admission.ask != self.ask:
@@ -231,7 +231,7 @@ class Workload(Struct, frozen=True, gc=False, omit_defaults=True):
         return replace(rest, preempts_for=placeless, may_preempt=self.may_preempt and placeless > 0)
 
 
-class Member(Struct, frozen=True, gc=False, omit_defaults=True):
+class PodCharge(Struct, frozen=True, gc=False, omit_defaults=True):
     """What an ungated Pod is charged. It carries this itself, so the charge outlives its Workload."""
 
     workload: Key
@@ -244,9 +244,9 @@ class Member(Struct, frozen=True, gc=False, omit_defaults=True):
         return self.pod_set == assignment.pod_set and self.part == assignment.part
 
 
-class Pod(Struct, frozen=True, gc=False, omit_defaults=True):
+class PodInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     """A Pod that holds room: bound to a node, or a member pinned to one."""
 
     uid: str
     occupant: Occupant
-    member: Member | None = None
+    member: PodCharge | None = None

@@ -5,13 +5,13 @@ Whoever may create claims in the namespace can put another in the place of one, 
 
 from muster.api.caching import cached
 from muster.api.wire import BadInputError, Key
-from muster.core.devices.values import ClaimAsk, DeviceRequest, Tier
+from muster.core.devices.values import ClaimAsk, DeviceRequest, TierInfo
 from muster.intake.claims import ClaimSources, Entry, asks_in
 from muster.intake.policy_tiers import CONVERTED_ENTRY
 from muster.records.member import MemberClaim, MemberPod
 
 
-def has_only(member: MemberPod, entries: tuple[Entry, ...], tier: Tier | None) -> bool:
+def has_only(member: MemberPod, entries: tuple[Entry, ...], tier: TierInfo | None) -> bool:
     """Whether its resourceClaims are all among its template's. A webhook may have added one."""
     is_converted = bool(tier and tier.origin and tier.origin.replaces)
     return all(
@@ -21,7 +21,7 @@ def has_only(member: MemberPod, entries: tuple[Entry, ...], tier: Tier | None) -
     )
 
 
-def stray_claims(member: MemberPod, tier: Tier | None, sources: ClaimSources) -> list[Key]:
+def stray_claims(member: MemberPod, tier: TierInfo | None, sources: ClaimSources) -> list[Key]:
     """Those of its claims that could get a device that the tier does not give. One that is not seen yet is not."""
     stray = []
     for claim in member.claims:
@@ -31,7 +31,7 @@ def stray_claims(member: MemberPod, tier: Tier | None, sources: ClaimSources) ->
     return stray
 
 
-def _granted(tier: Tier | None, claim: MemberClaim, key: Key) -> ClaimAsk | None:
+def _granted(tier: TierInfo | None, claim: MemberClaim, key: Key) -> ClaimAsk | None:
     asks = tier.claims if tier else ()
     return next((ask for ask in asks if (ask.shared == str(key) if ask.shared else ask.entry == claim.entry)), None)
 

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     devices: int = 0
 
 
-class Verdict(NamedTuple):
+class CanaryVerdict(NamedTuple):
     reason: str
     message: str
 
@@ -30,7 +30,7 @@ def next_canary(
     revision: str,
     converted: Sample,
     control: Sample,
-    obstacle: Verdict | None,
+    obstacle: CanaryVerdict | None,
     now: float,
 ) -> CanaryStatus:
     """A rollback stands until the canary itself is edited: the rest of a policy also changes for other jobs' sake."""
@@ -48,7 +48,9 @@ def next_canary(
         phase, verdict = CanaryPhase.UNAVAILABLE, obstacle
     else:
         phase = CanaryPhase.RUNNING
-        verdict = Verdict("Converting", f"{canary.percent}% of the jobs that ask for {canary.resource_name} get claims")
+        verdict = CanaryVerdict(
+            "Converting", f"{canary.percent}% of the jobs that ask for {canary.resource_name} get claims"
+        )
     return CanaryStatus(
         revision=revision,
         spec_hash=spec_hash,
@@ -81,23 +83,23 @@ def _percent(part: int, whole: int) -> int | None:
     return min(100, round(100 * part / whole)) if whole else None
 
 
-def _breach(limits: Rollback, ours: CohortReport, theirs: CohortReport) -> Verdict | None:
+def _breach(limits: Rollback, ours: CohortReport, theirs: CohortReport) -> CanaryVerdict | None:
     """Until the control cohort has a figure, it counts as perfect."""
     ended, most_drop = ours.succeeded + ours.failed, limits.max_success_drop
     usual = 100 if theirs.success_percent is None else theirs.success_percent
     if most_drop is not None and ended >= limits.min_runs and usual - (ours.success_percent or 0) > most_drop:
         words = f"{ours.succeeded} of {ended} converted runs succeeded, against {usual}% on the device plugin"
-        return Verdict("SuccessDropped", f"{words}; maxSuccessDrop is {most_drop}")
+        return CanaryVerdict("SuccessDropped", f"{words}; maxSuccessDrop is {most_drop}")
     most = limits.max_fallback_percent
     if most is not None and ours.admitted >= limits.min_runs and (ours.fallback_percent or 0) > most:
         words = f"{ours.fell_back} of {ours.admitted} converted runs missed the first tier"
-        return Verdict("TooManyFallbacks", f"{words}; maxFallbackPercent is {most}")
+        return CanaryVerdict("TooManyFallbacks", f"{words}; maxFallbackPercent is {most}")
     return None
 
 
 def _delay(
     limits: Rollback, ours: CohortReport, converted: Sample, theirs: CohortReport, control: Sample
-) -> Verdict | None:
+) -> CanaryVerdict | None:
     """Waiters count with their wait so far, or a pool that starts nothing would never be found out."""
     if limits.max_start_delay is None or ours.started + len(converted.waits) < limits.min_runs:
         return None
@@ -108,4 +110,4 @@ def _delay(
     if slow - usual <= parse_duration(limits.max_start_delay):
         return None
     words = f"converted runs take {format_duration(round(slow))} to start, against {format_duration(round(usual))}"
-    return Verdict("SlowStart", f"{words} on the device plugin; maxStartDelay is {limits.max_start_delay}")
+    return CanaryVerdict("SlowStart", f"{words} on the device plugin; maxStartDelay is {limits.max_start_delay}")

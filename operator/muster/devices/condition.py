@@ -6,15 +6,15 @@ from muster.api import labels
 from muster.api.duration import format_time
 from muster.api.resources import PODS
 from muster.api.wire import Json, Key
-from muster.core.devices.values import DeviceId, Tier
+from muster.core.devices.values import DeviceId, TierInfo
 from muster.devices.audit import stray_claims
 from muster.records.case import Case
-from muster.records.failure import CLAIM_CHANGED, DEVICE_FAILED, FATAL_DEVICE_FAILURE, Trouble
+from muster.records.failure import CLAIM_CHANGED, DEVICE_FAILED, FATAL_DEVICE_FAILURE, MemberProblem
 from muster.records.member import MemberPod
-from muster.records.step import Note, Step, Verb, Write
+from muster.records.step import EventNote, Step, Verb, Write
 
 
-def tier_of(case: Case, member: MemberPod) -> Tier | None:
+def tier_of(case: Case, member: MemberPod) -> TierInfo | None:
     assignments = case.admission.assignments if case.admission else ()
     return next((each.tier for each in assignments if (each.pod_set, each.part) == (member.pod_set, member.part)), None)
 
@@ -33,19 +33,21 @@ def failure_of(case: Case, member: MemberPod) -> str:
     return ""
 
 
-def device_trouble(case: Case, member: MemberPod) -> Trouble | None:
+def device_trouble(case: Case, member: MemberPod) -> MemberProblem | None:
     """For a bound member. Only a policy makes a failed device a failed member."""
     if not member.claims:
         return None
     tier = tier_of(case, member)
     for claim in stray_claims(member, tier, case.claims):
-        return Trouble(CLAIM_CHANGED, f"has ResourceClaim {claim.name}, which asks for more than was admitted")
+        return MemberProblem(CLAIM_CHANGED, f"has ResourceClaim {claim.name}, which asks for more than was admitted")
     if not tier or not tier.origin or tier.origin.on_failure == "Continue" or not (words := failure_of(case, member)):
         return None
-    return Trouble(FATAL_DEVICE_FAILURE if tier.origin.on_failure == "Fail" else DEVICE_FAILED, f"has device {words}")
+    return MemberProblem(
+        FATAL_DEVICE_FAILURE if tier.origin.on_failure == "Fail" else DEVICE_FAILED, f"has device {words}"
+    )
 
 
-def foreseen_model(case: Case, tier: Tier, node: str) -> dict[str, str]:
+def foreseen_model(case: Case, tier: TierInfo, node: str) -> dict[str, str]:
     """An annotation for the pin, so that it is there before a container starts. None if the node leaves a choice."""
     choices = case.devices.choices(node, tier)
     is_certain = all(len(models) == 1 for models in choices)
@@ -80,5 +82,7 @@ def tell_members(case: Case) -> Step | None:
         body = {"metadata": metadata, "status": {"conditions": [condition]}}
         writes.append(Write(Verb.STRATEGIC, PODS, member.key, body, status=True))
         if failure:
-            notes.append(Note(DEVICE_FAILED.code, f"Pod {member.key.name} goes on with device {failure}", warning=True))
+            notes.append(
+                EventNote(DEVICE_FAILED.code, f"Pod {member.key.name} goes on with device {failure}", warning=True)
+            )
     return Step(tuple(writes), tuple(notes), lazy=True) if writes else None

@@ -8,7 +8,7 @@ from muster.api.device_policy import CanaryPhase
 from muster.api.quantity import parse_quantity
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
-from muster.core.devices.values import ClaimAsk, Tier
+from muster.core.devices.values import ClaimAsk, TierInfo
 from muster.devices.narrowing import narrowed_devices
 from muster.intake.devices import ENTRY
 from muster.intake.policy_tiers import CONVERTED_ENTRY, request_name
@@ -40,7 +40,7 @@ def convert_pod(spec: Json, resource: str, workload: str) -> None:
         spec["resourceClaims"] = [*(spec.get("resourceClaims") or ()), entry]
 
 
-def as_written(spec: Json, tier: Tier | None) -> Json:
+def as_written(spec: Json, tier: TierInfo | None) -> Json:
     """Undoes `convert_pod`, for a Pod that is to stand in for its template."""
     if not tier or not tier.origin or not (ask := _converted_claim(tier)):
         return spec
@@ -53,12 +53,12 @@ def as_written(spec: Json, tier: Tier | None) -> Json:
     return spec | {"resourceClaims": [e for e in spec.get("resourceClaims") or () if e["name"] != CONVERTED_ENTRY]}
 
 
-def _converted_claim(tier: Tier | None) -> ClaimAsk | None:
+def _converted_claim(tier: TierInfo | None) -> ClaimAsk | None:
     claims = tier.claims if tier and tier.origin and tier.origin.replaces else ()
     return next((claim for claim in claims if claim.entry == CONVERTED_ENTRY), None)
 
 
-def make_claims(case: Case, unbound: Iterable[tuple[MemberPod, Tier]]) -> Step | None:
+def make_claims(case: Case, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
     if not replaced_resource(case) or case.memory.commitments:
         return None
     writes = []

@@ -16,7 +16,7 @@ from muster.api import labels
 from muster.api.caching import cached
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
-from muster.core.devices.values import ClaimAsk, DeviceRequest, Tier
+from muster.core.devices.values import ClaimAsk, DeviceRequest, TierInfo
 from muster.intake.claims import write_toleration
 from muster.intake.devices import ENTRY
 from muster.records.case import Case
@@ -24,13 +24,13 @@ from muster.records.member import MemberClaim, MemberPod
 from muster.records.step import Step, Verb, Write, delete, step
 
 
-def narrow(case: Case, unbound: Iterable[tuple[MemberPod, Tier]]) -> Step | None:
+def narrow(case: Case, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
     if case.memory.commitments:
         return None
     return step(*(write for member, tier in unbound for write in _narrow(case, member, tier)))
 
 
-def is_narrowed(member: MemberPod, tier: Tier | None) -> bool:
+def is_narrowed(member: MemberPod, tier: TierInfo | None) -> bool:
     """Whether kube-scheduler would find the member's claims, and only the tier in them."""
     if not tier:
         return True
@@ -47,14 +47,14 @@ def _encoded(ask: ClaimAsk) -> bytes:
     return msgspec.json.encode(ask)
 
 
-def _wanted(member: MemberPod, tier: Tier | None) -> Iterator[tuple[MemberClaim, ClaimAsk, str]]:
+def _wanted(member: MemberPod, tier: TierInfo | None) -> Iterator[tuple[MemberClaim, ClaimAsk, str]]:
     asks = {ask.entry: ask for ask in tier.claims if ask.narrowed} if tier else {}
     for claim in member.claims:
         if claim.template and (ask := asks.get(claim.entry)):
             yield claim, ask, claim_name(member, ask)
 
 
-def _narrow(case: Case, member: MemberPod, tier: Tier | None) -> list[Write | None]:
+def _narrow(case: Case, member: MemberPod, tier: TierInfo | None) -> list[Write | None]:
     if not all(claim.name for claim in member.claims):
         return []  # Kubernetes has yet to make them from their templates, and would overwrite the status.
     namespace, uids = member.key.namespace, case.claims.uids

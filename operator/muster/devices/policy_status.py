@@ -3,7 +3,7 @@
 from muster.api.conditions import with_condition
 from muster.api.device_policy import CanaryPhase, CanaryStatus, DevicePolicyStatus, TierStatus
 from muster.core.devices.inventory import Inventory
-from muster.core.devices.values import Tier
+from muster.core.devices.values import TierInfo
 from muster.intake.device_policies import KnownPolicy
 from muster.intake.policy_tiers import Revision, convert
 
@@ -11,7 +11,7 @@ ACTIVE, TIERS_USABLE, CANARY_RUNNING, POOLS_APART = "Active", "TiersUsable", "Ca
 MOST_NODES_TOLD = 5
 
 
-def _probes(revision: Revision) -> tuple[Tier, ...]:
+def _probes(revision: Revision) -> tuple[TierInfo, ...]:
     """Each tier, as it is for a Pod that asks for one device."""
     return convert(revision, "", (1,), ())
 

@@ -13,7 +13,7 @@ from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.core.decisions import Admit, Commitment
 from muster.core.devices.values import DeviceId, charge_of
-from muster.core.workloads import Workload
+from muster.core.workloads import WorkloadInfo
 from muster.devices.condition import devices_of
 from muster.intake.claims import ClaimSources
 from muster.jobs.governed import origin_of
@@ -42,7 +42,7 @@ FAILURES = Counter(
 _FAULTS = {*CAUSES, "BindTimeout", "PlaceLost", "NoReplacement", "RetriesExhausted", "WriteRefused"}
 
 
-class Standing(NamedTuple):
+class DeviceOutcome(NamedTuple):
     queue: str
     cohort: CanaryCohort | None
     waiting_since: float | None
@@ -51,15 +51,15 @@ class Standing(NamedTuple):
     devices: tuple[DeviceId, ...]
 
 
-class DeviceTally:
+class DeviceCounts:
     """`news` is what a canary's status does not have yet. `on_change` gets the name of the policy concerned."""
 
     def __init__(self) -> None:
-        self.standings: dict[Key, Standing] = {}
+        self.standings: dict[Key, DeviceOutcome] = {}
         self.news: dict[CanaryCohort, dict[str, float]] = {}
         self.on_change: Callable[[str], None] = lambda _: None
 
-    def observe(self, key: Key, case: Case | None, workload: Workload | None) -> None:
+    def observe(self, key: Key, case: Case | None, workload: WorkloadInfo | None) -> None:
         before = self.standings.pop(key, None)
         after = None
         if case and workload and (case.ask.cohort or any(pod_set.shape.tiers for pod_set in case.ask.pod_sets)):
@@ -109,7 +109,7 @@ class DeviceTally:
             self.on_change(cohort.policy)
 
 
-def _standing(case: Case) -> Standing:
+def _standing(case: Case) -> DeviceOutcome:
     cohort, admission = case.ask.cohort, case.admission
     if not admission:
         wanted: dict[str, int] = defaultdict(int)
@@ -118,13 +118,13 @@ def _standing(case: Case) -> Standing:
                 for resource, count in charge_of(tier.own).items():
                     wanted[resource] += count * pod_set.count
         queue = case.cluster_queue
-        return Standing(queue.metadata.name if queue else "", cohort, case.waiting_since, wanted, 0, ())
+        return DeviceOutcome(queue.metadata.name if queue else "", cohort, case.waiting_since, wanted, 0, ())
     gpus = 0
     for each in admission.assignments if cohort else ():
         names = charge_of(each.tier.claims[-1:]) if each.tier and each.tier.origin else [cohort and cohort.resource]
         gpus += each.count * sum(amount for _, resource, amount in each.per_pod if resource in names)
     devices = {device for member in case.members if not member.has_ended for device in devices_of(case, member)}
-    return Standing(admission.queue, cohort, None, {}, gpus, tuple(sorted(devices)))
+    return DeviceOutcome(admission.queue, cohort, None, {}, gpus, tuple(sorted(devices)))
 
 
 def _queue(case: Case, name: str) -> str:
@@ -147,7 +147,7 @@ def forget_queue(name: str) -> None:
 
 
 class DeviceLevels(Collector):
-    def __init__(self, tally: DeviceTally, health: DeviceHealth, claims: ClaimSources) -> None:
+    def __init__(self, tally: DeviceCounts, health: DeviceHealth, claims: ClaimSources) -> None:
         self._tally, self._health, self._claims = tally, health, claims
 
     def collect(self) -> Iterator[Metric]:

@@ -6,10 +6,10 @@ from muster.api.wire import BadInputError
 from muster.doctor import hardware, installation
 from muster.doctor.findings import Examination, Finding, warning
 from muster.doctor.permissions import permissions
-from muster.doctor.site import Site
+from muster.doctor.site import ClusterReader
 from muster.kube.errors import ApiError, ForbiddenError
 
-AREAS: dict[str, Callable[[Site], AsyncIterator[Finding]]] = {
+AREAS: dict[str, Callable[[ClusterReader], AsyncIterator[Finding]]] = {
     "version": installation.version,
     "crds": installation.definitions,
     "operator": installation.operator,
@@ -22,7 +22,7 @@ AREAS: dict[str, Callable[[Site], AsyncIterator[Finding]]] = {
 }
 
 
-async def examine(site: Site) -> Examination:
+async def examine(site: ClusterReader) -> Examination:
     findings = []
     for area, look in AREAS.items():
         found = []

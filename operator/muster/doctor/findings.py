@@ -8,7 +8,7 @@ from muster.api.model import Model
 MOST_NAMES = 5
 
 
-class Level(StrEnum):
+class Severity(StrEnum):
     OK = "ok"
     WARNING = "warning"
     ERROR = "error"
@@ -16,7 +16,7 @@ class Level(StrEnum):
 
 class Finding(Model):
     area: str = ""
-    level: Level
+    level: Severity
     message: str
     fix: str | None = None
 
@@ -25,20 +25,20 @@ class Examination(Model):
     format: int = 1
     findings: tuple[Finding, ...]
 
-    def count(self, level: Level) -> int:
+    def count(self, level: Severity) -> int:
         return sum(finding.level is level for finding in self.findings)
 
 
 def fine(message: str) -> Finding:
-    return Finding(level=Level.OK, message=message)
+    return Finding(level=Severity.OK, message=message)
 
 
 def warning(message: str, fix: str) -> Finding:
-    return Finding(level=Level.WARNING, message=message, fix=fix)
+    return Finding(level=Severity.WARNING, message=message, fix=fix)
 
 
 def error(message: str, fix: str) -> Finding:
-    return Finding(level=Level.ERROR, message=message, fix=fix)
+    return Finding(level=Severity.ERROR, message=message, fix=fix)
 
 
 def some(names: Iterable[str]) -> str:

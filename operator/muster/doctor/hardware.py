@@ -10,14 +10,14 @@ from muster.api.wire import Json, key_of
 from muster.core.devices.cel import evaluate
 from muster.core.devices.values import EVERY_NODE, SOME_NODES, DeviceSlice
 from muster.doctor.findings import Finding, error, fine, some, warning
-from muster.doctor.site import DAEMON_SETS, Site
+from muster.doctor.site import DAEMON_SETS, ClusterReader
 from muster.intake.devices import read_class, read_slice
 from muster.intake.nodes import read_node
 from muster.intake.selectors import read_selector
 from muster.records.device_health import NVIDIA
 
 
-async def dra(site: Site) -> AsyncIterator[Finding]:
+async def dra(site: ClusterReader) -> AsyncIterator[Finding]:
     if not await site.client.serves(resources.SLICES):
         yield warning(
             "resource.k8s.io/v1 is not served", "if jobs are to claim devices, enable that API on the API server"
@@ -46,7 +46,7 @@ async def dra(site: Site) -> AsyncIterator[Finding]:
         yield fine("it is served, and there is no DeviceClass")
 
 
-async def agents(site: Site) -> AsyncIterator[Finding]:
+async def agents(site: ClusterReader) -> AsyncIterator[Finding]:
     policies, reports = await site.all(resources.MEMORY_POLICIES), await site.by_name(resources.NODE_MEMORIES)
     selectors = [read_selector(policy["spec"].get("nodeSelector") or {}) for policy in policies]
     nodes = await site.by_name(resources.NODES)
@@ -76,7 +76,7 @@ async def agents(site: Site) -> AsyncIterator[Finding]:
         yield finding
 
 
-async def flavors(site: Site) -> AsyncIterator[Finding]:
+async def flavors(site: ClusterReader) -> AsyncIterator[Finding]:
     members, queues = await _nodes_by_flavor(site), await site.all(resources.CLUSTER_QUEUES)
     defined, growing = await site.by_name(resources.FLAVORS), _growing(queues)
     nodes, topologies = await site.by_name(resources.NODES), await site.by_name(resources.TOPOLOGIES)
@@ -103,7 +103,7 @@ async def flavors(site: Site) -> AsyncIterator[Finding]:
         yield finding
 
 
-async def quota(site: Site) -> AsyncIterator[Finding]:
+async def quota(site: ClusterReader) -> AsyncIterator[Finding]:
     queues, members = await site.all(resources.CLUSTER_QUEUES), await _nodes_by_flavor(site)
     promised: dict[tuple[str, str], Counter[str]] = {}
     for holder in (*queues, *await site.all(resources.COHORTS)):
@@ -146,7 +146,7 @@ def _growing(queues: Iterable[Json]) -> set[str]:
     return {flavor for queue in queues if "autoscaling" in queue.get("spec", {}) for flavor, _, _ in _quotas(queue)}
 
 
-async def _nodes_by_flavor(site: Site) -> dict[str, list[str]]:
+async def _nodes_by_flavor(site: ClusterReader) -> dict[str, list[str]]:
     nodes = {name: node["metadata"].get("labels", {}) for name, node in (await site.by_name(resources.NODES)).items()}
     return {
         name: [
@@ -165,7 +165,7 @@ def _label_advice(wanted: dict[str, str], nodes: Iterable[Json]) -> str:
     return "add a node that has all of spec.nodeLabels"
 
 
-async def _pools(site: Site) -> dict[tuple[str, str], list[DeviceSlice]]:
+async def _pools(site: ClusterReader) -> dict[tuple[str, str], list[DeviceSlice]]:
     """The slices of each pool's newest generation."""
     pools: dict[tuple[str, str], list[DeviceSlice]] = {}
     for found in sorted(map(read_slice, await site.all(resources.SLICES)), key=lambda found: -found.generation):
@@ -179,7 +179,7 @@ def _is_whole(parts: list[DeviceSlice]) -> bool:
     return len(parts) >= parts[0].parts
 
 
-async def _devices(site: Site) -> dict[str, Counter[str]]:
+async def _devices(site: ClusterReader) -> dict[str, Counter[str]]:
     """By class, then by node."""
     slices = [part for parts in (await _pools(site)).values() if _is_whole(parts) for part in parts]
     return {

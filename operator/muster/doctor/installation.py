@@ -9,7 +9,7 @@ from muster.api.crds import crds
 from muster.api.duration import parse_time
 from muster.api.wire import Json, Key, key_of
 from muster.doctor.findings import Finding, error, fine, some, warning
-from muster.doctor.site import DEPLOYMENTS, Site
+from muster.doctor.site import DEPLOYMENTS, ClusterReader
 from muster.kube.errors import ApiError, NotFoundError
 from muster.webhooks.installation import Installation
 from muster.webhooks.policies import policies
@@ -21,7 +21,7 @@ _APPLY_CRDS = "upgrade the chart, or run `kubectl apply --server-side --force-co
 _REINSTALL = "upgrade the chart with webhooks.enabled=true"
 
 
-async def version(site: Site) -> AsyncIterator[Finding]:
+async def version(site: ClusterReader) -> AsyncIterator[Finding]:
     yield judge_version(await site.client.version())
 
 
@@ -35,7 +35,7 @@ def judge_version(text: str) -> Finding:
     return fine(f"Kubernetes {text}")
 
 
-async def definitions(site: Site) -> AsyncIterator[Finding]:
+async def definitions(site: ClusterReader) -> AsyncIterator[Finding]:
     missing, stale, unserved = [], [], []
     for crd in crds():
         name = crd["metadata"]["name"]
@@ -76,7 +76,7 @@ def _as_stored(schema: object) -> object:
     return schema
 
 
-async def operator(site: Site) -> AsyncIterator[Finding]:
+async def operator(site: ClusterReader) -> AsyncIterator[Finding]:
     deployments = await site.installed(DEPLOYMENTS, "operator")
     for deployment in deployments:
         key, ready, wanted = (
@@ -106,7 +106,7 @@ def _is_held(spec: Json, now: float) -> bool:
     return bool(now < parse_time(spec["renewTime"]) + spec.get("leaseDurationSeconds", 0) + CLOCK_SKEW)
 
 
-async def webhooks(site: Site) -> AsyncIterator[Finding]:
+async def webhooks(site: ClusterReader) -> AsyncIterator[Finding]:
     configuration = (await site.by_name(resources.MUTATING_WEBHOOKS)).get(CONFIGURATION)
     expected = {POLICY_NAME}
     if not configuration:
@@ -126,7 +126,7 @@ async def webhooks(site: Site) -> AsyncIterator[Finding]:
         yield error(f"these admission policies are missing or have no binding: {some(absent)}", fix)
 
 
-async def _call(site: Site) -> Finding:
+async def _call(site: ClusterReader) -> Finding:
     """Only the API server can tell whether it reaches them, so it is sent a Job, as a dry run."""
     template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "unused"}]}}
     metadata = {

@@ -8,7 +8,7 @@ from muster.api import resources as r
 from muster.api.wire import BadInputError, Json
 from muster.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
 from muster.doctor.findings import Finding, error, fine
-from muster.doctor.site import DEPLOYMENTS, Site
+from muster.doctor.site import DEPLOYMENTS, ClusterReader
 from muster.intake.volumes import VOLUME_KINDS
 from muster.jobs.kinds import READERS
 
@@ -40,7 +40,7 @@ _VERBS = {
 }
 
 
-class Need(NamedTuple):
+class RequiredPermission(NamedTuple):
     resource: r.Resource
     verb: str
     subresource: str = ""
@@ -55,29 +55,34 @@ class Need(NamedTuple):
         return f"{self.resource}{self.subresource and '/'}{self.subresource}{self.namespace and ' in '}{self.namespace}"
 
 
-def needs(namespace: str) -> Iterator[Need]:
+def needs(namespace: str) -> Iterator[RequiredPermission]:
     for verbs, kinds in _VERBS.items():
-        yield from (Need(kind, verb) for kind in dict.fromkeys(kinds) for verb in verbs.split())
-    yield from (Need(kind, "update" if kind.group == r.GROUP else "patch", "status") for kind in _WITH_STATUS)
-    yield from (Need(r.CONTROLLER_REVISIONS, verb, "", namespace) for verb in ("list", "create", "patch", "delete"))
-    yield Need(r.SECRETS, "get", namespace=namespace)
-    yield Need(r.LEASES, "create", namespace=namespace)
-    yield from (Need(r.LEASES, verb, namespace=namespace, name="muster") for verb in ("get", "patch"))
+        yield from (RequiredPermission(kind, verb) for kind in dict.fromkeys(kinds) for verb in verbs.split())
+    yield from (
+        RequiredPermission(kind, "update" if kind.group == r.GROUP else "patch", "status") for kind in _WITH_STATUS
+    )
+    yield from (
+        RequiredPermission(r.CONTROLLER_REVISIONS, verb, "", namespace)
+        for verb in ("list", "create", "patch", "delete")
+    )
+    yield RequiredPermission(r.SECRETS, "get", namespace=namespace)
+    yield RequiredPermission(r.LEASES, "create", namespace=namespace)
+    yield from (RequiredPermission(r.LEASES, verb, namespace=namespace, name="muster") for verb in ("get", "patch"))
 
 
-async def permissions(site: Site) -> AsyncIterator[Finding]:
+async def permissions(site: ClusterReader) -> AsyncIterator[Finding]:
     account = site.account or await _account_of_deployment(site)
     namespace, name = split_account(account) if account else (site.client.namespace, "")
     groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
     subject = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups} if account else {}
 
-    async def is_allowed(need: Need) -> bool:
+    async def is_allowed(need: RequiredPermission) -> bool:
         review = {"spec": subject | {"resourceAttributes": need.attributes()}}
         return bool(
             (await site.client.create(r.ACCESS_REVIEWS if account else _OWN_REVIEWS, review))["status"]["allowed"]
         )
 
-    by_kind: dict[r.Resource, list[Need]] = {}
+    by_kind: dict[r.Resource, list[RequiredPermission]] = {}
     for need in needs(namespace):
         by_kind.setdefault(need.resource, []).append(need)
     lacking: dict[str, list[str]] = {}
@@ -101,7 +106,7 @@ def split_account(account: str) -> tuple[str, str]:
     return namespace, name
 
 
-async def _account_of_deployment(site: Site) -> str | None:
+async def _account_of_deployment(site: ClusterReader) -> str | None:
     for deployment in await site.installed(DEPLOYMENTS, "operator"):
         name = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
         return f"{deployment['metadata']['namespace']}/{name}"

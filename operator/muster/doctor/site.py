@@ -9,7 +9,7 @@ DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment", True)
 DAEMON_SETS = Resource("apps", "v1", "daemonsets", "DaemonSet", True)
 
 
-class Site:
+class ClusterReader:
     def __init__(self, client: Client, account: str | None, now: float) -> None:
         self.client = client
         self.account = account  # NAMESPACE/NAME of the operator's ServiceAccount, if the user has said

@@ -4,11 +4,11 @@ from muster.api.conditions import find
 from muster.api.duration import format_duration, format_time
 from muster.api.workload import Is
 from muster.gangs.failures import vigil_of
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.records.case import Case
 from muster.records.eviction import end
-from muster.records.owner import State
-from muster.records.step import Note, Step, step
+from muster.records.owner import JobState
+from muster.records.step import EventNote, Step, step
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 GROUP_DELETED = "PodGroupDeleted"
@@ -19,7 +19,7 @@ def watch_deadline(case: Case) -> None:
     """A gang that has once been Running has met its deadline, whatever happens to it later."""
     if not case.owner or case.owner.deadline is None or case.status.running_at:
         return
-    if case.admission and Roll(case).is_running:
+    if case.admission and Members(case).is_running:
         case.update(running_at=format_time(case.now))
     elif missed := missed_deadline(case):
         end(case, DEADLINE_EXCEEDED, missed)
@@ -47,7 +47,7 @@ def note_deletion(case: Case) -> None:
     if case.is_abandoned and case.admission and not case.is_(Is.FINISHED) and not case.memory.deletion_noted:
         case.memory.deletion_noted = True
         case.sightings.append(
-            Note("Deleted", f"Run {case.status.generation} is cancelled: its job or Workload was deleted")
+            EventNote("Deleted", f"Run {case.status.generation} is cancelled: its job or Workload was deleted")
         )
 
 
@@ -56,5 +56,5 @@ def fail_job(case: Case) -> Step | None:
     owner, finished = case.owner, find(case.status.conditions, Is.FINISHED)
     if not owner or owner.outcome or not finished or finished.status != "True":
         return None
-    is_stopped = owner.state in (State.HELD, State.PAUSED) and owner.is_quiet
+    is_stopped = owner.state in (JobState.HELD, JobState.PAUSED) and owner.is_quiet
     return step(owner.end(finished.reason, finished.message, case.now)) if is_stopped else None

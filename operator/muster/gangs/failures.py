@@ -3,8 +3,8 @@
 from muster.api.duration import format_duration
 from muster.api.pod_group import OnMemberFailure
 from muster.devices.condition import device_trouble
-from muster.gangs.roll import Roll
-from muster.records.case import Case, Vigil
+from muster.gangs.roll import Members
+from muster.records.case import Case, RunObservations
 from muster.records.eviction import avoid_nodes, block_preemption, end, roll_back
 from muster.records.failure import (
     FATAL_DEVICE_FAILURE,
@@ -15,30 +15,30 @@ from muster.records.failure import (
     NODE_TAINTED,
     OUT_OF_MEMORY,
     READY_TIMEOUT,
-    Cause,
     Failure,
+    FailureCause,
+    MemberProblem,
     Suspicion,
-    Trouble,
 )
 from muster.records.member import MemberPod
-from muster.records.owner import Owner, State
-from muster.records.step import Note
+from muster.records.owner import GenericJob, JobState
+from muster.records.step import EventNote
 
 RETRIES_EXHAUSTED = "RetriesExhausted"
 # A job that shrinks, is suspended or is deleted deletes Pods too, and the news of that may come after theirs.
 DELETION_PATIENCE = 2.0
 
-_DELETED = Trouble(MEMBER_DELETED, "was deleted")
-_NOT_STARTED = Trouble(READY_TIMEOUT, "has not started")
+_DELETED = MemberProblem(MEMBER_DELETED, "was deleted")
+_NOT_STARTED = MemberProblem(READY_TIMEOUT, "has not started")
 
 
-def vigil_of(case: Case) -> Vigil | None:
+def vigil_of(case: Case) -> RunObservations | None:
     """None unless the job is running the run that it was admitted for."""
     owner, generation = case.owner, case.status.generation
-    if not owner or owner.state is not State.RELEASED or owner.generation != generation or not case.may_run:
+    if not owner or owner.state is not JobState.RELEASED or owner.generation != generation or not case.may_run:
         return None
     if not case.memory.vigil or case.memory.vigil.generation != generation:
-        case.memory.vigil = Vigil(generation, case.now)
+        case.memory.vigil = RunObservations(generation, case.now)
     return case.memory.vigil
 
 
@@ -60,14 +60,14 @@ def is_in_doubt(case: Case) -> bool:
     return any(suspicion.cause is MEMBER_DELETED for suspicion in vigil.suspicions.values())
 
 
-def stranded(case: Case) -> list[tuple[MemberPod, Cause]]:
+def stranded(case: Case) -> list[tuple[MemberPod, FailureCause]]:
     """Members that have failed without ending, as on a lost node. They must go before they can be replaced."""
     vigil = vigil_of(case)
     failed = {uid: each.cause for uid, each in vigil.suspicions.items() if each.is_reported} if vigil else {}
     return [(m, failed[m.uid]) for m in case.members if m.uid in failed and m.is_active] if failed else []
 
 
-def _failures(case: Case, vigil: Vigil) -> list[Failure]:
+def _failures(case: Case, vigil: RunObservations) -> list[Failure]:
     present = {m.uid: m for m in case.members if m.generation == vigil.generation and m.is_bound}
     vigil.members |= {uid: _keeping_trouble(m, vigil) for uid, m in present.items() if uid not in vigil.settled}
     vigil.settled &= present.keys()
@@ -91,19 +91,19 @@ def _failures(case: Case, vigil: Vigil) -> list[Failure]:
     return failures
 
 
-def _keeping_trouble(member: MemberPod, vigil: Vigil) -> MemberPod:
+def _keeping_trouble(member: MemberPod, vigil: RunObservations) -> MemberPod:
     """A Pod that has failed keeps its cause when it is then deleted."""
     before = vigil.members.get(member.uid)
     return before if before and before.trouble and not before.is_active else member
 
 
-def _trouble(case: Case, member: MemberPod, *, has_left: bool) -> Trouble | None:
+def _trouble(case: Case, member: MemberPod, *, has_left: bool) -> MemberProblem | None:
     if member.stopped_at is not None or (member.phase == "Succeeded" and not member.is_terminating):
         return None
     if has_left:
         trouble = (None if member.is_active else member.trouble) or _DELETED
         is_lost = trouble.cause is NODE_TAINTED and case.nodes.is_lost(member.node)
-        return Trouble(NODE_LOST, trouble.words) if is_lost else trouble
+        return MemberProblem(NODE_LOST, trouble.words) if is_lost else trouble
     if (eviction := case.nodes.eviction_of(member)) and case.due(eviction[0]):
         return eviction[1]
     if case.nodes.is_lost(member.node):
@@ -115,12 +115,12 @@ def _short_pod_sets(case: Case) -> set[str]:
     """In any other, a deleted member was one too many."""
     return {
         part.pod_set.name
-        for part in Roll(case).pod_sets
+        for part in Members(case).pod_sets
         if sum(member.is_active for member in part.placed) < min(part.assignment.count, part.pod_set.count)
     }
 
 
-def _when_due(case: Case, vigil: Vigil, member: MemberPod, trouble: Trouble) -> Failure | None:
+def _when_due(case: Case, vigil: RunObservations, member: MemberPod, trouble: MemberProblem) -> Failure | None:
     cause, suspicion = trouble.cause, vigil.suspicions.get(member.uid)
     if suspicion and suspicion.is_reported and not member.is_active:
         cause = suspicion.cause  # it fails only once, whatever then removes it
@@ -137,11 +137,11 @@ def _when_due(case: Case, vigil: Vigil, member: MemberPod, trouble: Trouble) -> 
         suspicion.is_reported = True
         case.failures.append(failure)
         if _is_mendable(case, failure):
-            case.sightings.append(Note(cause.code, f"A member is to be replaced: {message}", warning=True))
+            case.sightings.append(EventNote(cause.code, f"A member is to be replaced: {message}", warning=True))
     return failure
 
 
-def _patience(case: Case, cause: Cause, member: MemberPod) -> float:
+def _patience(case: Case, cause: FailureCause, member: MemberPod) -> float:
     return {
         MEMBER_DELETED: 0.0 if _replaces_members(case) else DELETION_PATIENCE,
         NODE_LOST: 0.0 if case.nodes.exists(member.node) else case.timing.node_loss_timeout,
@@ -151,11 +151,11 @@ def _patience(case: Case, cause: Cause, member: MemberPod) -> float:
     }.get(cause, 0.0)
 
 
-def _missed(case: Case, vigil: Vigil) -> list[Failure]:
+def _missed(case: Case, vigil: RunObservations) -> list[Failure]:
     """Members that vanished before this process first saw the run."""
     if vigil.has_counted:
         return []
-    roll, gang = Roll(case), case.group.spec.scheduling_policy.gang if case.group else None
+    roll, gang = Members(case), case.group.spec.scheduling_policy.gang if case.group else None
     seen = sum(member.generation == vigil.generation and member.is_bound for member in case.members)
     if not gang or not roll.has_started or seen >= (least := min(gang.min_count, roll.needed)):
         vigil.has_counted = True
@@ -185,7 +185,7 @@ def _is_dealt_with(case: Case, failure: Failure) -> bool:
     return _is_mendable(case, failure) and is_avoided
 
 
-def respond(case: Case, owner: Owner, failures: list[Failure]) -> None:
+def respond(case: Case, owner: GenericJob, failures: list[Failure]) -> None:
     fatal = [failure for failure in failures if not _is_mendable(case, failure)]
     if not fatal:
         waiting = [failure for failure in failures if not _is_dealt_with(case, failure)]

@@ -6,17 +6,17 @@ from muster.api.duration import format_time
 from muster.api.labels import SAFE_TO_FORCEFULLY_DELETE
 from muster.api.resources import PODS
 from muster.api.workload import Is
-from muster.records.case import Case, Timing
+from muster.records.case import Case, Timeouts
 from muster.records.member import MemberPod
 from muster.records.node_health import OUT_OF_SERVICE, NodeHealth
-from muster.records.step import Note, Step, Verb, Write, delete
+from muster.records.step import EventNote, Step, Verb, Write, delete
 
 NODE_NOT_READY = "NodeNotReady"
 STUCK_TERMINATING = "StuckTerminating"
 
 
 def force_out(
-    members: Iterable[MemberPod], nodes: NodeHealth, timing: Timing, now: float
+    members: Iterable[MemberPod], nodes: NodeHealth, timing: Timeouts, now: float
 ) -> tuple[Step | None, float | None]:
     """Removes the terminating Pods that are known to be harmless. Also returns when the next one is due."""
     times = [(time, member) for member in members if (time := _removal_time(member, nodes, timing)) is not None]
@@ -26,10 +26,10 @@ def force_out(
         return None, alarm
     message = f"{len(due)} terminating Pods on lost nodes are removed by force, such as {due[0].key.name}"
     writes = tuple(map(_force_out, due))
-    return Step(writes, (Note("ForceDeleted", f"{message} on node {due[0].node}", warning=True),)), alarm
+    return Step(writes, (EventNote("ForceDeleted", f"{message} on node {due[0].node}", warning=True),)), alarm
 
 
-def _removal_time(member: MemberPod, nodes: NodeHealth, timing: Timing) -> float | None:
+def _removal_time(member: MemberPod, nodes: NodeHealth, timing: Timeouts) -> float | None:
     if member.overdue_at is None or not member.is_bound:
         return None
     if nodes.is_off(member.node):
@@ -73,7 +73,7 @@ def report_lost_nodes(case: Case) -> None:
     before, reason = case.status, STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY
     case.set(Is.PODS_ON_LOST_NODES, True, reason, message)
     if case.status is not before:
-        case.notes.append(Note(reason, message, warning=True))
+        case.notes.append(EventNote(reason, message, warning=True))
 
 
 def _outlook(case: Case, member: MemberPod) -> str:

@@ -13,11 +13,11 @@ import orjson
 from muster.api.conditions import MAX_MESSAGE_LENGTH
 from muster.api.resources import NATIVE_POD_GROUPS, NATIVE_WORKLOADS, POD_GROUPS, Resource
 from muster.api.wire import Json, Key
-from muster.core.workloads import PodSet
+from muster.core.workloads import PodSetInfo
 from muster.jobs.marks import native_group
 from muster.records.case import Case
 from muster.records.companions import FOR_NATIVE, companion
-from muster.records.step import Note, Step, Verb, Write, step
+from muster.records.step import EventNote, Step, Verb, Write, step
 
 NATIVE = "Native"
 MOST_TEMPLATES = 8
@@ -67,7 +67,7 @@ def make_native(case: Case) -> Step | None:
     )
 
 
-def group_terms(pod_set: PodSet, pod: Json, *, is_gang: bool, divisible: bool) -> Json:
+def group_terms(pod_set: PodSetInfo, pod: Json, *, is_gang: bool, divisible: bool) -> Json:
     """What a native PodGroup and its template have in common."""
     terms: Json = {
         "schedulingPolicy": {"gang": {"minCount": max(1, pod_set.min_count)}} if is_gang else {"basic": {}},
@@ -102,7 +102,7 @@ def noting_strays(case: Case, ungating: Step | None) -> Step | None:
     if all("schedulingGroup" in orjson.loads(member.gated.spec) for member in case.members if member.gated):
         return ungating
     message = "Its Pods have no spec.schedulingGroup, so only Muster's gate holds them together: is the webhook on?"
-    return replace(ungating, notes=(*ungating.notes, Note("NativeGroupNotJoined", message, warning=True)))
+    return replace(ungating, notes=(*ungating.notes, EventNote("NativeGroupNotJoined", message, warning=True)))
 
 
 def _template_name(pod_set: str) -> str:

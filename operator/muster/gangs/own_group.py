@@ -4,12 +4,12 @@ from muster.api.duration import format_duration, format_time
 from muster.api.pod_group import MAX_TRANSITIONS, Phase, Transition
 from muster.gangs.endings import DEADLINE_EXCEEDED, missed_deadline
 from muster.gangs.failures import is_in_doubt, vigil_of
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.gangs.timeouts import NO_REPLACEMENT
 from muster.jobs.plain import PlainGroup
 from muster.records.case import Case
 from muster.records.eviction import evict, roll_back
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 AWAITING_MEMBERS = "AwaitingMembers"
 
@@ -28,7 +28,7 @@ def await_members(case: Case) -> None:
 def await_replacements(case: Case) -> None:
     """No controller is known to replace a lost member, so the others and its place wait only so long."""
     owner, gang = case.owner, case.group.spec.scheduling_policy.gang if case.group else None
-    if not isinstance(owner, PlainGroup) or not gang or not (vigil := vigil_of(case)) or not Roll(case).has_started:
+    if not isinstance(owner, PlainGroup) or not gang or not (vigil := vigil_of(case)) or not Members(case).has_started:
         return
     left = owner.succeeded + sum(member.is_active and not member.gated for member in case.members)
     vigil.short_since = (vigil.short_since or case.now) if left < gang.min_count else None
@@ -55,6 +55,6 @@ def note_wait(case: Case) -> bool:
     if trail and (trail[-1].phase, trail[-1].generation) == (phase, generation):
         trail, entered = trail[:-1], entered.model_copy(update={"time": trail[-1].time})
     elif phase is Phase.CANCELLED and not case.workload:
-        case.sightings.append(Note(reason, f"It has ended for good: {message}", warning=True))
+        case.sightings.append(EventNote(reason, f"It has ended for good: {message}", warning=True))
     case.memory.trail = (*trail, entered)[-MAX_TRANSITIONS:]
     return True

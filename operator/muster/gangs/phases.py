@@ -11,7 +11,7 @@ from muster.api.workload import Is
 from muster.gangs.endings import CANCELLATIONS
 from muster.gangs.native import native_verdict
 from muster.gangs.own_group import note_wait
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.records.case import Case
 from muster.records.failure import CAUSES
 from muster.records.step import Step, delete, replace_status, step
@@ -73,7 +73,7 @@ def _observe(case: Case) -> tuple[Phase, str, str]:
         )
     if (evicted := find(case.status.conditions, Is.EVICTED)) and evicted.status == "True":
         return Phase.FAILED if evicted.reason in CAUSES else Phase.CANCELLED, evicted.reason, evicted.message
-    roll = Roll(case)
+    roll = Members(case)
     if roll.has_started:
         phase = Phase.RUNNING if roll.is_running else Phase.BOUND
     else:

@@ -15,7 +15,7 @@ from muster.api.wire import Json
 from muster.api.workload import PodSetUpdate
 from muster.autoscaling.requests import consume_annotations
 from muster.devices.condition import foreseen_model
-from muster.gangs.roll import Part
+from muster.gangs.roll import AssignmentMembers
 from muster.intake.admissions import write_charge
 from muster.records.case import Case
 from muster.records.member import Gated, MemberPod
@@ -24,17 +24,17 @@ from muster.records.step import Verb, Write
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def pins(case: Case, part: Part) -> list[Write]:
+def pins(case: Case, part: AssignmentMembers) -> list[Write]:
     additions = _additions(case, part)
     return [_pin(member, node, additions + _model(case, part, node)) for member, node in _seat(part)]
 
 
-def _model(case: Case, part: Part, node: str) -> list[PodSetUpdate]:
+def _model(case: Case, part: AssignmentMembers, node: str) -> list[PodSetUpdate]:
     tier = part.assignment.tier
     return [PodSetUpdate(name=part.pod_set.name, annotations=foreseen_model(case, tier, node))] if tier else []
 
 
-def _seat(part: Part) -> Iterator[tuple[MemberPod, str]]:
+def _seat(part: AssignmentMembers) -> Iterator[tuple[MemberPod, str]]:
     """A member with a rank gets that rank's place if it is open, so that consecutive ranks sit together."""
     free = Counter(part.open_places)
     by_rank = [node for node, count in part.assignment.places for _ in range(count)]
@@ -48,7 +48,7 @@ def _seat(part: Part) -> Iterator[tuple[MemberPod, str]]:
     yield from zip(others, free.elements(), strict=False)
 
 
-def _additions(case: Case, part: Part) -> list[PodSetUpdate]:
+def _additions(case: Case, part: AssignmentMembers) -> list[PodSetUpdate]:
     assert case.admission
     name, per_pod = part.pod_set.name, part.assignment.per_pod
     additions = [

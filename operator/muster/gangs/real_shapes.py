@@ -5,17 +5,17 @@ import orjson
 from muster.api import labels
 from muster.api.resources import WORKLOADS
 from muster.devices.conversion import as_written
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.jobs.marks import unmarked
 from muster.records.case import Case
-from muster.records.step import Note, Step, Verb, Write
+from muster.records.step import EventNote, Step, Verb, Write
 from muster.records.workload import StoredWorkload
 
 # Per PodSet and run. Members that differ from each other would otherwise take turns for ever.
 MOST_LESSONS = 3
 
 
-def learn_real_shapes(case: Case, roll: Roll, workload: StoredWorkload) -> Step | None:
+def learn_real_shapes(case: Case, roll: Members, workload: StoredWorkload) -> Step | None:
     """The changed spec makes the core plan again: in place if it can, else from the start."""
     run = f"{case.status.generation}/"
     lessons = [entry for entry in workload.observed_in_run.split() if entry.startswith(run)]
@@ -31,6 +31,8 @@ def learn_real_shapes(case: Case, roll: Roll, workload: StoredWorkload) -> Step 
             {"op": "add", "path": f"/metadata/annotations/{annotation}", "value": " ".join([*lessons, lesson])},
             {"op": "replace", "path": f"/spec/podSets/{index}/template/spec", "value": spec},
         ]
-        note = Note("PodsDiffer", f"Pod {member.key.name} asks for more than its template, and is planned as it is")
+        note = EventNote(
+            "PodsDiffer", f"Pod {member.key.name} asks for more than its template, and is planned as it is"
+        )
         return Step((Write(Verb.JSON, WORKLOADS, case.key, {"operations": operations}),), (note,))
     return None

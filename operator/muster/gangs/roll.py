@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from muster.api.pod_group import Phase
-from muster.core.devices.values import Tier
-from muster.core.workloads import Assignment, PodSet
+from muster.core.devices.values import TierInfo
+from muster.core.workloads import Assignment, PodSetInfo
 from muster.devices.audit import has_only, stray_claims
 from muster.devices.narrowing import is_narrowed
 from muster.intake.pods import within
@@ -15,11 +15,11 @@ from muster.records.member import MemberPod
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class AssignmentMembers:
     """One assignment of a run. `members` are this generation's that have not ended, terminating ones included."""
 
     case: Case
-    pod_set: PodSet
+    pod_set: PodSetInfo
     assignment: Assignment
     members: list[MemberPod]
     succeeded: int
@@ -76,7 +76,7 @@ class Part:
         return sum(member.phase == "Running" and member.is_active for member in self.members) + self.succeeded
 
 
-def _parts(case: Case, pod_set: PodSet, members: list[MemberPod]) -> Iterator[Part]:
+def _parts(case: Case, pod_set: PodSetInfo, members: list[MemberPod]) -> Iterator[AssignmentMembers]:
     """A basic run's gated Pods are dealt out to its assignments. Those that none has room for are in no part."""
     assignments = [a for a in case.admission.assignments if a.pod_set == pod_set.name] if case.admission else []
     is_basic = case.ask.spec.basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
@@ -92,11 +92,11 @@ def _parts(case: Case, pod_set: PodSet, members: list[MemberPod]) -> Iterator[Pa
         room = max(0, assignment.count - len(live)) if is_basic else len(gated)
         share = min(needed, assignment.count) if is_basic else needed
         succeeded = sum(member.phase == "Succeeded" for member in let_go)
-        yield Part(case, pod_set, assignment, live + gated[:room], succeeded, share)
+        yield AssignmentMembers(case, pod_set, assignment, live + gated[:room], succeeded, share)
         gated, needed = gated[room:], needed - share
 
 
-class Roll:
+class Members:
     def __init__(self, case: Case) -> None:
         self._case = case
         current = [member for member in case.members if member.generation == case.status.generation]
@@ -107,7 +107,7 @@ class Roll:
         ]
 
     @property
-    def tiers(self) -> list[tuple[MemberPod, Tier]]:
+    def tiers(self) -> list[tuple[MemberPod, TierInfo]]:
         """Each member that is yet to be bound, with the devices that it is to get."""
         parts = ((part, tier) for part in self.pod_sets if (tier := part.assignment.tier))
         return [(m, tier) for part, tier in parts for m in part.members if m.is_active and not m.is_bound]

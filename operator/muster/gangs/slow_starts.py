@@ -1,11 +1,11 @@
 """What keeps a bound member from starting, in its kubelet's words. `failures` decides how long that may last."""
 
 from muster.api.workload import Is
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.records.case import Case
 from muster.records.failure import MEMBER_FAILED
 from muster.records.member import MemberPod
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 CANNOT_START = "CannotStart"
 FIRST_LOOK, LONGEST_GAP = 5.0, 120.0  # at a silent Pod's Events; the gap doubles, as most such Pods are only pulling
@@ -35,7 +35,7 @@ def report_slow_starts(case: Case) -> None:
     member, words = causes[0]
     message = f"Pod {member.key.name} on node {member.node} {words}"
     if not case.is_(Is.PODS_NOT_STARTED):
-        case.notes.append(Note(CANNOT_START, message, warning=True))
+        case.notes.append(EventNote(CANNOT_START, message, warning=True))
     case.set(Is.PODS_NOT_STARTED, True, CANNOT_START, message)
 
 
@@ -53,7 +53,7 @@ def _refused(case: Case) -> list[MemberPod]:
     failed = [
         m for m in _bound(case, "Failed") if m.trouble and m.trouble.cause is MEMBER_FAILED and not m.trouble.container
     ]
-    if not failed or Roll(case).is_running:
+    if not failed or Members(case).is_running:
         return []
     newest = max(member.created for member in case.members if member.is_bound)
     return sorted((member for member in failed if member.moved_at >= newest), key=lambda member: member.order)

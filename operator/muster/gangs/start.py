@@ -14,25 +14,25 @@ from muster.gangs.failures import is_in_doubt, stranded
 from muster.gangs.native import is_native, make_native, noting_strays
 from muster.gangs.pins import pins
 from muster.gangs.real_shapes import learn_real_shapes
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.gangs.stops import removal
 from muster.gangs.timeouts import BIND_TIMEOUT, unbindable
 from muster.records.case import Case
 from muster.records.member import MemberPod
-from muster.records.owner import Owner, Release, State
+from muster.records.owner import GenericJob, JobState, Release
 from muster.records.step import Step, Verb, Write, step
 from muster.records.workload import StoredWorkload
 
 
 def advance(case: Case) -> Step | None:
     owner, workload, admission = case.owner, case.workload, case.admission
-    if not owner or not workload or not admission or not case.may_run or owner.state is State.PAUSED:
+    if not owner or not workload or not admission or not case.may_run or owner.state is JobState.PAUSED:
         return None
     if not case.group:
         return step(create_group(case, owner, workload))
     if native := make_native(case):
         return native
-    roll = Roll(case)
+    roll = Members(case)
     if len({part.pod_set.name for part in roll.pod_sets}) != len(owner.spec.pod_sets):
         return None
     release = Release(
@@ -42,7 +42,7 @@ def advance(case: Case) -> Step | None:
         is_native(case),
         replaced_resource(case),
     )
-    if owner.state is not State.RELEASED:
+    if owner.state is not JobState.RELEASED:
         return step(owner.release(release)) if _still_holds(case, roll) and not unready(case) else None
     return (
         step(*_unwanted(case, roll))
@@ -54,7 +54,7 @@ def advance(case: Case) -> Step | None:
     )
 
 
-def create_group(case: Case, owner: Owner, workload: StoredWorkload) -> Write:
+def create_group(case: Case, owner: GenericJob, workload: StoredWorkload) -> Write:
     least = max(1, sum(pod_set.min_count for pod_set in case.ask.pod_sets))
     reference = {
         "apiVersion": WORKLOADS.api_version,
@@ -82,13 +82,13 @@ def create_group(case: Case, owner: Owner, workload: StoredWorkload) -> Write:
     return Write(Verb.CREATE, POD_GROUPS, Key(case.key.namespace, case.group_name), body)
 
 
-def _still_holds(case: Case, roll: Roll) -> bool:
+def _still_holds(case: Case, roll: Members) -> bool:
     """The plan is for what is asked now, and the core has not changed its mind since."""
     is_current = bool(case.admission and case.admission.ask == case.ask.digest and not case.memory.commitments)
     return is_current and all(part.assignment.planned >= part.needed for part in roll.pod_sets)
 
 
-def _unwanted(case: Case, roll: Roll) -> list[Write]:
+def _unwanted(case: Case, roll: Members) -> list[Write]:
     """Removes single members while the run goes on."""
     reusing_names = case.owner.reusing_names if case.owner else ()
     older = (m for m in case.members if m.generation != case.status.generation and not m.is_terminating)
@@ -105,7 +105,7 @@ def _unwanted(case: Case, roll: Roll) -> list[Write]:
     return list(removals.values())
 
 
-def _displaced(roll: Roll) -> Iterator[MemberPod]:
+def _displaced(roll: Members) -> Iterator[MemberPod]:
     """On each node, those that are stopping anyway give up their places first, then the last to have come."""
     for part in roll.pod_sets:
         if nodes := part.surplus:
@@ -117,7 +117,7 @@ def _displaced(roll: Roll) -> Iterator[MemberPod]:
                     yield member
 
 
-def _ungate(case: Case, roll: Roll) -> Step | None:
+def _ungate(case: Case, roll: Members) -> Step | None:
     if not any(part.waiting for part in roll.pod_sets) or not case.admission:
         return None
     if case.memory.commitments or case.admission.ask != case.ask.digest or is_in_doubt(case):

@@ -12,7 +12,7 @@ from muster.api.workload import Is
 from muster.records.case import Case
 from muster.records.eviction import end
 from muster.records.member import MemberPod
-from muster.records.owner import State
+from muster.records.owner import JobState
 from muster.records.step import Step, Verb, Write, delete, step
 
 CONTROLLER_PATIENCE = 30.0  # for the controller of a suspended job to delete its Pods
@@ -24,9 +24,9 @@ _TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 def hold_unadmitted(case: Case) -> Step | None:
     """Stops a job that is not running the run it was admitted for."""
     owner = case.owner
-    if not owner or owner.outcome or owner.state in (State.HELD, State.PAUSED):
+    if not owner or owner.outcome or owner.state in (JobState.HELD, JobState.PAUSED):
         return None
-    if owner.state is State.RELEASED and case.may_run and owner.generation == case.status.generation:
+    if owner.state is JobState.RELEASED and case.may_run and owner.generation == case.status.generation:
         return None
     if not owner.is_queued and not owner.generation:
         return None

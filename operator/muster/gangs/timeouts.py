@@ -5,11 +5,11 @@ from muster.api.workload import Is
 from muster.devices.audit import stray_claims
 from muster.devices.condition import devices_of
 from muster.gangs.failures import vigil_of
-from muster.gangs.roll import Part, Roll
+from muster.gangs.roll import AssignmentMembers, Members
 from muster.records.case import Case
 from muster.records.eviction import avoid_nodes, block_preemption, roll_back
 from muster.records.member import MemberPod
-from muster.records.owner import State
+from muster.records.owner import JobState
 
 BIND_TIMEOUT = "BindTimeout"
 NO_REPLACEMENT = "NoReplacement"
@@ -19,7 +19,7 @@ LONGEST_PREBIND = 600.0  # for which kube-scheduler waits for a Pod's volumes an
 
 
 def awaits_start(case: Case) -> bool:
-    return case.may_run and bool(case.owner) and not Roll(case).has_started
+    return case.may_run and bool(case.owner) and not Members(case).has_started
 
 
 def watch_release(case: Case) -> None:
@@ -35,7 +35,7 @@ def watch_controller(case: Case) -> None:
     """The clock of `watch_binding` starts only once the job's controller has taken up the release."""
     if not case.owner or case.owner.started or not (vigil := vigil_of(case)):
         return
-    roll, patience = Roll(case), case.timing.controller_timeout
+    roll, patience = Members(case), case.timing.controller_timeout
     if roll.needed and not roll.created and not roll.has_started and _is_due(case, vigil.since, patience, in_line=True):
         message = f"its controller did not take up the release within {format_duration(patience)}"
         roll_back(case, BIND_TIMEOUT, message)
@@ -46,7 +46,7 @@ def has_stopped(case: Case) -> bool:
     """Whether an evicted run holds no room. A silent controller can only add gated Pods, which are never let go."""
     if not case.has_pods:
         return True
-    if case.has_live_members or not case.owner or case.owner.state not in (State.HELD, State.PAUSED):
+    if case.has_live_members or not case.owner or case.owner.state not in (JobState.HELD, JobState.PAUSED):
         return False
     return case.due(max(case.since(Is.EVICTED) or 0.0, case.timing.leading_since) + case.timing.controller_timeout)
 
@@ -80,7 +80,7 @@ def watch_binding(case: Case) -> None:
             )
 
 
-def _emptied_at(case: Case, roll: Roll) -> float | None:
+def _emptied_at(case: Case, roll: Members) -> float | None:
     """Since when it has had no Pod, nor room to start again. Its controller may back off for minutes after a drain."""
     if not (vigil := vigil_of(case)):
         return None
@@ -90,7 +90,7 @@ def _emptied_at(case: Case, roll: Roll) -> float | None:
     return vigil.emptied_at
 
 
-def unbindable(case: Case, roll: Roll) -> list[MemberPod]:
+def unbindable(case: Case, roll: Members) -> list[MemberPod]:
     """The members of a started run that kube-scheduler has had for too long."""
     unbound = roll.unbound if roll.has_started else ()
     return [m for m in unbound if _is_due(case, m.moved_at, _patience(case, m), in_line=not m.is_unschedulable)]
@@ -111,14 +111,19 @@ def lacks_members(case: Case) -> bool:
     return _is_due(case, since, case.timing.bind_timeout, in_line=False)
 
 
-def _released(case: Case) -> Roll | None:
+def _released(case: Case) -> Members | None:
     owner = case.owner
-    if not owner or owner.state is not State.RELEASED or owner.generation != case.status.generation or not case.may_run:
+    if (
+        not owner
+        or owner.state is not JobState.RELEASED
+        or owner.generation != case.status.generation
+        or not case.may_run
+    ):
         return None
-    return Roll(case)
+    return Members(case)
 
 
-def _has_stalled(case: Case, roll: Roll) -> bool:
+def _has_stalled(case: Case, roll: Members) -> bool:
     if roll.is_feasible and any(part.waiting and part.open_places for part in roll.pod_sets):
         return False  # Only Muster's own gate holds them.
     if not roll.needed or (since := _last_progress(case, roll)) is None:
@@ -130,7 +135,7 @@ def _has_stalled(case: Case, roll: Roll) -> bool:
     return _is_refused(case, roll) or _is_due(case, since, patience, in_line=True)
 
 
-def _last_progress(case: Case, roll: Roll) -> float | None:
+def _last_progress(case: Case, roll: Members) -> float | None:
     """When its controller took up the release, or a member was last made, let go or bound."""
     signs = [member.moved_at for part in roll.pod_sets for member in part.members]
     if case.owner and case.owner.started:
@@ -140,7 +145,7 @@ def _last_progress(case: Case, roll: Roll) -> float | None:
     return max(signs, default=None)
 
 
-def _is_refused(case: Case, roll: Roll) -> bool:
+def _is_refused(case: Case, roll: Members) -> bool:
     """Whether somebody has said no to one of its Pods, which then does not just wait its turn."""
     if roll.created < roll.needed and case.memory.pods_refused:
         return True
@@ -159,11 +164,11 @@ def _is_due(case: Case, since: float, patience: float, *, in_line: bool) -> bool
     return case.due(max(since + 1, case.timing.leading_since) + patience)
 
 
-def _has_holes(part: Part) -> bool:
+def _has_holes(part: AssignmentMembers) -> bool:
     return not part.open_places and len(part.placed) < min(part.assignment.count, part.pod_set.count)
 
 
-def _what_is_missing(roll: Roll) -> str:
+def _what_is_missing(roll: Members) -> str:
     members = [member for part in roll.pod_sets for member in part.members]
     if roll.created < roll.needed:
         return f"only {roll.created} of {roll.needed} Pods were created"

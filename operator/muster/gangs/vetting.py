@@ -7,9 +7,9 @@ from muster.api.duration import parse_time
 from muster.api.resources import WORKLOADS
 from muster.api.wire import BadInputError, Json
 from muster.api.workload import Is
-from muster.core.placement.values import Taint, tolerates
+from muster.core.placement.values import TaintInfo, tolerates
 from muster.core.reasons import AwaitingDryRun, NamespaceQuotaShort, Waiting
-from muster.gangs.roll import Roll
+from muster.gangs.roll import Members
 from muster.gangs.timeouts import BIND_TIMEOUT, CONTROLLER_SLOW
 from muster.intake.pods import read_template, shape_of
 from muster.intake.surroundings import Surroundings
@@ -58,7 +58,7 @@ def awaits_tolerations(case: Case) -> bool:
     flavors = [flavor for name in names if (flavor := case.directory.flavors.get(name))]
     return any(
         resource in case.taint_keys
-        and not tolerates(pod_set.shape.tolerations, Taint(resource))
+        and not tolerates(pod_set.shape.tolerations, TaintInfo(resource))
         and not all(any(each.key == resource for each in flavor.spec.tolerations) for flavor in flavors)
         for pod_set in case.ask.pod_sets
         for resource, _ in pod_set.shape.demand
@@ -116,7 +116,7 @@ def review_block(case: Case) -> None:
                 or (block.reason == CONTROLLER_SLOW and case.due(parse_time(block.last_transition_time) + JOB_BACKOFF))
                 or bool(dry_run and dry_run.limits != case.memory.blocked_under)
             )
-        if has_changed or (case.may_run and Roll(case).is_running):
+        if has_changed or (case.may_run and Members(case).is_running):
             case.unset(Is.PREEMPTION_BLOCKED, "CauseChanged")
             if block.reason != PODS_REFUSED:
                 case.memory.dry_run = None  # Its templates were not adopted.

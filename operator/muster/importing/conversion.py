@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from muster.api.resources import CLUSTER_QUEUES
 from muster.api.wire import BadInputError, Json
-from muster.importing.draft import KUEUE, Draft, Fate, Note
+from muster.importing.draft import KUEUE, Draft, ImportNote, ImportResult
 from muster.importing.jobs import convert_job, queue_named, swap_marks
 from muster.importing.queues import Known, convert_kueue_kind
 from muster.intake.manifests import Manifest
@@ -14,11 +14,11 @@ from muster.intake.manifests import Manifest
 @dataclass(slots=True)
 class Conversion:
     objects: list[Json] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
+    notes: list[ImportNote] = field(default_factory=list)
 
     @property
     def is_whole(self) -> bool:
-        return all(note.fate is Fate.CHECK for note in self.notes)
+        return all(note.fate is ImportResult.CHECK for note in self.notes)
 
 
 def convert(manifests: Sequence[Manifest], *, hold: bool = False) -> Conversion:
@@ -29,7 +29,7 @@ def convert(manifests: Sequence[Manifest], *, hold: bool = False) -> Conversion:
             draft = Draft(manifest)
             objects = [obj for obj in _convert(draft, known) if _is_new(obj, seen)]
         except BadInputError as error:
-            conversion.notes.append(Note(Fate.LEFT_OUT, str(manifest), str(error)))
+            conversion.notes.append(ImportNote(ImportResult.LEFT_OUT, str(manifest), str(error)))
             continue
         conversion.objects += objects
         conversion.notes += draft.notes

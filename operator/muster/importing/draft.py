@@ -25,15 +25,15 @@ _OWNERSHIP = (
 )
 
 
-class Fate(StrEnum):
+class ImportResult(StrEnum):
     LEFT_OUT = "left out"
     DROPPED = "dropped"
     CHECK = "check"
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
-    fate: Fate
+class ImportNote:
+    fate: ImportResult
     subject: str
     words: str
 
@@ -46,7 +46,7 @@ class Draft:
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self.notes: list[Note] = []
+        self.notes: list[ImportNote] = []
         self.was_stored = "uid" in manifest.obj["metadata"]
         self.obj = deepcopy(manifest.obj)
         self.obj.pop("status", None)
@@ -57,10 +57,10 @@ class Draft:
         self.obj["metadata"] = {field: value for field, value in metadata.items() if value}
 
     def dropped(self, field: str, why: str) -> None:
-        self.notes.append(Note(Fate.DROPPED, str(self.manifest), f"{field}: {why}"))
+        self.notes.append(ImportNote(ImportResult.DROPPED, str(self.manifest), f"{field}: {why}"))
 
     def check(self, words: str) -> None:
-        self.notes.append(Note(Fate.CHECK, str(self.manifest), words))
+        self.notes.append(ImportNote(ImportResult.CHECK, str(self.manifest), words))
 
 
 def block(obj: Json, path: str) -> Json:

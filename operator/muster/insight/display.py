@@ -10,26 +10,26 @@ from rich.text import Text
 from muster.api.duration import parse_time
 from muster.api.model import Model
 from muster.api.quantity import parse_quantity
-from muster.insight.reports import DeviceCount, Explanation, Overview, Queue, Quota, Report, State, Summary
+from muster.insight.reports import DeviceCount, Explanation, JobPhase, Overview, Queue, QuotaFigures, Report, Summary
 from muster.insight.text import counted, printable, roughly
 from muster.intake.yaml_files import format_documents
 
 BAR_WIDTH = 10
 _COLOURS = {
-    State.ADMISSIBLE: "green",
-    State.ADMITTED: "green",
-    State.WAITING: "yellow",
-    State.RESERVED: "cyan",
-    State.HELD: "magenta",
-    State.EVICTING: "red",
-    State.REJECTED: "red",
+    JobPhase.ADMISSIBLE: "green",
+    JobPhase.ADMITTED: "green",
+    JobPhase.WAITING: "yellow",
+    JobPhase.RESERVED: "cyan",
+    JobPhase.HELD: "magenta",
+    JobPhase.EVICTING: "red",
+    JobPhase.REJECTED: "red",
 }
 _IN_A_DRY_RUN = {
-    State.ADMISSIBLE: "would be admitted now",
-    State.WAITING: "would wait",
-    State.HELD: "would be held",
-    State.REJECTED: "would be rejected",
-    State.UNKNOWN: "is valid",
+    JobPhase.ADMISSIBLE: "would be admitted now",
+    JobPhase.WAITING: "would wait",
+    JobPhase.HELD: "would be held",
+    JobPhase.REJECTED: "would be rejected",
+    JobPhase.UNKNOWN: "is valid",
 }
 
 
@@ -76,11 +76,11 @@ def show_explanation(report: Explanation) -> None:
     if report.dry_run:
         headline += _text(f" {_IN_A_DRY_RUN.get(job.state, job.state)}", style)
     else:
-        headline += Text(": ") + _text(job.reason if job.state is State.FINISHED else job.state, style)
+        headline += Text(": ") + _text(job.reason if job.state is JobPhase.FINISHED else job.state, style)
         if age := _age(job, report):
-            headline += _text(f" {age} ago" if job.state is State.FINISHED else f" for {age}")
+            headline += _text(f" {age} ago" if job.state is JobPhase.FINISHED else f" for {age}")
     is_told_below = any(section.name == "blockers" for section in report.sections)
-    if job.message and not is_told_below and not (report.dry_run and job.state is State.ADMISSIBLE):
+    if job.message and not is_told_below and not (report.dry_run and job.state is JobPhase.ADMISSIBLE):
         headline += _text(f" ({job.message})")
     table = _table("", "")
     table.columns[0].no_wrap = True
@@ -109,7 +109,7 @@ def show_overview(report: Overview, most_waiters: int) -> None:
     _print(*parts, *_partial_view(report))
 
 
-def _use(quota: Quota) -> Text:
+def _use(quota: QuotaFigures) -> Text:
     used, nominal = parse_quantity(quota.used), parse_quantity(quota.nominal or 0)
     filled = BAR_WIDTH if used and used >= nominal else min(BAR_WIDTH - 1, -(-used * BAR_WIDTH // (nominal or 1)))
     bar = Text("#" * filled, "yellow" if used > nominal else "green") + Text("." * (BAR_WIDTH - filled), "dim")

@@ -7,7 +7,7 @@ It must work without `snapshot.outlook`, and name no object of another namespace
 from collections.abc import Callable
 
 from muster.api.duration import format_time
-from muster.insight.inquiry import Inquiry
+from muster.insight.inquiry import ExplainInput
 from muster.insight.reports import Explanation, Section
 from muster.insight.sections import (
     blockers,
@@ -27,7 +27,7 @@ from muster.insight.snapshot import Snapshot
 from muster.insight.summary import summarise
 from muster.records.case import Case
 
-SECTIONS: tuple[Callable[[Inquiry], Section | None], ...] = (
+SECTIONS: tuple[Callable[[ExplainInput], Section | None], ...] = (
     request.section,
     grant.section,
     kubelet.section,
@@ -44,7 +44,7 @@ SECTIONS: tuple[Callable[[Inquiry], Section | None], ...] = (
 
 
 def explanation(snapshot: Snapshot, case: Case, *, dry_run: bool = False) -> Explanation:
-    inquiry = Inquiry(snapshot, case, summarise(snapshot, case), dry_run)
+    inquiry = ExplainInput(snapshot, case, summarise(snapshot, case), dry_run)
     return Explanation(
         time=format_time(snapshot.now),
         withheld=tuple(map(str, snapshot.withheld)),

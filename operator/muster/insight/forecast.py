@@ -7,9 +7,9 @@ from math import inf
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.changes import Gone, Kind
+from muster.core.changes import ChangeKind, Gone
 from muster.core.decisions import Admit
-from muster.core.engine import Engine
+from muster.core.engine import Scheduler
 from muster.core.runs import Run
 
 PATIENCE_SECONDS = 5.0
@@ -23,7 +23,7 @@ class Forecast:
     too_long: bool = False
 
 
-def forecast(engine: Engine, key: Key, now: float, patience: float = PATIENCE_SECONDS) -> Forecast:
+def forecast(engine: Scheduler, key: Key, now: float, patience: float = PATIENCE_SECONDS) -> Forecast:
     """Uses the engine up. Nothing else arrives, and a run that declares no time never ends."""
     runs, give_up = engine.state.ledger.runs, time.monotonic() + patience
     while True:
@@ -49,10 +49,10 @@ def _end(run: Run) -> float:
     return inf if workload.run_time is None else workload.admitted_at + workload.run_time
 
 
-def _stop(engine: Engine, run: Run) -> None:
+def _stop(engine: Scheduler, run: Run) -> None:
     for uid in list(run.pods):
-        engine.apply(Gone(Kind.POD, Key("", uid)))
+        engine.apply(Gone(ChangeKind.POD, Key("", uid)))
     if run.workload and run.workload.evicting:
         engine.apply(replace(run.workload, admission=None, evicting=False, released=False, started=False))
     elif run.workload:
-        engine.apply(Gone(Kind.WORKLOAD, run.key))
+        engine.apply(Gone(ChangeKind.WORKLOAD, run.key))

@@ -9,7 +9,7 @@ from muster.records.case import Case
 
 
 @dataclass(frozen=True, slots=True)
-class Inquiry:
+class ExplainInput:
     snapshot: Snapshot
     case: Case
     summary: Summary

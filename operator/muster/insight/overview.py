@@ -10,7 +10,7 @@ from muster.api.local_queue import LocalQueue
 from muster.api.quantity import amount, format_amount
 from muster.api.quota import QueueStatus
 from muster.api.resources import CLAIMS
-from muster.insight.reports import DeviceCount, Overview, Queue, Quota, State, Summary
+from muster.insight.reports import DeviceCount, JobPhase, Overview, Queue, QuotaFigures, Summary
 from muster.insight.snapshot import Snapshot
 from muster.insight.summary import summarise
 from muster.records.device_health import DeviceState
@@ -50,7 +50,7 @@ def _devices(snapshot: Snapshot) -> tuple[DeviceCount, ...]:
 
 
 def _nearest_to_starting(waiter: Summary) -> tuple[str, int, float, int, str]:
-    stage = {State.RESERVED: 0, State.ADMISSIBLE: 1, State.WAITING: 2}.get(waiter.state, 3)
+    stage = {JobPhase.RESERVED: 0, JobPhase.ADMISSIBLE: 1, JobPhase.WAITING: 2}.get(waiter.state, 3)
     return waiter.cluster_queue or "~", stage, waiter.place or inf, -waiter.priority, waiter.since or ""
 
 
@@ -75,7 +75,7 @@ def _queue(name: str, status: QueueStatus, nominal: Mapping[tuple[str, str], str
     for meter in dict.fromkeys([*(nominal or ()), *held]):
         use = held.get(meter)
         quotas.append(
-            Quota(
+            QuotaFigures(
                 flavor=meter[0],
                 resource=meter[1],
                 used=str(use.total if use else 0),

@@ -6,8 +6,8 @@ import msgspec
 
 from muster.api.duration import format_time
 from muster.api.wire import BadInputError
-from muster.insight.reports import Explanation, Section, State, Summary
-from muster.journal.history import History, history, moment, words
+from muster.insight.reports import Explanation, JobPhase, Section, Summary
+from muster.journal.history import JobHistory, history, moment, words
 
 
 def with_history(report: Explanation, journal: Path) -> Explanation:
@@ -35,8 +35,8 @@ def of_deleted_job(journal: Path, namespace: str, reference: str, now: float) ->
         local_queue="",
         cluster_queue=last.queue or None,
         priority=0,
-        state=State.DELETED,
-        reason=State.DELETED,
+        state=JobPhase.DELETED,
+        reason=JobPhase.DELETED,
         message="",
         since=None,
         place=None,
@@ -44,7 +44,7 @@ def of_deleted_job(journal: Path, namespace: str, reference: str, now: float) ->
     return Explanation(time=format_time(now), withheld=(), dry_run=False, job=summary, sections=(_section(found),))
 
 
-def _section(found: History) -> Section:
+def _section(found: JobHistory) -> Section:
     lines = [words(fact) for fact in found.facts] or ["the journal holds nothing about it"]
     if found.flaws:
         lines.append(f"the journal is damaged, so do not rely on this: {found.flaws[0].place}: {found.flaws[0].cause}")

@@ -10,7 +10,7 @@ from muster.api.wire import Json
 REPORT_VERSION = "reports.muster.dev/v1alpha1"
 
 
-class State(StrEnum):
+class JobPhase(StrEnum):
     ADMISSIBLE = "Admissible"  # it fits now, and holds nothing yet
     WAITING = "Waiting"
     HELD = "Held"  # until somebody corrects or resumes something, or a back-off ends
@@ -33,7 +33,7 @@ class Summary(Model):
     local_queue: str
     cluster_queue: str | None
     priority: int
-    state: State
+    state: JobPhase
     reason: str
     message: str
     since: str | None
@@ -49,7 +49,7 @@ class Section(Model):
     facts: Json = Field(default_factory=dict)
 
 
-class Quota(Model):
+class QuotaFigures(Model):
     flavor: str
     resource: str
     used: str
@@ -65,7 +65,7 @@ class Queue(Model):
     problem: str | None
     pending: int
     admitted: int
-    quotas: tuple[Quota, ...]
+    quotas: tuple[QuotaFigures, ...]
 
 
 class DeviceCount(Model):

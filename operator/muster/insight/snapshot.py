@@ -10,11 +10,11 @@ from muster.api import resources
 from muster.api.resources import Resource
 from muster.api.wire import Key, key_of
 from muster.core.changes import Change
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.core.decisions import Admit
-from muster.core.engine import Engine
-from muster.core.lines import Band, Precedence
-from muster.core.placement.values import Labels, Node
+from muster.core.engine import Scheduler
+from muster.core.lines import EquivalenceClass, Precedence
+from muster.core.placement.values import Labels, NodeInfo
 from muster.jobs.kinds import OPTIONAL
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, NotFoundError
@@ -35,7 +35,7 @@ class Snapshot:
 
     def _note(self, change: Change) -> None:
         self._changes.append(change)
-        if isinstance(change, Node):
+        if isinstance(change, NodeInfo):
             self._node_labels[change.name] = change.labels
 
     @cached_property
@@ -46,9 +46,9 @@ class Snapshot:
             self.cache.directory.bench.observe(key, case)
         return cases
 
-    def new_engine(self) -> Engine:
+    def new_engine(self) -> Scheduler:
         """A core that knows what the operator's knows, and has not decided anything yet."""
-        engine = Engine(Policy(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None))
+        engine = Scheduler(SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None))
         for change in (*self._changes, *filter(None, map(core_workload, self.cases.values()))):
             engine.apply(change)
         return engine
@@ -59,15 +59,15 @@ class Snapshot:
         return bool(members) and all(queue.status.fair_sharing for queue in members)
 
     @cached_property
-    def outlook(self) -> "Outlook | None":
+    def outlook(self) -> "NextCycle | None":
         """None if part of the cluster is hidden: the core would take the room of others for free."""
-        return None if self.withheld else Outlook(self.new_engine(), self.now)
+        return None if self.withheld else NextCycle(self.new_engine(), self.now)
 
 
-class Outlook:
+class NextCycle:
     """What the operator's next pass would come to."""
 
-    def __init__(self, engine: Engine, now: float) -> None:
+    def __init__(self, engine: Scheduler, now: float) -> None:
         self.engine = engine
         self.admits = {decision.key: decision for decision in engine.decide(now) if isinstance(decision, Admit)}
         self.lines = {
@@ -77,11 +77,11 @@ class Outlook:
         }
         self.places = {key: place for line in self.lines.values() for place, key in enumerate(line, 1)}
 
-    def _standings(self, band: Band) -> Iterator[tuple[bool, int, Precedence, Key]]:
+    def _standings(self, band: EquivalenceClass) -> Iterator[tuple[bool, int, Precedence, Key]]:
         if band.waiting and band.waiting.rejected:
             return
         for submitted, key in band.members:
-            alone = Band(key, band.line, band.local_queue)  # the core ranks a band by its first member
+            alone = EquivalenceClass(key, band.line, band.local_queue)  # the core ranks a band by its first member
             alone.members.add((submitted, key))
             yield *self.engine.order.position(alone), key
 

@@ -9,11 +9,11 @@ from muster.api.workload import Is
 from muster.autoscaling.wording import SCALE_UP_REASONS
 from muster.core.reasons import Misconfigured, QueueStopped
 from muster.gangs.vetting import PODS_REFUSED
-from muster.insight.reports import State, Summary
-from muster.insight.snapshot import Outlook, Snapshot
+from muster.insight.reports import JobPhase, Summary
+from muster.insight.snapshot import NextCycle, Snapshot
 from muster.records.case import Case
 
-Standing = tuple[State, str, str]  # with a reason and a message
+Standing = tuple[JobPhase, str, str]  # with a reason and a message
 
 _HOLDS = (
     Misconfigured.code,
@@ -26,10 +26,10 @@ _HOLDS = (
     "WaitingForOldPods",
 )
 _BEGINS_WITH = {
-    State.RESERVED: Is.QUOTA_RESERVED,
-    State.ADMITTED: Is.ADMITTED,
-    State.EVICTING: Is.EVICTED,
-    State.FINISHED: Is.FINISHED,
+    JobPhase.RESERVED: Is.QUOTA_RESERVED,
+    JobPhase.ADMITTED: Is.ADMITTED,
+    JobPhase.EVICTING: Is.EVICTED,
+    JobPhase.FINISHED: Is.FINISHED,
 }
 
 
@@ -50,7 +50,7 @@ def summarise(snapshot: Snapshot, case: Case) -> Summary:
         reason=reason,
         message=message,
         since=format_time(since) if since and case.workload else None,
-        place=outlook.places.get(case.key) if outlook and state is State.WAITING else None,
+        place=outlook.places.get(case.key) if outlook and state is JobPhase.WAITING else None,
     )
 
 
@@ -58,50 +58,50 @@ def job_name(case: Case) -> str:
     return case.owner.key.name if case.owner else case.key.name
 
 
-def _told(state: State, case: Case, type: Is) -> Standing:
+def _told(state: JobPhase, case: Case, type: Is) -> Standing:
     condition = find(case.status.conditions, type)
     return (state, condition.reason, condition.message) if condition else (state, state.value, "")
 
 
 def _settled(case: Case) -> Standing | None:
     if case.owner and (outcome := case.owner.outcome):
-        return State.FINISHED, "Succeeded" if outcome.succeeded else "Failed", outcome.message
+        return JobPhase.FINISHED, "Succeeded" if outcome.succeeded else "Failed", outcome.message
     if case.is_(Is.FINISHED):
-        return _told(State.FINISHED, case, Is.FINISHED)
+        return _told(JobPhase.FINISHED, case, Is.FINISHED)
     if case.is_over:
-        return State.FINISHED, "Deleted", "it, or its job, is being deleted"
+        return JobPhase.FINISHED, "Deleted", "it, or its job, is being deleted"
     if case.is_evicting:
-        return _told(State.EVICTING, case, Is.EVICTED)
+        return _told(JobPhase.EVICTING, case, Is.EVICTED)
     if case.admission:
-        return _told(State.ADMITTED if case.is_(Is.ADMITTED) else State.RESERVED, case, Is.ADMITTED)
+        return _told(JobPhase.ADMITTED if case.is_(Is.ADMITTED) else JobPhase.RESERVED, case, Is.ADMITTED)
     return None
 
 
-def _foreseen(outlook: Outlook, case: Case) -> Standing:
+def _foreseen(outlook: NextCycle, case: Case) -> Standing:
     if hold := hold_on(case):
-        return State.REJECTED if hold.is_rejection else State.HELD, hold.code, hold.message
+        return JobPhase.REJECTED if hold.is_rejection else JobPhase.HELD, hold.code, hold.message
     if case.key in outlook.admits:
-        return State.ADMISSIBLE, "Fits", "quota and nodes are free for it now"
+        return JobPhase.ADMISSIBLE, "Fits", "quota and nodes are free for it now"
     if not (waiting := outlook.engine.waiting(case.key)):
-        return State.UNKNOWN, "NotInLine", "it stands in no queue's line"
+        return JobPhase.UNKNOWN, "NotInLine", "it stands in no queue's line"
     # Only the operator follows the requests for nodes.
     if (reserved := find(case.status.conditions, Is.QUOTA_RESERVED)) and reserved.reason in SCALE_UP_REASONS:
-        return _told(State.WAITING, case, Is.QUOTA_RESERVED)
-    state = State.REJECTED if waiting.rejected else State.WAITING if waiting.passes_by_itself else State.HELD
+        return _told(JobPhase.WAITING, case, Is.QUOTA_RESERVED)
+    state = JobPhase.REJECTED if waiting.rejected else JobPhase.WAITING if waiting.passes_by_itself else JobPhase.HELD
     return state, waiting.code, waiting.words()
 
 
 def _recorded(snapshot: Snapshot, case: Case) -> Standing:
     if case.is_(Is.REJECTED):
-        return _told(State.REJECTED, case, Is.REJECTED)
+        return _told(JobPhase.REJECTED, case, Is.REJECTED)
     if reserved := find(case.status.conditions, Is.QUOTA_RESERVED):
-        return _told(State.HELD if reserved.reason in _HOLDS else State.WAITING, case, Is.QUOTA_RESERVED)
+        return _told(JobPhase.HELD if reserved.reason in _HOLDS else JobPhase.WAITING, case, Is.QUOTA_RESERVED)
     if case.owner and case.owner.spec.fault:
-        return State.HELD, Misconfigured.code, case.owner.spec.fault
+        return JobPhase.HELD, Misconfigured.code, case.owner.spec.fault
     key = Key(case.key.namespace, case.ask.spec.queue)
     local = snapshot.cache.directory.local_queues.get(key)
     if not local and LOCAL_QUEUES not in snapshot.unread:
-        return State.HELD, Misconfigured.code, f"LocalQueue {key.name} does not exist in namespace {key.namespace}"
+        return JobPhase.HELD, Misconfigured.code, f"LocalQueue {key.name} does not exist in namespace {key.namespace}"
     if local and (active := find(local.status.conditions, "Active")) and active.status != "True":
-        return State.HELD, QueueStopped.code if active.reason == "Stopped" else Misconfigured.code, active.message
-    return State.UNKNOWN, "NotDecided", "the operator has not judged it, and you may not read enough to foretell it"
+        return JobPhase.HELD, QueueStopped.code if active.reason == "Stopped" else Misconfigured.code, active.message
+    return JobPhase.UNKNOWN, "NotDecided", "the operator has not judged it, and you may not read enough to foretell it"

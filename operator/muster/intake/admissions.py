@@ -8,7 +8,7 @@ from muster.api import workload as api
 from muster.api.caching import cached
 from muster.api.duration import format_time, parse_time
 from muster.api.quantity import amount, format_amount
-from muster.core.workloads import Admission, Assignment, Nomination, Usage, charged_once
+from muster.core.workloads import AdmissionInfo, Assignment, NominationInfo, Usage, charged_once
 from muster.intake.tiers import read_tier, write_tier
 
 CHARGE_FORMAT = 1
@@ -23,7 +23,7 @@ class _Charge(msgspec.Struct, omit_defaults=True):
     part: int = 0
 
 
-def read_admission(stored: api.Admission, counts: dict[str, int]) -> Admission:
+def read_admission(stored: api.Admission, counts: dict[str, int]) -> AdmissionInfo:
     """`counts` stand in for an assignment that gives none."""
     assignments: list[Assignment] = []
     paid: set[str] = set()
@@ -38,14 +38,14 @@ def read_admission(stored: api.Admission, counts: dict[str, int]) -> Admission:
         places = tuple((node.name, node.count) for node in part.nodes)
         number = sum(each.pod_set == part.name for each in assignments)
         assignments.append(Assignment(part.name, count, tuple(sorted(per_pod)), places, tier, number))
-    return Admission(stored.cluster_queue, tuple(assignments), stored.ask_hash or "")
+    return AdmissionInfo(stored.cluster_queue, tuple(assignments), stored.ask_hash or "")
 
 
 def _ceil_divide(total: int, parts: int) -> int:
     return -(-total // parts)
 
 
-def write_admission(admission: Admission) -> api.Admission:
+def write_admission(admission: AdmissionInfo) -> api.Admission:
     paid: set[str] = set()
     parts = tuple(
         api.PodSetAssignment(
@@ -61,14 +61,14 @@ def write_admission(admission: Admission) -> api.Admission:
     return api.Admission(cluster_queue=admission.queue, pod_set_assignments=parts, ask_hash=admission.ask)
 
 
-def read_nomination(stored: api.Nomination) -> Nomination:
+def read_nomination(stored: api.Nomination) -> NominationInfo:
     start_by = parse_time(stored.start_by) if stored.start_by else None
-    return Nomination(
+    return NominationInfo(
         read_admission(stored.admission, {}), stored.reason == "Preemption", start_by, stored.reason == "ScaleUp"
     )
 
 
-def write_nomination(nomination: Nomination) -> api.Nomination:
+def write_nomination(nomination: NominationInfo) -> api.Nomination:
     return api.Nomination(
         admission=write_admission(nomination.admission),
         reason="Preemption" if nomination.preempting else "ScaleUp" if nomination.scale_up else "Aging",

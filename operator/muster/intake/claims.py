@@ -17,7 +17,7 @@ from muster.core.devices.values import (
     DeviceRequest,
     DeviceToleration,
     Match,
-    Tier,
+    TierInfo,
 )
 from muster.intake.devices import ENTRY, read_allocation, read_selectors
 from muster.intake.reading import shared
@@ -67,7 +67,7 @@ class ClaimSources:
                 specs[key] = orjson.dumps({"spec": obj["spec"]})
         return specs.get(key) != before
 
-    def tiers(self, namespace: str, entries: tuple[Entry, ...]) -> tuple[Tier, ...]:
+    def tiers(self, namespace: str, entries: tuple[Entry, ...]) -> tuple[TierInfo, ...]:
         if not entries:
             return ()
         specs = []
@@ -92,7 +92,7 @@ def _source(entry: Entry) -> str:
 
 
 @cached(8 * MIB)
-def _tiers(namespace: str, entries: tuple[Entry, ...], specs: tuple[bytes, ...]) -> tuple[Tier, ...]:
+def _tiers(namespace: str, entries: tuple[Entry, ...], specs: tuple[bytes, ...]) -> tuple[TierInfo, ...]:
     choices = []
     for entry, spec in zip(entries, specs, strict=True):
         try:
@@ -109,7 +109,7 @@ def _tiers(namespace: str, entries: tuple[Entry, ...], specs: tuple[bytes, ...])
             raise BadInputError(f"spec.resourceClaims: more than {MOST_PER_POD} devices for a Pod are not supported")
         chosen = [request.name.partition("/")[2] for request in requests if "/" in request.name]
         if claims:
-            tiers.append(shared(Tier("+".join(chosen or [request.name for request in requests]), claims)))
+            tiers.append(shared(TierInfo("+".join(chosen or [request.name for request in requests]), claims)))
     return tuple(tiers)
 
 

@@ -8,31 +8,31 @@ from muster.api.quantity import amount, parse_quantity
 from muster.api.wire import Json, Key
 from muster.core.config import (
     DEFAULT_WEIGHT,
-    ClusterQueue,
-    Cohort,
-    Flavor,
+    ClusterQueueInfo,
+    CohortInfo,
+    FlavorInfo,
     Fungibility,
-    LocalQueue,
-    Namespace,
+    LocalQueueInfo,
+    NamespaceInfo,
     PastUse,
-    Preemption,
-    Quota,
-    Reach,
-    ResourceGroup,
-    Stop,
-    Topology,
+    PreemptionInfo,
+    PreemptionScope,
+    QueueStop,
+    QuotaLimits,
+    ResourceGroupInfo,
+    TopologyInfo,
 )
 from muster.intake.reading import read_labels
 from muster.intake.selectors import read_selector, read_taints, read_tolerations
 
 
-def read_namespace(obj: Json) -> Namespace:
-    return Namespace(obj["metadata"]["name"], read_labels(obj["metadata"].get("labels")))
+def read_namespace(obj: Json) -> NamespaceInfo:
+    return NamespaceInfo(obj["metadata"]["name"], read_labels(obj["metadata"].get("labels")))
 
 
-def read_flavor(flavor: resource_flavor.ResourceFlavor) -> Flavor:
+def read_flavor(flavor: resource_flavor.ResourceFlavor) -> FlavorInfo:
     spec = flavor.spec
-    return Flavor(
+    return FlavorInfo(
         flavor.metadata.name,
         read_labels(spec.node_labels),
         read_taints([taint.to_json() for taint in spec.node_taints], "spec.nodeTaints"),
@@ -41,40 +41,42 @@ def read_flavor(flavor: resource_flavor.ResourceFlavor) -> Flavor:
     )
 
 
-def read_topology(obj: topology.Topology) -> Topology:
-    return Topology(obj.metadata.name, tuple(level.node_label for level in obj.spec.levels))
+def read_topology(obj: topology.Topology) -> TopologyInfo:
+    return TopologyInfo(obj.metadata.name, tuple(level.node_label for level in obj.spec.levels))
 
 
-def read_cohort(obj: cohort.Cohort) -> Cohort:
+def read_cohort(obj: cohort.Cohort) -> CohortInfo:
     spec = obj.spec
-    return Cohort(obj.metadata.name, spec.parent_name or "", _quotas(spec.resource_groups), _weight(spec.fair_sharing))
+    return CohortInfo(
+        obj.metadata.name, spec.parent_name or "", _quotas(spec.resource_groups), _weight(spec.fair_sharing)
+    )
 
 
-def read_cluster_queue(queue: cluster_queue.ClusterQueue, fault: str = "") -> ClusterQueue:
+def read_cluster_queue(queue: cluster_queue.ClusterQueue, fault: str = "") -> ClusterQueueInfo:
     spec = queue.spec
     taste, preemption, aging = spec.flavor_fungibility, spec.preemption, spec.aging
     selector = spec.namespace_selector.to_json() if spec.namespace_selector else None
     mode = spec.admission_scope.admission_mode if spec.admission_scope else ""
-    return ClusterQueue(
+    return ClusterQueueInfo(
         name=queue.metadata.name,
         groups=tuple(
-            ResourceGroup(group.covered_resources, tuple(flavor.name for flavor in group.flavors))
+            ResourceGroupInfo(group.covered_resources, tuple(flavor.name for flavor in group.flavors))
             for group in spec.resource_groups
         ),
         quotas=_quotas(spec.resource_groups),
         cohort=spec.cohort_name or "",
         namespaces=read_selector(selector, "spec.namespaceSelector"),
         strict=spec.queueing_strategy == "StrictFIFO",
-        stop=Stop(spec.stop_policy),
+        stop=QueueStop(spec.stop_policy),
         fungibility=Fungibility(
             stops_at_borrowing=taste.when_can_borrow == "MayStopSearch",
             stops_at_preemption=taste.when_can_preempt == "MayStopSearch",
             prefers_preemption=taste.preference == "PreemptionOverBorrowing",
         ),
-        preemption=Preemption(
-            within_queue=Reach(preemption.within_cluster_queue),
-            reclaim=Reach(preemption.reclaim_within_cohort),
-            while_borrowing=Reach(preemption.borrow_within_cohort.policy),
+        preemption=PreemptionInfo(
+            within_queue=PreemptionScope(preemption.within_cluster_queue),
+            reclaim=PreemptionScope(preemption.reclaim_within_cohort),
+            while_borrowing=PreemptionScope(preemption.borrow_within_cohort.policy),
             borrowing_threshold=preemption.borrow_within_cohort.max_priority_threshold,
         ),
         weight=_weight(spec.fair_sharing),
@@ -89,12 +91,12 @@ def read_cluster_queue(queue: cluster_queue.ClusterQueue, fault: str = "") -> Cl
     )
 
 
-def read_local_queue(queue: local_queue.LocalQueue) -> LocalQueue:
+def read_local_queue(queue: local_queue.LocalQueue) -> LocalQueueInfo:
     weight = _weight(queue.spec.fair_sharing)
-    return LocalQueue(
+    return LocalQueueInfo(
         Key(queue.metadata.namespace or "", queue.metadata.name),
         queue.spec.cluster_queue,
-        Stop(queue.spec.stop_policy),
+        QueueStop(queue.spec.stop_policy),
         DEFAULT_WEIGHT if weight is None else weight,
     )
 
@@ -111,9 +113,9 @@ def read_past_use(queue: local_queue.LocalQueue) -> PastUse | None:
     return PastUse(tuple(amounts), parse_time(stored.last_update))
 
 
-def _quotas(groups: Iterable[quota.ResourceGroup]) -> tuple[Quota, ...]:
+def _quotas(groups: Iterable[quota.ResourceGroup]) -> tuple[QuotaLimits, ...]:
     return tuple(
-        Quota(
+        QuotaLimits(
             flavor.name,
             entry.name,
             amount(entry.name, entry.nominal_quota),

@@ -19,7 +19,7 @@ Millis = tuple[tuple[str, int], ...]
 """Thousandths of each resource, sorted. A zero stays, because it keeps a default away."""
 
 
-class Role(StrEnum):
+class ContainerRole(StrEnum):
     MAIN = "Main"
     INIT = "Init"
     SIDECAR = "Sidecar"
@@ -28,7 +28,7 @@ class Role(StrEnum):
 class Asks(Struct, frozen=True, gc=False, cache_hash=True):
     """What a Pod's spec asks for. Init containers and sidecars are in their order."""
 
-    containers: tuple[tuple[Role, Millis], ...]
+    containers: tuple[tuple[ContainerRole, Millis], ...]
     pod_level: Millis = ()
 
 
@@ -50,7 +50,9 @@ def with_defaults(millis: Millis, defaults: Millis) -> Millis:
     return tuple(sorted(dict(defaults + millis).items())) if defaults and defaults != millis else millis
 
 
-def pod_level_requests(containers: tuple[tuple[Role, Millis], ...], requests: Millis, limits: Millis) -> Millis:
+def pod_level_requests(
+    containers: tuple[tuple[ContainerRole, Millis], ...], requests: Millis, limits: Millis
+) -> Millis:
     """With a Pod-level limit, a missing request is the containers' sum, or else the limit."""
     if limits:
         summed = tuple(item for item in _sum_containers(containers).items() if item[0] in ("cpu", "memory"))
@@ -71,16 +73,16 @@ def demand_of(asks: Asks, defaults: Millis = (), overhead: Millis = ()) -> Amoun
     )
 
 
-def _sum_containers(containers: Iterable[tuple[Role, Millis]]) -> dict[str, int]:
+def _sum_containers(containers: Iterable[tuple[ContainerRole, Millis]]) -> dict[str, int]:
     running: dict[str, int] = {}
     sidecars: dict[str, int] = {}
     starting: dict[str, int] = {}
     for role, millis in containers:
-        if role is Role.INIT:
+        if role is ContainerRole.INIT:
             _raise_to(starting, _plus(sidecars, millis).items())
             continue
         running = _plus(running, millis)
-        if role is Role.SIDECAR:
+        if role is ContainerRole.SIDECAR:
             sidecars = _plus(sidecars, millis)
     _raise_to(running, starting.items())
     return running

@@ -4,14 +4,14 @@ import sys
 
 from muster.api.quantity import amount
 from muster.api.wire import Json
-from muster.core.placement.values import Node, Taint
+from muster.core.placement.values import NodeInfo, TaintInfo
 from muster.intake.reading import read_labels, shared
 from muster.intake.selectors import read_taints
 
-_NOT_READY = Taint("node.kubernetes.io/not-ready")
+_NOT_READY = TaintInfo("node.kubernetes.io/not-ready")
 
 
-def read_node(obj: Json) -> Node:
+def read_node(obj: Json) -> NodeInfo:
     metadata, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
     taints = read_taints(spec.get("taints"), "spec.taints")
     # The taint follows the condition only after a while, and a gang should not be sent there meanwhile.
@@ -19,7 +19,7 @@ def read_node(obj: Json) -> Node:
         taints = tuple(sorted({*taints, _NOT_READY}))
     offered = status.get("allocatable") or status.get("capacity") or {}
     amounts = ((resource, amount(resource, quantity)) for resource, quantity in sorted(offered.items()))
-    return Node(
+    return NodeInfo(
         name=sys.intern(metadata["name"]),
         labels=read_labels(metadata.get("labels")),
         taints=taints,

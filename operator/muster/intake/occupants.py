@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from muster.api.wire import Json
 from muster.core.placement.values import (
     Occupant,
-    Shape,
-    Standing,
+    OccupantState,
+    PodShape,
 )
-from muster.intake.demand import Millis, Quantities, Role, demand_of, largest, read_millis
+from muster.intake.demand import ContainerRole, Millis, Quantities, demand_of, largest, read_millis
 from muster.intake.pod_spec import OccupantSpec, Resources, in_namespace
 from muster.intake.reading import Wire, parse, read_labels, shared
 
@@ -38,7 +38,7 @@ def read_occupant(pod: Json) -> Occupant | None:
     if asks.pod_level and status.get("resources"):
         held = dict(_held(asks.pod_level, parse(status, _Granted, "status"), status))
         asks = replace(asks, pod_level=tuple((resource, held.get(resource, 0)) for resource, _ in asks.pod_level))
-    shape = Shape(
+    shape = PodShape(
         namespace,
         demand_of(asks, (), read_millis(spec.overhead, "spec.overhead")),
         anti_affinity=tuple(in_namespace(term.read(), namespace) for term in aversions),
@@ -56,7 +56,7 @@ def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
     resized = {}
     for role, container, _ in spec.roles():
         found = statuses.get(container.name)
-        if role is Role.INIT or found is None or found.resources is None:
+        if role is ContainerRole.INIT or found is None or found.resources is None:
             continue
         wanted = container.resources.requests if container.resources else {}
         if wanted != found.resources.requests or wanted != found.allocated_resources:
@@ -74,10 +74,10 @@ def _held(wanted: Millis, granted: _Granted, status: Json) -> Millis:
     return largest(() if infeasible else wanted, *(read_millis(quantities, "status") for quantities in given))
 
 
-def _standing(metadata: Json) -> Standing:
+def _standing(metadata: Json) -> OccupantState:
     if metadata.get("deletionTimestamp"):
-        return Standing.TERMINATING
+        return OccupantState.TERMINATING
     for owner in metadata.get("ownerReferences") or ():
         if owner.get("kind") in ("DaemonSet", "Node") and owner.get("controller"):
-            return Standing.PERMANENT
-    return Standing.PERMANENT if _MIRROR in (metadata.get("annotations") or ()) else Standing.POD
+            return OccupantState.PERMANENT
+    return OccupantState.PERMANENT if _MIRROR in (metadata.get("annotations") or ()) else OccupantState.POD

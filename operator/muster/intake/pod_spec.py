@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from muster.core.placement.values import NOTHING, HostPort, PodTerm, Spread
 from muster.intake.demand import (
     Asks,
+    ContainerRole,
     Millis,
     Quantities,
-    Role,
     pod_level_requests,
     read_millis,
     with_defaults,
@@ -42,7 +42,7 @@ class _Port(Wire):
     protocol: Literal["", "TCP", "UDP", "SCTP"] = ""
 
 
-class Container(Wire):
+class WireContainer(Wire):
     name: str = ""
     resources: Resources | None = None
     ports: tuple[_Port, ...] = ()
@@ -119,19 +119,19 @@ class _DeviceClaim(Wire):
 class OccupantSpec(Wire):
     """What affects other Pods."""
 
-    containers: tuple[Container, ...] = ()
-    init_containers: tuple[Container, ...] = ()
+    containers: tuple[WireContainer, ...] = ()
+    init_containers: tuple[WireContainer, ...] = ()
     resources: Resources | None = None
     overhead: Quantities = field(default_factory=dict)
     host_network: bool = False
     affinity: _Affinity | None = None
 
-    def roles(self) -> Iterator[tuple[Role, Container, str]]:
+    def roles(self) -> Iterator[tuple[ContainerRole, WireContainer, str]]:
         """Each container, with the path of its field."""
         for index, container in enumerate(self.containers):
-            yield Role.MAIN, container, f"containers[{index}]"
+            yield ContainerRole.MAIN, container, f"containers[{index}]"
         for index, container in enumerate(self.init_containers):
-            role = Role.SIDECAR if container.restart_policy == "Always" else Role.INIT
+            role = ContainerRole.SIDECAR if container.restart_policy == "Always" else ContainerRole.INIT
             yield role, container, f"initContainers[{index}]"
 
     def asks(self, path: str, resized: Mapping[str, Millis] | None = None) -> Asks:

@@ -5,18 +5,18 @@ from msgspec.structs import replace
 
 from muster.api.caching import MIB, cached
 from muster.api.wire import BadInputError, Json
-from muster.core.devices.values import Tier
+from muster.core.devices.values import TierInfo
 from muster.core.placement.values import (
     NOTHING,
     Labels,
     NodeAffinity,
     Operator,
+    PodShape,
     PodTerm,
     Requirement,
     Selector,
-    Shape,
     Spread,
-    Toleration,
+    TolerationInfo,
 )
 from muster.intake.claims import Entry
 from muster.intake.demand import Asks, Millis, demand_of, read_millis
@@ -37,7 +37,7 @@ class Template(Struct, frozen=True, gc=False, cache_hash=True):
     """What a Pod template says about placement, before its namespace, labels and surroundings are known."""
 
     asks: Asks
-    base: Shape
+    base: PodShape
     affinity: tuple[tuple[PodTerm, _OwnLabels], ...] = ()
     anti_affinity: tuple[tuple[PodTerm, _OwnLabels], ...] = ()
     spread: tuple[tuple[Spread, _OwnLabels], ...] = ()
@@ -67,7 +67,7 @@ def read_template(template: Json) -> Template:
     return _template(spec, "template.spec", merged=False)
 
 
-def shape_of(template: Template, namespace: str, labels: Labels, surroundings: Surroundings) -> Shape:
+def shape_of(template: Template, namespace: str, labels: Labels, surroundings: Surroundings) -> PodShape:
     """The shape of the Pod that the API server would make of the template."""
     return _shape(
         template,
@@ -80,7 +80,7 @@ def shape_of(template: Template, namespace: str, labels: Labels, surroundings: S
     )
 
 
-def shape_of_pod(pod: Json, surroundings: Surroundings) -> Shape:
+def shape_of_pod(pod: Json, surroundings: Surroundings) -> PodShape:
     """The shape of a real Pod, to which the API server has applied its defaults already."""
     metadata, spec = pod["metadata"], parse(pod["spec"], PodSpec, "spec")
     template = _template(spec, "spec", merged=True)
@@ -95,7 +95,7 @@ def shape_of_pod(pod: Json, surroundings: Surroundings) -> Shape:
     )
 
 
-def within(real: Shape, planned: Shape) -> bool:
+def within(real: PodShape, planned: PodShape) -> bool:
     """Whether a place that was planned for one shape is good for the other."""
     if real == planned:
         return True
@@ -131,7 +131,7 @@ def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
         if constraint.when_unsatisfiable == "DoNotSchedule"
     )
     nodes = spec.affinity.node_affinity.required if spec.affinity else None
-    base = Shape(
+    base = PodShape(
         "",
         tolerations=tuple(sorted({toleration.read() for toleration in spec.tolerations})),
         node_selector=read_labels(spec.node_selector),
@@ -159,8 +159,8 @@ def _shape(
     default_requests: Millis,
     runtime: RuntimeClass,
     volume_affinity: tuple[NodeAffinity, ...],
-    tiers: tuple[Tier, ...] = (),
-) -> Shape:
+    tiers: tuple[TierInfo, ...] = (),
+) -> PodShape:
     def terms(rules: tuple[tuple[PodTerm, _OwnLabels], ...]) -> tuple[PodTerm, ...]:
         narrowed = (replace(term, selector=_narrowed(term.selector, own, labels)) for term, own in rules)
         return tuple(in_namespace(term, namespace) for term in narrowed)
@@ -192,7 +192,7 @@ def _narrowed(selector: Selector, own: _OwnLabels, labels: Labels) -> Selector:
     return selector_of((*selector.requirements, *same, *other))
 
 
-def _covers(has: Toleration, needed: Toleration) -> bool:
+def _covers(has: TolerationInfo, needed: TolerationInfo) -> bool:
     return (
         has.effect in ("", needed.effect)
         and has.key in ("", needed.key)

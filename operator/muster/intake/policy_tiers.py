@@ -10,9 +10,9 @@ from muster.api.caching import MIB, cached
 from muster.api.device_policy import DevicePolicy, PolicyTier, Traits, revision_for
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError
-from muster.core.devices.values import MOST_PER_CLAIM, ClaimAsk, DeviceRequest, Match, Origin, Tier
+from muster.core.devices.values import MOST_PER_CLAIM, ClaimAsk, DeviceRequest, Match, Origin, TierInfo
 from muster.intake.claims import MOST_TIERS
-from muster.intake.demand import Asks, Role
+from muster.intake.demand import Asks, ContainerRole
 from muster.intake.reading import shared
 
 CONVERTED_ENTRY = "muster-gpus"
@@ -88,7 +88,7 @@ def _lacks_mark(attribute: str, values: tuple[str, ...]) -> str:
 
 
 @cached(8 * MIB)
-def govern(revision: Revision, own: tuple[Tier, ...]) -> tuple[Tier, ...] | None:
+def govern(revision: Revision, own: tuple[TierInfo, ...]) -> tuple[TierInfo, ...] | None:
     """Each tier of the policy, laid over each of the Pod's own. None if it claims nothing of the policy's class."""
     claims = [claim for tier in own for claim in tier.claims if _governed(revision, claim)]
     if not claims:
@@ -100,7 +100,7 @@ def govern(revision: Revision, own: tuple[Tier, ...]) -> tuple[Tier, ...] | None
         raise BadInputError(f"DevicePolicy {name} and the firstAvailable lists make more than {MOST_TIERS} tiers")
     return tuple(
         shared(
-            Tier(
+            TierInfo(
                 f"{terms.name}+{tier.name}" if len(own) > 1 else terms.name,
                 tuple(_narrowed(revision, terms, claim) for claim in tier.claims),
                 terms.wait if tier is own[-1] else 0.0,
@@ -135,7 +135,7 @@ def plugin_counts(asks: Asks, resource: str) -> tuple[int, ...] | None:
     """What each container that asks for the resource asks. None if one claim cannot stand in for that."""
     asking = [(role, n // 1000) for role, millis in asks.containers for name, n in millis if name == resource and n]
     counts = tuple(count for _, count in asking)
-    return counts if all(role is Role.MAIN for role, _ in asking) and sum(counts) <= MOST_PER_CLAIM else None
+    return counts if all(role is ContainerRole.MAIN for role, _ in asking) and sum(counts) <= MOST_PER_CLAIM else None
 
 
 def request_name(position: int) -> str:
@@ -144,9 +144,11 @@ def request_name(position: int) -> str:
 
 
 @cached()
-def convert(revision: Revision, resource: str, counts: tuple[int, ...], own: tuple[Tier, ...]) -> tuple[Tier, ...]:
+def convert(
+    revision: Revision, resource: str, counts: tuple[int, ...], own: tuple[TierInfo, ...]
+) -> tuple[TierInfo, ...]:
     """The tiers of a Pod whose requests to a device plugin become one claim."""
     requests = tuple(DeviceRequest(request_name(i), revision.device_class, n) for i, n in enumerate(counts))
     claim = ClaimAsk(CONVERTED_ENTRY, requests)
-    with_claim = tuple(replace(tier, claims=(*tier.claims, claim)) for tier in own or (Tier("", ()),))
+    with_claim = tuple(replace(tier, claims=(*tier.claims, claim)) for tier in own or (TierInfo("", ()),))
     return govern(replace(revision, origin=replace(revision.origin, replaces=resource)), with_claim) or ()

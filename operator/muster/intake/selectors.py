@@ -13,8 +13,8 @@ from muster.core.placement.values import (
     Operator,
     Requirement,
     Selector,
-    Taint,
-    Toleration,
+    TaintInfo,
+    TolerationInfo,
 )
 from muster.intake.reading import Wire, parse, shared
 
@@ -82,8 +82,8 @@ class WireToleration(Wire):
     value: str = ""
     effect: Effect = ""
 
-    def read(self) -> Toleration:
-        return Toleration(self.key, self.operator or "Equal", self.value, self.effect)
+    def read(self) -> TolerationInfo:
+        return TolerationInfo(self.key, self.operator or "Equal", self.value, self.effect)
 
 
 class _Taint(Wire):
@@ -101,11 +101,11 @@ def read_selector(selector: Json | None, field: str = "selector") -> Selector:
     return NOTHING if selector is None else parse(selector, WireSelector, field).read()
 
 
-def read_taints(taints: list[Json] | None, field: str = "taints") -> tuple[Taint, ...]:
+def read_taints(taints: list[Json] | None, field: str = "taints") -> tuple[TaintInfo, ...]:
     read = parse(taints or (), tuple[_Taint, ...], field)
-    return shared(tuple(sorted({Taint(taint.key, taint.value, taint.effect) for taint in read})))
+    return shared(tuple(sorted({TaintInfo(taint.key, taint.value, taint.effect) for taint in read})))
 
 
-def read_tolerations(tolerations: list[Json] | None, field: str = "tolerations") -> tuple[Toleration, ...]:
+def read_tolerations(tolerations: list[Json] | None, field: str = "tolerations") -> tuple[TolerationInfo, ...]:
     read = parse(tolerations or (), tuple[WireToleration, ...], field)
     return shared(tuple(sorted({toleration.read() for toleration in read})))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from muster.api.resources import LIMIT_RANGES, RUNTIME_CLASSES, Resource
 from muster.api.wire import BadInputError, Json, Key
-from muster.core.placement.values import Labels, Toleration
+from muster.core.placement.values import Labels, TolerationInfo
 from muster.intake.claims import ClaimSources
 from muster.intake.demand import Millis, largest, read_millis, with_defaults
 from muster.intake.device_policies import DevicePolicies
@@ -16,7 +16,7 @@ from muster.intake.volumes import VOLUME_KINDS, Volumes
 class RuntimeClass(NamedTuple):
     overhead: Millis = ()
     node_selector: Labels = ()
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[TolerationInfo, ...] = ()
 
 
 class Surroundings:

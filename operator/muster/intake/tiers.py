@@ -3,12 +3,12 @@
 from msgspec.structs import asdict
 
 from muster.api import device_tier as api
-from muster.core.devices.values import ClaimAsk, DeviceRequest, Match, Origin, Tier
+from muster.core.devices.values import ClaimAsk, DeviceRequest, Match, Origin, TierInfo
 from muster.intake.claims import read_toleration, write_toleration
 from muster.intake.reading import shared
 
 
-def read_tier(stored: api.Tier) -> Tier:
+def read_tier(stored: api.Tier) -> TierInfo:
     claims = tuple(
         ClaimAsk(
             claim.name,
@@ -20,10 +20,10 @@ def read_tier(stored: api.Tier) -> Tier:
         for claim in stored.claims
     )
     origin = Origin(**stored.origin.model_dump()) if stored.origin else None
-    return shared(Tier(stored.name, claims, origin=origin))
+    return shared(TierInfo(stored.name, claims, origin=origin))
 
 
-def write_tier(tier: Tier) -> api.Tier:
+def write_tier(tier: TierInfo) -> api.Tier:
     claims = tuple(
         api.TierClaim(
             name=claim.entry,

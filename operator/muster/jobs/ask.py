@@ -10,21 +10,21 @@ from muster.api.resources import PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Key
 from muster.core.config import HIGHEST_USER_PRIORITY
 from muster.core.devices.values import charge_of
-from muster.core.placement.values import POD_SLOTS, Shape, Spanning
-from muster.core.workloads import Admission, PodSet
+from muster.core.placement.values import POD_SLOTS, PodShape, Spanning
+from muster.core.workloads import AdmissionInfo, PodSetInfo
 from muster.intake.demand import demand_of
 from muster.intake.pods import shape_of
 from muster.intake.surroundings import Surroundings
 from muster.jobs.governed import governed, origin_of
-from muster.records.case import Ask, Directory
-from muster.records.owner import Owner
+from muster.records.case import Ask, ConfigReader
+from muster.records.owner import GenericJob
 from muster.records.workload import PodSetSpec, Spec, StoredWorkload
 
 _MOST_CLAIM_USERS = 256
 
 
 def ask_of(
-    owner: Owner | None, workload: StoredWorkload | None, directory: Directory, surroundings: Surroundings
+    owner: GenericJob | None, workload: StoredWorkload | None, directory: ConfigReader, surroundings: Surroundings
 ) -> Ask:
     if owner:
         spec, source = _owners_spec(owner, workload, directory)
@@ -48,7 +48,7 @@ def ask_of(
         shape = shape or _stand_in(pod_set, namespace, admission, surroundings)
         least = min(pod_set.min_count, count)
         priority = pod_priority(pod_set.template.priority_class, directory) if pod_set.template else None
-        pod_sets.append(PodSet(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
+        pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
     fault = fault or _overshared(pod_sets, directory, Key(namespace, spec.queue))
     digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
     ask, policies = Ask(spec, tuple(pod_sets), digest, source, fault), surroundings.device_policies
@@ -57,13 +57,13 @@ def ask_of(
     return ask
 
 
-def pod_priority(priority_class: str, directory: Directory) -> int | None:
+def pod_priority(priority_class: str, directory: ConfigReader) -> int | None:
     """None unless it is above what a Pod gets that names no class, which is not its owner's choice."""
     priority = directory.priority(PRIORITY_CLASSES.kind, priority_class) if priority_class else None
     return priority if priority and priority > (directory.priority(PRIORITY_CLASSES.kind, "") or 0) else None
 
 
-def _owners_spec(owner: Owner, workload: StoredWorkload | None, directory: Directory) -> tuple[Spec, str]:
+def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: ConfigReader) -> tuple[Spec, str]:
     """The spec, and the source that the Workload records. An edit of the Workload lasts until that changes."""
     spec, fault = owner.spec, owner.spec.fault
     priority = directory.priority(owner.priority_class_kind, spec.priority_class)
@@ -82,7 +82,7 @@ def _owners_spec(owner: Owner, workload: StoredWorkload | None, directory: Direc
     return replace(spec, priority=priority or 0, active=workload.spec.active if workload else True, fault=fault), source
 
 
-def _rises_too_high(priority: int, owner: Owner, workload: StoredWorkload, directory: Directory) -> bool:
+def _rises_too_high(priority: int, owner: GenericJob, workload: StoredWorkload, directory: ConfigReader) -> bool:
     queue = directory.cluster_queues.get(workload.admission.queue) if workload.admission else None
     most = queue.spec.max_priority if queue else workload.spec.priority
     if most is None and owner.priority_class_kind == PRIORITY_CLASSES.kind:
@@ -90,7 +90,7 @@ def _rises_too_high(priority: int, owner: Owner, workload: StoredWorkload, direc
     return most is not None and priority > max(most, workload.spec.priority)
 
 
-def _overshared(pod_sets: list[PodSet], directory: Directory, local_queue: Key) -> str:
+def _overshared(pod_sets: list[PodSetInfo], directory: ConfigReader, local_queue: Key) -> str:
     """The Pods beyond the limit would never be bound. A native PodGroup can hold a claim for all its members."""
     users: dict[str, int] = {}
     for pod_set in pod_sets:
@@ -102,7 +102,9 @@ def _overshared(pod_sets: list[PodSet], directory: Directory, local_queue: Key) 
     return f"{users[name]} Pods share ResourceClaim {name}, and Kubernetes allows {_MOST_CLAIM_USERS}; use a template"
 
 
-def _stand_in(pod_set: PodSetSpec, namespace: str, admission: Admission | None, surroundings: Surroundings) -> Shape:
+def _stand_in(
+    pod_set: PodSetSpec, namespace: str, admission: AdmissionInfo | None, surroundings: Surroundings
+) -> PodShape:
     """A run whose template no longer resolves, say for a deleted claim, still holds what it was granted."""
     for assignment in admission.assignments if admission else ():
         if assignment.pod_set == pod_set.name:
@@ -112,10 +114,10 @@ def _stand_in(pod_set: PodSetSpec, namespace: str, admission: Admission | None, 
             asked = (
                 demand_of(pod_set.template.asks, surroundings.default_requests(namespace)) if pod_set.template else ()
             )
-            return Shape(namespace, tuple(sorted((dict(asked) | charged).items())))
-    return Shape(namespace)
+            return PodShape(namespace, tuple(sorted((dict(asked) | charged).items())))
+    return PodShape(namespace)
 
 
 @cached()
-def _digest(shapes: tuple[tuple[Shape, Spanning], ...]) -> str:
+def _digest(shapes: tuple[tuple[PodShape, Spanning], ...]) -> str:
     return blake2b(msgspec.json.encode(shapes), digest_size=8).hexdigest()

@@ -6,7 +6,7 @@ from muster.api.resources import JOBS
 from muster.api.wire import Json
 from muster.jobs.marks import marked_generation, pod_set, run_marks
 from muster.jobs.reading import Reading, is_musters
-from muster.records.owner import Outcome, Owner, Release, State
+from muster.records.owner import GenericJob, JobOutcome, JobState, Release
 from muster.records.step import Verb, Write
 
 POD_SET = "main"
@@ -18,7 +18,7 @@ _ANNOTATIONS = (
 )
 
 
-class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
+class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
     """While an elastic Job runs below its size, `parallelism` is lower than `requested`, which an annotation keeps."""
 
     parallelism: int
@@ -27,22 +27,22 @@ class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
     names_policy: bool
 
     def hold(self) -> Write:
-        return self._patch(State.HELD, {"suspend": True}, self.requested)
+        return self._patch(JobState.HELD, {"suspend": True}, self.requested)
 
     def release(self, release: Release) -> Write | None:
         (count,), (wanted,), (done,) = release.counts, self.spec.pod_sets, self.done
         # A basic Job's other Pods wait behind the gate. Lowering parallelism would let its controller pick who goes.
         is_cut = not self.spec.basic and wanted.min_count < wanted.count and count < wanted.count - done
         parallelism = count if is_cut else self.requested
-        if self.state is State.RELEASED:
+        if self.state is JobState.RELEASED:
             is_due = parallelism != self.parallelism or (self.spec.basic and not self.names_policy)
-            return self._patch(State.RELEASED, {}, parallelism) if is_due else None
+            return self._patch(JobState.RELEASED, {}, parallelism) if is_due else None
         template = {
             "metadata": run_marks(self.workload.name, POD_SET, release),
             "spec": {"schedulingGates": [{"name": labels.GATE}]},
         }
         return self._unlock_template() or self._patch(
-            State.RELEASED, {"suspend": False, "template": template}, parallelism
+            JobState.RELEASED, {"suspend": False, "template": template}, parallelism
         )
 
     def disown(self) -> Write | None:
@@ -72,10 +72,10 @@ class BatchJob(Owner, frozen=True, gc=False, kw_only=True):
         body = {"metadata": {"resourceVersion": self.version}, "status": {"startTime": None}}
         return Write(Verb.MERGE, JOBS, self.key, body, status=True)
 
-    def _patch(self, state: State | None, spec: Json, parallelism: int) -> Write:
+    def _patch(self, state: JobState | None, spec: Json, parallelism: int) -> Write:
         annotations: dict[str, str | None] = {labels.STATE: state and state.value}
         metadata: Json = {"uid": self.uid, "annotations": annotations}
-        if state is State.RELEASED and self.spec.basic and not self.names_policy:
+        if state is JobState.RELEASED and self.spec.basic and not self.names_policy:
             annotations[labels.SCHEDULING_POLICY] = "basic"  # A sweep stays one if its parallelism is raised.
         if parallelism != self.parallelism:
             is_cut = parallelism != self.requested
@@ -154,9 +154,9 @@ def _failed_indexes(status: Json) -> int:
     return sum(int(last or first) - int(first) + 1 for first, _, last in spans)
 
 
-def _outcome(conditions: dict[str, Json]) -> Outcome | None:
+def _outcome(conditions: dict[str, Json]) -> JobOutcome | None:
     # The first two come while Pods are still terminating. Those stay charged on their own.
     for type in ("SuccessCriteriaMet", "FailureTarget", "Complete", "Failed"):
         if condition := conditions.get(type):
-            return Outcome(type in ("SuccessCriteriaMet", "Complete"), condition.get("message", ""))
+            return JobOutcome(type in ("SuccessCriteriaMet", "Complete"), condition.get("message", ""))
     return None

@@ -13,7 +13,7 @@ from muster.jobs.jobset import ROLE_LABEL, read_job_set
 from muster.jobs.kinds import READERS
 from muster.jobs.reading import controller_of, is_musters
 from muster.jobs.trainjob import read_train_job
-from muster.records.owner import Owner
+from muster.records.owner import GenericJob
 
 
 class _Child(NamedTuple):
@@ -33,7 +33,7 @@ class Families:
         self._children: dict[Key, _Child] = {}
         self._done: dict[str, Counter[str]] = {}  # by the JobSet's UID, and by role
 
-    def take(self, resource: Resource, key: Key, obj: Json | None) -> Iterator[tuple[Resource, Key, Owner | None]]:
+    def take(self, resource: Resource, key: Key, obj: Json | None) -> Iterator[tuple[Resource, Key, GenericJob | None]]:
         """Yields each job that this bears on, as it is now. None is for one that is gone, or is not Muster's."""
         if resource in (JOB_SETS, TRAIN_JOBS):
             self._parents.pop((resource, key), None)
@@ -61,7 +61,7 @@ class Families:
             self._done.setdefault(child.parent_uid, Counter())[child.role] += child.done
         return {each.parent for each in (before, child) if each}
 
-    def _read_parents(self, changed: Resource, key: Key) -> Iterator[tuple[Resource, Key, Owner | None]]:
+    def _read_parents(self, changed: Resource, key: Key) -> Iterator[tuple[Resource, Key, GenericJob | None]]:
         """A TrainJob is read from its JobSet too, but no JobSet from its TrainJob."""
         job_set, train_job = (orjson.loads(self._parents.get((kind, key), b"null")) for kind in (JOB_SETS, TRAIN_JOBS))
         done = self._done.get(job_set["metadata"]["uid"]) if job_set else None

@@ -6,24 +6,28 @@ from msgspec.structs import replace
 
 from muster.api.cluster_queue import ClusterQueue
 from muster.api.wire import BadInputError
-from muster.core.devices.values import Origin, Tier
-from muster.core.workloads import Admission, PodSet
+from muster.core.devices.values import Origin, TierInfo
+from muster.core.workloads import AdmissionInfo, PodSetInfo
 from muster.intake.device_policies import DevicePolicies, bucket
 from muster.intake.policy_tiers import Revision, convert, govern, plugin_counts
 from muster.records.case import Ask, CanaryCohort
-from muster.records.owner import Owner
+from muster.records.owner import GenericJob
 
 
-def origin_of(admission: Admission | None) -> Origin | None:
+def origin_of(admission: AdmissionInfo | None) -> Origin | None:
     tiers = (assignment.tier for assignment in admission.assignments) if admission else ()
     return next((tier.origin for tier in tiers if tier and tier.origin), None)
 
 
 def governed(
-    ask: Ask, owner: Owner | None, admission: Admission | None, queue: ClusterQueue | None, policies: DevicePolicies
+    ask: Ask,
+    owner: GenericJob | None,
+    admission: AdmissionInfo | None,
+    queue: ClusterQueue | None,
+    policies: DevicePolicies,
 ) -> Ask:
     if admission and (origin := origin_of(admission)):
-        kept: dict[str, tuple[Tier, ...]] = {}
+        kept: dict[str, tuple[TierInfo, ...]] = {}
         for part in admission.assignments:
             if part.tier and part.tier.origin and all(part.tier.name != t.name for t in kept.get(part.pod_set, ())):
                 kept[part.pod_set] = (*kept.get(part.pod_set, ()), part.tier)
@@ -62,7 +66,7 @@ def _named(ask: Ask, policies: DevicePolicies) -> Ask:
     return _under(ask, known.revision.origin, tiers)
 
 
-def _converted(ask: Ask, revision: Revision, resource: str, queue: ClusterQueue) -> list[tuple[Tier, ...] | None]:
+def _converted(ask: Ask, revision: Revision, resource: str, queue: ClusterQueue) -> list[tuple[TierInfo, ...] | None]:
     """Empty unless the whole gang could be converted, and its queue has quota for what it would then ask."""
     covered = {name for group in queue.spec.resource_groups for name in group.covered_resources}
     if covered.isdisjoint(terms.resource or terms.device_class for terms in revision.tiers):
@@ -79,8 +83,8 @@ def _converted(ask: Ask, revision: Revision, resource: str, queue: ClusterQueue)
     return tiers if any(tiers) else []
 
 
-def _under(ask: Ask, origin: Origin, tiers: list[tuple[Tier, ...] | None]) -> Ask:
-    def reshaped(pod_set: PodSet, own: tuple[Tier, ...]) -> PodSet:
+def _under(ask: Ask, origin: Origin, tiers: list[tuple[TierInfo, ...] | None]) -> Ask:
+    def reshaped(pod_set: PodSetInfo, own: tuple[TierInfo, ...]) -> PodSetInfo:
         demand = tuple(entry for entry in pod_set.shape.demand if entry[0] != origin.replaces)
         return replace(pod_set, shape=replace(pod_set.shape, demand=demand, tiers=own))
 

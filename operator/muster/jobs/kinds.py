@@ -9,9 +9,9 @@ from muster.jobs.batch import read_job
 from muster.jobs.jobset import read_job_set
 from muster.jobs.ray import read_ray_job
 from muster.jobs.trainjob import read_train_job
-from muster.records.owner import Owner
+from muster.records.owner import GenericJob
 
-READERS: dict[Resource, Callable[[Json], Owner | None]] = {
+READERS: dict[Resource, Callable[[Json], GenericJob | None]] = {
     JOBS: read_job,
     JOB_SETS: read_job_set,
     PYTORCH_JOBS: kubeflow.read_pytorch_job,

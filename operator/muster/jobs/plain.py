@@ -18,12 +18,12 @@ from muster.jobs.plain_pods import Applicant
 from muster.jobs.plain_successes import Successes
 from muster.jobs.reading import Reading
 from muster.records.member import MemberPod
-from muster.records.owner import Outcome, Owner, Release, State
+from muster.records.owner import GenericJob, JobOutcome, JobState, Release
 from muster.records.step import Write, delete
 from muster.records.workload import NO_STATUS, StoredWorkload
 
 
-class PlainGroup(Owner, frozen=True, gc=False, kw_only=True):
+class PlainGroup(GenericJob, frozen=True, gc=False, kw_only=True):
     """Nothing can be suspended or marked: gates hold the Pods, and only deletion stops one that was let go."""
 
     gated_members: tuple[MemberPod, ...]
@@ -88,11 +88,11 @@ def read_plain_group(
         **reading.owner_fields(pod_sets),
         own_group=group.metadata.name,
         lacks=lacks,
-        state=State.RELEASED if may_run or started else State.HELD,
+        state=JobState.RELEASED if may_run or started else JobState.HELD,
         generation=status.generation if may_run else newest,
         started=parse_time(admitted.last_transition_time) if admitted and may_run else None,
         done=tuple(done[part["name"]] for part in pod_sets),
-        outcome=Outcome(True, "its members have succeeded") if has_succeeded else None,
+        outcome=JobOutcome(True, "its members have succeeded") if has_succeeded else None,
         gated_members=tuple(applicant.member for applicant in gated),
         succeeded=len(succeeded),
         successes_to_store=succeeded.to_store(least, status.generation, places),

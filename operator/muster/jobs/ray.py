@@ -6,7 +6,7 @@ from muster.api.wire import Json
 from muster.jobs.paths import at
 from muster.jobs.reading import Reading, is_musters
 from muster.jobs.templated import Progress, Role, TemplatedJob, templated_fields
-from muster.records.owner import Outcome
+from muster.records.owner import JobOutcome
 
 _CLUSTER = ("spec", "rayClusterSpec")
 # What KubeRay gives a submitter that has no template.
@@ -66,5 +66,5 @@ def _progress(status: Json) -> Progress:
         has_pods=stage not in ("", "Suspended") and not has_ended,
         knows_suspension=stage == "Suspended",
         started=parse_time(status["startTime"]) if stage not in ("", "Suspended") and status.get("startTime") else None,
-        outcome=Outcome(has_succeeded, status.get("message", "")) if has_ended else None,
+        outcome=JobOutcome(has_succeeded, status.get("message", "")) if has_ended else None,
     )

@@ -13,7 +13,7 @@ from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_CLU
 from muster.api.wire import Json, key_of
 from muster.api.workload import MAX_POD_SETS
 from muster.jobs.marks import JOB_ANNOTATIONS, JOB_LABELS, Marks
-from muster.records.owner import OnTimeLimit, State, workload_key
+from muster.records.owner import JobState, OnTimeLimit, workload_key
 from muster.records.workload import read_spec
 
 # A job that one of these controls is a part of it. A RayCluster makes one from its head's template, to clean Redis.
@@ -74,12 +74,12 @@ class Reading:
             if (manager := holder.get("managedBy")) and manager != _CONTROLLERS[resource]:
                 self.faults.append(f"{field}.managedBy: only a job that {_CONTROLLERS[resource]} runs can be queued")
 
-    def state(self, suspended: bool, generation: int, has_run: bool) -> State:
+    def state(self, suspended: bool, generation: int, has_run: bool) -> JobState:
         mark = self.annotations.get(labels.STATE)
-        released = mark == State.RELEASED and generation > 0
+        released = mark == JobState.RELEASED and generation > 0
         if not suspended:
-            return State.RELEASED if released else State.LOOSE
-        return State.PAUSED if released or (has_run and mark != State.HELD) else State.HELD
+            return JobState.RELEASED if released else JobState.LOOSE
+        return JobState.PAUSED if released or (has_run and mark != JobState.HELD) else JobState.HELD
 
     def _is_basic(self, pod_sets: Sequence[Json], is_sweep: bool) -> bool:
         """A sweep is, unless it asks for something that ties its Pods together."""

@@ -7,7 +7,7 @@ from muster.api.resources import GROUP, WORKLOADS
 from muster.api.wire import Json
 from muster.records.case import Case
 from muster.records.eviction import is_deactivated
-from muster.records.owner import Owner
+from muster.records.owner import GenericJob
 from muster.records.step import Step, Verb, Write, delete, step
 
 _OPTIONAL_FIELDS = (
@@ -36,7 +36,7 @@ def sync_workload(case: Case) -> Step | None:
     return step(Write(Verb.MERGE, WORKLOADS, case.key, {"metadata": metadata, "spec": spec}))
 
 
-def _create(case: Case, owner: Owner) -> Write:
+def _create(case: Case, owner: GenericJob) -> Write:
     metadata = {
         "namespace": case.key.namespace,
         "name": case.key.name,
@@ -53,7 +53,7 @@ def _create(case: Case, owner: Owner) -> Write:
     return Write(Verb.CREATE, WORKLOADS, case.key, body)
 
 
-def _spec(case: Case, owner: Owner) -> Json:
+def _spec(case: Case, owner: GenericJob) -> Json:
     spec: Json = orjson.loads(owner.spec_json) | {"priority": case.ask.spec.priority}
     if name := case.ask.spec.priority_class:
         kind = owner.priority_class_kind

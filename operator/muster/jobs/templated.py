@@ -15,7 +15,7 @@ from muster.jobs.marks import marked_generation, pod_set, run_marks, unmarked
 from muster.jobs.paths import Path, at, nested, put, remove
 from muster.jobs.reading import Reading, packed
 from muster.jobs.suspension import is_suspended, suspend_path
-from muster.records.owner import Outcome, Owner, Release, State
+from muster.records.owner import GenericJob, JobOutcome, JobState, Release
 from muster.records.step import Verb, Write
 
 
@@ -46,7 +46,7 @@ class Progress:
     has_pods: bool
     knows_suspension: bool
     started: float | None
-    outcome: Outcome | None
+    outcome: JobOutcome | None
 
 
 class Slot(Struct, frozen=True, gc=False):
@@ -59,24 +59,24 @@ class Slot(Struct, frozen=True, gc=False):
     earlier: tuple[str, ...]  # the keys of the template's annotations that only some runs have
 
 
-class TemplatedJob(Owner, frozen=True, gc=False, kw_only=True):
+class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
     slots: tuple[Slot, ...]
     has_annotations: bool
     conditions: bytes  # all but Failed
 
     def hold(self) -> Write:
         body = nested(suspend_path(self.resource), True) | {
-            "metadata": {"uid": self.uid, "annotations": {labels.STATE: State.HELD.value}}
+            "metadata": {"uid": self.uid, "annotations": {labels.STATE: JobState.HELD.value}}
         }
         return Write(Verb.MERGE, self.resource, self.key, body)
 
     def release(self, release: Release) -> Write | None:
-        if self.state is State.RELEASED or not self.is_quiet:
+        if self.state is JobState.RELEASED or not self.is_quiet:
             return None
         return self._patch(
             *self.marking(release),
             put(suspend_path(self.resource), False),
-            put(("metadata", "annotations", labels.STATE), State.RELEASED.value),
+            put(("metadata", "annotations", labels.STATE), JobState.RELEASED.value),
         )
 
     def disown(self) -> Write | None:
@@ -197,5 +197,5 @@ def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, startin
         has_pods=has_pods,
         knows_suspension="Suspended" in holding,
         started=max((parse_time(time) for time in times if time), default=None) if is_resumed else None,
-        outcome=Outcome(end == succeeded, conditions[end].get("message", "")) if end else None,
+        outcome=JobOutcome(end == succeeded, conditions[end].get("message", "")) if end else None,
     )

@@ -13,13 +13,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.carry import Carry
-from muster.core.changes import Change, Configuration, Gone, Kind
-from muster.core.config import Policy
+from muster.core.carry import CarriedState
+from muster.core.changes import Change, ChangeKind, Configuration, Gone
+from muster.core.config import SchedulerConfig
 from muster.core.decisions import Admit, Evict, Explain, Replan
-from muster.core.engine import Engine
+from muster.core.engine import Scheduler
 from muster.core.reasons import Preempted
-from muster.core.workloads import Workload
+from muster.core.workloads import WorkloadInfo
 from muster.journal.demand import Demand
 from muster.journal.entries import identity
 
@@ -27,7 +27,7 @@ NOTICEABLE_SECONDS = 1.0
 MOST_ROUNDS = 100  # of victims leaving, at one instant
 
 
-class Fate(Struct, rename="camel"):
+class ReplayedWorkload(Struct, rename="camel"):
     """`waited` is the time until its first admission, or None if it had none. Then `reason` says why."""
 
     waited: float | None = None
@@ -36,7 +36,7 @@ class Fate(Struct, rename="camel"):
     preemptions: int = 0
     reason: str = ""
 
-    def differs_from(self, other: "Fate") -> bool:
+    def differs_from(self, other: "ReplayedWorkload") -> bool:
         if self.waited is None or other.waited is None:
             return self.waited != other.waited or self.preemptions != other.preemptions
         if (self.flavors, self.pods, self.preemptions) != (other.flavors, other.pods, other.preemptions):
@@ -53,8 +53,8 @@ class Totals(Struct, frozen=True, rename="camel"):
 
 class Changed(Struct, frozen=True):
     workload: str
-    configured: Fate
-    proposed: Fate
+    configured: ReplayedWorkload
+    proposed: ReplayedWorkload
 
 
 class Comparison(Struct, frozen=True):
@@ -63,7 +63,7 @@ class Comparison(Struct, frozen=True):
     changed: list[Changed]
 
 
-def compare(demand: Demand, policy: Policy, proposal: Sequence[Configuration]) -> Comparison:
+def compare(demand: Demand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> Comparison:
     configured, proposed = _Rerun(demand, demand.policy, ()).run(), _Rerun(demand, policy, proposal).run()
     changed = [
         Changed(str(key), fate, proposed[key]) for key, fate in configured.items() if fate.differs_from(proposed[key])
@@ -71,7 +71,7 @@ def compare(demand: Demand, policy: Policy, proposal: Sequence[Configuration]) -
     return Comparison(_totals(configured), _totals(proposed), changed)
 
 
-def _totals(fates: dict[Key, Fate]) -> Totals:
+def _totals(fates: dict[Key, ReplayedWorkload]) -> Totals:
     waits = [fate.waited for fate in fates.values() if fate.waited is not None]
     preemptions = sum(fate.preemptions for fate in fates.values())
     return Totals(
@@ -80,16 +80,16 @@ def _totals(fates: dict[Key, Fate]) -> Totals:
 
 
 class _Rerun:
-    def __init__(self, demand: Demand, policy: Policy, proposal: Sequence[Configuration]) -> None:
-        self._demand, self._engine = demand, Engine(replace(policy, pass_budget=None))
+    def __init__(self, demand: Demand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> None:
+        self._demand, self._engine = demand, Scheduler(replace(policy, pass_budget=None))
         self._proposed = {identity(value) for value in proposal}
-        self._fates: dict[Key, Fate] = {}
+        self._fates: dict[Key, ReplayedWorkload] = {}
         self._seen_at: dict[Key, float] = {}
         self._ends: list[tuple[float, Key, float]] = []  # when, which Workload, and the start of that run
         for value in proposal:
             self._engine.apply(value)
 
-    def run(self) -> dict[Key, Fate]:
+    def run(self) -> dict[Key, ReplayedWorkload]:
         """It stops where the journal does: nobody knows what would have come next."""
         for index, (at, changes) in enumerate(self._demand.moments):
             while (due := self._next_due()) < at:
@@ -97,7 +97,7 @@ class _Rerun:
             for change in changes:
                 self._tell(change, at)
             if not index and self._demand.carry:
-                self._engine.resume(Carry(self._demand.carry.past_uses))
+                self._engine.resume(CarriedState(self._demand.carry.past_uses))
             self._decide(at)
         for key in self._engine.workloads:
             self._note_reason(key)
@@ -110,9 +110,9 @@ class _Rerun:
     def _tell(self, change: Change, now: float) -> None:
         if identity(change) in self._proposed:
             return
-        if isinstance(change, Workload):
+        if isinstance(change, WorkloadInfo):
             self._seen_at.setdefault(change.key, now)
-            self._fates.setdefault(change.key, Fate())
+            self._fates.setdefault(change.key, ReplayedWorkload())
             known = self._engine.workloads.get(change.key)
             if known and known.admission:
                 return
@@ -120,7 +120,7 @@ class _Rerun:
                 self._note_start(change, now)
             elif known:
                 change = replace(change, nomination=known.nomination)
-        elif isinstance(change, Gone) and change.kind is Kind.WORKLOAD:
+        elif isinstance(change, Gone) and change.kind is ChangeKind.WORKLOAD:
             self._note_reason(change.key)
         self._engine.apply(change)
 
@@ -129,7 +129,7 @@ class _Rerun:
         while self._ends and self._ends[0][0] <= now:
             _, key, began = heappop(self._ends)
             if (run := engine.workloads.get(key)) and run.admission and run.admitted_at == began:
-                engine.apply(Gone(Kind.WORKLOAD, key))
+                engine.apply(Gone(ChangeKind.WORKLOAD, key))
         for _ in range(MOST_ROUNDS):
             commitments = [decision for decision in engine.decide(now) if not isinstance(decision, Explain)]
             for commitment in commitments:
@@ -145,13 +145,13 @@ class _Rerun:
             if not victims:
                 return
 
-    def _start(self, workload: Workload, now: float) -> None:
+    def _start(self, workload: WorkloadInfo, now: float) -> None:
         self._note_start(workload, now)
         self._engine.apply(replace(workload, released=True, started=True))
         if (seconds := self._demand.durations.get((workload.key, workload.submitted))) is not None:
             heappush(self._ends, (now + seconds, workload.key, now))
 
-    def _note_start(self, workload: Workload, now: float) -> None:
+    def _note_start(self, workload: WorkloadInfo, now: float) -> None:
         fate = self._fates[workload.key]
         if workload.admission and fate.waited is None:
             fate.waited, fate.reason = round(now - self._seen_at[workload.key], 3), ""

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError, Key
-from muster.core.carry import Carry
-from muster.core.changes import Change, Gone, Kind
-from muster.core.config import Policy
+from muster.core.carry import CarriedState
+from muster.core.changes import Change, ChangeKind, Gone
+from muster.core.config import SchedulerConfig
 from muster.core.decisions import Admit, Evict
-from muster.core.workloads import Pod, Workload
-from muster.journal.entries import Header, Pass, SnapshotEnd, identity
+from muster.core.workloads import PodInfo, WorkloadInfo
+from muster.journal.entries import Cycle, Header, SnapshotEnd, identity
 from muster.journal.reading import Flaw, read
 
 
@@ -28,8 +28,8 @@ class Demand:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.policy = Policy()
-        self.carry: Carry | None = None
+        self.policy = SchedulerConfig()
+        self.carry: CarriedState | None = None
         self.moments: list[Moment] = []
         self.durations: dict[tuple[Key, float], float] = {}
         self._pending: list[Change] = []
@@ -51,15 +51,15 @@ class Demand:
                 case SnapshotEnd() if snapshot is not None:
                     self._pending += [*self._missing_from(snapshot), *snapshot]
                     snapshot, self.carry = None, self.carry or item.carry
-                case Pass():
+                case Cycle():
                     self._follow(item)
 
     def _missing_from(self, snapshot: list[Change]) -> list[Gone]:
         known = self._in_force.keys() | {identity(change) for change in self._pending}
         missing = sorted(known - {identity(change) for change in snapshot}, key=str)
-        return [Gone(Kind(kind), name if isinstance(name, Key) else Key("", str(name))) for kind, name in missing]
+        return [Gone(ChangeKind(kind), name if isinstance(name, Key) else Key("", str(name))) for kind, name in missing]
 
-    def _follow(self, done: Pass) -> None:
+    def _follow(self, done: Cycle) -> None:
         changes = [asked for change in self._pending for asked in self._asked(change, done.at)]
         self._pending = []
         self.moments.append(Moment(done.at, changes))
@@ -73,22 +73,22 @@ class Demand:
         name = identity(change)
         before = self._in_force.pop(name, None)
         if isinstance(change, Gone):
-            since = self._running_since.pop(change.key, None) if isinstance(before, Workload) else None
-            if isinstance(before, Workload) and since is not None and before.key not in self._found_running:
+            since = self._running_since.pop(change.key, None) if isinstance(before, WorkloadInfo) else None
+            if isinstance(before, WorkloadInfo) and since is not None and before.key not in self._found_running:
                 self.durations[before.key, before.submitted] = now - since
             elif before:
                 self._found_running.discard(change.key)
                 yield change
             return
-        if isinstance(change, Pod) and change.member:
+        if isinstance(change, PodInfo) and change.member:
             return
-        if isinstance(change, Workload):
+        if isinstance(change, WorkloadInfo):
             change = self._as_asked(change, before, now)
         self._in_force[name] = change
         if change != before:
             yield change
 
-    def _as_asked(self, workload: Workload, before: Change | None, now: float) -> Change:
+    def _as_asked(self, workload: WorkloadInfo, before: Change | None, now: float) -> Change:
         if workload.admission and not workload.evicting:
             self._running_since.setdefault(workload.key, now)
         else:

@@ -15,9 +15,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from muster.api.wire import Key
-from muster.core.carry import Carry
+from muster.core.carry import CarriedState
 from muster.core.changes import KINDS, Change, Gone
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.core.decisions import Commitment
 
 FORMAT = 1
@@ -34,7 +34,7 @@ class Header(Struct, frozen=True, tag="Header"):
     at: float
     release: str
     actor: str
-    policy: Policy
+    policy: SchedulerConfig
     first: bool
     segment: int = 0
     previous: str = ""
@@ -46,15 +46,15 @@ class Changes(Struct, frozen=True, tag="Changes"):
 
 
 class SnapshotEnd(Struct, frozen=True, tag="SnapshotEnd"):
-    carry: Carry
+    carry: CarriedState
 
 
-class Pass(Struct, frozen=True, tag="Pass", omit_defaults=True):
+class Cycle(Struct, frozen=True, tag="Pass", omit_defaults=True):
     at: float
     decisions: tuple[Commitment, ...] = ()
 
 
-class Fact(Struct, frozen=True, tag="Fact", omit_defaults=True, rename="camel"):
+class HistoryEntry(Struct, frozen=True, tag="Fact", omit_defaults=True, rename="camel"):
     """One line of a Workload's history. `job` is the kind and name of its owner, as in Job/train."""
 
     workload: Key
@@ -73,7 +73,7 @@ class Fact(Struct, frozen=True, tag="Fact", omit_defaults=True, rename="camel"):
     check_version: str = ""
 
 
-Entry = Header | Changes | SnapshotEnd | Pass | Fact
+Entry = Header | Changes | SnapshotEnd | Cycle | HistoryEntry
 
 encode = msgspec.json.Encoder().encode
 decode_entry = msgspec.json.Decoder(Entry).decode

@@ -5,27 +5,27 @@ from typing import NamedTuple
 
 from muster.api.duration import format_time
 from muster.api.wire import Key
-from muster.journal.entries import Fact
+from muster.journal.entries import HistoryEntry
 from muster.journal.reading import Flaw, read
 
 _FACT_OPENS = b'{"type":"Fact","workload":['
 _LAST_TIME = 253402300799  # the end of the year 9999
 
 
-class History(NamedTuple):
-    facts: list[Fact]
+class JobHistory(NamedTuple):
+    facts: list[HistoryEntry]
     flaws: list[Flaw]
 
 
-def history(folder: Path, namespace: str, target: str) -> History:
+def history(folder: Path, namespace: str, target: str) -> JobHistory:
     """`target` is NAME or KIND/NAME. Earlier jobs of that name are included."""
     kind, _, name = target.rpartition("/")
     kind = kind.lower().partition(".")[0].removesuffix("s")
-    found, workloads = History([], []), set[Key]()
+    found, workloads = JobHistory([], []), set[Key]()
     for _, item in read(folder, only=_FACT_OPENS + f'"{namespace}",'.encode(errors="replace")):
         if isinstance(item, Flaw) and not item.harmless:
             found.flaws.append(item)
-        elif isinstance(item, Fact):
+        elif isinstance(item, HistoryEntry):
             job_kind, _, job = item.job.partition("/")
             names = {"workload": item.workload.name, job_kind.lower(): job}
             if name and (names.get(kind) == name if kind else name in names.values()):
@@ -40,7 +40,7 @@ def moment(at: float) -> str:
     return format_time(at) if 0 <= at <= _LAST_TIME else str(at)
 
 
-def words(fact: Fact) -> str:
+def words(fact: HistoryEntry) -> str:
     headline = f"{fact.what} {fact.check}".rstrip()
     if fact.reason and not fact.what.endswith(fact.reason):
         headline += f" ({fact.reason})"

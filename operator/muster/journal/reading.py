@@ -9,7 +9,7 @@ from msgspec import Struct
 from muster.api.wire import BadInputError
 from muster.core.changes import Change
 from muster.journal import entries
-from muster.journal.entries import FORMAT, Changes, Fact, Header, Pass, SnapshotEnd
+from muster.journal.entries import FORMAT, Changes, Cycle, Header, HistoryEntry, SnapshotEnd
 
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
@@ -34,7 +34,7 @@ class _AnyHeader(Struct):
     format: int
 
 
-Read = Header | list[Change] | SnapshotEnd | Pass | Fact | Flaw
+Read = Header | list[Change] | SnapshotEnd | Cycle | HistoryEntry | Flaw
 
 
 def segments_in(folder: Path) -> list[int]:

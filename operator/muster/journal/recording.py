@@ -5,18 +5,18 @@ from collections.abc import Hashable
 from importlib.metadata import version
 
 from muster.api.wire import Key
-from muster.core.changes import Change, Configuration, Gone, Kind
-from muster.core.config import Policy
+from muster.core.changes import Change, ChangeKind, Configuration, Gone
+from muster.core.config import SchedulerConfig
 from muster.core.decisions import Decision, Explain
-from muster.core.engine import Engine
-from muster.journal.entries import FORMAT, Header, Pass, encode, identity
-from muster.journal.scribe import Scribe, Snapshot
+from muster.core.engine import Scheduler
+from muster.journal.entries import FORMAT, Cycle, Header, encode, identity
+from muster.journal.scribe import JournalSnapshot, JournalWriter
 
 
-class RecordingEngine(Engine):
+class RecordingScheduler(Scheduler):
     """It is silent until its first pass, so a standby writes nothing."""
 
-    def __init__(self, policy: Policy, scribe: Scribe, actor: str) -> None:
+    def __init__(self, policy: SchedulerConfig, scribe: JournalWriter, actor: str) -> None:
         super().__init__(policy)
         self.scribe, self.actor = scribe, actor
         self.is_recording = False
@@ -28,7 +28,7 @@ class RecordingEngine(Engine):
     def apply(self, change: Change) -> None:
         super().apply(change)
         kind, name = identity(change)
-        if kind != Kind.WORKLOAD:  # The engine's own copy of those has its decisions in it.
+        if kind != ChangeKind.WORKLOAD:  # The engine's own copy of those has its decisions in it.
             in_force = self._in_force.setdefault(kind, {})
             if isinstance(change, Gone):
                 in_force.pop(name, None)
@@ -36,7 +36,7 @@ class RecordingEngine(Engine):
                 return
             else:
                 in_force[name] = change
-            if isinstance(change, Configuration) or kind in (Kind.CLUSTER_QUEUE, Kind.COHORT):
+            if isinstance(change, Configuration) or kind in (ChangeKind.CLUSTER_QUEUE, ChangeKind.COHORT):
                 self._quota_versions.clear()
         elif isinstance(change, Gone):
             self._decided_under.pop(change.key, None)
@@ -48,7 +48,7 @@ class RecordingEngine(Engine):
             self.cut(now)
         decisions = super().decide(now)
         commitments = tuple(decision for decision in decisions if not isinstance(decision, Explain))
-        self.scribe.take(Pass(now, commitments))
+        self.scribe.take(Cycle(now, commitments))
         for commitment in commitments:
             queue = self.state.catalog.queue_of(self.workloads[commitment.key].local_queue_key)
             self._decided_under[commitment.key] = self.quota_version(queue.name) if queue else ""
@@ -63,7 +63,7 @@ class RecordingEngine(Engine):
         changes.append(list(self.workloads.values()))
         policy = self.state.catalog.policy
         header = Header(FORMAT, now, self._release, self.actor, policy, first=not self.is_recording)
-        self.scribe.take(Snapshot(header, changes, carry))
+        self.scribe.take(JournalSnapshot(header, changes, carry))
         self.is_recording = True
 
     def decided_under(self, key: Key) -> str:

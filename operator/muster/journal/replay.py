@@ -8,8 +8,8 @@ from msgspec import Struct, field
 
 from muster.core.changes import Change
 from muster.core.decisions import Commitment, Explain
-from muster.core.engine import Engine
-from muster.journal.entries import Header, Pass, SnapshotEnd
+from muster.core.engine import Scheduler
+from muster.journal.entries import Cycle, Header, SnapshotEnd
 from muster.journal.reading import Flaw, Place, read
 
 
@@ -20,7 +20,7 @@ class Difference(Struct, frozen=True):
     replayed: Commitment | None
 
 
-class Report(Struct, rename="camel"):
+class ReplayReport(Struct, rename="camel"):
     """`unchecked` decisions follow a difference in their segment, so they rest on a state that the replay lacks."""
 
     same: bool = False
@@ -34,31 +34,31 @@ class Report(Struct, rename="camel"):
     flaws: list[Flaw] = field(default_factory=list)
 
 
-def replay(folder: Path) -> Report:
-    report, engine = Report(), None
+def replay(folder: Path) -> ReplayReport:
+    report, engine = ReplayReport(), None
     matched: Counter[str] = Counter()
     for place, item in read(folder):
         match item:
             case Flaw():
                 report.flaws.append(item)
             case Header():
-                engine = Engine(item.policy)
+                engine = Scheduler(item.policy)
                 report.segments += 1
                 report.operator_starts += item.first
                 if item.release not in report.releases:
                     report.releases.append(item.release)
-            case list() | SnapshotEnd() | Pass() if engine:
+            case list() | SnapshotEnd() | Cycle() if engine:
                 try:
                     differences = _follow(engine, place, item, matched)
                 except Exception as error:  # The core trusts its input, and a forged journal has not earned that.
                     report.flaws.append(Flaw(place, f"the core cannot take this: {error!r}"))
                     engine = None
                     continue
-                report.passes += isinstance(item, Pass)
+                report.passes += isinstance(item, Cycle)
                 if differences:
                     report.differences += differences
                     engine = None
-            case Pass():
+            case Cycle():
                 report.unchecked += len(item.decisions)
     report.decisions = dict(sorted(matched.items()))
     report.same = not report.differences and not report.unchecked and all(flaw.harmless for flaw in report.flaws)
@@ -66,7 +66,7 @@ def replay(folder: Path) -> Report:
 
 
 def _follow(
-    engine: Engine, place: Place, item: list[Change] | SnapshotEnd | Pass, matched: Counter[str]
+    engine: Scheduler, place: Place, item: list[Change] | SnapshotEnd | Cycle, matched: Counter[str]
 ) -> list[Difference]:
     if isinstance(item, list):
         for change in item:

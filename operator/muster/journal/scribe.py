@@ -14,9 +14,9 @@ from itertools import groupby
 
 from prometheus_client import Counter, Gauge
 
-from muster.core.carry import Carry
+from muster.core.carry import CarriedState
 from muster.core.changes import Change
-from muster.journal.entries import Fact, Header, Pass, SnapshotEnd, pack
+from muster.journal.entries import Cycle, Header, HistoryEntry, SnapshotEnd, pack
 from muster.journal.segments import Limits, Segments
 
 log = logging.getLogger(__name__)
@@ -34,21 +34,21 @@ MOST_FACTS_HELD = 10_000
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class JournalSnapshot:
     header: Header
     changes: Sequence[Sequence[Change]]  # a list for each kind
-    carry: Carry
+    carry: CarriedState
 
 
-Item = Snapshot | Change | Pass | Fact
+Item = JournalSnapshot | Change | Cycle | HistoryEntry
 
 
-class Scribe:
+class JournalWriter:
     def __init__(self, limits: Limits) -> None:
         self._folder = limits.folder
         self._segments = Segments(limits)
         self._unwritten: deque[Item | None] = deque()  # None stands for a gap
-        self._held: deque[Fact] = deque(maxlen=MOST_FACTS_HELD)
+        self._held: deque[HistoryEntry] = deque(maxlen=MOST_FACTS_HELD)
         self._stopping = threading.Event()
         # Each counter has one writing thread, so neither needs a lock.
         self._snapshots_given = self._snapshots_taken = 0
@@ -65,7 +65,7 @@ class Scribe:
     def take(self, item: Item) -> None:
         """Never blocks, and holds only so much for a disk that hangs."""
         unwritten = len(self._unwritten)
-        if isinstance(item, Snapshot):
+        if isinstance(item, JournalSnapshot):
             self._snapshots_given += 1
         elif unwritten >= MOST_UNWRITTEN:
             if unwritten == MOST_UNWRITTEN:
@@ -114,7 +114,7 @@ class Scribe:
             self._fail(error)
         if self._segments.is_open and self._segments.is_full:
             self._snapshot_due = 0.0
-        self._snapshots_taken += sum(isinstance(item, Snapshot) for item in items)
+        self._snapshots_taken += sum(isinstance(item, JournalSnapshot) for item in items)
         BYTES.set(self._segments.total)
 
     def _write_alike(self, items: list[Item | None]) -> None:
@@ -122,12 +122,12 @@ class Scribe:
         for item in items:
             if item is None:
                 raise OSError("the disk does not keep up")
-            if isinstance(item, Snapshot):
+            if isinstance(item, JournalSnapshot):
                 self._begin(item)
             elif not self._segments.is_open:
-                if isinstance(item, Fact):
+                if isinstance(item, HistoryEntry):
                     self._held.append(item)
-            elif isinstance(item, Pass | Fact):
+            elif isinstance(item, Cycle | HistoryEntry):
                 self._segments.append(item)
             else:
                 changes.append(item)
@@ -138,7 +138,7 @@ class Scribe:
             for start in range(0, len(changes), CHANGES_PER_LINE):
                 self._segments.append(pack(changes[start : start + CHANGES_PER_LINE]))
 
-    def _begin(self, snapshot: Snapshot) -> None:
+    def _begin(self, snapshot: JournalSnapshot) -> None:
         self._snapshot_due = None
         self._segments.begin(snapshot.header)
         self._write_changes(snapshot.changes)

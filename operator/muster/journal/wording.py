@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 from muster.api.duration import format_duration
 from muster.core.decisions import Commitment
-from muster.journal.alternative import Comparison, Fate, Totals
+from muster.journal.alternative import Comparison, ReplayedWorkload, Totals
 from muster.journal.entries import encode
 from muster.journal.history import moment
-from muster.journal.replay import Report
+from muster.journal.replay import ReplayReport
 
 MOST_TOLD = 20
 
 
-def report_lines(report: Report) -> Iterator[str]:
+def report_lines(report: ReplayReport) -> Iterator[str]:
     for flaw in report.flaws[:MOST_TOLD]:
         yield f"{'note' if flaw.harmless else 'damage'}: {flaw.place}: {flaw.cause}"
     for difference in report.differences[:MOST_TOLD]:
@@ -51,7 +51,7 @@ def _decision(decision: Commitment | None) -> str:
     return encode(decision).decode() if decision else "nothing"
 
 
-def _fate(fate: Fate) -> str:
+def _fate(fate: ReplayedWorkload) -> str:
     if fate.waited is None:
         return f"not admitted: {fate.reason}" if fate.reason else "not admitted"
     flavors = f" on {' + '.join(fate.flavors)}" if fate.flavors else ""

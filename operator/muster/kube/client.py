@@ -12,7 +12,7 @@ from muster.api.resources import LEASES, WORKLOADS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.kube.credentials import Credentials
 from muster.kube.errors import ExpiredError, ForbiddenError, NotFoundError, api_error
-from muster.kube.transport import Request, Transport
+from muster.kube.transport import ApiRequest, Transport
 
 PAGE_SIZE = 500
 FIELD_OWNER = "muster"
@@ -53,7 +53,7 @@ class Client:
         await self.close()
 
     async def get(self, resource: Resource, key: Key) -> Json:
-        return await self._transport.send(Request("get", str(resource), "GET", self._object(resource, key)))
+        return await self._transport.send(ApiRequest("get", str(resource), "GET", self._object(resource, key)))
 
     async def list(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
@@ -76,7 +76,7 @@ class Client:
         while True:
             target = f"{_collection(resource, namespace)}?{urlencode(query)}"
             try:
-                page = await self._transport.send(Request("list", str(resource), "GET", target))
+                page = await self._transport.send(ApiRequest("list", str(resource), "GET", target))
             except (ForbiddenError, NotFoundError) as error:
                 raise error.with_remedy("list", resource) from error
             page["items"] = page.get("items") or []
@@ -94,7 +94,7 @@ class Client:
         """Yield batches of unparsed watch events until the server ends the watch, `seconds` from now."""
         query = _selectors(labels, fields) | {"resourceVersion": since, "timeoutSeconds": str(seconds)}
         target = f"{_collection(resource, '')}?watch=true&allowWatchBookmarks=true&{urlencode(query)}"
-        return self._transport.stream(Request("watch", str(resource), "GET", target), silence=seconds * 1.25)
+        return self._transport.stream(ApiRequest("watch", str(resource), "GET", target), silence=seconds * 1.25)
 
     async def create(self, resource: Resource, body: Json, *, dry_run: bool = False) -> Json:
         metadata = body.get("metadata", {})
@@ -155,13 +155,13 @@ class Client:
         return any(served.plural == resource.plural for served in await self._discover(resource.api_version))
 
     async def version(self) -> str:
-        return str((await self._transport.send(Request("get", "version", "GET", "/version")))["gitVersion"])
+        return str((await self._transport.send(ApiRequest("get", "version", "GET", "/version")))["gitVersion"])
 
     async def _discover(self, api_version: str) -> builtins.list[Resource]:
         group, _, version = api_version.rpartition("/")
         target = f"/apis/{_segment(group)}/{_segment(version)}" if group else f"/api/{_segment(version)}"
         try:
-            reply = await self._transport.send(Request("get", "discovery", "GET", target))
+            reply = await self._transport.send(ApiRequest("get", "discovery", "GET", target))
         except NotFoundError:
             return []
         return [
@@ -182,7 +182,7 @@ class Client:
         repeatable: bool = True,
     ) -> Json:
         fence = None if resource is LEASES else self.fence
-        request = Request(verb, str(resource), method, target, orjson.dumps(body), content_type, fence, repeatable)
+        request = ApiRequest(verb, str(resource), method, target, orjson.dumps(body), content_type, fence, repeatable)
         if self.grace_seconds and resource is WORKLOADS and _grants_quota(body):
             # The server's clock runs from before it asks for the body, so no pause of ours can outlast it.
             request = request._replace(target=f"{target}&timeout={self.grace_seconds:.3f}s", is_two_step=True)

@@ -30,7 +30,7 @@ _BROKEN = (aiohttp.ClientError, OSError)
 _PROBES = {"TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 4}  # a peer that has vanished is noticed in 7 s
 
 
-class Request(NamedTuple):
+class ApiRequest(NamedTuple):
     verb: str  # as RBAC names it
     resource: str
     method: str
@@ -56,7 +56,7 @@ class Transport:
     async def close(self) -> None:
         await self._session.close()
 
-    async def send(self, request: Request) -> Json:
+    async def send(self, request: ApiRequest) -> Json:
         try:
             return await self._attempt(request)
         except KubeError as error:
@@ -72,7 +72,7 @@ class Transport:
         )
         return await retrying(self._attempt, request)
 
-    async def stream(self, request: Request, silence: float) -> AsyncGenerator[list[bytes], None]:
+    async def stream(self, request: ApiRequest, silence: float) -> AsyncGenerator[list[bytes], None]:
         """Yield an empty batch once connected, then lines as they come. Too long a silence is a dead connection."""
         try:
             async with await self._open(request, aiohttp.ClientTimeout(connect=5, sock_read=silence)) as response:
@@ -88,7 +88,7 @@ class Transport:
         except _BROKEN as error:
             raise self._unreachable(error) from error
 
-    async def _attempt(self, request: Request) -> Json:
+    async def _attempt(self, request: ApiRequest) -> Json:
         try:
             response = await self._open(request, _TIMEOUT)
             reply: Json = orjson.loads(await response.read())
@@ -98,7 +98,7 @@ class Transport:
             raise KubeError(f"{self._credentials.server} does not answer as a Kubernetes API server") from error
         return reply
 
-    async def _open(self, request: Request, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
+    async def _open(self, request: ApiRequest, limits: aiohttp.ClientTimeout) -> aiohttp.ClientResponse:
         credentials = self._credentials
         if time.monotonic() >= credentials.stale_at:
             await credentials.refresh()
@@ -145,7 +145,7 @@ class Transport:
         return UnreachableError(f"cannot reach the API server at {self._credentials.server}: {cause}")
 
 
-async def _fenced_body(request: Request) -> AsyncGenerator[bytes, None]:
+async def _fenced_body(request: ApiRequest) -> AsyncGenerator[bytes, None]:
     if request.fence:
         request.fence()
     yield request.body or b""
@@ -177,7 +177,7 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
         return api_error(response.status, response.reason or "", message, retry_after)
 
 
-def _may_pass(request: Request, error: BaseException) -> bool:
+def _may_pass(request: ApiRequest, error: BaseException) -> bool:
     if isinstance(error, ApiError):
         return error.status in (401, 429) or (error.status >= 500 and request.repeatable)
     return isinstance(error, UnreachableError) and request.repeatable

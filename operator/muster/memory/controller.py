@@ -19,7 +19,7 @@ from muster.kube.queue import WorkQueue
 from muster.kube.revisions import keep_revision
 from muster.kube.watch import Watch
 from muster.memory import metrics
-from muster.memory.rollout import SUPERSEDED, UP_TO_DATE, Scene, Site, next_status
+from muster.memory.rollout import SUPERSEDED, UP_TO_DATE, RolloutNode, RolloutView, next_status
 from muster.records.memory_reports import MemoryReports, NodeReport, read_report
 from muster.records.node_health import NodeHealth
 
@@ -133,16 +133,16 @@ class MemoryController:
                 self._kept[name] = kept
         return kept.revision
 
-    def _scene(self, policy: MemoryPolicy, newest: str) -> Scene:
+    def _scene(self, policy: MemoryPolicy, newest: str) -> RolloutView:
         selects, suits = self._matcher(policy.spec.node_selector), self._matcher(policy.spec.rollout.canary_selector)
         nodes, name = self._cluster.nodes, policy.metadata.name
         reports = {node: report for node, report in self._reports.nodes.items() if nodes.exists(node)}
         sites = {
-            node: Site(selects(node), suits(node), report.entry(name))
+            node: RolloutNode(selects(node), suits(node), report.entry(name))
             for node, report in reports.items()
             if report.is_supported and not nodes.is_lost(node)
         }
-        return Scene(policy, newest, sites, reports, time.time(), self._leading_since)
+        return RolloutView(policy, newest, sites, reports, time.time(), self._leading_since)
 
     def _matcher(self, wanted: LabelSelector | None) -> Callable[[str], bool]:
         if not wanted:

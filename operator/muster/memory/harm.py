@@ -9,14 +9,14 @@ from muster.records.memory_reports import Applied, NodeReport
 
 
 @dataclass(frozen=True, slots=True)
-class Stop:
+class RollbackCause:
     """Why a revision is taken back."""
 
     code: str
     words: str
 
 
-def harm_of(revision: str, policy: MemoryPolicy, reports: Mapping[str, NodeReport], now: float) -> Stop | None:
+def harm_of(revision: str, policy: MemoryPolicy, reports: Mapping[str, NodeReport], now: float) -> RollbackCause | None:
     plan, kills, usual, where = policy.spec.rollout, 0, 0, ""
     for node, report in sorted(reports.items()):
         entry = report.entry(policy.metadata.name)
@@ -25,14 +25,14 @@ def harm_of(revision: str, policy: MemoryPolicy, reports: Mapping[str, NodeRepor
         before, after = entry.pressure_before_percent, entry.pressure_percent
         if after - before > plan.max_pressure_rise:
             words = f"memory pressure on node {node} rose from {before}% to {after}%"
-            return Stop("PressureRose", f"{words}, and maxPressureRise is {plan.max_pressure_rise}")
+            return RollbackCause("PressureRose", f"{words}, and maxPressureRise is {plan.max_pressure_rise}")
         if caused := _kills_under(entry, report):
             kills, where = kills + caused, where or node
         if report.kills:
             usual += _kills_before(entry, report, policy, now)
     if kills - usual > plan.max_kills:
         words = f"kills rose from {usual} to {kills}, as on node {where}"
-        return Stop("KillsRose", f"{words}, and maxKills is {plan.max_kills}")
+        return RollbackCause("KillsRose", f"{words}, and maxKills is {plan.max_kills}")
     return None
 
 

@@ -14,7 +14,7 @@ from muster.records.case import Case
 from muster.records.eviction import avoid_nodes, backoff, end
 from muster.records.failure import KILLED_EXIT_CODE, OUT_OF_MEMORY, Failure
 from muster.records.member import MemberPod
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 REPEATED = "RepeatedOutOfMemory"
 MOST_BACKOFFS = 16  # times the first
@@ -35,7 +35,7 @@ def note_kills(case: Case) -> None:
     known = {(kill.pod_uid, kill.cause) for kill in before}
     for kill in kills:
         if (kill.pod_uid, kill.cause) not in known:
-            case.notes.append(Note("MemoryKill", describe(kill), warning=True))
+            case.notes.append(EventNote("MemoryKill", describe(kill), warning=True))
             if kill.cause in (KillCause.NODE, KillCause.PARENT_LIMIT):
                 avoid_nodes(case, [kill.node])
     case.update(memory_kills=kills[-MAX_MEMORY_KILLS:])

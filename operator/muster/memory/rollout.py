@@ -17,7 +17,7 @@ from muster.api.conditions import with_condition
 from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.memory_policy import MemoryPolicy, MemoryPolicyStatus, RevisionUse, Rollout
 from muster.api.memory_policy import RolloutPhase as Phase
-from muster.memory.harm import Stop, harm_of
+from muster.memory.harm import RollbackCause, harm_of
 from muster.records.memory_reports import Applied, NodeReport
 
 ACTIVE = "Active"
@@ -31,7 +31,7 @@ _AWAITED = {"NotApplied": "apply it", "AgentSilent": "report after the soak"}
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
+class RolloutNode:
     """A ready node with a working agent."""
 
     is_selected: bool  # by the newest spec
@@ -40,10 +40,10 @@ class Site:
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class RolloutView:
     policy: MemoryPolicy
     newest: str  # the revision of its spec
-    sites: Mapping[str, Site]
+    sites: Mapping[str, RolloutNode]
     reports: Mapping[str, NodeReport]  # of every node that exists, ready or not
     now: float
     leading_since: float = 0.0  # time without an operator counts neither as a soak nor towards a timeout
@@ -61,7 +61,7 @@ class Scene:
         return self.policy.metadata.generation or 0
 
 
-def next_status(scene: Scene, namespace: str) -> MemoryPolicyStatus:
+def next_status(scene: RolloutView, namespace: str) -> MemoryPolicyStatus:
     status, rollout = scene.policy.status, _next_rollout(scene)
     is_complete = rollout.phase is Phase.COMPLETE
     active = rollout.revision if is_complete else status.active_revision
@@ -84,14 +84,14 @@ def next_status(scene: Scene, namespace: str) -> MemoryPolicyStatus:
 def rolled_back(policy: MemoryPolicy, rollout: Rollout, words: str, now: float) -> MemoryPolicyStatus:
     """By hand. A trial is stopped, and a complete rollout is undone on every node at once."""
     status = policy.status
-    stopped = _stop(Scene(policy, rollout.revision, {}, {}, now), rollout, Stop(BY_HAND, words))
+    stopped = _stop(RolloutView(policy, rollout.revision, {}, {}, now), rollout, RollbackCause(BY_HAND, words))
     if rollout.phase is not Phase.COMPLETE:
         return status.model_copy(update={"rollout": stopped})
     moved = {"active_revision": status.previous_revision, "previous_revision": None}
     return status.model_copy(update={"rollout": _with(stopped, reach=EVERY_NODE), **moved})
 
 
-def _next_rollout(scene: Scene) -> Rollout:
+def _next_rollout(scene: RolloutView) -> Rollout:
     rollout = scene.policy.status.rollout
     if not rollout:
         return _begin(scene)
@@ -103,20 +103,24 @@ def _next_rollout(scene: Scene) -> Rollout:
         return rollout if rollout.revision == scene.newest else _begin(scene)
     if rollout.revision != scene.newest:
         # Its nodes go back first, so that the next revision is measured against the active one.
-        return _stop(scene, rollout, Stop(SUPERSEDED, "the spec has changed again")) if rollout.nodes else _begin(scene)
+        return (
+            _stop(scene, rollout, RollbackCause(SUPERSEDED, "the spec has changed again"))
+            if rollout.nodes
+            else _begin(scene)
+        )
     if harm := harm_of(rollout.revision, scene.policy, scene.reports, scene.now):
         return _stop(scene, rollout, harm)
     return _try(scene, rollout)
 
 
-def _begin(scene: Scene) -> Rollout:
+def _begin(scene: RolloutView) -> Rollout:
     rollout = Rollout(revision=scene.newest, phase=Phase.CANARY, spec_generation=scene.generation, since=scene.time)
     if scene.newest == scene.policy.status.active_revision:
         return _complete(scene, rollout)
     return _choose_canary(scene, rollout)
 
 
-def _choose_canary(scene: Scene, rollout: Rollout) -> Rollout:
+def _choose_canary(scene: RolloutView, rollout: Rollout) -> Rollout:
     """A node with no Pod under the policy proves little, so it is the last choice."""
     ranked = [
         (not site.is_selected, not (site.entry and site.entry.pods), rollout.turn_of(node), node)
@@ -131,12 +135,12 @@ def _choose_canary(scene: Scene, rollout: Rollout) -> Rollout:
     return _with(rollout, nodes=(canary,), since=scene.time, message=f"node {canary} is the canary")
 
 
-def _concerned(scene: Scene) -> dict[str, Site]:
+def _concerned(scene: RolloutView) -> dict[str, RolloutNode]:
     """The nodes that are to get the policy, or to lose it."""
     return {node: site for node, site in scene.sites.items() if site.is_selected or site.entry}
 
 
-def _try(scene: Scene, rollout: Rollout) -> Rollout:
+def _try(scene: RolloutView, rollout: Rollout) -> Rollout:
     if not rollout.nodes:
         return _choose_canary(scene, rollout)
     cohort = {node: site for node, site in scene.sites.items() if rollout.covers(node)}
@@ -154,7 +158,7 @@ def _try(scene: Scene, rollout: Rollout) -> Rollout:
     return _with(rollout, applied_at=scene.time, message=f"watching {_nodes(count)} for {plan.soak}")
 
 
-def _call_roll(scene: Scene, rollout: Rollout, cohort: Mapping[str, Site]) -> Rollout:
+def _call_roll(scene: RolloutView, rollout: Rollout, cohort: Mapping[str, RolloutNode]) -> Rollout:
     """A node that has only just joined holds nobody up. One whose writes have begun to fail does."""
     plan = scene.policy.spec.rollout
     entries = {node: s.entry for node, s in sorted(cohort.items()) if s.entry and s.entry.revision == rollout.revision}
@@ -168,29 +172,29 @@ def _call_roll(scene: Scene, rollout: Rollout, cohort: Mapping[str, Site]) -> Ro
     return _widen(scene, _with(rollout, roll_call=None))
 
 
-def _wait_for(scene: Scene, rollout: Rollout, nodes: list[str], reason: str, is_late: bool) -> Rollout:
+def _wait_for(scene: RolloutView, rollout: Rollout, nodes: list[str], reason: str, is_late: bool) -> Rollout:
     deed, timeout = _AWAITED[reason], scene.policy.spec.rollout.apply_timeout
     if is_late:
-        return _stop(scene, rollout, Stop(reason, f"{_some(nodes)} did not {deed} in {timeout}"))
+        return _stop(scene, rollout, RollbackCause(reason, f"{_some(nodes)} did not {deed} in {timeout}"))
     return _with(rollout, message=f"waiting for {_some(nodes)} to {deed}")
 
 
-def _has(site: Site, revision: str) -> bool:
+def _has(site: RolloutNode, revision: str) -> bool:
     if not site.is_selected:
         return site.entry is None
     return bool(site.entry and site.entry.revision == revision and site.entry.applied)
 
 
-def _replace_canary(scene: Scene, rollout: Rollout) -> Rollout:
+def _replace_canary(scene: RolloutView, rollout: Rollout) -> Rollout:
     if rollout.phase is Phase.CANARY and rollout.lost_canaries < MOST_LOST_CANARIES:
         successor = _choose_canary(scene, _with(rollout, lost_canaries=rollout.lost_canaries + 1))
         if successor.nodes:
             return successor
     words = f"no node that had it is left, ready and with a working agent; the canary was {rollout.nodes[0]}"
-    return _stop(scene, rollout, Stop("CanaryLost", words))
+    return _stop(scene, rollout, RollbackCause("CanaryLost", words))
 
 
-def _widen(scene: Scene, rollout: Rollout) -> Rollout:
+def _widen(scene: RolloutView, rollout: Rollout) -> Rollout:
     """Steps that would add no node are skipped."""
     concerned = _concerned(scene)
     turns = sorted(rollout.turn_of(node) for node in concerned if not rollout.covers(node))
@@ -206,7 +210,7 @@ def _widen(scene: Scene, rollout: Rollout) -> Rollout:
     return _complete(scene, rollout)
 
 
-def _complete(scene: Scene, rollout: Rollout) -> Rollout:
+def _complete(scene: RolloutView, rollout: Rollout) -> Rollout:
     message = f"revision {rollout.revision} is for every node"
     return Rollout(
         revision=rollout.revision,
@@ -217,13 +221,13 @@ def _complete(scene: Scene, rollout: Rollout) -> Rollout:
     )
 
 
-def _stop(scene: Scene, rollout: Rollout, stop: Stop) -> Rollout:
+def _stop(scene: RolloutView, rollout: Rollout, stop: RollbackCause) -> Rollout:
     generation = rollout.spec_generation if stop.code == SUPERSEDED else scene.generation
     changes = {"reason": stop.code, "message": stop.words, "since": scene.time, "spec_generation": generation}
     return _with(rollout, phase=Phase.ROLLING_BACK, applied_at=None, roll_call=None, **changes)
 
 
-def _restore(scene: Scene, rollout: Rollout) -> Rollout:
+def _restore(scene: RolloutView, rollout: Rollout) -> Rollout:
     """Gangs that the revision killed wait for this to end, so it must end."""
     active, timeout = scene.policy.status.active_revision, scene.policy.spec.rollout.apply_timeout
     behind = sorted(

@@ -11,28 +11,28 @@ from prometheus_client import REGISTRY
 from muster.admission.gang_metrics import Gathering
 from muster.admission.metrics import Levels
 from muster.admission.reconciler import Reconciler
-from muster.core.config import Policy
+from muster.core.config import SchedulerConfig
 from muster.core.engine import OPERATOR_PASS_BUDGET
 from muster.devices.tally import DeviceLevels
-from muster.journal.recording import RecordingEngine
-from muster.journal.scribe import Scribe
+from muster.journal.recording import RecordingScheduler
+from muster.journal.scribe import JournalWriter
 from muster.kube.client import Client
 from muster.kube.watch import Watch
 from muster.memory.controller import MemoryController
-from muster.process.settings import Settings
-from muster.webhooks.view import View
+from muster.process.settings import OperatorSettings
+from muster.webhooks.view import WebhookCache
 
 
 class Controllers:
-    def __init__(self, client: Client, settings: Settings) -> None:
+    def __init__(self, client: Client, settings: OperatorSettings) -> None:
         self._client, self._webhooks = client, settings.webhooks
-        policy = Policy(
+        policy = SchedulerConfig(
             fair_sharing=settings.fair_sharing,
             usage_half_life=settings.usage_half_life,
             pass_budget=OPERATOR_PASS_BUDGET,
         )
-        self._scribe = Scribe(settings.journal) if settings.journal else None
-        recording = RecordingEngine(policy, self._scribe, f"muster@{socket.gethostname()}") if self._scribe else None
+        self._scribe = JournalWriter(settings.journal) if settings.journal else None
+        recording = RecordingScheduler(policy, self._scribe, f"muster@{socket.gethostname()}") if self._scribe else None
         self._reconciler = Reconciler(client, policy, settings.timing, recording)
         self._reconciler.device_policies.serves_webhooks = bool(settings.webhooks)
         self._memory = MemoryController(client, self._reconciler.desk.cache, self._reconciler.desk.node_labels)
@@ -47,7 +47,7 @@ class Controllers:
         from muster.process.webhooks import serving_webhooks  # cryptography is slow to import
 
         watches = self.watches
-        view = View(self._reconciler.desk, lambda: all(watch.synced.is_set() for watch in watches))
+        view = WebhookCache(self._reconciler.desk, lambda: all(watch.synced.is_set() for watch in watches))
         return serving_webhooks(self._client, self._webhooks, view)
 
     async def lead(self) -> None:

@@ -42,7 +42,7 @@ _NOT_CAUGHT_UP = (
 )
 
 
-class Controllers(Protocol):
+class Leadable(Protocol):
     @property
     def watches(self) -> Sequence[Watch]:
         """Run from the start, on standbys too."""
@@ -55,7 +55,7 @@ class Controllers(Protocol):
 
 
 class ControllersFactory(Protocol):
-    def __call__(self, client: Client, /) -> Controllers: ...
+    def __call__(self, client: Client, /) -> Leadable: ...
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from typing import Self
 from muster.api.wire import BadInputError
 from muster.journal.segments import Limits
 from muster.process.endpoints import Address
-from muster.records.case import Timing
+from muster.records.case import Timeouts
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +46,8 @@ class Replication:
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
-    timing: Timing = field(default_factory=Timing)
+class OperatorSettings:
+    timing: Timeouts = field(default_factory=Timeouts)
     fair_sharing: bool = False
     usage_half_life: float = 86400.0
     journal: Limits | None = None

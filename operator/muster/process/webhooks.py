@@ -14,7 +14,7 @@ from muster.process.endpoints import Address
 from muster.process.settings import Webhooks
 from muster.webhooks.certificates import Folder, Pair, SharedSecret, Source, Tls
 from muster.webhooks.server import Reviewer, serving
-from muster.webhooks.view import View
+from muster.webhooks.view import WebhookCache
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ REFRESH_SECONDS = 5.0
 
 
 @asynccontextmanager
-async def serving_webhooks(leaders_client: Client, settings: Webhooks, view: View) -> AsyncIterator[None]:
+async def serving_webhooks(leaders_client: Client, settings: Webhooks, view: WebhookCache) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     async with Client(leaders_client.credentials) as client:  # the leader's may write only under the Lease
 

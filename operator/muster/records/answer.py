@@ -9,7 +9,7 @@ UNANSWERED = "Unanswered"  # the reason with which a built-in check tells of an 
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class CheckAnswer:
     """Pending is a reasoned "not yet", such as an open window. From a built-in check it is not silence."""
 
     state: CheckState
@@ -26,7 +26,7 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
-class Bar:
+class Exclusion:
     """Nodes and flavors that a check keeps a Workload from, while it may go elsewhere."""
 
     words: str

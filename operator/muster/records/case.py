@@ -14,23 +14,23 @@ from muster.api.wire import Key
 from muster.api.workload import Is, Verdict, WorkloadStatus
 from muster.core.decisions import Commitment
 from muster.core.placement.values import Amounts
-from muster.core.workloads import Admission, PodSet
+from muster.core.workloads import AdmissionInfo, PodSetInfo
 from muster.intake.claims import ClaimSources
-from muster.records.answer import Answer, Bar
-from muster.records.companions import Companions
+from muster.records.answer import CheckAnswer, Exclusion
+from muster.records.companions import OwnedObjects
 from muster.records.device_health import DeviceHealth
 from muster.records.failure import Failure, Suspicion
 from muster.records.member import MemberPod
 from muster.records.memory_reports import MemoryReports
 from muster.records.node_health import NodeHealth
-from muster.records.owner import Owner
-from muster.records.step import Note
+from muster.records.owner import GenericJob
+from muster.records.step import EventNote
 from muster.records.workload import Spec, StoredWorkload
 
 Checks = set[str]
 
 
-class Directory(Protocol):
+class ConfigReader(Protocol):
     """The objects that Workloads refer to."""
 
     @property
@@ -41,18 +41,18 @@ class Directory(Protocol):
     def checks(self) -> Mapping[str, AdmissionCheck]: ...
 
     @property
-    def companions(self) -> Companions: ...
+    def companions(self) -> OwnedObjects: ...
 
     def queue_behind(self, local_queue: Key) -> ClusterQueue | None: ...
     def priority(self, kind: str, name: str) -> int | None: ...
 
     def may_preempt(self, priority_class: str) -> bool: ...
     def check_fault(self, name: str) -> str: ...
-    def answer(self, check: AdmissionCheck, case: "Case", version: str) -> Answer | None: ...
+    def answer(self, check: AdmissionCheck, case: "Case", version: str) -> CheckAnswer | None: ...
 
 
 @dataclass(frozen=True, slots=True)
-class Timing:
+class Timeouts:
     bind_timeout: float = 30.0
     node_loss_timeout: float = 60.0
     force_delete_after: float = 120.0
@@ -65,7 +65,7 @@ class Timing:
 
 
 @dataclass(slots=True)
-class Vigil:
+class RunObservations:
     """What this process has seen of one run. After a restart its clocks start again."""
 
     generation: int
@@ -100,7 +100,7 @@ class PodWarning(NamedTuple):
 
 
 @dataclass(slots=True)
-class Memory:
+class LocalState:
     """What this process knows of a Workload and the API server does not yet. Losing it loses nothing that matters."""
 
     commitments: list[Commitment] = field(default_factory=list)
@@ -108,7 +108,7 @@ class Memory:
     bound_generation: int = 0
     queued_at: float | None = None  # when the wait for this run began; kept until a Pod of it runs
     trail: tuple[Transition, ...] = ()
-    vigil: Vigil | None = None
+    vigil: RunObservations | None = None
     gathering: tuple[int, int] | None = None  # members that are feasible and needed, until the run is Bound
     deletion_noted: bool = False
     creation_refused: bool = False
@@ -137,7 +137,7 @@ class Ask:
     """The spec as the core takes it. With a `fault` it cannot be admitted, and the shapes may be stand-ins."""
 
     spec: Spec
-    pod_sets: tuple[PodSet, ...]
+    pod_sets: tuple[PodSetInfo, ...]
     digest: str
     source: str
     fault: str
@@ -150,19 +150,19 @@ class Case:
 
     key: Key
     now: float
-    owner: Owner | None
+    owner: GenericJob | None
     workload: StoredWorkload | None
     groups: Collection[PodGroup]
     members: Collection[MemberPod]
     ask: Ask
     submitted: float
-    memory: Memory
-    directory: Directory
-    timing: Timing
+    memory: LocalState
+    directory: ConfigReader
+    timing: Timeouts
     status: WorkloadStatus
-    admission: Admission | None
-    notes: list[Note] = field(default_factory=list)
-    bars: dict[str, Bar] = field(default_factory=dict)  # by check
+    admission: AdmissionInfo | None
+    notes: list[EventNote] = field(default_factory=list)
+    bars: dict[str, Exclusion] = field(default_factory=dict)  # by check
     stale_answers: Checks = field(default_factory=Checks)
     alarm: float | None = None
     last_move: float = 0.0  # when any member was last made or let go, or any Pod bound
@@ -172,7 +172,7 @@ class Case:
     # What has been seen for the first time, and is reported whether or not anything is written.
     failures: list[Failure] = field(default_factory=list)
     phases_left: list[tuple[Phase, float]] = field(default_factory=list)
-    sightings: list[Note] = field(default_factory=list)
+    sightings: list[EventNote] = field(default_factory=list)
     claims: ClaimSources = field(default_factory=ClaimSources)
     devices: DeviceHealth = field(default_factory=DeviceHealth)
     overrun_date: Callable[["Case"], float | None] = lambda _: None  # see `time_limits.overrun_date`

@@ -13,7 +13,7 @@ FOR_NATIVE = (resources.NATIVE_WORKLOADS, resources.NATIVE_POD_GROUPS)
 RESOURCES = (*FOR_SCALE_UP, *FOR_NATIVE)
 
 
-class Report(Struct, frozen=True):
+class OwnedCondition(Struct, frozen=True):
     """One condition that another controller has set."""
 
     holds: bool
@@ -21,27 +21,27 @@ class Report(Struct, frozen=True):
     message: str
 
 
-class Companion(Struct, frozen=True):
+class OwnedObject(Struct, frozen=True):
     key: Key
     uid: str
     workload_uid: str
     created: str
     deleting: bool
-    conditions: dict[str, Report]
+    conditions: dict[str, OwnedCondition]
 
-    def says(self, type: str) -> Report | None:
+    def says(self, type: str) -> OwnedCondition | None:
         report = self.conditions.get(type)
         return report if report and report.holds else None
 
 
-class Companions:
+class OwnedObjects:
     def __init__(self) -> None:
         self.unserved: set[Resource] = set()
         self.nodes_created: dict[str, str] = {}  # times in one format, so they compare as text
-        self._of: dict[tuple[Resource, Key], dict[str, Companion]] = {}
+        self._of: dict[tuple[Resource, Key], dict[str, OwnedObject]] = {}
         self._workloads: dict[tuple[Resource, Key], Key] = {}
 
-    def of(self, workload: Key, resource: Resource) -> Mapping[str, Companion]:
+    def of(self, workload: Key, resource: Resource) -> Mapping[str, OwnedObject]:
         return self._of.get((resource, workload), {}) if self._of else {}
 
     def lack(self, kinds: tuple[Resource, ...]) -> str:
@@ -82,12 +82,14 @@ def companion(resource: Resource, name: str, workload: Key, workload_uid: str, o
     return {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}
 
 
-def _read(key: Key, obj: Json) -> Companion:
+def _read(key: Key, obj: Json) -> OwnedObject:
     metadata = obj["metadata"]
     conditions = {
-        entry.get("type", ""): Report(entry.get("status") == "True", entry.get("reason", ""), entry.get("message", ""))
+        entry.get("type", ""): OwnedCondition(
+            entry.get("status") == "True", entry.get("reason", ""), entry.get("message", "")
+        )
         for entry in (obj.get("status") or {}).get("conditions") or ()
     }
     workload_uid = (metadata.get("labels") or {}).get(labels.WORKLOAD_UID, "")
     deleting = "deletionTimestamp" in metadata
-    return Companion(key, metadata["uid"], workload_uid, metadata["creationTimestamp"], deleting, conditions)
+    return OwnedObject(key, metadata["uid"], workload_uid, metadata["creationTimestamp"], deleting, conditions)

@@ -7,12 +7,12 @@ from enum import StrEnum
 from msgspec.structs import astuple, replace
 
 from muster.api.wire import Json, Key
-from muster.core.changes import Change, Gone, Kind
+from muster.core.changes import Change, ChangeKind, Gone
 from muster.core.devices.cel import evaluate
 from muster.core.devices.inventory import Inventory
 from muster.core.devices.shelves import Shelf
-from muster.core.devices.values import Device, DeviceClass, DeviceId, DeviceSlice, DeviceTaint, Tier
-from muster.core.placement.values import Node
+from muster.core.devices.values import Device, DeviceClass, DeviceId, DeviceSlice, DeviceTaint, TierInfo
+from muster.core.placement.values import NodeInfo
 from muster.intake.device_policies import DevicePolicies
 from muster.intake.taint_rules import TaintRule
 
@@ -39,7 +39,7 @@ class DeviceHealth:
         self.policies, self._tell = policies or DevicePolicies(), tell
         self.published = Inventory()
         self.changes = Counter[tuple[str, str]]()  # by model, and by what it became
-        self.all_nodes: Callable[[], Iterable[Node]] = tuple
+        self.all_nodes: Callable[[], Iterable[NodeInfo]] = tuple
         self.plugins: dict[str, dict[str, int]] = {NVIDIA[1]: {}}  # for each twin's resource, how much each node has
         self._twins: set[tuple[str, str]] = {NVIDIA}  # a driver, and the device plugin's name for the same GPUs
         self._marks: set[tuple[str, tuple[str, ...]]] = set()
@@ -53,12 +53,12 @@ class DeviceHealth:
             self._reports.pop(new.node, None)
         nodes = self.published.set_slice(name, new)
         if not new:
-            self._tell(Gone(Kind.DEVICE_SLICE, Key("", name)))
+            self._tell(Gone(ChangeKind.DEVICE_SLICE, Key("", name)))
         return {node for node in sorted(nodes) if self._refresh(node)}
 
     def take_class(self, name: str, new: DeviceClass | None) -> set[str]:
         self.published.set_class(name, new)
-        self._tell(new or Gone(Kind.DEVICE_CLASS, Key("", name)))
+        self._tell(new or Gone(ChangeKind.DEVICE_CLASS, Key("", name)))
         return self._refresh_under([rule for rule in self._rules.values() if rule.device_class == name])
 
     def take_rule(self, name: str, version: str, new: TaintRule | None) -> set[str]:
@@ -96,7 +96,7 @@ class DeviceHealth:
         self._refresh(node)
         return {node}
 
-    def take_node(self, name: str, node: Node | None) -> None:
+    def take_node(self, name: str, node: NodeInfo | None) -> None:
         if not node:
             self._reports.pop(name, None)
             self._last.pop(name, None)
@@ -126,7 +126,7 @@ class DeviceHealth:
         on = self.published.shelves.on
         return sorted(node for node in self.plugins.get(resource, ()) if any(s.driver == driver for s in on(node)))
 
-    def fault(self, id: DeviceId, tier: Tier | None) -> str:
+    def fault(self, id: DeviceId, tier: TierInfo | None) -> str:
         """What is wrong with a device that a run holds. A pool that is absent or half published tells nothing."""
         shelves = [self.published.shelves.shelf(node) for node in self.published.shelves.nodes_of(id)]
         if not (shelf := next((shelf for shelf in shelves if id in shelf.ids), None)):
@@ -149,7 +149,7 @@ class DeviceHealth:
                 return model_of(id[0], shelf.devices[shelf.ids.index(id)])
         return ""
 
-    def choices(self, node: str, tier: Tier) -> list[set[str]]:
+    def choices(self, node: str, tier: TierInfo) -> list[set[str]]:
         """For each request of the tier, the models that it could get on the node."""
         shelf = self.published.shelves.shelf(node)
         pattern = self.published.lens(tier.claims).pattern(shelf)

@@ -9,7 +9,7 @@ from muster.api.duration import format_time, parse_time
 from muster.api.labels import PAUSED
 from muster.api.workload import MAX_AVOIDED_NODES, Is, RequeueState
 from muster.records.case import Case
-from muster.records.step import Note
+from muster.records.step import EventNote
 
 FIRST_BACKOFF = 1.0
 LONGEST_BACKOFF = 300.0
@@ -23,7 +23,7 @@ def evict(case: Case, reason: str, message: str) -> None:
         recent = (time for time in case.memory.false_starts if time > case.now - FALSE_START_WINDOW)
         case.memory.false_starts = () if case.is_under_way else (*recent, case.now)
         case.set(Is.EVICTED, True, reason, message)
-        case.notes.append(Note(reason, f"Run {case.status.generation} is stopped: {message}", warning=True))
+        case.notes.append(EventNote(reason, f"Run {case.status.generation} is stopped: {message}", warning=True))
 
 
 def roll_back(case: Case, reason: str, message: str, avoid: Iterable[str] = ()) -> None:
@@ -75,7 +75,7 @@ def end(case: Case, reason: str, message: str) -> None:
             case.unset(type, reason)
         case.admission = None  # Pods that are still there stay charged on their own
         case.update(nomination=None, admission=None)
-        case.notes.append(Note(reason, f"It has ended for good: {message}", warning=True))
+        case.notes.append(EventNote(reason, f"It has ended for good: {message}", warning=True))
 
 
 def backoff(case: Case, attempt: int, first: float, longest: float) -> float:
@@ -98,7 +98,7 @@ def deactivate(case: Case, reason: str, message: str) -> None:
     if case.admission and not case.is_evicting:
         evict(case, f"DeactivatedDueTo{reason}", message)
     else:
-        case.notes.append(Note(f"DeactivatedDueTo{reason}", message, warning=True))
+        case.notes.append(EventNote(f"DeactivatedDueTo{reason}", message, warning=True))
 
 
 def is_deactivated(case: Case) -> bool:

@@ -7,31 +7,31 @@ from muster.api.wire import Json
 
 
 @dataclass(frozen=True, slots=True)
-class Cause:
+class FailureCause:
     code: str
     is_terminal: bool = False  # another try would go the same way
     blames_node: bool = False  # replacements and later runs avoid the node
     stops_run: bool = False  # even with RestartMember, where nothing would count the tries
 
 
-MEMBER_FAILED = Cause(code="MemberFailed", blames_node=True)
+MEMBER_FAILED = FailureCause(code="MemberFailed", blames_node=True)
 # Another container keeps the Pod from ending, so its controller would never count or replace it.
-MAIN_CONTAINER_FAILED = Cause(code="MemberFailed", blames_node=True, stops_run=True)
+MAIN_CONTAINER_FAILED = FailureCause(code="MemberFailed", blames_node=True, stops_run=True)
 # Probably for its own memory limit. That is too unsure to stop a gang for, and no ground to avoid the node.
-MEMBER_KILLED = Cause(code="MemberFailed")
-OUT_OF_MEMORY = Cause(code="OutOfMemory", stops_run=True)
-MEMBER_EVICTED = Cause(code="MemberEvicted", blames_node=True)
-MEMBER_DELETED = Cause(code="MemberDeleted")
-NODE_LOST = Cause(code="NodeLost", blames_node=True)
-NODE_TAINTED = Cause(code="NodeTainted", blames_node=True)
-IMAGE_PULL_FAILED = Cause(code="ImagePullFailed", blames_node=True, stops_run=True)
-INVALID_IMAGE = Cause(code="InvalidImage", is_terminal=True)
-READY_TIMEOUT = Cause(code="ReadyTimeout", blames_node=True, stops_run=True)
-DEVICE_FAILED = Cause(code="DeviceFailed")
-CLAIM_CHANGED = Cause(code="ClaimChanged", stops_run=True)
-FATAL_DEVICE_FAILURE = Cause(code="FatalDeviceFailure", is_terminal=True)
+MEMBER_KILLED = FailureCause(code="MemberFailed")
+OUT_OF_MEMORY = FailureCause(code="OutOfMemory", stops_run=True)
+MEMBER_EVICTED = FailureCause(code="MemberEvicted", blames_node=True)
+MEMBER_DELETED = FailureCause(code="MemberDeleted")
+NODE_LOST = FailureCause(code="NodeLost", blames_node=True)
+NODE_TAINTED = FailureCause(code="NodeTainted", blames_node=True)
+IMAGE_PULL_FAILED = FailureCause(code="ImagePullFailed", blames_node=True, stops_run=True)
+INVALID_IMAGE = FailureCause(code="InvalidImage", is_terminal=True)
+READY_TIMEOUT = FailureCause(code="ReadyTimeout", blames_node=True, stops_run=True)
+DEVICE_FAILED = FailureCause(code="DeviceFailed")
+CLAIM_CHANGED = FailureCause(code="ClaimChanged", stops_run=True)
+FATAL_DEVICE_FAILURE = FailureCause(code="FatalDeviceFailure", is_terminal=True)
 
-CAUSES = {cause.code: cause for cause in list(globals().values()) if isinstance(cause, Cause)}
+CAUSES = {cause.code: cause for cause in list(globals().values()) if isinstance(cause, FailureCause)}
 
 # By the reason that Kubernetes gives: for a DisruptionTarget condition, and for a waiting container.
 _DISRUPTED = {"DeletionByTaintManager": NODE_TAINTED, "DeletionByPodGC": NODE_LOST}
@@ -47,8 +47,8 @@ LONGEST_QUOTE = 512
 
 
 @dataclass(frozen=True, slots=True)
-class Trouble:
-    cause: Cause
+class MemberProblem:
+    cause: FailureCause
     words: str  # they follow "Pod NAME on node NAME"
     container: str | None = None  # the one that has failed
     exit_code: int = 0
@@ -57,7 +57,7 @@ class Trouble:
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    cause: Cause
+    cause: FailureCause
     node: str
     message: str
     has_ended: bool = False
@@ -67,12 +67,12 @@ class Failure:
 class Suspicion:
     """A trouble that this process has seen on one member, without a break, since some time."""
 
-    cause: Cause
+    cause: FailureCause
     since: float
     is_reported: bool = False
 
 
-def read_trouble(pod: Json) -> Trouble | None:
+def read_trouble(pod: Json) -> MemberProblem | None:
     """What a Pod's own status says is wrong with it."""
     status = pod.get("status") or {}
     has_failed, is_leaving = status.get("phase") == "Failed", "deletionTimestamp" in pod["metadata"]
@@ -80,13 +80,13 @@ def read_trouble(pod: Json) -> Trouble | None:
         for condition in status.get("conditions") or ():
             if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
                 reason = condition.get("reason", "no reason given")
-                return Trouble(_DISRUPTED.get(reason, MEMBER_EVICTED), f"was evicted ({reason})")
+                return MemberProblem(_DISRUPTED.get(reason, MEMBER_EVICTED), f"was evicted ({reason})")
     if is_leaving:
         return None
     if has_failed:
         # With a reason of the Pod's own, as for a kubelet's refusal, its containers' exit codes are made up.
         blamed = None if status.get("reason") else _failed_container(pod)
-        return blamed or Trouble(MEMBER_FAILED, f"failed ({quoted(status) or 'no reason given'})")
+        return blamed or MemberProblem(MEMBER_FAILED, f"failed ({quoted(status) or 'no reason given'})")
     if status.get("phase") == "Running" and (failed := _failed_main_container(pod)):
         return failed
     containers = status.get("containerStatuses") or ()
@@ -97,10 +97,10 @@ def read_trouble(pod: Json) -> Trouble | None:
     # Images first: another container's back-offs come and go, and each change of cause would start the clock again.
     for name, waiting in waits:
         if cause := _WAITING.get(waiting.get("reason", "")):
-            return Trouble(cause, f"cannot get the image of container {name} ({quoted(waiting)})")
+            return MemberProblem(cause, f"cannot get the image of container {name} ({quoted(waiting)})")
     for name, waiting in waits:
         if status.get("phase") == "Pending" and waiting.get("reason", "") not in _STARTING:
-            return Trouble(READY_TIMEOUT, f"cannot start container {name} ({quoted(waiting)})")
+            return MemberProblem(READY_TIMEOUT, f"cannot start container {name} ({quoted(waiting)})")
     return None
 
 
@@ -110,7 +110,7 @@ def quoted(report: Json) -> str:
     return " ".join(words[:LONGEST_QUOTE].split())
 
 
-def _failed_container(pod: Json) -> Trouble | None:
+def _failed_container(pod: Json) -> MemberProblem | None:
     """What ended a Pod. A sidecar ends none, and neither does an exit that a container was restarted after."""
     spec, status = pod.get("spec") or {}, pod["status"]
     sidecars = {c["name"] for c in spec.get("initContainers", ()) if c.get("restartPolicy") == "Always"}
@@ -121,7 +121,7 @@ def _failed_container(pod: Json) -> Trouble | None:
     return min(exits, key=lambda found: (found.container not in main, found.cause is not OUT_OF_MEMORY))
 
 
-def _failed_main_container(pod: Json) -> Trouble | None:
+def _failed_main_container(pod: Json) -> MemberProblem | None:
     """Of a Pod that other containers keep Running, although its work has failed and will not be restarted."""
     spec = pod.get("spec") or {}
     for container in pod["status"].get("containerStatuses") or ():
@@ -144,16 +144,18 @@ def _main_containers(spec: Json) -> list[Json]:
     return holders or containers[:1]
 
 
-def _bad_exit(pod: Json, container: Json) -> Trouble | None:
+def _bad_exit(pod: Json, container: Json) -> MemberProblem | None:
     end = (container.get("state") or {}).get("terminated")
     if not end or not (code := end.get("exitCode")):
         return None
     name, reason = container["name"], end.get("reason", "Error")
     limit = _memory_limit(pod, name)
     if (code, reason) == (KILLED_EXIT_CODE, "Error") and limit:  # containerd can miss the kernel's notice of a kill
-        return Trouble(MEMBER_KILLED, f"was killed (code {code}), perhaps for its memory limit", name, code, limit)
+        return MemberProblem(
+            MEMBER_KILLED, f"was killed (code {code}), perhaps for its memory limit", name, code, limit
+        )
     cause = OUT_OF_MEMORY if reason == "OOMKilled" else MEMBER_FAILED
-    return Trouble(cause, f"exited with code {code} ({reason})", name, code, limit)
+    return MemberProblem(cause, f"exited with code {code} ({reason})", name, code, limit)
 
 
 def _memory_limit(pod: Json, container: str) -> int | None:

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.core.placement.values import Shape, Standing, Toleration
-from muster.core.workloads import Member, Pod
+from muster.core.placement.values import OccupantState, PodShape, TolerationInfo
+from muster.core.workloads import PodCharge, PodInfo
 from muster.intake.admissions import read_charge
 from muster.intake.occupants import read_occupant
 from muster.intake.pods import shape_of_pod
 from muster.intake.reading import shared, shared_in_gang
 from muster.intake.surroundings import Surroundings
-from muster.records.failure import Trouble, read_trouble
+from muster.records.failure import MemberProblem, read_trouble
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
 _KUBEFLOW_RANK = "training.kubeflow.org/replica-index"
@@ -30,7 +30,7 @@ class Gated(Struct, frozen=True, gc=False):
     metadata: bytes  # without managedFields
     has_appliers: bool  # somebody manages some of its fields by server-side apply
     spec: bytes
-    shape: Shape | None
+    shape: PodShape | None
     other_gates: tuple[str, ...]
 
 
@@ -58,8 +58,8 @@ class MemberPod(Struct, frozen=True, gc=False):
     is_terminating: bool
     phase: str
     finalizers: tuple[str, ...]
-    trouble: Trouble | None = None
-    tolerations: tuple[tuple[Toleration, int | None], ...] = ()  # each with its tolerationSeconds
+    trouble: MemberProblem | None = None
+    tolerations: tuple[tuple[TolerationInfo, int | None], ...] = ()  # each with its tolerationSeconds
     is_safe_to_force: bool = False
     overdue_at: float | None = None  # when its grace period ends, while it waits for its kubelet to remove it
     part: int = 0  # which of its PodSet's assignments it is charged to
@@ -148,24 +148,24 @@ def bound_at(pod: Json) -> float:
     return 0.0
 
 
-def _toleration(toleration: Json) -> tuple[Toleration, int | None]:
+def _toleration(toleration: Json) -> tuple[TolerationInfo, int | None]:
     field = toleration.get
-    read = Toleration(field("key", ""), field("operator", "Equal"), field("value", ""), field("effect", ""))
+    read = TolerationInfo(field("key", ""), field("operator", "Equal"), field("value", ""), field("effect", ""))
     return read, field("tolerationSeconds")
 
 
-def read_pod(pod: Json, member: MemberPod | None) -> Pod | None:
+def read_pod(pod: Json, member: MemberPod | None) -> PodInfo | None:
     """None if it holds no room."""
     charge = read_charge(pod["metadata"]["annotations"].get(labels.CHARGE, "")) if member else None
     if member and charge and member.node and not member.is_bound and not member.gated:
         occupant = read_occupant(pod | {"spec": pod["spec"] | {"nodeName": member.node}})
-        occupant = occupant and replace(occupant, standing=Standing.PLANNED)
+        occupant = occupant and replace(occupant, standing=OccupantState.PLANNED)
     else:
         occupant = read_occupant(pod)
     if not occupant:
         return None
-    charged = shared_in_gang(Member(member.workload, member.pod_set, *charge)) if member and charge else None
-    return Pod(pod["metadata"]["uid"], occupant, charged)
+    charged = shared_in_gang(PodCharge(member.workload, member.pod_set, *charge)) if member and charge else None
+    return PodInfo(pod["metadata"]["uid"], occupant, charged)
 
 
 def _claims(pod: Json) -> tuple[MemberClaim, ...]:

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from muster.api.duration import format_duration, parse_time
 from muster.api.wire import BadInputError, Json
-from muster.core.placement.values import SILENCE, Node, Taint, tolerates
-from muster.records.failure import NODE_LOST, NODE_TAINTED, Trouble
+from muster.core.placement.values import SILENCE, NodeInfo, TaintInfo, tolerates
+from muster.records.failure import NODE_LOST, NODE_TAINTED, MemberProblem
 from muster.records.member import MemberPod
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
@@ -22,7 +22,7 @@ _FOR_EVER = 2**31  # seconds; much more would make no date
 class _State(Struct, frozen=True, gc=False):
     is_ready: bool = True
     is_out_of_service: bool = False
-    evicting: tuple[tuple[Taint, float], ...] = ()  # NoExecute taints, and since when
+    evicting: tuple[tuple[TaintInfo, float], ...] = ()  # NoExecute taints, and since when
 
 
 _SOUND = _State()
@@ -32,7 +32,7 @@ class NodeHealth:
     def __init__(self) -> None:
         self._nodes: dict[str, _State] = {}
 
-    def update(self, name: str, node: Node | None, written: Iterable[Json], now: float) -> bool:
+    def update(self, name: str, node: NodeInfo | None, written: Iterable[Json], now: float) -> bool:
         """None is a deletion, and `written` is its spec.taints. Returns whether its members need another look."""
         before = self._nodes.pop(name, None)
         if not node:
@@ -40,7 +40,7 @@ class NodeHealth:
         since = dict((before or _SOUND).evicting)
         for entry in written:
             with suppress(KeyError, BadInputError):
-                since[Taint(entry["key"], entry.get("value", ""), entry["effect"])] = parse_time(entry["timeAdded"])
+                since[TaintInfo(entry["key"], entry.get("value", ""), entry["effect"])] = parse_time(entry["timeAdded"])
         state = _State(
             is_ready=not any(taint.key in SILENCE for taint in node.taints),
             is_out_of_service=any(taint.key == OUT_OF_SERVICE for taint in node.taints),
@@ -69,16 +69,16 @@ class NodeHealth:
     def silent(self) -> set[str]:
         return {name for name, state in self._nodes.items() if not state.is_ready and not state.is_out_of_service}
 
-    def eviction_of(self, member: MemberPod) -> tuple[float, Trouble] | None:
+    def eviction_of(self, member: MemberPod) -> tuple[float, MemberProblem] | None:
         """When its node fails the member, if nothing changes."""
         if self.is_off(member.node):
             state = "is out of service" if self.exists(member.node) else "is gone"
-            return 0.0, Trouble(NODE_LOST, f"is lost: the node {state}")
+            return 0.0, MemberProblem(NODE_LOST, f"is lost: the node {state}")
         evictions = (_eviction(member, taint, since) for taint, since in self._nodes[member.node].evicting)
         return min(filter(None, evictions), key=lambda eviction: eviction[0], default=None)
 
 
-def _eviction(member: MemberPod, taint: Taint, since: float) -> tuple[float, Trouble] | None:
+def _eviction(member: MemberPod, taint: TaintInfo, since: float) -> tuple[float, MemberProblem] | None:
     """As in Kubernetes, the first toleration that matches decides."""
     seconds = next((seconds for toleration, seconds in member.tolerations if tolerates((toleration,), taint)), 0)
     if seconds is None or seconds >= _FOR_EVER:
@@ -86,5 +86,5 @@ def _eviction(member: MemberPod, taint: Taint, since: float) -> tuple[float, Tro
     time = max(since, member.moved_at) + seconds if seconds > 0 else 0.0
     lasting = f" for more than {format_duration(seconds)}" if seconds > 0 else ""
     if taint.key in SILENCE:
-        return time, Trouble(NODE_LOST, f"is lost: the node is not ready{lasting}")
-    return time, Trouble(NODE_TAINTED, f"does not tolerate the taint {taint.key}:NoExecute{lasting}")
+        return time, MemberProblem(NODE_LOST, f"is lost: the node is not ready{lasting}")
+    return time, MemberProblem(NODE_TAINTED, f"does not tolerate the taint {taint.key}:NoExecute{lasting}")

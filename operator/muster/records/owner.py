@@ -15,7 +15,7 @@ from muster.records.workload import Spec
 MAX_WORKLOAD_NAME = 56
 
 
-class State(StrEnum):
+class JobState(StrEnum):
     HELD = "Held"  # suspended, and Muster's to start
     RELEASED = "Released"  # started by Muster
     PAUSED = "Paused"  # suspended by its owner
@@ -28,7 +28,7 @@ class OnTimeLimit(StrEnum):
     HOLD = "Hold"
 
 
-class Outcome(Struct, frozen=True, gc=False):
+class JobOutcome(Struct, frozen=True, gc=False):
     succeeded: bool
     message: str
 
@@ -43,7 +43,7 @@ class Release(Struct, frozen=True):
     claims_for: str = ""  # the device plugin's resource that its Pods give up for a claim
 
 
-class Owner(Struct, frozen=True, gc=False, kw_only=True):
+class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
     resource: Resource
     key: Key
     uid: str
@@ -60,12 +60,12 @@ class Owner(Struct, frozen=True, gc=False, kw_only=True):
     retry_limit: int | None = None
     ready_timeout: float | None = None
     on_time_limit: OnTimeLimit = OnTimeLimit.FAIL
-    state: State = State.HELD
+    state: JobState = JobState.HELD
     generation: int = 0  # the run that its templates are marked for
     started: float | None = None  # when its controller took up the newest release
     is_quiet: bool = True  # its controller has no Pods, and knows of any suspension
     done: tuple[int, ...] = ()  # Pods of each PodSet that will not be needed again
-    outcome: Outcome | None = None
+    outcome: JobOutcome | None = None
     late: tuple[str, ...] = ()  # PodSets whose Pods may be made only once others run, so the start cannot wait for them
     reusing_names: tuple[str, ...] = ()  # PodSets in which an ended Pod keeps its successor from being made
     lacks: str = ""  # what must exist before it can stand in line

@@ -39,7 +39,7 @@ def delete(resource: Resource, key: Key, uid: str, grace_seconds: int | None = N
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
+class EventNote:
     """An Event."""
 
     reason: str
@@ -52,7 +52,7 @@ class Step:
     """Writes that go out together, and the Events to post once they have. A lazy step only explains."""
 
     writes: tuple[Write, ...]
-    notes: tuple[Note, ...] = ()
+    notes: tuple[EventNote, ...] = ()
     lazy: bool = False
 
 

@@ -13,7 +13,7 @@ from muster.api.resources import POD_GROUPS
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.api.workload import MAX_GANG_SIZE, WorkloadStatus
 from muster.core.placement.values import Labels, Spanning
-from muster.core.workloads import Admission, Nomination
+from muster.core.workloads import AdmissionInfo, NominationInfo
 from muster.intake.admissions import read_admission, read_nomination
 from muster.intake.pods import Template, read_template
 from muster.intake.reading import parse, read_labels, shared
@@ -59,8 +59,8 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     submitted: float
     spec: Spec
     status: WorkloadStatus
-    admission: Admission | None = None
-    nomination: Nomination | None = None
+    admission: AdmissionInfo | None = None
+    nomination: NominationInfo | None = None
     owner_uid: str = ""
     source: str = ""
     observed_in_run: str = ""

@@ -8,7 +8,7 @@ from muster.api.duration import format_time
 from muster.api.resources import NODES, POD_TEMPLATES, PROVISIONING_REQUESTS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.core.placement import fleet as placement
-from muster.core.placement.values import NoRoom, Request
+from muster.core.placement.values import NoRoom, PlacementRequest
 from muster.intake.nodes import read_node
 from muster.intake.pods import read_template, shape_of
 from muster.intake.surroundings import Surroundings
@@ -109,14 +109,14 @@ class Autoscaler:
         await self._report(request, "Provisioned", "CapacityIsProvisioned", f"added {len(names)} nodes")
 
     async def _choose(self, request: Json) -> list[str]:
-        spare, namespace = placement.Fleet(), request["metadata"]["namespace"]
+        spare, namespace = placement.NodeCache(), request["metadata"]["namespace"]
         for name in self._possible.keys() - {node["metadata"]["name"] for node in await self._client.list(NODES)}:
             spare.set_node(read_node(self._possible[name]))
         asked = []
         for pod_set in request["spec"]["podSets"]:
             stored = await self._client.get(POD_TEMPLATES, Key(namespace, pod_set["podTemplateRef"]["name"]))
             shape = shape_of(read_template(stored["template"]), namespace, (), Surroundings())
-            asked.append(Request(shape, (), pod_set["count"]))
+            asked.append(PlacementRequest(shape, (), pod_set["count"]))
         plan = spare.place(asked)
         return [] if isinstance(plan, NoRoom) else sorted({node for places in plan for node, _ in places})
 

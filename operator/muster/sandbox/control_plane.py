@@ -12,7 +12,7 @@ import orjson
 from muster.api.wire import Json
 from muster.kube.client import Client
 from muster.sandbox.binaries import fetch_binaries
-from muster.sandbox.credentials import ADMIN, ADMINS, OPERATOR, Credentials
+from muster.sandbox.credentials import ADMIN, ADMINS, OPERATOR, SandboxCredentials
 from muster.sandbox.definitions import install_crds, install_roles
 from muster.sandbox.processes import Component, ProcessGroup, free_port
 
@@ -55,7 +55,7 @@ class ControlPlane:
         self.kubectl = binaries / "kubectl"
         self.port = free_port()
         self.server = f"https://127.0.0.1:{self.port}"
-        self.credentials = Credentials(self.folder, self.server, self.addresses)
+        self.credentials = SandboxCredentials(self.folder, self.server, self.addresses)
         self.kubeconfig = self.credentials.kubeconfigs[ADMIN]
         self.operator_kubeconfig = self.credentials.kubeconfigs[OPERATOR]
         self.audit_log = self.folder / "operator-requests.jsonl"

@@ -26,7 +26,7 @@ _NAMES_AND_GROUPS = {
 }
 
 
-class Credentials:
+class SandboxCredentials:
     def __init__(self, folder: Path, server: str, addresses: Sequence[str]) -> None:
         self._folder = folder
         self.tokens = {user: secrets.token_urlsafe(32) for user in _NAMES_AND_GROUPS}

@@ -30,7 +30,7 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", alias_generator=to_camel, strict=True, frozen=True)
 
 
-class Taint(_Strict):
+class PoolTaint(_Strict):
     key: str
     value: str = ""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
@@ -46,7 +46,7 @@ class Pool(_Strict):
     cpu: str | int = 128
     memory: str | int = "1Ti"
     labels: dict[str, str] = {}
-    taints: list[Taint] = []
+    taints: list[PoolTaint] = []
     offered_as: Literal["plugin", "dra", "mig"] = "plugin"
 
     @model_validator(mode="after")

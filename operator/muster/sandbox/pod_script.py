@@ -22,7 +22,7 @@ TERMINATED_EXIT_CODE = 143
 
 
 @dataclass(frozen=True, slots=True)
-class Waiting:
+class NotStarted:
     reason: str
     message: str
 
@@ -54,13 +54,13 @@ class Refused:
     message: str
 
 
-State = Waiting | Running | Exited | Refused
-CREATING = Waiting("ContainerCreating", "")
+State = NotStarted | Running | Exited | Refused
+CREATING = NotStarted("ContainerCreating", "")
 
 
 @dataclass(frozen=True, slots=True)
 class Script:
-    state: Waiting | Running | Refused
+    state: NotStarted | Running | Refused
     run_for: float | None = None
     exit_code: int = 0
     stop_after: float = 0
@@ -79,7 +79,7 @@ class Script:
                 _exit_code(annotations, STOP_EXIT_CODE, TERMINATED_EXIT_CODE),
             )
         except BadInputError as error:
-            return cls(Waiting("CreateContainerConfigError", f"annotation {error}"))
+            return cls(NotStarted("CreateContainerConfigError", f"annotation {error}"))
 
 
 def for_index(annotation: str, index: int | str) -> str:
@@ -105,7 +105,7 @@ def status_for(pod: Json, state: State, now: str) -> Json:
     match state:
         case Refused(message):
             return {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message, "conditions": None}
-        case Waiting():
+        case NotStarted():
             phase, unready = "Pending", "ContainersNotReady"
         case Running():
             phase, unready = "Running", "ContainersNotReady"
@@ -156,7 +156,7 @@ def _container_status(pod: Json, container: Json, state: State, now: str) -> Jso
     if is_init and container.get("restartPolicy") != "Always":
         return ended(0) | {"ready": True}
     match state:
-        case Waiting(reason, message):
+        case NotStarted(reason, message):
             return status | {"state": {"waiting": {"reason": reason, "message": message}}}
         case Exited(is_torn_down=False) if is_init:
             return last
@@ -190,14 +190,14 @@ def _is_oom_killed(pod: Json) -> bool:
     return _annotations(pod).get(OOM_KILLED) == "true"
 
 
-def _state(pod: Json, annotations: dict[str, str]) -> Waiting | Running | Refused:
+def _state(pod: Json, annotations: dict[str, str]) -> NotStarted | Running | Refused:
     if REFUSED in annotations:
         return Refused(annotations[REFUSED])
     match stuck := annotations.get(STUCK):
         case None | "NotReady":
             return Running(not stuck, _completed(pod, annotations), _restarts(pod, annotations))
         case "ImagePullBackOff" | "ContainerCreating":
-            return Waiting(stuck, f"simulated by the annotation {STUCK}")
+            return NotStarted(stuck, f"simulated by the annotation {STUCK}")
     raise BadInputError(f"{STUCK}: expected ImagePullBackOff, ContainerCreating or NotReady")
 
 

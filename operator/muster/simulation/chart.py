@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 from numpy.typing import NDArray
 
-from muster.simulation.history import Level
+from muster.simulation.history import StepSeries
 from muster.simulation.tables import spell
 
 BINS = 250
@@ -19,7 +19,7 @@ _MOST_TICKS = 8
 Series = NDArray[np.float64]
 
 
-def averaged(level: Level, span: float) -> Series:
+def averaged(level: StepSeries, span: float) -> Series:
     return np.diff(level.gpu_seconds(np.linspace(0, span, BINS + 1))) * BINS / span
 
 

@@ -5,7 +5,7 @@ from math import ceil
 
 from msgspec import Struct
 
-from muster.simulation.history import Fate, History, Outcome
+from muster.simulation.history import JobEnd, JobRecord, SimulationResult
 
 FORMAT = 1
 
@@ -62,8 +62,8 @@ class Figures(Struct, frozen=True, rename="camel"):
     stuck: list[StuckJob]
 
 
-def sum_up(history: History) -> Figures:
-    by_size: dict[tuple[int, int], list[Fate]] = {}
+def sum_up(history: SimulationResult) -> Figures:
+    by_size: dict[tuple[int, int], list[JobRecord]] = {}
     for fate in history.fates:
         by_size.setdefault(_size_class(fate.job.gpus), []).append(fate)
     return Figures(
@@ -79,7 +79,7 @@ def sum_up(history: History) -> Figures:
             for name, queue in sorted(history.queues.items())
         ],
         sizes=[SizeFigures(*size, _group(fates)) for size, fates in sorted(by_size.items())],
-        stuck=[StuckJob(f.job.name, f.job.line, f.reason) for f in history.fates if f.outcome is Outcome.STUCK],
+        stuck=[StuckJob(f.job.name, f.job.line, f.reason) for f in history.fates if f.outcome is JobEnd.STUCK],
     )
 
 
@@ -91,7 +91,7 @@ def _size_class(gpus: int) -> tuple[int, int]:
     return most // 2 + 1, most
 
 
-def _utilisation(history: History, until: float) -> float | None:
+def _utilisation(history: SimulationResult, until: float) -> float | None:
     return round(history.gpu_seconds(until) / (history.gpus * until), 6) if history.gpus and until else None
 
 
@@ -99,14 +99,14 @@ def _hours(seconds: float) -> float:
     return round(seconds / 3600, 3)
 
 
-def _group(fates: Sequence[Fate]) -> Group:
+def _group(fates: Sequence[JobRecord]) -> Group:
     waits = sorted(round(fate.started - fate.submitted, 3) for fate in fates if fate.started is not None)
     outcomes = [fate.outcome for fate in fates]
     return Group(
         jobs=len(fates),
-        finished=outcomes.count(Outcome.FINISHED),
-        timed_out=outcomes.count(Outcome.TIMED_OUT),
-        stuck=outcomes.count(Outcome.STUCK),
+        finished=outcomes.count(JobEnd.FINISHED),
+        timed_out=outcomes.count(JobEnd.TIMED_OUT),
+        stuck=outcomes.count(JobEnd.STUCK),
         wait_seconds=Waits(*(waits[ceil(len(waits) * p / 100) - 1] for p in (50, 95, 100))) if waits else None,
         preemptions=sum(len(fate.preempted_at) for fate in fates),
         lost_gpu_hours=_hours(sum(fate.lost_gpu_seconds for fate in fates)),

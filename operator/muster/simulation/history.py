@@ -10,26 +10,26 @@ from muster.simulation.scenario import Scenario
 from muster.simulation.trace import Job
 
 
-class Outcome(Enum):
+class JobEnd(Enum):
     FINISHED = auto()
     TIMED_OUT = auto()
     STUCK = auto()  # it still waited when nothing more could happen
 
 
 @dataclass(slots=True)
-class Fate:
+class JobRecord:
     job: Job
     queue: str
     submitted: float
     started: float | None = None
-    outcome: Outcome = Outcome.STUCK
+    outcome: JobEnd = JobEnd.STUCK
     reason: str = ""
     preempted_at: list[float] = field(default_factory=list)
     lost_gpu_seconds: float = 0.0
 
 
 @dataclass(slots=True)
-class Level:
+class StepSeries:
     """A number of GPUs that changes in steps."""
 
     times: list[float] = field(default_factory=lambda: [0.0])
@@ -50,21 +50,21 @@ class Level:
 @dataclass(slots=True)
 class QueueHistory:
     quota: int = 0
-    held: Level = field(default_factory=Level)
-    waiting: Level = field(default_factory=Level)
-    fates: list[Fate] = field(default_factory=list)
+    held: StepSeries = field(default_factory=StepSeries)
+    waiting: StepSeries = field(default_factory=StepSeries)
+    fates: list[JobRecord] = field(default_factory=list)
 
 
 @dataclass(slots=True)
-class History:
+class SimulationResult:
     name: str
     gpus: int
     queues: dict[str, QueueHistory]
-    fates: list[Fate] = field(default_factory=list)
+    fates: list[JobRecord] = field(default_factory=list)
     end: float = 0.0
 
     @classmethod
-    def before(cls, scenario: Scenario, gpu_resource: str) -> "History":
+    def before(cls, scenario: Scenario, gpu_resource: str) -> "SimulationResult":
         gpus = sum(dict(node.allocatable).get(gpu_resource, 0) for node in scenario.nodes.values())
         queues = {
             name: QueueHistory(sum(quota.nominal for quota in queue.quotas if quota.resource == gpu_resource))
@@ -72,13 +72,13 @@ class History:
         }
         return cls(scenario.name, gpus, queues)
 
-    def enter(self, job: Job, queue: str, submitted: float) -> Fate:
-        fate = Fate(job, queue, submitted)
+    def enter(self, job: Job, queue: str, submitted: float) -> JobRecord:
+        fate = JobRecord(job, queue, submitted)
         self.fates.append(fate)
         self.queues.setdefault(queue, QueueHistory()).fates.append(fate)
         return fate
 
-    def record(self, fate: Fate, time: float, *, held: int = 0, waiting: int = 0) -> None:
+    def record(self, fate: JobRecord, time: float, *, held: int = 0, waiting: int = 0) -> None:
         self.queues[fate.queue].held.add(time, held)
         self.queues[fate.queue].waiting.add(time, waiting)
 

@@ -5,14 +5,14 @@ from importlib.resources import files
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from muster.simulation.chart import Frame, Series, averaged
-from muster.simulation.history import History, QueueHistory
+from muster.simulation.history import QueueHistory, SimulationResult
 from muster.simulation.tables import Table, printable
 
 COLOURS = 8
 _WIDTH = 1040
 
 
-def render(title: str, histories: Sequence[History], tables: Sequence[Table], notes: Sequence[str]) -> str:
+def render(title: str, histories: Sequence[SimulationResult], tables: Sequence[Table], notes: Sequence[str]) -> str:
     page = Element("html", lang="en")
     head = SubElement(page, "head")
     SubElement(head, "meta", charset="utf-8")
@@ -53,7 +53,7 @@ def _table(body: Element, table: Table) -> None:
 class _Timelines:
     """Each configuration has a column of charts, on the same axes as its neighbour."""
 
-    def __init__(self, body: Element, histories: Sequence[History]) -> None:
+    def __init__(self, body: Element, histories: Sequence[SimulationResult]) -> None:
         self._body, self._histories = body, histories
         self._span = max(1.0, *(history.end for history in histories))
         self.names = sorted({name for history in histories for name, queue in history.queues.items() if queue.fates})

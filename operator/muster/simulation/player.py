@@ -9,13 +9,13 @@ from math import inf
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError, Key
-from muster.core.changes import Gone, Kind
-from muster.core.config import Policy
+from muster.core.changes import ChangeKind, Gone
+from muster.core.config import SchedulerConfig
 from muster.core.decisions import Admit, Evict, Replan
-from muster.core.engine import Engine
-from muster.core.placement.values import Occupant, Shape, Spanning
-from muster.core.workloads import Member, Pod, PodSet, Workload
-from muster.simulation.history import Fate, History, Outcome
+from muster.core.engine import Scheduler
+from muster.core.placement.values import Occupant, PodShape, Spanning
+from muster.core.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
+from muster.simulation.history import JobEnd, JobRecord, SimulationResult
 from muster.simulation.scenario import Scenario
 from muster.simulation.trace import Job, Trace
 
@@ -26,7 +26,7 @@ POD_SET = "main"
 class Assumptions:
     """What neither the manifests nor the trace say."""
 
-    policy: Policy = field(default_factory=Policy)
+    policy: SchedulerConfig = field(default_factory=SchedulerConfig)
     gpu_resource: str = "nvidia.com/gpu"
     grace_period: float = 30.0
     checkpoint_every: float | None = None
@@ -36,8 +36,8 @@ class Assumptions:
 class _Task:
     """A job on its way. Work is counted in seconds at the full size."""
 
-    fate: Fate
-    ask: Workload
+    fate: JobRecord
+    ask: WorkloadInfo
     saved: float = 0.0
     done: float = 0.0
     ran: float = 0.0
@@ -47,7 +47,7 @@ class _Task:
     ticket: int = -1
 
 
-def simulate(scenario: Scenario, trace: Trace, assumptions: Assumptions) -> History:
+def simulate(scenario: Scenario, trace: Trace, assumptions: Assumptions) -> SimulationResult:
     return _Player(scenario, trace, assumptions).play()
 
 
@@ -55,10 +55,10 @@ class _Player:
     def __init__(self, scenario: Scenario, trace: Trace, assumptions: Assumptions) -> None:
         self._assumptions, self._scenario = assumptions, scenario
         # Reasons are read once, at the end.
-        self._engine = Engine(replace(assumptions.policy, refresh_after=None))
+        self._engine = Scheduler(replace(assumptions.policy, refresh_after=None))
         for change in scenario.changes():
             self._engine.apply(change)
-        self._history = History.before(scenario, assumptions.gpu_resource)
+        self._history = SimulationResult.before(scenario, assumptions.gpu_resource)
         self._now = 0.0
         self._agenda: list[tuple[float, int, _Task, Callable[[_Task], None]]] = []
         self._tickets = count()
@@ -69,7 +69,7 @@ class _Player:
             except BadInputError as error:
                 raise BadInputError(f"{trace.source}:{job.line}: {error}") from None
 
-    def play(self) -> History:
+    def play(self) -> SimulationResult:
         while (due := self._next_due()) < inf:
             alarm = self._engine.next_alarm()
             self._now = due if alarm is None else min(due, alarm)
@@ -79,7 +79,7 @@ class _Player:
             while self._carry_out_decisions():
                 pass
         for key, task in self._tasks.items():
-            if task.fate.outcome is Outcome.STUCK and (waiting := self._engine.waiting(key)):
+            if task.fate.outcome is JobEnd.STUCK and (waiting := self._engine.waiting(key)):
                 task.fate.reason = waiting.words()
         self._history.end = self._now
         return self._history
@@ -88,13 +88,13 @@ class _Player:
         local = self._scenario.local_queue_of(job)
         wanted = {"cpu": job.cpu_per_pod, "memory": job.memory_per_pod}
         wanted[self._assumptions.gpu_resource] = job.gpus_per_pod
-        shape = Shape(local.key.namespace, tuple(sorted(item for item in wanted.items() if item[1])))
+        shape = PodShape(local.key.namespace, tuple(sorted(item for item in wanted.items() if item[1])))
         spanning = Spanning(job.required_topology, job.preferred_topology)
-        ask = Workload(
+        ask = WorkloadInfo(
             # Names in a trace may repeat, and jobs of one instant keep the order of their rows.
             key=Key(local.key.namespace, f"{len(self._tasks):09}"),
             local_queue=local.key.name,
-            pod_sets=(PodSet(POD_SET, shape, job.pods, job.min_pods or job.pods, spanning=spanning),),
+            pod_sets=(PodSetInfo(POD_SET, shape, job.pods, job.min_pods or job.pods, spanning=spanning),),
             priority=self._scenario.priority_of(job),
             submitted=submitted,
             run_time=job.max_run_time,
@@ -129,20 +129,20 @@ class _Player:
         self._history.record(task.fate, self._now, waiting=task.fate.job.gpus)
         self._engine.apply(self._waiter(task))
 
-    def _waiter(self, task: _Task) -> Workload:
+    def _waiter(self, task: _Task) -> WorkloadInfo:
         limit = task.ask.run_time
         return task.ask if limit is None else replace(task.ask, run_time=limit - task.ran)
 
-    def _start_pods(self, task: _Task, workload: Workload) -> None:
+    def _start_pods(self, task: _Task, workload: WorkloadInfo) -> None:
         assert workload.admission
         fate, job, before = task.fate, task.fate.job, len(task.pods)
         (assignment,) = workload.admission.assignments
         self._catch_up(task)
-        member = Member(workload.key, POD_SET, workload.admission.queue, assignment.per_pod)
+        member = PodCharge(workload.key, POD_SET, workload.admission.queue, assignment.per_pod)
         for node in assignment.open_places(task.pods.values()):
             uid = f"{workload.key.name}-{len(task.pods)}"
             task.pods[uid] = node
-            self._engine.apply(Pod(uid, Occupant(node, workload.pod_sets[0].shape), member))
+            self._engine.apply(PodInfo(uid, Occupant(node, workload.pod_sets[0].shape), member))
         self._engine.apply(replace(workload, released=True, started=True))
         held = (len(task.pods) - before) * job.gpus_per_pod
         self._history.record(fate, self._now, held=held, waiting=0 if before else -job.gpus)
@@ -176,19 +176,19 @@ class _Player:
         self._join_line(task)
 
     def _finish(self, task: _Task) -> None:
-        self._end(task, Outcome.FINISHED)
+        self._end(task, JobEnd.FINISHED)
 
     def _time_out(self, task: _Task) -> None:
-        self._end(task, Outcome.TIMED_OUT)
+        self._end(task, JobEnd.TIMED_OUT)
 
-    def _end(self, task: _Task, outcome: Outcome) -> None:
+    def _end(self, task: _Task, outcome: JobEnd) -> None:
         self._stop_pods(task)
-        self._engine.apply(Gone(Kind.WORKLOAD, task.ask.key))
+        self._engine.apply(Gone(ChangeKind.WORKLOAD, task.ask.key))
         task.fate.outcome = outcome
 
     def _stop_pods(self, task: _Task) -> None:
         self._catch_up(task)
         self._history.record(task.fate, self._now, held=-len(task.pods) * task.fate.job.gpus_per_pod)
         for uid in task.pods:
-            self._engine.apply(Gone(Kind.POD, Key("", uid)))
+            self._engine.apply(Gone(ChangeKind.POD, Key("", uid)))
         task.pods = {}

@@ -14,7 +14,7 @@ from muster.api.wire import BadInputError, Key
 from muster.api.workload_priority_class import WorkloadPriorityClass
 from muster.core import config
 from muster.core.changes import Change
-from muster.core.placement.values import Node
+from muster.core.placement.values import NodeInfo
 from muster.intake import config as intake
 from muster.intake.manifests import Manifest
 from muster.intake.nodes import read_node
@@ -27,9 +27,9 @@ _NAME_LABEL = "kubernetes.io/metadata.name"
 @dataclass(slots=True)
 class Scenario:
     name: str
-    nodes: dict[str, Node] = field(default_factory=dict)
-    queues: dict[str, config.ClusterQueue] = field(default_factory=dict)
-    local_queues: dict[Key, config.LocalQueue] = field(default_factory=dict)
+    nodes: dict[str, NodeInfo] = field(default_factory=dict)
+    queues: dict[str, config.ClusterQueueInfo] = field(default_factory=dict)
+    local_queues: dict[Key, config.LocalQueueInfo] = field(default_factory=dict)
     namespaces: dict[str, dict[str, str]] = field(default_factory=dict)
     others: list[Change] = field(default_factory=list)
     priorities: dict[str, int] = field(default_factory=dict)
@@ -50,10 +50,12 @@ class Scenario:
 
     def changes(self) -> list[Change]:
         names = sorted({key.namespace for key in self.local_queues})
-        namespaces = [config.Namespace(n, read_labels(self.namespaces.get(n, {}) | {_NAME_LABEL: n})) for n in names]
+        namespaces = [
+            config.NamespaceInfo(n, read_labels(self.namespaces.get(n, {}) | {_NAME_LABEL: n})) for n in names
+        ]
         return [*self.nodes.values(), *namespaces, *self.others, *self.queues.values(), *self.local_queues.values()]
 
-    def local_queue_of(self, job: Job) -> config.LocalQueue:
+    def local_queue_of(self, job: Job) -> config.LocalQueueInfo:
         if found := self.local_queues.get(Key(job.namespace, job.queue)):
             return found
         named = [key for key in self.local_queues if key.name == job.queue and not job.namespace]
@@ -79,7 +81,7 @@ class Scenario:
         elif manifest.is_a(resources.LOCAL_QUEUES):
             local = intake.read_local_queue(manifest.parse(LocalQueue))
             key = Key(local.key.namespace or "default", local.key.name)
-            self.local_queues[key] = config.LocalQueue(key, local.cluster_queue, local.stop, local.weight)
+            self.local_queues[key] = config.LocalQueueInfo(key, local.cluster_queue, local.stop, local.weight)
         elif manifest.is_a(resources.FLAVORS):
             flavor = manifest.parse(ResourceFlavor)
             with manifest.blamed():
@@ -111,7 +113,7 @@ class Scenario:
             self.notes.append(f"The admission checks of ClusterQueue {manifest.key.name} count as Ready at once.")
 
 
-def _read_node(manifest: Manifest) -> Node:
+def _read_node(manifest: Manifest) -> NodeInfo:
     """No API server has checked this one."""
     with manifest.blamed():
         parse(manifest.obj["metadata"].get("name"), str, "metadata.name")

@@ -11,7 +11,7 @@ from muster.api import labels
 from muster.api.resources import JOBS
 from muster.api.wire import Json
 from muster.jobs.suspension import is_suspended, set_suspended
-from muster.records.owner import State
+from muster.records.owner import JobState
 from muster.webhooks.review import Review
 
 _OWN = frozenset((*labels.OWN_ON_JOB, *labels.OWN_ON_POD, labels.POD_GROUP))
@@ -31,12 +31,12 @@ def keep_suspension(review: Review) -> None:
     kind, old = review.job_kind, review.old_job
     if not kind or not old:
         return
-    if old.state is State.RELEASED and is_suspended(kind, review.obj):
+    if old.state is JobState.RELEASED and is_suspended(kind, review.obj):
         set_suspended(kind, review.obj, False)
         review.warnings.append(_IGNORED)
-    elif old.state is State.PAUSED and not is_suspended(kind, review.obj):  # paused before the webhooks were there
+    elif old.state is JobState.PAUSED and not is_suspended(kind, review.obj):  # paused before the webhooks were there
         set_suspended(kind, review.obj, True)
-        review.mark("annotations", labels.STATE, State.HELD.value)
+        review.mark("annotations", labels.STATE, JobState.HELD.value)
     elif old.is_queued and review.old and is_suspended(kind, review.old) and _leaves_suspend_out(review):
         set_suspended(kind, review.obj, True)
 

@@ -8,8 +8,8 @@ from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json
 from muster.jobs.kinds import READERS
 from muster.jobs.reading import has_parent
-from muster.records.owner import Owner
-from muster.webhooks.view import View
+from muster.records.owner import GenericJob
+from muster.webhooks.view import WebhookCache
 
 # The API server fills these in only after the webhooks have run.
 _NOT_YET_SET = {"name": "(new)", "uid": "", "resourceVersion": "", "creationTimestamp": "1970-01-01T00:00:00Z"}
@@ -26,7 +26,7 @@ class Review:
     namespace_labels: Mapping[str, str]
     obj: Json
     old: Json | None  # None at creation
-    view: View
+    view: WebhookCache
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -50,15 +50,15 @@ class Review:
         return None if has_parent(self.obj) else _JOB_KINDS.get((self.group, self.kind))
 
     @cached_property
-    def job(self) -> Owner | None:
+    def job(self) -> GenericJob | None:
         """The job as the operator will read it. For validators: it does not follow later edits."""
         return self._read(self.obj)
 
     @cached_property
-    def old_job(self) -> Owner | None:
+    def old_job(self) -> GenericJob | None:
         return self._read(self.old) if self.old else None
 
-    def _read(self, obj: Json) -> Owner | None:
+    def _read(self, obj: Json) -> GenericJob | None:
         if not self.job_kind:
             return None
         read = READERS[self.job_kind]

@@ -22,7 +22,7 @@ from muster.webhooks.kinds import JOB_KINDS
 from muster.webhooks.registration import DEFAULTING_PATH, PATH
 from muster.webhooks.review import Review
 from muster.webhooks.rules import answer, refusal
-from muster.webhooks.view import View
+from muster.webhooks.view import WebhookCache
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ ReadNamespace = Callable[[str], Awaitable[Mapping[str, str]]]
 class Reviewer:
     """`read_namespace` asks the API server, for a namespace that is newer than the cache."""
 
-    def __init__(self, view: View, read_namespace: ReadNamespace) -> None:
+    def __init__(self, view: WebhookCache, read_namespace: ReadNamespace) -> None:
         self._view, self._read_namespace = view, read_namespace
 
     async def handle(self, http: web.Request) -> web.Response:

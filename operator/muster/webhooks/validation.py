@@ -13,15 +13,15 @@ from muster.api.duration import format_duration, parse_duration
 from muster.api.resources import GROUP, JOB_SETS, JOBS, POD_GROUPS, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Json, Key
 from muster.core.catalog import Catalog
-from muster.core.config import ClusterQueue
+from muster.core.config import ClusterQueueInfo
 from muster.core.devices.inventory import Inventory
 from muster.core.offers import menu_for, priority_refusal
-from muster.core.placement.values import Toleration
+from muster.core.placement.values import TolerationInfo
 from muster.core.reasons import PriorityTooHigh, QuotaTooSmall, Reason
-from muster.core.workloads import Workload
+from muster.core.workloads import WorkloadInfo
 from muster.jobs.ask import ask_of, pod_priority
 from muster.jobs.paths import at
-from muster.records.owner import Owner, State
+from muster.records.owner import GenericJob, JobState
 from muster.webhooks.kinds import FIXED_SIZE
 from muster.webhooks.review import Review
 
@@ -51,7 +51,7 @@ def check_job(review: Review) -> None:
 def check_growth(review: Review) -> None:
     """A role's new Pods are born gated, and wait for quota. A new role has no gate in its template."""
     job, old = review.job, review.old_job
-    if not old or old.state is not State.RELEASED or old.outcome:
+    if not old or old.state is not JobState.RELEASED or old.outcome:
         return
     admitted = {pod_set.name: pod_set.count for pod_set in old.spec.pod_sets}
     pod_sets = job.spec.pod_sets if job else ()
@@ -123,13 +123,13 @@ def check_member(review: Review) -> None:
             _refuse_priority(priority_refusal(queue, priority, [priority]))
 
 
-def _has_run_with(group: Owner, priority_class: str) -> bool:
+def _has_run_with(group: GenericJob, priority_class: str) -> bool:
     """A run that was admitted before its queue tightened still gets its replacements."""
     templates = (pod_set.template for pod_set in group.spec.pod_sets)
-    return group.state is State.RELEASED and any(t and t.priority_class == priority_class for t in templates)
+    return group.state is JobState.RELEASED and any(t and t.priority_class == priority_class for t in templates)
 
 
-def _usable_queue(review: Review, catalog: Catalog, name: str) -> ClusterQueue | None:
+def _usable_queue(review: Review, catalog: Catalog, name: str) -> ClusterQueueInfo | None:
     key = Key(review.namespace, name)
     if obstacle := catalog.obstacle(key):
         cure = "that changes" if key in catalog.local_queues else "it does; see `kubectl get localqueues`"
@@ -144,7 +144,7 @@ def _usable_queue(review: Review, catalog: Catalog, name: str) -> ClusterQueue |
     return queue
 
 
-def _check_gang_size(queue: ClusterQueue, least: int) -> None:
+def _check_gang_size(queue: ClusterQueueInfo, least: int) -> None:
     if queue.max_gang_size is not None and least > queue.max_gang_size:
         raise BadInputError(
             f"it needs {least} Pods together, and queue {queue.name} has a maxGangSize of {queue.max_gang_size}; "
@@ -152,11 +152,11 @@ def _check_gang_size(queue: ClusterQueue, least: int) -> None:
         )
 
 
-def _least(job: Owner) -> int:
+def _least(job: GenericJob) -> int:
     return sum(pod_set.min_count for pod_set in job.spec.pod_sets)
 
 
-def _priorities(review: Review, job: Owner) -> tuple[int, list[int]]:
+def _priorities(review: Review, job: GenericJob) -> tuple[int, list[int]]:
     """Its own, and its Pods'."""
     directory = review.view.cache.directory
     of_pods = (pod_priority(each.template.priority_class, directory) for each in job.spec.pod_sets if each.template)
@@ -164,7 +164,7 @@ def _priorities(review: Review, job: Owner) -> tuple[int, list[int]]:
     return own, [priority for priority in of_pods if priority is not None]
 
 
-def _is_no_higher(review: Review, job: Owner, before: Owner) -> bool:
+def _is_no_higher(review: Review, job: GenericJob, before: GenericJob) -> bool:
     (own, of_pods), (own_before, of_pods_before) = _priorities(review, job), _priorities(review, before)
     return own <= own_before and sorted(of_pods)[-1:] <= sorted(of_pods_before)[-1:]
 
@@ -181,7 +181,7 @@ def _matches_a_stop(rule: Json) -> bool:
     )
 
 
-def _warn_of_grace(review: Review, queue: ClusterQueue, pod_specs: Iterable[Json]) -> None:
+def _warn_of_grace(review: Review, queue: ClusterQueueInfo, pod_specs: Iterable[Json]) -> None:
     stored = review.view.cache.directory.cluster_queues.get(queue.name)
     grace = max((spec.get("terminationGracePeriodSeconds") or 0 for spec in pod_specs), default=0)
     if stored and grace > (most := parse_duration(stored.spec.max_grace_period)):
@@ -191,19 +191,19 @@ def _warn_of_grace(review: Review, queue: ClusterQueue, pod_specs: Iterable[Json
         )
 
 
-def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueue, job: Owner) -> None:
+def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueueInfo, job: GenericJob) -> None:
     cache = review.view.cache
     ask = ask_of(job, None, cache.directory, cache.surroundings)
-    is_running = bool(review.old_job and review.old_job.state is State.RELEASED)
+    is_running = bool(review.old_job and review.old_job.state is JobState.RELEASED)
     if ask.fault:
         review.warnings.append(ask.fault if is_running else f"{ask.fault}. This waits until that is put right")
         return
     if any(pod_set.shape.tiers for pod_set in ask.pod_sets):
         return  # claims are sized by the core's inventory, which only its own thread may touch
     # The API server may yet give the Pods tolerations, so no taint is held against them here.
-    tolerant = (Toleration(operator="Exists"),)
+    tolerant = (TolerationInfo(operator="Exists"),)
     pod_sets = tuple(replace(pod_set, shape=replace(pod_set.shape, tolerations=tolerant)) for pod_set in ask.pod_sets)
-    workload = Workload(key=job.workload, local_queue=ask.spec.queue, pod_sets=pod_sets)
+    workload = WorkloadInfo(key=job.workload, local_queue=ask.spec.queue, pod_sets=pod_sets)
     menu, account = menu_for(workload, queue, catalog, Inventory()), catalog.accounts[queue.name]
     least = tuple(pod_set.least for pod_set in ask.pod_sets)
     reasons: list[Reason] = []

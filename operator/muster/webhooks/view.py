@@ -6,7 +6,7 @@ from muster.admission.desk import Desk
 from muster.core.catalog import Catalog
 
 
-class View:
+class WebhookCache:
     """It is read on the webhooks' thread while the operator writes it: look keys up, or copy; never iterate."""
 
     def __init__(self, desk: Desk, is_warm: Callable[[], bool] = lambda: True) -> None:

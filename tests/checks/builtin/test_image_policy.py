@@ -3,7 +3,7 @@ import pytest
 from muster.api.wire import BadInputError, Key
 from muster.checks.builtin.image_policy import images_in
 from muster.checks.builtin.image_reference import DEFAULT_REGISTRY, parse_image
-from muster.checks.builtin.vulnerability_reports import SEVERITIES, Reports
+from muster.checks.builtin.vulnerability_reports import SEVERITIES, VulnerabilityIndex
 from muster.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS as REPORTS
 from muster.sandbox.definitions import CRDS, install_crds
 from tests.checks.builtin.guarded import check, guarded_queue, inactive
@@ -58,7 +58,7 @@ def test_every_image_of_every_pod_set_counts():
     ("counts", "severity"), [({}, "None"), ({"unknown": 1}, "Low"), ({"low": 9, "high": 1}, "High")]
 )
 def test_a_report_is_found_by_tag_and_by_digest(counts, severity):
-    reports = Reports()
+    reports = VulnerabilityIndex()
     reports.take(Key("team", "scan"), report("scan", f"index.{DEFAULT_REGISTRY}", "library/train", **counts))
     for text in ("train:1", f"train:2@{DIGEST}"):
         assert SEVERITIES[reports.worst(parse_image(text), {"team"}).rank] == severity
@@ -68,14 +68,14 @@ def test_a_report_is_found_by_tag_and_by_digest(counts, severity):
 
 @pytest.mark.parametrize("written", ["ml/train", "ml/train:1", f"{DEFAULT_REGISTRY}/ml/train"])
 def test_a_report_on_a_pinned_image_counts_though_its_tag_is_the_images_name(written):
-    reports, scan = Reports(), report(server=f"index.{DEFAULT_REGISTRY}", critical=1)
+    reports, scan = VulnerabilityIndex(), report(server=f"index.{DEFAULT_REGISTRY}", critical=1)
     scan["report"]["artifact"]["tag"] = written
     reports.take(Key("team", "scan"), scan)
     assert SEVERITIES[reports.worst(parse_image(f"{written}@{DIGEST}"), {"team"}).rank] == "Critical"
 
 
 def test_the_worst_report_counts_and_an_unreadable_one_does_not():
-    reports, image = Reports(), parse_image(f"{HOST}/ml/train:1")
+    reports, image = VulnerabilityIndex(), parse_image(f"{HOST}/ml/train:1")
     reports.take(Key("team", "bad"), report(critical=2))
     reports.take(Key("team", "clean"), report())
     assert SEVERITIES[reports.worst(image, {"team"}).rank] == "Critical"

@@ -6,8 +6,8 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.checks.budget import Budget
 from muster.api.duration import parse_time
 from muster.api.wire import Key
-from muster.checks.bench import Bench
-from muster.checks.builtin.spending import Run, Spending
+from muster.checks.bench import CheckRegistry
+from muster.checks.builtin.spending import ChargedRun, Spending
 from muster.checks.builtin.tariff import UNIT, Tariff
 
 HOUR = 3600
@@ -27,7 +27,7 @@ def books(stored=None):
 
 def run(flavor="h100", gpus=10, hours=2, admitted=0, wanted=None):
     start = None if admitted is None else at(admitted)
-    return Run(("uid", 1), "research", {flavor: gpus}, wanted or gpus, hours * HOUR, start)
+    return ChargedRun(("uid", 1), "research", {flavor: gpus}, wanted or gpus, hours * HOUR, start)
 
 
 def spent(spending, hours):
@@ -97,7 +97,7 @@ def test_a_ledger_from_an_earlier_period_is_not_charged_again():
 
 
 def test_the_ledger_is_written_seldom_and_never_when_idle():
-    bench, writes = Bench(lambda _: None, lambda _: None, lambda _: {}), []
+    bench, writes = CheckRegistry(lambda _: None, lambda _: None, lambda _: {}), []
     metadata = {"name": "guard", "creationTimestamp": "2027-01-09T00:00:00Z"}
     bench.configure("guard", AdmissionCheck.model_validate({"metadata": metadata, "spec": {"budget": {"limit": 1}}}))
     judge = bench.seated["guard"]
@@ -117,7 +117,7 @@ def test_a_ledger_of_another_format_is_left_alone():
     times = dict.fromkeys(("periodStart", "periodEnd", "countedUntil"), "2027-01-09T00:00:00Z")
     stored = {"metadata": {"name": "guard"}, "spec": {"budget": {"limit": 1}}}
     check = AdmissionCheck.model_validate(stored | {"status": {"budget": {"format": 2, **times}}})
-    bench = Bench(lambda _: None, lambda _: None, lambda _: {})
+    bench = CheckRegistry(lambda _: None, lambda _: None, lambda _: {})
     bench.configure("guard", check)
     assert "status.budget.format" in bench.fault("guard", check)
     assert bench.seated["guard"].status(check, 0) == check.status

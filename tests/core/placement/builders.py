@@ -1,16 +1,16 @@
 """Short ways to write small fleets and requests."""
 
-from muster.core.placement.fleet import Fleet
+from muster.core.placement.fleet import NodeCache
 from muster.core.placement.values import (
-    Node,
+    NodeInfo,
     Occupant,
+    OccupantState,
     Operator,
+    PlacementRequest,
+    PodShape,
     PodTerm,
-    Request,
     Requirement,
     Selector,
-    Shape,
-    Standing,
 )
 
 GPU = "nvidia.com/gpu"
@@ -23,7 +23,7 @@ def pairs(mapping):
 
 def node(name, gpus=8, cpu=64, pods=110, taints=(), cordoned=False, **labels):
     room = pairs({GPU: gpus, "cpu": cpu * 1000, "pods": pods})
-    return Node(name, pairs({"host": name, **labels}), taints, cordoned, room)
+    return NodeInfo(name, pairs({"host": name, **labels}), taints, cordoned, room)
 
 
 def racks(**gpus_by_rack):
@@ -36,14 +36,14 @@ def racks(**gpus_by_rack):
 
 
 def shape(gpus=8, cpu=1, namespace="team", **rules):
-    return Shape(namespace, pairs({GPU: gpus, "cpu": cpu * 1000}), **rules)
+    return PodShape(namespace, pairs({GPU: gpus, "cpu": cpu * 1000}), **rules)
 
 
 def request(count=1, gpus=8, cpu=1, *, app="train", rules=None, **fields):
-    return Request(shape(gpus, cpu, **rules or {}), pairs({"app": app}), count, **fields)
+    return PlacementRequest(shape(gpus, cpu, **rules or {}), pairs({"app": app}), count, **fields)
 
 
-def stranger(on, gpus=8, cpu=1, *, app="other", standing=Standing.POD, count=1, **rules):
+def stranger(on, gpus=8, cpu=1, *, app="other", standing=OccupantState.POD, count=1, **rules):
     return Occupant(on, shape(gpus, cpu, **rules), pairs({"app": app}), count, standing)
 
 
@@ -56,8 +56,8 @@ def term(app, key="host"):
 
 
 def fleet_of(*things):
-    fleet = Fleet()
+    fleet = NodeCache()
     for group in things:
         for thing in group if isinstance(group, list) else [group]:
-            fleet.set_node(thing) if isinstance(thing, Node) else fleet.add(thing)
+            fleet.set_node(thing) if isinstance(thing, NodeInfo) else fleet.add(thing)
     return fleet

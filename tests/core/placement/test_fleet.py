@@ -6,17 +6,17 @@ from muster.core.placement.values import (
     HostPort,
     NoRoom,
     Occupant,
+    OccupantState,
     Operator,
+    PlacementRequest,
+    PodShape,
     PodTerm,
-    Request,
     Requirement,
     Selector,
-    Shape,
     Spanning,
     Spread,
-    Standing,
-    Taint,
-    Toleration,
+    TaintInfo,
+    TolerationInfo,
 )
 from tests.core.placement.builders import (
     GPU,
@@ -48,7 +48,11 @@ PLANS = {
     "several, the fullest rack": (racks(a1=[8] * 3, a2=[8, 8]), request(2, levels=LEVELS), {"a2-0": 1, "a2-1": 1}),
     "avoids": ([node("a"), node("b")], request(avoid=("a",)), {"b": 1}),
     "avoids only if it can": ([node("a"), node("b")], request(2, avoid=("a",)), {"a": 1, "b": 1}),
-    "the flavor's toleration": ([node("a", taints=(Taint("t"),))], request(tolerations=(Toleration("t"),)), {"a": 1}),
+    "the flavor's toleration": (
+        [node("a", taints=(TaintInfo("t"),))],
+        request(tolerations=(TolerationInfo("t"),)),
+        {"a": 1},
+    ),
     "the tightest rack": (
         racks(a1=[8, 8, 8], a2=[8, 8], a3=[8]),
         spanning(2, required="rack"),
@@ -98,7 +102,7 @@ FAILURES = {
     "2 of 3 Pods fit in one rack": (racks(a1=[8, 8], a2=[8, 8]), spanning(3, required="rack")),
     "0 of 1 Pod fits; the cluster has no nodes": ([], request()),
     "0 of 1 Pod fits; no node has the labels model=h100": ([node("a")], request(node_labels=(("model", "h100"),))),
-    "0 of 1 Pod fits; 1 node has the taint t": ([node("a", taints=(Taint("t"),))], request()),
+    "0 of 1 Pod fits; 1 node has the taint t": ([node("a", taints=(TaintInfo("t"),))], request()),
     "0 of 1 Pod fits; 1 node has no free Pod slot": ([node("a", pods=1), stranger("a", 0)], request()),
     "0 of 1 Pod fits; 1 node lacks the label block": ([node("a", rack="r")], spanning(1, required="rack")),
     "0 of 1 Pod fits; 1 node has host port 80 in use": ([node("a"), stranger("a", 0, **PORT)], request(rules=PORT)),
@@ -173,7 +177,7 @@ def test_anti_affinity_follows_namespace_labels():
 
 
 def test_kept_room_attracts_nobody():
-    fleet = fleet_of(node("a"), stranger("a", 0, app="cache", standing=Standing.KEPT))
+    fleet = fleet_of(node("a"), stranger("a", 0, app="cache", standing=OccupantState.KEPT))
     assert not fleet.fits([request(rules={"affinity": (term("cache"),)})])
 
 
@@ -192,11 +196,11 @@ def test_occupant_comes_before_its_node_and_outlives_it():
 NEVER = {
     "a busy node": ([node("a"), stranger("a")], [request()], False),
     "a cordon": ([node("a", cordoned=True)], [request()], False),
-    "a node that is down": ([node("a", taints=(Taint("node.kubernetes.io/unreachable"),))], [request()], False),
+    "a node that is down": ([node("a", taints=(TaintInfo("node.kubernetes.io/unreachable"),))], [request()], False),
     "a Pod that may yet come": ([node("a")], [request(rules={"affinity": (term("cache"),)})], False),
     "a skew that others may even out": (racks(a1=[8, 8], a2=[0]), [request(2, rules=SPREAD)], False),
-    "a taint": ([node("a", taints=(Taint("t"),))], [request()], True),
-    "a DaemonSet's share": ([node("a"), stranger("a", 0, standing=Standing.PERMANENT)], [request(cpu=64)], True),
+    "a taint": ([node("a", taints=(TaintInfo("t"),))], [request()], True),
+    "a DaemonSet's share": ([node("a"), stranger("a", 0, standing=OccupantState.PERMANENT)], [request(cpu=64)], True),
     "too few nodes to keep apart": ([node("a")], [request(2, 1, rules=APART)], True),
     "no rack that large": (racks(a1=[8], a2=[8]), [spanning(2, required="rack")], True),
     "too much together": ([node("a"), node("b")], [request(2), request(1, 1)], True),
@@ -210,7 +214,7 @@ def test_never_fits(things, asked, never):
 
 def test_never_minds_the_labels_that_a_permanent_pod_tolerates():
     outsiders = PodTerm(Selector((Requirement("app", Operator.NOT_IN, ("train",)),)), "host", ("team",))
-    fleet = fleet_of(node("a"), stranger("a", 0, standing=Standing.PERMANENT, anti_affinity=(outsiders,)))
+    fleet = fleet_of(node("a"), stranger("a", 0, standing=OccupantState.PERMANENT, anti_affinity=(outsiders,)))
     assert fleet.never_fits([request()]) is None
     assert fleet.never_fits([request(app="other")]).depends_on_labels
 
@@ -237,7 +241,7 @@ def test_nearest_takes_the_rack_closest_to_being_free():
 
 ARRIVALS = {
     "a Pod that fits too": (stranger("a", 4), True),
-    "kept room": (stranger("a", 8, standing=Standing.KEPT, **PORT, **APART), True),
+    "kept room": (stranger("a", 8, standing=OccupantState.KEPT, **PORT, **APART), True),
     "a Pod that takes the GPUs": (stranger("a", 5), False),
     "a Pod with the port": (stranger("a", 0, **PORT), False),
     "a Pod that it shuns": (stranger("a", 0, app="train"), False),
@@ -249,7 +253,7 @@ ARRIVALS = {
 @pytest.mark.parametrize(("arrival", "holds"), ARRIVALS.values(), ids=ARRIVALS)
 def test_planned_place_after(arrival, holds):
     asked = request(1, 4, rules=APART | PORT)
-    fleet = fleet_of(node("a"), Occupant("a", asked.shape, asked.labels, 1, Standing.PLANNED), arrival)
+    fleet = fleet_of(node("a"), Occupant("a", asked.shape, asked.labels, 1, OccupantState.PLANNED), arrival)
     assert fleet.holds("a", asked) == holds
 
 
@@ -261,10 +265,10 @@ def test_eligible_looks_at_no_pod():
 @pytest.mark.parametrize(
     "value",
     [
-        node("a", taints=(Taint("t"),)),
-        stranger("a", standing=Standing.KEPT, **APART, **PORT),
+        node("a", taints=(TaintInfo("t"),)),
+        stranger("a", standing=OccupantState.KEPT, **APART, **PORT),
         spanning(2, required="rack", rules=SPREAD, beside=(("a", 1),)),
-        Request(Shape("team", anti_affinity=(PodTerm(EVERYTHING, "host", (), EVERYTHING),)), (), 1),
+        PlacementRequest(PodShape("team", anti_affinity=(PodTerm(EVERYTHING, "host", (), EVERYTHING),)), (), 1),
         fleet_of(node("a")).place([request(gpus=9)]),
     ],
 )

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from muster.core.placement.values import NoRoom, Occupant, Spanning, Spread, Standing
+from muster.core.placement.values import NoRoom, Occupant, OccupantState, Spanning, Spread
 from tests.core.placement.builders import LEVELS, fleet_of, node, request, selector, stranger, term
 
 seeded = settings(max_examples=250, derandomize=True, deadline=None, database=None)
@@ -191,7 +191,7 @@ def test_lost_members_are_replaced_within_the_topology(cluster, asked, data):
     names = data.draw(st.permutations(names_of(plan[0])))
     kept = names[data.draw(st.integers(1, len(names))) :]
     for member in members(asked, kept):
-        fleet.add(replace(member, standing=Standing.PLANNED))
+        fleet.add(replace(member, standing=OccupantState.PLANNED))
     assert all(fleet.holds(name, asked) for name in kept)
     again = fleet.place([replace(asked, count=len(names) - len(kept), beside=tuple(Counter(kept).items()))])
     if not (isinstance(again, NoRoom) and asked.shape.is_social and asked.spanning.slice_size):

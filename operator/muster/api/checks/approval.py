@@ -5,7 +5,7 @@ from pydantic import Field
 from muster.api.model import Model
 
 
-class Approval(Model):
+class ApprovalSettings(Model):
     instructions: str | None = Field(
         None, max_length=200, description="How to get an approval. A job that waits for one shows this."
     )

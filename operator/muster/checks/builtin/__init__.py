@@ -1,18 +1,18 @@
-"""The built-in checks. Each is a `Judge`."""
+"""The built-in checks. Each is a `BuiltinCheck`."""
 
-from muster.checks.builtin.approval import ApprovalJudge
-from muster.checks.builtin.budget import BudgetJudge
-from muster.checks.builtin.data_access import DataAccessJudge
-from muster.checks.builtin.http import HttpJudge
-from muster.checks.builtin.image_policy import ImagePolicyJudge
-from muster.checks.builtin.maintenance_window import MaintenanceWindowJudge
-from muster.checks.judge import Judge
+from muster.checks.builtin.approval import ApprovalCheck
+from muster.checks.builtin.budget import BudgetCheck
+from muster.checks.builtin.data_access import DataAccessCheck
+from muster.checks.builtin.http import HttpCheck
+from muster.checks.builtin.image_policy import ImagePolicyCheck
+from muster.checks.builtin.maintenance_window import MaintenanceWindowCheck
+from muster.checks.judge import BuiltinCheck
 
-JUDGES: tuple[type[Judge], ...] = (
-    ImagePolicyJudge,
-    BudgetJudge,
-    MaintenanceWindowJudge,
-    DataAccessJudge,
-    ApprovalJudge,
-    HttpJudge,
+JUDGES: tuple[type[BuiltinCheck], ...] = (
+    ImagePolicyCheck,
+    BudgetCheck,
+    MaintenanceWindowCheck,
+    DataAccessCheck,
+    ApprovalCheck,
+    HttpCheck,
 )

@@ -7,8 +7,8 @@ from muster.api.approval import POLICY_FILE, POLICY_NAME, Approval, ApprovalSpec
 from muster.api.duration import parse_time
 from muster.api.resources import ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, APPROVALS, Resource
 from muster.api.wire import Json, Key
-from muster.checks.judge import Court, Judge, Question
-from muster.records.answer import Answer
+from muster.checks.judge import BuiltinCheck, CheckContext, CheckRequest
+from muster.records.answer import CheckAnswer
 
 POLICY_LAG_SECONDS = 3  # an API server takes a moment to enforce a new policy
 MAX_CHECK_NAME = 253 - len(approval_name("", "0" * 36))
@@ -21,11 +21,11 @@ class _Word:
     given_at: float
 
 
-class ApprovalJudge(Judge):
+class ApprovalCheck(BuiltinCheck):
     field = "approval"
     follows = (APPROVALS, ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS)
 
-    def __init__(self, court: Court) -> None:
+    def __init__(self, court: CheckContext) -> None:
         super().__init__(court)
         self._checks: set[str] = set()
         self._words: dict[Key, _Word] = {}
@@ -61,7 +61,7 @@ class ApprovalJudge(Judge):
             self._words[key] = word
         self.court.look_again(Key(key.namespace, each.spec.workload_name) for each in (before, word) if each)
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
         case, check = question.case, question.check
         assert case.workload
         assert check.spec.approval
@@ -71,13 +71,13 @@ class ApprovalJudge(Judge):
         elif word.given_at < max(self._guarded_since.values()):
             lack = "the last answer is older than the policy that vets answers, so it needs a new approval"
         elif word.spec.decision == "Revoked":
-            return Answer("Rejected", "Revoked", _words(word.spec), word.spec.actor)
+            return CheckAnswer("Rejected", "Revoked", _words(word.spec), word.spec.actor)
         elif word.spec.version == question.version:
-            return Answer("Ready", "Approved", _words(word.spec), word.spec.actor)
+            return CheckAnswer("Ready", "Approved", _words(word.spec), word.spec.actor)
         else:
             lack = f"the approval by {word.spec.actor} has expired, or the job or the check has changed since"
         message = "; ".join(filter(None, (lack, check.spec.approval.instructions)))
-        return Answer("Pending", "AwaitingApproval", message, is_undecided=True)
+        return CheckAnswer("Pending", "AwaitingApproval", message, is_undecided=True)
 
 
 def _words(spec: ApprovalSpec) -> str:

@@ -15,11 +15,11 @@ from muster.api.duration import format_duration, format_time, parse_time
 from muster.api.wire import BadInputError, Key
 from muster.api.workload import Is
 from muster.checks import machine
-from muster.checks.builtin.spending import Run, Spending
+from muster.checks.builtin.spending import ChargedRun, Spending
 from muster.checks.builtin.tariff import UNIT, Tariff
-from muster.checks.judge import Court, Judge, Question
+from muster.checks.judge import BuiltinCheck, CheckContext, CheckRequest
 from muster.kube.client import Client
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 from muster.records.case import Case
 
 SHORTEST_WRITE_GAP = 5
@@ -44,10 +44,10 @@ class Book:
     extended: dict[Key, int] = field(default_factory=dict)  # seconds set aside for runs that wait for a higher limit
 
 
-class BudgetJudge(Judge):
+class BudgetCheck(BuiltinCheck):
     field = "budget"
 
-    def __init__(self, court: Court) -> None:
+    def __init__(self, court: CheckContext) -> None:
         super().__init__(court)
         self._books: dict[str, Book] = {}
         self._faults: dict[str, str] = {}
@@ -91,7 +91,7 @@ class BudgetJudge(Judge):
             elif not case.memory.commitments:  # with one, an admission that has reserved may be on its way
                 spending.close(key, now)
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
         case, now = question.case, int(question.case.now)
         book = self._books[question.check.metadata.name]
         spending, queue = _counting(book, now), case.cluster_queue
@@ -162,7 +162,7 @@ def _count(book: Book, case: Case) -> None:
         spending.open(case.key, run, now)
 
 
-def _run_of(case: Case, tariff: Tariff) -> Run | None:
+def _run_of(case: Case, tariff: Tariff) -> ChargedRun | None:
     """None if it holds no GPUs."""
     if not case.admission or not case.workload:
         return None
@@ -171,7 +171,7 @@ def _run_of(case: Case, tariff: Tariff) -> Run | None:
         if resource in tariff.resources and amount:
             gpus[flavor] += amount
     admitted = case.since(Is.ADMITTED) if case.is_(Is.ADMITTED) else None
-    run = Run(
+    run = ChargedRun(
         identity=(case.workload.uid, case.status.generation),
         queue=case.admission.queue,
         gpus=dict(gpus),
@@ -191,7 +191,7 @@ def _seconds(case: Case, tariff: Tariff) -> int:
     return tariff.assumed_seconds if case.time_left is None else ceil(case.time_left)
 
 
-def _judge_start(spending: Spending, case: Case, queue: ClusterQueue, run: Run | None) -> Answer:
+def _judge_start(spending: Spending, case: Case, queue: ClusterQueue, run: ChargedRun | None) -> CheckAnswer:
     """A waiter is priced on each flavor, and an admission on what it got."""
     tariff, name, now = spending.tariff, queue.metadata.name, int(case.now)
     seconds, wanted = _seconds(case, tariff), _wanted(case, tariff)
@@ -199,35 +199,37 @@ def _judge_start(spending: Spending, case: Case, queue: ClusterQueue, run: Run |
     least = run.rate(tariff) * run.seconds_left(now) if run else min(costs.values(), default=0)
     if wanted and name not in spending.accounts and len(spending.accounts) >= MAX_LEDGER_QUEUES:
         message = f"one budget counts at most {MAX_LEDGER_QUEUES} queues in a period"
-        return Answer("Pending", "LedgerFull", message, changes_at=spending.period.end)
+        return CheckAnswer("Pending", "LedgerFull", message, changes_at=spending.period.end)
     left, limit = max(0, spending.left_for(case.key, name, now)), tariff.limit(name)
     run_time = f"{'an assumed' if case.time_left is None else 'its'} run time of {format_duration(seconds)}"
     needs = f"it needs {tariff.words(run.rate(tariff) * seconds if run else least)} for {run_time}"
     if least > limit:
-        return Answer("Rejected", "OverBudget", f"{needs}, and queue {name} has a budget of {tariff.words(limit)}")
+        return CheckAnswer("Rejected", "OverBudget", f"{needs}, and queue {name} has a budget of {tariff.words(limit)}")
     if least > left:
         message = f"{needs}, more than queue {name} has left of {_allowance(spending, name)}"
-        return Answer("Pending", "BudgetShort", message, changes_at=spending.period.end)
+        return CheckAnswer("Pending", "BudgetShort", message, changes_at=spending.period.end)
     if not run and (barred := tuple(flavor for flavor, cost in costs.items() if cost > left)):
         message = f"what queue {name} has left does not pay for {run_time} on {', '.join(barred)}"
-        return Answer("Ready", "FlavorsTooDear", message, changes_at=spending.period.end, barred_flavors=barred)
-    return Answer("Ready", "WithinBudget")
+        return CheckAnswer("Ready", "FlavorsTooDear", message, changes_at=spending.period.end, barred_flavors=barred)
+    return CheckAnswer("Ready", "WithinBudget")
 
 
-def _judge_running(spending: Spending, run: Run, now: int) -> Answer:
+def _judge_running(spending: Spending, run: ChargedRun, now: int) -> CheckAnswer:
     """A run that has outlasted its reservation may not eat into those of others."""
     balance, seconds_left = spending.balance(run.queue, now), run.seconds_left(now)
     left = spending.tariff.limit(run.queue) - balance.spent - (0 if seconds_left else balance.reserved)
     if not run.rate(spending.tariff):
-        return Answer("Ready", "WithinBudget")
+        return CheckAnswer("Ready", "WithinBudget")
     if left < 0:
         message = f"queue {run.queue} has used up {_allowance(spending, run.queue)}"
-        return Answer("Pending", "BudgetSpent", message, changes_at=spending.period.end)
+        return CheckAnswer("Pending", "BudgetSpent", message, changes_at=spending.period.end)
     lasts = left // max(1, balance.rate) + 1
-    return Answer("Ready", "WithinBudget", changes_at=min(now + min(lasts, seconds_left or lasts), spending.period.end))
+    return CheckAnswer(
+        "Ready", "WithinBudget", changes_at=min(now + min(lasts, seconds_left or lasts), spending.period.end)
+    )
 
 
-def _judge_longer_run(book: Book, case: Case, run: Run) -> Answer | None:
+def _judge_longer_run(book: Book, case: Case, run: ChargedRun) -> CheckAnswer | None:
     """Sets aside what the new limit costs, or refuses only that. Without a limit it is priced as a new job is."""
     spending, tariff, now = book.spending, book.spending.tariff, int(case.now)
     longer = replace(run, seconds=tariff.assumed_seconds if case.time_asked is None else ceil(case.time_asked))
@@ -238,10 +240,10 @@ def _judge_longer_run(book: Book, case: Case, run: Run) -> Answer | None:
     book.extended.pop(case.key, None)
     run_time = f"{'an assumed' if case.time_asked is None else 'a'} run time of {format_duration(longer.seconds)}"
     message = f"{run_time} needs more than queue {run.queue} has left of {_allowance(spending, run.queue)}"
-    return Answer("Pending", "BudgetShort", message, is_undecided=True)
+    return CheckAnswer("Pending", "BudgetShort", message, is_undecided=True)
 
 
-def _within_price(answer: Answer, spending: Spending, case: Case, run: Run) -> Answer:
+def _within_price(answer: CheckAnswer, spending: Spending, case: Case, run: ChargedRun) -> CheckAnswer:
     """A basic run grows onto other flavors, but onto none that costs more than the budget has left for it."""
     tariff, queue, now = spending.tariff, case.cluster_queue, int(case.now)
     if not case.ask.spec.basic or not queue:

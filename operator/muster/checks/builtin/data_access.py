@@ -16,18 +16,18 @@ from muster.checks.builtin.inquiry import (
     REQUESTS,
     REST_AFTER_FAILURE,
     SHORTEST_INTERVAL,
-    AskingJudge,
-    Inquiry,
+    RemoteCheck,
+    RemoteSession,
     answer_on_record,
     queue_name,
     unanswered,
 )
 from muster.checks.builtin.pod_parts import read_pod_parts
-from muster.checks.judge import Court, Question
+from muster.checks.judge import CheckContext, CheckRequest
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, KubeError
 from muster.kube.queue import WorkQueue
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 
 MOST_NEEDS = 100
 MOST_NAMED = 3
@@ -35,7 +35,7 @@ WORKERS = 4
 RETRY_SECONDS = 5.0
 
 
-class Need(NamedTuple):
+class RequiredAccess(NamedTuple):
     """One permission. Workloads that need the same one share its reviews."""
 
     namespace: str
@@ -56,13 +56,13 @@ class Need(NamedTuple):
         return {"apiVersion": ACCESS_REVIEWS.api_version, "kind": ACCESS_REVIEWS.kind, "spec": spec}
 
 
-def needs_of(namespace: str, pod_sets: list[Json], settings: DataAccess) -> list[Need]:
+def needs_of(namespace: str, pod_sets: list[Json], settings: DataAccess) -> list[RequiredAccess]:
     needs, sets = set(), settings.datasets
     for pod in map(read_pod_parts, pod_sets):
         who = namespace, pod.service_account
-        needs |= {Need(*who, settings.verb, "", VOLUME_CLAIMS.plural, name) for name in pod.claims()}
-        needs |= {Need(*who, settings.verb, "", SECRETS.plural, name) for name in pod.secrets()}
-        needs |= {Need(*who, sets.verb, sets.api_group, sets.resource, name) for name in pod.datasets()}
+        needs |= {RequiredAccess(*who, settings.verb, "", VOLUME_CLAIMS.plural, name) for name in pod.claims()}
+        needs |= {RequiredAccess(*who, settings.verb, "", SECRETS.plural, name) for name in pod.secrets()}
+        needs |= {RequiredAccess(*who, sets.verb, sets.api_group, sets.resource, name) for name in pod.datasets()}
     if len(needs) > MOST_NEEDS:
         raise BadInputError(
             f"it names {len(needs)} claims, Secrets and datasets, and at most {MOST_NEEDS} are reviewed"
@@ -72,7 +72,7 @@ def needs_of(namespace: str, pod_sets: list[Json], settings: DataAccess) -> list
 
 @dataclass(slots=True)
 class _Permission:
-    need: Need
+    need: RequiredAccess
     is_allowed: bool = False
     reviewed_at: float = -inf  # when the last review that was answered began
     trouble: str = ""
@@ -81,38 +81,38 @@ class _Permission:
 
 
 @dataclass(frozen=True, slots=True)
-class _Asked:
+class _PendingReview:
     version: str
     at: float
     permissions: tuple[_Permission, ...]
     is_on_record: bool
 
 
-class _Reviews(Inquiry):
-    def __init__(self, check: AdmissionCheck, court: Court) -> None:
+class _Reviews(RemoteSession):
+    def __init__(self, check: AdmissionCheck, court: CheckContext) -> None:
         super().__init__(check, court)
         assert check.spec.data_access
         self._settings = check.spec.data_access
         self._interval = parse_duration(self._settings.interval)
-        self._asked: dict[Key, _Asked] = {}
-        self._permissions: dict[Need, _Permission] = {}
-        self._queue: WorkQueue[Need] = WorkQueue(queue_name(self.name), self._review, WORKERS)
+        self._asked: dict[Key, _PendingReview] = {}
+        self._permissions: dict[RequiredAccess, _Permission] = {}
+        self._queue: WorkQueue[RequiredAccess] = WorkQueue(queue_name(self.name), self._review, WORKERS)
         if self._interval < SHORTEST_INTERVAL:
             self.fault = "spec.dataAccess.interval must be at least 1s"
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
         asked = self._asked.get(question.case.key)
         if not asked or asked.version != question.version:
             try:
                 asked = self._ask(question)
             except BadInputError as error:
-                return Answer("Rejected", "Unreadable", str(error))
+                return CheckAnswer("Rejected", "Unreadable", str(error))
         known = [permission for permission in asked.permissions if permission.reviewed_at >= asked.at]
         if denied := [str(permission.need) for permission in known if not permission.is_allowed]:
             more = f"; and {len(denied) - MOST_NAMED} more" if len(denied) > MOST_NAMED else ""
-            return Answer("Rejected", "AccessDenied", "; ".join(denied[:MOST_NAMED]) + more)
+            return CheckAnswer("Rejected", "AccessDenied", "; ".join(denied[:MOST_NAMED]) + more)
         if len(known) == len(asked.permissions):
-            return Answer("Ready", "AccessAllowed")
+            return CheckAnswer("Ready", "AccessAllowed")
         trouble = max(permission.trouble for permission in asked.permissions)
         return unanswered(trouble) if trouble and not asked.is_on_record else None
 
@@ -127,7 +127,7 @@ class _Reviews(Inquiry):
         self._client = client
         await self._queue.run()
 
-    def _ask(self, question: Question) -> _Asked:
+    def _ask(self, question: CheckRequest) -> _PendingReview:
         key, is_on_record = question.case.key, bool(answer_on_record(question))
         self.forget(key)
         needs = needs_of(key.namespace, question.pod_sets(), self._settings)
@@ -139,10 +139,10 @@ class _Reviews(Inquiry):
                 self._queue.add_after(permission.need, self._interval * random.random())
             permission.users.add(key)
             permission.waiting.add(key)
-        asked = self._asked[key] = _Asked(question.version, time.monotonic(), permissions, is_on_record)
+        asked = self._asked[key] = _PendingReview(question.version, time.monotonic(), permissions, is_on_record)
         return asked
 
-    async def _review(self, need: Need, _lazy: bool) -> None:
+    async def _review(self, need: RequiredAccess, _lazy: bool) -> None:
         if not (permission := self._permissions.get(need)):
             return
         began, before = time.monotonic(), permission.trouble
@@ -159,7 +159,7 @@ class _Reviews(Inquiry):
         self.court.look_again(concerned)
         self._queue.add_after(need, self._interval * random.uniform(0.8, 1))
 
-    async def _decide(self, need: Need) -> tuple[bool, str]:
+    async def _decide(self, need: RequiredAccess) -> tuple[bool, str]:
         try:
             status = (await self._client.create(ACCESS_REVIEWS, need.review()))["status"]
         except ForbiddenError:
@@ -171,6 +171,6 @@ class _Reviews(Inquiry):
         return bool(status.get("allowed")), ""
 
 
-class DataAccessJudge(AskingJudge):
+class DataAccessCheck(RemoteCheck):
     field = "data_access"
     inquiry = _Reviews

@@ -17,40 +17,40 @@ from muster.checks.builtin.inquiry import (
     REQUESTS,
     REST_AFTER_FAILURE,
     SHORTEST_INTERVAL,
-    AskingJudge,
-    Inquiry,
+    RemoteCheck,
+    RemoteSession,
     answer_on_record,
     queue_name,
     unanswered,
 )
-from muster.checks.judge import Court, Question
+from muster.checks.judge import CheckContext, CheckRequest
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.queue import WorkQueue
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 
 TOKEN_SECONDS, MISSING_TOKEN_SECONDS = 30.0, 2.0
 
 
 @dataclass(slots=True)
-class _Asked:
+class _PendingRequest:
     """Only a look at the Workload sends a request, so none is sent for one that has left the check."""
 
     version: str
     due: float = 0.0
-    answer: Answer | None = None
+    answer: CheckAnswer | None = None
     was_answered: bool = False
     tries: int = 0  # in a row that have decided nothing
-    unsent: Question | None = None
+    unsent: CheckRequest | None = None
 
 
-class _Requests(Inquiry):
-    def __init__(self, check: AdmissionCheck, court: Court) -> None:
+class _Requests(RemoteSession):
+    def __init__(self, check: AdmissionCheck, court: CheckContext) -> None:
         super().__init__(check, court)
         assert check.spec.http
         self._settings = settings = check.spec.http
         self._interval = parse_duration(settings.interval) if settings.interval else inf
-        self._asked: dict[Key, _Asked] = {}
+        self._asked: dict[Key, _PendingRequest] = {}
         self._queue: WorkQueue[Key] = WorkQueue(queue_name(self.name), self._send, settings.concurrency)
         self._busy_until = 0.0
         self._has_token = asyncio.Event()
@@ -61,11 +61,11 @@ class _Requests(Inquiry):
         if self._interval < SHORTEST_INTERVAL:
             self.fault = "spec.http.interval must be at least 1s"
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
         case = question.case
         asked = self._asked.get(case.key)
         if not asked or asked.version != question.version:
-            asked = self._asked[case.key] = _Asked(question.version)
+            asked = self._asked[case.key] = _PendingRequest(question.version)
             if verdict := answer_on_record(question):
                 spread = self._backoff(tries=3) if verdict.state == "Pending" else self._interval
                 asked.was_answered, asked.due = True, case.now + spread * (1 - random.random())
@@ -113,7 +113,7 @@ class _Requests(Inquiry):
             body, retry_after = await self._service.post(self._session, asked.version, write_question(question))
             answer = read_reply(body, (self.name, asked.version), retry_after)
         except BadInputError as error:
-            asked.answer = Answer("Rejected", "Unreadable", str(error))
+            asked.answer = CheckAnswer("Rejected", "Unreadable", str(error))
         except NoAnswerError as error:
             self._note_failure(asked, error)
             self.court.look_again([key])
@@ -124,7 +124,7 @@ class _Requests(Inquiry):
             self._note_answer(asked, answer)
         self.court.look_again([key])
 
-    def _note_answer(self, asked: _Asked, answer: Answer) -> None:
+    def _note_answer(self, asked: _PendingRequest, answer: CheckAnswer) -> None:
         asked.answer, asked.was_answered = answer, True
         asked.tries = asked.tries + 1 if answer.state == "Pending" else 0
         if answer.state == "Pending":
@@ -132,7 +132,7 @@ class _Requests(Inquiry):
         elif answer.state != "Retry":  # that is asked again as a new question
             asked.due = time.time() + self._interval * random.uniform(0.8, 1)
 
-    def _note_failure(self, asked: _Asked, error: NoAnswerError) -> None:
+    def _note_failure(self, asked: _PendingRequest, error: NoAnswerError) -> None:
         """An earlier answer stands until its TTL ends."""
         REQUESTS.labels(self.name, error.outcome).inc()
         asked.tries += 1
@@ -148,6 +148,6 @@ class _Requests(Inquiry):
         return max(delay, SHORTEST_WAIT) * random.uniform(0.5, 1)
 
 
-class HttpJudge(AskingJudge):
+class HttpCheck(RemoteCheck):
     field = "http"
     inquiry = _Requests

@@ -10,8 +10,8 @@ from msgspec import Meta, Struct
 from muster.api.wire import Json
 from muster.api.workload import MAX_VERDICT_MESSAGE, CheckState
 from muster.checks.builtin.pod_parts import read_pod_parts
-from muster.checks.judge import Question
-from muster.records.answer import Answer
+from muster.checks.judge import CheckRequest
+from muster.records.answer import CheckAnswer
 
 API_VERSION = "check.muster.dev/v1"
 MAX_REPLY_BYTES = 64 * 1024
@@ -35,7 +35,7 @@ class _Reply(Struct, rename="camel"):
     retry_after_seconds: Annotated[float, Meta(ge=0)] | None = None
 
 
-def write_question(question: Question) -> bytes:
+def write_question(question: CheckRequest) -> bytes:
     """Fields are picked one by one, so commands, arguments, variables and annotations never leave the cluster."""
     case, check = question.case, question.check
     assert case.workload
@@ -72,7 +72,7 @@ def _pod_set(pod_set: Json) -> Json:
     }
 
 
-def read_reply(body: bytes, question: tuple[str, str], retry_after: float | None = None) -> Answer:
+def read_reply(body: bytes, question: tuple[str, str], retry_after: float | None = None) -> CheckAnswer:
     """`question` is the check and the version. `retry_after` is the header's, and gives way to the body's."""
     check, version = question
     try:
@@ -87,7 +87,7 @@ def read_reply(body: bytes, question: tuple[str, str], retry_after: float | None
         raise NoAnswerError("BadReply", f"the service's reply does not have the apiVersion {API_VERSION}")
     if reply.version != version:
         raise NoAnswerError("Stale", "the service answered another version of the question")
-    return Answer(
+    return CheckAnswer(
         reply.state,
         "Answered",
         _one_line(reply.message[:MAX_VERDICT_MESSAGE]),

@@ -8,10 +8,10 @@ from muster.api.checks.image_policy import ImagePolicy
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.checks.builtin.image_reference import Image, Repository, parse_image, parse_prefix
-from muster.checks.builtin.vulnerability_reports import SEVERITIES, VULNERABILITY_REPORTS, Reports
-from muster.checks.judge import Court, Judge, Question
+from muster.checks.builtin.vulnerability_reports import SEVERITIES, VULNERABILITY_REPORTS, VulnerabilityIndex
+from muster.checks.judge import BuiltinCheck, CheckContext, CheckRequest
 from muster.intake.reading import Wire, parse
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 from muster.records.case import Case
 
 
@@ -24,7 +24,7 @@ class _ImageSource(Wire):
     reference: str = ""
 
 
-class _Volume(Wire):
+class _ImageVolume(Wire):
     name: str = ""
     image: _ImageSource | None = None
 
@@ -33,7 +33,7 @@ class _PodSpec(Wire):
     containers: tuple[_Container, ...] | None = None
     init_containers: tuple[_Container, ...] | None = None
     ephemeral_containers: tuple[_Container, ...] | None = None
-    volumes: tuple[_Volume, ...] | None = None
+    volumes: tuple[_ImageVolume, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +45,15 @@ class Contents:
     fault: str = ""
 
 
-class ImagePolicyJudge(Judge):
+class ImagePolicyCheck(BuiltinCheck):
     field = "image_policy"
     follows = (VULNERABILITY_REPORTS,)
 
-    def __init__(self, court: Court) -> None:
+    def __init__(self, court: CheckContext) -> None:
         super().__init__(court)
         self._allowed: dict[str, list[Repository]] = {}
         self._faults: dict[str, str] = {}
-        self._reports = Reports()
+        self._reports = VulnerabilityIndex()
         self._contents: dict[Key, Contents] = {}
         self._users: dict[Image, set[Key]] = {}
 
@@ -84,21 +84,23 @@ class ImagePolicyJudge(Judge):
         if not case or case.is_over:
             self._forget(key)
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: CheckRequest) -> CheckAnswer:
         policy, contents = question.check.spec.image_policy, self._contents_of(question)
         assert policy
         if contents.fault:
-            return Answer("Rejected", "BadImageReference", contents.fault)
+            return CheckAnswer("Rejected", "BadImageReference", contents.fault)
         allowed = self._allowed[question.check.metadata.name]
         for image, place in contents.images.items():
             if allowed and not any(prefix.contains(image.repository) for prefix in allowed):
                 message = f"{place} uses {image}, which is not from {' or '.join(map(str, allowed))}"
-                return Answer("Rejected", "RegistryNotAllowed", message)
+                return CheckAnswer("Rejected", "RegistryNotAllowed", message)
             if policy.require_digest and not image.digest:
-                return Answer("Rejected", "DigestRequired", f"{place} uses {image}, which is not pinned by a digest")
-        return self._judge_reports(policy, contents, question.case) or Answer("Ready", "ImagesAllowed")
+                return CheckAnswer(
+                    "Rejected", "DigestRequired", f"{place} uses {image}, which is not pinned by a digest"
+                )
+        return self._judge_reports(policy, contents, question.case) or CheckAnswer("Ready", "ImagesAllowed")
 
-    def _judge_reports(self, policy: ImagePolicy, contents: Contents, case: Case) -> Answer | None:
+    def _judge_reports(self, policy: ImagePolicy, contents: Contents, case: Case) -> CheckAnswer | None:
         if not policy.max_severity:
             return None
         namespaces, unscanned = {case.key.namespace, *policy.report_namespaces}, ""
@@ -109,15 +111,15 @@ class ImagePolicyJudge(Judge):
             elif finding.rank > SEVERITIES.index(policy.max_severity):
                 found = f"vulnerabilities of severity {SEVERITIES[finding.rank]} ({finding.number})"
                 message = f"{place} uses {image}, which has {found}; the highest allowed is {policy.max_severity}"
-                return Answer("Rejected", "Vulnerable", message)
+                return CheckAnswer("Rejected", "Vulnerable", message)
         if not unscanned or policy.when_unscanned == "Allow":
             return None
         # Reports expire and are made again, so a missing one withdraws nothing from a gang that runs.
         if policy.when_unscanned == "Wait" or case.is_under_way:
-            return Answer("Pending", "Unscanned", unscanned, is_undecided=True)
-        return Answer("Rejected", "Unscanned", unscanned)
+            return CheckAnswer("Pending", "Unscanned", unscanned, is_undecided=True)
+        return CheckAnswer("Rejected", "Unscanned", unscanned)
 
-    def _contents_of(self, question: Question) -> Contents:
+    def _contents_of(self, question: CheckRequest) -> Contents:
         key, spec_json = question.case.key, question.case.spec_json
         if (known := self._contents.get(key)) and known.spec_json == spec_json:
             return known

@@ -8,10 +8,10 @@ from prometheus_client import Counter
 from muster.api.admission_check import AdmissionCheck
 from muster.api.wire import Key
 from muster.api.workload import Verdict
-from muster.checks.judge import Court, Judge, Question
+from muster.checks.judge import BuiltinCheck, CheckContext, CheckRequest
 from muster.kube.client import Client
 from muster.kube.queue import DEPTH, DURATION, ERRORS
-from muster.records.answer import UNANSWERED, Answer
+from muster.records.answer import UNANSWERED, CheckAnswer
 from muster.records.case import Case
 
 REQUESTS = Counter(
@@ -24,14 +24,14 @@ SHORTEST_INTERVAL = 1.0
 REST_AFTER_FAILURE = 0.2  # failing can be very quick, and there may be a great many questions
 
 
-class Inquiry:
+class RemoteSession:
     """What is known and under way for one generation of one check."""
 
-    def __init__(self, check: AdmissionCheck, court: Court) -> None:
+    def __init__(self, check: AdmissionCheck, court: CheckContext) -> None:
         self.check, self.name, self.court = check, check.metadata.name, court
         self.fault = ""
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
         raise NotImplementedError
 
     def forget(self, key: Key) -> None:
@@ -41,13 +41,13 @@ class Inquiry:
         raise NotImplementedError
 
 
-class AskingJudge(Judge):
-    inquiry: type[Inquiry]
+class RemoteCheck(BuiltinCheck):
+    inquiry: type[RemoteSession]
 
-    def __init__(self, court: Court) -> None:
+    def __init__(self, court: CheckContext) -> None:
         super().__init__(court)
-        self._inquiries: dict[str, Inquiry] = {}
-        self._running: dict[Inquiry, asyncio.Task[None]] = {}
+        self._inquiries: dict[str, RemoteSession] = {}
+        self._running: dict[RemoteSession, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
@@ -62,7 +62,7 @@ class AskingJudge(Judge):
     def fault(self, check: AdmissionCheck) -> str:
         return self._inquiries[check.metadata.name].fault
 
-    def answer(self, question: Question) -> Answer | None:
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
         inquiry = self._inquiries[question.check.metadata.name]
         return inquiry.answer(question) if inquiry in self._running and not question.case.is_over else None
 
@@ -95,7 +95,7 @@ class AskingJudge(Judge):
                 metric.remove_by_labels({"work_queue": queue_name(name)})
 
 
-def answer_on_record(question: Question) -> Verdict | None:
+def answer_on_record(question: CheckRequest) -> Verdict | None:
     """What an earlier process was told. It stands, so a restart sets off no burst of requests."""
     for verdict in question.case.status.verdicts:
         if verdict.version == question.version and verdict.actor and verdict.reason != UNANSWERED:
@@ -107,8 +107,8 @@ def queue_name(check: str) -> str:
     return f"check/{check}"
 
 
-def unanswered(why: str) -> Answer:
-    return Answer("Pending", UNANSWERED, why, is_undecided=True)
+def unanswered(why: str) -> CheckAnswer:
+    return CheckAnswer("Pending", UNANSWERED, why, is_undecided=True)
 
 
 def _edition(check: AdmissionCheck) -> tuple[str | None, int | None]:

@@ -9,10 +9,10 @@ from muster.api.duration import format_duration, format_time, parse_duration, pa
 from muster.api.wire import BadInputError
 from muster.api.workload import Is
 from muster.checks.builtin.calendar import Recurrence, Span, read_zone
-from muster.checks.judge import Court, Judge, Question
+from muster.checks.judge import BuiltinCheck, CheckContext, CheckRequest
 from muster.core.placement.values import Selector
 from muster.intake.selectors import read_selector
-from muster.records.answer import Answer
+from muster.records.answer import CheckAnswer
 from muster.records.case import Case
 
 RELABEL_SECONDS = 5  # a node may be labelled into an open window, and nothing tells the gangs on it
@@ -42,10 +42,10 @@ class Clash:
         return f"its run time of {run_time} would reach into {title}{where}, from {start} until {end}"
 
 
-class MaintenanceWindowJudge(Judge):
+class MaintenanceWindowCheck(BuiltinCheck):
     field = "maintenance_window"
 
-    def __init__(self, court: Court) -> None:
+    def __init__(self, court: CheckContext) -> None:
         super().__init__(court)
         self._closures: dict[str, list[Closure]] = {}
         self._faults: dict[str, str] = {}
@@ -65,7 +65,7 @@ class MaintenanceWindowJudge(Judge):
     def fault(self, check: AdmissionCheck) -> str:
         return self._faults.get(check.metadata.name, "")
 
-    def answer(self, question: Question) -> Answer:
+    def answer(self, question: CheckRequest) -> CheckAnswer:
         case = question.case
         is_under_way = case.is_under_way
         clashes, changes_at = _clashes(self._closures[question.check.metadata.name], case)
@@ -78,10 +78,10 @@ class MaintenanceWindowJudge(Judge):
             is_open = clash.span.start <= case.now
             reason, drains = "WindowOpen" if is_open else "WindowAhead", is_open and clash.closure.drains
             words, spares = clash.words(case), is_under_way and not is_open
-            return Answer("Pending", reason, words, is_undecided=spares, stops_run=drains, changes_at=changes_at)
+            return CheckAnswer("Pending", reason, words, is_undecided=spares, stops_run=drains, changes_at=changes_at)
         barred = tuple(clash.closure.nodes for clash in clashes if clash.closure.nodes)
         words = "; ".join(clash.words(case) for clash in clashes if clash.closure.nodes)
-        return Answer(
+        return CheckAnswer(
             "Ready", "NodesClosed" if barred else "NoWindow", words, changes_at=changes_at, barred_nodes=barred
         )
 

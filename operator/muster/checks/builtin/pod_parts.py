@@ -30,7 +30,7 @@ class _Resources(Struct):
     limits: dict[str, str | int | float] | None = None
 
 
-class Container(Struct, rename="camel"):
+class ContainerParts(Struct, rename="camel"):
     name: str = ""
     image: str = ""
     resources: _Resources = field(default_factory=_Resources)
@@ -47,7 +47,7 @@ class _ClaimTemplate(Struct):
     spec: _ClaimSpec = field(default_factory=_ClaimSpec)
 
 
-class _Volume(Struct, rename="camel"):
+class _DataVolume(Struct, rename="camel"):
     """Any kind of volume source: they all use the same few names for what they refer to."""
 
     claim_name: str = ""
@@ -58,7 +58,7 @@ class _Volume(Struct, rename="camel"):
     volume_claim_template: _ClaimTemplate = field(default_factory=_ClaimTemplate)
 
 
-class _Metadata(Struct):
+class _TemplateMetadata(Struct):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
 
@@ -66,13 +66,13 @@ class _Metadata(Struct):
 class _Spec(Struct, rename="camel"):
     service_account_name: str = ""
     service_account: str = ""  # the older spelling, which still counts
-    containers: list[Container] | None = None
-    init_containers: list[Container] | None = None
+    containers: list[ContainerParts] | None = None
+    init_containers: list[ContainerParts] | None = None
     volumes: list[dict[str, Any]] | None = None
 
 
 class PodParts(Struct):
-    metadata: _Metadata = field(default_factory=_Metadata)
+    metadata: _TemplateMetadata = field(default_factory=_TemplateMetadata)
     spec: _Spec = field(default_factory=_Spec)
 
     @property
@@ -80,7 +80,7 @@ class PodParts(Struct):
         return self.spec.service_account_name or self.spec.service_account or "default"
 
     @property
-    def containers(self) -> list[Container]:
+    def containers(self) -> list[ContainerParts]:
         return [*(self.spec.init_containers or ()), *(self.spec.containers or ())]
 
     def datasets(self) -> set[str]:
@@ -109,11 +109,11 @@ class PodParts(Struct):
             references += [source.secret, source.secret_ref, source.secret_key_ref]
         return (names | {reference.name for reference in references if reference}) - {""}
 
-    def _volumes(self) -> Iterator[_Volume]:
+    def _volumes(self) -> Iterator[_DataVolume]:
         for index, volume in enumerate(self.spec.volumes or ()):
             for kind, source in volume.items():
                 if isinstance(source, dict):
-                    yield parse(source, _Volume, f"template.spec.volumes[{index}].{kind}")
+                    yield parse(source, _DataVolume, f"template.spec.volumes[{index}].{kind}")
 
 
 def read_pod_parts(pod_set: Json) -> PodParts:

@@ -14,7 +14,7 @@ from muster.checks.builtin.tariff import Tariff, decimal
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class ChargedRun:
     identity: tuple[str, int]  # the Workload's UID, and the number of the run
     queue: str
     gpus: dict[str, int]  # by flavor
@@ -38,18 +38,20 @@ class Balance(NamedTuple):
 
 
 @dataclass(slots=True)
-class Account:
+class QueueAccount:
     settled: Counter[str] = field(default_factory=Counter)  # GPU-seconds by flavor
-    runs: dict[Key, Run] = field(default_factory=dict)
+    runs: dict[Key, ChargedRun] = field(default_factory=dict)
     balance: tuple[int, Balance] | None = None  # every waiter asks, so it is kept for the second
 
 
 class Spending:
     def __init__(self, tariff: Tariff, stored: BudgetStatus | None, created: int) -> None:
-        self.accounts = {queue.name: Account(Counter(queue.gpu_seconds)) for queue in (stored.queues if stored else ())}
+        self.accounts = {
+            queue.name: QueueAccount(Counter(queue.gpu_seconds)) for queue in (stored.queues if stored else ())
+        }
         self.changes = 0
         self._floor = self._now = int(parse_time(stored.counted_until)) if stored else created
-        self._latest: dict[Key, Run] = {}  # open or closed, until the Workload is gone
+        self._latest: dict[Key, ChargedRun] = {}  # open or closed, until the Workload is gone
         self._settled_until: dict[Key, int] = {}
         self.retariff(tariff)
 
@@ -62,21 +64,21 @@ class Spending:
     def advance(self, now: int) -> None:
         self._now = max(self._now, now)
         if now >= self.period.end:
-            self.accounts = {name: Account(runs=old.runs) for name, old in self.accounts.items() if old.runs}
+            self.accounts = {name: QueueAccount(runs=old.runs) for name, old in self.accounts.items() if old.runs}
             self.period = self.tariff.period(now)
             self._floor = int(self.period.start)
             self.changes += 1
 
-    def open_run(self, key: Key) -> Run | None:
+    def open_run(self, key: Key) -> ChargedRun | None:
         run = self._latest.get(key)
         account = self.accounts.get(run.queue) if run else None
         return account.runs.get(key) if account else None
 
-    def open(self, key: Key, run: Run, now: int) -> None:
+    def open(self, key: Key, run: ChargedRun, now: int) -> None:
         if self.open_run(key) == run:
             return
         self.close(key, now)
-        account = self.accounts.setdefault(run.queue, Account())
+        account = self.accounts.setdefault(run.queue, QueueAccount())
         account.runs[key] = self._latest[key] = run
         account.balance = None
         self.changes += 1
@@ -91,7 +93,7 @@ class Spending:
             account.balance = None
             self.changes += 1
 
-    def finish(self, key: Key, run: Run, end: int) -> None:
+    def finish(self, key: Key, run: ChargedRun, end: int) -> None:
         """A run that was never seen open took place while no operator was counting."""
         latest = self._latest.get(key)
         if end > self._floor and (not latest or latest.identity != run.identity):
@@ -133,13 +135,13 @@ class Spending:
             ),
         )
 
-    def _used(self, account: Account, now: int) -> Counter[str]:
+    def _used(self, account: QueueAccount, now: int) -> Counter[str]:
         used = account.settled.copy()
         for key, run in account.runs.items():
             used.update(self._unsettled(key, run, now))
         return used
 
-    def _unsettled(self, key: Key, run: Run, end: int) -> Counter[str]:
+    def _unsettled(self, key: Key, run: ChargedRun, end: int) -> Counter[str]:
         if run.admitted is None:
             return Counter()
         seconds = end - max(run.admitted, self._floor, self._settled_until.get(key, 0))

@@ -14,9 +14,9 @@ from muster.api.caching import BoundedDict
 from muster.core.devices.allocation import allocate, earmark
 from muster.core.devices.inventory import Inventory
 from muster.core.devices.kinds import Lens, Pattern
-from muster.core.devices.values import EVERY_NODE, ClaimAsk, Claims, DeviceId, Tier
+from muster.core.devices.values import EVERY_NODE, ClaimAsk, Claims, DeviceId, TierInfo
 from muster.core.placement.arrays import MOST_PODS, Ints
-from muster.core.placement.roster import Roster
+from muster.core.placement.roster import NodeTable
 
 _MOST_TABLES = 128
 _MOST_ANSWERS = 16384
@@ -35,7 +35,7 @@ class _Table:
 
 
 class Books:
-    def __init__(self, inventory: Inventory, roster: Roster) -> None:
+    def __init__(self, inventory: Inventory, roster: NodeTable) -> None:
         self._inventory, self._roster = inventory, roster
         self.held: dict[DeviceId, int] = {}
         self.allocated: dict[str, str] = {}  # the node of each allocated claim, by namespace/name
@@ -59,7 +59,7 @@ class Books:
             _add(self.held, device, holders)
             self.touch(self._inventory.shelves.nodes_of(device))
 
-    def want(self, node: str, tier: Tier, pods: int, *, kept: bool) -> None:
+    def want(self, node: str, tier: TierInfo, pods: int, *, kept: bool) -> None:
         if own := tier.own:
             _add(self._wants.setdefault(node, {}), (kept, own), pods)
             if not self._wants[node]:
@@ -78,7 +78,7 @@ class Books:
             self.allocated[name] = node
         self.touch(node for claim, users in self._sharers.items() if claim.shared == name for _, node in users)
 
-    def room(self, tier: Tier) -> tuple[Ints, bool]:
+    def room(self, tier: TierInfo) -> tuple[Ints, bool]:
         """How many Pods each node has devices for, and whether they must all go to the same one."""
         unplaced: list[ClaimAsk] = []
         homes: set[str] = set()
@@ -94,7 +94,7 @@ class Books:
             pods = pods * self._roster.named([home])
         return pods, bool(unplaced)
 
-    def serves(self, node: str, tier: Tier) -> bool:
+    def serves(self, node: str, tier: TierInfo) -> bool:
         """Whether the Pods of this tier that are planned on the node will all get devices."""
         if any(self._home(claim) not in ("", node, EVERY_NODE) for claim in tier.shared):
             return False

@@ -19,7 +19,7 @@ from muster.core.devices.values import (
     DeviceClass,
     DeviceRequest,
     DeviceSlice,
-    Tier,
+    TierInfo,
 )
 
 _MOST_LENSES = 32
@@ -72,7 +72,7 @@ class Inventory:
         """Whether a shared claim is for devices that every node can reach."""
         return bool(claim.shared) and self._serves(EVERY_NODE, claim, claim.requests)
 
-    def fault(self, tier: Tier) -> str:
+    def fault(self, tier: TierInfo) -> str:
         """Why the tier could get no devices even if all were free."""
         for claim in tier.claims:
             if claim not in self._faults:
@@ -81,7 +81,7 @@ class Inventory:
                 return self._faults[claim]
         return ""
 
-    def sized(self, tier: Tier) -> list[Tier]:
+    def sized(self, tier: TierInfo) -> list[TierInfo]:
         """What "all" comes to depends on the node, and quota needs a number: a tier for each, the largest first."""
         if not any(request.takes_all for claim in tier.claims for request in claim.requests):
             return [tier]

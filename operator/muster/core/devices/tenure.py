@@ -4,14 +4,14 @@ from msgspec.structs import replace
 
 from muster.api.wire import Key
 from muster.core.devices.books import Books
-from muster.core.devices.values import DeviceClaim, DeviceId, Tier
-from muster.core.workloads import Pod
+from muster.core.devices.values import DeviceClaim, DeviceId, TierInfo
+from muster.core.workloads import PodInfo
 
 
 class Tenure:
     """A claim that no known Pod uses holds its devices by itself."""
 
-    def __init__(self, books: Books, pods: dict[str, Pod]) -> None:
+    def __init__(self, books: Books, pods: dict[str, PodInfo]) -> None:
         self._books, self._pods = books, pods
         self.claims: dict[Key, DeviceClaim] = {}
         self._by_pod: dict[str, set[Key]] = {}
@@ -36,7 +36,7 @@ class Tenure:
         for key in self._by_pod.get(uid, ()):
             self._review(key)
 
-    def equip(self, pod: Pod, tier: Tier | None) -> Pod:
+    def equip(self, pod: PodInfo, tier: TierInfo | None) -> PodInfo:
         """The Pod with the devices that it holds, and with what it still wants of its tier."""
         occupant = pod.occupant
         if not (tier or occupant.tier or occupant.devices or pod.uid in self._by_pod):

@@ -132,7 +132,7 @@ class Origin(Struct, frozen=True, gc=False, omit_defaults=True):
     replaces: str = ""  # in a canary, the device plugin's resource
 
 
-class Tier(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+class TierInfo(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
     """One way to give a Pod all its devices. Later tiers are tried only `wait` seconds after submission."""
 
     name: str
@@ -148,7 +148,7 @@ class Tier(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
     def shared(self) -> Claims:
         return tuple(claim for claim in self.claims if claim.shared)
 
-    def written_out(self) -> "Tier":
+    def written_out(self) -> "TierInfo":
         """The same, with no trust in templates: claims made before one changed may differ from those made after."""
         return replace(self, claims=tuple(replace(claim, narrowed=not claim.shared) for claim in self.claims))
 

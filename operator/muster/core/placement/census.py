@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from muster.api.caching import MIB, BoundedDict
 from muster.core.placement.arrays import Ints
-from muster.core.placement.roster import Roster
-from muster.core.placement.values import HostPort, Labels, Occupant, Operator, PodTerm, Standing
+from muster.core.placement.roster import NodeTable
+from muster.core.placement.values import HostPort, Labels, Occupant, OccupantState, Operator, PodTerm
 
-Standings = frozenset[Standing]
+Standings = frozenset[OccupantState]
 _Tally = dict[Occupant, int]  # keyed by the occupant with a count of one
 
 _NAMESPACE = "/namespace"  # indexed like a label; no real label key starts with a slash
@@ -26,7 +26,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 class Census:
-    def __init__(self, roster: Roster) -> None:
+    def __init__(self, roster: NodeTable) -> None:
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self._roster = roster
         self._everyone: _Tally = {}

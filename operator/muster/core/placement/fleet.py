@@ -13,29 +13,29 @@ import numpy as np
 from muster.api.caching import MIB, BoundedDict
 from muster.core.devices.values import DeviceClass, DeviceSlice
 from muster.core.placement.gang import plan_gang
-from muster.core.placement.ground import Ground, View
+from muster.core.placement.ground import ClusterView, Ground
 from muster.core.placement.layers import Layer
 from muster.core.placement.neighbours import clashes
 from muster.core.placement.never import essence, prove_never
 from muster.core.placement.openings import needs_of
-from muster.core.placement.outlook import Outlook
+from muster.core.placement.outlook import FitBounds
 from muster.core.placement.pod_set import PodSetPlanner
 from muster.core.placement.pools import Pools, is_simple
 from muster.core.placement.room import Load
-from muster.core.placement.values import Labels, Node, NoRoom, Occupant, Places, Request, Standing
+from muster.core.placement.values import Labels, NodeInfo, NoRoom, Occupant, OccupantState, PlacementRequest, Places
 
 _MOST_ANSWERS = 16384
 
 
-class Fleet:
+class NodeCache:
     def __init__(self) -> None:
         self._ground = Ground()
         self._pools = Pools(self._ground)
-        self._never: dict[tuple[Request, ...], NoRoom | None] = BoundedDict(_MOST_ANSWERS, 16 * MIB)
+        self._never: dict[tuple[PlacementRequest, ...], NoRoom | None] = BoundedDict(_MOST_ANSWERS, 16 * MIB)
         self._allocatable: dict[Labels, Mapping[str, int]] = {}
         self.inventory, self.devices = self._ground.inventory, self._ground.devices_now
 
-    def set_node(self, node: Node) -> None:
+    def set_node(self, node: NodeInfo) -> None:
         if node != self.node(node.name):
             self._ground.set_node(node)
             self._never.clear()
@@ -47,10 +47,10 @@ class Fleet:
             self._never.clear()
             self._allocatable.clear()
 
-    def node(self, name: str) -> Node | None:
+    def node(self, name: str) -> NodeInfo | None:
         return self._ground.roster.get(name)
 
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[NodeInfo]:
         return [node for node in self._ground.roster.nodes if node]
 
     def set_slice(self, name: str, new: DeviceSlice | None) -> set[str]:
@@ -86,27 +86,27 @@ class Fleet:
     def add(self, occupant: Occupant) -> None:
         """An occupant may come before its node, and outlive it."""
         self._ground.count(occupant, occupant.count)
-        if occupant.standing is Standing.PERMANENT:
+        if occupant.standing is OccupantState.PERMANENT:
             self._never.clear()
 
     def remove(self, occupant: Occupant) -> None:
         """Raises KeyError, and changes nothing, if fewer such Pods were added."""
         self._ground.count(occupant, -occupant.count)
-        if occupant.standing is Standing.PERMANENT:
+        if occupant.standing is OccupantState.PERMANENT:
             self._never.clear()
 
-    def place(self, requests: Sequence[Request]) -> tuple[Places, ...] | NoRoom:
+    def place(self, requests: Sequence[PlacementRequest]) -> tuple[Places, ...] | NoRoom:
         """Nodes for all the PodSets together. The fleet stays as it was."""
         if len(requests) == 1 and (places := self._pools.place(requests[0])):
             return (places,)
-        return plan_gang(self._ground, requests, View.NOW)
+        return plan_gang(self._ground, requests, ClusterView.NOW)
 
-    def fits(self, requests: Sequence[Request]) -> bool:
+    def fits(self, requests: Sequence[PlacementRequest]) -> bool:
         if len(requests) == 1 and not (requests[0].avoid and requests[0].shape.is_social):
-            return PodSetPlanner(self._ground, requests[0], View.NOW).fits()
+            return PodSetPlanner(self._ground, requests[0], ClusterView.NOW).fits()
         return not isinstance(self.place(requests), NoRoom)
 
-    def is_simple(self, request: Request) -> bool:
+    def is_simple(self, request: PlacementRequest) -> bool:
         return is_simple(self._ground, request)
 
     def layer(self, marks: int = 0) -> Layer:
@@ -116,38 +116,38 @@ class Fleet:
         """Plans in the block are made as if the nodes bore the load too. Such blocks do not nest."""
         return self._ground.now.bearing(load) if load else nullcontext()
 
-    def outlook(self, load: Load) -> Outlook:
-        return Outlook(self._ground, load)
+    def outlook(self, load: Load) -> FitBounds:
+        return FitBounds(self._ground, load)
 
-    def essence(self, requests: Sequence[Request]) -> tuple[Request, ...]:
+    def essence(self, requests: Sequence[PlacementRequest]) -> tuple[PlacementRequest, ...]:
         """The requests without what `never_fits` does not look at, so that many are equal."""
         return tuple(essence(self._ground, request) for request in requests)
 
-    def never_fits(self, requests: Sequence[Request]) -> NoRoom | None:
+    def never_fits(self, requests: Sequence[PlacementRequest]) -> NoRoom | None:
         """Why no wait or eviction can make room, if that can be proved."""
         key = self.essence(requests)
         if key not in self._never:
             self._never[key] = prove_never(self._ground, key)
         return self._never[key]
 
-    def nearest(self, requests: Sequence[Request], spare: int = 0) -> tuple[Places, ...] | None:
+    def nearest(self, requests: Sequence[PlacementRequest], spare: int = 0) -> tuple[Places, ...] | None:
         """A plan for the empty cluster, on the nodes closest to being free, each followed by `spare` more."""
-        plan = plan_gang(self._ground, requests, View.EMPTY)
+        plan = plan_gang(self._ground, requests, ClusterView.EMPTY)
         if isinstance(plan, NoRoom):
             return None
         if not spare:
             return plan
         return tuple(
-            places + PodSetPlanner(self._ground, request, View.EMPTY).spares(places, spare)
+            places + PodSetPlanner(self._ground, request, ClusterView.EMPTY).spares(places, spare)
             for request, places in zip(requests, plan, strict=True)
         )
 
-    def eligible(self, request: Request) -> Callable[[str], bool]:
+    def eligible(self, request: PlacementRequest) -> Callable[[str], bool]:
         """Whether a node passes the filters that look at no Pod. Good until a node changes."""
         mask, slots = self._ground.sieve(request).mask, self._ground.roster.slots
         return lambda name: name in slots and bool(mask[slots[name]])
 
-    def holds(self, node: str, request: Request) -> bool:
+    def holds(self, node: str, request: PlacementRequest) -> bool:
         """Whether a planned member of the request, which is an occupant of the node, still has its place."""
         ground = self._ground
         slot = ground.roster.slots.get(node)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from muster.core.devices.values import charge_of
 from muster.core.placement.arrays import MOST_PODS, Ints
-from muster.core.placement.ground import Ground, View
+from muster.core.placement.ground import ClusterView, Ground
 from muster.core.placement.layout import Layout
 from muster.core.placement.nearness import packer_for
 from muster.core.placement.openings import Openings, only
@@ -21,7 +21,7 @@ from muster.core.placement.packing import Packer
 from muster.core.placement.pod_set import PodSetPlanner
 from muster.core.placement.room import is_accelerator
 from muster.core.placement.sieve import levels_of
-from muster.core.placement.values import NoRoom, Occupant, Places, Request, Spanning, Standing
+from muster.core.placement.values import NoRoom, Occupant, OccupantState, PlacementRequest, Places, Spanning
 
 _MOST_ORDERS = 6
 
@@ -29,7 +29,7 @@ _Plan = dict[int, Places]  # by the number of the PodSet
 _Unit = tuple[int, ...]  # PodSets that share a domain, or a single one
 
 
-def plan_gang(ground: Ground, requests: Sequence[Request], view: View) -> tuple[Places, ...] | NoRoom:
+def plan_gang(ground: Ground, requests: Sequence[PlacementRequest], view: ClusterView) -> tuple[Places, ...] | NoRoom:
     if any(request.avoid for request in requests):
         plan = _GangPlanner(ground, requests, view, avoiding=True).plan()
         if not isinstance(plan, NoRoom):
@@ -40,7 +40,7 @@ def plan_gang(ground: Ground, requests: Sequence[Request], view: View) -> tuple[
     return _GangPlanner(ground, requests, view, avoiding=False).plan()
 
 
-def units_of(requests: Sequence[Request]) -> list[_Unit]:
+def units_of(requests: Sequence[PlacementRequest]) -> list[_Unit]:
     """The PodSets by group, largest first."""
     units: dict[str | int, _Unit] = {}
     for index in sorted(range(len(requests)), key=lambda index: _size(requests[index]), reverse=True):
@@ -49,7 +49,7 @@ def units_of(requests: Sequence[Request]) -> list[_Unit]:
     return list(units.values())
 
 
-def _size(request: Request) -> tuple[int, int, int]:
+def _size(request: PlacementRequest) -> tuple[int, int, int]:
     demand = dict(request.shape.demand)
     accelerators = sum(amount for resource, amount in demand.items() if is_accelerator(resource))
     accelerators += sum(charge_of(request.tier.own).values()) if request.tier else 0
@@ -57,7 +57,9 @@ def _size(request: Request) -> tuple[int, int, int]:
 
 
 class _GangPlanner:
-    def __init__(self, ground: Ground, requests: Sequence[Request], view: View, *, avoiding: bool) -> None:
+    def __init__(
+        self, ground: Ground, requests: Sequence[PlacementRequest], view: ClusterView, *, avoiding: bool
+    ) -> None:
         self._ground, self._requests, self._view, self._avoiding = ground, requests, view, avoiding
         self._shunned = False
 
@@ -114,7 +116,9 @@ class _GangPlanner:
         leading = next((request for request in members if request.spanning.required), members[0])
         layout = self._ground.roster.layout(levels_of(leading))
         required = layout.depth(leading.spanning.required)
-        preferred = max(layout.depth(leading.spanning.preferred), required) if self._view is View.NOW else required
+        preferred = (
+            max(layout.depth(leading.spanning.preferred), required) if self._view is ClusterView.NOW else required
+        )
         failure = None
         for depth in range(preferred, required - 1, -1):
             for domain in self._shared_domains(members, layout, depth, ceiling, at_least_one=depth == required):
@@ -139,7 +143,7 @@ class _GangPlanner:
         return None
 
     def _shared_domains(
-        self, members: list[Request], layout: Layout, depth: int, ceiling: Ints | None, *, at_least_one: bool
+        self, members: list[PlacementRequest], layout: Layout, depth: int, ceiling: Ints | None, *, at_least_one: bool
     ) -> Iterator[Ints | None]:
         """A ceiling for each domain that holds every member by itself, best first.
 
@@ -161,7 +165,7 @@ class _GangPlanner:
             inside = only(self._ground.roster.size, layout.slots[layout.rows(depth, domain)])
             yield inside if ceiling is None else np.minimum(inside, ceiling)
 
-    def _packer(self, request: Request, layout: Layout, ceiling: Ints | None) -> Packer:
+    def _packer(self, request: PlacementRequest, layout: Layout, ceiling: Ints | None) -> Packer:
         openings = Openings(self._ground, request, self._view)
         capacity = openings.capacity() if ceiling is None else np.minimum(openings.capacity(), ceiling)
         return packer_for(openings, layout, replace(request, spanning=Spanning(), beside=()), capacity)
@@ -180,7 +184,7 @@ class _GangPlanner:
                         return no_room
         return None
 
-    def _planner(self, request: Request, ceiling: Ints | None) -> PodSetPlanner:
+    def _planner(self, request: PlacementRequest, ceiling: Ints | None) -> PodSetPlanner:
         if self._avoiding and request.avoid:
             ceiling = np.where(self._ground.roster.named(request.avoid), 0, MOST_PODS if ceiling is None else ceiling)
         planner = PodSetPlanner(self._ground, request, self._view, ceiling)
@@ -189,7 +193,7 @@ class _GangPlanner:
 
     @contextmanager
     def _occupying(self, plan: _Plan) -> Iterator[None]:
-        standing = Standing.PLANNED if self._view is View.NOW else Standing.PERMANENT
+        standing = OccupantState.PLANNED if self._view is ClusterView.NOW else OccupantState.PERMANENT
         occupants = [
             Occupant(node, request.shape, request.labels, pods, standing, request.tier)
             for index, places in plan.items()

@@ -8,14 +8,14 @@ from muster.core.devices.books import Books
 from muster.core.devices.inventory import Inventory
 from muster.core.placement.census import Census
 from muster.core.placement.room import Room
-from muster.core.placement.roster import Roster
+from muster.core.placement.roster import NodeTable
 from muster.core.placement.sieve import Sieve, levels_of, sift
-from muster.core.placement.values import Node, Occupant, Request, Standing
+from muster.core.placement.values import NodeInfo, Occupant, OccupantState, PlacementRequest
 
 _MOST_SIEVES = 2048
 
 
-class View(Enum):
+class ClusterView(Enum):
     """The cluster that a plan is made for."""
 
     NOW = auto()
@@ -25,7 +25,7 @@ class View(Enum):
 
 class Ground:
     def __init__(self) -> None:
-        self.roster = Roster()
+        self.roster = NodeTable()
         self.census = Census(self.roster)
         self.now = Room()
         self.empty = Room()
@@ -36,7 +36,7 @@ class Ground:
         self.nodes_version = 0
         self._sieves: dict[Hashable, Sieve] = BoundedDict(_MOST_SIEVES)
 
-    def set_node(self, node: Node) -> None:
+    def set_node(self, node: NodeInfo) -> None:
         slot = self.roster.put(node)
         self.now.open(node, slot, self.roster.size)
         self.empty.open(node, slot, self.roster.size)
@@ -54,9 +54,9 @@ class Ground:
         if occupant.tier or occupant.devices:
             self._count_devices(occupant, pods)
         self.now.charge(occupant.node, occupant.shape.demand, pods)
-        if occupant.standing is Standing.PERMANENT:
+        if occupant.standing is OccupantState.PERMANENT:
             self.empty.charge(occupant.node, occupant.shape.demand, pods)
-        elif occupant.standing is Standing.KEPT:
+        elif occupant.standing is OccupantState.KEPT:
             self.kept.charge(occupant.node, occupant.shape.demand, pods)
 
     def restock(self, nodes: Collection[str]) -> None:
@@ -65,14 +65,14 @@ class Ground:
         self.devices_empty.touch(nodes)
 
     def _count_devices(self, occupant: Occupant, pods: int) -> None:
-        for books in (self.devices_now, self.devices_empty)[: 1 + (occupant.standing is Standing.PERMANENT)]:
+        for books in (self.devices_now, self.devices_empty)[: 1 + (occupant.standing is OccupantState.PERMANENT)]:
             books.hold(occupant.devices, pods)
             if occupant.tier:
-                books.want(occupant.node, occupant.tier, pods, kept=occupant.standing is Standing.KEPT)
+                books.want(occupant.node, occupant.tier, pods, kept=occupant.standing is OccupantState.KEPT)
 
-    def sieve(self, request: Request, view: View = View.NOW) -> Sieve:
+    def sieve(self, request: PlacementRequest, view: ClusterView = ClusterView.NOW) -> Sieve:
         """Shared between callers: narrow a copy."""
-        shape, hopeful = request.shape, view is View.HOPEFUL
+        shape, hopeful = request.shape, view is ClusterView.HOPEFUL
         key = (
             (shape.tolerations, shape.node_selector, shape.node_affinity, shape.volume_affinity, shape.barred),
             (request.tolerations, request.node_labels, levels_of(request) if request.spanning.is_asked else ()),

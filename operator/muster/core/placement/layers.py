@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from muster.core.placement.arrays import Ints, Mask
 from muster.core.placement.ground import Ground
 from muster.core.placement.room import Load
-from muster.core.placement.values import POD_SLOTS, Occupant, PodTerm, Request
+from muster.core.placement.values import POD_SLOTS, Occupant, PlacementRequest, PodTerm
 
 _MOST_IN_A_ROW = 2**52  # so that sums fit an int64
 
@@ -39,7 +39,7 @@ class Layer:
             self._pending.pop(owner, None)
             self._erase(owner)
 
-    def is_exact_for(self, requests: Sequence[Request]) -> bool:
+    def is_exact_for(self, requests: Sequence[PlacementRequest]) -> bool:
         if any(request.shape.is_social or request.shape.ports or request.tier for request in requests):
             return False
         self._catch_up()

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 import numpy as np
 
 from muster.core.placement.arrays import Ints
-from muster.core.placement.ground import View
+from muster.core.placement.ground import ClusterView
 from muster.core.placement.layout import Layout
 from muster.core.placement.openings import Openings, needs_of
 from muster.core.placement.packing import Packer, Spots, in_turn
-from muster.core.placement.values import Request
+from muster.core.placement.values import PlacementRequest
 
 _FARTHEST = 2**16
 
 
-def packer_for(openings: Openings, layout: Layout, request: Request, capacity: Ints) -> Packer:
+def packer_for(openings: Openings, layout: Layout, request: PlacementRequest, capacity: Ints) -> Packer:
     """The kind that suits the view. `capacity` is by slot."""
     slots = layout.slots
-    if openings.view is View.EMPTY:
+    if openings.view is ClusterView.EMPTY:
         return NearestPacker(layout, request, capacity[slots], _distances(openings, capacity)[slots])
     return Packer(layout, request, capacity[slots], openings.room.slack[slots])
 

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from muster.core.placement.arrays import MOST_PODS, Ints, Mask
-from muster.core.placement.ground import Ground, View
+from muster.core.placement.ground import ClusterView, Ground
 from muster.core.placement.openings import Openings
-from muster.core.placement.roster import Column
+from muster.core.placement.roster import LabelColumn
 from muster.core.placement.sieve import untainted
-from muster.core.placement.values import CauseKind, PodTerm, Request, Spread, Standing
+from muster.core.placement.values import FilterKind, OccupantState, PlacementRequest, PodTerm, Spread
 
 # Kept room is for Pods that may never come, so it keeps others away but attracts nobody.
-_FIRM = frozenset(Standing) - {Standing.KEPT}
-_SPREADING = _FIRM - {Standing.TERMINATING}
+_FIRM = frozenset(OccupantState) - {OccupantState.KEPT}
+_SPREADING = _FIRM - {OccupantState.TERMINATING}
 
 
 @dataclass(slots=True)
-class Balance:
+class SpreadCounts:
     """One spread constraint. `pods` is indexed by a domain's code, and `domains` lists the codes that count."""
 
     codes: Ints
@@ -38,7 +38,7 @@ class Balance:
 class Ties:
     apart: list[Ints] = field(default_factory=list)  # domain codes: one member in each, any number in code 0
     together: tuple[str, ...] = ()  # label keys on which all members' nodes must agree
-    balances: list[Balance] = field(default_factory=list)
+    balances: list[SpreadCounts] = field(default_factory=list)
     shunned: bool = False  # other Pods' anti-affinity closed a node
 
 
@@ -50,7 +50,7 @@ def mind_neighbours(openings: Openings) -> Ties:
     if aversions := census.aversions_to(shape.namespace, request.labels):
         left = openings.sieve.left
         near = [_in_domain(openings.ground, term, census.averse(term, openings.standings)) for term in aversions]
-        openings.sieve.keep(sum(near[1:], near[0]) == 0, CauseKind.OTHERS_ANTI_AFFINITY)
+        openings.sieve.keep(sum(near[1:], near[0]) == 0, FilterKind.OTHERS_ANTI_AFFINITY)
         ties.shunned = openings.sieve.left < left
     if shape.affinity:
         _keep_together(openings, ties)
@@ -59,7 +59,7 @@ def mind_neighbours(openings: Openings) -> Ties:
     return ties
 
 
-def clashes(ground: Ground, request: Request, slot: int) -> bool:
+def clashes(ground: Ground, request: PlacementRequest, slot: int) -> bool:
     """Whether a member that already occupies the node has a port or an anti-affinity against another Pod."""
     census, shape = ground.census, request.shape
     if any(census.using(port, _FIRM)[slot] > 1 for port in shape.ports):
@@ -77,10 +77,10 @@ def clashes(ground: Ground, request: Request, slot: int) -> bool:
 def _keep_apart(openings: Openings, term: PodTerm, ties: Ties) -> None:
     ground, request = openings.ground, openings.request
     near = _in_domain(ground, term, ground.census.selected((term,), openings.standings))
-    openings.sieve.keep(near == 0, CauseKind.ANTI_AFFINITY)
+    openings.sieve.keep(near == 0, FilterKind.ANTI_AFFINITY)
     if request.count > 1 and ground.census.selects(term, request.shape.namespace, request.labels):
         codes = ground.roster.column(term.topology_key).codes
-        openings.limit(np.where(codes == 0, MOST_PODS, 1), CauseKind.ANTI_AFFINITY)
+        openings.limit(np.where(codes == 0, MOST_PODS, 1), FilterKind.ANTI_AFFINITY)
         if (np.bincount(codes[openings.sieve.mask])[1:] > 1).any():  # else one on each node says it all
             ties.apart.append(codes)
 
@@ -89,8 +89,8 @@ def _keep_together(openings: Openings, ties: Ties) -> None:
     ground, request = openings.ground, openings.request
     terms = request.shape.affinity
     keys = tuple(sorted({term.topology_key for term in terms}))
-    openings.sieve.keep(_having(ground, keys), CauseKind.POD_AFFINITY)
-    if openings.view is View.HOPEFUL:
+    openings.sieve.keep(_having(ground, keys), FilterKind.POD_AFFINITY)
+    if openings.view is ClusterView.HOPEFUL:
         return
     # Only a Pod that all of the terms select counts for any of them.
     wanted = ground.census.selected(terms, _FIRM)  # on the empty cluster too: what a Pod needs beside it stays
@@ -99,13 +99,13 @@ def _keep_together(openings: Openings, ties: Ties) -> None:
     if selects_itself and not np.any(near):  # the first of its kind may go anywhere, and the rest follow it
         ties.together = keys if request.count > 1 else ()
     else:
-        openings.sieve.keep(np.logical_and.reduce(near), CauseKind.POD_AFFINITY)
+        openings.sieve.keep(np.logical_and.reduce(near), FilterKind.POD_AFFINITY)
 
 
 def _keep_spread(openings: Openings, spread: Spread, ties: Ties) -> None:
     ground, request = openings.ground, openings.request
     column = ground.roster.column(spread.topology_key)
-    openings.sieve.keep(column.codes != 0, CauseKind.SPREAD)
+    openings.sieve.keep(column.codes != 0, FilterKind.SPREAD)
     if not spread.selector.requirements:  # kube-scheduler counts no Pod for an empty selector
         return
     term = PodTerm(spread.selector, spread.topology_key, (request.shape.namespace,))
@@ -114,24 +114,26 @@ def _keep_spread(openings: Openings, spread: Spread, ties: Ties) -> None:
     if spread.honors_affinity and spread.min_domains > 1:
         # A pinned Pod shows kube-scheduler one domain of one node. That is too few, so it takes the minimum as 0.
         room = spread.max_skew - pods
-        openings.limit(room if itself else np.where(room < 0, 0, MOST_PODS), CauseKind.SPREAD)
-    if openings.view is View.HOPEFUL:
+        openings.limit(room if itself else np.where(room < 0, 0, MOST_PODS), FilterKind.SPREAD)
+    if openings.view is ClusterView.HOPEFUL:
         return
     balance = _balance(ground, request, spread, column, pods)
     if itself and request.count > 1:
         ties.balances.append(balance)
     else:
-        openings.sieve.keep(balance.pods[column.codes] + itself <= balance.ceiling(), CauseKind.SPREAD)
+        openings.sieve.keep(balance.pods[column.codes] + itself <= balance.ceiling(), FilterKind.SPREAD)
 
 
-def _balance(ground: Ground, request: Request, spread: Spread, column: Column[str], pods: Ints) -> Balance:
+def _balance(
+    ground: Ground, request: PlacementRequest, spread: Spread, column: LabelColumn[str], pods: Ints
+) -> SpreadCounts:
     roster, shape = ground.roster, request.shape
     counted = _having(ground, tuple(other.topology_key for other in shape.spread))
     if spread.honors_affinity:
         counted &= roster.labelled(shape.node_selector + request.node_labels) & roster.matching(shape.node_affinity)
     if spread.honors_taints:
         counted &= untainted(roster, shape.tolerations + request.tolerations)
-    return Balance(column.codes, column.totals(pods * counted), np.unique(column.codes[counted]), spread)
+    return SpreadCounts(column.codes, column.totals(pods * counted), np.unique(column.codes[counted]), spread)
 
 
 def _having(ground: Ground, keys: tuple[str, ...]) -> Mask:

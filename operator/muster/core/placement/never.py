@@ -6,14 +6,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from muster.core.placement.gang import units_of
-from muster.core.placement.ground import Ground, View
+from muster.core.placement.ground import ClusterView, Ground
 from muster.core.placement.openings import Openings, needs_of
 from muster.core.placement.pod_set import PodSetPlanner
 from muster.core.placement.sieve import levels_of
-from muster.core.placement.values import POD_SLOTS, Cause, CauseKind, NoRoom, Request, Spanning
+from muster.core.placement.values import POD_SLOTS, FilterFailure, FilterKind, NoRoom, PlacementRequest, Spanning
 
 
-def essence(ground: Ground, request: Request) -> Request:
+def essence(ground: Ground, request: PlacementRequest) -> PlacementRequest:
     """The request without what makes no difference to the proof, so that many Workloads can share one."""
     shape, aversions_to = request.shape, ground.census.aversions_to
     # A selector can also select a Pod for lacking a label.
@@ -25,9 +25,9 @@ def essence(ground: Ground, request: Request) -> Request:
     return replace(request, shape=shape, labels=labels, avoid=(), beside=(), spanning=spanning)
 
 
-def prove_never(ground: Ground, requests: Sequence[Request]) -> NoRoom | None:
+def prove_never(ground: Ground, requests: Sequence[PlacementRequest]) -> NoRoom | None:
     for index, request in enumerate(requests):
-        if no_room := PodSetPlanner(ground, request, View.HOPEFUL).shortfall(index):
+        if no_room := PodSetPlanner(ground, request, ClusterView.HOPEFUL).shortfall(index):
             return no_room
     asking = [index for index, request in enumerate(requests) if request.count]
     if len(asking) < 2:
@@ -39,7 +39,9 @@ def prove_never(ground: Ground, requests: Sequence[Request]) -> NoRoom | None:
     return _too_much(ground, requests, asking, Spanning())
 
 
-def _too_much(ground: Ground, requests: Sequence[Request], members: list[int], shared: Spanning) -> NoRoom | None:
+def _too_much(
+    ground: Ground, requests: Sequence[PlacementRequest], members: list[int], shared: Spanning
+) -> NoRoom | None:
     """Whether, in every shared domain, the PodSets together ask for more than the nodes open to them have."""
     layout = ground.roster.layout(levels_of(requests[members[0]]) if shared.required else ())
     depth = layout.depth(shared.required)
@@ -48,7 +50,7 @@ def _too_much(ground: Ground, requests: Sequence[Request], members: list[int], s
     usable = np.zeros(len(layout.names), np.bool_)
     for index in members:
         request = requests[index]
-        capacity = Openings(ground, request, View.HOPEFUL).capacity()[layout.slots]
+        capacity = Openings(ground, request, ClusterView.HOPEFUL).capacity()[layout.slots]
         usable |= capacity > 0
         room = layout.totals(depth, capacity)
         if not (holding & (room >= request.count)).any():
@@ -59,7 +61,7 @@ def _too_much(ground: Ground, requests: Sequence[Request], members: list[int], s
             free = (ground.empty.free[resource][layout.slots] * usable).astype(object)  # sums may pass 64 bits
             spare = (layout.totals(depth, free) - asked[resource])[holding]
             if spare.max() < 0:
-                cause = (CauseKind.POD_SLOTS, "") if resource == POD_SLOTS else (CauseKind.RESOURCE, resource)
+                cause = (FilterKind.POD_SLOTS, "") if resource == POD_SLOTS else (FilterKind.RESOURCE, resource)
                 fit = max(request.count + spare.max() // amount, 0)
-                return NoRoom(index, fit, request.count, (Cause(*cause, int(usable.sum())),), shared.required)
+                return NoRoom(index, fit, request.count, (FilterFailure(*cause, int(usable.sum())),), shared.required)
     return None

@@ -3,24 +3,24 @@
 import numpy as np
 
 from muster.api.caching import cached
-from muster.core.devices.values import Tier
+from muster.core.devices.values import TierInfo
 from muster.core.placement.arrays import MOST_PODS, Ints
 from muster.core.placement.census import Standings
-from muster.core.placement.ground import Ground, View
+from muster.core.placement.ground import ClusterView, Ground
 from muster.core.placement.room import MOST, is_accelerator
-from muster.core.placement.values import POD_SLOTS, Amounts, CauseKind, Request, Standing
+from muster.core.placement.values import POD_SLOTS, Amounts, FilterKind, OccupantState, PlacementRequest
 
-_EVERYONE = frozenset(Standing)
-_PERMANENT = frozenset({Standing.PERMANENT})
+_EVERYONE = frozenset(OccupantState)
+_PERMANENT = frozenset({OccupantState.PERMANENT})
 
 
 class Openings:
     """Starts from node filters, resources, host ports and devices. `neighbours.py` adds the rules between Pods."""
 
-    def __init__(self, ground: Ground, request: Request, view: View) -> None:
+    def __init__(self, ground: Ground, request: PlacementRequest, view: ClusterView) -> None:
         self.ground, self.request, self.view = ground, request, view
-        self.standings: Standings = _EVERYONE if view is View.NOW else _PERMANENT
-        self.room = ground.now if view is View.NOW else ground.empty
+        self.standings: Standings = _EVERYONE if view is ClusterView.NOW else _PERMANENT
+        self.room = ground.now if view is ClusterView.NOW else ground.empty
         self.sieve = ground.sieve(request, view).copy()
         self._needs = needs_of(request.shape.demand)
         self._limits: list[Ints] = []
@@ -30,26 +30,26 @@ class Openings:
             free = self.room.free.get(resource)
             enough = np.zeros_like(self.sieve.mask) if free is None else free >= amount
             if resource == POD_SLOTS:
-                self.sieve.keep(enough, CauseKind.POD_SLOTS)
+                self.sieve.keep(enough, FilterKind.POD_SLOTS)
             else:
-                self.sieve.keep(enough, CauseKind.RESOURCE, resource)
+                self.sieve.keep(enough, FilterKind.RESOURCE, resource)
         for port in request.shape.ports:
-            self.limit(1 - ground.census.using(port, self.standings), CauseKind.PORT, str(port.port))
+            self.limit(1 - ground.census.using(port, self.standings), FilterKind.PORT, str(port.port))
         if request.tier and self.sieve.left:
             self._mind_devices(request.tier)
 
-    def _mind_devices(self, tier: Tier) -> None:
+    def _mind_devices(self, tier: TierInfo) -> None:
         ground = self.ground
-        pods, on_one_node = (ground.devices_now if self.view is View.NOW else ground.devices_empty).room(tier)
-        self.limit(pods, CauseKind.DEVICE, tier.resources)
+        pods, on_one_node = (ground.devices_now if self.view is ClusterView.NOW else ground.devices_empty).room(tier)
+        self.limit(pods, FilterKind.DEVICE, tier.resources)
         if on_one_node and self.sieve.left and self.request.count > 1:
             slots, capacity = ground.roster.layout(()).slots, self.capacity()
             enough = capacity >= self.request.count
-            if self.view is not View.HOPEFUL or not enough.any():  # the tightest that will do, else the roomiest
+            if self.view is not ClusterView.HOPEFUL or not enough.any():  # the tightest that will do, else the roomiest
                 best = np.lexsort((np.abs(capacity - self.request.count)[slots], ~enough[slots]))[:1]
-                self.limit(only(len(capacity), slots[best]), CauseKind.SHARED_CLAIM)
+                self.limit(only(len(capacity), slots[best]), FilterKind.SHARED_CLAIM)
 
-    def limit(self, pods: Ints, kind: CauseKind, detail: str = "") -> None:
+    def limit(self, pods: Ints, kind: FilterKind, detail: str = "") -> None:
         """No node takes more than its entry of `pods`."""
         self.sieve.keep(pods > 0, kind, detail)
         self._limits.append(pods)

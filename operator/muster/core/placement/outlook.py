@@ -10,23 +10,23 @@ from muster.core.placement.ground import Ground
 from muster.core.placement.openings import needs_of
 from muster.core.placement.room import Load
 from muster.core.placement.sieve import levels_of
-from muster.core.placement.values import POD_SLOTS, Occupant, Request
+from muster.core.placement.values import POD_SLOTS, Occupant, PlacementRequest
 
 
-class Outlook:
+class FitBounds:
     """Good until the ground changes."""
 
     def __init__(self, ground: Ground, load: Load) -> None:
         self._ground, self._left = ground, ground.now.left(load)
-        self._most: dict[Request, int] = {}
+        self._most: dict[PlacementRequest, int] = {}
 
-    def most_pods(self, request: Request) -> int:
+    def most_pods(self, request: PlacementRequest) -> int:
         """In one required domain."""
         if (most := self._most.get(request)) is None:
             most = self._most[request] = self._count(request)
         return most
 
-    def most_pods_instead_of(self, request: Request, occupants: Iterable[Occupant]) -> int:
+    def most_pods_instead_of(self, request: PlacementRequest, occupants: Iterable[Occupant]) -> int:
         """The same, on the nodes of these occupants alone, if they were gone."""
         roster, mask = self._ground.roster, self._ground.sieve(request).mask
         freed: dict[str, dict[str, int]] = {}
@@ -48,7 +48,7 @@ class Outlook:
                 by_domain[domain_of.item(layout.row_of[node])] += pods
         return max(by_domain.values(), default=0)
 
-    def _count(self, request: Request) -> int:
+    def _count(self, request: PlacementRequest) -> int:
         sieve, needs = self._ground.sieve(request), needs_of(request.shape.demand)
         if not sieve.left or any(resource not in self._left for resource, _ in needs):
             return 0

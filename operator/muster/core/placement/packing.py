@@ -12,7 +12,7 @@ import numpy as np
 from muster.core.placement.arrays import Ints
 from muster.core.placement.layout import Layout
 from muster.core.placement.room import is_accelerator
-from muster.core.placement.values import Request
+from muster.core.placement.values import PlacementRequest
 
 Spots = list[tuple[int, int]]
 """(row, number of Pods), in rank order."""
@@ -21,7 +21,7 @@ Spots = list[tuple[int, int]]
 class Packer:
     """Packs once: it uses up `capacity`. A lower `slack` marks a node that is better to fill."""
 
-    def __init__(self, layout: Layout, request: Request, capacity: Ints, slack: Ints) -> None:
+    def __init__(self, layout: Layout, request: PlacementRequest, capacity: Ints, slack: Ints) -> None:
         spanning = request.spanning
         self.layout, self.request, self.capacity, self.slack = layout, request, capacity, slack
         self.required = layout.depth(spanning.required)
@@ -161,7 +161,7 @@ class Packer:
         return int(self.layout.domain_of[depth][self._beside[0][0]])
 
 
-def wants_accelerators(request: Request) -> bool:
+def wants_accelerators(request: PlacementRequest) -> bool:
     return any(is_accelerator(resource) for resource, _ in request.shape.demand)
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from muster.core.placement.arrays import Ints
-from muster.core.placement.ground import Ground, View
+from muster.core.placement.ground import ClusterView, Ground
 from muster.core.placement.nearness import packer_for
 from muster.core.placement.neighbours import mind_neighbours
 from muster.core.placement.openings import Openings, only
 from muster.core.placement.packing import Packer, Spots
 from muster.core.placement.sieve import levels_of
-from muster.core.placement.values import Cause, CauseKind, NoRoom, Places, Request
+from muster.core.placement.values import FilterFailure, FilterKind, NoRoom, PlacementRequest, Places
 from muster.core.placement.walk import Walk
 
 
@@ -25,12 +25,14 @@ class _Attempt(NamedTuple):
 class PodSetPlanner:
     """Good until the ground changes. `ceiling` limits the Pods on each node further, and is no cause."""
 
-    def __init__(self, ground: Ground, request: Request, view: View, ceiling: Ints | None = None) -> None:
+    def __init__(
+        self, ground: Ground, request: PlacementRequest, view: ClusterView, ceiling: Ints | None = None
+    ) -> None:
         self._ground, self._request, self._view, self._ceiling = ground, request, view, ceiling
         self._openings = Openings(ground, request, view)
         self._ties = mind_neighbours(self._openings)
         self._layout = ground.roster.layout(levels_of(request))
-        if view is View.HOPEFUL:  # keep to what a walk decides exactly
+        if view is ClusterView.HOPEFUL:  # keep to what a walk decides exactly
             fewest_domains = sorted(
                 self._ties.apart, key=lambda codes: len(np.unique(codes[self._openings.sieve.mask]))
             )
@@ -57,7 +59,7 @@ class PodSetPlanner:
             return ()
         if not self._openings.sieve.left:
             return self._no_room(pod_set, None)
-        if self._is_lone() and self._view is View.NOW:
+        if self._is_lone() and self._view is ClusterView.NOW:
             return ((self._fullest_node(), 1),)
         attempt = self._best()
         if attempt.fit < self._request.count:
@@ -153,30 +155,30 @@ class PodSetPlanner:
             _most_common_first(causes),
             domain,
             depends_on_labels=self._ties.shunned or shape.is_social,
-            more_pods_could_help=bool(shape.affinity or shape.spread) and self._view is not View.HOPEFUL,
+            more_pods_could_help=bool(shape.affinity or shape.spread) and self._view is not ClusterView.HOPEFUL,
         )
 
-    def _unused(self, attempt: _Attempt, *, in_one_domain: bool) -> tuple[Cause, ...]:
+    def _unused(self, attempt: _Attempt, *, in_one_domain: bool) -> tuple[FilterFailure, ...]:
         """Why open nodes gave no place: the members' rules for each other, or their slices."""
         packer, layout = attempt.packer, self._layout
         offered = int(np.count_nonzero(packer.capacity))
         causes = []
         if self._ties.together and self._ceiling is None:
-            causes.append(Cause(CauseKind.POD_AFFINITY, "", self._openings.sieve.left - offered))
+            causes.append(FilterFailure(FilterKind.POD_AFFINITY, "", self._openings.sieve.left - offered))
         if attempt.spots is not None and not in_one_domain:
-            kind = CauseKind.SPREAD if self._ties.balances else CauseKind.ANTI_AFFINITY
-            causes.append(Cause(kind, "", offered - len(attempt.spots)))
+            kind = FilterKind.SPREAD if self._ties.balances else FilterKind.ANTI_AFFINITY
+            causes.append(FilterFailure(kind, "", offered - len(attempt.spots)))
         elif packer.slice_size > 1:
             room = layout.totals(packer.slice_depth, packer.capacity)[layout.domain_of[packer.slice_depth]]
             cramped = int(np.count_nonzero((packer.capacity > 0) & (room < packer.slice_size)))
-            causes.append(Cause(CauseKind.SLICE, self._request.spanning.slice_level, cramped))
+            causes.append(FilterFailure(FilterKind.SLICE, self._request.spanning.slice_level, cramped))
         return tuple(cause for cause in causes if cause.nodes)
 
 
-def _most_common_first(causes: tuple[Cause, ...]) -> tuple[Cause, ...]:
+def _most_common_first(causes: tuple[FilterFailure, ...]) -> tuple[FilterFailure, ...]:
     if len(causes) < 2:
         return causes
-    nodes: Counter[tuple[CauseKind, str]] = Counter()
+    nodes: Counter[tuple[FilterKind, str]] = Counter()
     for cause in causes:
         nodes[cause.kind, cause.detail] += cause.nodes
-    return tuple(Cause(kind, detail, count) for (kind, detail), count in nodes.most_common())
+    return tuple(FilterFailure(kind, detail, count) for (kind, detail), count in nodes.most_common())

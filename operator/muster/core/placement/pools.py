@@ -12,7 +12,7 @@ from muster.core.placement.layout import Layout
 from muster.core.placement.openings import needs_of
 from muster.core.placement.packing import Spots, fewest, wants_accelerators
 from muster.core.placement.sieve import Sieve, levels_of
-from muster.core.placement.values import Amounts, Labels, Places, Request
+from muster.core.placement.values import Amounts, Labels, PlacementRequest, Places
 
 _MOST_POOLS = 64
 _MOST_MASKS = 256
@@ -20,7 +20,7 @@ _MOST_UPDATES = 24  # nodes, beyond which reading all anew is cheaper
 _MOST_ONE_BY_ONE = 16  # Pods without a topology request
 
 
-def is_simple(ground: Ground, request: Request) -> bool:
+def is_simple(ground: Ground, request: PlacementRequest) -> bool:
     """Whether node filters, resources and topology levels alone decide where it fits."""
     if not request.count or request.tier or request.beside or request.avoid or request.spanning.slice_level:
         return False
@@ -33,7 +33,7 @@ class Pools:
         self._ground, self._nodes_version = ground, ground.nodes_version
         self._pools: dict[tuple[Labels, tuple[str, ...]], _Pool] = {}
 
-    def place(self, request: Request) -> Places | None:
+    def place(self, request: PlacementRequest) -> Places | None:
         """None says nothing about whether it fits."""
         ground = self._ground
         if ground.now.is_bearing or not is_simple(ground, request) or not (sieve := ground.sieve(request)).left:
@@ -64,7 +64,7 @@ class _Pool:
         self._masks: dict[Sieve, Mask] = {}
         self._read_all()
 
-    def place(self, request: Request, sieve: Sieve) -> Places | None:
+    def place(self, request: PlacementRequest, sieve: Sieve) -> Places | None:
         self._catch_up()
         needs = needs_of(request.shape.demand)
         rows = self._open_rows(needs, sieve)
@@ -113,7 +113,7 @@ class _Pool:
             rows = rows[rows != row]
         return []
 
-    def _in_tightest_domain(self, request: Request, needs: Amounts, rows: Ints) -> Spots:
+    def _in_tightest_domain(self, request: PlacementRequest, needs: Amounts, rows: Ints) -> Spots:
         layout, count = self._layout, request.count
         pods = self._free[needs[-1][0]].take(rows)
         for resource, amount in needs[:-1]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from muster.api.caching import cached
 from muster.core.placement.arrays import MOST_PODS, Ints
-from muster.core.placement.values import POD_SLOTS, Amounts, Node
+from muster.core.placement.values import POD_SLOTS, Amounts, NodeInfo
 
 MOST = 2**62
 """A node's amounts are cut off here, so that they fit an int64."""
@@ -47,7 +47,7 @@ class Room:
         self._load: Load = {}
         self._overdrawn: set[str] = set()  # at least the nodes for which `free` hides a debt
 
-    def open(self, node: Node, slot: int, size: int) -> None:
+    def open(self, node: NodeInfo, slot: int, size: int) -> None:
         self.close(node.name)
         if more := size - len(self.slack):
             self.slack = np.pad(self.slack, (0, more))

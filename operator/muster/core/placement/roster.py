@@ -11,7 +11,7 @@ import numpy as np
 from muster.api.caching import BoundedDict
 from muster.core.placement.arrays import Ints, Mask
 from muster.core.placement.layout import Layout
-from muster.core.placement.values import Labels, Node, NodeAffinity, Operator, Requirement, Taint
+from muster.core.placement.values import Labels, NodeAffinity, NodeInfo, Operator, Requirement, TaintInfo
 
 _MOST_COLUMNS = 256
 _MOST_LAYOUTS = 64
@@ -19,7 +19,7 @@ _MOST_LAYOUTS = 64
 V = TypeVar("V", bound=Hashable)
 
 
-class Column(Generic[V]):
+class LabelColumn(Generic[V]):
     """One property of every node, as codes into a list of its values. Code 0 means that a node has none."""
 
     def __init__(self, values: Iterable[V | None]) -> None:
@@ -44,26 +44,26 @@ class Column(Generic[V]):
         return self.code_of.setdefault(value, len(self.code_of))
 
 
-class Roster:
+class NodeTable:
     def __init__(self) -> None:
         self.slots: dict[str, int] = {}
-        self.nodes: list[Node | None] = []
+        self.nodes: list[NodeInfo | None] = []
         self.present: Mask = np.zeros(0, np.bool_)
-        self.barriers: Column[tuple[bool, tuple[Taint, ...]]] = Column(())
+        self.barriers: LabelColumn[tuple[bool, tuple[TaintInfo, ...]]] = LabelColumn(())
         self._labels: list[dict[str, str]] = []
         self._vacant: list[int] = []
-        self._columns: dict[str, Column[str]] = BoundedDict(_MOST_COLUMNS)
+        self._columns: dict[str, LabelColumn[str]] = BoundedDict(_MOST_COLUMNS)
         self._layouts: dict[tuple[str, ...], Layout] = BoundedDict(_MOST_LAYOUTS)
 
     @property
     def size(self) -> int:
         return len(self.nodes)
 
-    def get(self, name: str) -> Node | None:
+    def get(self, name: str) -> NodeInfo | None:
         slot = self.slots.get(name)
         return None if slot is None else self.nodes[slot]
 
-    def put(self, node: Node) -> int:
+    def put(self, node: NodeInfo) -> int:
         if node.name not in self.slots:
             if not self._vacant:
                 self._grow()
@@ -77,9 +77,9 @@ class Roster:
         self._fill(slot, None)
         self._vacant.append(slot)
 
-    def column(self, key: str) -> Column[str]:
+    def column(self, key: str) -> LabelColumn[str]:
         if (column := self._columns.get(key)) is None:
-            column = self._columns[key] = Column(labels.get(key) for labels in self._labels)
+            column = self._columns[key] = LabelColumn(labels.get(key) for labels in self._labels)
         return column
 
     def layout(self, levels: tuple[str, ...]) -> Layout:
@@ -133,7 +133,7 @@ class Roster:
         ranks[in_order] = np.arange(1, len(ranks))
         return ranks[column.codes]
 
-    def _fill(self, slot: int, node: Node | None) -> None:
+    def _fill(self, slot: int, node: NodeInfo | None) -> None:
         before, labels = self._labels[slot], dict(node.labels) if node else {}
         if node is None or self.nodes[slot] is None:
             self._layouts.clear()
@@ -155,5 +155,5 @@ class Roster:
             column.codes = np.pad(column.codes, (0, more))
 
 
-def _barriers(node: Node | None) -> tuple[bool, tuple[Taint, ...]] | None:
+def _barriers(node: NodeInfo | None) -> tuple[bool, tuple[TaintInfo, ...]] | None:
     return (node.unschedulable, node.taints) if node and (node.unschedulable or node.taints) else None

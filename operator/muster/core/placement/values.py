@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from muster.core.devices.values import DeviceId, Tier
+from muster.core.devices.values import DeviceId, TierInfo
 
 Labels = tuple[tuple[str, str], ...]
 """Sorted by key."""
@@ -72,13 +72,13 @@ EVERYTHING = Selector()
 NOTHING = Selector((Requirement("", Operator.IN),))
 
 
-class Taint(Struct, frozen=True, order=True, gc=False):
+class TaintInfo(Struct, frozen=True, order=True, gc=False):
     key: str
     value: str = ""
     effect: str = "NoSchedule"
 
 
-class Toleration(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
+class TolerationInfo(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
     """An empty key or effect stands for any."""
 
     key: str = ""
@@ -87,7 +87,7 @@ class Toleration(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
     effect: str = ""
 
 
-def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
+def tolerates(tolerations: Iterable[TolerationInfo], taint: TaintInfo) -> bool:
     """Whether the taint lets such a Pod in. PreferNoSchedule keeps nobody out."""
     return taint.effect == "PreferNoSchedule" or any(
         toleration.effect in ("", taint.effect)
@@ -97,12 +97,12 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     )
 
 
-class Node(Struct, frozen=True, gc=False, omit_defaults=True):
+class NodeInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     """A node, without anything that a heartbeat changes. `allocatable` includes "pods"."""
 
     name: str
     labels: Labels = ()
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[TaintInfo, ...] = ()
     unschedulable: bool = False
     allocatable: Amounts = ()
 
@@ -153,12 +153,12 @@ class HostPort(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
         )
 
 
-class Shape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+class PodShape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
     """Everything about a Pod that decides where it may go, except its own labels."""
 
     namespace: str
     demand: Amounts = ()
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[TolerationInfo, ...] = ()
     node_selector: Labels = ()
     node_affinity: NodeAffinity = ()
     volume_affinity: tuple[NodeAffinity, ...] = ()
@@ -167,7 +167,7 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
     spread: tuple[Spread, ...] = ()
     ports: tuple[HostPort, ...] = ()
     barred: tuple[Selector, ...] = ()  # nodes that an admission check rules out
-    tiers: tuple[Tier, ...] = ()  # the devices that would do, best first
+    tiers: tuple[TierInfo, ...] = ()  # the devices that would do, best first
 
     @property
     def is_social(self) -> bool:
@@ -175,7 +175,7 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
         return bool(self.affinity or self.anti_affinity or self.spread)
 
 
-class Standing(StrEnum):
+class OccupantState(StrEnum):
     POD = "Pod"
     TERMINATING = "Terminating"  # holds everything, but spread does not count it
     PERMANENT = "Permanent"  # a DaemonSet's or static Pod, which is there on the empty cluster too
@@ -187,11 +187,11 @@ class Occupant(Struct, frozen=True, gc=False, omit_defaults=True):
     """`count` equal Pods that take room on a node, or will. They hold `devices`, and have yet to get `tier`."""
 
     node: str
-    shape: Shape
+    shape: PodShape
     labels: Labels = ()
     count: int = 1
-    standing: Standing = Standing.POD
-    tier: Tier | None = None
+    standing: OccupantState = OccupantState.POD
+    tier: TierInfo | None = None
     devices: tuple[DeviceId, ...] = ()
 
 
@@ -209,26 +209,26 @@ class Spanning(Struct, frozen=True, gc=False, omit_defaults=True):
         return bool(self.required or self.preferred or self.slice_level)
 
 
-class Request(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+class PlacementRequest(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
     """One PodSet on one choice of flavors, which give `node_labels`, `tolerations` and `levels` (widest first).
 
     The nodes in `avoid` are used only if there is no plan without them. `beside` lists members that are
     occupants already: the `count` new ones keep to their required domain and complete their slices.
     """
 
-    shape: Shape
+    shape: PodShape
     labels: Labels
     count: int
     node_labels: Labels = ()
-    tolerations: tuple[Toleration, ...] = ()
+    tolerations: tuple[TolerationInfo, ...] = ()
     levels: tuple[str, ...] = ()
     spanning: Spanning = Spanning()
     avoid: tuple[str, ...] = ()
     beside: Places = ()
-    tier: Tier | None = None
+    tier: TierInfo | None = None
 
 
-class CauseKind(StrEnum):
+class FilterKind(StrEnum):
     NO_NODES = "NoNodes"  # detail: the flavor's labels
     CORDON = "Cordon"
     TAINT = "Taint"  # detail: its key
@@ -249,10 +249,10 @@ class CauseKind(StrEnum):
     SLICE = "Slice"  # detail: the level at which no whole slice fits
 
 
-class Cause(Struct, frozen=True, gc=False):
+class FilterFailure(Struct, frozen=True, gc=False):
     """How many of the flavor's nodes gave no place, for one reason."""
 
-    kind: CauseKind
+    kind: FilterKind
     detail: str
     nodes: int
 
@@ -267,7 +267,7 @@ class NoRoom(Struct, frozen=True, gc=False, omit_defaults=True):
     pod_set: int
     fit: int
     wanted: int
-    causes: tuple[Cause, ...] = ()
+    causes: tuple[FilterFailure, ...] = ()
     domain: str = ""
     depends_on_labels: bool = False
     more_pods_could_help: bool = False

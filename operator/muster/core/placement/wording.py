@@ -1,31 +1,31 @@
 """Puts a failure to place into words. They never name a Pod, which could be another tenant's."""
 
-from muster.core.placement.values import Cause, CauseKind, NoRoom
+from muster.core.placement.values import FilterFailure, FilterKind, NoRoom
 
 _MOST_CAUSES = 5
 
 # What is said of one node, and of several.
 _PHRASES = {
-    CauseKind.CORDON: ("is cordoned", "are cordoned"),
-    CauseKind.TAINT: ("has the taint {}", "have the taint {}"),
-    CauseKind.SELECTOR: ("does not match the node selector", "do not match the node selector"),
-    CauseKind.NODE_AFFINITY: ("does not match the node affinity", "do not match the node affinity"),
-    CauseKind.VOLUME: ("cannot reach a volume", "cannot reach a volume"),
-    CauseKind.CHECK: ("is ruled out by an admission check", "are ruled out by an admission check"),
-    CauseKind.LEVEL: ("lacks the label {}", "lack the label {}"),
-    CauseKind.RESOURCE: ("lacks {}", "lack {}"),
-    CauseKind.DEVICE: ("lacks free matching devices of {}", "lack free matching devices of {}"),
-    CauseKind.SHARED_CLAIM: ("is not the one node of a shared claim", "are not the one node of a shared claim"),
-    CauseKind.POD_SLOTS: ("has no free Pod slot", "have no free Pod slot"),
-    CauseKind.PORT: ("has host port {} in use", "have host port {} in use"),
-    CauseKind.ANTI_AFFINITY: ("is ruled out by Pod anti-affinity", "are ruled out by Pod anti-affinity"),
-    CauseKind.OTHERS_ANTI_AFFINITY: (
+    FilterKind.CORDON: ("is cordoned", "are cordoned"),
+    FilterKind.TAINT: ("has the taint {}", "have the taint {}"),
+    FilterKind.SELECTOR: ("does not match the node selector", "do not match the node selector"),
+    FilterKind.NODE_AFFINITY: ("does not match the node affinity", "do not match the node affinity"),
+    FilterKind.VOLUME: ("cannot reach a volume", "cannot reach a volume"),
+    FilterKind.CHECK: ("is ruled out by an admission check", "are ruled out by an admission check"),
+    FilterKind.LEVEL: ("lacks the label {}", "lack the label {}"),
+    FilterKind.RESOURCE: ("lacks {}", "lack {}"),
+    FilterKind.DEVICE: ("lacks free matching devices of {}", "lack free matching devices of {}"),
+    FilterKind.SHARED_CLAIM: ("is not the one node of a shared claim", "are not the one node of a shared claim"),
+    FilterKind.POD_SLOTS: ("has no free Pod slot", "have no free Pod slot"),
+    FilterKind.PORT: ("has host port {} in use", "have host port {} in use"),
+    FilterKind.ANTI_AFFINITY: ("is ruled out by Pod anti-affinity", "are ruled out by Pod anti-affinity"),
+    FilterKind.OTHERS_ANTI_AFFINITY: (
         "is ruled out by other Pods' anti-affinity",
         "are ruled out by other Pods' anti-affinity",
     ),
-    CauseKind.POD_AFFINITY: ("does not meet the Pod affinity", "do not meet the Pod affinity"),
-    CauseKind.SPREAD: ("would break the topology spread", "would break the topology spread"),
-    CauseKind.SLICE: ("is in no {} with room for a whole slice", "are in no {} with room for a whole slice"),
+    FilterKind.POD_AFFINITY: ("does not meet the Pod affinity", "do not meet the Pod affinity"),
+    FilterKind.SPREAD: ("would break the topology spread", "would break the topology spread"),
+    FilterKind.SLICE: ("is in no {} with room for a whole slice", "are in no {} with room for a whole slice"),
 }
 
 
@@ -39,12 +39,12 @@ def describe(no_room: NoRoom) -> str:
     return f"{summary}; {', '.join(clauses)}" if clauses else summary
 
 
-def _clause(cause: Cause, *, first: bool) -> str:
-    if cause.kind is CauseKind.NO_NODES:
+def _clause(cause: FilterFailure, *, first: bool) -> str:
+    if cause.kind is FilterKind.NO_NODES:
         return f"no node has the labels {cause.detail}" if cause.detail else "the cluster has no nodes"
     several = cause.nodes != 1
     noun = (" nodes" if several else " node") if first else ""
-    detail = _level_name(cause.detail) if cause.kind is CauseKind.SLICE else cause.detail
+    detail = _level_name(cause.detail) if cause.kind is FilterKind.SLICE else cause.detail
     return f"{cause.nodes}{noun} {_PHRASES[cause.kind][several].format(detail)}"
 
 

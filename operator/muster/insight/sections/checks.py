@@ -1,10 +1,10 @@
 """The verdict of each admission check."""
 
-from muster.insight.inquiry import Inquiry
-from muster.insight.reports import Section, State
+from muster.insight.inquiry import ExplainInput
+from muster.insight.reports import JobPhase, Section
 
 
-def section(inquiry: Inquiry) -> Section:
+def section(inquiry: ExplainInput) -> Section:
     entries, queue = inquiry.case.status.admission_checks, inquiry.case.cluster_queue
     lines = []
     for entry in entries:
@@ -13,7 +13,7 @@ def section(inquiry: Inquiry) -> Section:
             f"{entry.name} is {entry.state}" + (f": {entry.message}" if entry.message and not is_told_above else "")
         )
     strategy = queue.spec.admission_checks_strategy if queue else None
-    if not entries and strategy and inquiry.summary.state in (State.ADMISSIBLE, State.WAITING):
+    if not entries and strategy and inquiry.summary.state in (JobPhase.ADMISSIBLE, JobPhase.WAITING):
         for rule in strategy.admission_checks:
             where = f" on flavor {' or '.join(rule.on_flavors)}" if rule.on_flavors else ""
             lines.append(f"{rule.name} must be Ready before it starts{where}")

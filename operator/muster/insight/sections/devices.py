@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from muster.insight.inquiry import Inquiry
+from muster.insight.inquiry import ExplainInput
 from muster.insight.reports import Section
 from muster.insight.text import counted
 
 MOST_POOLS_TOLD = 8
 
 
-def section(inquiry: Inquiry) -> Section | None:
+def section(inquiry: ExplainInput) -> Section | None:
     case, health = inquiry.case, inquiry.snapshot.cache.devices
     stored, cohort = case.status.admission, case.ask.cohort
     listed = [tier for pod_set in case.ask.pod_sets for tier in pod_set.shape.tiers]

@@ -5,18 +5,18 @@ from muster.api.duration import format_time
 from muster.api.workload import Is
 from muster.core.reasons import BETWEEN_BLOCKERS
 from muster.core.workloads import Assignment
-from muster.gangs.roll import Roll
-from muster.insight.inquiry import Inquiry
-from muster.insight.reports import Section, State
+from muster.gangs.roll import Members
+from muster.insight.inquiry import ExplainInput
+from muster.insight.reports import JobPhase, Section
 from muster.insight.text import counted
 from muster.intake.admissions import write_admission
 
 MOST_NODES_TOLD = 8
 
 
-def section(inquiry: Inquiry) -> Section | None:
+def section(inquiry: ExplainInput) -> Section | None:
     case, outlook = inquiry.case, inquiry.snapshot.outlook
-    admit = outlook.admits.get(case.key) if outlook and inquiry.summary.state is State.ADMISSIBLE else None
+    admit = outlook.admits.get(case.key) if outlook and inquiry.summary.state is JobPhase.ADMISSIBLE else None
     if not (admission := admit.admission if admit else case.admission):
         return None
     named = len(case.ask.pod_sets) > 1
@@ -31,7 +31,7 @@ def section(inquiry: Inquiry) -> Section | None:
     if case.may_run and case.owner:
         if (rest := find(case.status.conditions, Is.ADMITTED)) and rest.message:
             lines.append(rest.message)
-        if not Roll(case).has_started and not inquiry.snapshot.withheld:
+        if not Members(case).has_started and not inquiry.snapshot.withheld:
             lines.append("its Pods are not all on their nodes yet")
         if (left := case.time_left) is not None and (admitted := case.since(Is.ADMITTED)):
             facts["endsBy"] = format_time(admitted + left)

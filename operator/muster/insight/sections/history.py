@@ -2,11 +2,11 @@
 
 from muster.api.conditions import find
 from muster.api.workload import Is
-from muster.insight.inquiry import Inquiry
+from muster.insight.inquiry import ExplainInput
 from muster.insight.reports import Section
 
 
-def section(inquiry: Inquiry) -> Section:
+def section(inquiry: ExplainInput) -> Section:
     case, lines = inquiry.case, []
     if case.status.generation > 1:
         lines.append(f"it has been given quota {case.status.generation} times")

@@ -1,18 +1,18 @@
 """The job's place in line. Jobs of other namespaces are counted, never named."""
 
 from muster.api.wire import Key
-from muster.insight.inquiry import Inquiry
-from muster.insight.reports import Section, State
+from muster.insight.inquiry import ExplainInput
+from muster.insight.reports import JobPhase, Section
 from muster.insight.summary import job_name
 from muster.insight.text import counted
 
 MOST_NAMED = 5
 
 
-def section(inquiry: Inquiry) -> Section | None:
+def section(inquiry: ExplainInput) -> Section | None:
     snapshot, summary = inquiry.snapshot, inquiry.summary
     if not snapshot.outlook:
-        return _within_namespace(inquiry) if summary.state in (State.WAITING, State.UNKNOWN) else None
+        return _within_namespace(inquiry) if summary.state in (JobPhase.WAITING, JobPhase.UNKNOWN) else None
     if not summary.place or not summary.cluster_queue:
         return None
     line = snapshot.outlook.lines[summary.cluster_queue]
@@ -34,7 +34,7 @@ def section(inquiry: Inquiry) -> Section | None:
     return Section(name="line", title="In line", lines=tuple(lines), facts=facts)
 
 
-def _within_namespace(inquiry: Inquiry) -> Section | None:
+def _within_namespace(inquiry: ExplainInput) -> Section | None:
     summary = inquiry.summary
     local = inquiry.snapshot.cache.directory.local_queues.get(Key(summary.namespace, summary.local_queue))
     if not local:

@@ -1,11 +1,11 @@
 """The runs that ran out of memory, and a size to try."""
 
-from muster.insight.inquiry import Inquiry
+from muster.insight.inquiry import ExplainInput
 from muster.insight.reports import Section
 from muster.memory.wording import advice, describe, suggested_bytes
 
 
-def section(inquiry: Inquiry) -> Section | None:
+def section(inquiry: ExplainInput) -> Section | None:
     if not (kills := inquiry.case.status.memory_kills):
         return None
     telling = next((kill for kill in reversed(kills) if not kill.excused), kills[-1])

@@ -2,11 +2,11 @@
 
 from muster.api.conditions import find
 from muster.api.workload import Is
-from muster.insight.inquiry import Inquiry
+from muster.insight.inquiry import ExplainInput
 from muster.insight.reports import Section
 
 
-def section(inquiry: Inquiry) -> Section | None:
+def section(inquiry: ExplainInput) -> Section | None:
     condition = find(inquiry.case.status.conditions, Is.PODS_ON_LOST_NODES)
     if not condition or condition.status != "True":
         return None

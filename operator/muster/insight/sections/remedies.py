@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from muster.api import labels
 from muster.api.quantity import format_amount
 from muster.core import reasons
-from muster.core.config import ClusterQueue
-from muster.core.engine import Engine
+from muster.core.config import ClusterQueueInfo
+from muster.core.engine import Scheduler
 from muster.core.offers import menu_for, sizes
 from muster.core.search import Choice, Search
-from muster.core.workloads import Workload
-from muster.insight.inquiry import Inquiry
-from muster.insight.reports import Section, State
+from muster.core.workloads import WorkloadInfo
+from muster.insight.inquiry import ExplainInput
+from muster.insight.reports import JobPhase, Section
 from muster.insight.text import counted, roughly
 
 # For a reason whose numbers add nothing, or are known only as words.
@@ -43,15 +43,15 @@ _CHECK_ADVICE = {
 MOST_QUEUES_TOLD = 8
 
 
-def section(inquiry: Inquiry) -> Section | None:
+def section(inquiry: ExplainInput) -> Section | None:
     summary, outlook, waiting = inquiry.summary, inquiry.snapshot.outlook, inquiry.waiting
     lines: list[str | None] = []
-    if summary.state is State.ADMISSIBLE and not inquiry.dry_run:
+    if summary.state is JobPhase.ADMISSIBLE and not inquiry.dry_run:
         lines = ["the operator admits it in its next pass; if this lasts, check that the operator is running"]
     elif waiting and outlook:
         lines = [_advice(blocker, inquiry) for blocker in waiting.blockers[: reasons.MOST_BLOCKERS_TOLD]]
         lines += _tried(outlook.engine, outlook.engine.workloads[inquiry.case.key], inquiry)
-    elif summary.state in (State.WAITING, State.HELD, State.REJECTED):
+    elif summary.state in (JobPhase.WAITING, JobPhase.HELD, JobPhase.REJECTED):
         objections = (verdict for verdict in inquiry.case.status.verdicts if verdict.state != "Ready")
         lines = [_ADVICE.get(summary.reason), *(_CHECK_ADVICE.get(verdict.reason) for verdict in objections)]
     if summary.reason == reasons.Misconfigured.code and not summary.cluster_queue:
@@ -59,14 +59,14 @@ def section(inquiry: Inquiry) -> Section | None:
     return Section(name="remedies", title="Would help", lines=tuple(dict.fromkeys(filter(None, lines))))
 
 
-def _local_queues(inquiry: Inquiry) -> str | None:
+def _local_queues(inquiry: ExplainInput) -> str | None:
     known = inquiry.snapshot.cache.directory.local_queues
     names = sorted(key.name for key in known if key.namespace == inquiry.summary.namespace)
     untold = ", and more" if names[MOST_QUEUES_TOLD:] else ""
     return f"LocalQueues in this namespace: {', '.join(names[:MOST_QUEUES_TOLD])}{untold}" if names else None
 
 
-def _advice(blocker: reasons.Blocker, inquiry: Inquiry) -> str | None:
+def _advice(blocker: reasons.Blocker, inquiry: ExplainInput) -> str | None:
     match blocker:
         case reasons.QuotaShort(resource=resource):
             lack = format_amount(resource, blocker.needed - blocker.free)
@@ -77,14 +77,14 @@ def _advice(blocker: reasons.Blocker, inquiry: Inquiry) -> str | None:
     return _ADVICE.get(blocker.code)
 
 
-def _tried(engine: Engine, waiter: Workload, inquiry: Inquiry) -> Iterator[str]:
+def _tried(engine: Scheduler, waiter: WorkloadInfo, inquiry: ExplainInput) -> Iterator[str]:
     queue = engine.turns.usable_queue(waiter)
-    if not isinstance(queue, ClusterQueue) or waiter.nomination or waiter.key in engine.state.ledger.runs:
+    if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in engine.state.ledger.runs:
         return
     outlook = inquiry.snapshot.outlook
     line = [engine.workloads[key] for key in outlook.lines.get(queue.name, ())] if outlook else []
 
-    def choice(variant: Workload) -> Choice | None:
+    def choice(variant: WorkloadInfo) -> Choice | None:
         if queue.strict and line and line[0] is not waiter and not _overtakes(variant, line[0], queue):
             return None
         menu = menu_for(variant, queue, engine.state.catalog, engine.state.fleet.inventory)
@@ -107,7 +107,7 @@ def _tried(engine: Engine, waiter: Workload, inquiry: Inquiry) -> Iterator[str]:
             return
 
 
-def _overtakes(waiter: Workload, first: Workload, queue: ClusterQueue) -> bool:
+def _overtakes(waiter: WorkloadInfo, first: WorkloadInfo, queue: ClusterQueueInfo) -> bool:
     if first.nomination or queue.orders_by_past_use:
         return False
     return waiter.priority - first.priority > max(

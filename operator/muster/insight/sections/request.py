@@ -2,12 +2,12 @@
 
 from muster.api.duration import format_duration
 from muster.api.quantity import format_amount
-from muster.insight.inquiry import Inquiry
+from muster.insight.inquiry import ExplainInput
 from muster.insight.reports import Section
 from muster.insight.text import counted
 
 
-def section(inquiry: Inquiry) -> Section:
+def section(inquiry: ExplainInput) -> Section:
     ask, summary = inquiry.case.ask, inquiry.summary
     lines, pod_sets = [], []
     for pod_set, spec in zip(ask.pod_sets, ask.spec.pod_sets, strict=True):

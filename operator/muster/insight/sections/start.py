@@ -3,14 +3,14 @@
 from muster.api import labels
 from muster.api.duration import format_time, parse_time
 from muster.insight.forecast import Forecast, forecast
-from muster.insight.inquiry import Inquiry
-from muster.insight.reports import Section, State
+from muster.insight.inquiry import ExplainInput
+from muster.insight.reports import JobPhase, Section
 from muster.insight.text import roughly
 
 
-def section(inquiry: Inquiry) -> Section | None:
+def section(inquiry: ExplainInput) -> Section | None:
     snapshot, nomination = inquiry.snapshot, inquiry.case.status.nomination
-    if inquiry.summary.state is not State.WAITING:
+    if inquiry.summary.state is not JobPhase.WAITING:
         return None
     if nomination and nomination.reason == "ScaleUp":
         words = "when the nodes that it has asked for arrive, or sooner if others come free"
