@@ -29,7 +29,7 @@ node-test: $(INSTALLED) ## Run the image and the chart on a real kubelet in qemu
 
 bench: $(INSTALLED) ## Measure speed and cost, and draw the plots of docs/performance.md
 	$(BIN)/python -m benchmarks --json dist/bench/operator.json
-	$(BIN)/python -m benchmarks.core > dist/bench/core.json
+	$(BIN)/python -m benchmarks.scheduler > dist/bench/core.json
 	$(BIN)/python -m benchmarks.plots --operator dist/bench/operator.json --core dist/bench/core.json
 	$(BIN)/python -m benchmarks.stalls
 

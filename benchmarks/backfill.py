@@ -9,7 +9,7 @@ import sys
 import time
 from dataclasses import replace
 
-from muster.intake.manifests import Manifest
+from muster.parse.manifests import Manifest
 from muster.sandbox.fleet import Fleet
 from muster.sandbox.manifests import cluster_queue, flavor, local_queue
 from muster.simulation.figures import Figures, sum_up

@@ -10,8 +10,8 @@ import random
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.changes import ChangeKind, Gone
-from muster.core.config import (
+from muster.scheduler.changes import ChangeKind, Gone
+from muster.scheduler.config import (
     ClusterQueueInfo,
     CohortInfo,
     FlavorInfo,
@@ -23,10 +23,10 @@ from muster.core.config import (
     SchedulerConfig,
     TopologyInfo,
 )
-from muster.core.decisions import Admit, Evict, Explain
-from muster.core.engine import OPERATOR_PASS_BUDGET, Scheduler
-from muster.core.placement.values import NodeInfo, Occupant, OccupantState, PodShape, Spanning
-from muster.core.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
+from muster.scheduler.cycle import OPERATOR_PASS_BUDGET, Scheduler
+from muster.scheduler.decisions import Admit, Evict, Explain
+from muster.scheduler.placement.values import NodeInfo, Occupant, OccupantState, PodShape, Spanning
+from muster.scheduler.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
 
 GPU, GIB = "nvidia.com/gpu", 2**30
 PER_GPU = {"cpu": 12_000, "memory": 120 * GIB, GPU: 1}

@@ -17,7 +17,7 @@ from muster.api.resources import PODS
 from muster.kube.client import Client
 from muster.sandbox.background import Background
 from muster.sandbox.control_plane import ControlPlane
-from tests.devices.rack import gpu_nodes, held, rack, tier_of, tiers, wanting
+from tests.controllers.dra.rack import gpu_nodes, held, rack, tier_of, tiers, wanting
 from tests.harness.cluster import Cluster
 from tests.harness.devices import best_of, claim_template, claiming, device_queue, dra_fleet
 from tests.harness.operator import Operator

@@ -1,4 +1,4 @@
-"""Draws cost against size for docs/performance.md, from the JSON of `benchmarks` and of `benchmarks.core`."""
+"""Draws cost against size for docs/performance.md, from the JSON of `benchmarks` and of `benchmarks.scheduler`."""
 
 import argparse
 import json

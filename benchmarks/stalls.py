@@ -14,18 +14,18 @@ from contextlib import contextmanager
 import orjson
 from prometheus_client import REGISTRY, generate_latest
 
-from muster.admission import metrics
-from muster.admission.desk import Desk
-from muster.admission.gang_metrics import Gathering
-from muster.admission.passes import FEED_SLICE
 from muster.api import resources as r
 from muster.api.duration import format_time
 from muster.api.wire import Json, key_of
-from muster.core.config import SchedulerConfig
-from muster.core.engine import OPERATOR_PASS_BUDGET
-from muster.process.runner import GC_THRESHOLDS
+from muster.app.runner import GC_THRESHOLDS
+from muster.cache.cycles import FEED_SLICE
+from muster.cache.desk import Desk
+from muster.controllers.podgroup.metrics import Gathering
+from muster.controllers.queues import metrics
 from muster.sandbox import manifests
 from muster.sandbox.fleet import Fleet
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.cycle import OPERATOR_PASS_BUDGET
 
 PODS_PER_NODE, JOBS_PER_NODE, NODES_PER_QUEUE = 30, 20, 5
 

@@ -19,15 +19,15 @@ def doubles_quota():
 
 
 def skips_checks():
-    patch("muster.checks.machine.explain_unready", lambda case: "").start()
+    patch("muster.controllers.checks.machine.explain_unready", lambda case: "").start()
 
 
 def starts_part_of_a_gang():
-    patch("muster.gangs.roll.Roll.is_feasible", True).start()
+    patch("muster.controllers.podgroup.members.Members.is_feasible", True).start()
 
 
 def frees_quota_early():
-    patch("muster.records.case.Case.has_pods", False).start()
+    patch("muster.cache.view.Case.has_pods", False).start()
 
 
 def imagines_oom_kills():
@@ -46,7 +46,7 @@ def imagines_oom_kills():
 
 
 def keeps_old_series():
-    patch("muster.admission.metrics.forget_queue", lambda name: None).start()
+    patch("muster.controllers.queues.metrics.forget_queue", lambda name: None).start()
 
 
 # Each, with the rule that must catch it.

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from muster.core.reasons import Grounds
+from muster.scheduler.reasons import Grounds
 from tools.metrics_page import metrics
 from tools.reference import pages
 

@@ -14,16 +14,16 @@ from muster.api import labels
 from muster.api.duration import format_duration, format_time, parse_duration, parse_time
 from muster.api.resources import JOBS
 from muster.api.wire import BadInputError
-from muster.checks.builtin.calendar import Recurrence
-from muster.core.devices.cel import compile_fault
-from muster.intake.admissions import read_charge
-from muster.intake.manifests import parse_manifests
-from muster.jobs.kinds import READERS
-from muster.process.endpoints import Address
+from muster.app.endpoints import Address
+from muster.controllers.checks.builtin.calendar import Recurrence
+from muster.integrations.kinds import READERS
+from muster.parse.admissions import read_charge
+from muster.parse.manifests import parse_manifests
 from muster.sandbox.fleet import Fleet
+from muster.scheduler.dra.cel import compile_fault
 from muster.simulation.trace import parse_trace
-from tests.core.seeded import seeded
 from tests.harness.builders import gang
+from tests.scheduler.seeded import seeded
 
 NUMBERS = ("0", "1", "31", "9" * 20, "9" * 5000, "-", ".", "\N{ARABIC-INDIC DIGIT ONE}", "\N{SUPERSCRIPT TWO}")
 MARKS = [name for name in vars(labels).values() if isinstance(name, str) and name.startswith(labels.PREFIX)]
@@ -127,8 +127,8 @@ import resource
 from pathlib import Path
 from muster.api.quantity import parse_quantity
 from muster.api.wire import BadInputError
-from muster.intake.manifests import parse_manifests
-from muster.intake.text_files import read_text
+from muster.parse.manifests import parse_manifests
+from muster.parse.text_files import read_text
 
 resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))

@@ -7,11 +7,7 @@ import pytest
 from muster.api.conditions import find
 from muster.api.memory_policy import MemoryPolicyStatus
 from muster.api.resources import MEMORY_POLICIES, NODE_MEMORIES
-from tests.gangs.runs import generation_of
-from tests.harness.builders import nodes
-from tests.harness.kernel_node import BURSTABLE, MI, ROOT
-from tests.harness.memory import activate, let_agents_read_revisions, memory_policy
-from tests.memory.reports import (
+from tests.controllers.memory_policy.reports import (
     POLICY,
     entry,
     limited,
@@ -20,7 +16,11 @@ from tests.memory.reports import (
     rollout_in,
     tell,
 )
-from tests.memory.reports import policy as rolled_policy
+from tests.controllers.memory_policy.reports import policy as rolled_policy
+from tests.controllers.podgroup.runs import generation_of
+from tests.harness.builders import nodes
+from tests.harness.kernel_node import BURSTABLE, MI, ROOT
+from tests.harness.memory import activate, let_agents_read_revisions, memory_policy
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("guest")]  # one worker, so one boot
 

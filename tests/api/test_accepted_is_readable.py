@@ -5,14 +5,14 @@ from random import Random
 
 import pytest
 
-from muster.admission.desk import Desk
 from muster.api import resources
 from muster.api.crds import KINDS, schema_of
 from muster.api.memory_policy import revision_for
 from muster.api.wire import key_of
-from muster.core.config import SchedulerConfig
-from muster.core.decisions import Admit
+from muster.cache.desk import Desk
 from muster.kube.errors import ForbiddenError, InvalidError
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.decisions import Admit
 from tests.harness.builders import cluster_queue, flavor, gang, local_queue, manifest, nodes
 from tools.surface import samples
 from tools.surface.instances import odd

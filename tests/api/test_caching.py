@@ -5,9 +5,9 @@ import pytest
 
 from muster.api.caching import MIB, BoundedDict, cached, size_of
 from muster.api.resources import WORKLOADS
-from muster.core.devices.cel import _compile
-from muster.core.placement.values import Operator, Requirement, Selector
-from tests.checks.virtual import Virtual, workload
+from muster.scheduler.dra.cel import _compile
+from muster.scheduler.placement.values import Operator, Requirement, Selector
+from tests.controllers.checks.virtual import Virtual, workload
 
 
 def kept_by(work):

@@ -14,7 +14,7 @@ import importlib, pkgutil, muster
 for module in pkgutil.walk_packages(muster.__path__, "muster."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)
-muster.core.devices.cel._environment()
+muster.scheduler.dra.cel._environment()
 """
 
 

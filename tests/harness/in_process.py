@@ -2,10 +2,10 @@
 
 from contextlib import asynccontextmanager
 
-from muster.admission.reconciler import Reconciler
-from muster.core.config import SchedulerConfig
+from muster.app.operator import Reconciler
 from muster.kube.client import Client
 from muster.sandbox.background import Background
+from muster.scheduler.config import SchedulerConfig
 
 
 @asynccontextmanager

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from muster.journal.entries import SEAL_LENGTH, _sum, sum_of
 from muster.journal.recording import RecordingScheduler
-from muster.journal.scribe import JournalWriter
 from muster.journal.segments import Limits
-from tests.core.builders import LOWER, gang, nodes, queue
-from tests.core.turmoil import EVENTS, Turmoil
-from tests.core.world import World
+from muster.journal.writer import JournalWriter
+from tests.scheduler.builders import LOWER, gang, nodes, queue
+from tests.scheduler.turmoil import EVENTS, Turmoil
+from tests.scheduler.world import World
 
 
 def record(world, limits):

@@ -8,14 +8,14 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.core.config import SchedulerConfig
 from muster.journal.alternative import compare
 from muster.journal.demand import Demand
 from muster.journal.proposal import read_proposal
 from muster.journal.segments import Limits
-from tests.core.builders import GPU, gang, nodes, queue
-from tests.core.world import World
+from muster.scheduler.config import SchedulerConfig
 from tests.journal.recorded import end, random_history, record, short_story
+from tests.scheduler.builders import GPU, gang, nodes, queue
+from tests.scheduler.world import World
 
 
 def write_queue(path, gpus, **spec):

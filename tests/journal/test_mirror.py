@@ -10,15 +10,15 @@ import pytest
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError
+from muster.app.endpoints import Address
+from muster.app.replication import replica
+from muster.app.replication.access import Endpoint
+from muster.app.replication.follower import Follower
+from muster.app.replication.server import Server
+from muster.app.settings import Replication
 from muster.journal import mirror
 from muster.journal.replay import replay
 from muster.journal.segments import Limits
-from muster.process.endpoints import Address
-from muster.process.replication import replica
-from muster.process.replication.access import Endpoint
-from muster.process.replication.follower import Follower
-from muster.process.replication.server import Server
-from muster.process.settings import Replication
 from muster.sandbox.processes import free_port
 from tests.harness.waiting import eventually
 from tests.journal.recorded import random_history, short_story

@@ -16,18 +16,18 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.core.changes import Change, ChangeKind, Gone
-from muster.core.config import LocalQueueInfo, PreemptionInfo, PreemptionScope
-from muster.core.decisions import Explain
 from muster.journal.demand import Demand
 from muster.journal.history import history, words
 from muster.journal.replay import replay
 from muster.journal.segments import Limits
 from muster.journal.wording import report_lines
-from tests.core.builders import gang, key, nodes, queue
-from tests.core.seeded import seeded
-from tests.core.world import World
+from muster.scheduler.changes import Change, ChangeKind, Gone
+from muster.scheduler.config import LocalQueueInfo, PreemptionInfo, PreemptionScope
+from muster.scheduler.decisions import Explain
 from tests.journal.recorded import end, forge, random_history, record, short_story
+from tests.scheduler.builders import gang, key, nodes, queue
+from tests.scheduler.seeded import seeded
+from tests.scheduler.world import World
 
 SAMPLE = Path(__file__).with_name("format-1")
 
@@ -50,8 +50,8 @@ def test_segments_that_start_at_any_moment_replay_the_same(tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_passes_that_run_out_of_budget_replay_the_same(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr("muster.core.lines.CROWD", 0)
-    monkeypatch.setattr("muster.core.lines.REFRESHED_AT_ONCE", 1)
+    monkeypatch.setattr("muster.scheduler.queue.pending.CROWD", 0)
+    monkeypatch.setattr("muster.scheduler.queue.pending.REFRESHED_AT_ONCE", 1)
     random_history(tmp_path, seed, pass_budget=2)
     report = replay(tmp_path)
     assert (report.differences, report.same) == ([], True)

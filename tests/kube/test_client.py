@@ -183,7 +183,7 @@ async def test_a_bad_kubeconfig_is_named_with_the_cause(tmp_path, text, cause):
 
 def test_generated_code_is_imported_only_on_demand():
     script = """
-import sys, muster.process.runner
+import sys, muster.app.runner
 assert "kubernetes_asyncio.client.models.v1_pod" not in sys.modules
 from kubernetes_asyncio import client
 print(client.V1Pod(kind="Pod").kind, client.models.V1Node.__name__)

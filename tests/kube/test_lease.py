@@ -4,14 +4,14 @@ import time
 
 import pytest
 
-from muster.admission.writer import Writer
 from muster.api.resources import LEASES, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import WorkloadStatus
+from muster.controllers.workload.writer import Writer
 from muster.kube.client import Client
 from muster.kube.errors import ConfigError, NotLeaderError
 from muster.kube.lease import Lease
-from muster.records.step import replace_status
+from muster.kube.writes import replace_status
 from tests.harness.builders import gang, manifest
 from tests.kube.rig import WIDGETS, running, until, widget
 

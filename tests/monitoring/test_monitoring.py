@@ -19,7 +19,7 @@ from muster.agent import metrics as agent
 from muster.agent.cgroups import Cgroups
 from muster.api import resources as r
 from muster.api.labels import MAX_EXEC_TIME, PAUSED
-from muster.checks.approving import give_word
+from muster.controllers.checks.approving import give_word
 from muster.sandbox.processes import Component, free_port
 from tests.harness.builders import gang, manifest, nodes, queue
 from tests.harness.devices import claim_template, claiming, device_queue, dra_fleet, exactly

@@ -5,7 +5,7 @@ import pytest
 from benchmarks import backfill
 from muster.api.resources import NODES, TOPOLOGIES, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import BadInputError
-from muster.intake.manifests import Manifest
+from muster.parse.manifests import Manifest
 from muster.sandbox.fleet import RACK_LABEL, Fleet
 from muster.sandbox.manifests import cluster_queue, flavor, local_queue, manifest
 from muster.simulation.figures import Waits, sum_up

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from muster.process.logs import JsonFormatter, TextFormatter
+from muster.app.logs import JsonFormatter, TextFormatter
 from soak.judge import judge_history
 from soak.judge.world import GATE, GPU, Change
 from soak.run import crashes

@@ -11,7 +11,7 @@ from muster.api import device_policy, memory_policy
 from muster.api.checks.budget import LEDGER_FORMAT
 from muster.api.crds import KINDS
 from muster.api.wire import key_of
-from muster.intake.admissions import read_charge
+from muster.parse.admissions import read_charge
 from tools.surface import samples
 
 

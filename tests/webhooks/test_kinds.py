@@ -7,16 +7,16 @@ import pytest
 
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, JOBS, POD_GROUPS, PODS, RAY_CLUSTERS
-from muster.jobs.kinds import READERS
-from muster.jobs.suspension import is_suspended, set_suspended
+from muster.integrations.kinds import READERS
+from muster.integrations.suspension import is_suspended, set_suspended
 from muster.kube.errors import ApiError
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.pod_script import is_running
 from tests.harness.builders import manifest, nodes, pod
 from tests.harness.job_kinds import STAND_INS, crd, job_controllers
 from tests.harness.waiting import eventually
-from tests.jobs.examples import KINDS, example
-from tests.jobs.test_kinds import has_condition, running
+from tests.integrations.examples import KINDS, example
+from tests.integrations.test_kinds import has_condition, running
 
 KIND = {resource.kind: resource for resource in READERS}
 FORGED = {"metadata": {"annotations": {labels.CHARGE: "another-queue"}}}

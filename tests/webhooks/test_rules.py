@@ -6,14 +6,14 @@ import copy
 import orjson
 import pytest
 
-from muster.admission.desk import Desk
 from muster.api import labels, resources
 from muster.api.wire import Key
-from muster.core.config import SchedulerConfig
-from muster.jobs.kinds import READERS
-from muster.jobs.marks import run_marks
-from muster.records.companions import FOR_NATIVE
-from muster.records.owner import Release
+from muster.cache.companions import FOR_NATIVE
+from muster.cache.desk import Desk
+from muster.integrations.generic_job import Release
+from muster.integrations.kinds import READERS
+from muster.integrations.marks import run_marks
+from muster.scheduler.config import SchedulerConfig
 from muster.webhooks.kinds import JOB_KINDS
 from muster.webhooks.review import Review
 from muster.webhooks.rules import answer

@@ -19,7 +19,7 @@ from muster.api.checks.budget import LEDGER_FORMAT
 from muster.api.crds import KINDS, schema_of
 from muster.api.resources import APPROVALS
 from muster.api.wire import Json
-from muster.intake.admissions import write_charge
+from muster.parse.admissions import write_charge
 from muster.sandbox.credentials import ADMIN
 from tools.surface import SAMPLES
 from tools.surface.instances import examples, full

@@ -66,9 +66,9 @@ def run(
 
     from muster.agent.keeper import AgentSettings
     from muster.agent.service import Agent
+    from muster.app.endpoints import Address, serving
+    from muster.app.logs import configure_logs
     from muster.kube.client import Client
-    from muster.process.endpoints import Address, serving
-    from muster.process.logs import configure_logs
 
     settings = AgentSettings(mount, state, _inside_mount(pods_cgroup), systemd_socket, _interval(interval))
     address = Address.parse(listen)

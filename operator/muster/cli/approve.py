@@ -36,7 +36,7 @@ def say(
 ) -> None:
     import asyncio
 
-    from muster.checks.approving import give_word
+    from muster.controllers.checks.approving import give_word
     from muster.kube.client import Client
 
     async def write() -> None:

@@ -25,13 +25,13 @@ def command(
     import asyncio
     import time
 
-    from muster.doctor.examination import examine
-    from muster.doctor.findings import Examination, Severity
-    from muster.doctor.permissions import split_account
-    from muster.doctor.site import ClusterReader
-    from muster.insight.display import serialise
-    from muster.insight.text import counted, printable
     from muster.kube.client import Client
+    from muster.reports.display import serialise
+    from muster.reports.doctor.examination import examine
+    from muster.reports.doctor.findings import Examination, Severity
+    from muster.reports.doctor.permissions import split_account
+    from muster.reports.doctor.site import ClusterReader
+    from muster.reports.text import counted, printable
 
     async def look() -> Examination:
         async with await Client.connect(kubeconfig, context) as client:

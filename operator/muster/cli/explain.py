@@ -41,12 +41,12 @@ def command(
     import asyncio
     import time
 
-    from muster.insight import finding, past
-    from muster.insight.display import serialise, show_explanation
-    from muster.insight.explanation import explanation
-    from muster.insight.reports import Explanation
-    from muster.insight.snapshot import read_cluster
     from muster.kube.client import Client
+    from muster.reports import finding, past
+    from muster.reports.display import serialise, show_explanation
+    from muster.reports.explanation import explanation
+    from muster.reports.models import Explanation
+    from muster.reports.snapshot import read_cluster
 
     picked = finding.pick_manifest(Path(filename), job) if filename else None
 

@@ -32,12 +32,12 @@ def command(
     import json
 
     from muster.api.wire import BadInputError
-    from muster.importing.conversion import convert
-    from muster.importing.sources import read_kueue, select
-    from muster.insight.text import counted, printable
-    from muster.intake.manifests import Manifest, read_manifests
-    from muster.intake.yaml_files import format_documents
+    from muster.cli.importing.conversion import convert
+    from muster.cli.importing.sources import read_kueue, select
     from muster.kube.client import Client
+    from muster.parse.manifests import Manifest, read_manifests
+    from muster.parse.yaml_files import format_documents
+    from muster.reports.text import counted, printable
 
     async def read_cluster() -> list[Manifest]:
         async with await Client.connect(kubeconfig, context) as client:

@@ -10,8 +10,8 @@ from typing import Annotated
 import typer
 
 from muster.api.wire import BadInputError
-from muster.insight.text import printable
 from muster.kube.errors import KubeError
+from muster.reports.text import printable
 from muster.sandbox.errors import SandboxError
 
 COMMANDS = (

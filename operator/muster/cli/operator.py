@@ -97,14 +97,14 @@ def command(
     for number in (signal.SIGINT, signal.SIGTERM):  # until kopf takes the signals, there is nothing to clean up
         signal.signal(number, lambda *_: sys.exit(0))
 
+    from muster.app.controllers import Controllers
+    from muster.app.endpoints import Address
+    from muster.app.logs import configure_logs
+    from muster.app.runner import run
+    from muster.app.service import Options
+    from muster.app.settings import OperatorSettings, Replication, Webhooks
+    from muster.cache.view import Timeouts
     from muster.journal.segments import Limits
-    from muster.process.controllers import Controllers
-    from muster.process.endpoints import Address
-    from muster.process.logs import configure_logs
-    from muster.process.runner import run
-    from muster.process.service import Options
-    from muster.process.settings import OperatorSettings, Replication, Webhooks
-    from muster.records.case import Timeouts
 
     settings = OperatorSettings(
         timing=Timeouts(

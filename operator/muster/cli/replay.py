@@ -8,8 +8,8 @@ import typer
 
 from muster.api.wire import BadInputError
 from muster.cli.connection import Format, Output
-from muster.insight.text import printable
 from muster.journal.location import VARIABLE, beside_kubeconfig
+from muster.reports.text import printable
 
 DIFFERENT = 3  # 1 is any error, and 2 a wrong flag
 
@@ -63,7 +63,7 @@ def _show(report: object, lines: Iterable[str], output: Format | None) -> None:
 
     import msgspec
 
-    from muster.intake.yaml_files import format_documents
+    from muster.parse.yaml_files import format_documents
 
     if output:
         content = msgspec.json.decode(msgspec.json.encode(report))

@@ -28,10 +28,10 @@ def command(
     import time
 
     from muster.api.resources import DEVICE_POLICIES, MEMORY_POLICIES
-    from muster.devices.rollback import roll_back_canary
-    from muster.insight.text import printable
+    from muster.controllers.dra.rollback import roll_back_canary
+    from muster.controllers.memory_policy.rollback import roll_back_rollout
     from muster.kube.client import Client
-    from muster.memory.rollback import roll_back_rollout
+    from muster.reports.text import printable
 
     kind, _, name = policy.rpartition("/")
     ways = {DEVICE_POLICIES: roll_back_canary, MEMORY_POLICIES: roll_back_rollout}

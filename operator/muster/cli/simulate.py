@@ -42,9 +42,9 @@ def command(
     """Try queues and quotas on a trace of jobs, with no cluster."""
     import msgspec
 
-    from muster.core.config import SchedulerConfig
-    from muster.intake.manifests import Manifest, read_manifests
+    from muster.parse.manifests import Manifest, read_manifests
     from muster.sandbox.fleet import Fleet
+    from muster.scheduler.config import SchedulerConfig
     from muster.simulation import figures, page, tables
     from muster.simulation.player import Assumptions, simulate
     from muster.simulation.scenario import Scenario

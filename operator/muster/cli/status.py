@@ -20,11 +20,11 @@ def command(
     import asyncio
     import time
 
-    from muster.insight.display import serialise, show_overview
-    from muster.insight.overview import overview
-    from muster.insight.reports import Overview
-    from muster.insight.snapshot import read_cluster
     from muster.kube.client import Client
+    from muster.reports.display import serialise, show_overview
+    from muster.reports.models import Overview
+    from muster.reports.overview import overview
+    from muster.reports.snapshot import read_cluster
 
     async def look() -> Overview:
         async with await Client.connect(kubeconfig, context) as client:

@@ -13,15 +13,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.core.carry import CarriedState
-from muster.core.changes import Change, ChangeKind, Configuration, Gone
-from muster.core.config import SchedulerConfig
-from muster.core.decisions import Admit, Evict, Explain, Replan
-from muster.core.engine import Scheduler
-from muster.core.reasons import Preempted
-from muster.core.workloads import WorkloadInfo
 from muster.journal.demand import Demand
 from muster.journal.entries import identity
+from muster.scheduler.carry import CarriedState
+from muster.scheduler.changes import Change, ChangeKind, Configuration, Gone
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.cycle import Scheduler
+from muster.scheduler.decisions import Admit, Evict, Explain, Replan
+from muster.scheduler.reasons import Preempted
+from muster.scheduler.workloads import WorkloadInfo
 
 NOTICEABLE_SECONDS = 1.0
 MOST_ROUNDS = 100  # of victims leaving, at one instant

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError, Key
-from muster.core.carry import CarriedState
-from muster.core.changes import Change, ChangeKind, Gone
-from muster.core.config import SchedulerConfig
-from muster.core.decisions import Admit, Evict
-from muster.core.workloads import PodInfo, WorkloadInfo
 from muster.journal.entries import Cycle, Header, SnapshotEnd, identity
 from muster.journal.reading import Flaw, read
+from muster.scheduler.carry import CarriedState
+from muster.scheduler.changes import Change, ChangeKind, Gone
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.decisions import Admit, Evict
+from muster.scheduler.workloads import PodInfo, WorkloadInfo
 
 
 class Moment(NamedTuple):

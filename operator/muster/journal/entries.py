@@ -15,10 +15,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from muster.api.wire import Key
-from muster.core.carry import CarriedState
-from muster.core.changes import KINDS, Change, Gone
-from muster.core.config import SchedulerConfig
-from muster.core.decisions import Commitment
+from muster.scheduler.carry import CarriedState
+from muster.scheduler.changes import KINDS, Change, Gone
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.decisions import Commitment
 
 FORMAT = 1
 SUM_LENGTH = 16

@@ -12,9 +12,9 @@ from muster.api.local_queue import LocalQueue
 from muster.api.resource_flavor import ResourceFlavor
 from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Key
-from muster.core.changes import Configuration
-from muster.intake import config
-from muster.intake.manifests import Manifest, read_manifests
+from muster.parse import config
+from muster.parse.manifests import Manifest, read_manifests
+from muster.scheduler.changes import Configuration
 
 
 def read_proposal(paths: Iterable[Path], namespace: str) -> list[Configuration]:

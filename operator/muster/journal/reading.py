@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from muster.api.wire import BadInputError
-from muster.core.changes import Change
 from muster.journal import entries
 from muster.journal.entries import FORMAT, Changes, Cycle, Header, HistoryEntry, SnapshotEnd
+from muster.scheduler.changes import Change
 
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 

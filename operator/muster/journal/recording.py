@@ -5,12 +5,12 @@ from collections.abc import Hashable
 from importlib.metadata import version
 
 from muster.api.wire import Key
-from muster.core.changes import Change, ChangeKind, Configuration, Gone
-from muster.core.config import SchedulerConfig
-from muster.core.decisions import Decision, Explain
-from muster.core.engine import Scheduler
 from muster.journal.entries import FORMAT, Cycle, Header, encode, identity
-from muster.journal.scribe import JournalSnapshot, JournalWriter
+from muster.journal.writer import JournalSnapshot, JournalWriter
+from muster.scheduler.changes import Change, ChangeKind, Configuration, Gone
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.cycle import Scheduler
+from muster.scheduler.decisions import Decision, Explain
 
 
 class RecordingScheduler(Scheduler):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from muster.core.changes import Change
-from muster.core.decisions import Commitment, Explain
-from muster.core.engine import Scheduler
 from muster.journal.entries import Cycle, Header, SnapshotEnd
 from muster.journal.reading import Flaw, Place, read
+from muster.scheduler.changes import Change
+from muster.scheduler.cycle import Scheduler
+from muster.scheduler.decisions import Commitment, Explain
 
 
 class Difference(Struct, frozen=True):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from muster.api.duration import format_duration
-from muster.core.decisions import Commitment
 from muster.journal.alternative import Comparison, ReplayedWorkload, Totals
 from muster.journal.entries import encode
 from muster.journal.history import moment
 from muster.journal.replay import ReplayReport
+from muster.scheduler.decisions import Commitment
 
 MOST_TOLD = 20
 

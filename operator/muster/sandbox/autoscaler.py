@@ -7,17 +7,17 @@ import time
 from muster.api.duration import format_time
 from muster.api.resources import NODES, POD_TEMPLATES, PROVISIONING_REQUESTS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.core.placement import fleet as placement
-from muster.core.placement.values import NoRoom, PlacementRequest
-from muster.intake.nodes import read_node
-from muster.intake.pods import read_template, shape_of
-from muster.intake.surroundings import Surroundings
 from muster.kube.client import Client
 from muster.kube.errors import KubeError, NotFoundError
 from muster.kube.watch import Watch
+from muster.parse.nodes import read_node
+from muster.parse.pods import read_template, shape_of
+from muster.parse.surroundings import Surroundings
 from muster.sandbox.background import Background
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.fleet import Fleet
+from muster.scheduler.placement import fleet as placement
+from muster.scheduler.placement.values import NoRoom, PlacementRequest
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from muster.api.quantity import parse_quantity
 from muster.api.wire import BadInputError, Json
-from muster.intake.yaml_files import read_documents
+from muster.parse.yaml_files import read_documents
 from muster.sandbox.gpus import CARDS, MOST_GPUS, device_classes, resource_slice
 
 GPU = "nvidia.com/gpu"

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Self
 
-from muster.sandbox import warden
+from muster.sandbox import supervisor
 from muster.sandbox.errors import SandboxError
 from muster.sandbox.locks import try_lock
 
@@ -37,7 +37,7 @@ class ProcessGroup:
         (self.folder / "lock.new").rename(self.folder / "lock")  # Never seen unlocked under this name.
         self._children: list[subprocess.Popen[bytes]] = []
         self._warden = subprocess.Popen(
-            [sys.executable, "-I", "-S", warden.__file__, self.folder],
+            [sys.executable, "-I", "-S", supervisor.__file__, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             process_group=0,

@@ -24,7 +24,6 @@ from muster.api.resources import (
     WORKLOAD_PRIORITY_CLASSES,
 )
 from muster.api.wire import Json, key_of
-from muster.core.reasons import BETWEEN_BLOCKERS
 from muster.kube.errors import KubeError
 from muster.sandbox import manifests
 from muster.sandbox.assembly import Sandbox
@@ -34,6 +33,7 @@ from muster.sandbox.gpus import CARDS, DRIVER
 from muster.sandbox.guest import TAINT
 from muster.sandbox.job_view import condition_of, pods_of, workload_of
 from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, ending_now, is_running
+from muster.scheduler.reasons import BETWEEN_BLOCKERS
 
 T = TypeVar("T")
 

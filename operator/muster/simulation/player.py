@@ -9,12 +9,12 @@ from math import inf
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError, Key
-from muster.core.changes import ChangeKind, Gone
-from muster.core.config import SchedulerConfig
-from muster.core.decisions import Admit, Evict, Replan
-from muster.core.engine import Scheduler
-from muster.core.placement.values import Occupant, PodShape, Spanning
-from muster.core.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
+from muster.scheduler.changes import ChangeKind, Gone
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.cycle import Scheduler
+from muster.scheduler.decisions import Admit, Evict, Replan
+from muster.scheduler.placement.values import Occupant, PodShape, Spanning
+from muster.scheduler.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
 from muster.simulation.history import JobEnd, JobRecord, SimulationResult
 from muster.simulation.scenario import Scenario
 from muster.simulation.trace import Job, Trace

@@ -12,13 +12,13 @@ from muster.api.resource_flavor import ResourceFlavor
 from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Key
 from muster.api.workload_priority_class import WorkloadPriorityClass
-from muster.core import config
-from muster.core.changes import Change
-from muster.core.placement.values import NodeInfo
-from muster.intake import config as intake
-from muster.intake.manifests import Manifest
-from muster.intake.nodes import read_node
-from muster.intake.reading import parse, read_labels
+from muster.parse import config as intake
+from muster.parse.manifests import Manifest
+from muster.parse.nodes import read_node
+from muster.parse.reading import parse, read_labels
+from muster.scheduler import config
+from muster.scheduler.changes import Change
+from muster.scheduler.placement.values import NodeInfo
 from muster.simulation.trace import Job
 
 _NAME_LABEL = "kubernetes.io/metadata.name"

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from muster.api.quantity import amount
 from muster.api.wire import BadInputError
-from muster.intake.text_files import read_text, source_name
+from muster.parse.text_files import read_text, source_name
 from muster.simulation.cells import DateOrder, Spelling
 from muster.simulation.sheet import Row, read_sheet
 

@@ -1,7 +1,7 @@
 """Rewrites a canary's Pods. Their template says so, which spares a replica with a stale cache from having to know."""
 
 from muster.api import labels
-from muster.devices.conversion import convert_pod
+from muster.controllers.dra.conversion import convert_pod
 from muster.webhooks.review import Review
 
 

@@ -3,7 +3,7 @@
 from muster.api import labels
 from muster.api.resources import GROUP, POD_GROUPS
 from muster.api.wire import BadInputError
-from muster.jobs.suspension import set_suspended
+from muster.integrations.suspension import set_suspended
 from muster.webhooks.review import Review
 
 

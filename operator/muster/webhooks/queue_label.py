@@ -8,7 +8,7 @@ from muster.api import labels
 from muster.api.admission_policy import bound_policy, rule
 from muster.api.resources import ADMISSION_POLICIES, GROUP, POD_GROUPS
 from muster.api.wire import Json
-from muster.jobs.queue_label import HOW_TO_QUEUE_A_POD, QUEUE_KEY
+from muster.integrations.queue_label import HOW_TO_QUEUE_A_POD, QUEUE_KEY
 from muster.webhooks.installation import Installation, metadata
 from muster.webhooks.kinds import JOB_KINDS
 

@@ -10,8 +10,8 @@ import orjson
 from muster.api import labels
 from muster.api.resources import JOBS
 from muster.api.wire import Json
-from muster.jobs.suspension import is_suspended, set_suspended
-from muster.records.owner import JobState
+from muster.integrations.generic_job import JobState
+from muster.integrations.suspension import is_suspended, set_suspended
 from muster.webhooks.review import Review
 
 _OWN = frozenset((*labels.OWN_ON_JOB, *labels.OWN_ON_POD, labels.POD_GROUP))

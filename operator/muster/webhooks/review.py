@@ -6,9 +6,9 @@ from functools import cached_property
 
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json
-from muster.jobs.kinds import READERS
-from muster.jobs.reading import has_parent
-from muster.records.owner import GenericJob
+from muster.integrations.generic_job import GenericJob
+from muster.integrations.kinds import READERS
+from muster.integrations.reading import has_parent
 from muster.webhooks.view import WebhookCache
 
 # The API server fills these in only after the webhooks have run.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import orjson
 
 from muster.api.wire import BadInputError, Json
-from muster.jobs.paths import Path, put, remove
+from muster.integrations.paths import Path, put, remove
 from muster.webhooks import conversion, defaults, reapply, validation
 from muster.webhooks.review import Review, Rule
 

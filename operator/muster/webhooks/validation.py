@@ -12,16 +12,16 @@ from muster.api import labels
 from muster.api.duration import format_duration, parse_duration
 from muster.api.resources import GROUP, JOB_SETS, JOBS, POD_GROUPS, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Json, Key
-from muster.core.catalog import Catalog
-from muster.core.config import ClusterQueueInfo
-from muster.core.devices.inventory import Inventory
-from muster.core.offers import menu_for, priority_refusal
-from muster.core.placement.values import TolerationInfo
-from muster.core.reasons import PriorityTooHigh, QuotaTooSmall, Reason
-from muster.core.workloads import WorkloadInfo
-from muster.jobs.ask import ask_of, pod_priority
-from muster.jobs.paths import at
-from muster.records.owner import GenericJob, JobState
+from muster.cache.request import ask_of, pod_priority
+from muster.integrations.generic_job import GenericJob, JobState
+from muster.integrations.paths import at
+from muster.scheduler.config import ClusterQueueInfo
+from muster.scheduler.dra.inventory import Inventory
+from muster.scheduler.placement.values import TolerationInfo
+from muster.scheduler.quota.catalog import Catalog
+from muster.scheduler.quota.flavor_assignment import menu_for, priority_refusal
+from muster.scheduler.reasons import PriorityTooHigh, QuotaTooSmall, Reason
+from muster.scheduler.workloads import WorkloadInfo
 from muster.webhooks.kinds import FIXED_SIZE
 from muster.webhooks.review import Review
 

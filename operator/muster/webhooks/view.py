@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from muster.admission.desk import Desk
-from muster.core.catalog import Catalog
+from muster.cache.desk import Desk
+from muster.scheduler.quota.catalog import Catalog
 
 
 class WebhookCache:

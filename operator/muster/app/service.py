@@ -1,0 +1,130 @@
+"""The life of one replica: fill the caches, wait for the Lease, catch up, lead. app/runner.py runs it."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from prometheus_client import Gauge
+
+from muster.api import resources as r
+from muster.api.wire import Key
+from muster.app.endpoints import Address, serving
+from muster.app.settings import Replication
+from muster.kube.client import Client
+from muster.kube.lease import DURATION_SECONDS, Lease
+from muster.kube.watch import Watch
+
+if TYPE_CHECKING:
+    from muster.app.replication.replica import Replica
+
+log = logging.getLogger(__name__)
+
+LEADER = Gauge("muster_leader", "1 if this replica makes the decisions, 0 if it stands by.")
+LEASE_NAME = "muster"
+# No leader writes these, and no plan names them. Catching up costs each watch a new connection and a list.
+_NOT_CAUGHT_UP = (
+    r.NAMESPACES,
+    r.LIMIT_RANGES,
+    r.RUNTIME_CLASSES,
+    r.PRIORITY_CLASSES,
+    r.WORKLOAD_PRIORITY_CLASSES,
+    r.STORAGE_CLASSES,
+    r.VOLUMES,
+    r.VOLUME_CLAIMS,
+    r.NODE_MEMORIES,
+    r.ADMISSION_POLICIES,
+    r.ADMISSION_POLICY_BINDINGS,
+)
+
+
+class Leadable(Protocol):
+    @property
+    def watches(self) -> Sequence[Watch]:
+        """Run from the start, on standbys too."""
+
+    def serving(self) -> AbstractAsyncContextManager[None]:
+        """What every replica serves. It is entered before /readyz answers."""
+
+    async def lead(self) -> None:
+        """Called once the Lease is held and every watch has all that the last leader wrote. Runs until cancelled."""
+
+
+class ControllersFactory(Protocol):
+    def __call__(self, client: Client, /) -> Leadable: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    listen: Address
+    kubeconfig: Path | None = None
+    context: str | None = None
+    leader_elect: bool = True
+    lease_namespace: str | None = None  # by default the context's, or the Pod's
+    lease_duration: int = DURATION_SECONDS
+    replication: Replication | None = None
+
+
+async def serve(client: Client, options: Options, make_controllers: ControllersFactory) -> None:
+    """Run until cancelled, or until any part fails."""
+    controllers = make_controllers(client)
+    lease = None
+    if options.leader_elect:
+        key = Key(options.lease_namespace or client.namespace, LEASE_NAME)
+        lease = Lease(client, key, duration=options.lease_duration)
+    async with (
+        controllers.serving(),
+        _replicating(client, lease, options.replication) as replica,
+        serving(options.listen, controllers.watches, lambda: not replica or replica.is_ready),
+    ):
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for watch in controllers.watches:
+                    tasks.create_task(_forever(f"the watch of {watch.resource}", watch.run))
+                for watch in controllers.watches:
+                    await watch.synced.wait()
+                gc.freeze()  # or each full collection would walk the caches, and stall the loop
+                if lease:
+                    await (replica.acquire_lease() if replica else lease.acquire())
+                    tasks.create_task(_forever("the Lease's renewal", lease.keep))
+                    if replica:
+                        await replica.take_over()
+                    # A cache that lacks the last leader's admissions would give the same quota away again.
+                    behind = [watch for watch in controllers.watches if watch.resource not in _NOT_CAUGHT_UP]
+                    await asyncio.gather(*(watch.catch_up() for watch in behind))
+                LEADER.set_function(lambda: lease is None or lease.held)
+                log.info("Leading", extra={"server": client.credentials.server, "listen": str(options.listen)})
+                tasks.create_task(_forever("the controllers", controllers.lead))
+        finally:
+            has_led = lease and lease.held
+            if lease:
+                await lease.release()
+            if replica and has_led:  # One that lost the Lease has no successor to wait for.
+                await replica.hand_over()
+
+
+def _replicating(
+    client: Client, lease: Lease | None, settings: Replication | None
+) -> AbstractAsyncContextManager["Replica | None"]:
+    if not (lease and settings):
+        return nullcontext()
+    from muster.app.replication.replica import replicating
+
+    return replicating(client, lease, settings)
+
+
+async def _forever(name: str, run: Callable[[], Awaitable[None]]) -> None:
+    """Turn a quiet end, which a task group would overlook, into a failure."""
+    task = asyncio.current_task()
+    assert task
+    try:
+        await run()
+    except asyncio.CancelledError:
+        if task.cancelling():
+            raise
+    if not task.cancelling():
+        raise RuntimeError(f"{name} stopped")

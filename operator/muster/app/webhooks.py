@@ -1,0 +1,71 @@
+"""Runs the webhooks in every replica, leader or not, and keeps their certificate fresh."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+
+from muster.api.resources import NAMESPACES
+from muster.api.wire import Key
+from muster.app.endpoints import Address
+from muster.app.settings import Webhooks
+from muster.kube.client import Client
+from muster.kube.errors import ConflictError, KubeError, NotFoundError
+from muster.webhooks.certificates import Folder, Pair, SharedSecret, Source, Tls
+from muster.webhooks.server import Reviewer, serving
+from muster.webhooks.view import WebhookCache
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 5.0
+
+
+@asynccontextmanager
+async def serving_webhooks(leaders_client: Client, settings: Webhooks, view: WebhookCache) -> AsyncIterator[None]:
+    loop = asyncio.get_running_loop()
+    async with Client(leaders_client.credentials) as client:  # the leader's may write only under the Lease
+
+        async def read_namespace(name: str) -> Mapping[str, str]:
+            with suppress(NotFoundError):
+                reading = asyncio.run_coroutine_threadsafe(client.get(NAMESPACES, Key("", name)), loop)
+                return (await asyncio.wrap_future(reading))["metadata"].get("labels") or {}
+            return {}
+
+        source: Source = (
+            Folder(settings.folder)
+            if settings.folder
+            else SharedSecret(client, Key(client.namespace, settings.secret), settings.hosts)
+        )
+        tls = Tls(await _current(source))
+        async with serving(Reviewer(view, read_namespace), _listen(settings.listen), tls.context):
+            refreshing = asyncio.create_task(_refresh(source, tls))
+            try:
+                yield
+            finally:
+                refreshing.cancel()
+
+
+def _listen(address: Address) -> socket.socket:
+    both = not address.host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in address.host else socket.AF_INET
+    try:
+        return socket.create_server(address, family=family, dualstack_ipv6=both)
+    except OSError as error:
+        raise address.refusal(error, "--webhook-listen") from None
+
+
+async def _current(source: Source) -> Pair:
+    while True:
+        with suppress(ConflictError):  # another replica wrote first
+            return await source.current()
+        await asyncio.sleep(0.1)
+
+
+async def _refresh(source: Source, tls: Tls) -> None:
+    while True:
+        await asyncio.sleep(REFRESH_SECONDS)
+        try:
+            tls.use(await _current(source))
+        except (KubeError, ValueError) as error:
+            log.warning("Cannot refresh the webhooks' certificate; the last one is served", extra={"error": str(error)})

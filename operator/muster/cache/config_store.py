@@ -1,0 +1,179 @@
+"""The administrators' objects as they are stored, and the configuration that the core gets from them."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from muster.api import resources
+from muster.api.admission_check import AdmissionCheck
+from muster.api.cluster_queue import ClusterQueue
+from muster.api.cohort import Cohort
+from muster.api.local_queue import LocalQueue
+from muster.api.model import Object
+from muster.api.resource_flavor import ResourceFlavor
+from muster.api.resources import Resource
+from muster.api.topology import Topology
+from muster.api.wire import BadInputError, Json, Key
+from muster.cache.answer import CheckAnswer
+from muster.cache.companions import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
+from muster.cache.view import Case
+from muster.controllers.checks.machine import queue_fault
+from muster.controllers.checks.registry import CheckRegistry
+from muster.parse import config as intake
+from muster.scheduler import config
+from muster.scheduler.changes import Change, ChangeKind, Gone
+
+log = logging.getLogger(__name__)
+
+RESOURCES = (
+    resources.ADMISSION_CHECKS,
+    resources.CLUSTER_QUEUES,
+    resources.COHORTS,
+    resources.FLAVORS,
+    resources.LOCAL_QUEUES,
+    resources.PRIORITY_CLASSES,
+    resources.TOPOLOGIES,
+    resources.WORKLOAD_PRIORITY_CLASSES,
+)
+
+Stored = TypeVar("Stored", bound=Object)
+Name = TypeVar("Name", str, Key)
+
+
+class ConfigStore:
+    def __init__(self, tell: Callable[[Change], None], bench: CheckRegistry) -> None:
+        self._tell, self.bench = tell, bench
+        self.companions = OwnedObjects()
+        self.cluster_queues: dict[str, ClusterQueue] = {}
+        self.local_queues: dict[Key, LocalQueue] = {}
+        self.cohorts: dict[str, Cohort] = {}
+        self.flavors: dict[str, ResourceFlavor] = {}
+        self.checks: dict[str, AdmissionCheck] = {}
+        self._topologies: dict[str, Topology] = {}
+        self._priorities: dict[tuple[str, str], int] = {}
+        self._default_priorities: dict[str, int] = {}
+        self._non_preempting: set[str] = set()
+        self._told: dict[tuple[ChangeKind, Key], Change] = {}
+        self.tree_version = 0
+
+    def tree(self) -> dict[tuple[ChangeKind, str], config.ClusterQueueInfo | config.CohortInfo]:
+        """The queues and cohorts as they are configured."""
+        told = self._told.items()
+        return {
+            (kind, key.name): v for (kind, key), v in told if isinstance(v, config.ClusterQueueInfo | config.CohortInfo)
+        }
+
+    def queue_behind(self, local_queue: Key) -> ClusterQueue | None:
+        local = self.local_queues.get(local_queue)
+        return self.cluster_queues.get(local.spec.cluster_queue) if local else None
+
+    def priority(self, kind: str, name: str) -> int | None:
+        return self._priorities.get((kind, name)) if name else min(self._default_priorities.values(), default=0)
+
+    def may_preempt(self, priority_class: str) -> bool:
+        """By the preemptionPolicy of a Pod's PriorityClass."""
+        defaults = self._default_priorities
+        return (priority_class or min(defaults, key=defaults.__getitem__, default="")) not in self._non_preempting
+
+    def check_fault(self, name: str) -> str:
+        return self.bench.fault(name, self.checks.get(name))
+
+    def answer(self, check: AdmissionCheck, case: Case, version: str) -> CheckAnswer | None:
+        return self.bench.answer(check, case, version)
+
+    def recheck_queues(self) -> bool:
+        """Returns whether a check's fault has made a queue usable or unusable."""
+        queues = [name for name, queue in self.cluster_queues.items() if queue.spec.admission_checks_strategy]
+        return sum(map(self._tell_queue, queues)) > 0
+
+    def note_served(self, resource: Resource, is_served: bool) -> None:
+        (self.companions.unserved.discard if is_served else self.companions.unserved.add)(resource)
+        for name in self.cluster_queues:
+            self._tell_queue(name)
+
+    def _as_served(self, stored: ClusterQueue, queue: config.ClusterQueueInfo) -> config.ClusterQueueInfo:
+        """Without an autoscaler a queue still uses the nodes that there are. Without its back end it admits nothing."""
+        if stored.spec.gang_backend == "Native" and not queue.fault and (lack := self.companions.lack(FOR_NATIVE)):
+            queue = replace(queue, fault=f"spec.gangBackend is Native, but {lack}")
+        return replace(queue, autoscales=False) if self.companions.lack(FOR_SCALE_UP) else queue
+
+    def take(self, resource: Resource, key: Key, obj: Json | None) -> bool:
+        """Returns whether more changed than a status that Muster writes."""
+        name = key.name
+        match resource:
+            case resources.CLUSTER_QUEUES:
+                changed = _store(self.cluster_queues, name, ClusterQueue, obj)
+                self._tell_queue(name)
+            case resources.LOCAL_QUEUES:
+                changed = _store(self.local_queues, key, LocalQueue, obj)
+                if changed:
+                    self._report(ChangeKind.LOCAL_QUEUE, key, self.local_queues.get(key), _read_local_queue)
+            case resources.COHORTS:
+                changed = _store(self.cohorts, name, Cohort, obj)
+                self._report(ChangeKind.COHORT, key, self.cohorts.get(name), intake.read_cohort)
+            case resources.FLAVORS:
+                changed = _store(self.flavors, name, ResourceFlavor, obj)
+                self._report(ChangeKind.FLAVOR, key, self.flavors.get(name), intake.read_flavor)
+            case resources.TOPOLOGIES:
+                changed = _store(self._topologies, name, Topology, obj)
+                self._report(ChangeKind.TOPOLOGY, key, self._topologies.get(name), intake.read_topology)
+            case resources.ADMISSION_CHECKS:
+                changed = _store(self.checks, name, AdmissionCheck, obj)
+                self.bench.configure(name, self.checks.get(name))
+                changed |= self.recheck_queues()
+            case _:
+                changed = self._take_priority(resource.kind, name, obj)
+        return changed
+
+    def _take_priority(self, kind: str, name: str, obj: Json | None) -> bool:
+        before = self._priorities.pop((kind, name), None), self.priority(kind, "")
+        if kind == resources.PRIORITY_CLASSES.kind:
+            self._default_priorities.pop(name, None)
+            never = obj and obj.get("preemptionPolicy") == "Never"
+            (self._non_preempting.add if never else self._non_preempting.discard)(name)
+        if obj:
+            self._priorities[kind, name] = obj["value"]
+            if obj.get("globalDefault"):
+                self._default_priorities[name] = obj["value"]
+        return before != (self.priority(kind, name), self.priority(kind, ""))
+
+    def _tell_queue(self, name: str) -> bool:
+        def read(queue: ClusterQueue) -> config.ClusterQueueInfo:
+            try:
+                fault = queue_fault(queue, self.check_fault)
+                return self._as_served(queue, intake.read_cluster_queue(queue, fault))
+            except BadInputError as error:
+                return config.ClusterQueueInfo(name, fault=str(error))
+
+        return self._report(ChangeKind.CLUSTER_QUEUE, Key("", name), self.cluster_queues.get(name), read)
+
+    def _report(self, kind: ChangeKind, key: Key, stored: Stored | None, read: Callable[[Stored], Change]) -> bool:
+        change = read(stored) if stored else Gone(kind, key)
+        if self._told.pop((kind, key), None) == change:
+            self._told[kind, key] = change
+            return False
+        if stored:
+            self._told[kind, key] = change
+        self.tree_version += kind in (ChangeKind.CLUSTER_QUEUE, ChangeKind.COHORT)
+        self._tell(change)
+        return True
+
+
+def _read_local_queue(queue: LocalQueue) -> config.LocalQueueInfo:
+    return replace(intake.read_local_queue(queue), past_use=intake.read_past_use(queue))
+
+
+def _store(known: dict[Name, Stored], name: Name, model: type[Stored], obj: Json | None) -> bool:
+    before = known.pop(name, None)
+    try:
+        if obj:
+            known[name] = model.model_validate(obj)
+    except ValidationError as error:
+        log.warning("Cannot read an object; it counts as missing", extra={"key": str(name), "error": str(error)})
+    after = known.get(name)
+    if not before or not after:
+        return before is not after
+    return (before.metadata.uid, before.metadata.generation) != (after.metadata.uid, after.metadata.generation)

@@ -1,0 +1,95 @@
+"""What a job asks for under a DevicePolicy: the one that it names, a canary's, or the one that its run began under."""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from muster.api.cluster_queue import ClusterQueue
+from muster.api.wire import BadInputError
+from muster.cache.view import Ask, CanaryCohort
+from muster.integrations.generic_job import GenericJob
+from muster.parse.device_policies import DevicePolicies, bucket
+from muster.parse.policy_tiers import Revision, convert, govern, plugin_counts
+from muster.scheduler.dra.values import Origin, TierInfo
+from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
+
+
+def origin_of(admission: AdmissionInfo | None) -> Origin | None:
+    tiers = (assignment.tier for assignment in admission.assignments) if admission else ()
+    return next((tier.origin for tier in tiers if tier and tier.origin), None)
+
+
+def governed(
+    ask: Ask,
+    owner: GenericJob | None,
+    admission: AdmissionInfo | None,
+    queue: ClusterQueue | None,
+    policies: DevicePolicies,
+) -> Ask:
+    if admission and (origin := origin_of(admission)):
+        kept: dict[str, tuple[TierInfo, ...]] = {}
+        for part in admission.assignments:
+            if part.tier and part.tier.origin and all(part.tier.name != t.name for t in kept.get(part.pod_set, ())):
+                kept[part.pod_set] = (*kept.get(part.pod_set, ()), part.tier)
+        return _under(ask, origin, [kept.get(pod_set.name) for pod_set in ask.pod_sets])
+    if ask.fault:
+        return ask
+    if ask.spec.device_policy:
+        try:
+            return ask if admission else _named(ask, policies)
+        except BadInputError as error:
+            return dataclasses.replace(ask, fault=str(error))
+    # Plain Pods exist before they are admitted, and a Pod's requests cannot be changed.
+    if not owner or owner.own_group or not queue:
+        return ask
+    for canary, revision in policies.canaries:
+        if canary.namespaces and owner.key.namespace not in canary.namespaces:
+            continue
+        if tiers := _converted(ask, revision, canary.resource_name, queue):
+            origin = revision.origin
+            if admission or bucket(origin.policy, owner.key) >= canary.percent:
+                return dataclasses.replace(
+                    ask, cohort=CanaryCohort(origin.policy, origin.revision, canary.resource_name, False)
+                )
+            return _under(ask, replace(origin, replaces=canary.resource_name), tiers)
+    return ask
+
+
+def _named(ask: Ask, policies: DevicePolicies) -> Ask:
+    name = ask.spec.device_policy
+    if not (known := policies.by_name.get(name)):
+        raise BadInputError(f"DevicePolicy {name} does not exist")
+    tiers = [govern(known.revision, pod_set.shape.tiers) for pod_set in ask.pod_sets]
+    if not any(tiers):
+        wanted = known.revision.device_class
+        raise BadInputError(f"spec.resourceClaims: DevicePolicy {name} needs a claim for the DeviceClass {wanted}")
+    return _under(ask, known.revision.origin, tiers)
+
+
+def _converted(ask: Ask, revision: Revision, resource: str, queue: ClusterQueue) -> list[tuple[TierInfo, ...] | None]:
+    """Empty unless the whole gang could be converted, and its queue has quota for what it would then ask."""
+    covered = {name for group in queue.spec.resource_groups for name in group.covered_resources}
+    if covered.isdisjoint(terms.resource or terms.device_class for terms in revision.tiers):
+        return []
+    tiers = []
+    for written, pod_set in zip(ask.spec.pod_sets, ask.pod_sets, strict=True):
+        counts = plugin_counts(written.template.asks, resource) if written.template else None
+        if counts is None or sum(counts) != dict(pod_set.shape.demand).get(resource, 0):
+            return []
+        try:
+            tiers.append(convert(revision, resource, counts, pod_set.shape.tiers) if counts else None)
+        except BadInputError:
+            return []
+    return tiers if any(tiers) else []
+
+
+def _under(ask: Ask, origin: Origin, tiers: list[tuple[TierInfo, ...] | None]) -> Ask:
+    def reshaped(pod_set: PodSetInfo, own: tuple[TierInfo, ...]) -> PodSetInfo:
+        demand = tuple(entry for entry in pod_set.shape.demand if entry[0] != origin.replaces)
+        return replace(pod_set, shape=replace(pod_set.shape, demand=demand, tiers=own))
+
+    pod_sets = tuple(reshaped(p, own) if own else p for p, own in zip(ask.pod_sets, tiers, strict=True))
+    cohort = CanaryCohort(origin.policy, origin.revision, origin.replaces, True) if origin.replaces else None
+    # The digest of a run whose template no longer resolves is the stored one, which has the revision in it already.
+    digest = f"{ask.digest.partition('-')[0]}-{origin.revision.rpartition('-')[2]}"
+    return dataclasses.replace(ask, pod_sets=pod_sets, digest=digest, cohort=cohort)

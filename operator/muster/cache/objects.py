@@ -1,0 +1,342 @@
+"""Takes in every object that Muster watches, tells the core what concerns it, and puts a Workload's case together."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from muster.api import labels, resources
+from muster.api.pod_group import PodGroup
+from muster.api.resources import Resource
+from muster.api.wire import BadInputError, Json, Key, key_of
+from muster.cache import companions, config_store
+from muster.cache.config_store import ConfigStore
+from muster.cache.dependants import Dependants
+from muster.cache.device_health import DeviceHealth
+from muster.cache.memory_reports import MemoryReports
+from muster.cache.node_health import NodeHealth
+from muster.cache.plain_groups import PlainGroups
+from muster.cache.request import ask_of
+from muster.cache.view import Case, LocalState, Timeouts
+from muster.controllers.checks.registry import CheckRegistry
+from muster.integrations.families import Families
+from muster.integrations.generic_job import GenericJob
+from muster.integrations.kinds import READERS
+from muster.integrations.paths import at
+from muster.integrations.plain import PlainGroup, joining
+from muster.integrations.plain_pods import is_plain, read_applicant
+from muster.parse.config import read_namespace
+from muster.parse.devices import read_class, read_slice
+from muster.parse.member_pods import MemberPod, bound_at, read_member, read_pod
+from muster.parse.nodes import read_node
+from muster.parse.surroundings import Surroundings
+from muster.parse.taint_rules import read_taint_rule
+from muster.parse.volumes import VOLUME_KINDS
+from muster.parse.workloads import NO_STATUS, StoredWorkload, read_workload, sharing_pod_sets
+from muster.scheduler.changes import Change, ChangeKind, Gone
+from muster.scheduler.placement.values import NodeInfo
+from muster.scheduler.workloads import PodInfo
+
+log = logging.getLogger(__name__)
+
+_SURROUNDINGS = (resources.LIMIT_RANGES, resources.RUNTIME_CLASSES, *VOLUME_KINDS)
+RESOURCES = (
+    *config_store.RESOURCES,
+    *_SURROUNDINGS,
+    resources.DEVICE_POLICIES,
+    *resources.DRA,
+    resources.NAMESPACES,
+    resources.NODES,
+    resources.PODS,
+    *READERS,
+    resources.WORKLOADS,
+    resources.POD_GROUPS,
+)
+
+
+class Cache:
+    """`touch` is called with each Workload whose case may have changed."""
+
+    def __init__(
+        self,
+        tell: Callable[[Change], None],
+        touch: Callable[[Key], None],
+        node_labels: Callable[[str], Mapping[str, str]],
+    ) -> None:
+        self._tell, self._touch = tell, touch
+        self.directory = ConfigStore(tell, CheckRegistry(self._touch_all, self._touch_checked_by, node_labels))
+        self.surroundings = Surroundings()
+        self.devices = DeviceHealth(self.surroundings.device_policies, tell)
+        self.timing = Timeouts()
+        self.overrun_date: Callable[[Case], float | None] = lambda _: None
+        self.nodes = NodeHealth()
+        self.memory_reports = MemoryReports()
+        self.workloads: dict[Key, StoredWorkload] = {}
+        self.owners: dict[Key, GenericJob] = {}
+        self.memories: dict[Key, LocalState] = {}
+        self.plain = PlainGroups(touch)
+        self._dependants = Dependants(self.workloads, self.owners, self.directory)
+        self._families = Families()
+        self._groups: dict[Key, dict[str, PodGroup]] = {}
+        self._members: dict[Key, dict[str, MemberPod]] = {}
+        self._workload_of: dict[Resource, dict[Key, Key]] = {}
+        self._pods: dict[Key, PodInfo] = {}
+        self._assumed: set[Key] = set()
+        self._last_move = 0.0
+        self._taint_keys: set[str] = set()
+        self._first_seen: dict[Key, float] = {}
+        self._unreadable: set[tuple[Resource, Key]] = set()  # each is logged once, not with every heartbeat
+
+    def take(self, resource: Resource, key: Key, obj: Json | None, now: float) -> bool:
+        """None is a deletion. Returns whether the configuration changed."""
+        try:
+            reconfigured = self._take(resource, key, obj, now)
+        except BadInputError as error:
+            if (resource, key) not in self._unreadable:
+                self._unreadable.add((resource, key))
+                log.warning(
+                    "Cannot read an object", extra={"kind": resource.kind, "key": str(key), "error": str(error)}
+                )
+            if obj and resource is resources.NODES:
+                self._take_node(key, read_node({"metadata": obj["metadata"], "spec": {"unschedulable": True}}), now)
+            return False
+        if self._unreadable:
+            self._unreadable.discard((resource, key))
+        return reconfigured
+
+    def _take(self, resource: Resource, key: Key, obj: Json | None, now: float) -> bool:
+        if resource is resources.PODS:
+            self._take_pod(key, obj)
+        elif resource is resources.WORKLOADS:
+            self._take_workload(key, obj)
+        elif resource in READERS:
+            for kind, job, owner in self._families.take(resource, key, obj):
+                self._take_owner(kind, job, owner, now)
+        elif resource is resources.POD_GROUPS:
+            self._take_group(key, obj, now)
+        elif resource is resources.NODES:
+            self.directory.companions.take_node(key.name, obj)
+            self._take_node(key, read_node(obj) if obj else None, now, at(obj or {}, ("spec", "taints")) or ())
+        elif resource is resources.NAMESPACES:
+            self._tell(read_namespace(obj) if obj else Gone(ChangeKind.NAMESPACE, key))
+            return any(local.namespace == key.name for local in self.directory.local_queues)
+        elif resource is resources.SLICES:
+            self._touch_on(self.devices.take_slice(key.name, read_slice(obj) if obj else None))
+        elif resource is resources.DEVICE_CLASSES:
+            self._touch_on(self.devices.take_class(key.name, read_class(obj) if obj else None))
+        elif resource in resources.TAINT_RULES:
+            self._touch_on(self.devices.take_rule(key.name, resource.version, read_taint_rule(obj) if obj else None))
+        elif resource is resources.DEVICE_POLICIES:
+            if self.devices.policies.take(key.name, obj):
+                self.devices.follow_policies()
+                self._touch_all(self.workloads | self.owners)
+        elif resource in (resources.CLAIMS, resources.CLAIM_TEMPLATES):
+            self._take_claim(resource, key, obj)
+        elif resource in _SURROUNDINGS:
+            if self.surroundings.update(resource, key, obj):
+                self._touch_all(self._dependants.surrounded_by(resource, key.namespace))
+        elif resource in companions.RESOURCES:
+            self._touch_all(self.directory.companions.take(resource, key, obj))
+        elif self.directory.take(resource, key, obj):
+            self._touch_all(self._dependants.configured_by(resource, key))
+            return True
+        return False
+
+    def case(self, key: Key, now: float) -> Case | None:
+        owner, workload = self.owner(key), self.workloads.get(key)
+        if not owner and not workload:
+            if not self.queue_of_running(key):
+                self.memories.pop(key, None)
+            return None
+        members = self.members_of(key)
+        return Case(
+            key=key,
+            now=now,
+            owner=owner,
+            workload=workload,
+            groups=self._groups.get(key, {}).values(),
+            members=[*members, *joining(owner)] if isinstance(owner, PlainGroup) else members,
+            last_move=self._last_move,
+            taint_keys=self._taint_keys,
+            nodes=self.nodes,
+            memory_reports=self.memory_reports,
+            ask=ask_of(owner, workload, self.directory, self.surroundings),
+            submitted=workload.submitted if workload else self._first_seen[key],
+            memory=self.memory(key),
+            directory=self.directory,
+            timing=self.timing,
+            status=workload.status if workload else NO_STATUS,
+            admission=workload.admission if workload else None,
+            claims=self.surroundings.device_claims,
+            devices=self.devices,
+            overrun_date=self.overrun_date,
+        )
+
+    def owner(self, key: Key) -> GenericJob | None:
+        if key in self.plain.stale:
+            self.owners[key] = self.plain.owner(key, self.members_of(key), self.workloads.get(key))
+        return self.owners.get(key)
+
+    def orphans(self, key: Key) -> list[MemberPod]:
+        """The members of a user's PodGroup that was deleted. No controller will take them away."""
+        members = self.members_of(key) if is_plain(key.name) and key not in self.owners else ()
+        return [member for member in members if member.is_active]
+
+    def without_case(self) -> list[Key]:
+        """The keys that have Pods to look after, and perhaps neither a job nor a Workload."""
+        return [*self.plain.lobbies(), *self._members]
+
+    def memory(self, key: Key) -> LocalState:
+        return self.memories.get(key) or self.memories.setdefault(key, LocalState())
+
+    def members_of(self, key: Key) -> Collection[MemberPod]:
+        return self._members.get(key, {}).values()
+
+    def members_on(self, nodes: Collection[str]) -> list[MemberPod]:
+        return [m for pods in self._members.values() for m in pods.values() if m.node in nodes] if nodes else []
+
+    def queue_of_running(self, key: Key) -> str:
+        """The queue that is charged for the Workload's Pods, if it has any that nobody is stopping."""
+        running = (m for m in self.members_of(key) if m.is_active and m.stopped_at is None)
+        pods = (self._pods.get(member.key) for member in running)
+        return next((pod.member.queue for pod in pods if pod and pod.member), "")
+
+    def assume(self, pod: Json) -> None:
+        """Charges a Pod before it is let go, or its place might be given away while the write is on its way."""
+        self._tell_pod(key_of(pod), read_pod(pod, read_member(pod, self.surroundings)))
+        self._assumed.add(key_of(pod))
+
+    def unassume(self, key: Key) -> None:
+        if key in self._assumed:
+            self._tell_pod(key, None)
+
+    def touch_pod(self, pod: Key, group: str | None) -> None:
+        """Its PodGroup leads to its Workload even when the Pod is gone."""
+        for resource, name in ((resources.PODS, pod.name), (resources.POD_GROUPS, group or "")):
+            if workload := self._workload_of.get(resource, {}).get(Key(pod.namespace, name)):
+                self._touch(workload)
+
+    def touch_killed(self) -> None:
+        self._touch_all([key for key, workload in self.workloads.items() if workload.status.memory_kills])
+
+    def _take_node(self, key: Key, node: NodeInfo | None, now: float, taints: Iterable[Json] = ()) -> None:
+        self._tell(node or Gone(ChangeKind.NODE, key))
+        self._taint_keys.update(taint.key for taint in (node.taints if node else ()) if taint.effect == "NoSchedule")
+        self.devices.take_node(key.name, node)
+        if self.nodes.update(key.name, node, taints, now):
+            self._touch_on({key.name})
+
+    def _touch_on(self, nodes: set[str]) -> None:
+        if nodes:
+            self._touch_all([k for k, pods in self._members.items() if any(m.node in nodes for m in pods.values())])
+
+    def _take_workload(self, key: Key, obj: Json | None) -> None:
+        if obj:
+            workload = read_workload(obj, self.workloads.get(key))
+            if owner := self.owners.get(key):
+                workload = replace(workload, spec=sharing_pod_sets(workload.spec, owner.spec))
+            self.workloads[key] = workload
+        else:
+            self.workloads.pop(key, None)
+            self.memories.pop(key, None)
+        self.plain.outdate(key)
+        self._touch(key)
+
+    def _take_owner(self, resource: Resource, key: Key, owner: GenericJob | None, now: float) -> None:
+        before = self._relink(resource, key, owner.workload if owner else None)
+        if before:
+            del self.owners[before], self._first_seen[before]
+        if owner:
+            if workload := self.workloads.get(owner.workload):
+                owner = replace(owner, spec=sharing_pod_sets(owner.spec, workload.spec))
+            self.owners[owner.workload] = owner
+            self._note_arrival(owner, now)
+
+    def _note_arrival(self, owner: GenericJob, now: float) -> None:
+        # Creation times are whole seconds. The order of arrival tells those of one second apart.
+        self._first_seen.setdefault(owner.workload, round(min(max(now, owner.created), owner.created + 0.999999), 6))
+
+    def _take_claim(self, resource: Resource, key: Key, obj: Json | None) -> None:
+        sources = self.surroundings.device_claims
+        before = sources.allocations.get(key)
+        if sources.update(resource, key, obj):
+            self._touch_all(self._dependants.claiming_in(key.namespace))
+        if (allocation := sources.allocations.get(key)) != before:
+            self._tell(allocation or Gone(ChangeKind.DEVICE_CLAIM, key))
+        if obj and resource is resources.CLAIMS:
+            users = (*(obj["metadata"].get("ownerReferences") or ()), *(obj.get("status", {}).get("reservedFor") or ()))
+            links = self._workload_of.get(resources.PODS, {})
+            self._touch_all({found for user in users if (found := links.get(Key(key.namespace, user["name"])))})
+
+    def _take_group(self, key: Key, obj: Json | None, now: float) -> None:
+        group = PodGroup.model_validate(obj) if obj else None
+        name = (obj["metadata"].get("annotations") or {}).get(labels.WORKLOAD) if obj else None
+        is_own = obj and not name and "deletionTimestamp" not in obj["metadata"]
+        own = self.plain.take_group(key, group if is_own else None)
+        workload = Key(key.namespace, name) if name else own
+        if before := self._relink(resources.POD_GROUPS, key, workload):
+            _discard(self._groups, before, key.name)
+            if isinstance(self.owners.get(before), PlainGroup):
+                del self.owners[before], self._first_seen[before]
+        if group and workload:
+            self._groups.setdefault(workload, {})[key.name] = group
+        if own and (owner := self.owner(own)):
+            self._note_arrival(owner, now)
+
+    def _take_pod(self, key: Key, obj: Json | None) -> None:
+        applicant = read_applicant(obj, self.surroundings) if obj else None
+        self.plain.take_pod(key, applicant)
+        member = read_member(obj, self.surroundings) if obj and not applicant else None
+        if member and member.phase == "Succeeded":
+            # The kubelet's last deletion moves deletionTimestamp past the exit, so only this tells which came first.
+            last = self._members.get(member.workload, {}).get(key.name)
+            if last and last.uid == member.uid and last.is_terminating and last.phase != "Succeeded":
+                member = replace(member, phase="Failed")
+        # With the annotation alone, as when it was copied from a member, a Pod is of no run and not Muster's to stop.
+        workload = member.workload if member and member.generation else None
+        if before := self._relink(resources.PODS, key, workload):
+            _discard(self._members, before, key.name)
+            self.plain.outdate(before)
+        if member and workload:
+            self._members.setdefault(workload, {})[key.name] = member
+            self.plain.take_member(member)
+        if obj and "resourceClaims" in obj["spec"]:
+            self._touch_on(self.devices.take_pod(obj))
+        if obj:
+            self._last_move = max(self._last_move, member.moved_at if member else bound_at(obj))
+        self._tell_pod(key, read_pod(obj, member) if obj else None)
+
+    def _tell_pod(self, key: Key, pod: PodInfo | None) -> None:
+        self._assumed.discard(key)
+        told = self._pods.get(key)
+        if pod and pod != told:
+            self._pods[key] = pod
+            self._tell(pod)
+        elif told and not pod:
+            del self._pods[key]
+            self._tell(Gone(ChangeKind.POD, Key("", told.uid)))
+
+    def _relink(self, resource: Resource, key: Key, workload: Key | None) -> Key | None:
+        """Notes which Workload an object belongs to. Returns the one that it no longer belongs to, if any."""
+        links = self._workload_of.setdefault(resource, {})
+        before = links.pop(key, None)
+        if workload:
+            links[key] = workload
+            self._touch(workload)
+        if not before or before == workload:
+            return None
+        self._touch(before)
+        return before
+
+    def _touch_all(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self._touch(key)
+
+    def _touch_checked_by(self, check: str) -> None:
+        self._touch_all(self._dependants.checked_by(check))
+
+
+def _discard(index: dict[Key, dict[str, PodGroup]] | dict[Key, dict[str, MemberPod]], workload: Key, name: str) -> None:
+    del index[workload][name]
+    if not index[workload]:
+        del index[workload]

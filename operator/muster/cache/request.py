@@ -1,0 +1,123 @@
+"""What a Workload asks for right now. Its job has the last word, even before the Workload's spec has caught up."""
+
+from hashlib import blake2b
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.api.caching import cached
+from muster.api.resources import PRIORITY_CLASSES
+from muster.api.wire import BadInputError, Key
+from muster.cache.device_policy import governed, origin_of
+from muster.cache.view import Ask, ConfigReader
+from muster.integrations.generic_job import GenericJob
+from muster.parse.demand import demand_of
+from muster.parse.pods import shape_of
+from muster.parse.surroundings import Surroundings
+from muster.parse.workloads import PodSetSpec, Spec, StoredWorkload
+from muster.scheduler.config import HIGHEST_USER_PRIORITY
+from muster.scheduler.dra.values import charge_of
+from muster.scheduler.placement.values import POD_SLOTS, PodShape, Spanning
+from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
+
+_MOST_CLAIM_USERS = 256
+
+
+def ask_of(
+    owner: GenericJob | None, workload: StoredWorkload | None, directory: ConfigReader, surroundings: Surroundings
+) -> Ask:
+    if owner:
+        spec, source = _owners_spec(owner, workload, directory)
+        done, namespace = owner.done, owner.key.namespace
+    else:
+        assert workload
+        spec, source, namespace = workload.spec, "", workload.key.namespace
+        reclaimable = {entry.name: entry.count for entry in workload.status.reclaimable_pods}
+        done = tuple(reclaimable.get(pod_set.name, 0) for pod_set in spec.pod_sets)
+    fault = spec.fault or ("" if spec.queue else "spec.queueName: it names no LocalQueue")
+    admission = workload.admission if workload else None
+    pod_sets, is_guessed = [], False
+    for index, pod_set in enumerate(spec.pod_sets):
+        shape = None
+        try:
+            shape = shape_of(pod_set.template, namespace, pod_set.labels, surroundings) if pod_set.template else None
+        except BadInputError as error:
+            fault = fault or f"PodSet {pod_set.name}: template.{error}"
+        is_guessed |= shape is None
+        count = max(0, pod_set.count - (done[index] if index < len(done) else 0))
+        shape = shape or _stand_in(pod_set, namespace, admission, surroundings)
+        least = min(pod_set.min_count, count)
+        priority = pod_priority(pod_set.template.priority_class, directory) if pod_set.template else None
+        pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
+    fault = fault or _overshared(pod_sets, directory, Key(namespace, spec.queue))
+    digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
+    ask, policies = Ask(spec, tuple(pod_sets), digest, source, fault), surroundings.device_policies
+    if spec.device_policy or policies.canaries or (admission and origin_of(admission)):
+        return governed(ask, owner, admission, directory.queue_behind(Key(namespace, spec.queue)), policies)
+    return ask
+
+
+def pod_priority(priority_class: str, directory: ConfigReader) -> int | None:
+    """None unless it is above what a Pod gets that names no class, which is not its owner's choice."""
+    priority = directory.priority(PRIORITY_CLASSES.kind, priority_class) if priority_class else None
+    return priority if priority and priority > (directory.priority(PRIORITY_CLASSES.kind, "") or 0) else None
+
+
+def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: ConfigReader) -> tuple[Spec, str]:
+    """The spec, and the source that the Workload records. An edit of the Workload lasts until that changes."""
+    spec, fault = owner.spec, owner.spec.fault
+    priority = directory.priority(owner.priority_class_kind, spec.priority_class)
+    if workload and workload.admission and (fault or not owner.is_queued):
+        return replace(workload.spec, fault=fault), workload.source
+    if priority is None and workload and workload.spec.priority_class == spec.priority_class:
+        priority = workload.spec.priority  # the class was deleted after it was read
+    if priority is None:
+        fault = fault or f"{owner.priority_class_kind} {spec.priority_class} does not exist"
+        spec = replace(spec, priority_class="")
+    elif workload and workload.admission and _rises_too_high(priority, owner, workload, directory):
+        priority = workload.spec.priority  # or a new label would put the run beyond preemption
+    source = blake2b(owner.spec_json + f"{spec.priority_class}={priority}".encode(), digest_size=8).hexdigest()
+    if workload and workload.source == source:
+        return replace(workload.spec, fault=fault) if fault else workload.spec, source
+    return replace(spec, priority=priority or 0, active=workload.spec.active if workload else True, fault=fault), source
+
+
+def _rises_too_high(priority: int, owner: GenericJob, workload: StoredWorkload, directory: ConfigReader) -> bool:
+    queue = directory.cluster_queues.get(workload.admission.queue) if workload.admission else None
+    most = queue.spec.max_priority if queue else workload.spec.priority
+    if most is None and owner.priority_class_kind == PRIORITY_CLASSES.kind:
+        most = HIGHEST_USER_PRIORITY
+    return most is not None and priority > max(most, workload.spec.priority)
+
+
+def _overshared(pod_sets: list[PodSetInfo], directory: ConfigReader, local_queue: Key) -> str:
+    """The Pods beyond the limit would never be bound. A native PodGroup can hold a claim for all its members."""
+    users: dict[str, int] = {}
+    for pod_set in pod_sets:
+        for claim in pod_set.shape.tiers[0].shared if pod_set.shape.tiers else ():
+            users[claim.entry] = users.get(claim.entry, 0) + pod_set.count
+    name = next((name for name, count in users.items() if count > _MOST_CLAIM_USERS), None)
+    if name is None or ((queue := directory.queue_behind(local_queue)) and queue.spec.gang_backend == "Native"):
+        return ""
+    return f"{users[name]} Pods share ResourceClaim {name}, and Kubernetes allows {_MOST_CLAIM_USERS}; use a template"
+
+
+def _stand_in(
+    pod_set: PodSetSpec, namespace: str, admission: AdmissionInfo | None, surroundings: Surroundings
+) -> PodShape:
+    """A run whose template no longer resolves, say for a deleted claim, still holds what it was granted."""
+    for assignment in admission.assignments if admission else ():
+        if assignment.pod_set == pod_set.name:
+            apart = {POD_SLOTS, *charge_of(assignment.tier.claims if assignment.tier else ())}
+            charged = {resource: amount for _, resource, amount in assignment.per_pod if resource not in apart}
+            # What needs no quota is not in the admission, and still takes room.
+            asked = (
+                demand_of(pod_set.template.asks, surroundings.default_requests(namespace)) if pod_set.template else ()
+            )
+            return PodShape(namespace, tuple(sorted((dict(asked) | charged).items())))
+    return PodShape(namespace)
+
+
+@cached()
+def _digest(shapes: tuple[tuple[PodShape, Spanning], ...]) -> str:
+    return blake2b(msgspec.json.encode(shapes), digest_size=8).hexdigest()

@@ -1,0 +1,1 @@
+"""One package for each reconciler: read the cache, decide purely, write the difference."""

@@ -1,0 +1,18 @@
+"""The built-in checks. Each is a `BuiltinCheck`."""
+
+from muster.controllers.checks.builtin.approval import ApprovalCheck
+from muster.controllers.checks.builtin.budget import BudgetCheck
+from muster.controllers.checks.builtin.check import BuiltinCheck
+from muster.controllers.checks.builtin.data_access import DataAccessCheck
+from muster.controllers.checks.builtin.http import HttpCheck
+from muster.controllers.checks.builtin.image_policy import ImagePolicyCheck
+from muster.controllers.checks.builtin.maintenance_window import MaintenanceWindowCheck
+
+JUDGES: tuple[type[BuiltinCheck], ...] = (
+    ImagePolicyCheck,
+    BudgetCheck,
+    MaintenanceWindowCheck,
+    DataAccessCheck,
+    ApprovalCheck,
+    HttpCheck,
+)

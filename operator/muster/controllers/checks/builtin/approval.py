@@ -1,0 +1,92 @@
+"""The approval check. It trusts an Approval only if the admission policy was there to vet its creation."""
+
+from dataclasses import dataclass
+
+from muster.api.admission_check import AdmissionCheck
+from muster.api.approval import POLICY_FILE, POLICY_NAME, Approval, ApprovalSpec, approval_name, policy
+from muster.api.duration import parse_time
+from muster.api.resources import ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, APPROVALS, Resource
+from muster.api.wire import Json, Key
+from muster.cache.answer import CheckAnswer
+from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
+
+POLICY_LAG_SECONDS = 3  # an API server takes a moment to enforce a new policy
+MAX_CHECK_NAME = 253 - len(approval_name("", "0" * 36))
+_NARROWING = ("matchConditions", "matchResources", "paramKind", "paramRef")
+
+
+@dataclass(frozen=True, slots=True)
+class _Word:
+    spec: ApprovalSpec
+    given_at: float
+
+
+class ApprovalCheck(BuiltinCheck):
+    field = "approval"
+    follows = (APPROVALS, ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS)
+
+    def __init__(self, court: CheckContext) -> None:
+        super().__init__(court)
+        self._checks: set[str] = set()
+        self._words: dict[Key, _Word] = {}
+        self._guarded_since: dict[Resource, float] = {}
+
+    def configure(self, name: str, check: AdmissionCheck | None) -> None:
+        (self._checks.add if check else self._checks.discard)(name)
+
+    def fault(self, check: AdmissionCheck) -> str:
+        if len(check.metadata.name) > MAX_CHECK_NAME:
+            return f"metadata.name of an approval check may have at most {MAX_CHECK_NAME} characters"
+        for kind in self.follows:
+            if not self.court.is_served(kind):
+                return f"spec.approval needs {kind}, which is not served or which the operator may not list and watch"
+            if kind is not APPROVALS and self.court.is_listed(kind) and kind not in self._guarded_since:
+                return f"spec.approval needs the {kind.kind} {POLICY_NAME}, unchanged: apply {POLICY_FILE}"
+        return ""
+
+    def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
+        if resource is APPROVALS:
+            self._take_word(key, _Word(Approval.model_validate(obj).spec, _created(obj)) if obj else None)
+        elif key.name == POLICY_NAME:
+            self._guarded_since.pop(resource, None)
+            if obj and _is_as_shipped(obj["spec"], policy()[resource]["spec"]):
+                self._guarded_since[resource] = _created(obj) + POLICY_LAG_SECONDS
+            for name in self._checks:
+                self.court.report(name)
+                self.court.look_again_at_all(name)
+
+    def _take_word(self, key: Key, word: _Word | None) -> None:
+        before = self._words.pop(key, None)
+        if word:
+            self._words[key] = word
+        self.court.look_again(Key(key.namespace, each.spec.workload_name) for each in (before, word) if each)
+
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
+        case, check = question.case, question.check
+        assert case.workload
+        assert check.spec.approval
+        word = self._words.get(Key(case.key.namespace, approval_name(check.metadata.name, case.workload.uid)))
+        if not word or word.spec.workload_name != case.key.name:
+            lack = "nobody has approved it yet"
+        elif word.given_at < max(self._guarded_since.values()):
+            lack = "the last answer is older than the policy that vets answers, so it needs a new approval"
+        elif word.spec.decision == "Revoked":
+            return CheckAnswer("Rejected", "Revoked", _words(word.spec), word.spec.actor)
+        elif word.spec.version == question.version:
+            return CheckAnswer("Ready", "Approved", _words(word.spec), word.spec.actor)
+        else:
+            lack = f"the approval by {word.spec.actor} has expired, or the job or the check has changed since"
+        message = "; ".join(filter(None, (lack, check.spec.approval.instructions)))
+        return CheckAnswer("Pending", "AwaitingApproval", message, is_undecided=True)
+
+
+def _words(spec: ApprovalSpec) -> str:
+    return f"{spec.decision.lower()} by {spec.actor}" + (f": {spec.comment}" if spec.comment else "")
+
+
+def _created(obj: Json) -> float:
+    return parse_time(obj["metadata"]["creationTimestamp"])
+
+
+def _is_as_shipped(stored: Json, shipped: Json) -> bool:
+    return all(stored.get(name) == value for name, value in shipped.items()) and not any(map(stored.get, _NARROWING))

@@ -1,0 +1,74 @@
+"""What a built-in check is: a judge, which is shown a question and gives an answer. `verdicts` does the rest."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import orjson
+
+from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
+from muster.api.resources import Resource
+from muster.api.wire import Json, Key
+from muster.cache.answer import CheckAnswer
+from muster.cache.view import Case
+from muster.kube.client import Client
+
+
+@dataclass(frozen=True, slots=True)
+class CheckRequest:
+    """`version` covers the Workload's UID, the check's spec, the PodSets and the attempt."""
+
+    check: AdmissionCheck
+    case: Case
+    version: str
+
+    def pod_sets(self) -> list[Json]:
+        """As in the Workload's spec, templates included. They are parsed anew, so keep what you learn by `version`."""
+        pod_sets: list[Json] = orjson.loads(self.case.spec_json)["podSets"]
+        return pod_sets
+
+
+@dataclass(frozen=True, slots=True)
+class CheckContext:
+    """What the operator lends to a judge."""
+
+    look_again: Callable[[Iterable[Key]], None]  # the answers for these Workloads may have changed
+    look_again_at_all: Callable[[str], None]  # and for every Workload under this check
+    report: Callable[[str], None]  # this check's `fault` or `status` may have changed
+    node_labels: Callable[[str], Mapping[str, str]]
+    is_served: Callable[[Resource], bool]  # of a kind that it follows
+    is_listed: Callable[[Resource], bool] = lambda _: True  # so that what it has not been shown does not exist
+
+
+class BuiltinCheck:
+    """One instance answers every check of its kind. Only `run` does I/O, so `muster explain` can ask a judge too."""
+
+    field: ClassVar[str]  # of AdmissionCheckSpec
+    follows: ClassVar[tuple[Resource, ...]] = ()  # watched once such a check exists; no question comes before that
+
+    def __init__(self, court: CheckContext) -> None:
+        self.court = court
+
+    def configure(self, name: str, check: AdmissionCheck | None) -> None:
+        """Called with each stored version of a check, status included. None is its deletion."""
+
+    def fault(self, check: AdmissionCheck) -> str:
+        """Why the check cannot be Active, with the field named."""
+        return ""
+
+    def status(self, check: AdmissionCheck, now: float) -> AdmissionCheckStatus:
+        """What the check's status should hold, but for the condition Active."""
+        return check.status
+
+    def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
+        """A change to an object of a kind that it `follows`."""
+
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
+        """Called at every look at the Workload, so it is quick and repeatable. None is silence."""
+        raise NotImplementedError
+
+    def observe(self, key: Key, case: Case | None) -> None:
+        """Called whenever the core is told of a Workload, also of one that is over or gone (None)."""
+
+    async def run(self, client: Client) -> None:
+        """Does the I/O that answers wait for. It runs on the leader, once such a check exists."""

@@ -1,0 +1,153 @@
+"""The http check: when an outside service is asked, and what stands while it does not answer."""
+
+import asyncio
+import contextlib
+import random
+import time
+from dataclasses import dataclass
+from math import inf
+
+from muster.api.admission_check import AdmissionCheck
+from muster.api.checks.http import SecretKey
+from muster.api.duration import parse_duration
+from muster.api.wire import BadInputError, Key
+from muster.cache.answer import CheckAnswer
+from muster.controllers.checks.builtin.check import CheckContext, CheckRequest
+from muster.controllers.checks.builtin.http_messages import SHORTEST_WAIT, NoAnswerError, read_reply, write_question
+from muster.controllers.checks.builtin.http_service import Service, read_token
+from muster.controllers.checks.builtin.remote import (
+    REQUESTS,
+    REST_AFTER_FAILURE,
+    SHORTEST_INTERVAL,
+    RemoteCheck,
+    RemoteSession,
+    answer_on_record,
+    queue_name,
+    unanswered,
+)
+from muster.kube.client import Client
+from muster.kube.errors import KubeError
+from muster.kube.queue import WorkQueue
+
+TOKEN_SECONDS, MISSING_TOKEN_SECONDS = 30.0, 2.0
+
+
+@dataclass(slots=True)
+class _PendingRequest:
+    """Only a look at the Workload sends a request, so none is sent for one that has left the check."""
+
+    version: str
+    due: float = 0.0
+    answer: CheckAnswer | None = None
+    was_answered: bool = False
+    tries: int = 0  # in a row that have decided nothing
+    unsent: CheckRequest | None = None
+
+
+class _Requests(RemoteSession):
+    def __init__(self, check: AdmissionCheck, court: CheckContext) -> None:
+        super().__init__(check, court)
+        assert check.spec.http
+        self._settings = settings = check.spec.http
+        self._interval = parse_duration(settings.interval) if settings.interval else inf
+        self._asked: dict[Key, _PendingRequest] = {}
+        self._queue: WorkQueue[Key] = WorkQueue(queue_name(self.name), self._send, settings.concurrency)
+        self._busy_until = 0.0
+        self._has_token = asyncio.Event()
+        try:
+            self._service = Service(settings)
+        except BadInputError as error:
+            self.fault = str(error)
+        if self._interval < SHORTEST_INTERVAL:
+            self.fault = "spec.http.interval must be at least 1s"
+
+    def answer(self, question: CheckRequest) -> CheckAnswer | None:
+        case = question.case
+        asked = self._asked.get(case.key)
+        if not asked or asked.version != question.version:
+            asked = self._asked[case.key] = _PendingRequest(question.version)
+            if verdict := answer_on_record(question):
+                spread = self._backoff(tries=3) if verdict.state == "Pending" else self._interval
+                asked.was_answered, asked.due = True, case.now + spread * (1 - random.random())
+        if asked.due < inf and case.due(asked.due):
+            asked.due, asked.unsent = inf, question
+            # One that holds quota, and may have to be stopped, does not queue behind the waiters.
+            (self._queue.add_first if case.admission else self._queue.add)(case.key)
+        return asked.answer
+
+    def forget(self, key: Key) -> None:
+        self._asked.pop(key, None)
+
+    async def run(self, client: Client) -> None:
+        if self.fault:
+            return
+        async with self._service.session() as self._session, asyncio.TaskGroup() as tasks:
+            if reference := self._settings.token_secret_ref:
+                tasks.create_task(self._follow_token(client, reference))
+                await self._has_token.wait()
+            await self._queue.run()
+
+    async def _follow_token(self, client: Client, reference: SecretKey) -> None:
+        """It polls, since a watch would need the permission to list Secrets."""
+        while True:
+            before = self.fault
+            with contextlib.suppress(KubeError):
+                try:
+                    self._service.token, self.fault = await read_token(client, reference), ""
+                    self._has_token.set()
+                except BadInputError as error:
+                    self.fault = str(error)
+            if self.fault != before:
+                self.court.report(self.name)
+                self.court.look_again_at_all(self.name)
+            await asyncio.sleep(TOKEN_SECONDS if self._service.token and not self.fault else MISSING_TOKEN_SECONDS)
+
+    async def _send(self, key: Key, _lazy: bool) -> None:
+        while (pause := self._busy_until - time.time()) > 0:  # noqa: ASYNC110 (another reply may extend it)
+            await asyncio.sleep(pause)
+        asked = self._asked.get(key)
+        if not asked or not asked.unsent:
+            return
+        question, asked.unsent = asked.unsent, None
+        try:
+            body, retry_after = await self._service.post(self._session, asked.version, write_question(question))
+            answer = read_reply(body, (self.name, asked.version), retry_after)
+        except BadInputError as error:
+            asked.answer = CheckAnswer("Rejected", "Unreadable", str(error))
+        except NoAnswerError as error:
+            self._note_failure(asked, error)
+            self.court.look_again([key])
+            await asyncio.sleep(REST_AFTER_FAILURE)
+            return
+        else:
+            REQUESTS.labels(self.name, answer.state if self._asked.get(key) is asked else "Stale").inc()
+            self._note_answer(asked, answer)
+        self.court.look_again([key])
+
+    def _note_answer(self, asked: _PendingRequest, answer: CheckAnswer) -> None:
+        asked.answer, asked.was_answered = answer, True
+        asked.tries = asked.tries + 1 if answer.state == "Pending" else 0
+        if answer.state == "Pending":
+            asked.due = time.time() + (answer.retry_after or self._backoff(asked.tries))
+        elif answer.state != "Retry":  # that is asked again as a new question
+            asked.due = time.time() + self._interval * random.uniform(0.8, 1)
+
+    def _note_failure(self, asked: _PendingRequest, error: NoAnswerError) -> None:
+        """An earlier answer stands until its TTL ends."""
+        REQUESTS.labels(self.name, error.outcome).inc()
+        asked.tries += 1
+        asked.due = time.time() + (error.retry_after or self._backoff(asked.tries))
+        if error.retry_after and error.outcome == "Busy":
+            self._busy_until = max(self._busy_until, asked.due)
+        if not asked.was_answered:
+            asked.answer = unanswered(str(error))
+
+    def _backoff(self, tries: int) -> float:
+        retry = self.check.spec.retry
+        delay = min(parse_duration(retry.backoff) * 2.0 ** min(tries - 1, 32), parse_duration(retry.max_backoff))
+        return max(delay, SHORTEST_WAIT) * random.uniform(0.5, 1)
+
+
+class HttpCheck(RemoteCheck):
+    field = "http"
+    inquiry = _Requests

@@ -1,0 +1,132 @@
+"""Keeps gangs out of maintenance windows. A window that selects nodes bars those, and any other holds the gang."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from muster.api.admission_check import AdmissionCheck
+from muster.api.checks.maintenance_window import Window
+from muster.api.duration import format_duration, format_time, parse_duration, parse_time
+from muster.api.wire import BadInputError
+from muster.api.workload import Is
+from muster.cache.answer import CheckAnswer
+from muster.cache.view import Case
+from muster.controllers.checks.builtin.calendar import Recurrence, Span, read_zone
+from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
+from muster.parse.selectors import read_selector
+from muster.scheduler.placement.values import Selector
+
+RELABEL_SECONDS = 5  # a node may be labelled into an open window, and nothing tells the gangs on it
+
+
+@dataclass(frozen=True, slots=True)
+class Closure:
+    title: str
+    upcoming: Callable[[float], Span | None]
+    nodes: Selector | None
+    drains: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Clash:
+    """An occurrence that is open, or that the run would reach into."""
+
+    closure: Closure
+    span: Span
+
+    def words(self, case: Case) -> str:
+        title, end = self.closure.title, format_time(self.span.end)
+        where = " on some nodes" if self.closure.nodes else ""
+        if self.span.start <= case.now:
+            return f"{title} is open{where} until {end}"
+        run_time, start = format_duration(case.time_asked or 0), format_time(self.span.start)
+        return f"its run time of {run_time} would reach into {title}{where}, from {start} until {end}"
+
+
+class MaintenanceWindowCheck(BuiltinCheck):
+    field = "maintenance_window"
+
+    def __init__(self, court: CheckContext) -> None:
+        super().__init__(court)
+        self._closures: dict[str, list[Closure]] = {}
+        self._faults: dict[str, str] = {}
+
+    def configure(self, name: str, check: AdmissionCheck | None) -> None:
+        self._closures.pop(name, None)
+        self._faults.pop(name, None)
+        if check and (settings := check.spec.maintenance_window):
+            try:
+                self._closures[name] = [
+                    _read_window(window, f"spec.maintenanceWindow.windows[{index}]")
+                    for index, window in enumerate(settings.windows)
+                ]
+            except BadInputError as error:
+                self._faults[name] = str(error)
+
+    def fault(self, check: AdmissionCheck) -> str:
+        return self._faults.get(check.metadata.name, "")
+
+    def answer(self, question: CheckRequest) -> CheckAnswer:
+        case = question.case
+        is_under_way = case.is_under_way
+        clashes, changes_at = _clashes(self._closures[question.check.metadata.name], case)
+        # A gang that runs is left alone until the window opens, but gets no more time.
+        looks_ahead = not is_under_way or case.asks_for_more_time
+        holding = [c for c in clashes if (c.span.start <= case.now or looks_ahead) and self._hits(c.closure, case)]
+        if holding:
+            opened = [clash for clash in holding if is_under_way and clash.span.start <= case.now]
+            clash = max(opened or holding, key=lambda clash: (is_under_way and clash.closure.drains, clash.span.end))
+            is_open = clash.span.start <= case.now
+            reason, drains = "WindowOpen" if is_open else "WindowAhead", is_open and clash.closure.drains
+            words, spares = clash.words(case), is_under_way and not is_open
+            return CheckAnswer("Pending", reason, words, is_undecided=spares, stops_run=drains, changes_at=changes_at)
+        barred = tuple(clash.closure.nodes for clash in clashes if clash.closure.nodes)
+        words = "; ".join(clash.words(case) for clash in clashes if clash.closure.nodes)
+        return CheckAnswer(
+            "Ready", "NodesClosed" if barred else "NoWindow", words, changes_at=changes_at, barred_nodes=barred
+        )
+
+    def _hits(self, closure: Closure, case: Case) -> bool:
+        if not closure.nodes:
+            return True
+        assignments = case.admission.assignments if case.admission else ()
+        planned = {node for assignment in assignments for node, _ in assignment.places}
+        return any(closure.nodes.matches(self.court.node_labels(node)) for node in planned)
+
+
+def _clashes(closures: list[Closure], case: Case) -> tuple[list[Clash], float | None]:
+    """And when the clock next changes them."""
+    now, run_time = case.now, case.time_asked or 0.0
+    admitted = case.since(Is.ADMITTED) if case.admission and case.is_(Is.ADMITTED) else None
+    clashes, changes = [], []
+    for closure in closures:
+        span = closure.upcoming(now)
+        if span and span.end > now:
+            changes += [span.start, span.end] if admitted else [span.start - run_time, span.start, span.end]
+            if span.start <= now or span.start - run_time <= (admitted or now):
+                clashes.append(Clash(closure, span))
+            if span.start <= now and closure.nodes and admitted:
+                changes.append((now // RELABEL_SECONDS + 1) * RELABEL_SECONDS)
+    return clashes, min((time for time in changes if time > now), default=None)
+
+
+def _read_window(window: Window, field: str) -> Closure:
+    title = f"the maintenance window {window.name}" if window.name else "a maintenance window"
+    selector = window.node_selector and read_selector(window.node_selector.to_json(), f"{field}.nodeSelector")
+    nodes = selector if selector and selector.requirements else None
+    if window.cron is None:
+        span = Span(_read_time(window.start, f"{field}.start"), _read_time(window.end, f"{field}.end"))
+        return Closure(title, lambda _: span, nodes, window.drain)
+    seconds = parse_duration(window.duration or "0")
+    if seconds < 1:
+        raise BadInputError(f"{field}.duration: it must be at least 1s")
+    zone = read_zone(window.time_zone, f"{field}.timeZone")
+    return Closure(title, Recurrence(window.cron, seconds, zone, f"{field}.cron").upcoming, nodes, window.drain)
+
+
+def _read_time(text: str | None, field: str) -> float:
+    try:
+        time = parse_time(text or "")
+        format_time(time)  # an offset can push it beyond the year 9999
+    except ValueError as error:
+        raise BadInputError(f"{field}: {error}") from None
+    return time

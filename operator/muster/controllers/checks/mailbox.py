@@ -1,0 +1,70 @@
+"""`status.admissionChecks`, in Kueue's shape: Muster posts each question there, and a controller its answer."""
+
+from muster.api.duration import format_time, parse_time
+from muster.api.wire import BadInputError
+from muster.api.workload import AdmissionCheckState, Verdict
+from muster.cache.answer import CheckAnswer
+
+ANSWERED = "Answered"
+AWAITING_QUOTA = "AwaitingQuota"
+
+
+def entry_for(verdict: Verdict, posted: AdmissionCheckState | None, *, is_new_question: bool) -> AdmissionCheckState:
+    """An answer that has been taken is left as its controller wrote it."""
+    posted = None if is_new_question else posted
+    if posted and posted.version == verdict.version and not differs(posted, verdict):
+        return posted
+    if posted and posted.version is None and not differs(posted, verdict):
+        return posted.model_copy(update={"version": verdict.version})
+    if posted and posted.version in (None, verdict.version) and verdict.reason == AWAITING_QUOTA:
+        return posted  # it is not read, and undoing it would only start a fight
+    return AdmissionCheckState(
+        name=verdict.check,
+        version=verdict.version,
+        state=verdict.state,
+        message=verdict.message,
+        last_transition_time=verdict.since,
+        retry_count=verdict.retries or None,
+        pod_set_updates=verdict.pod_set_updates if verdict.state == "Ready" else (),
+    )
+
+
+def differs(posted: AdmissionCheckState, verdict: Verdict) -> bool:
+    if (posted.state, posted.message) != (verdict.state, verdict.message):
+        return True
+    return posted.state == "Ready" and posted.pod_set_updates != verdict.pod_set_updates
+
+
+def is_stale(posted: AdmissionCheckState, verdict: Verdict) -> bool:
+    """A controller written for Kueue may drop the version. The time that it states then tells old from new."""
+    if posted.version not in (None, verdict.version):
+        return True
+    if not differs(posted, verdict):
+        return False
+    is_dated = verdict.reason == ANSWERED or not posted.version
+    return is_dated and _stated(posted) < parse_time(verdict.since)
+
+
+def read_answer(posted: AdmissionCheckState, controller: str) -> CheckAnswer:
+    """As in Kueue, going back to Pending withdraws nothing from a gang that runs."""
+    return CheckAnswer(
+        posted.state,
+        ANSWERED,
+        posted.message,
+        actor=controller,
+        is_undecided=posted.state == "Pending",
+        retry_after=posted.requeue_after_seconds,
+        updates=posted.pod_set_updates,
+    )
+
+
+def answered_at(posted: AdmissionCheckState, now: float) -> str:
+    """By the controller's own clock, unless that runs ahead, so that its answers are ordered among themselves."""
+    return format_time(min(_stated(posted), now))
+
+
+def _stated(posted: AdmissionCheckState) -> float:
+    try:
+        return parse_time(posted.last_transition_time)
+    except BadInputError:
+        return 0.0

@@ -1,0 +1,61 @@
+"""Holds the claims that a member really has against its tier.
+
+Whoever may create claims in the namespace can put another in the place of one, and a claim's name proves nothing.
+"""
+
+from muster.api.caching import cached
+from muster.api.wire import BadInputError, Key
+from muster.parse.claims import ClaimSources, Entry, asks_in
+from muster.parse.member_pods import MemberClaim, MemberPod
+from muster.parse.policy_tiers import CONVERTED_ENTRY
+from muster.scheduler.dra.values import ClaimAsk, DeviceRequest, TierInfo
+
+
+def has_only(member: MemberPod, entries: tuple[Entry, ...], tier: TierInfo | None) -> bool:
+    """Whether its resourceClaims are all among its template's. A webhook may have added one."""
+    is_converted = bool(tier and tier.origin and tier.origin.replaces)
+    return all(
+        Entry(claim.entry, claim.template, "" if claim.template else claim.name) in entries
+        or (is_converted and claim.entry == CONVERTED_ENTRY)
+        for claim in member.claims
+    )
+
+
+def stray_claims(member: MemberPod, tier: TierInfo | None, sources: ClaimSources) -> list[Key]:
+    """Those of its claims that could get a device that the tier does not give. One that is not seen yet is not."""
+    stray = []
+    for claim in member.claims:
+        key = Key(member.key.namespace, claim.name)
+        if (asked := sources.asked.get(key)) and not _is_within(asked, _granted(tier, claim, key)):
+            stray.append(key)
+    return stray
+
+
+def _granted(tier: TierInfo | None, claim: MemberClaim, key: Key) -> ClaimAsk | None:
+    asks = tier.claims if tier else ()
+    return next((ask for ask in asks if (ask.shared == str(key) if ask.shared else ask.entry == claim.entry)), None)
+
+
+@cached()
+def _is_within(asked: bytes, granted: ClaimAsk | None) -> bool:
+    try:
+        choices = asks_in(asked)
+    except BadInputError:
+        return False
+    allowed = {request.name: request for request in granted.requests} if granted else {}
+    needed = set(granted.matches if granted else ())
+    return all(
+        needed <= set(choice.matches) and all(_asks_no_more(each, allowed.get(each.name)) for each in choice.requests)
+        for choice in choices
+    )
+
+
+def _asks_no_more(real: DeviceRequest, granted: DeviceRequest | None) -> bool:
+    """A webhook may add selectors, and an API server without device taints drops tolerations."""
+    return (
+        granted is not None
+        and (real.device_class, real.takes_all) == (granted.device_class, granted.takes_all)
+        and real.count <= granted.count
+        and set(real.selectors) >= set(granted.selectors)
+        and set(real.tolerations) <= set(granted.tolerations)
+    )

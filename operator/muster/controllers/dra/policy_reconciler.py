@@ -1,0 +1,133 @@
+"""Keeps each DevicePolicy's revisions and status. With no policy it has nothing in its queue."""
+
+import logging
+import time
+from collections.abc import Mapping
+
+from muster.api.device_policy import Canary, CanaryPhase, CanaryStatus, TierStatus, revision_for
+from muster.api.resources import DEVICE_POLICIES
+from muster.api.wire import Key
+from muster.cache.desk import Desk
+from muster.cache.device_policy import origin_of
+from muster.cache.view import CanaryCohort
+from muster.controllers.dra.canary import CanaryVerdict, Sample, next_canary
+from muster.controllers.dra.conversion import CANARY_ROLLED_BACK
+from muster.controllers.dra.policy_status import next_status, pool_size, tier_statuses
+from muster.controllers.dra.tally import ADMISSIONS, WAIT
+from muster.controllers.workload.notices import Notices
+from muster.controllers.workload.writer import Writer
+from muster.kube.client import Client
+from muster.kube.queue import WorkQueue
+from muster.kube.revisions import keep_revision
+from muster.kube.writes import EventNote, replace_status
+from muster.parse.device_policies import KnownPolicy
+
+log = logging.getLogger(__name__)
+
+COALESCE_SECONDS = 1.0
+WAITERS_SECONDS = 5.0  # how often waits are held against maxStartDelay
+
+
+class PolicyReports:
+    def __init__(self, client: Client, desk: Desk, writer: Writer, notices: Notices) -> None:
+        self._client, self._desk, self._writer, self._notices = client, desk, writer, notices
+        self._policies, self._tally = desk.cache.devices.policies.by_name, desk.device_tally
+        self._queue: WorkQueue[str] = WorkQueue("devicepolicies", self._reconcile, workers=2)
+        self._history: dict[str, tuple[tuple[str, int], set[str]]] = {}  # the spec that was kept, and all that are
+        self._is_leading = False
+        self.serves_webhooks = False
+
+    async def run(self) -> None:
+        self._is_leading, self._tally.on_change = True, self._note_news
+        for name in self._policies:
+            self._queue.add(name)
+        await self._queue.run()
+
+    def note_policy(self, name: str) -> None:
+        known = self._policies.get(name)
+        if known and known.stored.status.observed_generation == known.stored.metadata.generation:
+            self._note_news(name)
+        elif self._is_leading:
+            self._queue.add(name)
+
+    def note_devices(self) -> None:
+        for name in self._policies:
+            self._note_news(name)
+
+    def _note_news(self, name: str) -> None:
+        if self._is_leading:
+            self._queue.add_after(name, COALESCE_SECONDS)
+
+    async def _reconcile(self, name: str, lazy: bool) -> None:
+        known = self._policies.get(name)
+        current = known.revision.origin.revision if known else ""
+        for stale in [cohort for cohort in self._tally.news if cohort.policy == name and cohort.revision != current]:
+            del self._tally.news[stale]
+        if not known:
+            self._history.pop(name, None)
+            for metric in (ADMISSIONS, WAIT):
+                metric.remove_by_labels({"policy": name})
+            return
+        # The status goes first: a rollback must not wait for the history.
+        await self._write_status(known)
+        await self._keep_history(known)
+
+    async def _write_status(self, known: KnownPolicy) -> None:
+        policy, spec, now = known.stored, known.stored.spec, time.time()
+        key = Key("", policy.metadata.name)
+        tiers = tier_statuses(known.revision, self._desk.engine.state.fleet.inventory)
+        news = {cohort: dict(sums) for cohort, sums in self._tally.news.items() if cohort.policy == key.name}
+        canary = self._canary(known, spec.canary, tiers, news, now) if spec.canary else None
+        doubled = self._desk.cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
+        status = next_status(known, tiers, canary, doubled, now)
+        if status != policy.status:
+            await self._writer.send(
+                replace_status(DEVICE_POLICIES, key, policy.metadata.resource_version or "", status)
+            )
+        for cohort, sums in news.items():
+            for field, amount in sums.items():
+                self._tally.news[cohort][field] -= amount
+        if canary and canary.phase is CanaryPhase.ROLLED_BACK and known.phase is not CanaryPhase.ROLLED_BACK:
+            note = EventNote(CANARY_ROLLED_BACK, canary.message, warning=True)
+            self._notices.post(DEVICE_POLICIES, key, policy.metadata.uid or "", [note])
+            log.warning("A canary was rolled back", extra={"policy": key.name, "reason": canary.reason})
+
+    def _canary(
+        self,
+        known: KnownPolicy,
+        canary: Canary,
+        tiers: tuple[TierStatus, ...],
+        news: Mapping[CanaryCohort, Mapping[str, float]],
+        now: float,
+    ) -> CanaryStatus:
+        origin = known.revision.origin
+
+        def sample(devices: int, *, is_converted: bool) -> Sample:
+            cohort = CanaryCohort(origin.policy, origin.revision, canary.resource_name, is_converted)
+            own = [standing for standing in self._tally.standings.values() if standing.cohort == cohort]
+            waits = [now - each.waiting_since for each in own if each.waiting_since is not None]
+            return Sample(news.get(cohort, {}), waits, sum(each.gpus for each in own), devices)
+
+        converted = sample(pool_size(known.revision, self._desk.engine.state.fleet.inventory), is_converted=True)
+        control = sample(sum(self._desk.cache.devices.plugins[canary.resource_name].values()), is_converted=False)
+        if converted.waits and canary.rollback.max_start_delay:
+            self._queue.add_after(origin.policy, WAITERS_SECONDS)
+        obstacle = None
+        if not self.serves_webhooks:
+            obstacle = CanaryVerdict("NoWebhook", "Pods are converted by a webhook, and the operator serves none")
+        elif all(tier.problem for tier in tiers):
+            obstacle = CanaryVerdict("NoUsableTier", "no tier can get a device, so all jobs stay on the device plugin")
+        return next_canary(canary, known.stored.status.canary, origin.revision, converted, control, obstacle, now)
+
+    async def _keep_history(self, known: KnownPolicy) -> None:
+        name, limit = known.stored.metadata.name, known.stored.spec.revision_history_limit
+        kept_for, before = self._history.get(name, (None, set[str]()))
+        if kept_for == (wanted := (known.revision.origin.revision, limit)):
+            return
+        origins = (origin_of(workload.admission) for workload in self._desk.cache.workloads.values())
+        in_use = {origin.revision for origin in origins if origin}
+        newest = revision_for(known.stored, self._client.namespace)
+        kept = set(await keep_revision(self._client, newest, limit=limit, in_use=in_use))
+        self._history[name] = wanted, kept
+        for revision in before - kept:
+            ADMISSIONS.remove_by_labels({"revision": revision})

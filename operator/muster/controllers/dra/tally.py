@@ -1,0 +1,186 @@
+"""Counts what happens to runs that have devices or take part in a canary, for metrics and the canary's status."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from prometheus_client import Counter, Histogram
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from muster.api.conditions import find, is_true
+from muster.api.wire import Key
+from muster.api.workload import Is
+from muster.cache.device_health import DeviceHealth
+from muster.cache.device_policy import origin_of
+from muster.cache.view import CanaryCohort, Case
+from muster.controllers.dra.condition import devices_of
+from muster.parse.claims import ClaimSources
+from muster.parse.failures import CAUSES
+from muster.scheduler.decisions import Admit, Commitment
+from muster.scheduler.dra.values import DeviceId, charge_of
+from muster.scheduler.workloads import WorkloadInfo
+
+QUEUE = "cluster_queue"
+ADMISSIONS = Counter(
+    "muster_device_admissions_total",
+    "Runs that were given devices, and whether a better tier was passed over. Only a policy's tiers are named.",
+    [QUEUE, "policy", "revision", "tier", "fallback"],
+)
+WAIT = Histogram(
+    "muster_device_wait_seconds",
+    "Time from queueing until a Pod with devices runs.",
+    [QUEUE, "policy"],
+    buckets=(1, 5, 15, 60, 300, 900, 3600, 14400, 86400),
+)
+FAILURES = Counter(
+    "muster_device_run_failures_total",
+    "Runs with devices that were stopped for a fault, while they were bound or later. The class is retryable or "
+    "terminal.",
+    [QUEUE, "reason", "class"],
+)
+_FAULTS = {*CAUSES, "BindTimeout", "PlaceLost", "NoReplacement", "RetriesExhausted", "WriteRefused"}
+
+
+class DeviceOutcome(NamedTuple):
+    queue: str
+    cohort: CanaryCohort | None
+    waiting_since: float | None
+    wanted: dict[str, int]  # of its best tier
+    gpus: int  # that its run is charged for, in a cohort
+    devices: tuple[DeviceId, ...]
+
+
+class DeviceCounts:
+    """`news` is what a canary's status does not have yet. `on_change` gets the name of the policy concerned."""
+
+    def __init__(self) -> None:
+        self.standings: dict[Key, DeviceOutcome] = {}
+        self.news: dict[CanaryCohort, dict[str, float]] = {}
+        self.on_change: Callable[[str], None] = lambda _: None
+
+    def observe(self, key: Key, case: Case | None, workload: WorkloadInfo | None) -> None:
+        before = self.standings.pop(key, None)
+        after = None
+        if case and workload and (case.ask.cohort or any(pod_set.shape.tiers for pod_set in case.ask.pod_sets)):
+            after = self.standings[key] = _standing(case)
+        for standing in (before, after) if before != after else ():
+            if standing and standing.cohort:
+                self.on_change(standing.cohort.policy)
+
+    def count_written(self, case: Case, commitment: Commitment | None) -> None:
+        """Call it once the case's status is stored."""
+        stored = case.workload
+        admission = case.admission or (stored.admission if stored else None)
+        if not stored or not admission:
+            return
+        tier = next((assignment.tier for assignment in admission.assignments if assignment.tier), None)
+        if not tier and not case.ask.cohort:
+            return
+        if isinstance(commitment, Admit) and not stored.admission:
+            written = case.status.admission
+            fell_back = bool(written and written.passed_tiers) if tier else bool(commitment.passed_over)
+            self._add(case, admitted=1, fell_back=fell_back)
+            if tier:
+                named = ("", "", "")
+                if tier.origin and _policy(case, tier.origin.policy):
+                    named = tier.origin.policy, tier.origin.revision, tier.name.partition("+")[0]
+                ADMISSIONS.labels(_queue(case, admission.queue), *named, str(fell_back).lower()).inc()
+        for type, kind in ((Is.FINISHED, "terminal"), (Is.EVICTED, "retryable")):
+            if not case.is_(type) or is_true(stored.status.conditions, type):
+                continue
+            reason = condition.reason if (condition := find(case.status.conditions, type)) else ""
+            if reason in (*_FAULTS, "Succeeded", "Failed"):
+                self._add(case, **{"succeeded" if reason == "Succeeded" else "failed": 1})
+            if tier and reason in _FAULTS:
+                FAILURES.labels(_queue(case, admission.queue), reason, kind).inc()
+
+    def count_start(self, case: Case, waited: float) -> None:
+        self._add(case, started=1, start_seconds=waited)
+        if case.admission and any(assignment.tier for assignment in case.admission.assignments):
+            origin = origin_of(case.admission)
+            WAIT.labels(case.admission.queue, _policy(case, origin.policy) if origin else "").observe(waited)
+
+    def _add(self, case: Case, **amounts: float) -> None:
+        if cohort := case.ask.cohort:
+            news = self.news.setdefault(cohort, defaultdict(float))
+            for name, amount in amounts.items():
+                news[name] += amount
+            self.on_change(cohort.policy)
+
+
+def _standing(case: Case) -> DeviceOutcome:
+    cohort, admission = case.ask.cohort, case.admission
+    if not admission:
+        wanted: dict[str, int] = defaultdict(int)
+        for pod_set in case.ask.pod_sets:
+            for tier in pod_set.shape.tiers[:1]:
+                for resource, count in charge_of(tier.own).items():
+                    wanted[resource] += count * pod_set.count
+        queue = case.cluster_queue
+        return DeviceOutcome(queue.metadata.name if queue else "", cohort, case.waiting_since, wanted, 0, ())
+    gpus = 0
+    for each in admission.assignments if cohort else ():
+        names = charge_of(each.tier.claims[-1:]) if each.tier and each.tier.origin else [cohort and cohort.resource]
+        gpus += each.count * sum(amount for _, resource, amount in each.per_pod if resource in names)
+    devices = {device for member in case.members if not member.has_ended for device in devices_of(case, member)}
+    return DeviceOutcome(admission.queue, cohort, None, {}, gpus, tuple(sorted(devices)))
+
+
+def _queue(case: Case, name: str) -> str:
+    """A run can outlive its queue and its policy, and must not bring their series back."""
+    return name if name in case.directory.cluster_queues else ""
+
+
+def _policy(case: Case, name: str) -> str:
+    return name if name in case.devices.policies.by_name else ""
+
+
+def forget_policy(name: str) -> None:
+    for metric in (ADMISSIONS, WAIT):
+        metric.remove_by_labels({"policy": name})
+
+
+def forget_queue(name: str) -> None:
+    for metric in (ADMISSIONS, WAIT, FAILURES):
+        metric.remove_by_labels({QUEUE: name})
+
+
+class DeviceLevels(Collector):
+    def __init__(self, tally: DeviceCounts, health: DeviceHealth, claims: ClaimSources) -> None:
+        self._tally, self._health, self._claims = tally, health, claims
+
+    def collect(self) -> Iterator[Metric]:
+        devices = GaugeMetricFamily(
+            "muster_devices", "Published devices: free, used, unhealthy or withheld.", labels=["model", "state"]
+        )
+        used = GaugeMetricFamily("muster_devices_used", "Devices that a queue's Pods hold.", labels=[QUEUE, "model"])
+        wanted = GaugeMetricFamily(
+            "muster_devices_requested",
+            "Devices that a queue's waiters ask for in their best tier, by the name that quota gives them.",
+            labels=[QUEUE, "resource"],
+        )
+        changes = CounterMetricFamily(
+            "muster_device_health_changes_total",
+            "Devices that became unhealthy or healthy, or were withdrawn.",
+            labels=["model", "to"],
+        )
+        held = {device for claim in self._claims.allocations.values() for device in claim.devices}
+        for (model, state), count in self._health.census(held).items():
+            devices.add_metric([model, state.value], count)
+        for names, count in self._health.changes.items():
+            changes.add_metric(names, count)
+        # A tenant can name any class, so only those that exist become labels.
+        policies = self._health.policies.by_name.values()
+        known = {*self._health.published.classes, *(t.resource for each in policies for t in each.revision.tiers)}
+        using: dict[tuple[str, str], int] = defaultdict(int)
+        wanting: dict[tuple[str, str], int] = defaultdict(int)
+        for standing in self._tally.standings.values():
+            for model in filter(None, map(self._health.model, standing.devices)):
+                using[standing.queue, model] += 1
+            for resource in standing.wanted.keys() & known:
+                wanting[standing.queue, resource] += standing.wanted[resource]
+        for family, counts in ((used, using), (wanted, wanting)):
+            for names, count in counts.items():
+                family.add_metric(names, count)
+        yield from (devices, used, wanted, changes)

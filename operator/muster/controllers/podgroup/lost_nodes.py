@@ -1,0 +1,86 @@
+"""Pods whose end no kubelet will confirm. One that may still run is not removed: its successor would run beside it."""
+
+from collections.abc import Iterable
+
+from muster.api.duration import format_time
+from muster.api.labels import SAFE_TO_FORCEFULLY_DELETE
+from muster.api.resources import PODS
+from muster.api.workload import Is
+from muster.cache.node_health import OUT_OF_SERVICE, NodeHealth
+from muster.cache.view import Case, Timeouts
+from muster.kube.writes import EventNote, Step, Verb, Write, delete
+from muster.parse.member_pods import MemberPod
+
+NODE_NOT_READY = "NodeNotReady"
+STUCK_TERMINATING = "StuckTerminating"
+
+
+def force_out(
+    members: Iterable[MemberPod], nodes: NodeHealth, timing: Timeouts, now: float
+) -> tuple[Step | None, float | None]:
+    """Removes the terminating Pods that are known to be harmless. Also returns when the next one is due."""
+    times = [(time, member) for member in members if (time := _removal_time(member, nodes, timing)) is not None]
+    due = [member for time, member in times if time <= now]
+    alarm = min((time for time, _ in times if time > now), default=None)
+    if not due:
+        return None, alarm
+    message = f"{len(due)} terminating Pods on lost nodes are removed by force, such as {due[0].key.name}"
+    writes = tuple(map(_force_out, due))
+    return Step(writes, (EventNote("ForceDeleted", f"{message} on node {due[0].node}", warning=True),)), alarm
+
+
+def _removal_time(member: MemberPod, nodes: NodeHealth, timing: Timeouts) -> float | None:
+    if member.overdue_at is None or not member.is_bound:
+        return None
+    if nodes.is_off(member.node):
+        return 0.0
+    if nodes.is_out_of_service(member.node):  # it still reports as ready, so its kubelet gets the grace period
+        return member.overdue_at
+    if nodes.is_lost(member.node) and member.is_safe_to_force:
+        return max(member.overdue_at, timing.leading_since) + timing.force_delete_after
+    return None
+
+
+def _force_out(member: MemberPod) -> Write:
+    """A job's controller may keep its finalizer on a Pod until that has ended."""
+    removal = delete(PODS, member.key, member.uid, grace_seconds=0)
+    if member.has_ended or not member.finalizers:
+        return removal
+    body = {"metadata": {"resourceVersion": member.version}, "status": {"phase": "Failed"}}
+    return Write(Verb.MERGE, PODS, member.key, body, status=True, then=removal)
+
+
+def clear_lost_nodes(case: Case) -> Step | None:
+    removal, alarm = force_out(case.members, case.nodes, case.timing, case.now)
+    if alarm:
+        case.due(alarm)
+    return removal
+
+
+def report_lost_nodes(case: Case) -> None:
+    """Also of a Workload that has ended, since its Pods stay charged."""
+    members = [m for m in case.members if m.is_bound and not m.has_ended and case.nodes.is_silent(m.node)]
+    if not members:
+        case.unset(Is.PODS_ON_LOST_NODES, "NoneLeft")
+        return
+    member = min(members, key=lambda member: (not member.is_terminating, member.is_safe_to_force, member.order))
+    message = f"Pod {member.key.name} is on node {member.node}, which is not ready. {_outlook(case, member)}"
+    message += f". If the machine is off, delete the Node or give it the taint {OUT_OF_SERVICE}:NoExecute"
+    if member.is_terminating and not member.is_safe_to_force:
+        message += f". If it does no harm beside its successor, annotate the Pod {SAFE_TO_FORCEFULLY_DELETE}=true"
+    if len(members) > 1:
+        message += f". In all, {len(members)} of its Pods are on such nodes"
+    before, reason = case.status, STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY
+    case.set(Is.PODS_ON_LOST_NODES, True, reason, message)
+    if case.status is not before:
+        case.notes.append(EventNote(reason, message, warning=True))
+
+
+def _outlook(case: Case, member: MemberPod) -> str:
+    if member.is_terminating:
+        if removal := _removal_time(member, case.nodes, case.timing):
+            return f"It is removed by force at {format_time(removal)}"
+        return "It may still run, so it stays charged and nothing takes its place until the node is back"
+    if eviction := case.nodes.eviction_of(member):
+        return f"It is evicted at {format_time(eviction[0])}, when its toleration ends"
+    return "It is left alone, as the node has no NoExecute taint that would evict it"

@@ -1,0 +1,150 @@
+"""The roll call of a run: which members it has, and how far they are."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from muster.api.pod_group import Phase
+from muster.cache.view import Case
+from muster.controllers.dra.audit import has_only, stray_claims
+from muster.controllers.dra.narrowing import is_narrowed
+from muster.parse.member_pods import MemberPod
+from muster.parse.pods import within
+from muster.scheduler.dra.values import TierInfo
+from muster.scheduler.workloads import Assignment, PodSetInfo
+
+
+@dataclass(frozen=True, slots=True)
+class AssignmentMembers:
+    """One assignment of a run. `members` are this generation's that have not ended, terminating ones included."""
+
+    case: Case
+    pod_set: PodSetInfo
+    assignment: Assignment
+    members: list[MemberPod]
+    succeeded: int
+    needed: int  # for the start
+
+    @property
+    def placed(self) -> list[MemberPod]:
+        return [member for member in self.members if member.node and not member.gated]
+
+    @property
+    def waiting(self) -> list[MemberPod]:
+        """Those that only Muster's gate holds and that the plan is good for, in the order in which they get places."""
+        waiting = (
+            m for m in self.members if m.gated and not m.gated.other_gates and m.is_active and self.is_planned(m)
+        )
+        waiting = (member for member in waiting if not member.claims or self._has_its_claims(member))
+        return sorted(waiting, key=lambda member: member.order)
+
+    def _has_its_claims(self, member: MemberPod) -> bool:
+        tier = self.assignment.tier
+        return is_narrowed(member, tier) and not stray_claims(member, tier, self.case.claims)
+
+    def is_planned(self, member: MemberPod) -> bool:
+        if member.gated and member.claims:
+            written = next((each.template for each in self.case.ask.spec.pod_sets if each.name == member.pod_set), None)
+            if written and not has_only(member, written.device_claims, self.assignment.tier):
+                return False
+        return not member.gated or not member.gated.shape or within(member.gated.shape, self.pod_set.shape)
+
+    @property
+    def open_places(self) -> list[str]:
+        return self.assignment.open_places((Counter(m.node for m in self.placed) - Counter(self.surplus)).elements())
+
+    @property
+    def surplus(self) -> list[str]:
+        """A node name for each member whose place was preempted."""
+        return self.assignment.surplus([m.node for m in self.placed], divisible=self.case.ask.spec.divisible)
+
+    @property
+    def feasible(self) -> int:
+        """Members that have a place, or can be given one now."""
+        return sum(member.is_active for member in self.placed) + min(len(self.waiting), len(self.open_places))
+
+    @property
+    def present(self) -> int:
+        return sum(member.is_bound and member.is_active for member in self.members)
+
+    @property
+    def bound(self) -> int:
+        return self.present + self.succeeded
+
+    @property
+    def running(self) -> int:
+        return sum(member.phase == "Running" and member.is_active for member in self.members) + self.succeeded
+
+
+def _parts(case: Case, pod_set: PodSetInfo, members: list[MemberPod]) -> Iterator[AssignmentMembers]:
+    """A basic run's gated Pods are dealt out to its assignments. Those that none has room for are in no part."""
+    assignments = [a for a in case.admission.assignments if a.pod_set == pod_set.name] if case.admission else []
+    is_basic = case.ask.spec.basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
+    needed = 0 if case.owner and pod_set.name in case.owner.late else pod_set.min_count
+    # The Job controller makes an index's next Pod while the last may still be writing that index's checkpoint.
+    leaving = {m.rank for m in members if m.is_terminating and m.is_bound and not m.has_ended} - {None}
+    gated = [member for member in members if member.gated and not member.has_ended and member.rank not in leaving]
+    if is_basic:
+        gated.sort(key=lambda m: (m.is_terminating, bool(m.other_gates), m.order))
+    for assignment in assignments:
+        let_go = [member for member in members if not member.gated and member.part == assignment.part]
+        live = [member for member in let_go if not member.has_ended]
+        room = max(0, assignment.count - len(live)) if is_basic else len(gated)
+        share = min(needed, assignment.count) if is_basic else needed
+        succeeded = sum(member.phase == "Succeeded" for member in let_go)
+        yield AssignmentMembers(case, pod_set, assignment, live + gated[:room], succeeded, share)
+        gated, needed = gated[room:], needed - share
+
+
+class Members:
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        current = [member for member in case.members if member.generation == case.status.generation]
+        self.pod_sets = [
+            part
+            for pod_set in case.ask.pod_sets
+            for part in _parts(case, pod_set, [member for member in current if member.pod_set == pod_set.name])
+        ]
+
+    @property
+    def tiers(self) -> list[tuple[MemberPod, TierInfo]]:
+        """Each member that is yet to be bound, with the devices that it is to get."""
+        parts = ((part, tier) for part in self.pod_sets if (tier := part.assignment.tier))
+        return [(m, tier) for part, tier in parts for m in part.members if m.is_active and not m.is_bound]
+
+    @property
+    def needed(self) -> int:
+        return sum(part.needed for part in self.pod_sets)
+
+    @property
+    def created(self) -> int:
+        return sum(len(part.members) for part in self.pod_sets)
+
+    @property
+    def unbound(self) -> list[MemberPod]:
+        """Those that kube-scheduler has, and has not bound."""
+        return [member for part in self.pod_sets for member in part.placed if not member.is_bound and member.is_active]
+
+    @property
+    def is_feasible(self) -> bool:
+        return all(part.feasible >= part.needed for part in self.pod_sets)
+
+    @property
+    def is_running(self) -> bool:
+        return self.has_started and all(part.running >= part.needed for part in self.pod_sets)
+
+    @property
+    def has_started(self) -> bool:
+        """Whether enough members have been bound at some time. From then on they may come and go one by one."""
+        case, generation = self._case, self._case.status.generation
+        if not self.pod_sets:
+            return False
+        if case.memory.bound_generation != generation:
+            group = case.group
+            recorded = bool(
+                group and group.status.generation == generation and group.status.phase in (Phase.BOUND, Phase.RUNNING)
+            )
+            is_begun = self.needed or any(part.bound for part in self.pod_sets)
+            if recorded or (is_begun and all(part.bound >= part.needed for part in self.pod_sets)):
+                case.memory.bound_generation = generation
+        return case.memory.bound_generation == generation

@@ -1,0 +1,123 @@
+"""Metrics of runs: their phases, their members' waits, and their failures."""
+
+from collections import Counter as Counts
+from collections.abc import Iterator
+
+from prometheus_client import Counter, Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from muster.api.conditions import find, is_true
+from muster.api.resources import PODS, WORKLOADS
+from muster.api.workload import Is
+from muster.cache.objects import Cache
+from muster.cache.view import Case
+from muster.controllers.podgroup.members import Members
+from muster.controllers.queues.metrics import QUEUE, WAIT_BUCKETS
+from muster.kube.writes import Step
+
+PHASE_TIME = Histogram(
+    "muster_gang_phase_seconds",
+    "Time that runs spent in a phase, to the second.",
+    [QUEUE, "phase"],
+    buckets=WAIT_BUCKETS,
+)
+GATED_TIME = Histogram(
+    "muster_member_gated_seconds", "Time from a member's creation until it is ungated.", [QUEUE], buckets=WAIT_BUCKETS
+)
+GROUP_WAIT = Histogram(
+    "muster_member_group_wait_seconds",
+    "Time from a member's creation until enough of its gang exist.",
+    [QUEUE],
+    buckets=WAIT_BUCKETS,
+)
+FAILURES = Counter("muster_member_failures_total", "Members that failed or were lost.", [QUEUE, "reason"])
+RETRIES = Counter("muster_gang_retries_total", "Gangs that were restarted for a member's failure.", [QUEUE, "reason"])
+ENDINGS = Counter("muster_gang_endings_total", "Gangs that Muster failed or cancelled for good.", [QUEUE, "reason"])
+
+
+def count_sightings(case: Case) -> None:
+    for phase, seconds in case.phases_left:
+        PHASE_TIME.labels(_queue(case), phase.value).observe(seconds)
+    for failure in case.failures:
+        FAILURES.labels(_queue(case), failure.cause.code).inc()
+
+
+def count_done(case: Case, step: Step) -> None:
+    first = step.writes[0]
+    if first.resource is PODS:
+        _count_pins(case, step)
+    elif first.resource is WORKLOADS and first.status and case.workload:
+        before = case.workload.status
+        if case.status.retries != before.retries and (evicted := find(case.status.conditions, Is.EVICTED)):
+            RETRIES.labels(_queue(case), evicted.reason).inc()
+        is_own = case.owner and not case.owner.outcome and not is_true(before.conditions, Is.FINISHED)
+        if is_own and (finished := find(case.status.conditions, Is.FINISHED)):
+            ENDINGS.labels(_queue(case), finished.reason).inc()
+
+
+def _count_pins(case: Case, step: Step) -> None:
+    keys = {write.key for write in step.writes if "schedulingGates" in write.body.get("spec", ())}
+    if not (births := sorted(member.created for member in case.members if member.key in keys)):
+        return
+    queue, roll = _queue(case), Members(case)
+    gathered = 0.0 if roll.has_started else births[min(roll.needed, len(births)) - 1]
+    for born in births:
+        GATED_TIME.labels(queue).observe(max(0.0, case.now - born))
+        GROUP_WAIT.labels(queue).observe(max(0.0, gathered - born))
+
+
+def _queue(case: Case) -> str:
+    return queue.metadata.name if (queue := case.cluster_queue) else ""
+
+
+def forget_queue(name: str) -> None:
+    for metric in (PHASE_TIME, GATED_TIME, GROUP_WAIT, FAILURES, RETRIES, ENDINGS):
+        metric.remove_by_labels({QUEUE: name})
+
+
+class Gathering(Collector):
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        feasible, needed = Counts[str](), Counts[str]()
+        for key, memory in self._cache.memories.items():
+            if memory.gathering and (workload := self._cache.workloads.get(key)) and workload.admission:
+                feasible[workload.admission.queue] += memory.gathering[0]
+                needed[workload.admission.queue] += memory.gathering[1]
+        have = GaugeMetricFamily(
+            "muster_gang_feasible_members", "Members with a place, in runs that are not yet Bound.", labels=[QUEUE]
+        )
+        need = GaugeMetricFamily("muster_gang_needed_members", "The sum of minCount over those runs.", labels=[QUEUE])
+        for name in self._cache.directory.cluster_queues:
+            have.add_metric([name], feasible[name])
+            need.add_metric([name], needed[name])
+        yield from (have, need)
+        yield self._not_started()
+        yield self._on_lost_nodes()
+
+    def _not_started(self) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(
+            "muster_workloads_not_started",
+            "Admitted Workloads with a Pod that its kubelet cannot start.",
+            labels=[QUEUE],
+        )
+        runs = ((each.admission, each.status.conditions) for each in self._cache.workloads.values())
+        counts = Counts(run.queue for run, conditions in runs if run and is_true(conditions, Is.PODS_NOT_STARTED))
+        for name in self._cache.directory.cluster_queues:
+            family.add_metric([name], counts[name])
+        return family
+
+    def _on_lost_nodes(self) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(
+            "muster_pods_on_lost_nodes",
+            "Members on a node that is not ready, by state: running as far as is known, or terminating.",
+            labels=["node", "state"],
+        )
+        members = (m for m in self._cache.members_on(self._cache.nodes.silent()) if m.is_bound and not m.has_ended)
+        for series, count in Counts(
+            (m.node, "terminating" if m.is_terminating else "running") for m in members
+        ).items():
+            family.add_metric(series, count)
+        return family

@@ -1,0 +1,119 @@
+"""The native back end: a run also gets a Workload of scheduling.k8s.io, and a native PodGroup for each PodSet.
+
+A PodSet has a group of its own because topology and priority are its own, and a launcher may start after its workers.
+Muster still plans, gates and pins. A Pod joins its group at birth, by the webhook, which reads `NATIVE_GROUP`:
+the field can be changed neither on a Pod nor on a Job's template.
+"""
+
+from dataclasses import replace
+from hashlib import blake2b
+
+import orjson
+
+from muster.api.conditions import MAX_MESSAGE_LENGTH
+from muster.api.resources import NATIVE_POD_GROUPS, NATIVE_WORKLOADS, POD_GROUPS, Resource
+from muster.api.wire import Json, Key
+from muster.cache.companions import FOR_NATIVE, companion
+from muster.cache.view import Case
+from muster.integrations.marks import native_group
+from muster.kube.writes import EventNote, Step, Verb, Write, step
+from muster.scheduler.workloads import PodSetInfo
+
+NATIVE = "Native"
+MOST_TEMPLATES = 8
+MOST_CLAIMS = 4
+
+
+def choose_backend(case: Case) -> None:
+    """At admission, and for the whole run. Plain Pods exist already, so they can join no group."""
+    queue, owner = case.cluster_queue, case.owner
+    is_native = queue and queue.spec.gang_backend == NATIVE and owner and owner.resource is not POD_GROUPS
+    case.update(gang_backend=NATIVE if is_native else None)
+
+
+def is_native(case: Case) -> bool:
+    return case.status.gang_backend == NATIVE
+
+
+def make_native(case: Case) -> Step | None:
+    """The Workload, then its PodGroups. Muster's own PodGroup owns them, so they go with it."""
+    companions = case.directory.companions
+    if not is_native(case) or not case.owner or companions.lack(FOR_NATIVE):
+        return None
+    groups = companions.of(case.key, NATIVE_POD_GROUPS)
+    missing = [part.name for part in case.ask.pod_sets if native_group(case.group_name, part.name) not in groups]
+    if not missing:
+        return None
+    pods = {part["name"]: part["template"]["spec"] for part in orjson.loads(case.spec_json)["podSets"]}
+    terms = {
+        part.name: group_terms(
+            part, pods[part.name], is_gang=not case.ask.spec.basic, divisible=case.ask.spec.divisible
+        )
+        for part in case.ask.pod_sets
+    }
+    templates = list(terms)[:MOST_TEMPLATES]
+    if case.group_name not in companions.of(case.key, NATIVE_WORKLOADS):
+        controller = {"apiGroup": case.owner.resource.group, "kind": case.owner.resource.kind}
+        spec = {
+            "controllerRef": controller | {"name": case.owner.key.name},
+            "podGroupTemplates": [{"name": _template_name(name)} | terms[name] for name in templates],
+        }
+        return step(_create(case, NATIVE_WORKLOADS, case.group_name, spec))
+    for name in templates:
+        reference = {"workloadName": case.group_name, "podGroupTemplateName": _template_name(name)}
+        terms[name] |= {"podGroupTemplateRef": {"workload": reference}}
+    return step(
+        *(_create(case, NATIVE_POD_GROUPS, native_group(case.group_name, name), terms[name]) for name in missing)
+    )
+
+
+def group_terms(pod_set: PodSetInfo, pod: Json, *, is_gang: bool, divisible: bool) -> Json:
+    """What a native PodGroup and its template have in common."""
+    terms: Json = {
+        "schedulingPolicy": {"gang": {"minCount": max(1, pod_set.min_count)}} if is_gang else {"basic": {}},
+        "disruptionMode": "PodGroup" if is_gang and not divisible else "Pod",
+    }
+    # The API server works out the number. A Workload's own priority only orders Muster's line.
+    if priority_class := pod.get("priorityClassName"):
+        terms["priorityClassName"] = priority_class
+    if pod_set.spanning.required:
+        terms["schedulingConstraints"] = {"topology": [{"key": pod_set.spanning.required}]}
+    # A claim from a template is each Pod's own; listing it here would make the members share one.
+    if shared := [claim for claim in pod.get("resourceClaims") or () if claim.get("resourceClaimName")]:
+        terms["resourceClaims"] = shared[:MOST_CLAIMS]
+    return terms
+
+
+def native_verdict(case: Case) -> tuple[bool, str, str] | None:
+    """kube-scheduler's PodGroupScheduled, once it has spoken: the first group that fails, or else that all are in."""
+    if not is_native(case):
+        return None
+    groups = case.directory.companions.of(case.key, NATIVE_POD_GROUPS)
+    stored = (groups.get(native_group(case.group_name, part.name)) for part in case.ask.pod_sets)
+    reports = [group.conditions.get("PodGroupScheduled") if group else None for group in stored]
+    report = next((r for r in reports if r and not r.holds), reports[0] if all(reports) else None)
+    return (report.holds, report.reason or "Unknown", report.message[:MAX_MESSAGE_LENGTH]) if report else None
+
+
+def noting_strays(case: Case, ungating: Step | None) -> Step | None:
+    """Without the webhook the Pods start all the same, which must not pass for the native back end."""
+    if not ungating or not is_native(case):
+        return ungating
+    if all("schedulingGroup" in orjson.loads(member.gated.spec) for member in case.members if member.gated):
+        return ungating
+    message = "Its Pods have no spec.schedulingGroup, so only Muster's gate holds them together: is the webhook on?"
+    return replace(ungating, notes=(*ungating.notes, EventNote("NativeGroupNotJoined", message, warning=True)))
+
+
+def _template_name(pod_set: str) -> str:
+    """It must be a DNS label."""
+    return pod_set if "." not in pod_set else blake2b(pod_set.encode(), digest_size=8).hexdigest()
+
+
+def _create(case: Case, resource: Resource, name: str, spec: Json) -> Write:
+    assert case.workload
+    assert case.group
+    own = case.group.metadata
+    owner = {"apiVersion": POD_GROUPS.api_version, "kind": POD_GROUPS.kind, "name": own.name, "uid": own.uid}
+    body = companion(resource, name, case.key, case.workload.uid, owner) | {"spec": spec}
+    return Write(Verb.CREATE, resource, Key(case.key.namespace, name), body)

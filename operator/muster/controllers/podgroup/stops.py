@@ -1,0 +1,122 @@
+"""How Pods are stopped. Each first gets the condition DisruptionTarget, so that its end is not taken for a result."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from muster.api import labels
+from muster.api.conditions import find
+from muster.api.duration import format_time
+from muster.api.resources import PODS
+from muster.api.wire import Json
+from muster.api.workload import Is
+from muster.cache.eviction import end
+from muster.cache.view import Case
+from muster.integrations.generic_job import JobState
+from muster.kube.writes import Step, Verb, Write, delete, step
+from muster.parse.member_pods import MemberPod
+
+CONTROLLER_PATIENCE = 30.0  # for the controller of a suspended job to delete its Pods
+WAITER_POLL = 5.0  # while a Pod that somebody else has deleted has a long grace period, and holds up nobody
+LONGEST_CAUSE = 1024
+_TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
+
+
+def hold_unadmitted(case: Case) -> Step | None:
+    """Stops a job that is not running the run it was admitted for."""
+    owner = case.owner
+    if not owner or owner.outcome or owner.state in (JobState.HELD, JobState.PAUSED):
+        return None
+    if owner.state is JobState.RELEASED and case.may_run and owner.generation == case.status.generation:
+        return None
+    if not owner.is_queued and not owner.generation:
+        return None
+    code, message = _cause(case)
+    started = [member for member in case.members if member.is_active and not member.gated]
+    if not (hold := owner.hold()):
+        return remove(started, code, message, case.now)
+    marks = (_mark(member, code, message, case.now) for member in started if member.stopped_at is None)
+    is_lost = case.is_(Is.FINISHED) and not is_resumable(case)
+    return step(*marks) or step(owner.end(code, message, case.now) if is_lost else hold)
+
+
+def is_resumable(case: Case) -> bool:
+    owner = case.owner
+    if not owner or not owner.work_queues:
+        return True
+    begun = {pod_set.name for pod_set, done in zip(owner.spec.pod_sets, owner.done, strict=True) if done}
+    begun |= {member.pod_set for member in case.members if member.phase == "Succeeded"}
+    return not any(m.is_active and m.pod_set in begun and m.pod_set in owner.work_queues for m in case.members)
+
+
+def end_unresumable(case: Case) -> None:
+    """Suspending such a Job would make it Complete, with its work undone."""
+    evicted = find(case.status.conditions, Is.EVICTED)
+    if evicted and case.is_evicting and not is_resumable(case):
+        why = "a Job without completions cannot start again once one of its Pods has succeeded"
+        end(case, evicted.reason, f"{evicted.message}; {why}")
+
+
+def stop_leftovers(case: Case) -> Step | None:
+    """Workers that a finished job leaves running would keep their GPUs for ever."""
+    if not case.owner or not case.owner.outcome or not case.owner.leaves_pods:
+        return None
+    left = (member for member in case.members if member.is_active)
+    return remove(left, "JobFinished", f"its {case.owner.resource.kind} has ended", case.now)
+
+
+def remove(members: Iterable[MemberPod], code: str, message: str, now: float) -> Step | None:
+    return step(*(removal(member, code, message, now) for member in members))
+
+
+def removal(member: MemberPod, code: str, message: str, now: float, *, is_counted: bool = False) -> Write:
+    """The Job controller counts only Pods that carry its finalizer; it drops its own Pods the same way."""
+    mark = _mark(member, code, message, now)
+    body = mark.body if is_counted else mark.body | _untracking(member)
+    return replace(mark, body=body, then=delete(PODS, member.key, member.uid))
+
+
+def finish_stops(
+    members: Iterable[MemberPod], most_grace: int, is_awaited: Callable[[], bool], now: float
+) -> tuple[Step | None, float | None]:
+    """Deletes marked Pods that nobody else has, and cuts longer grace periods. Also returns when to look again."""
+    writes, alarms = [], []
+    for member in members:
+        if member.is_active and member.stopped_at is not None:
+            if (due := member.stopped_at + CONTROLLER_PATIENCE) <= now:
+                deletion = delete(PODS, member.key, member.uid)
+                writes.append(Write(Verb.STRATEGIC, PODS, member.key, _untracking(member), then=deletion))
+            else:
+                alarms.append(due)
+        elif member.grace_seconds > most_grace and not member.has_ended:
+            if member.stopped_at is not None or is_awaited():
+                writes.append(delete(PODS, member.key, member.uid, grace_seconds=most_grace))
+            else:
+                alarms.append(now + WAITER_POLL)
+    return step(*writes), min(alarms, default=None)
+
+
+def _cause(case: Case) -> tuple[str, str]:
+    for type in (Is.FINISHED, Is.EVICTED):
+        if (condition := find(case.status.conditions, type)) and condition.status == "True":
+            return condition.reason, condition.message
+    return "NotAdmitted", "its job has no admission for this run"
+
+
+def _mark(member: MemberPod, code: str, message: str, now: float) -> Write:
+    condition = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": labels.STOP_REASON,
+        "message": f"{code}: {message}"[:LONGEST_CAUSE],
+        "lastTransitionTime": format_time(now),
+    }
+    body = {"metadata": {"uid": member.uid}, "status": {"conditions": [condition]}}
+    return Write(Verb.STRATEGIC, PODS, member.key, body, status=True)
+
+
+def _untracking(member: MemberPod) -> Json:
+    """It fails if the Pod has changed, as by succeeding."""
+    dropped = {"$deleteFromPrimitiveList/finalizers": [_TRACKING_FINALIZER]}
+    return {
+        "metadata": {"resourceVersion": member.version} | (dropped if _TRACKING_FINALIZER in member.finalizers else {})
+    }

@@ -1,0 +1,32 @@
+"""What a waiter is told about the nodes that are asked for on its behalf."""
+
+from muster.cache.companions import FOR_SCALE_UP, OwnedObject
+from muster.cache.view import Case
+from muster.controllers.provisioning.attempts import open_request, quote, resting, settings_of, stored_request
+from muster.scheduler.reasons import AwaitingScaleUp, NodesShort, NodesTooSmall, Waiting
+
+FAILED, UNAVAILABLE = "ScaleUpFailed", "ScaleUpUnavailable"
+SCALE_UP_REASONS = (AwaitingScaleUp.code, FAILED, UNAVAILABLE)
+
+
+def scale_up_news(case: Case, waiting: Waiting) -> tuple[str, str] | None:
+    """A reason to give in place of the core's, and words to add. While nodes may yet come, it is not Rejected."""
+    if not settings_of(case):
+        return None
+    failures = [f"{failure.message}, and is tried again at {failure.retry_at}" for failure in resting(case)]
+    if request := open_request(case):
+        progress = f"ProvisioningRequest {request.name} {_progress(stored_request(case, request))}"
+        return waiting.code, "; ".join([progress, *failures])
+    if not any(isinstance(blocker, NodesShort | NodesTooSmall) for blocker in waiting.blockers):
+        return None
+    if lack := case.directory.companions.lack(FOR_SCALE_UP):
+        return UNAVAILABLE, f"no nodes can be asked for: {lack}"
+    return (FAILED, "; ".join(failures)) if failures else None
+
+
+def _progress(stored: OwnedObject | None) -> str:
+    if stored and stored.says("Provisioned"):
+        return "is provisioned, but the gang does not fit yet"
+    if stored and (report := stored.conditions.get("Provisioned")):
+        return f"is not provisioned yet ({quote(report)})"
+    return "is accepted" if stored and stored.says("Accepted") else "has no answer from an autoscaler yet"

@@ -1,0 +1,1 @@
+"""The status and the metrics of ClusterQueues, LocalQueues and Cohorts."""

@@ -1,0 +1,142 @@
+"""Asks the API server what a waiter's Pods would be, before anybody is evicted for it and before it is Rejected.
+
+`gangs.vetting` says when to ask, and what follows from the answer.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from hashlib import blake2b
+from typing import NamedTuple
+
+import orjson
+
+from muster.api.caching import BoundedDict
+from muster.api.quantity import amount
+from muster.api.resources import PODS, RESOURCE_QUOTAS
+from muster.api.wire import Json
+from muster.cache.view import Case, DryRun
+from muster.integrations.generic_job import GenericJob
+from muster.kube.client import Client
+from muster.kube.errors import ApiError
+from muster.scheduler.placement.openings import needs_of
+from muster.scheduler.placement.values import POD_SLOTS, SILENCE, Amounts
+
+KEPT_SECONDS = 60.0  # for which a template's answer is used again
+FRESH_SECONDS = 4.0  # the same, if it is a refusal, or is to be ground for evicting
+MOST_ANSWERS = 4096
+LONGEST_REFUSAL = 1024
+_NAME = "muster-dry-run"
+_RESTRICTED = {
+    "runAsNonRoot": True,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+_OVER_QUOTA = "exceeded quota"
+_JOB_LABELS = ("controller-uid", "job-name", "jobset-name")  # with any prefix, they tell like jobs apart
+
+
+class _Answer(NamedTuple):
+    at: float
+    spec: bytes = b""
+    refusal: str = ""
+
+
+class DryRuns:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._answers = BoundedDict[bytes, _Answer](MOST_ANSWERS)
+        self._asking: dict[bytes, asyncio.Future[_Answer]] = {}
+
+    async def specs(self, owner: GenericJob) -> dict[str, Json]:
+        """The spec that each PodSet's Pods would have, where the server accepts them."""
+        answers = await self._answers_for(owner, afresh=False)
+        return {name: orjson.loads(answer.spec) for name, answer in answers.items() if answer.spec}
+
+    async def make(self, case: Case, *, afresh: bool) -> DryRun:
+        assert case.owner
+        answers = (await self._answers_for(case.owner, afresh=afresh)).values()
+        refusals, quotas = [answer.refusal for answer in answers if answer.refusal], []
+        try:
+            quotas = await self._client.list(RESOURCE_QUOTAS, case.key.namespace)
+        except ApiError as error:
+            refusals.append(str(error))
+        # Evictions in its own namespace may free that quota.
+        lacks = _lacking(case, quotas) or (((POD_SLOTS, 1),) if any(_OVER_QUOTA in r for r in refusals) else ())
+        refusal = next((refusal for refusal in refusals if _OVER_QUOTA not in refusal), "")
+        limits = orjson.dumps([bool(refusal), [quota["spec"] for quota in quotas]], option=orjson.OPT_SORT_KEYS)
+        at = min((answer.at for answer in answers), default=time.time())
+        return DryRun(case.ask.source, at, refusal, lacks, blake2b(limits, digest_size=8).digest(), not refusals)
+
+    async def _answers_for(self, owner: GenericJob, *, afresh: bool) -> dict[str, _Answer]:
+        pod_sets = [pod_set for pod_set in orjson.loads(owner.spec_json)["podSets"] if pod_set["count"]]
+        return {each["name"]: await self._answer(owner, each["template"], afresh=afresh) for each in pod_sets}
+
+    async def _answer(self, owner: GenericJob, template: Json, *, afresh: bool) -> _Answer:
+        metadata, spec = template.get("metadata") or {}, orjson.dumps(template["spec"])
+        labels = metadata.get("labels") or {}
+        if b"atchLabelKeys" not in spec:  # The server would copy the values of those into the spec.
+            labels = {key: value for key, value in labels.items() if not key.endswith(_JOB_LABELS)}
+        key = blake2b(orjson.dumps([owner.key.namespace, labels, metadata.get("annotations")]) + spec).digest()
+        known = self._answers.get(key)
+        if known and time.time() - known.at < (FRESH_SECONDS if afresh or known.refusal else KEPT_SECONDS):
+            return known
+        if key not in self._asking:
+            self._asking[key] = asyncio.ensure_future(self._ask(owner, template))
+            self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
+        answer = await self._asking[key]
+        self._answers[key] = answer
+        return answer
+
+    async def _ask(self, owner: GenericJob, template: Json) -> _Answer:
+        metadata = (template.get("metadata") or {}) | {
+            "namespace": owner.key.namespace,
+            "ownerReferences": [owner.reference | {"controller": True}],
+        }
+        try:
+            return _Answer(time.time(), orjson.dumps(await self._create(metadata, template["spec"])))
+        except ApiError as error:
+            refusal = str(error)[:LONGEST_REFUSAL]
+        spec = await self._with_tolerations(template["spec"]) if _OVER_QUOTA in refusal else b""
+        return _Answer(time.time(), spec, refusal)
+
+    async def _with_tolerations(self, spec: Json) -> bytes:
+        """A full ResourceQuota hides the answer. Which tolerations its resources bring can be asked elsewhere."""
+        resources = [container.get("resources") or {} for container in spec["containers"]]
+        limits = {name: limit for each in resources for name, limit in (each.get("limits") or {}).items()}
+        container = {"name": "main", "image": "none", "resources": {"limits": limits}, "securityContext": _RESTRICTED}
+        try:
+            probe = await self._create({}, {"containers": [container]})
+        except ApiError:
+            return b""
+        own = spec.get("tolerations") or []
+        return orjson.dumps(spec | {"tolerations": own + [each for each in probe["tolerations"] if each not in own]})
+
+    async def _create(self, metadata: Json, spec: Json) -> Json:
+        pod = {"apiVersion": PODS.api_version, "kind": PODS.kind, "metadata": metadata | {"name": _NAME}, "spec": spec}
+        real: Json = (await self._client.create(PODS, pod, dry_run=True))["spec"]
+        own = spec.get("tolerations") or ()
+        # Every Pod is given these, and they let it onto no node.
+        return real | {
+            "tolerations": [each for each in real.get("tolerations", ()) if each in own or not _is_default(each)]
+        }
+
+
+def _is_default(toleration: Json) -> bool:
+    return toleration.get("key") in SILENCE and toleration.get("effect") == "NoExecute"
+
+
+def _lacking(case: Case, quotas: list[Json]) -> Amounts:
+    """What the whole gang needs beyond what the quotas have left. A dry run tries only one Pod."""
+    needed = Counter[str]()
+    for pod_set in case.ask.pod_sets:
+        needed.update({resource: pod_set.least * each for resource, each in needs_of(pod_set.shape.demand)})
+    lacks = Counter[str]()
+    for quota in quotas:
+        status, is_scoped = quota.get("status") or {}, quota["spec"].get("scopes") or quota["spec"].get("scopeSelector")
+        for name, hard in () if is_scoped else (status.get("hard") or {}).items():
+            if (resource := name.removeprefix("requests.").removeprefix("count/")) in needed:
+                left = amount(resource, hard) - amount(resource, (status.get("used") or {}).get(name, 0))
+                lacks[resource] = max(lacks[resource], needed[resource] - left)
+    return tuple(sorted((+lacks).items()))

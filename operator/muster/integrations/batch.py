@@ -1,0 +1,162 @@
+"""The adapter for batch/v1 Jobs."""
+
+from muster.api import labels
+from muster.api.duration import format_time, parse_time
+from muster.api.resources import JOBS
+from muster.api.wire import Json
+from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
+from muster.integrations.marks import marked_generation, pod_set, run_marks
+from muster.integrations.reading import Reading, is_musters
+from muster.kube.writes import Verb, Write
+
+POD_SET = "main"
+_ANNOTATIONS = (
+    labels.MIN_PARALLELISM,
+    labels.COMPLETIONS_EQUAL_PARALLELISM,
+    labels.REQUESTED_PARALLELISM,
+    labels.GRANTED_PARALLELISM,
+)
+
+
+class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
+    """While an elastic Job runs below its size, `parallelism` is lower than `requested`, which an annotation keeps."""
+
+    parallelism: int
+    requested: int
+    completions_follow: bool
+    names_policy: bool
+
+    def hold(self) -> Write:
+        return self._patch(JobState.HELD, {"suspend": True}, self.requested)
+
+    def release(self, release: Release) -> Write | None:
+        (count,), (wanted,), (done,) = release.counts, self.spec.pod_sets, self.done
+        # A basic Job's other Pods wait behind the gate. Lowering parallelism would let its controller pick who goes.
+        is_cut = not self.spec.basic and wanted.min_count < wanted.count and count < wanted.count - done
+        parallelism = count if is_cut else self.requested
+        if self.state is JobState.RELEASED:
+            is_due = parallelism != self.parallelism or (self.spec.basic and not self.names_policy)
+            return self._patch(JobState.RELEASED, {}, parallelism) if is_due else None
+        template = {
+            "metadata": run_marks(self.workload.name, POD_SET, release),
+            "spec": {"schedulingGates": [{"name": labels.GATE}]},
+        }
+        return self._unlock_template() or self._patch(
+            JobState.RELEASED, {"suspend": False, "template": template}, parallelism
+        )
+
+    def disown(self) -> Write | None:
+        if not self.generation:
+            return None
+        template = {
+            "metadata": run_marks(self.workload.name, POD_SET, None),
+            "spec": {"schedulingGates": [{"name": labels.GATE, "$patch": "delete"}]},
+        }
+        return self._unlock_template() or self._patch(None, {"template": template}, self.requested)
+
+    def end(self, reason: str, message: str, now: float) -> Write:
+        """The Job controller turns FailureTarget into Failed, which the API server takes only with a start time."""
+        time = format_time(now)
+        condition = {"type": "FailureTarget", "status": "True", "reason": reason, "message": message}
+        status = {
+            "startTime": time if self.started is None else format_time(self.started),
+            "conditions": [condition | {"lastProbeTime": time, "lastTransitionTime": time}],
+        }
+        body = {"metadata": {"resourceVersion": self.version}, "status": status}
+        return Write(Verb.STRATEGIC, JOBS, self.key, body, status=True)
+
+    def _unlock_template(self) -> Write | None:
+        """A template can be changed only while the Job has no start time."""
+        if self.started is None:
+            return None
+        body = {"metadata": {"resourceVersion": self.version}, "status": {"startTime": None}}
+        return Write(Verb.MERGE, JOBS, self.key, body, status=True)
+
+    def _patch(self, state: JobState | None, spec: Json, parallelism: int) -> Write:
+        annotations: dict[str, str | None] = {labels.STATE: state and state.value}
+        metadata: Json = {"uid": self.uid, "annotations": annotations}
+        if state is JobState.RELEASED and self.spec.basic and not self.names_policy:
+            annotations[labels.SCHEDULING_POLICY] = "basic"  # A sweep stays one if its parallelism is raised.
+        if parallelism != self.parallelism:
+            is_cut = parallelism != self.requested
+            annotations[labels.REQUESTED_PARALLELISM] = str(self.requested) if is_cut else None
+            annotations[labels.GRANTED_PARALLELISM] = str(parallelism) if is_cut else None
+            spec = (
+                spec | {"parallelism": parallelism} | ({"completions": parallelism} if self.completions_follow else {})
+            )
+        # The Job controller writes a new Job's status at once, so a first release would often conflict for nothing.
+        if parallelism != self.parallelism or self.generation:
+            metadata["resourceVersion"] = self.version
+        return Write(Verb.STRATEGIC, JOBS, self.key, {"metadata": metadata, "spec": spec})
+
+
+def read_job(obj: Json) -> BatchJob | None:
+    """None for a Job that is not Muster's."""
+    if not is_musters(obj):
+        return None
+    spec, status = obj["spec"], obj.get("status") or {}
+    reading = Reading(JOBS, obj, _ANNOTATIONS)
+    marks, parallelism = reading.annotations, spec.get("parallelism", 1)
+    was_cut = marks.get(labels.GRANTED_PARALLELISM) == str(parallelism)
+    requested = (marks.number(labels.REQUESTED_PARALLELISM) if was_cut else None) or parallelism
+    follow = marks.choice(labels.COMPLETIONS_EQUAL_PARALLELISM, "true", "false") == "true"
+    if follow and (spec.get("completionMode") != "Indexed" or spec.get("completions") != parallelism):
+        marks.refuse(labels.COMPLETIONS_EQUAL_PARALLELISM, "it needs an Indexed Job with completions = parallelism")
+        follow = False
+    completions = requested if follow else spec.get("completions")
+    count = requested if completions is None else min(requested, completions)
+
+    main = pod_set(POD_SET, spec["template"], count, "spec.template", reading.faults)
+    if (least := marks.number(labels.MIN_PARALLELISM)) and main["count"]:
+        main["minCount"] = min(least, main["count"])
+    conditions = _holding(status)
+    generation = marked_generation(spec["template"], reading.workload.name)
+    suspended = bool(spec.get("suspend"))
+    has_pods = bool(status.get("active") or status.get("terminating"))
+    is_sweep = (completions or 0) > requested or "backoffLimitPerIndex" in spec
+    return BatchJob(
+        **reading.owner_fields([main], is_sweep=is_sweep),
+        work_queues=(POD_SET,) if completions is None else (),
+        state=reading.state(suspended, generation, has_run="startTime" in status),
+        generation=generation,
+        started=parse_time(status["startTime"]) if "startTime" in status else None,
+        is_quiet=suspended and not has_pods and (not reading.is_marked or "Suspended" in conditions),
+        done=(_done(count, completions, status),),
+        outcome=_outcome(conditions),
+        parallelism=parallelism,
+        requested=requested,
+        completions_follow=follow,
+        names_policy=marks.get(labels.SCHEDULING_POLICY) is not None,
+    )
+
+
+def pods_done(job: Json) -> int:
+    """How many of the Pods that a Job first ran together it will not make again."""
+    spec, status = job["spec"], job.get("status") or {}
+    parallelism, completions = spec.get("parallelism", 1), spec.get("completions")
+    count: int = parallelism if completions is None else min(parallelism, completions)
+    outcome = _outcome(_holding(status))
+    return count if outcome and outcome.succeeded else _done(count, completions, status)
+
+
+def _done(count: int, completions: int | None, status: Json) -> int:
+    left: int = (count if completions is None else completions) - status.get("succeeded", 0) - _failed_indexes(status)
+    return count - min(count, max(left, 0))
+
+
+def _holding(status: Json) -> dict[str, Json]:
+    return {c["type"]: c for c in status.get("conditions") or () if c["status"] == "True"}
+
+
+def _failed_indexes(status: Json) -> int:
+    """The Job lists them like "1,3-5"."""
+    spans = (part.partition("-") for part in (status.get("failedIndexes") or "").split(",") if part)
+    return sum(int(last or first) - int(first) + 1 for first, _, last in spans)
+
+
+def _outcome(conditions: dict[str, Json]) -> JobOutcome | None:
+    # The first two come while Pods are still terminating. Those stay charged on their own.
+    for type in ("SuccessCriteriaMet", "FailureTarget", "Complete", "Failed"):
+        if condition := conditions.get(type):
+            return JobOutcome(type in ("SuccessCriteriaMet", "Complete"), condition.get("message", ""))
+    return None

@@ -1,0 +1,106 @@
+"""The job that a Workload stands for, whatever its kind. Each kind in `muster.integrations` fills this in."""
+
+from enum import StrEnum
+from hashlib import blake2b
+
+from msgspec import Struct
+
+from muster.api.pod_group import OnMemberFailure
+from muster.api.resources import Resource
+from muster.api.wire import Json, Key
+from muster.kube.writes import Write
+from muster.parse.workloads import Spec
+
+# A PodGroup's name adds the run's number to this, and must fit in a label.
+MAX_WORKLOAD_NAME = 56
+
+
+class JobState(StrEnum):
+    HELD = "Held"  # suspended, and Muster's to start
+    RELEASED = "Released"  # started by Muster
+    PAUSED = "Paused"  # suspended by its owner
+    LOOSE = "Loose"  # not suspended, and not by Muster's doing
+
+
+class OnTimeLimit(StrEnum):
+    FAIL = "Fail"
+    REQUEUE = "Requeue"
+    HOLD = "Hold"
+
+
+class JobOutcome(Struct, frozen=True, gc=False):
+    succeeded: bool
+    message: str
+
+
+class Release(Struct, frozen=True):
+    """One run, and how many Pods of each PodSet it may have."""
+
+    generation: int
+    group: str
+    counts: tuple[int, ...]
+    is_native: bool = False
+    claims_for: str = ""  # the device plugin's resource that its Pods give up for a claim
+
+
+class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
+    resource: Resource
+    key: Key
+    uid: str
+    version: str
+    created: float
+    workload: Key
+    spec: Spec  # what it asks for, but for the value of its priority class
+    spec_json: bytes
+    priority_class_kind: str = ""
+    is_queued: bool = True  # it has the queue label
+    is_paused: bool = False  # by its annotation; Muster then holds it
+    on_member_failure: OnMemberFailure = OnMemberFailure.RESTART_MEMBER
+    deadline: float | None = None  # seconds from `created`
+    retry_limit: int | None = None
+    ready_timeout: float | None = None
+    on_time_limit: OnTimeLimit = OnTimeLimit.FAIL
+    state: JobState = JobState.HELD
+    generation: int = 0  # the run that its templates are marked for
+    started: float | None = None  # when its controller took up the newest release
+    is_quiet: bool = True  # its controller has no Pods, and knows of any suspension
+    done: tuple[int, ...] = ()  # Pods of each PodSet that will not be needed again
+    outcome: JobOutcome | None = None
+    late: tuple[str, ...] = ()  # PodSets whose Pods may be made only once others run, so the start cannot wait for them
+    reusing_names: tuple[str, ...] = ()  # PodSets in which an ended Pod keeps its successor from being made
+    lacks: str = ""  # what must exist before it can stand in line
+    work_queues: tuple[str, ...] = ()  # PodSets without completions: after one success, complete once no Pod runs
+    leaves_pods: bool = False  # running, after it has ended
+    own_group: str = ""  # a PodGroup that serves all its runs, and is not Muster's to make
+
+    @property
+    def reference(self) -> Json:
+        return {
+            "apiVersion": self.resource.api_version,
+            "kind": self.resource.kind,
+            "name": self.key.name,
+            "uid": self.uid,
+        }
+
+    def hold(self) -> Write | None:
+        """Has its controller take its Pods away, without counting them as failures. Plain Pods have none."""
+        return None
+
+    def release(self, release: Release) -> Write | None:
+        """The next write towards running as released, or None once it does."""
+        raise NotImplementedError
+
+    def disown(self) -> Write | None:
+        """The next write towards being free of Muster's marks. It is held."""
+        raise NotImplementedError
+
+    def end(self, reason: str, message: str, now: float) -> Write | None:
+        """The next write towards being failed for good. It is held. Plain Pods have no job to fail."""
+        return None
+
+
+def workload_key(kind: str, key: Key, uid: str) -> Key:
+    """The UID is in the name, so nothing of a deleted job carries over to its namesake."""
+    suffix = blake2b(uid.encode(), digest_size=4).hexdigest()
+    stem = f"{kind.lower()}-{key.name}"[: MAX_WORKLOAD_NAME - len(suffix) - 1].rstrip(".-")
+    return Key(key.namespace, f"{stem}-{suffix}")

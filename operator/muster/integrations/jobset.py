@@ -1,0 +1,81 @@
+"""The adapter for JobSets. Their templates' marks and gates may change while they are suspended, and as they resume."""
+
+from collections.abc import Mapping
+
+from muster.api import labels
+from muster.api.resources import JOB_SETS
+from muster.api.wire import Json
+from muster.integrations.paths import at
+from muster.integrations.reading import Reading, is_musters
+from muster.integrations.templated import Progress, Role, TemplatedJob, progress_by_conditions, templated_fields
+
+ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
+_NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
+_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+
+
+class JobSet(TemplatedJob, frozen=True, gc=False, kw_only=True):
+    def failed_status(self, reason: str, message: str, time: str) -> Json:
+        return TemplatedJob.failed_status(self, reason, message, time) | {"terminalState": "Failed"}
+
+
+def read_job_set(obj: Json, done: Mapping[str, int] | None = None) -> JobSet | None:
+    """`done` is the Pods of each replicated job that its child Jobs will not make again."""
+    if not is_musters(obj):
+        return None
+    reading = Reading(JOB_SETS, obj)
+    roles = roles_of(obj, done or {}, reading.faults)
+    return JobSet(**templated_fields(reading, obj, roles, progress_of(obj)))
+
+
+def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[Role]:
+    in_order = at(job_set, ("spec", "startupPolicy", "startupPolicyOrder")) == "InOrder"
+    succeeded = {status["name"]: status.get("succeeded", 0) for status in _statuses(job_set)}
+    roles = []
+    for index, replicated in enumerate(at(job_set, ("spec", "replicatedJobs")) or ()):
+        name, job = replicated["name"], at(replicated, ("template", "spec")) or {}
+        parallelism, replicas = job.get("parallelism", 1), replicated.get("replicas", 1)
+        pods = min(parallelism, job.get("completions", parallelism))
+        # JobSet makes a Job's other Pods only once its first is bound, which a gang's first never is alone.
+        if any(at(holder, ("metadata", "annotations", _EXCLUSIVE)) for holder in (job_set, replicated.get("template"))):
+            faults.append(f"the annotation {_EXCLUSIVE} cannot be used in a gang; use {labels.SLICE_TOPOLOGY}")
+        roles.append(
+            Role(
+                name,
+                ("spec", "replicatedJobs", index, "template", "spec", "template"),
+                _with_policy_claims(job.get("template") or {}, job_set),
+                count=replicas * pods,
+                pod_labels={_NAME_LABEL: job_set["metadata"]["name"], ROLE_LABEL: name},
+                is_late=bool(replicated.get("dependsOn")) or (in_order and index > 0),
+                is_work_queue=pods > 1 and "completions" not in job and job.get("completionMode") == "NonIndexed",
+                done=max(succeeded.get(name, 0) * pods, done.get(name, 0)),
+                pods_per_job=pods if replicas > 1 else 0,
+            )
+        )
+    return roles
+
+
+def _with_policy_claims(template: Json, job_set: Json) -> Json:
+    """JobSet makes the claims of `volumeClaimPolicies` even while suspended, and adds them to Pods that mount them."""
+    if not (policies := at(job_set, ("spec", "volumeClaimPolicies"))):
+        return template
+    spec = template.get("spec") or {}
+    containers = (*(spec.get("initContainers") or ()), *(spec.get("containers") or ()))
+    mounted = {mount["name"] for container in containers for mount in container.get("volumeMounts") or ()}
+    names = (at(claim, ("metadata", "name")) for policy in policies for claim in policy.get("templates") or ())
+    added = [
+        {"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{job_set['metadata']['name']}"}}
+        for name in names
+        if name in mounted
+    ]
+    return template | {"spec": spec | {"volumes": [*(spec.get("volumes") or ()), *added]}} if added else template
+
+
+def progress_of(job_set: Json) -> Progress:
+    """One that starts in order keeps the condition Suspended until its last Job is ready."""
+    has_pods = any(status.get("active") for status in _statuses(job_set))
+    return progress_by_conditions(job_set, "Completed", has_pods=has_pods, starting="StartupPolicyInProgress")
+
+
+def _statuses(job_set: Json) -> list[Json]:
+    return at(job_set, ("status", "replicatedJobsStatus")) or []

@@ -1,0 +1,179 @@
+"""The labels and annotations of a job: reading the user's, and adding and removing Muster's own."""
+
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+
+from muster.api import labels
+from muster.api.duration import parse_duration
+from muster.api.wire import BadInputError, Json
+from muster.api.workload import MAX_POD_SET_COUNT
+from muster.integrations.generic_job import Release
+
+JOB_LABELS = (labels.QUEUE_NAME, labels.PRIORITY_CLASS, labels.MAX_EXEC_TIME, labels.DEVICE_POLICY)
+JOB_ANNOTATIONS = (
+    labels.ON_MEMBER_FAILURE,
+    labels.DEADLINE,
+    labels.PAUSED,
+    labels.RETRY_LIMIT,
+    labels.READY_TIMEOUT,
+    labels.ON_TIME_LIMIT,
+    labels.SCHEDULING_POLICY,
+    labels.DISRUPTION_MODE,
+    labels.MAX_EXEC_TIME,
+    labels.STATE,
+)
+TEMPLATE_ANNOTATIONS = (
+    labels.DATASETS,
+    labels.REQUIRED_TOPOLOGY,
+    labels.PREFERRED_TOPOLOGY,
+    labels.UNCONSTRAINED_TOPOLOGY,
+    labels.SLICE_TOPOLOGY,
+    labels.SLICE_SIZE,
+    labels.POD_SET_GROUP,
+)
+POD_ANNOTATIONS = (*TEMPLATE_ANNOTATIONS, labels.SAFE_TO_FORCEFULLY_DELETE)  # the last may differ within a PodSet
+_RUN_LABELS = (labels.POD_GROUP, labels.GENERATION, labels.POD_SET)
+_RUN_ANNOTATIONS = (labels.WORKLOAD, labels.NATIVE_GROUP, labels.PODS_PER_JOB, labels.CLAIMS_FOR)
+
+_DNS_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+_NAME = re.compile(_DNS_NAME)
+_LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_NAME}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?")
+_MAX_INT32 = 2**31 - 1
+
+
+class Marks:
+    """One map of labels or annotations. A bad value is noted in `faults` and read as absent."""
+
+    def __init__(self, values: Mapping[str, str] | None, field: str, faults: list[str]) -> None:
+        self._values, self._field, self._faults = values or {}, field, faults
+
+    def get(self, key: str) -> str | None:
+        return self._values.get(key)
+
+    def refuse(self, key: str, cause: str) -> None:
+        self._faults.append(f"{self._field}[{key}]: {cause}")
+
+    def allow_only(self, known: Collection[str]) -> None:
+        for key in self._values:
+            if key.startswith(labels.PREFIX) and key not in known:
+                self.refuse(key, _why_unknown(key, known))
+
+    def _checked(self, key: str, holds: bool, expected: str) -> str | None:
+        if not holds:
+            self.refuse(key, f"{self._values[key][:80]!r} is not {expected}")
+        return self._values[key] if holds else None
+
+    def number(self, key: str, most: int = _MAX_INT32, least: int = 1) -> int | None:
+        if (text := self.get(key)) is None:
+            return None
+        holds = text.isascii() and text.isdecimal() and len(text) <= 10 and least <= int(text) <= most
+        return int(text) if self._checked(key, holds, f"a whole number from {least} to {most}") else None
+
+    def duration(self, key: str) -> float | None:
+        if (text := self.get(key)) is None:
+            return None
+        seconds = 0.0
+        with suppress(BadInputError):
+            seconds = parse_duration(text)
+        return seconds if self._checked(key, seconds > 0, "a duration above zero, like 90s or 1h30m") else None
+
+    def choice(self, key: str, *choices: str) -> str | None:
+        if (text := self.get(key)) is None:
+            return None
+        return self._checked(key, text in choices, f"one of {', '.join(choices)}")
+
+    def name(self, key: str) -> str | None:
+        if (text := self.get(key)) is None:
+            return None
+        return self._checked(key, len(text) <= 253 and bool(_NAME.fullmatch(text)), "an object's name")
+
+    def label_key(self, key: str) -> str | None:
+        if (text := self.get(key)) is None:
+            return None
+        return self._checked(key, len(text) <= 316 and bool(_LABEL_KEY.fullmatch(text)), "the key of a node label")
+
+
+def _why_unknown(key: str, known: Collection[str]) -> str:
+    for keys, place in (
+        (JOB_LABELS, "labels of the job"),
+        (JOB_ANNOTATIONS, "annotations of the job"),
+        (POD_ANNOTATIONS, "annotations of the Pod template"),
+    ):
+        if key in keys:
+            return f"this belongs in the {place}"
+    similar = get_close_matches(key, known, n=1, cutoff=0.85)
+    return "Muster does not implement this here" + (f"; did you mean {similar[0]}?" if similar else "")
+
+
+def pod_set(name: str, template: Json, count: int, field: str, faults: list[str]) -> Json:
+    """A Workload's PodSet for the user's own template, which is at `field` in the job."""
+    if count > MAX_POD_SET_COUNT:
+        faults.append(f"{field}: {count} Pods are asked for, and a PodSet can have {MAX_POD_SET_COUNT}")
+    template = unmarked(template)
+    marks = Marks(template["metadata"].get("annotations"), f"{field}.metadata.annotations", faults)
+    marks.allow_only(POD_ANNOTATIONS)
+    marks.choice(labels.SAFE_TO_FORCEFULLY_DELETE, "true", "false")
+    written: Json = {"name": name, "count": min(count, MAX_POD_SET_COUNT), "template": template}
+    request = _topology_request(marks, count)
+    return written | {"topologyRequest": request} if request else written
+
+
+def _topology_request(marks: Marks, count: int) -> Json:
+    request = {
+        "required": marks.label_key(labels.REQUIRED_TOPOLOGY),
+        "preferred": marks.label_key(labels.PREFERRED_TOPOLOGY),
+        "unconstrained": marks.choice(labels.UNCONSTRAINED_TOPOLOGY, "true", "false") == "true",
+        "podSetSliceRequiredTopology": marks.label_key(labels.SLICE_TOPOLOGY),
+        "podSetSliceSize": (size := marks.number(labels.SLICE_SIZE, max(count, 1))),
+        "podSetGroupName": (marks.get(labels.POD_SET_GROUP) or "")[:256],
+    }
+    ways = (labels.REQUIRED_TOPOLOGY, labels.PREFERRED_TOPOLOGY, labels.UNCONSTRAINED_TOPOLOGY)
+    if len(given := [key for key in ways if marks.get(key) is not None]) > 1:
+        marks.refuse(given[1], f"it cannot be combined with {given[0]}")
+    for key, other in ((labels.SLICE_TOPOLOGY, labels.SLICE_SIZE), (labels.SLICE_SIZE, labels.SLICE_TOPOLOGY)):
+        if marks.get(key) is not None and marks.get(other) is None:
+            marks.refuse(key, f"it needs {other} too")
+    if size and count % size:
+        marks.refuse(labels.SLICE_SIZE, f"{count} Pods do not make whole slices of {size}")
+    return {field: value for field, value in request.items() if value}
+
+
+def run_marks(workload: str, pod_set_name: str, release: Release | None) -> Json:
+    """A merge patch of a template's metadata that marks its Pods as one run's, or as nobody's."""
+    values = (release.group, str(release.generation), pod_set_name) if release else (None, None, None)
+    return {
+        "labels": dict(zip(_RUN_LABELS, values, strict=True)),
+        "annotations": {
+            labels.WORKLOAD: workload if release else None,
+            labels.CLAIMS_FOR: (release and release.claims_for) or None,
+            labels.NATIVE_GROUP: native_group(release.group, pod_set_name) if release and release.is_native else None,
+        },
+    }
+
+
+def native_group(group: str, pod_set_name: str) -> str:
+    return f"{group}-{pod_set_name}"
+
+
+def marked_generation(template: Json, workload: str) -> int:
+    """0 unless the marks are this Workload's, and not, say, copied from another job's manifest."""
+    metadata = template.get("metadata") or {}
+    if (metadata.get("annotations") or {}).get(labels.WORKLOAD) != workload:
+        return 0
+    text = (metadata.get("labels") or {}).get(labels.GENERATION, "")
+    return int(text) if text.isdecimal() else 0
+
+
+def unmarked(template: Json) -> Json:
+    metadata, spec = template.get("metadata") or {}, dict(template.get("spec") or {})
+    kept = {
+        "labels": {key: value for key, value in (metadata.get("labels") or {}).items() if key not in _RUN_LABELS},
+        "annotations": {
+            k: value for k, value in (metadata.get("annotations") or {}).items() if k not in _RUN_ANNOTATIONS
+        },
+    }
+    if gates := [gate for gate in spec.pop("schedulingGates", None) or () if gate.get("name") != labels.GATE]:
+        spec["schedulingGates"] = gates
+    return {"metadata": {field: values for field, values in kept.items() if values}, "spec": spec}

@@ -1,0 +1,142 @@
+"""The part of reading a job that is the same for every kind."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import orjson
+from msgspec.structs import replace
+
+from muster.api import labels
+from muster.api.duration import parse_time
+from muster.api.pod_group import OnMemberFailure
+from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_CLUSTERS, RAY_JOBS, TRAIN_JOBS, Resource
+from muster.api.wire import Json, key_of
+from muster.api.workload import MAX_POD_SETS
+from muster.integrations.generic_job import JobState, OnTimeLimit, workload_key
+from muster.integrations.marks import JOB_ANNOTATIONS, JOB_LABELS, Marks
+from muster.parse.workloads import read_spec
+
+# A job that one of these controls is a part of it. A RayCluster makes one from its head's template, to clean Redis.
+PARENT_KINDS = sorted(f"{kind.group}/{kind.kind}" for kind in (JOB_SETS, MPI_JOBS, RAY_CLUSTERS, RAY_JOBS, TRAIN_JOBS))
+# What `managedBy` calls each kind's own controller, which leaves a job with any other value alone.
+_CONTROLLERS = {
+    JOBS: "kubernetes.io/job-controller",
+    JOB_SETS: "jobset.sigs.k8s.io/jobset-controller",
+    PYTORCH_JOBS: "kubeflow.org/training-operator",
+    MPI_JOBS: "kubeflow.org/mpi-operator",
+    TRAIN_JOBS: "trainer.kubeflow.org/trainjob-controller",
+    RAY_JOBS: "ray.io/kuberay-operator",
+}
+
+
+_ON_FAILURE = {MPI_JOBS: "RestartGroup"}  # MPI Operator replaces no worker that has failed
+
+
+def is_musters(obj: Json) -> bool:
+    """A child is never queued itself, whatever labels it inherits: its parent's controller suspends and resumes it."""
+    metadata = obj["metadata"]
+    is_marked = labels.STATE in (metadata.get("annotations") or ())
+    if "deletionTimestamp" in metadata or not (is_marked or labels.QUEUE_NAME in (metadata.get("labels") or ())):
+        return False
+    return not has_parent(obj)
+
+
+def has_parent(obj: Json) -> bool:
+    parent = controller_of(obj)
+    return f"{parent.get('apiVersion', '').partition('/')[0]}/{parent.get('kind')}" in PARENT_KINDS
+
+
+def controller_of(obj: Json) -> Json:
+    """Empty if it has none."""
+    return next((owner for owner in obj["metadata"].get("ownerReferences") or () if owner.get("controller")), {})
+
+
+def packed(value: object, option: int | None = None) -> bytes:
+    """JSON to keep. orjson's own result holds on to the whole buffer that it was written in."""
+    return bytes(memoryview(orjson.dumps(value, option=option)))
+
+
+class Reading:
+    """Collects the faults of one job while its adapter reads it."""
+
+    def __init__(self, resource: Resource, obj: Json, own_annotations: Collection[str] = ()) -> None:
+        self.resource, self._metadata = resource, obj["metadata"]
+        self.key = key_of(obj)
+        self.workload = workload_key(resource.kind, self.key, self._metadata["uid"])
+        self.faults: list[str] = []
+        self.labels = Marks(self._metadata.get("labels"), "metadata.labels", self.faults)
+        self.annotations = Marks(self._metadata.get("annotations"), "metadata.annotations", self.faults)
+        self.is_marked = self.annotations.get(labels.STATE) is not None
+        self.labels.allow_only(JOB_LABELS)
+        self.annotations.allow_only((*JOB_ANNOTATIONS, *own_annotations))
+        spec = obj.get("spec") or {}
+        for field, holder in (("spec", spec), ("spec.runPolicy", spec.get("runPolicy") or {})):
+            if (manager := holder.get("managedBy")) and manager != _CONTROLLERS[resource]:
+                self.faults.append(f"{field}.managedBy: only a job that {_CONTROLLERS[resource]} runs can be queued")
+
+    def state(self, suspended: bool, generation: int, has_run: bool) -> JobState:
+        mark = self.annotations.get(labels.STATE)
+        released = mark == JobState.RELEASED and generation > 0
+        if not suspended:
+            return JobState.RELEASED if released else JobState.LOOSE
+        return JobState.PAUSED if released or (has_run and mark != JobState.HELD) else JobState.HELD
+
+    def _is_basic(self, pod_sets: Sequence[Json], is_sweep: bool) -> bool:
+        """A sweep is, unless it asks for something that ties its Pods together."""
+        if policy := self.annotations.choice(labels.SCHEDULING_POLICY, "gang", "basic"):
+            return policy == "basic"
+        return (
+            is_sweep
+            and self.annotations.get(labels.ON_MEMBER_FAILURE) in (None, OnMemberFailure.RESTART_MEMBER)
+            and self.annotations.get(labels.DISRUPTION_MODE) != "PodGroup"
+            and self.annotations.get(labels.COMPLETIONS_EQUAL_PARALLELISM) != "true"
+            and not any(each.get("topologyRequest", {}).keys() & {"required", "podSetSliceSize"} for each in pod_sets)
+        )
+
+    def owner_fields(self, pod_sets: Sequence[Json], *, is_sweep: bool = False) -> dict[str, Any]:
+        """Call it last: it takes in every fault so far."""
+        if len(pod_sets) > MAX_POD_SETS:
+            self.faults.append(f"it has Pods of {len(pod_sets)} shapes, and a Workload can have {MAX_POD_SETS}")
+            pod_sets = pod_sets[:MAX_POD_SETS]
+        if is_basic := self._is_basic(pod_sets, is_sweep):
+            pod_sets = [{"minCount": 1} | pod_set if pod_set["count"] else pod_set for pod_set in pod_sets]
+        spec = {
+            "schedulingPolicy": "basic" if is_basic else None,
+            "podSets": pod_sets,
+            "devicePolicyName": self.labels.name(labels.DEVICE_POLICY),
+            "queueName": self.labels.name(labels.QUEUE_NAME),
+            "maximumExecutionTimeSeconds": self.labels.number(labels.MAX_EXEC_TIME)
+            or self.annotations.number(labels.MAX_EXEC_TIME),
+            "disruptionMode": self.annotations.choice(labels.DISRUPTION_MODE, "PodGroup", "Pod"),
+        }
+        spec = {field: value for field, value in spec.items() if value is not None}
+        kind, priority_class = "WorkloadPriorityClass", self.labels.name(labels.PRIORITY_CLASS)
+        if not priority_class:
+            names = (pod_set["template"]["spec"].get("priorityClassName") for pod_set in pod_sets)
+            kind, priority_class = "PriorityClass", next(filter(None, names), "")
+        on_failure = self.annotations.choice(labels.ON_MEMBER_FAILURE, *OnMemberFailure)
+        deadline = self.annotations.duration(labels.DEADLINE)
+        retry_limit = self.annotations.number(labels.RETRY_LIMIT, least=0)
+        ready_timeout = self.annotations.duration(labels.READY_TIMEOUT)
+        on_time_limit = self.annotations.choice(labels.ON_TIME_LIMIT, *OnTimeLimit)
+        is_paused = self.annotations.choice(labels.PAUSED, "true", "false") == "true"
+        read = read_spec(spec)
+        fault = f"{self.resource.kind} {self.key.name}: {self.faults[0]}" if self.faults else read.fault
+        return {
+            "resource": self.resource,
+            "key": self.key,
+            "uid": self._metadata["uid"],
+            "version": self._metadata["resourceVersion"],
+            "created": parse_time(self._metadata["creationTimestamp"]),
+            "workload": self.workload,
+            "spec": replace(read, priority_class=priority_class, fault=fault),
+            "spec_json": packed(spec, orjson.OPT_SORT_KEYS),
+            "priority_class_kind": kind,
+            "is_queued": self.labels.get(labels.QUEUE_NAME) is not None,
+            "is_paused": is_paused,
+            "on_member_failure": OnMemberFailure(on_failure or _ON_FAILURE.get(self.resource, "RestartMember")),
+            "deadline": deadline,
+            "retry_limit": retry_limit,
+            "ready_timeout": ready_timeout,
+            "on_time_limit": OnTimeLimit(on_time_limit or OnTimeLimit.FAIL),
+        }

@@ -1,0 +1,201 @@
+"""What the custom job kinds share: a `suspend` field, and a Pod template for each role, which Muster marks."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from msgspec import Struct
+
+from muster.api import labels
+from muster.api.duration import format_time, parse_time
+from muster.api.wire import Json
+from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
+from muster.integrations.marks import marked_generation, pod_set, run_marks, unmarked
+from muster.integrations.paths import Path, at, nested, put, remove
+from muster.integrations.reading import Reading, packed
+from muster.integrations.suspension import is_suspended, suspend_path
+from muster.kube.writes import Verb, Write
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """`count` Pods of the template at `path`. A late one's may be made only once those of others run."""
+
+    name: str
+    path: Path
+    template: Json
+    count: int
+    pod_labels: Mapping[str, str]  # that its controller adds, and a Pod's affinity rules may select
+    is_late: bool = False
+    reuses_names: bool = False
+    is_work_queue: bool = False
+    done: int = 0
+    pods_per_job: int = 0  # where ranks start again with each child Job
+
+    @property
+    def pod_set_name(self) -> str:
+        return re.sub(r"[^a-z0-9]+", "-", self.name.lower())[:63].strip("-") or "main"
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """What a job's status says."""
+
+    has_pods: bool
+    knows_suspension: bool
+    started: float | None
+    outcome: JobOutcome | None
+
+
+class Slot(Struct, frozen=True, gc=False):
+    """Where a role's marks go. `own` is the part of the user's template that they are added to."""
+
+    pod_set: str
+    path: Path
+    own: bytes
+    pods_per_job: int
+    earlier: tuple[str, ...]  # the keys of the template's annotations that only some runs have
+
+
+class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
+    slots: tuple[Slot, ...]
+    has_annotations: bool
+    conditions: bytes  # all but Failed
+
+    def hold(self) -> Write:
+        body = nested(suspend_path(self.resource), True) | {
+            "metadata": {"uid": self.uid, "annotations": {labels.STATE: JobState.HELD.value}}
+        }
+        return Write(Verb.MERGE, self.resource, self.key, body)
+
+    def release(self, release: Release) -> Write | None:
+        if self.state is JobState.RELEASED or not self.is_quiet:
+            return None
+        return self._patch(
+            *self.marking(release),
+            put(suspend_path(self.resource), False),
+            put(("metadata", "annotations", labels.STATE), JobState.RELEASED.value),
+        )
+
+    def disown(self) -> Write | None:
+        if not self.generation:
+            return None
+        mark = ("metadata", "annotations", labels.STATE)
+        return self._patch(*self.marking(None), put(mark, ""), remove(mark))
+
+    def end(self, reason: str, message: str, now: float) -> Write:
+        status = self.failed_status(reason, message, format_time(now))
+        body = {"metadata": {"resourceVersion": self.version}, "status": status}
+        return Write(Verb.MERGE, self.resource, self.key, body, status=True)
+
+    def failed_status(self, reason: str, message: str, time: str) -> Json:
+        """What its controller would write of a failure, and then takes as final."""
+        failed = {"type": "Failed", "status": "True", "reason": reason, "message": message, "lastTransitionTime": time}
+        return {"conditions": [*orjson.loads(self.conditions), failed]}
+
+    def marking(self, release: Release | None) -> list[Json]:
+        """The operations that mark every template for a run, or for none."""
+        operations = []
+        for slot in self.slots:
+            template = self.marked(slot, release)
+            if "containers" in template["spec"]:
+                operations.append(put(slot.path, template))
+            else:
+                operations.append(put((*slot.path, "metadata"), template["metadata"]))
+                operations.append(put((*slot.path, "spec", "schedulingGates"), template["spec"]["schedulingGates"]))
+        return operations
+
+    def marked(self, slot: Slot, release: Release | None) -> Json:
+        template: Json = orjson.loads(slot.own)
+        if release:
+            marks = run_marks(self.workload.name, slot.pod_set, release)
+            if slot.pods_per_job:
+                marks["annotations"][labels.PODS_PER_JOB] = str(slot.pods_per_job)
+            for field, values in marks.items():
+                # A child Job's template is merged with its parent's, so an old mark can only be blanked.
+                given = {key: value or "" for key, value in values.items() if value or key in slot.earlier}
+                template["metadata"][field] = template["metadata"].get(field, {}) | given
+            template["spec"]["schedulingGates"].append({"name": labels.GATE})
+        return template
+
+    def _patch(self, *operations: Json) -> Write:
+        """Lists are addressed by position, so the job must be as it was read."""
+        first = [{"op": "replace", "path": "/metadata/resourceVersion", "value": self.version}]
+        first += [] if self.has_annotations else [put(("metadata", "annotations"), {})]
+        return Write(Verb.JSON, self.resource, self.key, {"operations": [*first, *operations]})
+
+
+def templated_fields(
+    reading: Reading,
+    obj: Json,
+    roles: Sequence[Role],
+    progress: Progress,
+    generation: int | None = None,
+) -> dict[str, Any]:
+    """The fields of a TemplatedJob. The generation is that of the roles' templates, unless it is given."""
+    pod_sets: dict[str, Json] = {}
+    kept = []
+    for role in roles:
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in role.path)[1:]
+        if role.pod_set_name in pod_sets:
+            reading.faults.append(f"{field}: another role is named like {role.name}; rename one of them")
+            continue
+        written = pod_set(role.pod_set_name, role.template, role.count, field, reading.faults)
+        metadata = written["template"]["metadata"]
+        metadata["labels"] = {**metadata.get("labels", {}), **role.pod_labels}
+        pod_sets[role.pod_set_name] = written
+        kept.append(role)
+    if generation is None:
+        generation = min((marked_generation(role.template, reading.workload.name) for role in kept), default=0)
+    fields = reading.owner_fields(list(pod_sets.values()))
+    kept = kept[: len(fields["spec"].pod_sets)]
+    suspended = is_suspended(reading.resource, obj)
+    return fields | {
+        "state": reading.state(suspended, generation, has_run=False),
+        "generation": generation,
+        "started": progress.started,
+        "is_quiet": suspended and not progress.has_pods and (progress.knows_suspension or not reading.is_marked),
+        "done": tuple(min(role.done, role.count) for role in kept),
+        "late": tuple(role.pod_set_name for role in kept if role.is_late),
+        "reusing_names": tuple(role.pod_set_name for role in kept if role.reuses_names),
+        "work_queues": tuple(role.pod_set_name for role in kept if role.is_work_queue),
+        "outcome": progress.outcome,
+        "slots": tuple(_slot(role, is_stored=at(obj, (*role.path, "spec")) is not None) for role in kept),
+        "has_annotations": "annotations" in obj["metadata"],
+        "conditions": packed([c for c in at(obj, ("status", "conditions")) or () if c["type"] != "Failed"]),
+    }
+
+
+def _slot(role: Role, *, is_stored: bool) -> Slot:
+    """A template that is only its controller's default has to be written whole."""
+    own = unmarked(role.template)
+    others = {k: v for k, v in (role.template.get("metadata") or {}).items() if k not in ("labels", "annotations")}
+    spec = ({} if is_stored else own["spec"]) | {"schedulingGates": own["spec"].get("schedulingGates", [])}
+    written = packed({"metadata": others | own["metadata"], "spec": spec})
+    annotations = at(role.template, ("metadata", "annotations")) or ()
+    earlier = tuple(key for key in (labels.CLAIMS_FOR, labels.NATIVE_GROUP) if key in annotations)
+    return Slot(role.pod_set_name, role.path, written, role.pods_per_job, earlier)
+
+
+def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, starting: str = "") -> Progress:
+    """For kinds with the conditions Suspended and Failed, one for success, and perhaps one for a start under way."""
+    status = obj.get("status") or {}
+    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+    holding = {type for type, condition in conditions.items() if condition["status"] == "True"}
+    end = next((type for type in (succeeded, "Failed") if type in holding), None)
+    # A job that was released before its controller first saw it has never been resumed.
+    times = (
+        conditions.get("Suspended", {}).get("lastTransitionTime"),
+        conditions.get(starting, {}).get("lastTransitionTime"),
+        status.get("startTime"),
+        obj["metadata"]["creationTimestamp"] if status else None,
+    )
+    is_resumed = "Suspended" not in holding or starting in holding
+    return Progress(
+        has_pods=has_pods,
+        knows_suspension="Suspended" in holding,
+        started=max((parse_time(time) for time in times if time), default=None) if is_resumed else None,
+        outcome=JobOutcome(end == succeeded, conditions[end].get("message", "")) if end else None,
+    )

@@ -1,0 +1,66 @@
+"""The adapter for Kubeflow's TrainJob.
+
+Trainer makes a JobSet of a TrainJob and its runtime even while it is suspended, so the PodSets are read from that.
+Trainer would undo a change to the JobSet, so the marks go in an entry of the TrainJob's `runtimePatches`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import orjson
+from msgspec.structs import replace as replace_field
+
+from muster.api import labels
+from muster.api.resources import TRAIN_JOBS
+from muster.api.wire import Json
+from muster.integrations.generic_job import Release
+from muster.integrations.jobset import progress_of, roles_of
+from muster.integrations.marks import marked_generation
+from muster.integrations.paths import at, nested, put
+from muster.integrations.reading import Reading, controller_of, is_musters, packed
+from muster.integrations.templated import Progress, TemplatedJob, progress_by_conditions, templated_fields
+
+MANAGER = labels.PREFIX + "gang"
+_PATCHES = ("spec", "runtimePatches")
+_JOBS = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
+_POD = ("template", "spec", "template")
+
+
+class TrainJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
+    other_patches: bytes
+    job_names: tuple[str, ...]
+
+    def marking(self, release: Release | None) -> list[Json]:
+        patches, run = orjson.loads(self.other_patches), ("metadata", "annotations", labels.GENERATION)
+        if release:
+            jobs = [
+                {"name": name} | nested(_POD, self.marked(slot, release))
+                for name, slot in zip(self.job_names, self.slots, strict=False)
+            ]
+            patches.append({"manager": MANAGER} | nested(_JOBS, jobs))
+        return [put(_PATCHES, patches), put(run, str(release.generation if release else 0))]
+
+
+def read_train_job(obj: Json, job_set: Json | None = None, done: Mapping[str, int] | None = None) -> TrainJob | None:
+    if not is_musters(obj):
+        return None
+    reading, patches = Reading(TRAIN_JOBS, obj, [labels.GENERATION]), at(obj, _PATCHES) or []
+    if not patches and reading.annotations.get(labels.GENERATION) not in (None, "0"):
+        reading.faults.append("spec.runtimePatches: it was dropped; Kubeflow Trainer must be a release that has it")
+    if job_set and controller_of(job_set).get("uid") != obj["metadata"]["uid"]:
+        job_set = None
+    roles = roles_of(job_set, done or {}, reading.faults) if job_set else []
+    progress = progress_of(job_set) if job_set else Progress(False, True, None, None)
+    outcome = progress_by_conditions(obj, "Complete", has_pods=False).outcome
+    own = next((patch for patch in patches if patch.get("manager") == MANAGER), None)
+    generation = marked_generation(at(own, (*_JOBS, 0, *_POD)) or {}, reading.workload.name)
+    fields = templated_fields(reading, obj, roles, replace(progress, outcome=outcome), generation)
+    # The runtime's own marks and gates stay where they are: a patch is merged with them.
+    bare = packed({"metadata": {}, "spec": {"schedulingGates": []}})
+    fields["slots"] = tuple(replace_field(slot, own=bare) for slot in fields["slots"])
+    return TrainJob(
+        **fields,
+        lacks="" if job_set else "Kubeflow Trainer has not made its JobSet; see the TrainJob's Events and its runtime",
+        other_patches=packed([patch for patch in patches if patch is not own]),
+        job_names=tuple(role.name for role in roles),
+    )

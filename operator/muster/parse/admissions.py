@@ -1,0 +1,90 @@
+"""Turns admissions and charges from their stored forms into the core's, and back."""
+
+from math import ceil
+
+import msgspec
+
+from muster.api import workload as api
+from muster.api.caching import cached
+from muster.api.duration import format_time, parse_time
+from muster.api.quantity import amount, format_amount
+from muster.parse.tiers import read_tier, write_tier
+from muster.scheduler.workloads import AdmissionInfo, Assignment, NominationInfo, Usage, charged_once
+
+CHARGE_FORMAT = 1
+
+
+class _Charge(msgspec.Struct, omit_defaults=True):
+    """The annotation on an ungated Pod."""
+
+    format: int
+    queue: str
+    usage: Usage
+    part: int = 0
+
+
+def read_admission(stored: api.Admission, counts: dict[str, int]) -> AdmissionInfo:
+    """`counts` stand in for an assignment that gives none."""
+    assignments: list[Assignment] = []
+    paid: set[str] = set()
+    for part in stored.pod_set_assignments:
+        count = counts.get(part.name, 0) if part.count is None else part.count
+        tier = read_tier(part.tier) if part.tier else None
+        once = charged_once(tier, count, paid)
+        totals = {name: amount(name, part.resource_usage.get(name, 0)) - once.get(name, 0) for name in part.flavors}
+        per_pod = (
+            (flavor, resource, _ceil_divide(totals[resource], count or 1)) for resource, flavor in part.flavors.items()
+        )
+        places = tuple((node.name, node.count) for node in part.nodes)
+        number = sum(each.pod_set == part.name for each in assignments)
+        assignments.append(Assignment(part.name, count, tuple(sorted(per_pod)), places, tier, number))
+    return AdmissionInfo(stored.cluster_queue, tuple(assignments), stored.ask_hash or "")
+
+
+def _ceil_divide(total: int, parts: int) -> int:
+    return -(-total // parts)
+
+
+def write_admission(admission: AdmissionInfo) -> api.Admission:
+    paid: set[str] = set()
+    parts = tuple(
+        api.PodSetAssignment(
+            name=assignment.pod_set,
+            count=assignment.count,
+            flavors={resource: flavor for flavor, resource, _ in assignment.per_pod},
+            resource_usage={name: format_amount(name, total) for _, name, total in assignment.usage(paid)},
+            nodes=tuple(api.NodeCount(name=node, count=count) for node, count in assignment.places),
+            tier=write_tier(assignment.tier) if assignment.tier else None,
+        )
+        for assignment in admission.assignments
+    )
+    return api.Admission(cluster_queue=admission.queue, pod_set_assignments=parts, ask_hash=admission.ask)
+
+
+def read_nomination(stored: api.Nomination) -> NominationInfo:
+    start_by = parse_time(stored.start_by) if stored.start_by else None
+    return NominationInfo(
+        read_admission(stored.admission, {}), stored.reason == "Preemption", start_by, stored.reason == "ScaleUp"
+    )
+
+
+def write_nomination(nomination: NominationInfo) -> api.Nomination:
+    return api.Nomination(
+        admission=write_admission(nomination.admission),
+        reason="Preemption" if nomination.preempting else "ScaleUp" if nomination.scale_up else "Aging",
+        start_by=None if nomination.start_by is None else format_time(ceil(nomination.start_by)),
+    )
+
+
+def write_charge(queue: str, per_pod: Usage, part: int = 0) -> str:
+    return msgspec.json.encode(_Charge(CHARGE_FORMAT, queue, per_pod, part)).decode()
+
+
+@cached()
+def read_charge(text: str) -> tuple[str, Usage, int] | None:
+    """None if it is not what Muster wrote."""
+    try:
+        charge = msgspec.json.decode(text, type=_Charge)
+    except msgspec.DecodeError:
+        return None
+    return (charge.queue, charge.usage, charge.part) if all(n >= 0 for _, _, n in charge.usage) else None

@@ -1,0 +1,179 @@
+"""Turns a Pod's resourceClaims into tiers: one for each way to choose among the `firstAvailable` lists."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import orjson
+
+from muster.api.caching import MIB, cached
+from muster.api.resources import CLAIM_TEMPLATES, Resource
+from muster.api.wire import BadInputError, Json, Key
+from muster.parse.devices import ENTRY, read_allocation, read_selectors
+from muster.parse.reading import shared
+from muster.scheduler.dra.values import (
+    MOST_PER_CLAIM,
+    ClaimAsk,
+    DeviceClaim,
+    DeviceRequest,
+    DeviceToleration,
+    Match,
+    TierInfo,
+)
+
+MOST_TIERS = 64
+MOST_PER_POD = 256
+_REQUEST_FIELDS = {"name", "deviceClassName", "selectors", "allocationMode", "count", "tolerations"}
+
+
+class Entry(NamedTuple):
+    """One of a Pod's resourceClaims. It names either a template or a claim."""
+
+    name: str
+    template: str = ""
+    claim: str = ""
+
+
+class ClaimSources:
+    """Every ResourceClaimTemplate and ResourceClaim. A template is kept whole, to write narrowed claims from."""
+
+    def __init__(self) -> None:
+        self.templates: dict[Key, bytes] = {}
+        self.uids: dict[Key, str] = {}
+        self.allocations: dict[Key, DeviceClaim] = {}
+        self.asked: dict[Key, bytes] = {}  # each claim's requests and constraints
+        self._shareable: dict[Key, bytes] = {}
+
+    def update(self, resource: Resource, key: Key, obj: Json | None) -> bool:
+        """Says whether any tier could have changed."""
+        specs = self.templates if resource == CLAIM_TEMPLATES else self._shareable
+        before = specs.pop(key, None)
+        if resource == CLAIM_TEMPLATES:
+            if obj:
+                specs[key] = orjson.dumps(obj["spec"])
+            return specs.get(key) != before
+        self.uids.pop(key, None)
+        self.allocations.pop(key, None)
+        self.asked.pop(key, None)
+        if obj:
+            metadata = obj["metadata"]
+            self.uids[key] = metadata["uid"]
+            devices = obj["spec"].get("devices") or {}
+            self.asked[key] = shared(orjson.dumps({field: devices.get(field) for field in ("requests", "constraints")}))
+            if allocation := read_allocation(obj):
+                self.allocations[key] = allocation
+            if ENTRY not in (metadata.get("annotations") or ()) and not metadata.get("deletionTimestamp"):
+                specs[key] = orjson.dumps({"spec": obj["spec"]})
+        return specs.get(key) != before
+
+    def tiers(self, namespace: str, entries: tuple[Entry, ...]) -> tuple[TierInfo, ...]:
+        if not entries:
+            return ()
+        specs = []
+        for entry in entries:
+            spec = (self.templates if entry.template else self._shareable).get(
+                Key(namespace, entry.template or entry.claim)
+            )
+            if spec is None:
+                unusable = "" if entry.template else ", is being deleted, or belongs to one Pod"
+                raise BadInputError(f"spec.resourceClaims: {_source(entry)} does not exist{unusable}")
+            specs.append(spec)
+        return _tiers(namespace, entries, tuple(specs))
+
+
+def asks_in(asked: bytes) -> list[ClaimAsk]:
+    """Each way in which kube-scheduler could serve a claim."""
+    return list(_asks("", Entry(""), orjson.loads(asked)))
+
+
+def _source(entry: Entry) -> str:
+    return f"ResourceClaimTemplate {entry.template!r}" if entry.template else f"ResourceClaim {entry.claim!r}"
+
+
+@cached(8 * MIB)
+def _tiers(namespace: str, entries: tuple[Entry, ...], specs: tuple[bytes, ...]) -> tuple[TierInfo, ...]:
+    choices = []
+    for entry, spec in zip(entries, specs, strict=True):
+        try:
+            choices.append(list(_asks(namespace, entry, orjson.loads(spec)["spec"].get("devices") or {})))
+        except BadInputError as error:
+            raise BadInputError(f"spec.resourceClaims: {_source(entry)}: {error}") from None
+    if prod(map(len, choices)) > MOST_TIERS:
+        raise BadInputError(f"spec.resourceClaims: their firstAvailable lists make more than {MOST_TIERS} tiers")
+    tiers = []
+    for asks in product(*choices):
+        claims = tuple({ask.shared or ask.entry: ask for ask in asks if ask.requests}.values())
+        requests = [request for claim in claims for request in claim.requests]
+        if sum(request.count or MOST_PER_CLAIM for request in requests) > MOST_PER_POD:
+            raise BadInputError(f"spec.resourceClaims: more than {MOST_PER_POD} devices for a Pod are not supported")
+        chosen = [request.name.partition("/")[2] for request in requests if "/" in request.name]
+        if claims:
+            tiers.append(shared(TierInfo("+".join(chosen or [request.name for request in requests]), claims)))
+    return tuple(tiers)
+
+
+def _asks(namespace: str, entry: Entry, devices: Json) -> Iterator[ClaimAsk]:
+    choices: list[list[DeviceRequest]] = []
+    for request in devices.get("requests") or ():
+        name, listed = request["name"], request.get("firstAvailable") or ()
+        if len(listed) > 1 and entry.claim:
+            raise BadInputError(f"request {name}: firstAvailable is not supported in a shared claim; use a template")
+        choices.append([_request(f"{name}/{each['name']}", each) for each in listed])
+        if not listed:
+            choices[-1].append(_request(name, request.get("exactly") or {}))
+    tiers = prod(map(len, choices))
+    if tiers > MOST_TIERS:
+        raise BadInputError(f"its firstAvailable lists make more than {MOST_TIERS} tiers")
+    fitting = [each for each in product(*choices) if sum(request.count for request in each) <= MOST_PER_CLAIM]
+    if not fitting:
+        raise BadInputError(f"a claim holds at most {MOST_PER_CLAIM} devices")
+    for requests in fitting:
+        matches = (_match(constraint, requests) for constraint in devices.get("constraints") or ())
+        yield ClaimAsk(
+            entry.claim or entry.name,  # PodSets may have different names for one shared claim
+            requests,
+            tuple(match for match in matches if match.requests),
+            shared=str(Key(namespace, entry.claim)) if entry.claim else "",
+            narrowed=tiers > 1,
+        )
+
+
+def _request(name: str, request: Json) -> DeviceRequest:
+    if unknown := sorted(field for field, value in request.items() if value and field not in _REQUEST_FIELDS):
+        raise BadInputError(f"request {name}: {unknown[0]} is not supported")
+    mode = request.get("allocationMode") or "ExactCount"
+    if mode not in ("ExactCount", "All") or "deviceClassName" not in request:
+        raise BadInputError(f"request {name}: only a deviceClassName with ExactCount or All is supported")
+    return DeviceRequest(
+        name,
+        request["deviceClassName"],
+        0 if mode == "All" else request.get("count") or 1,
+        read_selectors(request),
+        tuple(map(read_toleration, request.get("tolerations") or ())),
+        takes_all=mode == "All",
+    )
+
+
+def read_toleration(toleration: Json) -> DeviceToleration:
+    seconds = toleration.get("tolerationSeconds")
+    return DeviceToleration(
+        toleration.get("key", ""),
+        toleration.get("operator") or "Equal",
+        toleration.get("value", ""),
+        toleration.get("effect", ""),
+        -1 if seconds is None else max(seconds, 0),
+    )
+
+
+def write_toleration(toleration: DeviceToleration) -> Json:
+    fields = {name: value for name in ("key", "operator", "value", "effect") if (value := getattr(toleration, name))}
+    return fields | ({"tolerationSeconds": toleration.seconds} if toleration.seconds >= 0 else {})
+
+
+def _match(constraint: Json, requests: tuple[DeviceRequest, ...]) -> Match:
+    if unknown := sorted(constraint.keys() - {"requests", "matchAttribute"}):
+        raise BadInputError(f"constraints: {unknown[0]} is not supported")
+    named = set(constraint.get("requests") or ())
+    bound = (r.name for r in requests if not named or r.name in named or r.name.partition("/")[0] in named)
+    return Match(constraint["matchAttribute"], tuple(bound))

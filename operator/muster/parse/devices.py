@@ -1,0 +1,101 @@
+"""Reads ResourceSlices, DeviceClasses and the allocations of ResourceClaims. `claims.py` reads what is asked."""
+
+import math
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+from muster.api.quantity import parse_quantity
+from muster.api.wire import Json, key_of
+from muster.parse.reading import shared
+from muster.scheduler.dra.values import (
+    EVERY_NODE,
+    SOME_NODES,
+    Counters,
+    Device,
+    DeviceClaim,
+    DeviceClass,
+    DeviceSlice,
+    DeviceTaint,
+)
+
+ENTRY = "resource.kubernetes.io/pod-claim-name"
+
+V = TypeVar("V", bound=str | int)
+
+
+def read_slice(obj: Json) -> DeviceSlice:
+    spec = obj["spec"]
+    driver, pool = sys.intern(spec["driver"]), spec["pool"]
+    return DeviceSlice(
+        name=obj["metadata"]["name"],
+        driver=driver,
+        pool=pool["name"],
+        node=spec.get("nodeName") or (EVERY_NODE if spec.get("allNodes") else SOME_NODES),
+        devices=tuple(_device(device, driver) for device in spec.get("devices") or ()),
+        generation=pool.get("generation", 0),
+        parts=pool["resourceSliceCount"],
+        counters=_counters(spec.get("sharedCounters"), "name"),
+    )
+
+
+def read_class(obj: Json) -> DeviceClass:
+    return DeviceClass(obj["metadata"]["name"], read_selectors(obj.get("spec") or {}))
+
+
+def read_selectors(holder: Json) -> tuple[str, ...]:
+    return tuple(selector["cel"]["expression"] for selector in holder.get("selectors") or ())
+
+
+def read_taint(taint: Json) -> DeviceTaint:
+    return DeviceTaint(taint["key"], taint.get("value", ""), taint["effect"])
+
+
+def read_allocation(claim: Json) -> DeviceClaim | None:
+    status = claim.get("status") or {}
+    if (allocation := status.get("allocation")) is None:
+        return None
+    results = (allocation.get("devices") or {}).get("results") or ()
+    devices = {(sys.intern(r["driver"]), r["pool"], r["device"]) for r in results if not r.get("adminAccess")}
+    users = status.get("reservedFor") or ()
+    only_pods = all(user["resource"] == "pods" and not user.get("apiGroup") for user in users)
+    return DeviceClaim(
+        key_of(claim),
+        tuple(sorted(devices)),
+        _node_of(allocation.get("nodeSelector")),
+        tuple(sorted(user["uid"] for user in users)) if only_pods else (),
+        (claim["metadata"].get("annotations") or {}).get(ENTRY, ""),
+    )
+
+
+def _node_of(selector: Json | None) -> str:
+    if not selector:
+        return EVERY_NODE
+    fields = (field for term in selector["nodeSelectorTerms"] for field in term.get("matchFields") or ())
+    return next((str(field["values"][0]) for field in fields if field["operator"] == "In"), SOME_NODES)
+
+
+def _device(device: Json, driver: str) -> Device:
+    def named(values: Iterable[tuple[str, V]]) -> tuple[tuple[str, V], ...]:
+        pairs = ((sys.intern(name if "/" in name else f"{driver}/{name}"), value) for name, value in values)
+        # True equals 1, so only text is shared.
+        return tuple(sorted(shared(pair) if isinstance(pair[1], str) else pair for pair in pairs))
+
+    attributes = (device.get("attributes") or {}).items()
+    return Device(
+        sys.intern(device["name"]),
+        named((name, held[kind]) for name, held in attributes for kind in ("string", "int", "bool") if kind in held),
+        shared(named((name, held["version"]) for name, held in attributes if "version" in held)),
+        shared(named((name, str(held["value"])) for name, held in (device.get("capacity") or {}).items())),
+        tuple(map(read_taint, device.get("taints") or ())),
+        _counters(device.get("consumesCounters"), "counterSet"),
+    )
+
+
+def _counters(sets: list[Json] | None, name_field: str) -> Counters:
+    counters = (
+        (each[name_field], name, math.ceil(parse_quantity(counter["value"]) * 1000))
+        for each in sets or ()
+        for name, counter in each["counters"].items()
+    )
+    return shared(tuple(sorted(counters)))

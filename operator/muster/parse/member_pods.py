@@ -1,0 +1,223 @@
+"""A Pod, read twice: for the room that it holds, and, if it belongs to a gang, for where it stands."""
+
+from contextlib import suppress
+
+import orjson
+from msgspec import Struct
+from msgspec.structs import replace
+
+from muster.api import labels
+from muster.api.duration import parse_time
+from muster.api.wire import BadInputError, Json, Key, key_of
+from muster.parse.admissions import read_charge
+from muster.parse.failures import MemberProblem, read_trouble
+from muster.parse.occupants import read_occupant
+from muster.parse.pods import shape_of_pod
+from muster.parse.reading import shared, shared_in_gang
+from muster.parse.surroundings import Surroundings
+from muster.scheduler.placement.values import OccupantState, PodShape, TolerationInfo
+from muster.scheduler.workloads import PodCharge, PodInfo
+
+RANK_LABEL = "batch.kubernetes.io/job-completion-index"
+_KUBEFLOW_RANK = "training.kubeflow.org/replica-index"
+_CHILD_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
+_SCHEDULER = "default-scheduler"
+
+
+class Gated(Struct, frozen=True, gc=False):
+    """What is needed to pin a Pod, kept only until then. The shape is missing if it could not be worked out."""
+
+    metadata: bytes  # without managedFields
+    has_appliers: bool  # somebody manages some of its fields by server-side apply
+    spec: bytes
+    shape: PodShape | None
+    other_gates: tuple[str, ...]
+
+
+class MemberClaim(Struct, frozen=True, gc=False):
+    """One of a Pod's resourceClaims. `name` is the ResourceClaim that stands for it now, if any does yet."""
+
+    entry: str
+    template: str
+    name: str
+
+
+class MemberPod(Struct, frozen=True, gc=False):
+    key: Key
+    uid: str
+    version: str
+    workload: Key
+    pod_set: str
+    generation: int
+    rank: int | None
+    created: float
+    moved_at: float  # when it was made, let go or bound, whichever was last
+    node: str  # where it is bound or pinned
+    gated: Gated | None
+    is_bound: bool
+    is_terminating: bool
+    phase: str
+    finalizers: tuple[str, ...]
+    trouble: MemberProblem | None = None
+    tolerations: tuple[tuple[TolerationInfo, int | None], ...] = ()  # each with its tolerationSeconds
+    is_safe_to_force: bool = False
+    overdue_at: float | None = None  # when its grace period ends, while it waits for its kubelet to remove it
+    part: int = 0  # which of its PodSet's assignments it is charged to
+    is_unschedulable: bool = False  # as opposed to waiting its turn in kube-scheduler
+    stopped_at: float | None = None  # when Muster marked it as one to stop
+    grace_seconds: int = 0  # once it is terminating
+    claims: tuple[MemberClaim, ...] = ()
+    device_message: str = ""  # of the condition that says which devices it has
+
+    @property
+    def order(self) -> tuple[int, float, Key]:
+        return self.rank or 0, self.created, self.key
+
+    @property
+    def other_gates(self) -> tuple[str, ...]:
+        return self.gated.other_gates if self.gated else ()
+
+    @property
+    def has_ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def is_active(self) -> bool:
+        return not self.has_ended and not self.is_terminating
+
+
+def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None) -> MemberPod | None:
+    """`marks` are read in place of its annotations."""
+    metadata, spec = pod["metadata"], pod["spec"]
+    annotations, pod_labels = marks or metadata.get("annotations") or {}, metadata.get("labels") or {}
+    if not (workload := annotations.get(labels.WORKLOAD)):
+        return None
+    key, created = key_of(pod), parse_time(metadata["creationTimestamp"])
+    conditions = {condition["type"]: condition for condition in (pod.get("status") or {}).get("conditions") or ()}
+    disruption, phase = conditions.get("DisruptionTarget", {}), (pod.get("status") or {}).get("phase", "Pending")
+    is_disrupted = disruption.get("status") == "True"
+    is_stopped = is_disrupted and disruption.get("reason") == labels.STOP_REASON
+    is_refused = conditions.get("PodScheduled", {}).get("reason") == "Unschedulable"
+    charge = read_charge(annotations.get(labels.CHARGE, ""))
+    return MemberPod(
+        key=key,
+        uid=metadata["uid"],
+        version=metadata["resourceVersion"],
+        workload=shared_in_gang(Key(key.namespace, workload)),
+        pod_set=shared(pod_labels.get(labels.POD_SET, "")),
+        generation=_number(pod_labels.get(labels.GENERATION)) or 0,
+        rank=_rank(pod_labels, annotations),
+        created=created,
+        moved_at=max(_time(annotations.get(labels.PINNED_AT)) or created, bound_at(pod)),
+        node=shared(spec.get("nodeName") or _pin(spec)),
+        gated=_gated(pod, surroundings),
+        is_bound="nodeName" in spec,
+        is_terminating="deletionTimestamp" in metadata,
+        phase=shared("Failed" if phase == "Succeeded" and (is_disrupted or _was_deleted_first(pod)) else phase),
+        part=charge[2] if charge else 0,
+        is_unschedulable="nodeName" not in spec and (is_refused or spec.get("schedulerName", _SCHEDULER) != _SCHEDULER),
+        stopped_at=(_time(disruption.get("lastTransitionTime")) or created) if is_stopped else None,
+        grace_seconds=metadata.get("deletionGracePeriodSeconds", 0),
+        finalizers=shared(tuple(metadata.get("finalizers") or ())),
+        trouble=read_trouble(pod),
+        tolerations=shared(tuple(_toleration(toleration) for toleration in spec.get("tolerations") or ())),
+        is_safe_to_force=(metadata.get("annotations") or {}).get(labels.SAFE_TO_FORCEFULLY_DELETE) == "true",
+        overdue_at=_time(metadata.get("deletionTimestamp")) if metadata.get("deletionGracePeriodSeconds") else None,
+        claims=_claims(pod) if "resourceClaims" in spec else (),
+        device_message=shared(conditions.get(labels.DEVICES_CONDITION, {}).get("message", "")),
+    )
+
+
+def _was_deleted_first(pod: Json) -> bool:
+    """A Pod that is told to stop may save its state and exit 0, which is no success."""
+    metadata, status = pod["metadata"], pod["status"]
+    if (removal := _time(metadata.get("deletionTimestamp"))) is None:
+        return False
+    deleted: float = removal - metadata.get("deletionGracePeriodSeconds", 0)
+    exits = (
+        (container.get("state") or {}).get("terminated") or {} for container in status.get("containerStatuses", ())
+    )
+    return max((_time(end.get("finishedAt")) or deleted for end in exits), default=deleted) >= deleted
+
+
+def bound_at(pod: Json) -> float:
+    """0 for a Pod that is not bound."""
+    for condition in (pod.get("status") or {}).get("conditions") or ():
+        if condition["type"] == "PodScheduled" and condition["status"] == "True":
+            return _time(condition.get("lastTransitionTime")) or 0.0
+    return 0.0
+
+
+def _toleration(toleration: Json) -> tuple[TolerationInfo, int | None]:
+    field = toleration.get
+    read = TolerationInfo(field("key", ""), field("operator", "Equal"), field("value", ""), field("effect", ""))
+    return read, field("tolerationSeconds")
+
+
+def read_pod(pod: Json, member: MemberPod | None) -> PodInfo | None:
+    """None if it holds no room."""
+    charge = read_charge(pod["metadata"]["annotations"].get(labels.CHARGE, "")) if member else None
+    if member and charge and member.node and not member.is_bound and not member.gated:
+        occupant = read_occupant(pod | {"spec": pod["spec"] | {"nodeName": member.node}})
+        occupant = occupant and replace(occupant, standing=OccupantState.PLANNED)
+    else:
+        occupant = read_occupant(pod)
+    if not occupant:
+        return None
+    charged = shared_in_gang(PodCharge(member.workload, member.pod_set, *charge)) if member and charge else None
+    return PodInfo(pod["metadata"]["uid"], occupant, charged)
+
+
+def _claims(pod: Json) -> tuple[MemberClaim, ...]:
+    statuses = (pod.get("status") or {}).get("resourceClaimStatuses") or ()
+    made = {status["name"]: status.get("resourceClaimName", "") for status in statuses}
+    return tuple(
+        MemberClaim(
+            entry["name"],
+            entry.get("resourceClaimTemplateName", ""),
+            entry.get("resourceClaimName") or made.get(entry["name"], ""),
+        )
+        for entry in pod["spec"]["resourceClaims"]
+    )
+
+
+def _gated(pod: Json, surroundings: Surroundings) -> Gated | None:
+    gates = [gate["name"] for gate in pod["spec"].get("schedulingGates") or ()]
+    if labels.GATE not in gates:
+        return None
+    shape = None
+    with suppress(BadInputError):
+        shape = shape_of_pod(pod, surroundings)
+    metadata = dict(pod["metadata"])
+    has_appliers = any(entry.get("operation") == "Apply" for entry in metadata.pop("managedFields", ()))
+    other_gates = tuple(gate for gate in gates if gate != labels.GATE)
+    return Gated(orjson.dumps(metadata), has_appliers, orjson.dumps(pod["spec"]), shape, other_gates)
+
+
+def _pin(spec: Json) -> str:
+    """Muster's pin is the last field requirement of every term."""
+    if spec.get("schedulingGates"):
+        return ""
+    try:
+        terms = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+        requirement = next(term["matchFields"][-1] for term in terms if term)
+    except (KeyError, IndexError, StopIteration):
+        return ""
+    return str(requirement["values"][0]) if requirement["operator"] == "In" else ""
+
+
+def _rank(pod_labels: Json, annotations: Json) -> int | None:
+    rank = _number(pod_labels.get(RANK_LABEL) or pod_labels.get(_KUBEFLOW_RANK))
+    if rank is not None and (pods_per_job := _number(annotations.get(labels.PODS_PER_JOB))):
+        return rank + pods_per_job * (_number(pod_labels.get(_CHILD_JOB_INDEX)) or 0)
+    return rank
+
+
+def _number(text: str | None) -> int | None:
+    return int(text) if text and text.isdecimal() else None
+
+
+def _time(text: str | None) -> float | None:
+    with suppress(BadInputError):
+        return parse_time(text) if text else None
+    return None

@@ -1,0 +1,165 @@
+"""The parts of a Pod's spec that bear on where it goes, as they are on the wire."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from muster.parse.demand import Asks, ContainerRole, Millis, Quantities, pod_level_requests, read_millis, with_defaults
+from muster.parse.reading import Wire
+from muster.parse.selectors import WireNodeSelector, WireSelector, WireToleration
+from muster.scheduler.placement.values import NOTHING, HostPort, PodTerm, Spread
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+_PortNumber = Annotated[int, Meta(ge=0, le=65535)]
+_Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+_Name = Annotated[str, Meta(min_length=1)]
+_Policy = Literal["Honor", "Ignore"]
+
+
+class Resources(Wire):
+    requests: Quantities = field(default_factory=dict)
+    limits: Quantities = field(default_factory=dict)
+
+    def read(self, path: str) -> tuple[Millis, Millis]:
+        return read_millis(self.requests, f"{path}.requests"), read_millis(self.limits, f"{path}.limits")
+
+
+class _Port(Wire):
+    container_port: _PortNumber = 0
+    host_port: _PortNumber = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: Literal["", "TCP", "UDP", "SCTP"] = ""
+
+
+class WireContainer(Wire):
+    name: str = ""
+    resources: Resources | None = None
+    ports: tuple[_Port, ...] = ()
+    restart_policy: str = ""
+
+
+class WirePodTerm(Wire):
+    topology_key: _Name
+    label_selector: WireSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: WireSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+    def read(self) -> PodTerm:
+        """Names no namespace where the Pod's own is meant."""
+        return PodTerm(
+            self.label_selector.read() if self.label_selector else NOTHING,
+            self.topology_key,
+            tuple(sorted(set(self.namespaces))),
+            self.namespace_selector.read() if self.namespace_selector else None,
+        )
+
+
+class WireSpread(Wire):
+    max_skew: _Positive
+    topology_key: _Name
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    label_selector: WireSelector | None = None
+    min_domains: _Positive = 1
+    node_affinity_policy: _Policy = "Honor"
+    node_taints_policy: _Policy = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+    def read(self) -> Spread:
+        return Spread(
+            self.label_selector.read() if self.label_selector else NOTHING,
+            self.topology_key,
+            self.max_skew,
+            self.min_domains,
+            honors_affinity=self.node_affinity_policy == "Honor",
+            honors_taints=self.node_taints_policy == "Honor",
+        )
+
+
+class _NodeAffinity(Wire):
+    required: WireNodeSelector | None = field(default=None, name=_REQUIRED)
+
+
+class _PodAffinity(Wire):
+    required: tuple[WirePodTerm, ...] = field(default=(), name=_REQUIRED)
+
+
+class _Affinity(Wire):
+    node_affinity: _NodeAffinity = field(default_factory=_NodeAffinity)
+    pod_affinity: _PodAffinity = field(default_factory=_PodAffinity)
+    pod_anti_affinity: _PodAffinity = field(default_factory=_PodAffinity)
+
+
+class _ClaimSource(Wire):
+    claim_name: _Name
+
+
+class _Volume(Wire):
+    persistent_volume_claim: _ClaimSource | None = None
+
+
+class _DeviceClaim(Wire):
+    name: _Name
+    resource_claim_template_name: str = ""
+    resource_claim_name: str = ""
+
+
+class OccupantSpec(Wire):
+    """What affects other Pods."""
+
+    containers: tuple[WireContainer, ...] = ()
+    init_containers: tuple[WireContainer, ...] = ()
+    resources: Resources | None = None
+    overhead: Quantities = field(default_factory=dict)
+    host_network: bool = False
+    affinity: _Affinity | None = None
+
+    def roles(self) -> Iterator[tuple[ContainerRole, WireContainer, str]]:
+        """Each container, with the path of its field."""
+        for index, container in enumerate(self.containers):
+            yield ContainerRole.MAIN, container, f"containers[{index}]"
+        for index, container in enumerate(self.init_containers):
+            role = ContainerRole.SIDECAR if container.restart_policy == "Always" else ContainerRole.INIT
+            yield role, container, f"initContainers[{index}]"
+
+    def asks(self, path: str, resized: Mapping[str, Millis] | None = None) -> Asks:
+        """`resized` replaces the requests of containers, by name."""
+        containers = []
+        for role, container, name in self.roles():
+            requests, limits = container.resources.read(f"{path}.{name}.resources") if container.resources else ((), ())
+            millis = with_defaults(requests, limits)
+            containers.append((role, resized.get(container.name, millis) if resized else millis))
+        if self.resources is None:
+            return Asks(tuple(containers))
+        return Asks(tuple(containers), pod_level_requests(tuple(containers), *self.resources.read(f"{path}.resources")))
+
+    def host_ports(self) -> tuple[HostPort, ...]:
+        lasting = (*self.containers, *(init for init in self.init_containers if init.restart_policy == "Always"))
+        ports = {
+            HostPort(number, port.protocol or "TCP", "" if port.host_ip == "0.0.0.0" else port.host_ip)
+            for container in lasting
+            for port in container.ports
+            if (number := port.host_port or (port.container_port if self.host_network else 0))
+        }
+        return tuple(sorted(ports))
+
+
+class PodSpec(OccupantSpec):
+    node_name: str = ""
+    node_selector: dict[str, str] = field(default_factory=dict)
+    tolerations: tuple[WireToleration, ...] = ()
+    topology_spread_constraints: tuple[WireSpread, ...] = ()
+    runtime_class_name: str = ""
+    priority_class_name: str = ""
+    termination_grace_period_seconds: int = 30
+    scheduling_gates: tuple[dict[str, str], ...] = ()
+    volumes: tuple[_Volume, ...] = ()
+    resource_claims: tuple[_DeviceClaim, ...] = ()
+
+
+def in_namespace(term: PodTerm, namespace: str) -> PodTerm:
+    return term if term.namespaces or term.namespace_selector is not None else replace(term, namespaces=(namespace,))

@@ -1,0 +1,200 @@
+"""Reads Pod templates and real Pods into the shapes that placement finds room for."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from muster.api.caching import MIB, cached
+from muster.api.wire import BadInputError, Json
+from muster.parse.claims import Entry
+from muster.parse.demand import Asks, Millis, demand_of, read_millis
+from muster.parse.pod_spec import PodSpec, WirePodTerm, in_namespace
+from muster.parse.reading import Wire, parse, read_labels, shared
+from muster.parse.selectors import selector_of
+from muster.parse.surroundings import RuntimeClass, Surroundings
+from muster.scheduler.dra.values import TierInfo
+from muster.scheduler.placement.values import (
+    NOTHING,
+    Labels,
+    NodeAffinity,
+    Operator,
+    PodShape,
+    PodTerm,
+    Requirement,
+    Selector,
+    Spread,
+    TolerationInfo,
+)
+
+
+class _OwnLabels(Struct, frozen=True, gc=False):
+    """The keys of the Pod's own labels whose values a rule's selector must match, and must not."""
+
+    match: tuple[str, ...] = ()
+    mismatch: tuple[str, ...] = ()
+
+
+class Template(Struct, frozen=True, gc=False, cache_hash=True):
+    """What a Pod template says about placement, before its namespace, labels and surroundings are known."""
+
+    asks: Asks
+    base: PodShape
+    affinity: tuple[tuple[PodTerm, _OwnLabels], ...] = ()
+    anti_affinity: tuple[tuple[PodTerm, _OwnLabels], ...] = ()
+    spread: tuple[tuple[Spread, _OwnLabels], ...] = ()
+    runtime_class: str = ""
+    claims: tuple[str, ...] = ()
+    label_keys: frozenset[str] = frozenset()  # of all the rules
+    device_claims: tuple[Entry, ...] = ()
+    priority_class: str = ""
+    grace_seconds: int = 30
+    is_gated: bool = False
+
+    @property
+    def uses_volumes(self) -> bool:
+        return bool(self.claims)
+
+
+class _WireTemplate(Wire):
+    spec: PodSpec
+
+
+def read_template(template: Json) -> Template:
+    spec = parse(template, _WireTemplate, "template").spec
+    if not spec.containers:
+        raise BadInputError("template.spec.containers: a Pod needs at least one container")
+    if spec.node_name:
+        raise BadInputError("template.spec.nodeName: such a Pod cannot wait for its gang; use a nodeSelector instead")
+    return _template(spec, "template.spec", merged=False)
+
+
+def shape_of(template: Template, namespace: str, labels: Labels, surroundings: Surroundings) -> PodShape:
+    """The shape of the Pod that the API server would make of the template."""
+    return _shape(
+        template,
+        namespace,
+        tuple(label for label in labels if label[0] in template.label_keys) if template.label_keys else (),
+        surroundings.default_requests(namespace),
+        surroundings.runtime_class(template.runtime_class),
+        surroundings.volumes.affinity(namespace, template.claims),
+        surroundings.device_claims.tiers(namespace, template.device_claims),
+    )
+
+
+def shape_of_pod(pod: Json, surroundings: Surroundings) -> PodShape:
+    """The shape of a real Pod, to which the API server has applied its defaults already."""
+    metadata, spec = pod["metadata"], parse(pod["spec"], PodSpec, "spec")
+    template = _template(spec, "spec", merged=True)
+    return _shape(
+        template,
+        metadata["namespace"],
+        tuple(label for label in read_labels(metadata.get("labels")) if label[0] in template.label_keys),
+        (),
+        RuntimeClass(overhead=read_millis(spec.overhead, "spec.overhead")),
+        # The Pod is not read again when a claim is bound, which ends the say of its class.
+        surroundings.volumes.affinity(metadata["namespace"], template.claims, bound_only=True),
+    )
+
+
+def within(real: PodShape, planned: PodShape) -> bool:
+    """Whether a place that was planned for one shape is good for the other."""
+    if real == planned:
+        return True
+    room = dict(planned.demand)
+    return (
+        real.namespace == planned.namespace
+        and all(amount <= room.get(resource, 0) for resource, amount in real.demand)
+        and all(any(_covers(has, needed) for has in real.tolerations) for needed in planned.tolerations)
+        and set(real.node_selector) <= set(planned.node_selector)
+        and (not real.node_affinity or set() < set(planned.node_affinity) <= set(real.node_affinity))
+        and set(real.volume_affinity) <= set(planned.volume_affinity)
+        and (not real.affinity or set(real.affinity) == set(planned.affinity))
+        and set(real.anti_affinity) <= set(planned.anti_affinity)
+        and set(real.spread) <= set(planned.spread)
+        and set(real.ports) <= set(planned.ports)
+    )
+
+
+def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
+    """`merged` says that the API server has put the Pod's own labels into its (anti-)affinity already."""
+
+    def rules(terms: tuple[WirePodTerm, ...]) -> tuple[tuple[PodTerm, _OwnLabels], ...]:
+        return tuple(
+            (term.read(), _OwnLabels() if merged else _OwnLabels(term.match_label_keys, term.mismatch_label_keys))
+            for term in terms
+        )
+
+    affinity = rules(spec.affinity.pod_affinity.required) if spec.affinity else ()
+    anti_affinity = rules(spec.affinity.pod_anti_affinity.required) if spec.affinity else ()
+    spread = tuple(
+        (constraint.read(), _OwnLabels(constraint.match_label_keys))
+        for constraint in spec.topology_spread_constraints
+        if constraint.when_unsatisfiable == "DoNotSchedule"
+    )
+    nodes = spec.affinity.node_affinity.required if spec.affinity else None
+    base = PodShape(
+        "",
+        tolerations=tuple(sorted({toleration.read() for toleration in spec.tolerations})),
+        node_selector=read_labels(spec.node_selector),
+        node_affinity=nodes.read() if nodes else (),
+        ports=spec.host_ports(),
+    )
+    claims = {volume.persistent_volume_claim.claim_name for volume in spec.volumes if volume.persistent_volume_claim}
+    keys = frozenset(key for _, own in (*affinity, *anti_affinity, *spread) for key in own.match + own.mismatch)
+    runtime_class, volumes = spec.runtime_class_name, tuple(sorted(claims))
+    devices = tuple(Entry(c.name, c.resource_claim_template_name, c.resource_claim_name) for c in spec.resource_claims)
+    asks, priority = spec.asks(path), spec.priority_class_name
+    return shared(
+        Template(
+            asks, base, affinity, anti_affinity, spread, runtime_class, volumes, keys, devices, priority,
+            spec.termination_grace_period_seconds, bool(spec.scheduling_gates),
+        )
+    )  # fmt: skip
+
+
+@cached(16 * MIB)
+def _shape(
+    template: Template,
+    namespace: str,
+    labels: Labels,
+    default_requests: Millis,
+    runtime: RuntimeClass,
+    volume_affinity: tuple[NodeAffinity, ...],
+    tiers: tuple[TierInfo, ...] = (),
+) -> PodShape:
+    def terms(rules: tuple[tuple[PodTerm, _OwnLabels], ...]) -> tuple[PodTerm, ...]:
+        narrowed = (replace(term, selector=_narrowed(term.selector, own, labels)) for term, own in rules)
+        return tuple(in_namespace(term, namespace) for term in narrowed)
+
+    node_selector = dict(template.base.node_selector)
+    for key, value in runtime.node_selector:
+        if node_selector.setdefault(key, value) != value:
+            raise BadInputError(f"spec.nodeSelector[{key}]: RuntimeClass {template.runtime_class!r} needs {value!r}")
+    shape = replace(
+        template.base,
+        namespace=namespace,
+        demand=demand_of(template.asks, default_requests, runtime.overhead),
+        tolerations=tuple(sorted({*template.base.tolerations, *runtime.tolerations})),
+        node_selector=read_labels(node_selector),
+        volume_affinity=volume_affinity,
+        tiers=tiers,
+        affinity=terms(template.affinity),
+        anti_affinity=terms(template.anti_affinity),
+        spread=tuple(replace(rule, selector=_narrowed(rule.selector, own, labels)) for rule, own in template.spread),
+    )
+    return shared(shape)
+
+
+def _narrowed(selector: Selector, own: _OwnLabels, labels: Labels) -> Selector:
+    if selector == NOTHING:
+        return selector
+    same = (Requirement(key, Operator.IN, (value,)) for key, value in labels if key in own.match)
+    other = (Requirement(key, Operator.NOT_IN, (value,)) for key, value in labels if key in own.mismatch)
+    return selector_of((*selector.requirements, *same, *other))
+
+
+def _covers(has: TolerationInfo, needed: TolerationInfo) -> bool:
+    return (
+        has.effect in ("", needed.effect)
+        and has.key in ("", needed.key)
+        and (has.operator == "Exists" or (needed.operator != "Exists" and has.value == needed.value))
+    )

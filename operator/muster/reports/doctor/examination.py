@@ -1,0 +1,39 @@
+"""Goes through every area. One that cannot be read is reported as such, and holds up no other."""
+
+from collections.abc import AsyncIterator, Callable
+
+from muster.api.wire import BadInputError
+from muster.kube.errors import ApiError, ForbiddenError
+from muster.reports.doctor import hardware, installation
+from muster.reports.doctor.findings import Examination, Finding, warning
+from muster.reports.doctor.permissions import permissions
+from muster.reports.doctor.site import ClusterReader
+
+AREAS: dict[str, Callable[[ClusterReader], AsyncIterator[Finding]]] = {
+    "version": installation.version,
+    "crds": installation.definitions,
+    "operator": installation.operator,
+    "permissions": permissions,
+    "webhooks": installation.webhooks,
+    "dra": hardware.dra,
+    "agents": hardware.agents,
+    "flavors": hardware.flavors,
+    "quota": hardware.quota,
+}
+
+
+async def examine(site: ClusterReader) -> Examination:
+    findings = []
+    for area, look in AREAS.items():
+        found = []
+        try:
+            async for finding in look(site):
+                found.append(finding)
+        except ForbiddenError as error:
+            if error.status == 401:
+                raise
+            found.append(warning(f"not examined: {error.message}", "run this as an administrator of the cluster"))
+        except (ApiError, BadInputError) as error:
+            found.append(warning(f"not examined: {error}", "correct that, and run this again"))
+        findings += [finding.model_copy(update={"area": area}) for finding in found]
+    return Examination(findings=tuple(findings))

@@ -1,0 +1,200 @@
+"""Holds what is configured against what the nodes have: devices, agents, flavors and quota."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
+
+from muster.api import resources
+from muster.api.node_memory import IN_SYNC, SUPPORTED
+from muster.api.quantity import amount, format_amount
+from muster.api.wire import Json, key_of
+from muster.cache.device_health import NVIDIA
+from muster.parse.devices import read_class, read_slice
+from muster.parse.nodes import read_node
+from muster.parse.selectors import read_selector
+from muster.reports.doctor.findings import Finding, error, fine, some, warning
+from muster.reports.doctor.site import DAEMON_SETS, ClusterReader
+from muster.scheduler.dra.cel import evaluate
+from muster.scheduler.dra.values import EVERY_NODE, SOME_NODES, DeviceSlice
+
+
+async def dra(site: ClusterReader) -> AsyncIterator[Finding]:
+    if not await site.client.serves(resources.SLICES):
+        yield warning(
+            "resource.k8s.io/v1 is not served", "if jobs are to claim devices, enable that API on the API server"
+        )
+        return
+    devices = await _devices(site)
+    for name, by_node in devices.items():
+        if by_node.total():
+            yield fine(f"the DeviceClass {name} has {by_node.total()} devices")
+        else:
+            fix = "see that its driver runs (`kubectl get resourceslices`), and that the class's selectors are right"
+            yield warning(f"the DeviceClass {name} matches no device", fix)
+    if incomplete := {
+        f"{driver}/{pool}" for (driver, pool), parts in (await _pools(site)).items() if not _is_whole(parts)
+    }:
+        yield warning(f"these pools lack slices, so they are not used: {some(incomplete)}", "restart their driver")
+    driver, resource = NVIDIA
+    published = {parts[0].node for pool, parts in (await _pools(site)).items() if pool[0] == driver}
+    nodes = map(read_node, await site.all(resources.NODES))
+    if doubled := {node.name for node in nodes if node.name in published and dict(node.allocatable).get(resource)}:
+        yield warning(
+            f"these nodes offer their GPUs by DRA and as {resource}, so they get no claims: {some(doubled)}",
+            "run either the device plugin or the DRA driver on each",
+        )
+    if not devices:
+        yield fine("it is served, and there is no DeviceClass")
+
+
+async def agents(site: ClusterReader) -> AsyncIterator[Finding]:
+    policies, reports = await site.all(resources.MEMORY_POLICIES), await site.by_name(resources.NODE_MEMORIES)
+    selectors = [read_selector(policy["spec"].get("nodeSelector") or {}) for policy in policies]
+    nodes = await site.by_name(resources.NODES)
+    governed = {n for n, node in nodes.items() if any(s.matches(node["metadata"].get("labels", {})) for s in selectors)}
+    findings = []
+    for daemons in await site.installed(DAEMON_SETS, "agent"):
+        key, ready, wanted = (
+            key_of(daemons),
+            daemons["status"]["numberReady"],
+            daemons["status"]["desiredNumberScheduled"],
+        )
+        if ready < wanted:
+            fix = f"see why: `kubectl describe -n {key.namespace} daemonset/{key.name}`, and the logs of its Pods"
+            findings.append(warning(f"{ready} of {wanted} are ready", fix))
+    if silent := governed - reports.keys():
+        fix = "set agent.enabled=true in the chart, with tolerations for these nodes"
+        findings.append(error(f"a MemoryPolicy selects nodes on which no agent has reported: {some(silent)}", fix))
+    for type, trouble in ((SUPPORTED, "cannot work"), (IN_SYNC, "cannot apply a policy")):
+        if failing := {n: cause for n in sorted(governed & reports.keys()) if (cause := _why_not(reports[n], type))}:
+            node, cause = next(iter(failing.items()))
+            fix = "correct that on the node, or take the node out of the policy's nodeSelector"
+            findings.append(warning(f"the agent {trouble} on {some(failing)}. On {node}: {cause}", fix))
+    healthy = (
+        f"{len(reports.keys() & nodes.keys())} of {len(nodes)} nodes report, and {len(governed)} have a MemoryPolicy"
+    )
+    for finding in findings or [fine(healthy)]:
+        yield finding
+
+
+async def flavors(site: ClusterReader) -> AsyncIterator[Finding]:
+    members, queues = await _nodes_by_flavor(site), await site.all(resources.CLUSTER_QUEUES)
+    defined, growing = await site.by_name(resources.FLAVORS), _growing(queues)
+    nodes, topologies = await site.by_name(resources.NODES), await site.by_name(resources.TOPOLOGIES)
+    findings = []
+    for name, flavor in defined.items():
+        spec = flavor.get("spec", {})
+        if not members[name] and name not in growing:
+            fix = _label_advice(spec.get("nodeLabels", {}), nodes.values())
+            findings.append(warning(f"the flavor {name} matches no node", fix))
+        if not (topology := spec.get("topologyName")):
+            continue
+        if topology not in topologies:
+            findings.append(error(f"the flavor {name} names the Topology {topology}, which is missing", "create it"))
+            continue
+        levels = {level["nodeLabel"] for level in topologies[topology]["spec"]["levels"]}
+        if unplaced := [node for node in members[name] if levels - nodes[node]["metadata"].get("labels", {}).keys()]:
+            message = f"nodes of the flavor {name} lack a level of its Topology: {some(unplaced)}"
+            findings.append(warning(message, f"give them the labels {some(levels)}"))
+    for queue in queues:
+        if absent := {flavor for flavor, _, _ in _quotas(queue)} - defined.keys():
+            message = f"the ClusterQueue {key_of(queue)} is inactive, for want of the flavors {some(absent)}"
+            findings.append(error(message, "create them, or correct spec.resourceGroups"))
+    for finding in findings or [fine(f"each of {len(defined)} has nodes, or a queue that asks for them")]:
+        yield finding
+
+
+async def quota(site: ClusterReader) -> AsyncIterator[Finding]:
+    queues, members = await site.all(resources.CLUSTER_QUEUES), await _nodes_by_flavor(site)
+    promised: dict[tuple[str, str], Counter[str]] = {}
+    for holder in (*queues, *await site.all(resources.COHORTS)):
+        for flavor, resource, nominal in _quotas(holder):
+            promised.setdefault((flavor, resource), Counter())[holder["metadata"]["name"]] += nominal
+    offered = {node.name: dict(node.allocatable) for node in map(read_node, await site.all(resources.NODES))}
+    devices, growing, findings = await _devices(site), _growing(queues), []
+    # What such a tier counts depends on its own requirements, so the DevicePolicy's status is the judge of it.
+    tiers = (tier for policy in await site.all(resources.DEVICE_POLICIES) for tier in policy["spec"].get("tiers", ()))
+    renamed = {tier.get("resourceName") for tier in tiers}
+    for (flavor, resource), holders in sorted(promised.items()):
+        if not members.get(flavor) or flavor in growing or resource in renamed:
+            continue
+        present = sum(offered[node].get(resource, 0) for node in members[flavor])
+        if resource in devices:
+            places = (*members[flavor], EVERY_NODE, SOME_NODES)
+            present += amount(resource, sum(devices[resource][place] for place in places))
+        if holders.total() > present:
+            given, has = format_amount(resource, holders.total()), format_amount(resource, present)
+            message = (
+                f"{given} {resource} of the flavor {flavor} is promised to {some(+holders)}, and its nodes have {has}"
+            )
+            findings.append(
+                warning(message, "lower nominalQuota or add nodes, or jobs within quota will wait for room")
+            )
+    for finding in findings or [fine("none is beyond the hardware")]:
+        yield finding
+
+
+def _quotas(holder: Json) -> list[tuple[str, str, int]]:
+    return [
+        (flavor["name"], quota["name"], amount(quota["name"], quota["nominalQuota"]))
+        for group in holder.get("spec", {}).get("resourceGroups", ())
+        for flavor in group["flavors"]
+        for quota in flavor["resources"]
+    ]
+
+
+def _growing(queues: Iterable[Json]) -> set[str]:
+    return {flavor for queue in queues if "autoscaling" in queue.get("spec", {}) for flavor, _, _ in _quotas(queue)}
+
+
+async def _nodes_by_flavor(site: ClusterReader) -> dict[str, list[str]]:
+    nodes = {name: node["metadata"].get("labels", {}) for name, node in (await site.by_name(resources.NODES)).items()}
+    return {
+        name: [
+            node for node, has in nodes.items() if flavor.get("spec", {}).get("nodeLabels", {}).items() <= has.items()
+        ]
+        for name, flavor in (await site.by_name(resources.FLAVORS)).items()
+    }
+
+
+def _label_advice(wanted: dict[str, str], nodes: Iterable[Json]) -> str:
+    labelled = [node["metadata"].get("labels", {}) for node in nodes]
+    for key, value in wanted.items():
+        if value not in (values := {labels[key] for labels in labelled if key in labels}):
+            found = f"{key} is {some(values)} on the nodes, never {value}" if values else f"no node has the label {key}"
+            return f"correct spec.nodeLabels, or label the nodes: {found}"
+    return "add a node that has all of spec.nodeLabels"
+
+
+async def _pools(site: ClusterReader) -> dict[tuple[str, str], list[DeviceSlice]]:
+    """The slices of each pool's newest generation."""
+    pools: dict[tuple[str, str], list[DeviceSlice]] = {}
+    for found in sorted(map(read_slice, await site.all(resources.SLICES)), key=lambda found: -found.generation):
+        parts = pools.setdefault((found.driver, found.pool), [])
+        if not parts or parts[0].generation == found.generation:
+            parts.append(found)
+    return pools
+
+
+def _is_whole(parts: list[DeviceSlice]) -> bool:
+    return len(parts) >= parts[0].parts
+
+
+async def _devices(site: ClusterReader) -> dict[str, Counter[str]]:
+    """By class, then by node."""
+    slices = [part for parts in (await _pools(site)).values() if _is_whole(parts) for part in parts]
+    return {
+        kind.name: Counter(
+            part.node
+            for part in slices
+            for device in part.devices
+            if all(evaluate(selector, part.driver, device) is True for selector in kind.selectors)
+        )
+        for kind in map(read_class, await site.all(resources.DEVICE_CLASSES))
+    }
+
+
+def _why_not(report: Json, type: str) -> str | None:
+    conditions = report.get("status", {}).get("conditions", ())
+    return next(
+        (c.get("message") or c["reason"] for c in conditions if (c["type"], c["status"]) == (type, "False")), None
+    )

@@ -1,0 +1,113 @@
+"""Asks the API server whether the operator may do all that the chart lets it, but for keeping a certificate."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import NamedTuple
+
+from muster.api import resources as r
+from muster.api.wire import BadInputError, Json
+from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
+from muster.integrations.kinds import READERS
+from muster.parse.volumes import VOLUME_KINDS
+from muster.reports.doctor.findings import Finding, error, fine
+from muster.reports.doctor.site import DEPLOYMENTS, ClusterReader
+
+_OWN_REVIEWS = r.Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
+_WITH_STATUS = (
+    r.ADMISSION_CHECKS,
+    r.CLUSTER_QUEUES,
+    r.COHORTS,
+    r.LOCAL_QUEUES,
+    r.DEVICE_POLICIES,
+    r.MEMORY_POLICIES,
+    r.WORKLOADS,
+    r.POD_GROUPS,
+    *READERS,
+    r.PODS,
+)
+_CONFIGURATION = (r.FLAVORS, r.TOPOLOGIES, r.WORKLOAD_PRIORITY_CLASSES, r.PRIORITY_CLASSES)
+_SURROUNDINGS = (r.NODES, r.NAMESPACES, r.LIMIT_RANGES, r.RUNTIME_CLASSES, *VOLUME_KINDS, *r.DRA)
+_FOR_CHECKS = (r.APPROVALS, r.ADMISSION_POLICIES, r.ADMISSION_POLICY_BINDINGS, VULNERABILITY_REPORTS)
+_MADE = (r.CLAIMS, r.PROVISIONING_REQUESTS, r.POD_TEMPLATES, r.NATIVE_POD_GROUPS, r.NATIVE_WORKLOADS)
+_VERBS = {
+    "list watch": (*_WITH_STATUS, *_CONFIGURATION, *_SURROUNDINGS, *_FOR_CHECKS, *_MADE, r.NODE_MEMORIES),
+    "patch": (r.WORKLOADS, r.POD_GROUPS, r.PODS, *READERS),
+    "create delete": (r.WORKLOADS, r.POD_GROUPS, *_MADE),
+    "list create": (r.EVENTS,),
+    "list": (r.RESOURCE_QUOTAS,),
+    "create": (r.ACCESS_REVIEWS, r.PODS),
+    "update delete": (r.PODS,),
+}
+
+
+class RequiredPermission(NamedTuple):
+    resource: r.Resource
+    verb: str
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+
+    def attributes(self) -> Json:
+        return self._asdict() | {"group": self.resource.group, "resource": self.resource.plural}
+
+    @property
+    def target(self) -> str:
+        return f"{self.resource}{self.subresource and '/'}{self.subresource}{self.namespace and ' in '}{self.namespace}"
+
+
+def needs(namespace: str) -> Iterator[RequiredPermission]:
+    for verbs, kinds in _VERBS.items():
+        yield from (RequiredPermission(kind, verb) for kind in dict.fromkeys(kinds) for verb in verbs.split())
+    yield from (
+        RequiredPermission(kind, "update" if kind.group == r.GROUP else "patch", "status") for kind in _WITH_STATUS
+    )
+    yield from (
+        RequiredPermission(r.CONTROLLER_REVISIONS, verb, "", namespace)
+        for verb in ("list", "create", "patch", "delete")
+    )
+    yield RequiredPermission(r.SECRETS, "get", namespace=namespace)
+    yield RequiredPermission(r.LEASES, "create", namespace=namespace)
+    yield from (RequiredPermission(r.LEASES, verb, namespace=namespace, name="muster") for verb in ("get", "patch"))
+
+
+async def permissions(site: ClusterReader) -> AsyncIterator[Finding]:
+    account = site.account or await _account_of_deployment(site)
+    namespace, name = split_account(account) if account else (site.client.namespace, "")
+    groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
+    subject = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups} if account else {}
+
+    async def is_allowed(need: RequiredPermission) -> bool:
+        review = {"spec": subject | {"resourceAttributes": need.attributes()}}
+        return bool(
+            (await site.client.create(r.ACCESS_REVIEWS if account else _OWN_REVIEWS, review))["status"]["allowed"]
+        )
+
+    by_kind: dict[r.Resource, list[RequiredPermission]] = {}
+    for need in needs(namespace):
+        by_kind.setdefault(need.resource, []).append(need)
+    lacking: dict[str, list[str]] = {}
+    for kind, asked in by_kind.items():
+        answers = await asyncio.gather(*map(is_allowed, asked))
+        if not all(answers) and await site.client.serves(kind):
+            for need in (need for need, answer in zip(asked, answers, strict=True) if not answer):
+                lacking.setdefault(need.target, []).append(need.verb)
+    who = f"the ServiceAccount {account}" if account else "your own user (no Deployment of the operator was found)"
+    if lacking:
+        listed = "; ".join(f"{', '.join(dict.fromkeys(verbs))} {target}" for target, verbs in lacking.items())
+        yield error(f"{who} may not: {listed}", "upgrade the chart, which restores the roles muster-operator")
+    else:
+        yield fine(f"{who} has what the operator needs")
+
+
+def split_account(account: str) -> tuple[str, str]:
+    namespace, _, name = account.partition("/")
+    if not namespace or not name:
+        raise BadInputError(f"--service-account: expected NAMESPACE/NAME, not {account!r}")
+    return namespace, name
+
+
+async def _account_of_deployment(site: ClusterReader) -> str | None:
+    for deployment in await site.installed(DEPLOYMENTS, "operator"):
+        name = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
+        return f"{deployment['metadata']['namespace']}/{name}"
+    return None

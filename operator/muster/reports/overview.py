@@ -1,0 +1,95 @@
+"""`muster status`: the queues, and who waits in them."""
+
+from collections.abc import Mapping
+from math import inf
+
+from muster.api.cluster_queue import ClusterQueue
+from muster.api.conditions import find
+from muster.api.duration import format_time
+from muster.api.local_queue import LocalQueue
+from muster.api.quantity import amount, format_amount
+from muster.api.quota import QueueStatus
+from muster.api.resources import CLAIMS
+from muster.cache.device_health import DeviceState
+from muster.reports.models import DeviceCount, JobPhase, Overview, Queue, QuotaFigures, Summary
+from muster.reports.snapshot import Snapshot
+from muster.reports.summary import summarise
+
+
+def overview(snapshot: Snapshot, namespace: str) -> Overview:
+    """An empty namespace is all of them."""
+    directory = snapshot.cache.directory
+    cases = [case for case in snapshot.cases.values() if not case.is_over and not case.may_run]
+    waiters = [summarise(snapshot, case) for case in cases if namespace in ("", case.key.namespace)]
+    return Overview(
+        time=format_time(snapshot.now),
+        withheld=tuple(map(str, snapshot.withheld)),
+        namespace=namespace or None,
+        cluster_queues=tuple(_cluster_queue(queue) for _, queue in sorted(directory.cluster_queues.items())),
+        local_queues=tuple(
+            _local_queue(queue)
+            for key, queue in sorted(directory.local_queues.items())
+            if namespace in ("", key.namespace)
+        ),
+        waiters=tuple(sorted(waiters, key=_nearest_to_starting)),
+        waiters_elsewhere=len(cases) - len(waiters),
+        devices=_devices(snapshot),
+    )
+
+
+def _devices(snapshot: Snapshot) -> tuple[DeviceCount, ...]:
+    """Without everybody's claims, used devices would look free."""
+    if CLAIMS in snapshot.withheld:
+        return ()
+    claims = snapshot.cache.surroundings.device_claims.allocations.values()
+    counts = snapshot.cache.devices.census({device for claim in claims for device in claim.devices})
+    return tuple(
+        DeviceCount(model=model, **{state.value: counts[model, state] for state in DeviceState})
+        for model in sorted({model for model, _ in counts})
+    )
+
+
+def _nearest_to_starting(waiter: Summary) -> tuple[str, int, float, int, str]:
+    stage = {JobPhase.RESERVED: 0, JobPhase.ADMISSIBLE: 1, JobPhase.WAITING: 2}.get(waiter.state, 3)
+    return waiter.cluster_queue or "~", stage, waiter.place or inf, -waiter.priority, waiter.since or ""
+
+
+def _cluster_queue(queue: ClusterQueue) -> Queue:
+    nominal = {
+        (flavor.name, quota.name): format_amount(quota.name, amount(quota.name, quota.nominal_quota))
+        for group in queue.spec.resource_groups
+        for flavor in group.flavors
+        for quota in flavor.resources
+    }
+    return _queue(queue.metadata.name, queue.status, nominal).model_copy(update={"cohort": queue.spec.cohort_name})
+
+
+def _local_queue(queue: LocalQueue) -> Queue:
+    fields = {"namespace": queue.metadata.namespace, "cluster_queue": queue.spec.cluster_queue}
+    return _queue(queue.metadata.name, queue.status, None).model_copy(update=fields)
+
+
+def _queue(name: str, status: QueueStatus, nominal: Mapping[tuple[str, str], str] | None) -> Queue:
+    held = {(flavor.name, use.name): use for flavor in status.flavors_reservation for use in flavor.resources}
+    quotas = []
+    for meter in dict.fromkeys([*(nominal or ()), *held]):
+        use = held.get(meter)
+        quotas.append(
+            QuotaFigures(
+                flavor=meter[0],
+                resource=meter[1],
+                used=str(use.total if use else 0),
+                nominal=None if nominal is None else nominal.get(meter, "0"),
+                borrowed=None if nominal is None else str((use and use.borrowed) or 0),
+            )
+        )
+    problem: str | None = "the operator has not looked at it: is the operator running?"
+    if active := find(status.conditions, "Active"):
+        problem = None if active.status == "True" else active.message
+    return Queue(
+        name=name,
+        problem=problem,
+        pending=status.pending_workloads,
+        admitted=status.admitted_workloads,
+        quotas=tuple(quotas),
+    )

@@ -1,0 +1,1 @@
+"""The sections of an explanation, one to a file. `muster.reports.explanation` puts them in order."""

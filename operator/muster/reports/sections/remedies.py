@@ -1,0 +1,115 @@
+"""What would change the answer. A smaller gang or a higher priority is offered only if the core agrees."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from muster.api import labels
+from muster.api.quantity import format_amount
+from muster.reports.inquiry import ExplainInput
+from muster.reports.models import JobPhase, Section
+from muster.reports.text import counted, roughly
+from muster.scheduler import reasons
+from muster.scheduler.config import ClusterQueueInfo
+from muster.scheduler.cycle import Scheduler
+from muster.scheduler.quota.flavor_assignment import menu_for, sizes
+from muster.scheduler.search import Choice, Search
+from muster.scheduler.workloads import WorkloadInfo
+
+# For a reason whose numbers add nothing, or are known only as words.
+_ADVICE = {
+    reasons.QuotaShort.code: "other work gives quota back, or an administrator raises the quota",
+    reasons.QuotaTooSmall.code: "ask for less, use another queue, or have an administrator raise the quota",
+    reasons.NodesShort.code: "other Pods leave the nodes, or suitable nodes are added",
+    reasons.NodesTooSmall.code: "ask for fewer or smaller Pods, loosen their constraints, or have nodes added",
+    reasons.NotCovered.code: "drop that request, or have an administrator cover it or set quotaCheckStrategy",
+    reasons.FlavorUnfit.code: "make the Pods' selectors and tolerations agree with a flavor of the queue",
+    reasons.GangTooLarge.code: "ask for fewer Pods, or use a queue with a larger maxGangSize",
+    reasons.PriorityTooHigh.code: "name a lower priority class, or use a queue with a higher maxPriority",
+    reasons.Misconfigured.code: "correct that, and the job is queued by itself",
+    reasons.QueueStopped.code: "the queue's stopPolicy is set back to None",
+    reasons.Behind.code: "the jobs ahead start or leave, or this one gets a higher priority than theirs",
+    reasons.RoomKept.code: "the job that the room is kept for starts, and room comes free again",
+}
+# By the reason of a built-in check's verdict.
+_CHECK_ADVICE = {
+    "OverBudget": "ask for fewer GPUs, declare a shorter run time, or have the budget raised",
+    "BudgetShort": "ask for fewer GPUs, declare a shorter run time, or wait until more of the budget is free",
+    "WindowAhead": "declare a run time that ends before the window, or wait until it has closed",
+    "WindowOpen": "the window closes, and the job is queued by itself",
+    "AwaitingApproval": "an approver runs `muster approve`",
+    "AccessDenied": "a Role gives the job's ServiceAccount what it lacks",
+}
+MOST_QUEUES_TOLD = 8
+
+
+def section(inquiry: ExplainInput) -> Section | None:
+    summary, outlook, waiting = inquiry.summary, inquiry.snapshot.outlook, inquiry.waiting
+    lines: list[str | None] = []
+    if summary.state is JobPhase.ADMISSIBLE and not inquiry.dry_run:
+        lines = ["the operator admits it in its next pass; if this lasts, check that the operator is running"]
+    elif waiting and outlook:
+        lines = [_advice(blocker, inquiry) for blocker in waiting.blockers[: reasons.MOST_BLOCKERS_TOLD]]
+        lines += _tried(outlook.engine, outlook.engine.workloads[inquiry.case.key], inquiry)
+    elif summary.state in (JobPhase.WAITING, JobPhase.HELD, JobPhase.REJECTED):
+        objections = (verdict for verdict in inquiry.case.status.verdicts if verdict.state != "Ready")
+        lines = [_ADVICE.get(summary.reason), *(_CHECK_ADVICE.get(verdict.reason) for verdict in objections)]
+    if summary.reason == reasons.Misconfigured.code and not summary.cluster_queue:
+        lines.append(_local_queues(inquiry))
+    return Section(name="remedies", title="Would help", lines=tuple(dict.fromkeys(filter(None, lines))))
+
+
+def _local_queues(inquiry: ExplainInput) -> str | None:
+    known = inquiry.snapshot.cache.directory.local_queues
+    names = sorted(key.name for key in known if key.namespace == inquiry.summary.namespace)
+    untold = ", and more" if names[MOST_QUEUES_TOLD:] else ""
+    return f"LocalQueues in this namespace: {', '.join(names[:MOST_QUEUES_TOLD])}{untold}" if names else None
+
+
+def _advice(blocker: reasons.Blocker, inquiry: ExplainInput) -> str | None:
+    match blocker:
+        case reasons.QuotaShort(resource=resource):
+            lack = format_amount(resource, blocker.needed - blocker.free)
+            return f"{lack} more {resource} of flavor {blocker.flavor} in its quota, as other work ends or it is raised"
+        case reasons.RoomKept(until=float(until)) if until > inquiry.case.now:
+            gap = roughly(until - inquiry.case.now)
+            return f"declare a run time under {gap} with the label {labels.MAX_EXEC_TIME}"
+    return _ADVICE.get(blocker.code)
+
+
+def _tried(engine: Scheduler, waiter: WorkloadInfo, inquiry: ExplainInput) -> Iterator[str]:
+    queue = engine.turns.usable_queue(waiter)
+    if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in engine.state.ledger.runs:
+        return
+    outlook = inquiry.snapshot.outlook
+    line = [engine.workloads[key] for key in outlook.lines.get(queue.name, ())] if outlook else []
+
+    def choice(variant: WorkloadInfo) -> Choice | None:
+        if queue.strict and line and line[0] is not waiter and not _overtakes(variant, line[0], queue):
+            return None
+        menu = menu_for(variant, queue, engine.state.catalog, engine.state.fleet.inventory)
+        return Search(engine.state, variant, queue, menu, sizes(variant, queue)).best()
+
+    if len(waiter.pod_sets) == 1:
+        [pod_set] = waiter.pod_sets
+        fitting, too_many = 0, pod_set.least
+        while too_many - fitting > 1:
+            count = (fitting + too_many) // 2
+            found = choice(replace(waiter, pod_sets=(replace(pod_set, count=count, min_count=count),)))
+            fitting, too_many = (count, too_many) if found and not found.clearing else (fitting, count)
+        if fitting:
+            yield f"with {counted(fitting, 'Pod')} it would start now"
+    for value, name in inquiry.snapshot.priority_classes:
+        if value > waiter.priority and (found := choice(replace(waiter, priority=value))):
+            victims = {victim.workload.key for victim, _ in found.clearing.victims} if found.clearing else set()
+            outcome = f"preempt {counted(len(victims), 'job')}" if victims else "start now"
+            yield f"with priority class {name} ({value}) it would {outcome}"
+            return
+
+
+def _overtakes(waiter: WorkloadInfo, first: WorkloadInfo, queue: ClusterQueueInfo) -> bool:
+    if first.nomination or queue.orders_by_past_use:
+        return False
+    return waiter.priority - first.priority > max(
+        0, queue.priority_per_hour * (waiter.submitted - first.submitted) / 3600
+    )

@@ -1,0 +1,125 @@
+"""One reading of the cluster, as far as the user may read it."""
+
+from bisect import insort
+from collections.abc import Iterator
+from functools import cached_property
+
+from muster.api import resources
+from muster.api.resources import Resource
+from muster.api.wire import Key, key_of
+from muster.cache.feed import core_workload
+from muster.cache.objects import RESOURCES, Cache
+from muster.cache.view import Case
+from muster.integrations.kinds import OPTIONAL
+from muster.kube.client import Client
+from muster.kube.errors import ForbiddenError, NotFoundError
+from muster.scheduler.changes import Change
+from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.cycle import Scheduler
+from muster.scheduler.decisions import Admit
+from muster.scheduler.placement.values import Labels, NodeInfo
+from muster.scheduler.queue.pending import EquivalenceClass, Precedence
+
+
+class Snapshot:
+    """Take in every object before asking anything: the answers are kept."""
+
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self._changes: list[Change] = []
+        self._node_labels: dict[str, Labels] = {}
+        self.cache = Cache(self._note, lambda _: None, lambda name: dict(self._node_labels.get(name, ())))
+        self.withheld: list[Resource] = []  # kinds that could not be read across the cluster
+        self.unread: set[Resource] = set()  # those that could not be read in the user's namespace either
+        self.priority_classes: list[tuple[int, str]] = []  # the WorkloadPriorityClasses
+
+    def _note(self, change: Change) -> None:
+        self._changes.append(change)
+        if isinstance(change, NodeInfo):
+            self._node_labels[change.name] = change.labels
+
+    @cached_property
+    def cases(self) -> dict[Key, Case]:
+        keys = sorted(self.cache.owners.keys() | self.cache.workloads.keys())
+        cases = {key: case for key in keys if (case := self.cache.case(key, self.now))}
+        for key, case in cases.items():
+            self.cache.directory.bench.observe(key, case)
+        return cases
+
+    def new_engine(self) -> Scheduler:
+        """A core that knows what the operator's knows, and has not decided anything yet."""
+        engine = Scheduler(SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None))
+        for change in (*self._changes, *filter(None, map(core_workload, self.cases.values()))):
+            engine.apply(change)
+        return engine
+
+    def _shares_fairly_everywhere(self) -> bool:
+        """The operator's flags are not on record, but it reports a share only for the queues that it weighs."""
+        members = [queue for queue in self.cache.directory.cluster_queues.values() if queue.spec.cohort_name]
+        return bool(members) and all(queue.status.fair_sharing for queue in members)
+
+    @cached_property
+    def outlook(self) -> "NextCycle | None":
+        """None if part of the cluster is hidden: the core would take the room of others for free."""
+        return None if self.withheld else NextCycle(self.new_engine(), self.now)
+
+
+class NextCycle:
+    """What the operator's next pass would come to."""
+
+    def __init__(self, engine: Scheduler, now: float) -> None:
+        self.engine = engine
+        self.admits = {decision.key: decision for decision in engine.decide(now) if isinstance(decision, Admit)}
+        self.lines = {
+            name: [key for *_, key in sorted(entry for band in line.bands for entry in self._standings(band))]
+            for name, line in engine.lines.by_queue.items()
+            if name
+        }
+        self.places = {key: place for line in self.lines.values() for place, key in enumerate(line, 1)}
+
+    def _standings(self, band: EquivalenceClass) -> Iterator[tuple[bool, int, Precedence, Key]]:
+        if band.waiting and band.waiting.rejected:
+            return
+        for submitted, key in band.members:
+            alone = EquivalenceClass(key, band.line, band.local_queue)  # the core ranks a band by its first member
+            alone.members.add((submitted, key))
+            yield *self.engine.order.position(alone), key
+
+
+def _has_workloads(snapshot: Snapshot, kind: Resource) -> bool:
+    return any(key.name.startswith(f"{kind.kind.lower()}-") for key in snapshot.cache.workloads)
+
+
+async def read_cluster(client: Client, namespace: str, now: float) -> Snapshot:
+    """Falls back to `namespace` for each kind that is forbidden. Without one, all Workloads and jobs are needed."""
+    snapshot = Snapshot(now)
+
+    async def read(resource: Resource, within: str) -> None:
+        async for page in client.pages(resource, within):
+            for obj in page["items"]:
+                snapshot.cache.take(resource, key_of(obj), obj, now)
+                if resource is resources.WORKLOAD_PRIORITY_CLASSES:
+                    insort(snapshot.priority_classes, (obj["value"], obj["metadata"]["name"]))
+
+    for resource in RESOURCES:
+        is_needed = resource in (resources.WORKLOADS, resources.JOBS)
+        for within in ("", namespace) if namespace and resource.namespaced else ("",):
+            try:
+                await read(resource, within)
+                break
+            except ForbiddenError as error:
+                if error.status == 401 or (is_needed and within == namespace):
+                    raise
+                if not within:
+                    snapshot.withheld.append(resource)
+            except NotFoundError:
+                if is_needed or resource not in (*OPTIONAL, *resources.DRA):  # other job kinds need not be installed
+                    raise
+                break
+        else:
+            snapshot.unread.add(resource)
+    # A kind is forbidden even when it is not installed. It hides nothing unless a Workload comes from it.
+    unused = {kind for kind in OPTIONAL if kind in snapshot.withheld and not _has_workloads(snapshot, kind)}
+    unused.update(resources.TAINT_RULES[1:] if snapshot.cache.devices.published.classes else resources.TAINT_RULES)
+    snapshot.withheld = [kind for kind in snapshot.withheld if kind not in unused]
+    return snapshot

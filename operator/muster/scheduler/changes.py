@@ -1,0 +1,62 @@
+"""Everything that the core can be told. A value replaces the one of the same name."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from muster.api.wire import Key
+from muster.scheduler.config import (
+    ClusterQueueInfo,
+    CohortInfo,
+    FlavorInfo,
+    LocalQueueInfo,
+    NamespaceInfo,
+    TopologyInfo,
+)
+from muster.scheduler.dra.values import DeviceClaim, DeviceClass, DeviceSlice
+from muster.scheduler.placement.values import NodeInfo
+from muster.scheduler.workloads import PodInfo, WorkloadInfo
+
+
+class ChangeKind(StrEnum):
+    """The journal stores these values."""
+
+    CLUSTER_QUEUE = "ClusterQueue"
+    COHORT = "Cohort"
+    DEVICE_CLAIM = "DeviceClaim"
+    DEVICE_CLASS = "DeviceClass"
+    DEVICE_SLICE = "DeviceSlice"
+    FLAVOR = "Flavor"
+    LOCAL_QUEUE = "LocalQueue"
+    NAMESPACE = "Namespace"
+    NODE = "Node"
+    POD = "Pod"
+    TOPOLOGY = "Topology"
+    WORKLOAD = "Workload"
+
+
+class Gone(Struct, frozen=True):
+    """The object no longer counts. A Pod goes by its UID, in place of a name."""
+
+    kind: ChangeKind
+    key: Key
+
+
+Configuration = ClusterQueueInfo | CohortInfo | FlavorInfo | LocalQueueInfo | TopologyInfo
+Change = (
+    Configuration | DeviceClaim | DeviceClass | DeviceSlice | NamespaceInfo | NodeInfo | PodInfo | WorkloadInfo | Gone
+)
+KINDS: dict[type[Change], ChangeKind] = {
+    ClusterQueueInfo: ChangeKind.CLUSTER_QUEUE,
+    CohortInfo: ChangeKind.COHORT,
+    DeviceClaim: ChangeKind.DEVICE_CLAIM,
+    DeviceClass: ChangeKind.DEVICE_CLASS,
+    DeviceSlice: ChangeKind.DEVICE_SLICE,
+    FlavorInfo: ChangeKind.FLAVOR,
+    LocalQueueInfo: ChangeKind.LOCAL_QUEUE,
+    NamespaceInfo: ChangeKind.NAMESPACE,
+    NodeInfo: ChangeKind.NODE,
+    PodInfo: ChangeKind.POD,
+    TopologyInfo: ChangeKind.TOPOLOGY,
+    WorkloadInfo: ChangeKind.WORKLOAD,
+}

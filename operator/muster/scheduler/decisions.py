@@ -1,0 +1,62 @@
+"""Everything that the core can decide. It acts as if each were already committed."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from muster.api.wire import Key
+from muster.scheduler.reasons import Eviction, Preempted, Waiting
+from muster.scheduler.workloads import AdmissionInfo, NominationInfo, WorkloadInfo
+
+
+class Admit(Struct, frozen=True, tag="Admit"):
+    """Reserve quota and nodes for a waiter. `passed_over` says why better flavors were not taken."""
+
+    key: Key
+    admission: AdmissionInfo
+    at: float
+    passed_over: Waiting | None = None
+
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
+        return replace(workload, admission=self.admission, admitted_at=self.at, nomination=None)
+
+
+class Replan(Struct, frozen=True, tag="Replan"):
+    """Change a run's size or its unfilled places, without stopping it."""
+
+    key: Key
+    admission: AdmissionInfo
+    preempted: Preempted | None = None
+
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
+        return replace(workload, admission=self.admission) if workload.admission else workload
+
+
+class Nominate(Struct, frozen=True, tag="Nominate"):
+    """Keep room for a waiter, or stop keeping it."""
+
+    key: Key
+    nomination: NominationInfo | None
+
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
+        return replace(workload, nomination=self.nomination)
+
+
+class Evict(Struct, frozen=True, tag="Evict"):
+    """Stop a run whole. It stays charged until its Pods are gone."""
+
+    key: Key
+    reason: Eviction
+
+    def applied_to(self, workload: WorkloadInfo) -> WorkloadInfo:
+        return replace(workload, evicting=True) if workload.admission else workload
+
+
+class Explain(Struct, frozen=True, tag="Explain"):
+    """These waiters have a new reason."""
+
+    keys: tuple[Key, ...]
+    waiting: Waiting
+
+
+Commitment = Admit | Replan | Nominate | Evict
+Decision = Commitment | Explain

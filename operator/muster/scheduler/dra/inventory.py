@@ -1,0 +1,146 @@
+"""The devices that exist. `books.py` knows who holds them, and `faults.py` why a tier can get none."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
+
+from msgspec.structs import replace
+
+from muster.api.caching import BoundedDict
+from muster.scheduler.dra.cost import cost_fault
+from muster.scheduler.dra.faults import fault_of
+from muster.scheduler.dra.kinds import Lens, Names, Pattern, names_for, selectors_of
+from muster.scheduler.dra.shelves import Shelves
+from muster.scheduler.dra.values import (
+    EVERY_NODE,
+    MOST_PER_CLAIM,
+    SOME_NODES,
+    ClaimAsk,
+    Claims,
+    DeviceClass,
+    DeviceRequest,
+    DeviceSlice,
+    TierInfo,
+)
+
+_MOST_LENSES = 32
+_MOST_ANSWERS = 4096
+_MOST_SIZES = 16
+
+
+class Inventory:
+    def __init__(self) -> None:
+        self.version = 0
+        self.shelves = Shelves()
+        self.classes: dict[str, DeviceClass] = {}
+        self._lenses: dict[Names, Lens] = {}
+        self._names = BoundedDict[Claims, Names](_MOST_ANSWERS)
+        self._patterns: dict[Lens, list[Pattern]] = {}
+        self._faults: dict[ClaimAsk, str] = {}
+
+    def set_slice(self, name: str, new: DeviceSlice | None) -> set[str]:
+        """Returns the nodes that it concerns."""
+        self.version += 1
+        nodes = self.shelves.put(name, new)
+        for lens, node in product(self._lenses.values(), nodes):
+            lens.forget(node)
+        self._patterns.clear()
+        self._faults.clear()
+        return nodes
+
+    def set_class(self, name: str, new: DeviceClass | None) -> None:
+        self.version += 1
+        if new:
+            self.classes[name] = new
+        else:
+            self.classes.pop(name, None)
+        self._forget()
+
+    def lens(self, claims: Claims) -> Lens:
+        if self._names.is_full:  # the other answers are about the same claims
+            self._forget()
+        if claims not in self._names:
+            selectors = (s for claim in claims for each in claim.requests for s in selectors_of(each, self.classes))
+            self._names[claims] = names_for(selectors, (m.attribute for claim in claims for m in claim.matches))
+        names = self._names[claims]
+        if names not in self._lenses:
+            if len(self._lenses) >= _MOST_LENSES:
+                self._patterns.pop(self._lenses.pop(next(iter(self._lenses))), None)
+            self._lenses[names] = Lens(names, self.classes)
+        return self._lenses[names]
+
+    def roams(self, claim: ClaimAsk) -> bool:
+        """Whether a shared claim is for devices that every node can reach."""
+        return bool(claim.shared) and self._serves(EVERY_NODE, claim, claim.requests)
+
+    def fault(self, tier: TierInfo) -> str:
+        """Why the tier could get no devices even if all were free."""
+        for claim in tier.claims:
+            if claim not in self._faults:
+                self._faults[claim] = self._fault(claim)
+            if self._faults[claim]:
+                return self._faults[claim]
+        return ""
+
+    def sized(self, tier: TierInfo) -> list[TierInfo]:
+        """What "all" comes to depends on the node, and quota needs a number: a tier for each, the largest first."""
+        if not any(request.takes_all for claim in tier.claims for request in claim.requests):
+            return [tier]
+        choices = map(self._sized_claims, tier.claims)
+        return [replace(tier, claims=claims) for claims in islice(product(*choices), _MOST_SIZES)]
+
+    def _sized_claims(self, claim: ClaimAsk) -> list[ClaimAsk]:
+        tried = islice(product(*self._sizes(claim)), _MOST_ANSWERS)
+        fitting = (each for each in tried if sum(request.count for request in each) <= MOST_PER_CLAIM)
+        return [replace(claim, requests=each) for each in islice(fitting, _MOST_SIZES)]
+
+    def _sizes(self, claim: ClaimAsk) -> Iterator[list[DeviceRequest]]:
+        for request in claim.requests:
+            counts = {request.count}
+            if request.takes_all:
+                counts = {pattern.sort(request).selected.bit_count() for pattern in self._in_reach(claim)}
+            yield [replace(request, count=n) for n in sorted(counts, reverse=True) if 0 < n <= MOST_PER_CLAIM]
+
+    def _fault(self, claim: ClaimAsk) -> str:
+        if fault := self._cost_fault(claim):
+            return fault
+        patterns = self._in_reach(claim)
+        for request in claim.requests:
+            if any(pattern.sort(request).usable and not pattern.sort(request).failing for pattern in patterns):
+                continue
+            if self._serves(SOME_NODES, claim, [request]):
+                return "matches only devices in slices with nodeSelector or perDeviceNodeSelection: not supported"
+            if not self.roams(claim) and self._serves(EVERY_NODE, claim, [request]):
+                return "matches only devices in slices with allNodes: supported only as the whole of a shared claim"
+            return fault_of(request, {kind for pattern in patterns for kind in pattern.kinds}, self.classes)
+        if any(request.takes_all for request in claim.requests) and not self._sized_claims(claim):
+            return f"asks for all devices of a node, and a claim holds at most {MOST_PER_CLAIM}"
+        for match in claim.matches:
+            if not any(p.value(index, match.attribute) for p in patterns for index in range(len(p.kinds))):
+                return f"needs devices that agree on {match.attribute}, which no device has"
+        return ""
+
+    def _cost_fault(self, claim: ClaimAsk) -> str:
+        lens = self.lens((claim,))
+        others = [lens.pattern(self.shelves.shelf(node)) for node in (EVERY_NODE, SOME_NODES)]
+        kinds = {kind for pattern in (*self._on_nodes(lens), *others) for kind in pattern.kinds}
+        return cost_fault((each for request in claim.requests for each in request.selectors), len(kinds))
+
+    def _serves(self, node: str, claim: ClaimAsk, requests: Iterable[DeviceRequest]) -> bool:
+        shelf = self.shelves.shelf(node)
+        return bool(shelf.ids) and all(self.lens((claim,)).pattern(shelf).sort(each).selected for each in requests)
+
+    def _in_reach(self, claim: ClaimAsk) -> list[Pattern]:
+        lens = self.lens((claim,))
+        if self.roams(claim):
+            return [lens.pattern(self.shelves.shelf(EVERY_NODE))]
+        return self._on_nodes(lens)
+
+    def _on_nodes(self, lens: Lens) -> list[Pattern]:
+        if lens not in self._patterns:
+            nodes = (node for node in self.shelves.nodes() if node not in (EVERY_NODE, SOME_NODES))
+            self._patterns[lens] = list({lens.pattern(self.shelves.shelf(node)) for node in nodes})
+        return self._patterns[lens]
+
+    def _forget(self) -> None:
+        for answers in (self._lenses, self._names, self._patterns, self._faults):
+            answers.clear()

@@ -1,0 +1,136 @@
+"""Devices that a selector cannot tell apart are one kind, and nodes with the same kinds are one pattern.
+
+Every real device has a UUID of its own, so kinds exist only through a lens: the names that the selectors read.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from muster.api.caching import MIB, BoundedDict, cached
+from muster.scheduler.dra.cel import evaluate, lists_domains
+from muster.scheduler.dra.shelves import Shelf
+from muster.scheduler.dra.values import Device, DeviceClass, DeviceRequest
+from muster.scheduler.memo import Memo
+
+Names = frozenset[str] | None
+"""None stands for all."""
+
+Kind = tuple[str, Device]
+"""A driver, and a device with no name."""
+
+Texts = tuple[tuple[str, str], ...]
+
+_MOST_SHOWN = 4096
+_MOST_SORTED = 4096
+_LITERAL = re.compile(r""""[^"\\]*"|'[^'\\]*'""")
+# With literals blanked: whatever could list a device's names, or work one out.
+_INDIRECT = re.compile(r"""[+\\{]|\b(all|exists\w*|map|filter|size|transform\w*)\s*\(|[\w\])]\[(?!\??""\])""")
+_LOOP_OVER_LIST = re.compile(r"(^|[(&|!,])(\s*\[[^][]*\])\s*\.\s*(?:all|exists)\(")  # it lists no names
+_LOOKUP = re.compile(r"""[^"\s]\s+in\b(?!\s*\[)""")
+
+
+@cached()
+def names_read(expression: str) -> Names:
+    bare = _LITERAL.sub('""', expression)
+    while (calmer := _LOOP_OVER_LIST.sub(r"\1\2.loop(", bare)) != bare:
+        bare = calmer
+    if _INDIRECT.search(bare) or _LOOKUP.search(bare) or lists_domains(expression):
+        return None
+    return frozenset(re.findall(r"\w+", expression))
+
+
+def names_for(expressions: Iterable[str], attributes: Iterable[str] = ()) -> Names:
+    names = {attribute.partition("/")[2] for attribute in attributes}
+    for expression in expressions:
+        if (read := names_read(expression)) is None:
+            return None
+        names |= read
+    return frozenset(names)
+
+
+def selectors_of(request: DeviceRequest, classes: Mapping[str, DeviceClass]) -> tuple[str, ...]:
+    found = classes.get(request.device_class)
+    return (*found.selectors, *request.selectors) if found else ("false",)
+
+
+def judge(selectors: Iterable[str], kind: Kind) -> bool | str:
+    """As kube-scheduler does, it stops at the first selector that does not say yes."""
+    return next((verdict for each in selectors if (verdict := evaluate(each, *kind)) is not True), True)
+
+
+def is_usable(device: Device, request: DeviceRequest) -> bool:
+    return not device.unhealthy and all(taint.yields_to(request.tolerations) for taint in device.taints)
+
+
+class Sorted(NamedTuple):
+    """What one request makes of a pattern's devices, as bit masks."""
+
+    selected: int
+    usable: int  # selected, and neither tainted nor withheld
+    failing: int  # a selector gives an error
+
+
+class Pattern:
+    """A shelf as a lens shows it. Sets of its devices are bit masks."""
+
+    def __init__(self, kinds: tuple[Kind, ...], shelf: Shelf, classes: Mapping[str, DeviceClass]) -> None:
+        self.kinds, self.consumes, self.counters = kinds, shelf.consumes, shelf.counters
+        self.is_partial, self.has_counters = shelf.is_partial, any(shelf.consumes)
+        self._classes = classes
+        self._sorted: dict[DeviceRequest, Sorted] = BoundedDict(_MOST_SORTED, MIB)
+
+    def sort(self, request: DeviceRequest) -> Sorted:
+        if request not in self._sorted:
+            selectors = selectors_of(request, self._classes)
+            selected = usable = failing = 0
+            for index, kind in enumerate(self.kinds):
+                verdict = judge(selectors, kind)
+                selected |= (verdict is True) << index
+                usable |= (verdict is True and is_usable(kind[1], request)) << index
+                failing |= isinstance(verdict, str) << index
+            self._sorted[request] = Sorted(selected, usable, failing)
+        return self._sorted[request]
+
+    def value(self, index: int, attribute: str) -> object:
+        device = self.kinds[index][1]
+        for group, values in enumerate((device.attributes, device.versions)):
+            for name, value in values:
+                if name == attribute:
+                    return group, type(value), value
+        return None
+
+
+class Lens:
+    def __init__(self, names: Names, classes: Mapping[str, DeviceClass]) -> None:
+        self._classes = classes
+        shows = self._shows = Memo[str, bool](lambda name: names is None or name.partition("/")[2] in names)
+        self._shown = Memo[Texts, Texts](lambda pairs: tuple(pair for pair in pairs if shows[pair[0]]))
+        self._by_node: dict[str, tuple[Shelf, Pattern]] = {}
+        self._patterns: dict[object, Pattern] = {}
+
+    def pattern(self, shelf: Shelf) -> Pattern:
+        known = self._by_node.get(shelf.node)
+        if known and known[0] is shelf:
+            return known[1]
+        if len(self._patterns) > 2 * len(self._by_node) + 64:  # forget the patterns of slices long gone
+            self._patterns.clear()
+        if len(self._shown) > _MOST_SHOWN:
+            self._shown.clear()
+        kinds = tuple([(id[0], self._kind(device)) for id, device in zip(shelf.ids, shelf.devices, strict=True)])
+        key = kinds, shelf.consumes, shelf.counters, shelf.is_partial
+        pattern = self._patterns.get(key) or self._patterns.setdefault(key, Pattern(kinds, shelf, self._classes))
+        if shelf.ids:  # only a change of slices forgets a node, and one without devices may never have had any
+            self._by_node[shelf.node] = shelf, pattern
+        return pattern
+
+    def forget(self, node: str) -> None:
+        self._by_node.pop(node, None)
+
+    def _kind(self, device: Device) -> Device:
+        """Versions and capacities repeat from device to device. Attributes do not, since a UUID is among them."""
+        shows, shown = self._shows, self._shown
+        attributes = tuple([pair for pair in device.attributes if shows[pair[0]]])
+        return Device(
+            "", attributes, shown[device.versions], shown[device.capacity], device.taints, (), device.unhealthy
+        )

@@ -1,0 +1,158 @@
+"""Who is on the nodes, indexed for the rules that concern other Pods: host ports, (anti-)affinity and spread.
+
+An index of a label is built when a selector first asks for it, so a cluster without such rules pays for none.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from muster.api.caching import MIB, BoundedDict
+from muster.scheduler.placement.arrays import Ints
+from muster.scheduler.placement.roster import NodeTable
+from muster.scheduler.placement.values import HostPort, Labels, Occupant, OccupantState, Operator, PodTerm
+
+Standings = frozenset[OccupantState]
+_Tally = dict[Occupant, int]  # keyed by the occupant with a count of one
+
+_NAMESPACE = "/namespace"  # indexed like a label; no real label key starts with a slash
+_ANY_LABEL = ("", "")
+_MOST_INDEXES = 32
+_MOST_ANSWERS = 256
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Census:
+    def __init__(self, roster: NodeTable) -> None:
+        self.namespaces: dict[str, Mapping[str, str]] = {}
+        self._roster = roster
+        self._everyone: _Tally = {}
+        self._by_label: dict[str, dict[str, _Tally]] = BoundedDict(_MOST_INDEXES)
+        self._by_port: dict[int, _Tally] = {}
+        self._by_aversion: dict[PodTerm, _Tally] = {}
+        self._aversions_to: dict[tuple[str, str], set[PodTerm]] = {}
+        self._answers: dict[Hashable, Ints] = BoundedDict(_MOST_ANSWERS, 16 * MIB)
+
+    def count(self, occupant: Occupant, pods: int) -> None:
+        """A negative number of Pods takes them off."""
+        one = occupant if occupant.count == 1 else replace(occupant, count=1)
+        total = self._everyone.get(one, 0) + pods
+        if total < 0:
+            raise KeyError(f"not among the occupants: {occupant}")
+        if total:
+            self._everyone[one] = total
+        else:
+            self._everyone.pop(one, None)
+        if self._answers:
+            self.forget_answers()
+        if self._by_label:
+            for key, value in ((_NAMESPACE, one.shape.namespace), *one.labels):
+                if key in self._by_label:
+                    _enter(self._by_label[key], value, one, total)
+        for port in one.shape.ports:
+            _enter(self._by_port, port.port, one, total)
+        for term in one.shape.anti_affinity:
+            _enter(self._by_aversion, term, one, total)
+            self._file_aversion(term)
+
+    def forget_answers(self) -> None:
+        self._answers.clear()
+
+    def selects(self, term: PodTerm, namespace: str, labels: Labels) -> bool:
+        in_scope = namespace in term.namespaces or (
+            term.namespace_selector is not None and term.namespace_selector.matches(self.namespaces.get(namespace, {}))
+        )
+        return in_scope and term.selector.matches(dict(labels))
+
+    def selected(self, terms: tuple[PodTerm, ...], standings: Standings) -> Ints:
+        """How many Pods on each node every one of the terms selects."""
+        if (answer := self._answers.get((terms, standings))) is not None:
+            return answer
+        found = (
+            (one, pods)
+            for tally in self._candidates(terms[0])
+            for one, pods in tally.items()
+            if all(self.selects(term, one.shape.namespace, one.labels) for term in terms)
+        )
+        return self._answer((terms, standings), found, standings)
+
+    def using(self, port: HostPort, standings: Standings) -> Ints:
+        """How many Pods on each node have a host port that clashes with this one."""
+        if (answer := self._answers.get((port, standings))) is not None:
+            return answer
+        users = self._by_port.get(port.port, {}).items()
+        found = ((one, pods) for one, pods in users if any(map(port.clashes, one.shape.ports)))
+        return self._answer((port, standings), found, standings)
+
+    def averse(self, term: PodTerm, standings: Standings) -> Ints:
+        """How many Pods on each node have this anti-affinity."""
+        if (answer := self._answers.get((term, standings))) is not None:
+            return answer
+        return self._answer((term, standings), self._by_aversion[term].items(), standings)
+
+    def aversions(self) -> Iterable[PodTerm]:
+        return self._by_aversion
+
+    def aversions_to(self, namespace: str, labels: Labels) -> list[PodTerm]:
+        """The occupants' anti-affinities that select such a Pod, in no particular order."""
+        if not self._aversions_to:
+            return []
+        filed = (term for label in (_ANY_LABEL, *labels) for term in self._aversions_to.get(label, ()))
+        return [term for term in filed if self.selects(term, namespace, labels)]
+
+    def _answer(self, question: Hashable, found: Iterable[tuple[Occupant, int]], standings: Standings) -> Ints:
+        counts = np.zeros(self._roster.size, np.int64)
+        for one, pods in found:
+            if one.standing in standings and (slot := self._roster.slots.get(one.node)) is not None:
+                counts[slot] += pods
+        self._answers[question] = counts
+        return counts
+
+    def _candidates(self, term: PodTerm) -> list[_Tally]:
+        """The fewest occupants that the indexes can narrow a term down to."""
+        choices = [[self._everyone]]
+        for key, values in _demanded_labels(term):
+            index = self._index(key)
+            choices.append([index[value] for value in set(values) if value in index])
+        return min(choices, key=lambda tallies: sum(map(len, tallies)))
+
+    def _index(self, key: str) -> dict[str, _Tally]:
+        if key not in self._by_label:
+            index = self._by_label[key] = {}
+            for one, pods in self._everyone.items():
+                value = one.shape.namespace if key == _NAMESPACE else dict(one.labels).get(key)
+                if value is not None:
+                    _enter(index, value, one, pods)
+        return self._by_label[key]
+
+    def _file_aversion(self, term: PodTerm) -> None:
+        key, values = next(_demanded_labels(term), (_NAMESPACE, ()))
+        for label in [_ANY_LABEL] if key == _NAMESPACE else {(key, value) for value in values}:
+            terms = self._aversions_to.setdefault(label, set())
+            if term in self._by_aversion:
+                terms.add(term)
+            else:
+                terms.discard(term)
+            if not terms:
+                del self._aversions_to[label]
+
+
+def _demanded_labels(term: PodTerm) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Labels of which a selected Pod must have one of the values."""
+    for requirement in term.selector.requirements:
+        if requirement.operator is Operator.IN:
+            yield requirement.key, requirement.values
+    if term.namespace_selector is None:
+        yield _NAMESPACE, term.namespaces
+
+
+def _enter(index: dict[K, _Tally], key: K, one: Occupant, total: int) -> None:
+    tally = index.setdefault(key, {})
+    tally[one] = total
+    if not total:
+        del tally[one]
+        if not tally:
+            del index[key]

@@ -1,0 +1,216 @@
+"""Plans all the PodSets of a gang together.
+
+Each PodSet is planned on the ground as its predecessors leave it. Packing several sizes is a hard problem, so
+a few orders are tried, the largest PodSet first: a plan that is found holds, but a contrived one may be missed.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import islice, permutations
+
+import numpy as np
+from msgspec.structs import replace
+
+from muster.scheduler.dra.values import charge_of
+from muster.scheduler.placement.arrays import MOST_PODS, Ints
+from muster.scheduler.placement.ground import ClusterView, Ground
+from muster.scheduler.placement.layout import Layout
+from muster.scheduler.placement.nearness import packer_for
+from muster.scheduler.placement.openings import Openings, only
+from muster.scheduler.placement.packing import Packer
+from muster.scheduler.placement.pod_set import PodSetPlanner
+from muster.scheduler.placement.room import is_accelerator
+from muster.scheduler.placement.sieve import levels_of
+from muster.scheduler.placement.values import NoRoom, Occupant, OccupantState, PlacementRequest, Places, Spanning
+
+_MOST_ORDERS = 6
+
+_Plan = dict[int, Places]  # by the number of the PodSet
+_Unit = tuple[int, ...]  # PodSets that share a domain, or a single one
+
+
+def plan_gang(ground: Ground, requests: Sequence[PlacementRequest], view: ClusterView) -> tuple[Places, ...] | NoRoom:
+    if any(request.avoid for request in requests):
+        plan = _GangPlanner(ground, requests, view, avoiding=True).plan()
+        if not isinstance(plan, NoRoom):
+            return plan
+    if len(requests) == 1:
+        places = PodSetPlanner(ground, requests[0], view).plan(0)
+        return places if isinstance(places, NoRoom) else (places,)
+    return _GangPlanner(ground, requests, view, avoiding=False).plan()
+
+
+def units_of(requests: Sequence[PlacementRequest]) -> list[_Unit]:
+    """The PodSets by group, largest first."""
+    units: dict[str | int, _Unit] = {}
+    for index in sorted(range(len(requests)), key=lambda index: _size(requests[index]), reverse=True):
+        key = requests[index].spanning.group or index
+        units[key] = (*units.get(key, ()), index)
+    return list(units.values())
+
+
+def _size(request: PlacementRequest) -> tuple[int, int, int]:
+    demand = dict(request.shape.demand)
+    accelerators = sum(amount for resource, amount in demand.items() if is_accelerator(resource))
+    accelerators += sum(charge_of(request.tier.own).values()) if request.tier else 0
+    return accelerators, demand.get("cpu", 0), request.count
+
+
+class _GangPlanner:
+    def __init__(
+        self, ground: Ground, requests: Sequence[PlacementRequest], view: ClusterView, *, avoiding: bool
+    ) -> None:
+        self._ground, self._requests, self._view, self._avoiding = ground, requests, view, avoiding
+        self._shunned = False
+
+    def plan(self) -> tuple[Places, ...] | NoRoom:
+        plan = self._alone_too_large() or self._in_any_order(None)
+        if isinstance(plan, NoRoom):
+            plan = self._around_affinity() or plan
+        if not isinstance(plan, NoRoom):
+            return tuple(plan[index] for index in range(len(self._requests)))
+        shapes = [request.shape for request in self._requests]
+        return replace(
+            plan,
+            depends_on_labels=self._shunned or any(shape.is_social for shape in shapes),
+            more_pods_could_help=any(shape.affinity or shape.spread for shape in shapes),
+        )
+
+    def _alone_too_large(self) -> NoRoom | None:
+        for index, request in enumerate(self._requests):
+            needs_company = request.shape.affinity or request.shape.spread
+            if not needs_company and (no_room := self._planner(request, None).shortfall(index)):
+                return no_room
+        return None
+
+    def _in_any_order(self, ceiling: Ints | None) -> _Plan | NoRoom:
+        failures = []
+        for order in _orders(units_of(self._requests)):
+            plan = self._in_order(order, ceiling)
+            if isinstance(plan, NoRoom):
+                failures.append(plan)
+            elif no_room := self._unsettled(plan):
+                failures.append(no_room)
+            else:
+                return plan
+        return failures[0]
+
+    def _in_order(self, units: Sequence[_Unit], ceiling: Ints | None) -> _Plan | NoRoom:
+        plan: _Plan = {}
+        with ExitStack() as placed:
+            for unit in units:
+                part = self._group(unit, ceiling) if len(unit) > 1 else self._single(unit[0], ceiling)
+                if isinstance(part, NoRoom):
+                    return part
+                plan |= part
+                if unit is not units[-1]:
+                    placed.enter_context(self._occupying(part))
+        return plan
+
+    def _single(self, index: int, ceiling: Ints | None) -> _Plan | NoRoom:
+        places = self._planner(self._requests[index], ceiling).plan(index)
+        return places if isinstance(places, NoRoom) else {index: places}
+
+    def _group(self, unit: _Unit, ceiling: Ints | None) -> _Plan | NoRoom:
+        members = [self._requests[index] for index in unit]
+        leading = next((request for request in members if request.spanning.required), members[0])
+        layout = self._ground.roster.layout(levels_of(leading))
+        required = layout.depth(leading.spanning.required)
+        preferred = (
+            max(layout.depth(leading.spanning.preferred), required) if self._view is ClusterView.NOW else required
+        )
+        failure = None
+        for depth in range(preferred, required - 1, -1):
+            for domain in self._shared_domains(members, layout, depth, ceiling, at_least_one=depth == required):
+                for order in _orders([(index,) for index in unit]):
+                    plan = self._in_order(order, domain)
+                    if not isinstance(plan, NoRoom):
+                        return plan
+                    failure = failure or plan
+        assert failure is not None
+        return replace(failure, domain=leading.spanning.required)
+
+    def _around_affinity(self) -> _Plan | None:
+        """PodSets that need each other near may fit only if the first leaves room: tries each domain for all."""
+        terms = [term for request in self._requests for term in request.shape.affinity]
+        if not terms:
+            return None
+        layout = self._ground.roster.layout(tuple(sorted({term.topology_key for term in terms})))
+        members = sorted(self._requests, key=_size, reverse=True)
+        for domain in self._shared_domains(members, layout, len(layout.levels), None, at_least_one=False):
+            if not isinstance(plan := self._in_any_order(domain), NoRoom):
+                return plan
+        return None
+
+    def _shared_domains(
+        self, members: list[PlacementRequest], layout: Layout, depth: int, ceiling: Ints | None, *, at_least_one: bool
+    ) -> Iterator[Ints | None]:
+        """A ceiling for each domain that holds every member by itself, best first.
+
+        If there is none, `at_least_one` gives the roomiest, to learn how much is missing there.
+        """
+        if not layout.names:
+            yield from [ceiling] * at_least_one
+            return
+        packers = [self._packer(request, layout, ceiling) for request in members]
+        rooms = [layout.totals(depth, packer.capacity) for packer in packers]
+        allowed = np.ones(len(rooms[0]), np.bool_)
+        if placed := [layout.row_of[node] for member in members for node, _ in member.beside if node in layout.row_of]:
+            allowed = np.arange(len(allowed)) == layout.domain_of[depth][placed[0]]
+        holding = allowed & np.all([room >= member.count for room, member in zip(rooms, members, strict=True)], axis=0)
+        domains = packers[0].rank(depth, np.flatnonzero(holding), rooms[0], members[0].count).tolist()
+        if at_least_one and not domains:
+            domains = [int(np.where(allowed, rooms[0], -1).argmax())]
+        for domain in domains:
+            inside = only(self._ground.roster.size, layout.slots[layout.rows(depth, domain)])
+            yield inside if ceiling is None else np.minimum(inside, ceiling)
+
+    def _packer(self, request: PlacementRequest, layout: Layout, ceiling: Ints | None) -> Packer:
+        openings = Openings(self._ground, request, self._view)
+        capacity = openings.capacity() if ceiling is None else np.minimum(openings.capacity(), ceiling)
+        return packer_for(openings, layout, replace(request, spanning=Spanning(), beside=()), capacity)
+
+    def _unsettled(self, plan: _Plan) -> NoRoom | None:
+        """Pods bind in any order, so a PodSet's affinity and spread must also hold if all the others come first."""
+        roster = self._ground.roster
+        for index, places in plan.items():
+            request = self._requests[index]
+            if request.shape.affinity or request.shape.spread:
+                ceiling = np.zeros(roster.size, np.int64)
+                ceiling[[roster.slots[node] for node, _ in places]] = [pods for _, pods in places]
+                with self._occupying({other: plan[other] for other in plan if other != index}):
+                    pinned = replace(request, spanning=Spanning(), beside=())
+                    if no_room := self._planner(pinned, ceiling).shortfall(index):
+                        return no_room
+        return None
+
+    def _planner(self, request: PlacementRequest, ceiling: Ints | None) -> PodSetPlanner:
+        if self._avoiding and request.avoid:
+            ceiling = np.where(self._ground.roster.named(request.avoid), 0, MOST_PODS if ceiling is None else ceiling)
+        planner = PodSetPlanner(self._ground, request, self._view, ceiling)
+        self._shunned |= planner.shunned
+        return planner
+
+    @contextmanager
+    def _occupying(self, plan: _Plan) -> Iterator[None]:
+        standing = OccupantState.PLANNED if self._view is ClusterView.NOW else OccupantState.PERMANENT
+        occupants = [
+            Occupant(node, request.shape, request.labels, pods, standing, request.tier)
+            for index, places in plan.items()
+            for request in [self._requests[index]]
+            for node, pods in places
+        ]
+        for occupant in occupants:
+            self._ground.count(occupant, occupant.count)
+        try:
+            yield
+        finally:
+            for occupant in occupants:
+                self._ground.count(occupant, -occupant.count)
+
+
+def _orders(units: list[_Unit]) -> list[tuple[_Unit, ...]]:
+    """As given, backwards, and then a few with another unit in front."""
+    rotations = (tuple(units[first:] + units[:first]) for first in range(1, len(units)))
+    orders = [tuple(units), tuple(reversed(units)), *rotations, *islice(permutations(units), _MOST_ORDERS)]
+    return list(dict.fromkeys(orders))[:_MOST_ORDERS]

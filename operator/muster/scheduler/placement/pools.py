@@ -1,0 +1,173 @@
+"""A short cut for the common PodSet: one with no rules about other Pods, no host ports, no devices and no slices.
+
+It finds the very plan that `pod_set.py` would, or gives up and leaves the reasons to it. It is faster because the
+nodes of each flavor stay in the order of their topology from one plan to the next, with the slack of every domain.
+"""
+
+import numpy as np
+
+from muster.scheduler.placement.arrays import Ints, Mask
+from muster.scheduler.placement.ground import Ground
+from muster.scheduler.placement.layout import Layout
+from muster.scheduler.placement.openings import needs_of
+from muster.scheduler.placement.packing import Spots, fewest, wants_accelerators
+from muster.scheduler.placement.sieve import Sieve, levels_of
+from muster.scheduler.placement.values import Amounts, Labels, PlacementRequest, Places
+
+_MOST_POOLS = 64
+_MOST_MASKS = 256
+_MOST_UPDATES = 24  # nodes, beyond which reading all anew is cheaper
+_MOST_ONE_BY_ONE = 16  # Pods without a topology request
+
+
+def is_simple(ground: Ground, request: PlacementRequest) -> bool:
+    """Whether node filters, resources and topology levels alone decide where it fits."""
+    if not request.count or request.tier or request.beside or request.avoid or request.spanning.slice_level:
+        return False
+    shape = request.shape
+    return not (shape.is_social or shape.ports or ground.census.aversions_to(shape.namespace, request.labels))
+
+
+class Pools:
+    def __init__(self, ground: Ground) -> None:
+        self._ground, self._nodes_version = ground, ground.nodes_version
+        self._pools: dict[tuple[Labels, tuple[str, ...]], _Pool] = {}
+
+    def place(self, request: PlacementRequest) -> Places | None:
+        """None says nothing about whether it fits."""
+        ground = self._ground
+        if ground.now.is_bearing or not is_simple(ground, request) or not (sieve := ground.sieve(request)).left:
+            return None
+        return self._pool(request.node_labels, levels_of(request)).place(request, sieve)
+
+    def _pool(self, node_labels: Labels, levels: tuple[str, ...]) -> "_Pool":
+        ground, pools = self._ground, self._pools
+        if self._nodes_version != ground.nodes_version or len(pools) > _MOST_POOLS:
+            self._nodes_version = ground.nodes_version
+            pools.clear()
+        for each in pools.values():
+            each.stale |= ground.now.charged
+        ground.now.charged.clear()
+        if (pool := pools.get((node_labels, levels))) is None:
+            layout = ground.roster.layout(levels).around(ground.roster.labelled(node_labels))
+            pool = pools[node_labels, levels] = _Pool(ground, layout)
+        return pool
+
+
+class _Pool:
+    """A copy of the arrays of `Room`, by row of its layout."""
+
+    def __init__(self, ground: Ground, layout: Layout) -> None:
+        self.stale: set[int] = set()  # slots
+        self._room, self._layout = ground.now, layout
+        self._row_of = {slot: row for row, slot in enumerate(layout.slots.tolist())}
+        self._masks: dict[Sieve, Mask] = {}
+        self._read_all()
+
+    def place(self, request: PlacementRequest, sieve: Sieve) -> Places | None:
+        self._catch_up()
+        needs = needs_of(request.shape.demand)
+        rows = self._open_rows(needs, sieve)
+        if rows is None or not len(rows):
+            return None
+        names = self._layout.names
+        if request.count == 1:
+            return ((names[self._fullest(rows)], 1),)
+        if request.spanning.is_asked:
+            spots = self._in_tightest_domain(request, needs, rows)
+        else:
+            spots = self._on_fullest_nodes(request.count, needs, rows)
+        return tuple([(names[row], pods) for row, pods in spots]) or None
+
+    def _open_rows(self, needs: Amounts, sieve: Sieve) -> Ints | None:
+        if (mask := self._masks.get(sieve)) is None:
+            if len(self._masks) >= _MOST_MASKS:
+                self._masks.clear()
+            mask = self._masks[sieve] = sieve.mask[self._layout.slots]
+        for resource, amount in needs:
+            if resource not in self._free:
+                return None
+            mask = mask & (self._free[resource] >= amount)
+        return mask.nonzero()[0]
+
+    def _fullest(self, rows: Ints) -> int:
+        return self._in_fullest_surroundings(self._layout.node_depth, _least(rows, self._slack[-1].take(rows)))
+
+    def _in_fullest_surroundings(self, depth: int, domains: Ints) -> int:
+        layout = self._layout
+        for above in self._depths_above[depth]:
+            if len(domains) == 1:
+                break
+            rows = domains if depth == layout.node_depth else layout.starts[depth].take(domains)
+            domains = _least(domains, self._slack[above].take(layout.domain_of[above].take(rows)))
+        return int(domains[0])
+
+    def _on_fullest_nodes(self, count: int, needs: Amounts, rows: Ints) -> Spots:
+        spots: Spots = []
+        while len(rows) and count <= _MOST_ONE_BY_ONE:
+            row = self._fullest(rows)
+            pods = min(count, *[self._free[resource].item(row) // amount for resource, amount in needs])
+            spots.append((row, pods))
+            if not (count := count - pods):
+                return sorted(spots)
+            rows = rows[rows != row]
+        return []
+
+    def _in_tightest_domain(self, request: PlacementRequest, needs: Amounts, rows: Ints) -> Spots:
+        layout, count = self._layout, request.count
+        pods = self._free[needs[-1][0]].take(rows)
+        for resource, amount in needs[:-1]:
+            np.minimum(pods, self._free[resource].take(rows) // amount, out=pods)
+        capacity = np.zeros(len(layout.names), np.int64)
+        capacity[rows] = pods
+        required = layout.depth(request.spanning.required)
+        for depth in range(max(layout.depth(request.spanning.preferred), required), required - 1, -1):
+            room = layout.totals(depth, capacity)
+            if len(domains := (room >= count).nonzero()[0]):
+                slack = self._slack[depth]
+                for key in (room, slack) if wants_accelerators(request) else (slack, room):
+                    domains = _least(domains, key.take(domains))
+                return self._fill(depth, self._in_fullest_surroundings(depth, domains), count, capacity)
+        return []
+
+    def _fill(self, depth: int, domain: int, count: int, capacity: Ints) -> Spots:
+        layout, shares = self._layout, [(domain, count)]
+        for deeper in range(depth + 1, layout.node_depth + 1):
+            if len(layout.starts[deeper]) > len(layout.starts[deeper - 1]):
+                room, slack = layout.totals(deeper, capacity), self._slack[deeper]
+                shares = [
+                    share
+                    for whole, pods in shares
+                    for share in fewest(layout.inside(deeper - 1, whole, deeper), room, slack, pods)
+                ]
+        return shares
+
+    def _read_all(self) -> None:
+        layout = self._layout
+        self._free = {resource: free[layout.slots] for resource, free in self._room.free.items()}
+        slack = self._room.slack[layout.slots]
+        # By depth, then by domain. Depths that do not divide the nodes any further share one array.
+        self._slack = [layout.totals(depth, slack) for depth in range(layout.node_depth + 1)]
+        self._wider = [depth for depth, totals in enumerate(self._slack) if totals is not slack]
+        self._depths_above = [[d for d in self._wider[::-1] if 0 < d < depth] for depth in range(len(self._slack))]
+
+    def _catch_up(self) -> None:
+        slots = self._row_of.keys() & self.stale
+        self.stale.clear()
+        if len(slots) > _MOST_UPDATES:
+            self._read_all()
+            return
+        room, domain_of, slack = self._room, self._layout.domain_of, self._slack
+        for slot in slots:
+            row = self._row_of[slot]
+            for resource, free in self._free.items():
+                free[row] = room.free[resource].item(slot)
+            change = room.slack.item(slot) - slack[-1].item(row)
+            slack[-1][row] += change
+            for depth in self._wider:
+                slack[depth][domain_of[depth].item(row)] += change
+
+
+def _least(candidates: Ints, keys: Ints) -> Ints:
+    least: Ints = candidates[keys == keys[keys.argmin()]]
+    return least

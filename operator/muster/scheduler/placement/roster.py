@@ -1,0 +1,159 @@
+"""The nodes, each in a numbered slot, and their labels as arrays.
+
+Slots depend on the order of arrival, so nothing may be decided by them: a `Layout` gives the order by name.
+"""
+
+from collections.abc import Hashable, Iterable
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from muster.api.caching import BoundedDict
+from muster.scheduler.placement.arrays import Ints, Mask
+from muster.scheduler.placement.layout import Layout
+from muster.scheduler.placement.values import Labels, NodeAffinity, NodeInfo, Operator, Requirement, TaintInfo
+
+_MOST_COLUMNS = 256
+_MOST_LAYOUTS = 64
+
+V = TypeVar("V", bound=Hashable)
+
+
+class LabelColumn(Generic[V]):
+    """One property of every node, as codes into a list of its values. Code 0 means that a node has none."""
+
+    def __init__(self, values: Iterable[V | None]) -> None:
+        self.code_of: dict[V | None, int] = {None: 0}
+        self.codes: Ints = np.array([self._code(value) for value in values], np.int64)
+
+    def put(self, slot: int, value: V | None) -> None:
+        self.codes[slot] = self._code(value)
+        if len(self.code_of) > 2 * len(self.codes):  # forget the values of nodes long gone
+            values = list(self.code_of)
+            self.code_of = {None: 0}
+            self.codes = np.array([self._code(values[code]) for code in self.codes.tolist()], np.int64)
+
+    def totals(self, counts: Ints) -> Ints:
+        """The sum of `counts` for each code. Nodes without a value are in no domain, and add up to nothing."""
+        totals = np.zeros(len(self.code_of), np.int64)
+        np.add.at(totals, self.codes, counts)
+        totals[0] = 0
+        return totals
+
+    def _code(self, value: V | None) -> int:
+        return self.code_of.setdefault(value, len(self.code_of))
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.slots: dict[str, int] = {}
+        self.nodes: list[NodeInfo | None] = []
+        self.present: Mask = np.zeros(0, np.bool_)
+        self.barriers: LabelColumn[tuple[bool, tuple[TaintInfo, ...]]] = LabelColumn(())
+        self._labels: list[dict[str, str]] = []
+        self._vacant: list[int] = []
+        self._columns: dict[str, LabelColumn[str]] = BoundedDict(_MOST_COLUMNS)
+        self._layouts: dict[tuple[str, ...], Layout] = BoundedDict(_MOST_LAYOUTS)
+
+    @property
+    def size(self) -> int:
+        return len(self.nodes)
+
+    def get(self, name: str) -> NodeInfo | None:
+        slot = self.slots.get(name)
+        return None if slot is None else self.nodes[slot]
+
+    def put(self, node: NodeInfo) -> int:
+        if node.name not in self.slots:
+            if not self._vacant:
+                self._grow()
+            self.slots[node.name] = self._vacant.pop()
+        slot = self.slots[node.name]
+        self._fill(slot, node)
+        return slot
+
+    def drop(self, name: str) -> None:
+        slot = self.slots.pop(name)
+        self._fill(slot, None)
+        self._vacant.append(slot)
+
+    def column(self, key: str) -> LabelColumn[str]:
+        if (column := self._columns.get(key)) is None:
+            column = self._columns[key] = LabelColumn(labels.get(key) for labels in self._labels)
+        return column
+
+    def layout(self, levels: tuple[str, ...]) -> Layout:
+        if (layout := self._layouts.get(levels)) is None:
+            names = sorted(self.slots)
+            slots = np.array([self.slots[name] for name in names], np.int64)
+            ranks = [self._value_ranks(level)[slots] for level in levels]
+            layout = self._layouts[levels] = Layout(levels, names, slots, ranks)
+        return layout
+
+    def labelled(self, labels: Labels) -> Mask:
+        mask = self.present.copy()
+        for key, value in labels:
+            column = self.column(key)
+            mask &= column.codes == column.code_of.get(value, -1)
+        return mask
+
+    def matching(self, affinity: NodeAffinity) -> Mask:
+        if not affinity:
+            return self.present
+        matching = np.zeros(self.size, np.bool_)
+        for term in affinity:
+            mask = self.present.copy()
+            for requirement in term.labels.requirements:
+                mask &= self._meeting(requirement)
+            for requirement in term.fields.requirements:
+                named = self.named(requirement.values)
+                mask &= named if requirement.operator is Operator.IN else ~named
+            matching |= mask
+        return matching
+
+    def named(self, names: Iterable[str]) -> Mask:
+        mask = np.zeros(self.size, np.bool_)
+        mask[[self.slots[name] for name in names if name in self.slots]] = True
+        return mask
+
+    def _meeting(self, requirement: Requirement) -> Mask:
+        column = self.column(requirement.key)
+        if requirement.operator in (Operator.IN, Operator.NOT_IN):
+            listed = np.zeros(len(column.code_of), np.bool_)
+            listed[[column.code_of[value] for value in requirement.values if value in column.code_of]] = True
+            accepted = listed if requirement.operator is Operator.IN else ~listed
+        else:
+            accepted = np.array([requirement.accepts(value) for value in column.code_of], np.bool_)
+        return accepted[column.codes]
+
+    def _value_ranks(self, key: str) -> Ints:
+        column = self.column(key)
+        in_order = [column.code_of[value] for value in sorted(value for value in column.code_of if value is not None)]
+        ranks = np.zeros(len(column.code_of), np.int64)
+        ranks[in_order] = np.arange(1, len(ranks))
+        return ranks[column.codes]
+
+    def _fill(self, slot: int, node: NodeInfo | None) -> None:
+        before, labels = self._labels[slot], dict(node.labels) if node else {}
+        if node is None or self.nodes[slot] is None:
+            self._layouts.clear()
+        for levels in [levels for levels in self._layouts if any(before.get(k) != labels.get(k) for k in levels)]:
+            del self._layouts[levels]
+        self.nodes[slot], self._labels[slot], self.present[slot] = node, labels, node is not None
+        self.barriers.put(slot, _barriers(node))
+        for key, column in self._columns.items():
+            column.put(slot, labels.get(key))
+
+    def _grow(self) -> None:
+        more = self.size // 8 + 8
+        self._vacant = list(reversed(range(self.size, self.size + more)))
+        self.nodes += [None] * more
+        self._labels += [{} for _ in range(more)]
+        self.present = np.pad(self.present, (0, more))
+        self.barriers.codes = np.pad(self.barriers.codes, (0, more))
+        for column in self._columns.values():
+            column.codes = np.pad(column.codes, (0, more))
+
+
+def _barriers(node: NodeInfo | None) -> tuple[bool, tuple[TaintInfo, ...]] | None:
+    return (node.unschedulable, node.taints) if node and (node.unschedulable or node.taints) else None

@@ -1,0 +1,90 @@
+"""The filters that look at a node alone: flavor, cordon, taints, selector, node affinity, volumes and levels."""
+
+import numpy as np
+
+from muster.scheduler.placement.arrays import Mask
+from muster.scheduler.placement.roster import NodeTable
+from muster.scheduler.placement.values import (
+    FilterFailure,
+    FilterKind,
+    NodeTerm,
+    PlacementRequest,
+    TaintInfo,
+    TolerationInfo,
+    tolerates,
+)
+
+_CORDON = TaintInfo("node.kubernetes.io/unschedulable")
+_PASSING_TAINTS = "node.kubernetes.io/"
+
+
+class Sieve:
+    """The nodes still in the running, and why the others dropped out, each for its first cause."""
+
+    __slots__ = ("causes", "left", "mask")
+
+    def __init__(self, mask: Mask, left: int, causes: tuple[FilterFailure, ...] = ()) -> None:
+        self.mask, self.left, self.causes = mask, left, causes
+
+    def copy(self) -> "Sieve":
+        return Sieve(self.mask, self.left, self.causes)
+
+    def keep(self, passing: Mask, kind: FilterKind, detail: str = "") -> None:
+        mask = self.mask & passing  # not in place: copies share the array
+        left = int(np.count_nonzero(mask))
+        if left < self.left:
+            self.causes += (FilterFailure(kind, detail, self.left - left),)
+            self.mask, self.left = mask, left
+
+
+def sift(roster: NodeTable, request: PlacementRequest, *, hopeful: bool) -> Sieve:
+    """A hopeful sieve overlooks what passes by itself: cordons, checks' bars, and the taints of node conditions."""
+    shape, flavor = request.shape, roster.labelled(request.node_labels)
+    sieve = Sieve(flavor, int(np.count_nonzero(flavor)))
+    if not sieve.left:
+        sieve.causes = (FilterFailure(FilterKind.NO_NODES, ",".join(map("=".join, request.node_labels)), 0),)
+        return sieve
+    _keep_unbarred(sieve, roster, shape.tolerations + request.tolerations, hopeful)
+    sieve.keep(roster.labelled(shape.node_selector), FilterKind.SELECTOR)
+    sieve.keep(roster.matching(shape.node_affinity), FilterKind.NODE_AFFINITY)
+    for affinity in shape.volume_affinity:
+        sieve.keep(roster.matching(affinity), FilterKind.VOLUME)
+    for selector in () if hopeful else shape.barred:
+        sieve.keep(~roster.matching((NodeTerm(selector),)), FilterKind.CHECK)
+    if request.spanning.is_asked:
+        for level in levels_of(request):
+            sieve.keep(roster.column(level).codes != 0, FilterKind.LEVEL, level)
+    return sieve
+
+
+def levels_of(request: PlacementRequest) -> tuple[str, ...]:
+    """The flavor's levels. One that is asked for but not among them still binds, as a plain node label."""
+    spanning, levels = request.spanning, request.levels
+    if spanning.required and spanning.required not in levels:
+        levels = (spanning.required, *levels)
+    for level in (spanning.preferred, spanning.slice_level):
+        if level and level not in levels:
+            levels = (*levels, level)
+    return levels
+
+
+def untainted(roster: NodeTable, tolerations: tuple[TolerationInfo, ...]) -> Mask:
+    """The nodes all of whose taints are tolerated."""
+    barriers = roster.barriers
+    passing = [not found or all(tolerates(tolerations, taint) for taint in found[1]) for found in barriers.code_of]
+    return np.array(passing, np.bool_)[barriers.codes]
+
+
+def _keep_unbarred(sieve: Sieve, roster: NodeTable, tolerations: tuple[TolerationInfo, ...], hopeful: bool) -> None:
+    barred: dict[tuple[FilterKind, str], list[int]] = {}
+    for barriers, code in roster.barriers.code_of.items():
+        cordoned, taints = barriers or (False, ())
+        for taint in (_CORDON, *taints) if cordoned else taints:
+            if not tolerates(tolerations, taint) and not (hopeful and taint.key.startswith(_PASSING_TAINTS)):
+                cause = (FilterKind.CORDON, "") if taint.key == _CORDON.key else (FilterKind.TAINT, taint.key)
+                barred.setdefault(cause, []).append(code)
+                break
+    for cause, codes in sorted(barred.items()):
+        passing = np.ones(len(roster.barriers.code_of), np.bool_)
+        passing[codes] = False
+        sieve.keep(passing[roster.barriers.codes], *cause)

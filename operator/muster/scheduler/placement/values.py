@@ -1,0 +1,278 @@
+"""The values that placement works on. All are frozen, hashable and survive a trip through JSON."""
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from muster.scheduler.dra.values import DeviceId, TierInfo
+
+Labels = tuple[tuple[str, str], ...]
+"""Sorted by key."""
+
+Amounts = tuple[tuple[str, int], ...]
+"""Sorted by resource, without zeros. A demand leaves out "pods": a Pod always takes one slot."""
+
+Places = tuple[tuple[str, int], ...]
+"""(node, number of Pods), in rank order."""
+
+POD_SLOTS = "pods"
+SILENCE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # taints
+
+
+class Operator(StrEnum):
+    IN = "In"
+    NOT_IN = "NotIn"
+    EXISTS = "Exists"
+    DOES_NOT_EXIST = "DoesNotExist"
+    GT = "Gt"
+    LT = "Lt"
+
+
+class Requirement(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
+    key: str
+    operator: Operator
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label's value meets the requirement; None stands for a missing label."""
+        match self.operator:
+            case Operator.IN:
+                return value in self.values
+            case Operator.NOT_IN:
+                return value not in self.values
+            case Operator.EXISTS:
+                return value is not None
+            case Operator.DOES_NOT_EXIST:
+                return value is None
+        number = _int64(value)
+        bound = _int64(self.values[0]) if len(self.values) == 1 else None
+        if number is None or bound is None:
+            return False
+        return number > bound if self.operator is Operator.GT else number < bound
+
+
+def _int64(text: str | None) -> int | None:
+    if not text or not text.isascii() or not (text[1:] if text[0] in "+-" else text).isdigit() or len(text) > 64:
+        return None
+    number = int(text)
+    return number if -(2**63) <= number < 2**63 else None
+
+
+class Selector(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+    """Requirements that must all hold. With none, it matches everything."""
+
+    requirements: tuple[Requirement, ...] = ()
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        return all(requirement.accepts(labels.get(requirement.key)) for requirement in self.requirements)
+
+
+EVERYTHING = Selector()
+NOTHING = Selector((Requirement("", Operator.IN),))
+
+
+class TaintInfo(Struct, frozen=True, order=True, gc=False):
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+
+
+class TolerationInfo(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
+    """An empty key or effect stands for any."""
+
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+def tolerates(tolerations: Iterable[TolerationInfo], taint: TaintInfo) -> bool:
+    """Whether the taint lets such a Pod in. PreferNoSchedule keeps nobody out."""
+    return taint.effect == "PreferNoSchedule" or any(
+        toleration.effect in ("", taint.effect)
+        and toleration.key in ("", taint.key)
+        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        for toleration in tolerations
+    )
+
+
+class NodeInfo(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A node, without anything that a heartbeat changes. `allocatable` includes "pods"."""
+
+    name: str
+    labels: Labels = ()
+    taints: tuple[TaintInfo, ...] = ()
+    unschedulable: bool = False
+    allocatable: Amounts = ()
+
+
+class NodeTerm(Struct, frozen=True, gc=False, omit_defaults=True):
+    """One alternative of a node affinity. `fields` is matched against the node's name."""
+
+    labels: Selector = EVERYTHING
+    fields: Selector = EVERYTHING
+
+
+NodeAffinity = tuple[NodeTerm, ...]
+"""Alternatives, of which one must hold. With none, any node will do."""
+
+
+class PodTerm(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+    """The Pods that an (anti-)affinity speaks of: those selected, in a listed or a selected namespace."""
+
+    selector: Selector
+    topology_key: str
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+
+class Spread(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`."""
+
+    selector: Selector
+    topology_key: str
+    max_skew: int = 1
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+class HostPort(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
+    """An empty address stands for all of the node's."""
+
+    port: int
+    protocol: str = "TCP"
+    address: str = ""
+
+    def clashes(self, other: "HostPort") -> bool:
+        return (
+            self.port == other.port
+            and self.protocol == other.protocol
+            and (not self.address or not other.address or self.address == other.address)
+        )
+
+
+class PodShape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+    """Everything about a Pod that decides where it may go, except its own labels."""
+
+    namespace: str
+    demand: Amounts = ()
+    tolerations: tuple[TolerationInfo, ...] = ()
+    node_selector: Labels = ()
+    node_affinity: NodeAffinity = ()
+    volume_affinity: tuple[NodeAffinity, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    barred: tuple[Selector, ...] = ()  # nodes that an admission check rules out
+    tiers: tuple[TierInfo, ...] = ()  # the devices that would do, best first
+
+    @property
+    def is_social(self) -> bool:
+        """Whether it has rules about other Pods, so that labels matter."""
+        return bool(self.affinity or self.anti_affinity or self.spread)
+
+
+class OccupantState(StrEnum):
+    POD = "Pod"
+    TERMINATING = "Terminating"  # holds everything, but spread does not count it
+    PERMANENT = "Permanent"  # a DaemonSet's or static Pod, which is there on the empty cluster too
+    PLANNED = "Planned"  # a plan's unfilled place
+    KEPT = "Kept"  # room kept for a waiter, which may overcommit the node
+
+
+class Occupant(Struct, frozen=True, gc=False, omit_defaults=True):
+    """`count` equal Pods that take room on a node, or will. They hold `devices`, and have yet to get `tier`."""
+
+    node: str
+    shape: PodShape
+    labels: Labels = ()
+    count: int = 1
+    standing: OccupantState = OccupantState.POD
+    tier: TierInfo | None = None
+    devices: tuple[DeviceId, ...] = ()
+
+
+class Spanning(Struct, frozen=True, gc=False, omit_defaults=True):
+    """A PodSet's topology request. Levels are node label keys; PodSets of one group share a domain."""
+
+    required: str = ""
+    preferred: str = ""
+    slice_level: str = ""
+    slice_size: int = 0
+    group: str = ""
+
+    @property
+    def is_asked(self) -> bool:
+        return bool(self.required or self.preferred or self.slice_level)
+
+
+class PlacementRequest(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+    """One PodSet on one choice of flavors, which give `node_labels`, `tolerations` and `levels` (widest first).
+
+    The nodes in `avoid` are used only if there is no plan without them. `beside` lists members that are
+    occupants already: the `count` new ones keep to their required domain and complete their slices.
+    """
+
+    shape: PodShape
+    labels: Labels
+    count: int
+    node_labels: Labels = ()
+    tolerations: tuple[TolerationInfo, ...] = ()
+    levels: tuple[str, ...] = ()
+    spanning: Spanning = Spanning()
+    avoid: tuple[str, ...] = ()
+    beside: Places = ()
+    tier: TierInfo | None = None
+
+
+class FilterKind(StrEnum):
+    NO_NODES = "NoNodes"  # detail: the flavor's labels
+    CORDON = "Cordon"
+    TAINT = "Taint"  # detail: its key
+    SELECTOR = "NodeSelector"
+    NODE_AFFINITY = "NodeAffinity"
+    VOLUME = "Volume"
+    CHECK = "AdmissionCheck"
+    LEVEL = "TopologyLevel"  # detail: the label that the node lacks
+    RESOURCE = "Resource"  # detail: its name
+    DEVICE = "Device"  # detail: what the devices are charged as
+    SHARED_CLAIM = "SharedClaim"
+    POD_SLOTS = "PodSlots"
+    PORT = "HostPort"  # detail: its number
+    ANTI_AFFINITY = "AntiAffinity"
+    OTHERS_ANTI_AFFINITY = "OthersAntiAffinity"
+    POD_AFFINITY = "PodAffinity"
+    SPREAD = "Spread"
+    SLICE = "Slice"  # detail: the level at which no whole slice fits
+
+
+class FilterFailure(Struct, frozen=True, gc=False):
+    """How many of the flavor's nodes gave no place, for one reason."""
+
+    kind: FilterKind
+    detail: str
+    nodes: int
+
+
+class NoRoom(Struct, frozen=True, gc=False, omit_defaults=True):
+    """Why a gang does not fit: only `fit` of the `wanted` Pods of its PodSet number `pod_set` do.
+
+    `domain` is the required level, if that is what limited `fit`. `depends_on_labels` says that a Workload of
+    the same shape with other labels might fare better; `more_pods_could_help`, that an arrival might make room.
+    """
+
+    pod_set: int
+    fit: int
+    wanted: int
+    causes: tuple[FilterFailure, ...] = ()
+    domain: str = ""
+    depends_on_labels: bool = False
+    more_pods_could_help: bool = False
+
+    def words(self) -> str:
+        from muster.scheduler.placement.wording import describe
+
+        return describe(self)

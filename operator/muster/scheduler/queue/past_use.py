@@ -1,0 +1,80 @@
+"""Each LocalQueue's use of resources, decayed over time, for queues that order their waiters by it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from muster.api.wire import Key
+from muster.scheduler.config import PastUse
+from muster.scheduler.quota.tree import Charge
+
+# What runs now counts as if it had run this long already, or a burst would all be admitted before it counted.
+ENTRY_SECONDS = 300.0
+
+
+@dataclass(slots=True)
+class _Average:
+    at: float
+    past: dict[str, float] = field(default_factory=dict)
+    current: dict[str, int] = field(default_factory=dict)
+    restored: bool = False
+    last_share: tuple[Mapping[str, int], float, float] | None = None  # of which pool, when, and how large
+
+    def as_of(self, time: float, half_life: float) -> dict[str, float]:
+        if time <= self.at and self.current.keys() <= self.past.keys() and not self.restored:
+            return self.past
+        remains = 0.5 ** (max(0.0, time - self.at) / half_life)
+        return {
+            resource: self.past.get(resource, 0.0) * remains + self.current.get(resource, 0) * (1 - remains)
+            for resource in sorted(self.past.keys() | self.current.keys())
+        }
+
+
+class PastUses:
+    def __init__(self, half_life: float) -> None:
+        self._half_life = half_life
+        self._averages: dict[Key, _Average] = {}
+
+    def restore(self, queue: Key, stored: PastUse | None) -> None:
+        if stored and queue not in self._averages:
+            self._averages[queue] = _Average(stored.at, dict(stored.amounts), restored=True)
+
+    def all_as_of(self, now: float) -> tuple[tuple[Key, PastUse], ...]:
+        """A restored figure stays as it is until it is known what has run since."""
+        return tuple(
+            (queue, PastUse(tuple(average.as_of(at, self._half_life).items()), at))
+            for queue, average in self._averages.items()
+            for at in [average.at if average.restored else now]
+        )
+
+    def restore_all(self, stored: Iterable[tuple[Key, PastUse]]) -> None:
+        self._averages.clear()
+        for queue, past_use in stored:
+            self.restore(queue, past_use)
+
+    def forget(self, queue: Key) -> None:
+        self._averages.pop(queue, None)
+
+    def record(self, queue: Key, used: Charge, now: float) -> None:
+        """From `now` on, the queue uses this much."""
+        current: dict[str, int] = {}
+        for (_, resource), amount in used.items():
+            current[resource] = current.get(resource, 0) + amount
+        before = self._averages.get(queue)
+        if before and before.restored:  # what is found running has run since the figure was stored
+            before.current = current
+        self._averages[queue] = _Average(now, before.as_of(now, self._half_life) if before else {}, current)
+
+    def stored(self, queue: Key) -> PastUse | None:
+        average = self._averages.get(queue)
+        return PastUse(tuple(sorted(average.past.items())), average.at) if average else None
+
+    def share(self, queue: Key, pool: Mapping[str, int], now: float) -> float:
+        """The largest fraction of any resource of `pool` that the queue has used lately."""
+        average = self._averages.get(queue)
+        if not average:
+            return 0.0
+        if not average.last_share or average.last_share[0] is not pool or average.last_share[1] != now:
+            amounts = average.as_of(now + ENTRY_SECONDS, self._half_life)
+            shares = (amount / pool[resource] for resource, amount in amounts.items() if pool.get(resource))
+            average.last_share = pool, now, max(shares, default=0.0)
+        return average.last_share[2]

@@ -1,0 +1,170 @@
+"""The configuration, and what follows from it: the quota trees and which queues are usable."""
+
+from collections.abc import Mapping
+
+from muster.api.wire import Key
+from muster.scheduler.changes import ChangeKind, Configuration, Gone
+from muster.scheduler.config import (
+    ClusterQueueInfo,
+    CohortInfo,
+    FlavorInfo,
+    LocalQueueInfo,
+    QueueStop,
+    SchedulerConfig,
+    TopologyInfo,
+)
+from muster.scheduler.quota.tree import Charge, QuotaAccount
+from muster.scheduler.reasons import Misconfigured, QueueStopped
+
+MOST_COHORT_LEVELS = 32
+
+
+class Catalog:
+    """Changes pile up cheaply. `rebuild` must run before anything derived is read."""
+
+    def __init__(self, policy: SchedulerConfig) -> None:
+        self.policy = policy
+        self.flavors: dict[str, FlavorInfo] = {}
+        self.topologies: dict[str, TopologyInfo] = {}
+        self.queues: dict[str, ClusterQueueInfo] = {}
+        self.cohorts: dict[str, CohortInfo] = {}
+        self.local_queues: dict[Key, LocalQueueInfo] = {}
+        self.accounts: dict[str, QuotaAccount] = {}
+        self.cohort_accounts: dict[str, QuotaAccount] = {}
+        self.cohort_faults: dict[str, str] = {}
+        self.queue_faults: dict[str, str] = {}
+        self._fair_roots: set[QuotaAccount] = set()
+        self._trees: dict[QuotaAccount, dict[str, QuotaAccount]] = {}
+        self.stand_ins: dict[str, str] = {}  # for each queue, the first that always has the same quota free
+
+    def put(self, value: Configuration) -> bool:
+        """Returns whether anything changed."""
+        match value:
+            case FlavorInfo():
+                before: Configuration | None = self.flavors.get(value.name)
+                self.flavors[value.name] = value
+            case TopologyInfo():
+                before, self.topologies[value.name] = self.topologies.get(value.name), value
+            case ClusterQueueInfo():
+                before, self.queues[value.name] = self.queues.get(value.name), value
+            case CohortInfo():
+                before, self.cohorts[value.name] = self.cohorts.get(value.name), value
+            case LocalQueueInfo():
+                before, self.local_queues[value.key] = self.local_queues.get(value.key), value
+        return before != value
+
+    def drop(self, gone: Gone) -> bool:
+        name = gone.key.name
+        match gone.kind:
+            case ChangeKind.FLAVOR:
+                return self.flavors.pop(name, None) is not None
+            case ChangeKind.TOPOLOGY:
+                return self.topologies.pop(name, None) is not None
+            case ChangeKind.CLUSTER_QUEUE:
+                return self.queues.pop(name, None) is not None
+            case ChangeKind.COHORT:
+                return self.cohorts.pop(name, None) is not None
+        return self.local_queues.pop(gone.key, None) is not None
+
+    def rebuild(self, used: Mapping[str, Charge]) -> None:
+        """Makes the trees anew, and charges each queue what it uses."""
+        self._build_cohorts()
+        self.accounts = {name: QuotaAccount(name, queue.quotas, queue.weight) for name, queue in self.queues.items()}
+        for name, queue in self.queues.items():
+            if queue.cohort in self.cohort_accounts:
+                self.accounts[name].join(self.cohort_accounts[queue.cohort])
+        for name in sorted(self.cohort_accounts, key=lambda name: -len(self._ancestry(name))):
+            if name in self.cohorts and (parent := self.cohorts[name].parent):
+                self.cohort_accounts[name].join(self.cohort_accounts[parent])
+        for account in (*self.accounts.values(), *self.cohort_accounts.values()):
+            account.take_root()
+        self._trees, self.stand_ins = {}, {}
+        first_by_limiter: dict[QuotaAccount, str] = {}
+        for name in sorted(self.accounts):
+            self.accounts[name].charge_all(used.get(name, {}))
+            self._trees.setdefault(self.accounts[name].root, {})[name] = self.accounts[name]
+            self.stand_ins[name] = first_by_limiter.setdefault(self.accounts[name].limiter, name)
+        weighted = [self.accounts[name] for name, queue in self.queues.items() if queue.weight is not None]
+        weighted += [
+            account
+            for name, account in self.cohort_accounts.items()
+            if name in self.cohorts and self.cohorts[name].weight is not None
+        ]
+        self._fair_roots = {account.root for account in weighted}
+        self.queue_faults = {name: fault for name, queue in self.queues.items() if (fault := self._fault(queue))}
+
+    def _build_cohorts(self) -> None:
+        """A cohort exists as soon as something names it."""
+        names = {queue.cohort for queue in self.queues.values()} | {cohort.parent for cohort in self.cohorts.values()}
+        self.cohort_accounts, self.cohort_faults = {}, {}
+        for name in (names | self.cohorts.keys()) - {""}:
+            ancestry = self._ancestry(name)
+            if len(set(ancestry)) < len(ancestry):
+                self.cohort_faults[name] = f"cohorts form a cycle through parentName: {' -> '.join(ancestry)}"
+            elif len(ancestry) > MOST_COHORT_LEVELS:
+                self.cohort_faults[name] = f"Cohort {name} is more than {MOST_COHORT_LEVELS} levels deep"
+            else:
+                cohort = self.cohorts.get(name, CohortInfo(name))
+                self.cohort_accounts[name] = QuotaAccount(name, cohort.quotas, cohort.weight)
+
+    def _ancestry(self, name: str) -> list[str]:
+        """Ends at the root, at the first repeat, or past the depth limit."""
+        names = [name]
+        while len(names) <= MOST_COHORT_LEVELS and (cohort := self.cohorts.get(names[-1])) and cohort.parent:
+            names.append(cohort.parent)
+            if cohort.parent in names[:-1]:
+                break
+        return names
+
+    def _fault(self, queue: ClusterQueueInfo) -> str:
+        for group in queue.groups:
+            for name in group.flavors:
+                flavor = self.flavors.get(name)
+                if not flavor:
+                    return f"spec.resourceGroups names ResourceFlavor {name}, which does not exist"
+                if flavor.topology and flavor.topology not in self.topologies:
+                    return f"ResourceFlavor {name} names Topology {flavor.topology}, which does not exist"
+        return self.cohort_faults.get(queue.cohort, queue.fault)
+
+    def shares_fairly(self, account: QuotaAccount) -> bool:
+        return bool(account.parent) and (self.policy.fair_sharing or account.root in self._fair_roots)
+
+    def queues_beside(self, account: QuotaAccount) -> list[str]:
+        """Every queue of the account's tree."""
+        return list(self._trees[account.root])
+
+    def accounts_beside(self, account: QuotaAccount) -> Mapping[str, QuotaAccount]:
+        return self._trees[account.root]
+
+    def levels(self, flavor: FlavorInfo) -> tuple[str, ...]:
+        topology = self.topologies.get(flavor.topology)
+        return topology.levels if topology else ()
+
+    def queue_of(self, local_queue: Key) -> ClusterQueueInfo | None:
+        local = self.local_queues.get(local_queue)
+        return self.queues.get(local.cluster_queue) if local else None
+
+    def obstacle(self, local_queue: Key) -> Misconfigured | QueueStopped | None:
+        """Why nothing is admitted through a LocalQueue, if so."""
+        local = self.local_queues.get(local_queue)
+        if not local:
+            return Misconfigured(f"LocalQueue {local_queue.name} does not exist in namespace {local_queue.namespace}")
+        if local.stop is not QueueStop.NONE:
+            return QueueStopped("LocalQueue", local.key.name, local.stop)
+        queue = self.queues.get(local.cluster_queue)
+        if not queue or queue.is_deleted:
+            return Misconfigured(
+                f"LocalQueue {local.key.name} names ClusterQueue {local.cluster_queue}, which does not exist"
+            )
+        if queue.stop is not QueueStop.NONE:
+            return QueueStopped("ClusterQueue", queue.name, queue.stop)
+        if fault := self.queue_faults.get(queue.name):
+            return Misconfigured(f"ClusterQueue {queue.name} is inactive: {fault}")
+        return None
+
+    def exclusion(self, local_queue: Key, namespace_labels: Mapping[str, str]) -> Misconfigured | None:
+        queue, namespace = self.queue_of(local_queue), local_queue.namespace
+        if not queue or queue.namespaces.matches(namespace_labels):
+            return None
+        cause = f"the namespaceSelector of ClusterQueue {queue.name} does not select namespace {namespace}"
+        return Misconfigured(cause)

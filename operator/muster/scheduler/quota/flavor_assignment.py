@@ -1,0 +1,321 @@
+"""The choices of tier and flavor that a queue has for a Workload, best first."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice, product
+from math import inf
+
+from muster.api.caching import MIB, BoundedDict
+from muster.scheduler.config import HIGHEST_USER_PRIORITY, ClusterQueueInfo, FlavorInfo
+from muster.scheduler.dra.inventory import Inventory
+from muster.scheduler.dra.values import TierInfo, charge_of
+from muster.scheduler.placement.values import (
+    POD_SLOTS,
+    Labels,
+    NoRoom,
+    PlacementRequest,
+    Places,
+    TolerationInfo,
+    tolerates,
+)
+from muster.scheduler.quota.catalog import Catalog
+from muster.scheduler.quota.tree import Charge
+from muster.scheduler.reasons import (
+    Blocker,
+    FlavorUnfit,
+    GangTooLarge,
+    NodesShort,
+    NotCovered,
+    PriorityTooHigh,
+    TierUnfit,
+)
+from muster.scheduler.workloads import (
+    AdmissionInfo,
+    Assignment,
+    FlavorResource,
+    PodSetInfo,
+    Usage,
+    WorkloadInfo,
+    charged_once,
+)
+
+MOST_OFFERS = 256
+_MOST_MENUS = 4096
+_MOST_CHARGES = 8
+Counts = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PodSetFlavors:
+    """A flavor for each resource of one PodSet, and what those flavors mean for nodes."""
+
+    per_pod: Usage
+    flavors: tuple[str, ...]
+    node_labels: Labels
+    tolerations: tuple[TolerationInfo, ...]
+    levels: tuple[str, ...]
+    tier: TierInfo | None = None
+    opens_after: float = 0.0  # seconds from submission, for which better tiers are waited for
+
+    @classmethod
+    def of(cls, per_pod: Usage, catalog: Catalog, tier: TierInfo | None = None) -> "PodSetFlavors":
+        names = tuple(dict.fromkeys(flavor for flavor, _, _ in per_pod))
+        flavors = [catalog.flavors[name] for name in names if name in catalog.flavors]
+        labels = tuple(sorted({label for flavor in flavors for label in flavor.node_labels}))
+        tolerations = tuple(dict.fromkeys(t for flavor in flavors for t in flavor.tolerations))
+        levels = next((levels for flavor in flavors if (levels := catalog.levels(flavor))), ())
+        return cls(per_pod, names, labels, tolerations, levels, tier)
+
+    def request(
+        self, pod_set: PodSetInfo, count: int, avoid: tuple[str, ...] = (), beside: Places = ()
+    ) -> PlacementRequest:
+        return PlacementRequest(
+            pod_set.shape, pod_set.labels, count, self.node_labels, self.tolerations, self.levels, pod_set.spanning,
+            avoid, beside, self.tier,
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class FlavorAssignment:
+    """An option for each PodSet."""
+
+    options: tuple[PodSetFlavors, ...]
+    _charges: dict[Counts, Charge] = field(default_factory=dict, compare=False)
+
+    @cached_property
+    def flavors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(flavor for option in self.options for flavor in option.flavors))
+
+    @cached_property
+    def tier(self) -> str:
+        return ", ".join(dict.fromkeys(option.tier.name for option in self.options if option.tier))
+
+    def charge(self, counts: Counts) -> Charge:
+        if counts not in self._charges:
+            if len(self._charges) >= _MOST_CHARGES:
+                self._charges.clear()
+            self._charges[counts] = self._add_up(counts)
+        return self._charges[counts]
+
+    def _add_up(self, counts: Counts) -> Charge:
+        charge: dict[FlavorResource, int] = {}
+        paid: set[str] = set()
+        for option, count in zip(self.options, counts, strict=True):
+            once = charged_once(option.tier, count, paid)
+            for flavor, resource, amount in option.per_pod if count else ():
+                charge[flavor, resource] = charge.get((flavor, resource), 0) + amount * count + once.get(resource, 0)
+        return charge
+
+    def requests(self, workload: WorkloadInfo, counts: Counts) -> list[PlacementRequest]:
+        parts = zip(self.options, workload.pod_sets, counts, strict=True)
+        return [option.request(pod_set, count, workload.avoid) for option, pod_set, count in parts]
+
+    def admission(self, workload: WorkloadInfo, queue: str, counts: Counts, plan: Sequence[Places]) -> AdmissionInfo:
+        parts = zip(self.options, workload.pod_sets, counts, plan, strict=True)
+        assignments = (
+            Assignment(pod_set.name, n, option.per_pod, places, option.tier) for option, pod_set, n, places in parts
+        )
+        return AdmissionInfo(queue, tuple(assignments), workload.ask)
+
+    def short_of_nodes(self, workload: WorkloadInfo, no_room: NoRoom) -> NodesShort:
+        name = workload.pod_sets[no_room.pod_set].name if len(workload.pod_sets) > 1 else ""
+        return NodesShort(self.options[no_room.pod_set].flavors, no_room, name, self.tier)
+
+    def made(self, admission: AdmissionInfo) -> bool:
+        """Whether the admission is on exactly these terms."""
+        granted = [(assignment.per_pod, assignment.tier) for assignment in admission.assignments]
+        return granted == [(option.per_pod, option.tier) for option in self.options]
+
+
+@dataclass(frozen=True, slots=True)
+class FlavorOptions:
+    """`refusals` say why flavors are left out. With no offers, they are why the Workload is Rejected."""
+
+    offers: tuple[FlavorAssignment, ...]
+    refusals: tuple[Blocker, ...]
+    stock: int | None = None  # the version of the inventory that it is good for, if it depends on that
+    opens_after: tuple[float, ...] = ()  # when offers that are withheld at first come into play
+
+    def is_current(self, inventory: Inventory) -> bool:
+        return self.stock is None or self.stock == inventory.version
+
+
+class FlavorOptionsCache:
+    """Waiters of one shape share a menu, across all queues that list the same flavors."""
+
+    def __init__(self, catalog: Catalog, inventory: Inventory) -> None:
+        self._catalog, self._inventory = catalog, inventory
+        self._shared: dict[Hashable, FlavorOptions] = BoundedDict(_MOST_MENUS, 16 * MIB)
+
+    def forget(self) -> None:
+        """The configuration has changed."""
+        self._shared.clear()
+
+    def get(self, workload: WorkloadInfo, queue: ClusterQueueInfo) -> FlavorOptions:
+        if too_high := priority_refusal(queue, workload.priority, (pod_set.priority for pod_set in workload.pod_sets)):
+            return FlavorOptions((), (too_high,))
+        asks = [(s.shape.demand, s.shape.tolerations, s.shape.tiers, s.spanning, s.least) for s in workload.pod_sets]
+        key = queue.groups, queue.ignores_undeclared, _most_pods(workload, queue), workload.barred_flavors, *asks
+        menu = self._shared.get(key)
+        if menu and menu.is_current(self._inventory):
+            return menu
+        menu = menu_for(workload, queue, self._catalog, self._inventory)
+        if not any(isinstance(refusal, GangTooLarge | NotCovered) for refusal in menu.refusals):  # They name the queue.
+            self._shared[key] = menu
+        return menu
+
+
+def priority_refusal(queue: ClusterQueueInfo, priority: int, of_pods: Iterable[int | None]) -> PriorityTooHigh | None:
+    """The Pods' own priorities count too: kube-scheduler preempts by those, whatever class their job has."""
+    most = queue.max_priority
+    if most is not None and priority > most:
+        return PriorityTooHigh(queue.name, priority, most)
+    highest = max((each for each in of_pods if each is not None), default=None)
+    if highest is not None and highest > (HIGHEST_USER_PRIORITY if most is None else most):
+        return PriorityTooHigh(queue.name, highest, most, of_pods=True)
+    return None
+
+
+def menu_for(workload: WorkloadInfo, queue: ClusterQueueInfo, catalog: Catalog, inventory: Inventory) -> FlavorOptions:
+    least = (workload.running or 0) + sum(pod_set.least for pod_set in workload.pod_sets)
+    if queue.max_gang_size is not None and least > queue.max_gang_size:
+        return FlavorOptions((), (GangTooLarge(queue.name, least, queue.max_gang_size),))
+    refusals: list[Blocker] = []
+    pod_sets, barred = workload.pod_sets, workload.barred_flavors
+    by_tier = [options_by_tier(pod_set, queue, catalog, inventory, barred, refusals) for pod_set in pod_sets]
+    # PodSets that list the same tiers get the same one.
+    lists = [tuple(tier.name for tier in pod_set.shape.tiers) or ("",) for pod_set in pod_sets]
+    distinct = list(dict.fromkeys(lists))
+    offers: list[FlavorAssignment] = []
+    for names in islice(product(*distinct), MOST_OFFERS):
+        options = [each[names[distinct.index(listed)]] for each, listed in zip(by_tier, lists, strict=True)]
+        offers += (FlavorAssignment(each) for each in _combinations(options))
+        if len(offers) >= 4 * MOST_OFFERS:
+            break
+    stock = inventory.version if any(pod_set.shape.tiers for pod_set in pod_sets) else None
+    waits = sorted({option.opens_after for offer in offers for option in offer.options} - {0.0})
+    return FlavorOptions(tuple(offers), tuple(dict.fromkeys(refusals)), stock, tuple(waits))
+
+
+def _combinations(options: list[list[PodSetFlavors]]) -> list[tuple[PodSetFlavors, ...]]:
+    combinations = list(islice(product(*options), MOST_OFFERS))
+    if len(combinations) == MOST_OFFERS:
+        combinations += (same for same in _on_same_flavors(options) if same not in combinations[:MOST_OFFERS])
+    return combinations
+
+
+def _on_same_flavors(options: list[list[PodSetFlavors]]) -> Iterator[tuple[PodSetFlavors, ...]]:
+    """Every PodSet on its second choice, then on its third: the offers that a cut-off product would miss most."""
+    for rank in range(max(map(len, options))):
+        yield tuple(choices[min(rank, len(choices) - 1)] for choices in options)
+
+
+def options_by_tier(
+    pod_set: PodSetInfo,
+    queue: ClusterQueueInfo,
+    catalog: Catalog,
+    inventory: Inventory,
+    barred: tuple[str, ...],
+    refusals: list[Blocker],
+) -> dict[str, list[PodSetFlavors]]:
+    """A PodSet that claims no devices has one tier, with no name. Nobody waits for a tier that has no options."""
+    if not pod_set.shape.tiers:
+        return {"": _options_for(pod_set, None, queue, catalog, barred, refusals)}
+    by_tier: dict[str, list[PodSetFlavors]] = {}
+    waited = 0.0
+    charged = {tier.name for tier in pod_set.shape.tiers if any(map(queue.needs_quota, charge_of(tier.claims)))}
+    for tier in pod_set.shape.tiers:
+        options = by_tier.setdefault(tier.name, [])
+        if queue.ignores_undeclared and charged and tier.name not in charged:  # or a full queue would spill onto it
+            refusals.append(TierUnfit(tier.name, "has no quota in the queue, while another tier has"))
+            continue
+        if fault := inventory.fault(tier):
+            refusals.append(TierUnfit(tier.name, fault))
+            continue
+        for sized in inventory.sized(TierInfo(tier.name, tier.claims, origin=tier.origin)):
+            found = _options_for(pod_set, sized, queue, catalog, barred, refusals)
+            options += (replace(option, opens_after=waited) for option in found)
+        waited = max(waited, tier.wait if options else 0.0)
+    return by_tier
+
+
+def _options_for(
+    pod_set: PodSetInfo,
+    tier: TierInfo | None,
+    queue: ClusterQueueInfo,
+    catalog: Catalog,
+    barred: tuple[str, ...],
+    refusals: list[Blocker],
+) -> list[PodSetFlavors]:
+    demand = dict(pod_set.shape.demand)
+    if tier:
+        own = charge_of(tier.own)
+        demand |= {resource: demand.get(resource, 0) + own.get(resource, 0) for resource in charge_of(tier.claims)}
+    if uncovered := sorted(name for name in demand if queue.needs_quota(name) and not queue.covers(name)):
+        refusals += (NotCovered(queue.name, resource, tier.name if tier else "") for resource in uncovered)
+        return []
+    demand[POD_SLOTS] = 1
+    choices: list[list[Usage]] = []
+    for group in queue.groups:
+        if wanted := [resource for resource in group.resources if resource in demand]:
+            choices.append([])
+            if not group.flavors:
+                refusals += (FlavorUnfit("", f"asks for {name}, whose resource group has no flavor") for name in wanted)
+            for name in group.flavors:
+                if cause := _unfit(catalog.flavors[name], pod_set, barred):
+                    refusals.append(FlavorUnfit(name, cause))
+                else:
+                    choices[-1].append(tuple((name, resource, demand[resource]) for resource in wanted))
+    options: list[PodSetFlavors] = []
+    for parts in islice(product(*choices), 16 * MOST_OFFERS):
+        option = PodSetFlavors.of(tuple(sorted(entry for part in parts for entry in part)), catalog, tier)
+        if refusal := _unusable(option, pod_set):
+            refusals.append(refusal)
+        else:
+            options.append(option)
+    return options
+
+
+def _unfit(flavor: FlavorInfo, pod_set: PodSetInfo, barred: tuple[str, ...]) -> str:
+    if flavor.name in barred:
+        return "needs an admission check that is not Ready"
+    for taint in flavor.taints:
+        if not tolerates((*pod_set.shape.tolerations, *flavor.tolerations), taint):
+            return f"has the taint {taint.key}, which the Pods do not tolerate"
+    return ""
+
+
+def _unusable(option: PodSetFlavors, pod_set: PodSetInfo) -> FlavorUnfit | None:
+    flavors = " + ".join(option.flavors)
+    if len(dict(option.node_labels)) < len(option.node_labels):
+        return FlavorUnfit(flavors, "would need a node with two values for one label")
+    spanning = pod_set.spanning
+    for level in (spanning.required, spanning.preferred, spanning.slice_level):
+        if level and level not in option.levels:
+            if not flavors:
+                return FlavorUnfit("", f"asks for the topology level {level}, but for no resource that has a flavor")
+            return FlavorUnfit(flavors, f"has no topology with the level {level}")
+    return None
+
+
+def sizes(workload: WorkloadInfo, queue: ClusterQueueInfo) -> list[Counts]:
+    """The sizes that the gang may start at, largest first."""
+    pod_sets = workload.pod_sets
+    slack = max([0] + [pod_set.count - pod_set.min_count for pod_set in pod_sets])
+    if not slack:
+        return [tuple([pod_set.count for pod_set in pod_sets])]
+    steps = dict.fromkeys(tuple(_scaled(pod_set, step, slack) for pod_set in pod_sets) for step in range(slack, -1, -1))
+    most = _most_pods(workload, queue)
+    allowed = [counts for counts in steps if sum(counts) <= most]
+    return allowed or [tuple(pod_set.least for pod_set in pod_sets)]
+
+
+def _most_pods(workload: WorkloadInfo, queue: ClusterQueueInfo) -> float:
+    return inf if queue.max_gang_size is None else queue.max_gang_size - (workload.running or 0)
+
+
+def _scaled(pod_set: PodSetInfo, step: int, steps: int) -> int:
+    count = pod_set.least + (pod_set.count - pod_set.least) * step // steps
+    whole_slices = -(-count // (size := pod_set.spanning.slice_size or 1)) * size
+    return min(whole_slices, pod_set.count)

@@ -1,0 +1,123 @@
+"""What one run holds, worked out from its Workload and its Pods. `ledger` books it.
+
+A run is charged its admission and the Pods that have lost their place in it, or all its live Pods if that is more.
+It occupies its Pods' nodes, plus each planned place that no member has taken yet.
+"""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import inf
+
+from muster.api.wire import Key
+from muster.scheduler.dra.values import DeviceId
+from muster.scheduler.placement.values import Occupant, OccupantState
+from muster.scheduler.quota.tree import Charge
+from muster.scheduler.workloads import Assignment, PodInfo, WorkloadInfo, total_usage
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Holding:
+    """Quota of one queue, and room on nodes."""
+
+    queue: str
+    charge: Charge
+    occupants: Sequence[Occupant]
+    devices: Sequence[DeviceId] = ()  # those that no occupant holds
+
+    @property
+    def quota(self) -> "Holding":
+        """The same without its room, for what-ifs that do not look at nodes."""
+        return Holding(self.queue, self.charge, ())
+
+    @property
+    def room(self) -> "Holding":
+        return Holding("", {}, self.occupants, self.devices)
+
+
+NOTHING_HELD = Holding("", {}, ())
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """An admitted Workload, the Pods that it left behind, or both."""
+
+    key: Key
+    workload: WorkloadInfo | None = None
+    pods: dict[str, PodInfo] = field(default_factory=dict)
+    holding: Holding = NOTHING_HELD
+    open_places: tuple[Occupant, ...] = ()
+    unbound_on: frozenset[str] = frozenset()
+    local_queue: Key | None = None
+    ends: float = -inf
+
+    def members(self, assignment: Assignment) -> list[PodInfo]:
+        return [pod for pod in self.pods.values() if pod.member and pod.member.belongs_to(assignment)]
+
+    def surplus(self, assignment: Assignment) -> list[PodInfo]:
+        """The members that it no longer has room for. On one node, those that are stopping anyway come first."""
+        divisible = bool(self.workload and self.workload.divisible)
+        if not divisible and len(self.pods) <= assignment.count:
+            return []
+        members, surplus = self.members(assignment), []
+        if nodes := assignment.surplus([pod.occupant.node for pod in members], divisible=divisible):
+            members.sort(key=lambda pod: (pod.occupant.standing is not OccupantState.TERMINATING, pod.uid))
+        for node in nodes:
+            members.remove(pod := next(pod for pod in members if pod.occupant.node == node))
+            surplus.append(pod)
+        return surplus
+
+    def taken(self, assignment: Assignment) -> list[str]:
+        """The node of each member that stays."""
+        leaving = {pod.uid for pod in self.surplus(assignment)}
+        return [pod.occupant.node for pod in self.members(assignment) if pod.uid not in leaving]
+
+
+def end_of(workload: WorkloadInfo | None) -> float:
+    """By its own word. A run that is on its way out could be gone at any time."""
+    if not workload or workload.evicting:
+        return -inf
+    return inf if workload.run_time is None else workload.admitted_at + workload.run_time
+
+
+def is_divisible(workload: WorkloadInfo) -> bool:
+    """Whether preemption may take single Pods of it now."""
+    return workload.divisible and workload.resumable and (workload.started or workload.basic)
+
+
+def open_places_of(run: Run) -> Iterator[Occupant]:
+    workload = run.workload
+    for pod_set, assignment in workload.parts() if workload and not workload.evicting else ():
+        for node, count in assignment.open_counts(run.taken(assignment)).items():
+            yield Occupant(node, pod_set.shape, pod_set.labels, count, OccupantState.PLANNED, assignment.tier)
+
+
+def charge_for(run: Run) -> tuple[str, Charge]:
+    members = [pod.member for pod in run.pods.values() if pod.member]
+    charge = total_usage(member.usage for member in members)
+    admission = run.workload.admission if run.workload else None
+    if not admission:
+        return min((member.queue for member in members), default=""), charge
+    surplus = total_usage(pod.member.usage for pod in surplus_of(run) if pod.member)
+    for meter, amount in admission.usage.items():
+        charge[meter] = max(amount + surplus.get(meter, 0), charge.get(meter, 0))
+    return admission.queue, charge
+
+
+def surplus_of(run: Run) -> list[PodInfo]:
+    assignments = run.workload.admission.assignments if run.workload and run.workload.admission else ()
+    return [pod for assignment in assignments for pod in run.surplus(assignment)]
+
+
+def leaving_part(run: Run, silent: Container[str]) -> Holding | None:
+    """The part of a run that is on its way out, and needs no eviction. Nothing leaves a `silent` node."""
+    workload, holding = run.workload, run.holding
+    if workload and workload.evicting and not workload.is_ownerless:  # It keeps all its quota until its last Pod goes.
+        return None if any(pod.occupant.node in silent for pod in run.pods.values()) else holding
+    is_running = workload and not workload.evicting
+    pods = [pod for pod in (surplus_of(run) if is_running else run.pods.values()) if pod.occupant.node not in silent]
+    if not pods:
+        return None
+    admitted = workload.admission.usage if workload and workload.admission else {}
+    held = total_usage(pod.member.usage for pod in pods if pod.member)
+    charge = {meter: min(amount, holding.charge[meter] - admitted.get(meter, 0)) for meter, amount in held.items()}
+    return Holding(holding.queue, charge, [pod.occupant for pod in pods])

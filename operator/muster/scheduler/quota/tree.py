@@ -1,0 +1,186 @@
+"""Quota arithmetic on a tree of cohorts, with queues as its leaves.
+
+An account lends its parent what it does not keep (`lendingLimit`), and charges its parent only for use
+beyond what it keeps. So a charge, and a question about what is free, each walk one path to the root.
+"""
+
+from collections.abc import Iterable, Mapping
+from math import inf
+
+from muster.scheduler.config import DEFAULT_WEIGHT, QuotaLimits
+from muster.scheduler.workloads import FlavorResource
+
+Charge = Mapping[FlavorResource, int]
+
+
+class QuotaAccount:
+    """A queue or a cohort. `nominal` is its own quota plus what its children lend."""
+
+    __slots__ = (
+        "_borrowing_limits",
+        "_keeps_back",
+        "_kept",
+        "_lending_limits",
+        "_lineage",
+        "_pool",
+        "limiter",
+        "name",
+        "nominal",
+        "other_books",
+        "parent",
+        "root",
+        "used",
+        "weight",
+    )
+
+    def __init__(self, name: str, quotas: Iterable[QuotaLimits] = (), weight: float | None = None) -> None:
+        self.name = name
+        self.weight = DEFAULT_WEIGHT if weight is None else weight
+        self.parent: QuotaAccount | None = None
+        self.nominal: dict[FlavorResource, int] = {}
+        self.used: dict[FlavorResource, int] = {}
+        self.other_books: dict[FlavorResource, int] = {}  # `Foresight` swaps them with `used`
+        self._borrowing_limits: dict[FlavorResource, int] = {}
+        self._lending_limits: dict[FlavorResource, int] = {}
+        self._kept: dict[FlavorResource, int] = {}
+        self._pool: dict[str, int] | None = None
+        self.root = self
+        self.limiter = self  # the nearest, from this one up, that does more than pass on what its parent has free
+        self._lineage: tuple[QuotaAccount, ...] = (self,)
+        self._keeps_back = False  # here or further up
+        for quota in quotas:
+            meter = quota.flavor, quota.resource
+            self.nominal[meter] = quota.nominal
+            if quota.borrowing_limit is not None:
+                self._borrowing_limits[meter] = quota.borrowing_limit
+            if quota.lending_limit is not None:
+                self._lending_limits[meter] = quota.lending_limit
+
+    def join(self, parent: "QuotaAccount") -> None:
+        """Lends to `parent`. Children join first, and nothing is charged until the tree is whole."""
+        self.parent = parent
+        self._kept = {meter: max(0, self.nominal[meter] - limit) for meter, limit in self._lending_limits.items()}
+        for meter, amount in self.nominal.items():
+            parent.nominal[meter] = parent.nominal.get(meter, 0) + amount - self._kept.get(meter, 0)
+
+    def take_root(self) -> None:
+        """Once the tree is whole."""
+        lineage = [self]
+        while parent := lineage[-1].parent:
+            lineage.append(parent)
+        self._lineage, self.root = tuple(lineage), lineage[-1]
+        self._keeps_back = any(account._kept for account in lineage)
+        self.limiter = next((account for account in lineage if account._kept or account._borrowing_limits), self.root)
+
+    def lineage(self) -> tuple["QuotaAccount", ...]:
+        """This account, then each ancestor."""
+        return self._lineage
+
+    def charge(self, meter: FlavorResource, amount: int) -> None:
+        """A negative amount gives back."""
+        account: QuotaAccount | None = self
+        while account:
+            used = account.used
+            before = used.get(meter, 0)
+            used[meter] = before + amount
+            if account._kept and (kept := account._kept.get(meter)):
+                amount = max(0, before + amount - kept) - max(0, before - kept)
+            account = account.parent
+
+    def unlent(self, meter: FlavorResource) -> int:
+        """What it and its cohorts keep back and do not use. So much can be charged before the root feels it."""
+        if not self._keeps_back:
+            return 0
+        return sum(max(0, each._kept.get(meter, 0) - each.used.get(meter, 0)) for each in self._lineage[:-1])
+
+    def charge_all(self, charge: Charge, sign: int = 1) -> None:
+        for meter, amount in charge.items():
+            if self._keeps_back:
+                self.charge(meter, sign * amount)
+            else:
+                for account in self._lineage:
+                    account.used[meter] = account.used.get(meter, 0) + sign * amount
+
+    def free(self, meter: FlavorResource) -> int:
+        """What can be charged now, borrowing included. Negative when a quota has shrunk below its use."""
+        used = self.used.get(meter, 0)
+        if not self.parent:
+            return self.nominal.get(meter, 0) - used
+        if not self._kept and not self._borrowing_limits:
+            free = self.limiter.free(meter)
+            return free if free > 0 else 0
+        own = max(0, self._kept.get(meter, 0) - used)
+        return min(own + max(0, self.parent.free(meter)), self._limit(meter) - used)
+
+    def most(self, meter: FlavorResource) -> int:
+        """What could be charged if nobody else ran anything."""
+        if not self.parent:
+            return self.nominal.get(meter, 0)
+        return min(self._kept.get(meter, 0) + self.parent.most(meter), self._limit(meter))
+
+    def _limit(self, meter: FlavorResource) -> int:
+        limit = self._borrowing_limits.get(meter)
+        return 1 << 126 if limit is None else self.nominal.get(meter, 0) + limit
+
+    def overdraft(self, meter: FlavorResource) -> int:
+        """The most by which it, or a cohort above it, uses more than it may."""
+        limits = ((each, each._limit(meter) if each.parent else each.nominal.get(meter, 0)) for each in self._lineage)
+        return max(0, *(each.used.get(meter, 0) - limit for each, limit in limits))
+
+    def admits(self, charge: Charge) -> bool:
+        for meter, amount in charge.items():
+            if amount > self.limiter.free(meter) and amount > self.free(meter):
+                return False
+        return True
+
+    def borrowed(self, meter: FlavorResource) -> int:
+        return max(0, self.used.get(meter, 0) - self.nominal.get(meter, 0)) if self.parent else 0
+
+    def borrows(self, charge: Charge) -> bool:
+        used, nominal = self.used, self.nominal
+        for meter, amount in charge.items() if self.parent else ():
+            if used.get(meter, 0) + amount > nominal.get(meter, 0):
+                return True
+        return False
+
+    def levels_borrowed(self, charge: Charge) -> int:
+        """How many accounts, from this one up, `charge` would take past their nominal quota."""
+        if not self.parent or not self.borrows(charge):
+            return 0
+        return 1 + self.parent.levels_borrowed(self._passed_up(charge) if self._kept else charge)
+
+    def _passed_up(self, charge: Charge) -> Charge:
+        """The part of a new charge that the parent would feel."""
+        beyond = {meter: self.used.get(meter, 0) - self._kept.get(meter, 0) for meter in charge}
+        return {meter: max(0, beyond[meter] + amount) - max(0, beyond[meter]) for meter, amount in charge.items()}
+
+    def share(self) -> float:
+        """The weighted dominant share: the largest fraction of any resource of the cohort that is borrowed."""
+        if not self.parent:
+            return 0.0
+        borrowed: dict[str, int] = {}
+        for meter in self.used:
+            if amount := self.borrowed(meter):
+                borrowed[meter[1]] = borrowed.get(meter[1], 0) + amount
+        if not borrowed:
+            return 0.0
+        pool = self.parent.pool()
+        dominant = max(amount / pool[resource] if pool.get(resource) else 0.0 for resource, amount in borrowed.items())
+        return dominant / self.weight if self.weight else inf
+
+    def pool(self) -> Mapping[str, int]:
+        """The most that it could have of each resource, over all flavors."""
+        if self._pool is None:
+            self._pool = {}
+            for meter in self.nominal.keys() | self.root.nominal.keys():
+                self._pool[meter[1]] = self._pool.get(meter[1], 0) + self.most(meter)
+        return self._pool
+
+
+def branches(one: QuotaAccount, other: QuotaAccount) -> tuple[list[QuotaAccount], list[QuotaAccount]]:
+    """The paths from two accounts of one tree up to, but without, the ancestor that they share."""
+    ones, others = list(one.lineage()), list(other.lineage())
+    while ones and others and ones[-1] is others[-1]:
+        ones.pop()
+        others.pop()
+    return ones, others

@@ -1,0 +1,340 @@
+"""Why a Workload waits or is evicted. One value feeds the condition, the metric's label and `muster explain`.
+
+A reason names only the Workload's own queue and cluster-wide things, never another tenant's objects.
+"""
+
+from enum import StrEnum
+from typing import ClassVar
+
+from msgspec import Struct
+
+from muster.api.duration import format_duration, format_time
+from muster.api.quantity import format_amount
+from muster.api.wire import Key
+from muster.scheduler.config import HIGHEST_USER_PRIORITY
+from muster.scheduler.placement.values import NoRoom
+
+MOST_BLOCKERS_TOLD = 6
+BETWEEN_BLOCKERS = " | "
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    """Each kind has a tag, which the journal stores: it must not change."""
+
+    code: ClassVar[str]
+
+    def words(self) -> str:
+        raise NotImplementedError
+
+
+def _on(tier: str) -> str:
+    return f"on tier {tier}: " if tier else ""
+
+
+class QuotaShort(Reason, frozen=True, tag="QuotaShort"):
+    code = "WaitingForQuota"
+    queue: str
+    flavor: str
+    resource: str
+    needed: int
+    free: int
+    most: int
+    with_borrowing: bool = False
+    tier: str = ""
+
+    def words(self) -> str:
+        needed, free, most = (format_amount(self.resource, n) for n in (self.needed, self.free, self.most))
+        counting = ", counting what it may borrow" if self.with_borrowing else ""
+        need = f"{_on(self.tier)}needs {needed} {self.resource} of flavor {self.flavor}"
+        return f"{need}; queue {self.queue} has {free} of {most} free{counting}"
+
+
+class QuotaTooSmall(Reason, frozen=True, tag="QuotaTooSmall"):
+    code = "ExceedsQuota"
+    queue: str
+    flavor: str
+    resource: str
+    needed: int
+    most: int
+    tier: str = ""
+
+    def words(self) -> str:
+        needed, most = (format_amount(self.resource, n) for n in (self.needed, self.most))
+        need = f"{_on(self.tier)}needs {needed} {self.resource} of flavor {self.flavor}"
+        return f"{need}; queue {self.queue} can never have more than {most}"
+
+
+class NodesShort(Reason, frozen=True, tag="NodesShort"):
+    """`pod_set` is named only when there are several."""
+
+    code = "WaitingForNodes"
+    flavors: tuple[str, ...]
+    no_room: NoRoom
+    pod_set: str = ""
+    tier: str = ""
+
+    def words(self) -> str:
+        where = [f"tier {self.tier}"] if self.tier else []
+        where += [f"flavor {' + '.join(self.flavors)}"] if self.flavors else []
+        where += [f"PodSet {self.pod_set}"] if self.pod_set else []
+        return f"on {', '.join(where)}: {self.no_room.words()}" if where else self.no_room.words()
+
+
+class NodesTooSmall(Reason, frozen=True, tag="NodesTooSmall"):
+    code = "ExceedsNodes"
+    short: NodesShort
+
+    def words(self) -> str:
+        return f"even with every node idle, {self.short.words()}"
+
+
+class NotCovered(Reason, frozen=True, tag="NotCovered"):
+    code = "ResourceNotCovered"
+    queue: str
+    resource: str
+    tier: str = ""
+
+    def words(self) -> str:
+        lack = f"{_on(self.tier)}asks for {self.resource}, which no resource group of queue {self.queue} covers"
+        return f"{lack}, and its quotaCheckStrategy is not IgnoreUndeclared"
+
+
+class FlavorUnfit(Reason, frozen=True, tag="FlavorUnfit"):
+    code = "NoMatchingFlavor"
+    flavor: str
+    cause: str
+
+    def words(self) -> str:
+        return f"flavor {self.flavor} {self.cause}" if self.flavor else self.cause
+
+
+class TierUnfit(Reason, frozen=True, tag="TierUnfit"):
+    code = "NoMatchingDevice"
+    tier: str
+    cause: str
+
+    def words(self) -> str:
+        return f"tier {self.tier} {self.cause}"
+
+
+class TierWithheld(Reason, frozen=True, tag="TierWithheld"):
+    code = "WaitingForBetterTier"
+    tier: str
+    seconds: float
+
+    def words(self) -> str:
+        return f"it falls back to tier {self.tier} only {format_duration(self.seconds)} after submission"
+
+
+class GangTooLarge(Reason, frozen=True, tag="GangTooLarge"):
+    code = "ExceedsMaxGangSize"
+    queue: str
+    size: int
+    most: int
+
+    def words(self) -> str:
+        return f"needs {self.size} Pods together; queue {self.queue} has a maxGangSize of {self.most}"
+
+
+class PriorityTooHigh(Reason, frozen=True, tag="PriorityTooHigh"):
+    """Without `most`, the queue sets no maxPriority."""
+
+    code = "ExceedsMaxPriority"
+    queue: str
+    priority: int
+    most: int | None
+    of_pods: bool = False
+
+    def words(self) -> str:
+        has = f"{'its Pods have a PriorityClass of' if self.of_pods else 'has'} priority {self.priority}"
+        if self.most is None:
+            return f"{has}; queue {self.queue} sets no maxPriority, so it allows Pods up to {HIGHEST_USER_PRIORITY}"
+        return f"{has}; queue {self.queue} has a maxPriority of {self.most}"
+
+
+class Misconfigured(Reason, frozen=True, tag="Misconfigured"):
+    code = "Misconfigured"
+    cause: str
+
+    def words(self) -> str:
+        return self.cause
+
+
+class QueueStopped(Reason, frozen=True, tag="QueueStopped"):
+    code = "QueueStopped"
+    kind: str
+    queue: str
+    policy: str
+
+    def words(self) -> str:
+        return f"{self.kind} {self.queue} is stopped by its stopPolicy, {self.policy}"
+
+
+class Behind(Reason, frozen=True, tag="Behind"):
+    code = "WaitingInLine"
+    queue: str
+
+    def words(self) -> str:
+        return f"queue {self.queue} is StrictFIFO, and a Workload ahead of this one does not fit yet"
+
+
+class RoomKept(Reason, frozen=True, tag="RoomKept"):
+    code = "RoomKeptForOther"
+    flavors: tuple[str, ...]
+    preempting: bool
+    until: float | None = None
+    scale_up: bool = False
+    tier: str = ""
+
+    def words(self) -> str:
+        room = f"the free room of flavor {' + '.join(self.flavors)}" if self.flavors else "the free room"
+        room = _on(self.tier) + room
+        if self.preempting:
+            return f"{room} is kept for a Workload that has preempted others"
+        if self.scale_up:
+            return f"{room} is kept for Workloads whose nodes have been asked for"
+        gap = f"; only a run that declares it ends by {format_time(self.until)} may use it" if self.until else ""
+        return f"{room} is kept for a Workload that has waited past reserveAfter{gap}"
+
+
+class AwaitingVictims(Reason, frozen=True, tag="AwaitingVictims"):
+    code = "WaitingForPreemptedWorkloads"
+
+    def words(self) -> str:
+        return "room is kept for it, and it starts when the Pods that are leaving are gone"
+
+
+class AwaitingDryRun(Reason, frozen=True, tag="AwaitingDryRun"):
+    code = "WaitingForDryRun"
+
+    def words(self) -> str:
+        return "it preempts others once the API server has said that it would accept its Pods"
+
+
+class NamespaceQuotaShort(Reason, frozen=True, tag="NamespaceQuotaShort"):
+    code = "ExceedsResourceQuota"
+    resource: str
+    lacking: int
+
+    def words(self) -> str:
+        lack = f"{format_amount(self.resource, self.lacking)} {self.resource}"
+        return f"it preempts nobody: a ResourceQuota of its namespace is {lack} short, and would refuse its Pods"
+
+
+class AwaitingScaleUp(Reason, frozen=True, tag="AwaitingScaleUp"):
+    code = "WaitingForScaleUp"
+    flavors: tuple[str, ...]
+    pods: int
+
+    def words(self) -> str:
+        nodes = f"nodes of flavor {' + '.join(self.flavors)}" if self.flavors else "nodes"
+        return f"its quota is kept while {nodes} are asked for, for {self.pods} {'Pod' if self.pods == 1 else 'Pods'}"
+
+
+class EarlierPods(Reason, frozen=True, tag="EarlierPods"):
+    code = "WaitingForEarlierPods"
+
+    def words(self) -> str:
+        return "Pods of an earlier run under this name are still there"
+
+
+class Grounds(StrEnum):
+    """The right by which one Workload evicts another."""
+
+    IN_QUEUE = "InClusterQueue"
+    RECLAIM = "InCohortReclamation"
+    FAIR_SHARE = "InCohortFairSharing"
+    WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
+
+
+_GROUNDS = {
+    Grounds.IN_QUEUE: "which goes first in the same queue",
+    Grounds.RECLAIM: "whose queue takes back quota that this one had borrowed",
+    Grounds.FAIR_SHARE: "whose queue has less than its fair share of the cohort",
+    Grounds.WHILE_BORROWING: "which has a higher priority, while this queue was borrowing",
+}
+
+
+class Preempted(Reason, frozen=True, tag="Preempted"):
+    """`by` is told in words only to a victim in the same namespace."""
+
+    code = "Preempted"
+    grounds: Grounds
+    by: Key
+    priority: int
+    same_namespace: bool
+
+    def words(self) -> str:
+        who = f"Workload {self.by.name}" if self.same_namespace else "a Workload of another namespace"
+        return f"displaced by {who} (priority {self.priority}), {_GROUNDS[self.grounds]}"
+
+
+class PlaceLost(Reason, frozen=True, tag="PlaceLost"):
+    code = "PlaceLost"
+    node: str
+
+    def words(self) -> str:
+        return f"the place planned on node {self.node} was taken, or the node no longer accepts the Pod"
+
+
+class Outdated(Reason, frozen=True, tag="Outdated"):
+    code = "AskChanged"
+    what: str
+
+    def words(self) -> str:
+        return f"{self.what} changed after admission"
+
+
+Blocker = (
+    QuotaShort
+    | QuotaTooSmall
+    | NodesShort
+    | NodesTooSmall
+    | NotCovered
+    | FlavorUnfit
+    | TierUnfit
+    | TierWithheld
+    | GangTooLarge
+    | PriorityTooHigh
+    | Misconfigured
+    | QueueStopped
+    | Behind
+    | RoomKept
+    | AwaitingVictims
+    | AwaitingDryRun
+    | NamespaceQuotaShort
+    | AwaitingScaleUp
+    | EarlierPods
+)
+Eviction = Preempted | PlaceLost | Outdated | QueueStopped
+
+
+def stop_code(reason: Eviction) -> str:
+    return f"{reason.kind}Stopped" if isinstance(reason, QueueStopped) else reason.code
+
+
+def tier_of(blocker: Blocker) -> str:
+    """The tier of devices that it is about, if any."""
+    return str(getattr(blocker.short if isinstance(blocker, NodesTooSmall) else blocker, "tier", ""))
+
+
+class Waiting(Struct, frozen=True, omit_defaults=True):
+    """What is in the way, best flavor first. Rejected: no wait or eviction could remove it."""
+
+    blockers: tuple[Blocker, ...]
+    rejected: bool = False
+
+    @property
+    def code(self) -> str:
+        return self.blockers[0].code
+
+    @property
+    def passes_by_itself(self) -> bool:
+        """Whether it only takes other work to end, and nobody has to correct anything."""
+        return not self.rejected and not isinstance(self.blockers[0], Misconfigured | QueueStopped)
+
+    def words(self) -> str:
+        told = [blocker.words() for blocker in self.blockers[:MOST_BLOCKERS_TOLD]]
+        if untold := len(self.blockers) - len(told):
+            told.append(f"{untold} more choices of flavor fail too")
+        return BETWEEN_BLOCKERS.join(told)

@@ -1,0 +1,252 @@
+"""Keeps the plan of an admitted run true: drops places that are lost or no longer wanted, and finds new ones."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Container, Sequence
+
+from msgspec.structs import replace
+
+from muster.scheduler.config import ClusterQueueInfo, QueueStop
+from muster.scheduler.decisions import Evict, Replan
+from muster.scheduler.placement.values import NoRoom, OccupantState
+from muster.scheduler.preemption.nominations import Keep
+from muster.scheduler.quota.flavor_assignment import PodSetFlavors, options_by_tier, priority_refusal
+from muster.scheduler.quota.runs import Run, surplus_of
+from muster.scheduler.reasons import Outdated, PlaceLost, QueueStopped
+from muster.scheduler.state import SchedulerState
+from muster.scheduler.workloads import AdmissionInfo, Assignment, PodSetInfo, WorkloadInfo, as_places
+
+
+class Upkeep:
+    def __init__(self, state: SchedulerState, run: Run, workload: WorkloadInfo, admission: AdmissionInfo) -> None:
+        self._state, self._run, self._workload, self._admission = state, run, workload, admission
+        self._parts = workload.parts()
+
+    @classmethod
+    def of(cls, state: SchedulerState, run: Run) -> "Upkeep | None":
+        workload = run.workload
+        return (
+            cls(state, run, workload, workload.admission)
+            if workload and workload.admission and not workload.evicting
+            else None
+        )
+
+    def stop(self) -> Evict | None:
+        """Ends a run that its queue no longer wants, or that no change of places could mend."""
+        workload, catalog = self._workload, self._state.catalog
+        queue, local = catalog.queues.get(self._admission.queue), catalog.local_queues.get(workload.local_queue_key)
+        stopping = (QueueStop.DRAIN,) if workload.released else (QueueStop.DRAIN, QueueStop.HOLD)
+        if queue and queue.stop in stopping:
+            return Evict(workload.key, QueueStopped("ClusterQueue", queue.name, queue.stop))
+        if local and local.stop in stopping:
+            return Evict(workload.key, QueueStopped("LocalQueue", local.key.name, local.stop))
+        if not workload.released and (not queue or queue.is_deleted or not local or local.cluster_queue != queue.name):
+            return Evict(workload.key, Outdated("its queue"))
+        if not workload.released and queue and self._outranks(queue):
+            return Evict(workload.key, Outdated("its priority, or its queue's maxPriority,"))
+        admitted = [assignment.pod_set for assignment in self._admission.assignments if not assignment.part]
+        if [pod_set.name for pod_set in workload.pod_sets] != admitted:
+            return Evict(workload.key, Outdated("its PodSets"))
+        return None
+
+    def _outranks(self, queue: ClusterQueueInfo) -> bool:
+        return bool(priority_refusal(queue, self._workload.priority, (s.priority for s in self._workload.pod_sets)))
+
+    def lost_places(self) -> dict[str, bool]:
+        """Each node that has no more room for an unbound place, and whether a member is already pinned there."""
+        lost: dict[str, bool] = {}
+        for pod_set, assignment in self._parts:
+            members = self._run.members(assignment)
+            pinned = {pod.occupant.node for pod in members if pod.occupant.standing is OccupantState.PLANNED}
+            request = PodSetFlavors.of(assignment.per_pod, self._state.catalog, assignment.tier).request(pod_set, 1)
+            for node in pinned.union(assignment.open_places(self._run.taken(assignment))):
+                if not self._state.fleet.holds(node, request):
+                    lost[node] = lost.get(node, False) or node in pinned
+        return lost
+
+    def trim(self, lost: dict[str, bool]) -> Replan | Evict | None:
+        """Gives up open places that are lost, made for other shapes, or more than is wanted."""
+        is_gathering = not self._workload.started and not self._workload.basic
+        if is_gathering and (pinned := sorted(node for node, is_pinned in lost.items() if is_pinned)):
+            return Evict(self._workload.key, PlaceLost(pinned[0]))
+        reshaped = self._admission.ask != self._workload.ask
+        assignments: list[Assignment] = []
+        for (_, assignment), wanted in zip(self._parts, self._wanted(), strict=True):
+            taken = self._run.taken(assignment)
+            # The owner picks which members go when it shrinks, so wait until they have gone.
+            count = wanted if len(taken) <= wanted else assignment.count
+            open_places = assignment.open_places(taken)
+            good = [] if reshaped else [node for node in open_places if node not in lost][: max(0, count - len(taken))]
+            if count != assignment.count or good != open_places:
+                order = {node: rank for rank, (node, _) in enumerate(assignment.places)}
+                nodes = sorted([*taken, *good], key=lambda node: (order.get(node, len(order)), node))
+                assignment = replace(assignment, count=count, places=as_places(nodes))
+            assignments.append(assignment)
+        return self._replan(assignments, self._admission.ask)
+
+    def _wanted(self) -> list[int]:
+        """Each assignment's count, less what its PodSet no longer asks for. Empty places go first, the last first."""
+        counts = [assignment.count for _, assignment in self._parts]
+        excess = {each.name: self._admission.count_of(each.name) - each.count for each in self._workload.pod_sets}
+        for spares_members in (True, False) if any(pods > 0 for pods in excess.values()) else ():
+            for index, (pod_set, assignment) in reversed(list(enumerate(self._parts))):
+                spared = len(self._run.taken(assignment)) if spares_members else 0
+                fewer = max(0, min(excess[pod_set.name], counts[index] - spared))
+                counts[index] -= fewer
+                excess[pod_set.name] -= fewer
+        return counts
+
+    def _holes(self) -> list[int]:
+        """How many admitted members of each assignment have no place."""
+        holes = []
+        for (_, assignment), wanted in zip(self._parts, self._wanted(), strict=True):
+            taken = self._run.taken(assignment)
+            holes.append(max(0, wanted - len(taken) - len(assignment.open_places(taken))))
+        return holes
+
+    def repair(self, lost: dict[str, bool]) -> Replan | Evict | None:
+        """Finds places for those that have none. Without them a gang shrinks, or, if it has not started, goes back."""
+        holes, started, is_basic = self._holes(), self._workload.started, self._workload.basic
+        lacking = [0 if started or is_basic else max(0, pod_set.least - a.count) for pod_set, a in self._parts]
+        if not any(holes) and not any(lacking):
+            return self._move_off_avoided() if started and self._workload.avoid else None
+        if mended := self._extend(holes, lacking, self._state.keeps.after_preemption(but=self._workload.key)):
+            return mended
+        smaller = [replace(a, count=a.count - hole) for (_, a), hole in zip(self._parts, holes, strict=True)]
+        is_enough = all(a.count >= pod_set.least for (pod_set, _), a in zip(self._parts, smaller, strict=True))
+        if any(a.count for a in smaller) if is_basic else is_enough:
+            return self._replan(smaller, self._admission.ask)
+        if started and not is_basic:
+            return None
+        return Evict(self._workload.key, PlaceLost(min(lost)) if lost else Outdated("the size or shape of its Pods"))
+
+    def _move_off_avoided(self) -> Replan | None:
+        """A replacement goes back to a node that has failed only if no other place keeps the gang's constraints."""
+        avoid = set(self._workload.avoid)
+
+        def on_avoided(assignments: Sequence[Assignment]) -> list[int]:
+            return [sum(node in avoid for node in a.open_places(self._run.taken(a))) for a in assignments]
+
+        if not any(holes := on_avoided(self._admission.assignments)):
+            return None
+        keeps = self._state.keeps.after_preemption(but=self._workload.key)
+        moved = self._extend(holes, [0] * len(holes), keeps, leaving=avoid)
+        return moved if moved and not any(on_avoided(moved.admission.assignments)) else None
+
+    @property
+    def is_wanting(self) -> bool:
+        is_short = any(self._admission.count_of(each.name) < each.count for each in self._workload.pod_sets)
+        is_in_line = self._workload.grows_in_line and self._admission.ask == self._workload.ask
+        return (is_short and not is_in_line) or any(self._holes())
+
+    def grow(self, *, may_borrow: bool) -> Replan | None:
+        """An elastic gang grows as far as there is room; any other all the way or not at all."""
+        workload, catalog = self._workload, self._state.catalog
+        queue = catalog.queues.get(self._admission.queue)
+        if not queue or not workload.may_grow or catalog.obstacle(workload.local_queue_key) or any(self._holes()):
+            return None
+        # Members that are being preempted still stand in the places that it would grow into.
+        if surplus_of(self._run) or self._outranks(queue):
+            return None
+        if workload.grows_in_line:  # Its remainder joins the line once the admission is for the Pods' new shapes.
+            return self._extend(nobody := [0] * len(self._parts), nobody, ())
+        wanted = [0 if a.part else max(0, each.count - self._admission.count_of(each.name)) for each, a in self._parts]
+        keeps = self._state.keeps.all()
+
+        def attempt(fewer: int) -> Replan | None:
+            more = [_whole_slices(pod_set, n - fewer) for (pod_set, _), n in zip(self._parts, wanted, strict=True)]
+            return self._extend([0] * len(more), more, keeps, may_borrow=may_borrow) if any(more) else None
+
+        whole = attempt(0)
+        if whole or not (workload.divisible or any(pod_set.least < pod_set.count for pod_set, _ in self._parts)):
+            return whole
+        most = max(wanted) - max(1, *(pod_set.spanning.slice_size for pod_set, _ in self._parts))
+        if most < 1 or not attempt(most):
+            return None
+        return attempt(bisect_left(range(most + 1), True, key=lambda fewer: attempt(fewer) is not None))
+
+    def _extend(
+        self,
+        holes: Sequence[int],
+        more: Sequence[int],
+        keeps: Sequence[Keep],
+        *,
+        may_borrow: bool = True,
+        leaving: Container[str] = (),
+    ) -> Replan | None:
+        """Places `holes` members that are paid for and `more` that are not, on the flavors that the run has."""
+        state, workload = self._state, self._workload
+        options = [option for pod_set, assignment in self._parts if (option := self._option(pod_set, assignment))]
+        if len(options) < len(self._parts):
+            return None
+        assignments, requests = [], []
+        for (pod_set, assignment), option, hole, extra in zip(self._parts, options, holes, more, strict=True):
+            taken = self._run.taken(assignment)
+            beside = as_places(sorted(taken) + [node for node in assignment.open_places(taken) if node not in leaving])
+            # Members on deleted nodes do not tell which domain the others must join.
+            if (
+                hole + extra
+                and pod_set.spanning.required
+                and beside
+                and not any(state.fleet.node(n) for n, _ in beside)
+            ):
+                return None
+            requests.append(option.request(pod_set, hole + extra, workload.avoid, beside))
+            count = assignment.count + extra
+            assignments.append(Assignment(pod_set.name, count, option.per_pod, beside, option.tier, assignment.part))
+        with state.ledger.supposing(plus=[keep.holding for keep in keeps]):
+            if not self._affords(AdmissionInfo(self._admission.queue, tuple(assignments), workload.ask), may_borrow):
+                return None
+            plan = state.fleet.place(requests)
+        if isinstance(plan, NoRoom):
+            return None
+        placed = [
+            replace(assignment, places=tuple((Counter(dict(assignment.places)) + Counter(dict(places))).items()))
+            for assignment, places in zip(assignments, plan, strict=True)
+        ]
+        return self._replan(placed, workload.ask)
+
+    def _affords(self, admission: AdmissionInfo, may_borrow: bool) -> bool:
+        held = self._run.holding
+        extra = {meter: more for meter, n in admission.usage.items() if (more := n - held.charge.get(meter, 0)) > 0}
+        queue = self._state.catalog.queues.get(admission.queue)
+        if queue and admission.count > max(queue.max_gang_size or admission.count, self._admission.count):
+            return False
+        if not extra or not queue:
+            return not extra
+        account = self._state.catalog.accounts[queue.name]
+        return account.admits(extra) and (may_borrow or not account.levels_borrowed(extra))
+
+    def _option(self, pod_set: PodSetInfo, assignment: Assignment) -> PodSetFlavors | None:
+        catalog = self._state.catalog
+        # An admission is stored as totals, so one of no Pods no longer says what a Pod costs.
+        if self._admission.ask == self._workload.ask and (assignment.count or not pod_set.count):
+            known = all(flavor in catalog.flavors for flavor, _, _ in assignment.per_pod)
+            return PodSetFlavors.of(assignment.per_pod, catalog, assignment.tier) if known else None
+        queue = catalog.queues.get(self._admission.queue)
+        if not queue or queue.name in catalog.queue_faults:
+            return None
+        # Other flavors may need other checks, so new shapes must make do with the same ones.
+        granted = {flavor for flavor, _, _ in assignment.per_pod}
+        by_tier = options_by_tier(pod_set, queue, catalog, self._state.fleet.inventory, (), [])
+        tier = assignment.tier
+        options = [o for o in by_tier.get(tier.name if tier else "", []) if set(o.flavors) == granted]
+        # Members that have their devices keep them, so the others get the like, whatever the template says now.
+        if tier and self._run.members(assignment):
+            options = [o for o in options if o.tier and o.tier.written_out() == tier.written_out()]
+            if not options and granted <= catalog.flavors.keys() and not _outgrows(pod_set, assignment, queue):
+                options = [PodSetFlavors.of(assignment.per_pod, catalog, tier)]
+        return next((PodSetFlavors.of(o.per_pod, catalog, o.tier and o.tier.written_out()) for o in options), None)
+
+    def _replan(self, assignments: Sequence[Assignment], ask: str) -> Replan | None:
+        admission = AdmissionInfo(self._admission.queue, tuple(assignments), ask)
+        return Replan(self._workload.key, admission) if admission != self._admission else None
+
+
+def _outgrows(pod_set: PodSetInfo, assignment: Assignment, queue: ClusterQueueInfo) -> bool:
+    charged = {resource: amount for _, resource, amount in assignment.per_pod}
+    return any(amount > charged.get(name, 0) and queue.needs_quota(name) for name, amount in pod_set.shape.demand)
+
+
+def _whole_slices(pod_set: PodSetInfo, count: int) -> int:
+    return max(0, count - count % (pod_set.spanning.slice_size or 1))

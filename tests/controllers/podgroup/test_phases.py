@@ -1,0 +1,30 @@
+"""What becomes of the PodGroups of earlier runs."""
+
+import pytest
+
+from muster.api import labels
+from muster.api.resources import POD_GROUPS, WORKLOADS
+from muster.api.wire import Key
+from muster.api.workload import Is
+from muster.controllers.podgroup.phases import report_phase
+from muster.kube.writes import Verb
+from tests.controllers.checks.virtual import Virtual, workload
+from tests.harness.builders import manifest
+
+
+@pytest.mark.parametrize(("is_of_a_namesake", "is_over"), [(True, False), (False, True), (False, False)])
+def test_an_earlier_group_stays_only_while_a_run_may_take_over_its_history(is_of_a_namesake, is_over):
+    site, key = Virtual(gpus=0), Key("team", "train")
+    site.put(workload("train"))
+    uid = "deleted" if is_of_a_namesake else site.objects[WORKLOADS, key]["metadata"]["uid"]
+    owner = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "name": "train", "uid": uid}
+    group = manifest(POD_GROUPS, "train-1", spec={"schedulingPolicy": {"basic": {}}})
+    group["metadata"] |= {"annotations": {labels.WORKLOAD: "train"}, "ownerReferences": [owner]}
+    site.put(group, settle=False)
+    case = site.desk.cache.case(key, site.now)
+    case.set(Is.FINISHED, is_over, "PodGroupDeleted")
+
+    step = report_phase(case)
+
+    writes = [(write.verb, write.key.name) for write in step.writes] if step else []
+    assert writes == ([(Verb.DELETE, "train-1")] if is_of_a_namesake or is_over else [])

@@ -1,0 +1,104 @@
+"""What is read from a real cluster is looked at again at later times, and with Pods moved on by hand."""
+
+import copy
+
+import pytest
+
+from muster.api.duration import format_time, parse_time
+from muster.api.resources import JOBS, PODS
+from muster.api.wire import key_of
+from muster.cache.desk import Desk
+from muster.cache.objects import RESOURCES
+from muster.controllers.podgroup.start import advance
+from muster.controllers.podgroup.timeouts import watch_binding
+from muster.kube.errors import NotFoundError
+from muster.sandbox.fleet import GPU
+from muster.scheduler.config import SchedulerConfig
+from tests.harness.builders import gang, nodes, queue
+from tests.harness.waiting import eventually
+
+OTHER_GATE = {"name": "example.com/hold"}
+
+
+class Gathering:
+    """A desk that has an admitted gang of four, whose Pods only Muster's gate holds."""
+
+    async def read(self, cluster):
+        await cluster.add(nodes(1), queue(gpus=8))
+        job = await cluster.submit(gang(pods=4, gpus=2, schedulingGates=[OTHER_GATE]))
+
+        async def has_its_pods():
+            return len(await job.pods()) == 4 and "startTime" in (await job.get())["status"]
+
+        await eventually(has_its_pods)
+        self.job, self.pods, self.key = await job.get(), await job.pods(), key_of(await job.workload())
+        self.start = max(parse_time(pod["metadata"]["creationTimestamp"]) for pod in self.pods)
+        self.desk = Desk(SchedulerConfig())
+        for resource in RESOURCES:
+            try:
+                found = await cluster.client.list(resource)
+            except NotFoundError:
+                continue
+            for obj in found:
+                self.desk.cache.take(resource, key_of(obj), obj, self.start)
+        for pod in self.pods:
+            pod["spec"]["schedulingGates"].remove(OTHER_GATE)
+            self.put(pod)
+        return self
+
+    def put(self, obj, resource=PODS):
+        self.desk.cache.take(resource, key_of(obj), obj, self.start)
+
+    def pins(self):
+        return [write.body for write in advance(self.desk.cache.case(self.key, self.start)).writes]
+
+    def bind(self, pod, after, name=None):
+        bound = copy.deepcopy(pod) | {"status": self._scheduled("True", "", after)}
+        bound["spec"]["nodeName"] = "n0"
+        if name:
+            bound["metadata"] |= {"name": name, "uid": name, "annotations": {}, "labels": {}}
+        self.put(bound)
+
+    def refuse(self, pod):
+        self.put(pod | {"status": self._scheduled("False", "Unschedulable", 0)})
+
+    def _scheduled(self, status, reason, after):
+        condition = {"type": "PodScheduled", "status": status, "reason": reason}
+        return {"conditions": [condition | {"lastTransitionTime": format_time(self.start + after)}]}
+
+    def is_rolled_back(self, after):
+        watch_binding(case := self.desk.cache.case(self.key, self.start + after))
+        return case.is_evicting
+
+
+@pytest.fixture
+async def gathering(cluster):
+    return await Gathering().read(cluster)
+
+
+async def test_bind_timeout_counts_only_time_without_progress(gathering):
+    assert not gathering.is_rolled_back(after=3600), "Muster's own gate holds them"
+
+    pins = gathering.pins()
+    for pin in pins:
+        gathering.put(pin)
+    assert [gathering.is_rolled_back(after) for after in (25, 45)] == [False, True]
+
+    gathering.bind(pins[0], after=25)
+    assert [gathering.is_rolled_back(after) for after in (45, 65)] == [False, True]
+
+    gathering.bind(pins[0], after=300, name="stranger")
+    assert [gathering.is_rolled_back(after) for after in (320, 340)] == [False, True]
+
+    gathering.refuse(pins[1])
+    assert gathering.is_rolled_back(after=320), "it does not wait its turn behind the stranger"
+
+
+async def test_pod_that_is_being_let_go_stays_charged_when_its_run_shrinks(gathering):
+    desk, job = gathering.desk, gathering.job
+    for pin in gathering.pins()[:2]:
+        desk.cache.assume(pin)
+    job["status"]["succeeded"] = 3
+    gathering.put(job, JOBS)
+    desk.decide(gathering.start)
+    assert desk.engine.state.ledger.used["research"]["h100", GPU] >= 4

@@ -1,0 +1,120 @@
+"""Requests for nodes, on the real control plane."""
+
+from muster.api.resources import CLUSTER_QUEUES, POD_TEMPLATES, PODS, PROVISIONING_REQUESTS
+from muster.controllers.provisioning.requests import CLASS_NAME, CONSUME
+from muster.sandbox.autoscaler import request_crd
+from muster.sandbox.definitions import install_crds
+from muster.sandbox.fleet import PRODUCT_LABEL, Fleet
+from muster.sandbox.job_view import condition_of
+from tests.harness.builders import flavor, gang, nodes, queue, stranger
+from tests.harness.waiting import eventually
+
+CLASS = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
+SPOT = {"key": "example.com/spot", "effect": "NoSchedule"}
+
+
+async def requests(cluster, *suffixes):
+    """Waits until exactly the requests whose names end so exist, each with one template."""
+
+    async def check():
+        found, templates = await cluster.list(PROVISIONING_REQUESTS), await cluster.list(POD_TEMPLATES)
+        assert [request["metadata"]["name"].rpartition("-")[2] for request in found] == list(suffixes)
+        assert [t["metadata"]["name"] for t in templates] == [f"{r['metadata']['name']}-0" for r in found]
+        return [found]
+
+    return (await eventually(check, f"the requests {suffixes}"))[0]
+
+
+async def answer(cluster, request, *types):
+    conditions = [{"type": type, "status": "True", "reason": "ByHand", "message": "so it goes"} for type in types]
+    await cluster.patch(request, {"status": {"conditions": conditions}}, status=True)
+
+
+async def test_scale_up_from_zero_fails_on_one_flavor_and_succeeds_on_the_next(cluster):
+    await cluster.remove_crds(PROVISIONING_REQUESTS)
+    autoscaling = {"provisioningClassName": CLASS, "parameters": {"ValidUntilSeconds": "600"}}
+    await cluster.add(queue(gpus={"h100": 32, "a100": 32}, autoscaling=autoscaling))
+    await cluster.add(flavor("a100", tolerations=[SPOT | {"operator": "Exists"}]))
+
+    async def queue_says_so():
+        return condition_of(await cluster.get(CLUSTER_QUEUES, "research"), "CanScaleUp", "False")
+
+    await eventually(queue_says_so, "CanScaleUp=False")
+    job = await cluster.submit(gang(pods=3))
+    await job.condition("QuotaReserved", "False", reason="ScaleUpUnavailable", containing="ProvisioningRequests")
+
+    pools = [{"model": "h100", "count": 0, "maxCount": 2}, {"model": "a100", "count": 0, "maxCount": 4}]
+    pools[1]["taints"] = [SPOT]
+    await cluster.add_fleet(Fleet.model_validate({"pools": pools}))
+    pods = await job.running()
+    assert all(pod["spec"]["nodeName"].startswith("a100") for pod in pods)
+    await job.event("ScaleUpFailed", containing="CapacityIsNotFound")
+    [request] = await requests(cluster, "2")
+    name = request["metadata"]["name"]
+    assert request["spec"] == autoscaling | {"podSets": [{"podTemplateRef": {"name": f"{name}-0"}, "count": 3}]}
+    assert (await cluster.get(POD_TEMPLATES, f"{name}-0"))["template"]["spec"]["nodeSelector"] == {
+        PRODUCT_LABEL: "a100"
+    }
+    assert {(p["metadata"]["annotations"][CONSUME], p["metadata"]["annotations"][CLASS_NAME]) for p in pods} == {
+        (name, CLASS)
+    }
+    metrics = await cluster.operator.metrics()
+    series = 'muster_scale_up_requests_total{{cluster_queue="research",outcome="{}"}}'.format
+    assert [metrics[series(event)] for event in ("Requested", "Failed", "Used")] == [2, 1, 1]
+
+    hopeless = await cluster.submit(gang("hopeless", pods=3))
+    await hopeless.condition("QuotaReserved", "False", reason="ScaleUpFailed", containing="is tried again at")
+    assert not condition_of(await hopeless.workload(), "Rejected")
+    assert await hopeless.ever_created() == []
+    explained = (await cluster.muster("explain", "hopeless")).stdout
+    assert "Waiting for" in explained
+    assert "CapacityIsNotFound" in explained
+    await hopeless.delete()
+
+    await answer(cluster, request, "Provisioned", "CapacityRevoked")
+    await job.event("CapacityRevoked", containing=name)
+    await requests(cluster)
+
+
+async def test_request_outlives_a_restart_is_retried_and_is_withdrawn(cluster):
+    await install_crds(cluster.client, [request_crd()])
+    autoscaling = {"provisioningClassName": CLASS, "backoff": "1s"}
+    await cluster.add(nodes(1), stranger("n0", name="old"), queue(gpus=8, autoscaling=autoscaling))
+    job = await cluster.submit(gang(pods=1))
+    [first] = await requests(cluster, "1")
+    second = await cluster.submit(gang("second", pods=1))
+    await second.waiting_reason(containing="whose nodes have been asked for")
+    await second.delete()
+
+    await cluster.operator.restart()
+    await answer(cluster, first, "Accepted", "Provisioned")
+    await job.waiting_reason(containing=f"{first['metadata']['name']} is provisioned")
+    assert (await requests(cluster, "1"))[0]["metadata"]["uid"] == first["metadata"]["uid"]
+
+    await answer(cluster, first, "Provisioned", "BookingExpired")
+    await job.event("ScaleUpExpired")
+    await requests(cluster, "2")
+    await cluster.delete(PODS, "old", grace_seconds=0)
+    [pod] = await job.running()
+    assert CONSUME not in pod["metadata"]["annotations"]
+    await requests(cluster)
+
+    await cluster.add(queue(gpus=16, autoscaling=autoscaling | {"timeout": "1s", "backoff": "1h"}))
+    unheard = await cluster.submit(gang("unheard", pods=1))
+    await unheard.waiting_reason(containing="brought no room within 1s")
+    await requests(cluster)
+
+
+async def test_sweep_starts_on_the_nodes_that_there_are_and_asks_for_more(cluster):
+    await cluster.add(queue(gpus=32, autoscaling={"provisioningClassName": CLASS}))
+    await cluster.add_fleet(Fleet.model_validate({"pools": [{"model": "h100", "count": 1, "maxCount": 4}]}))
+
+    async def can_scale_up():
+        return condition_of(await cluster.get(CLUSTER_QUEUES, "research"), "CanScaleUp")
+
+    await eventually(can_scale_up)
+    job = await cluster.submit(gang(pods=3, job_spec={"completions": 9}))
+    await job.running()
+    [request] = await requests(cluster, "1")
+    assert request["spec"]["podSets"][0]["count"] == 2
+    assert len(await job.ever_bound()) == 3

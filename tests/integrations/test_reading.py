@@ -1,0 +1,165 @@
+"""What the adapters of the custom kinds make of a job."""
+
+import pytest
+
+from muster.api import labels
+from muster.api.resources import JOB_SETS, JOBS, TRAIN_JOBS
+from muster.api.wire import Key
+from muster.integrations.families import Families
+from muster.integrations.generic_job import Release
+from muster.integrations.jobset import read_job_set
+from muster.integrations.kinds import READERS
+from muster.integrations.ray import read_ray_job
+from muster.integrations.trainjob import read_train_job
+from muster.parse.member_pods import read_member
+from muster.parse.surroundings import Surroundings
+from tests.integrations.examples import example
+
+STORED = {"namespace": "team", "uid": "1", "resourceVersion": "1", "creationTimestamp": "2027-01-01T00:00:00Z"}
+
+
+def stored(kind, **spec):
+    job = example(kind)[-1]
+    return job | {"metadata": job["metadata"] | STORED, "spec": job["spec"] | spec}
+
+
+def read(job):
+    return next(reader for resource, reader in READERS.items() if resource.kind == job["kind"])(job)
+
+
+def counts(owner):
+    return {pod_set.name: pod_set.count for pod_set in owner.spec.pod_sets}
+
+
+def test_jobset_frees_the_pods_of_jobs_that_have_succeeded():
+    owner = read_job_set(stored("jobset") | {"status": {"replicatedJobsStatus": [{"name": "workers", "succeeded": 1}]}})
+    assert (counts(owner), owner.done, owner.late) == ({"workers": 4, "driver": 1}, (2, 0), ("driver",))
+
+
+@pytest.mark.parametrize("containers", ["containers", "initContainers"])
+def test_jobset_role_has_the_claims_that_it_mounts_from_volume_claim_policies(containers):
+    templates = [{"metadata": {"name": name}} for name in ("checkpoints", "unmounted")]
+    job_set = stored("jobset", volumeClaimPolicies=[{"templates": templates}])
+    workers = job_set["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
+    workers["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    workers[containers] = [{"name": "save", "volumeMounts": [{"name": "checkpoints", "mountPath": "/out"}]}]
+    owner = read_job_set(job_set)
+    assert [set(each.template.claims) for each in owner.spec.pod_sets] == [{"data", "checkpoints-pretrain"}, set()]
+    assert "checkpoints" not in str(owner.marking(None))  # JobSet refuses a change to a template's volumes
+
+
+@pytest.mark.parametrize("resource", [JOB_SETS, TRAIN_JOBS])
+def test_gang_lacks_the_pods_that_have_succeeded_in_an_unfinished_child_job(resource):
+    families, key, job_set = Families(), Key("team", "pretrain"), stored("jobset")
+    if resource is TRAIN_JOBS:
+        parent = {"apiVersion": TRAIN_JOBS.api_version, "kind": "TrainJob", "uid": "1", "controller": True}
+        job_set["metadata"]["ownerReferences"] = [parent]
+        list(families.take(TRAIN_JOBS, key, stored("trainjob")))
+
+    def child(succeeded, completions=2, uid="1"):
+        parent = {"apiVersion": JOB_SETS.api_version, "kind": "JobSet", "name": key.name, "uid": uid}
+        metadata = {
+            "labels": {"jobset.sigs.k8s.io/replicatedjob-name": "workers"},
+            "ownerReferences": [parent | {"controller": True}],
+        }
+        spec = {"parallelism": 2, "completions": completions}
+        return {"metadata": metadata, "spec": spec, "status": {"succeeded": succeeded}}
+
+    def done_after(kind, name, obj):
+        return [owner.done for _, _, owner in families.take(kind, Key("team", name), obj) if owner and owner.done]
+
+    assert done_after(JOBS, "first", child(1)) == []
+    assert done_after(JOB_SETS, key.name, job_set) == [(1, 0)]
+    assert done_after(JOBS, "second", child(3, completions=5)) == []  # it still runs two at a time
+    assert done_after(JOBS, "second", child(4, completions=5)) == [(2, 0)]
+    assert done_after(JOBS, "of-a-namesake", child(1, uid="0")) == [(2, 0)]
+    assert done_after(JOBS, "first", None) == [(1, 0)]
+
+
+@pytest.mark.parametrize("mark", [labels.CLAIMS_FOR, labels.NATIVE_GROUP])
+def test_mark_that_only_an_earlier_run_had_is_blanked(mark):
+    job = stored("jobset")
+    job["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["metadata"] = {"annotations": {mark: "old"}}
+    owner = read_job_set(job)
+    marked = [owner.marked(slot, Release(2, "run-2", (4, 1))) for slot in owner.slots]
+    assert [template["metadata"]["annotations"].get(mark) for template in marked] == ["", None]
+
+
+@pytest.mark.parametrize(
+    ("kind", "pod_set", "label"),
+    [
+        ("jobset", "workers", ("jobset.sigs.k8s.io/jobset-name", "pretrain")),
+        ("pytorchjob", "worker", ("training.kubeflow.org/job-name", "finetune")),
+        ("mpijob", "worker", ("training.kubeflow.org/job-role", "worker")),
+        ("rayjob", "gpu", ("ray.io/group", "gpu")),
+    ],
+)
+def test_pods_are_planned_with_the_labels_that_their_controller_adds(kind, pod_set, label):
+    assert label in {each.name: each.labels for each in read(stored(kind)).spec.pod_sets}[pod_set]
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "is_refused"),
+    [
+        ("jobset", {"managedBy": "example.com/elsewhere"}, True),
+        ("jobset", {"managedBy": "jobset.sigs.k8s.io/jobset-controller"}, False),
+        ("mpijob", {"runPolicy": {"managedBy": "example.com/elsewhere"}}, True),
+        ("trainjob", {"managedBy": "trainer.kubeflow.org/trainjob-controller"}, False),
+    ],
+)
+def test_job_that_another_controller_manages_is_refused(kind, spec, is_refused):
+    assert ("managedBy: only a job that" in read(stored(kind, **spec)).spec.fault) == is_refused
+
+
+def test_jobset_that_starts_in_order_waits_only_for_its_first_job():
+    job = stored("jobset", startupPolicy={"startupPolicyOrder": "InOrder"})
+    del job["spec"]["replicatedJobs"][1]["dependsOn"]
+    assert read_job_set(job).late == ("driver",)
+
+
+def test_jobset_with_exclusive_placement_is_refused():
+    job = stored("jobset")
+    job["metadata"]["annotations"]["alpha.jobset.sigs.k8s.io/exclusive-topology"] = "rack"
+    assert "exclusive-topology cannot be used in a gang" in read_job_set(job).spec.fault
+
+
+def test_ranks_go_on_across_the_jobs_of_a_jobset():
+    pod_labels = {"batch.kubernetes.io/job-completion-index": "1", "jobset.sigs.k8s.io/job-index": "2"}
+    annotations = {labels.WORKLOAD: "w", labels.PODS_PER_JOB: "4"}
+    pod = {"metadata": STORED | {"name": "p", "labels": pod_labels, "annotations": annotations}, "spec": {}}
+    assert read_member(pod, Surroundings()).rank == 9
+
+
+@pytest.mark.parametrize(
+    ("group", "expected"),
+    [({"numOfHosts": 4}, 8), ({"replicas": 0}, 2), ({"replicas": 9}, 2), ({"suspend": True}, 0)],
+)
+def test_size_of_a_ray_worker_group(group, expected):
+    job = stored("rayjob", submissionMode="HTTPMode")
+    job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0] |= group
+    assert counts(read_ray_job(job)) == {"head": 1, "gpu": expected}
+
+
+@pytest.mark.parametrize(
+    ("spec", "fault"),
+    [
+        ({"shutdownAfterJobFinishes": False}, "RayJob tune: spec.shutdownAfterJobFinishes"),
+        ({"rayClusterSpec": None, "clusterSelector": {"a": "b"}}, "a cluster of its own"),
+        ({"submissionMode": "InteractiveMode"}, "spec.submissionMode"),
+    ],
+)
+def test_rayjob_that_cannot_be_suspended_is_refused(spec, fault):
+    assert fault in read_ray_job(stored("rayjob", **spec)).spec.fault
+
+
+def test_roles_of_one_name_are_refused():
+    job = stored("rayjob")
+    job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["groupName"] = "Head"
+    assert "workerGroupSpecs[0].template: another role is named like Head" in read_ray_job(job).spec.fault
+
+
+def test_trainjob_waits_for_its_own_jobset():
+    job, job_set = stored("trainjob"), stored("jobset")
+    assert "has not made its JobSet" in read_train_job(job, job_set).lacks
+    job_set["metadata"]["ownerReferences"] = [{"uid": "1", "controller": True}]
+    assert counts(read_train_job(job, job_set)) == {"workers": 4, "driver": 1}

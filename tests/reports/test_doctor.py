@@ -1,0 +1,135 @@
+"""`muster doctor` on a real control plane: sound, then broken in every area."""
+
+import itertools
+import time
+
+import orjson
+import pytest
+
+from muster.api import resources as r
+from muster.api.crds import crds
+from muster.api.duration import format_time
+from muster.kube.client import Client
+from muster.reports.doctor.examination import AREAS, examine
+from muster.reports.doctor.installation import judge_version
+from muster.reports.doctor.permissions import needs
+from muster.reports.doctor.site import DEPLOYMENTS, ClusterReader
+from muster.sandbox.definitions import install_crds
+from muster.sandbox.gpus import DRIVER
+from tests.harness.account import account_kubeconfig
+from tests.harness.builders import cluster_queue, flavor, manifest, nodes, queue
+from tests.harness.devices import device_queue, dra_fleet
+from tests.harness.waiting import eventually
+from tools.chart import render
+
+
+@pytest.mark.parametrize(
+    ("version", "level"), [("v1.29.14", "error"), ("v1.34.1-eks-4096722", "ok"), ("v1.100.0+k3s1", "warning")]
+)
+def test_versions(version, level):
+    assert judge_version(version).level == level
+
+
+async def test_it_asks_for_exactly_what_the_chart_grants():
+    objects = await render({"crds": {"install": False}, "webhooks": {"enabled": False}}, namespace="own")
+    granted = {
+        (role["metadata"].get("namespace", ""), group, resource, verb)
+        for role in objects
+        if role["metadata"]["name"] == "muster-operator"
+        for rule in role.get("rules", ())
+        for group, resource, verb in itertools.product(rule["apiGroups"], rule["resources"], rule["verbs"])
+    }
+    assert granted == {
+        (need.namespace, need.resource.group, f"{need.resource.plural}/{need.subresource}".rstrip("/"), need.verb)
+        for need in needs("own")
+    }
+
+
+async def findings(client, account="default/muster"):
+    report = await examine(ClusterReader(client, account, time.time()))
+    assert all(bool(finding.fix) == (finding.level != "ok") for finding in report.findings)
+    return "\n".join(f"{found.level} {found.area}: {found.message}. {found.fix}" for found in report.findings)
+
+
+def lease(holder, renewed):
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": 600, "renewTime": format_time(renewed)[:-1] + ".000000Z"}
+    return manifest(r.LEASES, "muster", spec=spec)
+
+
+async def test_a_sound_cluster_passes_and_each_fault_is_named(bare_cluster):
+    cluster, client = bare_cluster, bare_cluster.client
+    await cluster.operator.start()
+    await cluster.add(nodes(2), queue(gpus=16), lease("replica-0", time.time()))
+    try:
+        sound = await cluster.muster("doctor", "--strict", "--service-account=default/muster", "-o", "json")
+        assert sound.returncode == 0, sound.stdout + sound.stderr
+        assert {found["area"] for found in orjson.loads(sound.stdout)["findings"]} == set(AREAS)
+        await cluster.add(lease("replica-0", time.time() - 3600))
+        assert "error operator: no replica holds the Lease" in await findings(client)
+    finally:
+        await cluster.delete(r.LEASES, "muster")
+
+    typo = flavor("a100") | {"spec": {"nodeLabels": {"nvidia.com/gpu.product": "H100"}}}
+    growing = cluster_queue("cloud", {"spot": 64}, autoscaling={"provisioningClassName": "atomic"})
+    await cluster.add(typo, flavor("spot"), growing, cluster_queue("second", {"h100": 8, "gone": 1}))
+    await cluster.add(manifest(r.MEMORY_POLICIES, "all", spec={}), manifest(r.NODE_MEMORIES, "n0"))
+    unsupported = {"type": "Supported", "status": "False", "reason": "CgroupV1", "message": "it has cgroup v1"}
+    conditions = [unsupported | {"lastTransitionTime": format_time(0)}]
+    await cluster.patch(r.NODE_MEMORIES, "n0", {"status": {"conditions": conditions}}, status=True)
+    cluster.operator.kill()
+    older = [{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/description"}]
+    await cluster.patch(r.CRDS, str(r.WORKLOAD_PRIORITY_CLASSES), older, kind="json")
+    await cluster.remove_crds(r.TOPOLOGIES)
+    labels = {"app.kubernetes.io/name": "muster", "app.kubernetes.io/component": "operator"}
+    pod = {"serviceAccountName": "weak", "nodeSelector": {"a": "b"}, "containers": [{"name": "a", "image": "a"}]}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+    deployment = manifest(DEPLOYMENTS, "muster", spec=spec) | {"metadata": {"name": "muster", "labels": labels}}
+    await cluster.add(deployment)
+    try:
+        broken = await cluster.muster("doctor")
+    finally:
+        await cluster.delete(deployment)
+        await install_crds(
+            client, [crd for crd in crds() if crd["spec"]["names"]["plural"].startswith(("top", "workloadp"))]
+        )
+    assert broken.returncode == 1, broken.stderr
+    text = " ".join(broken.stdout.split())
+    for expected in (
+        "error crds not installed: topologies.muster.dev Fix: ",
+        "error crds not from this release of Muster: workloadpriorityclasses.muster.dev Fix: ",
+        "error operator 0 of 1 replicas",
+        f"error permissions the ServiceAccount {cluster.namespace}/weak may not: list, watch admissionchecks",
+        "error webhooks queued jobs cannot be created",
+        "error agents a MemoryPolicy selects nodes on which no agent has reported: n1 Fix: ",
+        "warning agents the agent cannot work on n0. On n0: it has cgroup v1",
+        "the flavor a100 matches no node Fix: correct spec.nodeLabels, or label the nodes: "
+        "nvidia.com/gpu.product is h100 on the nodes, never H100",
+        "error flavors the ClusterQueue second is inactive, for want of the flavors gone",
+        "24 nvidia.com/gpu of the flavor h100 is promised to research, second, and its nodes have 16",
+    ):
+        assert expected in text
+    assert "spot" not in text
+
+
+async def test_devices_count_as_hardware_and_a_tenant_is_told_what_was_not_examined(bare_cluster):
+    cluster = bare_cluster
+    await cluster.add(dra_fleet("h100=2x4"))
+    none = manifest(r.DEVICE_CLASSES, "tpu", spec={"selectors": [{"cel": {"expression": 'device.driver == "tpu"'}}]})
+    await cluster.add(device_queue(devices={"h100": 9}), none)
+    both = {"nvidia.com/gpu": "4"}
+    await cluster.patch(r.NODES, "h100-1", {"status": {"allocatable": both, "capacity": both}}, status=True)
+    text = await findings(cluster.client)
+    assert f"ok dra: the DeviceClass {DRIVER} has 8 devices" in text
+    assert "by DRA and as nvidia.com/gpu, so they get no claims: h100-1" in text
+    assert "warning dra: the DeviceClass tpu matches no device" in text
+    assert f"9 {DRIVER} of the flavor h100 is promised to research, and its nodes have 8" in text
+    assert "warning webhooks: none are registered" in text
+
+    accounts = r.Resource("", "v1", "serviceaccounts", "ServiceAccount", True)
+    await cluster.add(manifest(accounts, "tenant"))
+    async with await Client.connect(
+        await account_kubeconfig(cluster.control_plane, cluster.namespace, "tenant")
+    ) as own:
+        text = await eventually(lambda: findings(own, None))
+    assert "ok version" in text
+    assert "warning quota: not examined: missing permission to list clusterqueues" in text

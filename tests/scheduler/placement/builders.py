@@ -1,0 +1,63 @@
+"""Short ways to write small fleets and requests."""
+
+from muster.scheduler.placement.fleet import NodeCache
+from muster.scheduler.placement.values import (
+    NodeInfo,
+    Occupant,
+    OccupantState,
+    Operator,
+    PlacementRequest,
+    PodShape,
+    PodTerm,
+    Requirement,
+    Selector,
+)
+
+GPU = "nvidia.com/gpu"
+LEVELS = ("block", "rack")
+
+
+def pairs(mapping):
+    return tuple(sorted((key, value) for key, value in mapping.items() if value))
+
+
+def node(name, gpus=8, cpu=64, pods=110, taints=(), cordoned=False, **labels):
+    room = pairs({GPU: gpus, "cpu": cpu * 1000, "pods": pods})
+    return NodeInfo(name, pairs({"host": name, **labels}), taints, cordoned, room)
+
+
+def racks(**gpus_by_rack):
+    """`racks(a1=[8, 4])` is the nodes a1-0 and a1-1, in rack a1 of block a."""
+    return [
+        node(f"{rack}-{number}", gpus, block=rack[0], rack=rack)
+        for rack, sizes in gpus_by_rack.items()
+        for number, gpus in enumerate(sizes)
+    ]
+
+
+def shape(gpus=8, cpu=1, namespace="team", **rules):
+    return PodShape(namespace, pairs({GPU: gpus, "cpu": cpu * 1000}), **rules)
+
+
+def request(count=1, gpus=8, cpu=1, *, app="train", rules=None, **fields):
+    return PlacementRequest(shape(gpus, cpu, **rules or {}), pairs({"app": app}), count, **fields)
+
+
+def stranger(on, gpus=8, cpu=1, *, app="other", standing=OccupantState.POD, count=1, **rules):
+    return Occupant(on, shape(gpus, cpu, **rules), pairs({"app": app}), count, standing)
+
+
+def selector(app):
+    return Selector((Requirement("app", Operator.IN, (app,)),))
+
+
+def term(app, key="host"):
+    return PodTerm(selector(app), key, ("team",))
+
+
+def fleet_of(*things):
+    fleet = NodeCache()
+    for group in things:
+        for thing in group if isinstance(group, list) else [group]:
+            fleet.set_node(thing) if isinstance(thing, NodeInfo) else fleet.add(thing)
+    return fleet

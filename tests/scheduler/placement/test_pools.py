@@ -1,0 +1,47 @@
+"""Holds the short cut against the planner, on a fleet that keeps changing."""
+
+import random
+
+import pytest
+
+from muster.scheduler.placement import pools
+from muster.scheduler.placement.values import NoRoom, Occupant, Spanning
+from tests.scheduler.placement.builders import LEVELS, fleet_of, node, request
+
+
+def any_node(rng, number):
+    where = {"block": rng.choice("aabbc"), "rack": rng.choice(["r1", "r2", "r3", ""])}
+    model = "old" if where["block"] == "c" or rng.random() < 0.1 else "new"
+    return node(f"n{number}", rng.choice([8, 8, 8, 4, 0]), 16, 6, cordoned=rng.random() < 0.05, model=model, **where)
+
+
+def any_request(rng):
+    levels = rng.choice([(), LEVELS, (*LEVELS, "host")])
+    spanning = Spanning(*rng.choices(["", "", *LEVELS, "host"], k=2)) if rng.random() < 0.6 else Spanning()
+    flavor = rng.choice([(), (("model", "new"),), (("model", "old"),)])
+    size = rng.choice([1, 1, 2, 3, 5, 9]), rng.choice([0, 1, 2, 4, 8]), rng.choice([1, 2, 7])
+    return request(*size, node_labels=flavor, levels=levels, spanning=spanning)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_short_cut_finds_the_plan_that_the_planner_would(seed, monkeypatch):
+    monkeypatch.setattr(pools, "_MOST_UPDATES", 4 if seed % 2 else 100)
+    rng, occupants, plans = random.Random(seed), [], 0
+    nodes = [any_node(rng, number) for number in range(40)]
+    fleet, plain = fleet_of(nodes), fleet_of(nodes)
+    monkeypatch.setattr(plain._pools, "place", lambda request: None)
+    for _ in range(300):
+        asked = any_request(rng)
+        plan = plain.place([asked])
+        places = () if isinstance(plan, NoRoom) else plan[0]
+        assert fleet._pools.place(asked) == (places or None)
+        plans += bool(places)
+        come = [Occupant(name, asked.shape, count=pods) for name, pods in places]
+        gone = [occupants.pop(rng.randrange(len(occupants))) for _ in range(len(occupants) // 40)]
+        changed = [any_node(rng, rng.randrange(45))] if rng.random() < 0.02 else []
+        occupants += come
+        for each in fleet, plain:
+            for change, things in (each.add, come), (each.remove, gone), (each.set_node, changed):
+                for thing in things:
+                    change(thing)
+    assert plans > 100

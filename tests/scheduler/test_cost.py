@@ -1,0 +1,47 @@
+"""The work of a pass follows what changed, not how many wait. Work is counted in function calls."""
+
+import cProfile
+
+import pytest
+
+from muster.scheduler.config import PreemptionInfo, PreemptionScope, SchedulerConfig
+from tests.scheduler.builders import gang, node, nodes, queue, stranger
+from tests.scheduler.world import World
+
+TERMS = {
+    "plain": {},
+    "strict": {"strict": True},
+    "preempting": {"preemption": PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY), "weight": 1.0},
+    "aging": {"reserve_after": 60.0, "priority_per_hour": 10, "orders_by_past_use": True},
+}
+
+
+def calls_by_event(backlog, terms):
+    world = World(
+        nodes(4), [queue(name, 16, cohort="c", **terms) for name in "ab"], policy=SchedulerConfig(refresh_after=None)
+    )
+    world.enqueue([gang(f"w{i}", 1 + i // 2 % 2, to="ab"[i % 2], run_time=900.0) for i in range(backlog)]).step()
+    world.wait(100)
+    events = {
+        "nothing": lambda: None,
+        "an arrival": lambda: world.enqueue(gang("new", to="a", run_time=900.0)),
+        "a waiter leaves": lambda: world.delete(world["w70"]),
+        "a run ends": lambda: world.delete(world["w0"], pods),
+        "a stranger's Pod": lambda: world.put(stranger("n9", 1)),
+        "a node": lambda: world.put(node("n4")),
+        "a quota change": lambda: world.put(queue("a", 24, cohort="c", **terms)),
+    }
+    pods, calls = world.pods("w0"), {}
+    for name, event in events.items():
+        with cProfile.Profile() as profile:
+            event()
+            world.decide()
+        calls[name] = sum(entry.callcount for entry in profile.getstats())
+    return calls
+
+
+@pytest.mark.parametrize("case", TERMS)
+def test_work_does_not_grow_with_the_backlog(case):
+    small, large = (calls_by_event(backlog, TERMS[case]) for backlog in (200, 2000))
+    assert small["a run ends"] > 3 * small["nothing"]
+    assert not {event: (calls, large[event]) for event, calls in small.items() if large[event] > 1.1 * calls + 20}

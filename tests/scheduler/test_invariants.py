@@ -1,0 +1,70 @@
+"""The design's invariants under random histories. `Turmoil` holds the checks.
+
+To search further, set MUSTER_EXAMPLES to a larger number.
+"""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from muster.scheduler import cycle
+from muster.scheduler.placement.pools import Pools
+from muster.scheduler.quota import flavor_assignment
+from tests.scheduler.seeded import seeded
+from tests.scheduler.turmoil import EVENTS, Turmoil, fingerprint, history
+
+# Hypothesis mixes in the constants that it finds in the source. None has this length, so no edit changes the examples.
+seeds = st.binary(min_size=37, max_size=37)
+
+
+class Cluster(RuleBasedStateMachine):
+    world = None
+
+    @initialize(seed=seeds)
+    def begin(self, seed):
+        self.world = Turmoil(random.Random(seed))
+
+    @rule(seed=seeds)
+    def happen(self, seed):
+        rng = random.Random(seed)
+        self.world.happen(rng.choices(list(EVENTS), list(EVENTS.values()))[0], rng)
+
+    def teardown(self):
+        if self.world and not sys.exception():
+            self.world.drain()
+
+
+TestCluster = Cluster.TestCase
+TestCluster.settings = seeded(35, stateful_step_count=60)
+
+
+@pytest.mark.parametrize("seed", [236, 244, 474, 500, 604])
+def test_histories_that_invite_eviction_circles_or_missed_turns(seed):
+    assert not history(seed).leavers()
+
+
+def test_short_cuts_change_no_decision(monkeypatch):
+    with_short_cuts = fingerprint(range(4))
+    monkeypatch.setattr(cycle, "_is_plain", lambda waiter, admission: False)
+    monkeypatch.setattr(
+        flavor_assignment.FlavorOptionsCache,
+        "get",
+        lambda self, *ask: flavor_assignment.menu_for(*ask, self._catalog, self._inventory),
+    )
+    monkeypatch.setattr(Pools, "place", lambda self, request: None)
+    assert fingerprint(range(4)) == with_short_cuts
+
+
+def test_decisions_do_not_depend_on_the_hash_seed():
+    def fingerprint_with(hash_seed):
+        code = "from tests.scheduler.turmoil import fingerprint; print(fingerprint(range(4)))"
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        return subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[2])
+
+    assert fingerprint_with("1") == fingerprint_with("2")
