@@ -1,4 +1,4 @@
-"""A made-up cluster for the benchmark of the core. The same size and seed give the same cluster.
+"""A made-up cluster for the benchmark of the scheduler. The same size and seed give the same cluster.
 
 Nodes have 8 GPUs of one of two models, and stand in racks of 16 and blocks of 256. For each node there are 30 Pods
 and 20 waiters, and for every five a queue. Twenty queues form a department, and five departments a cohort tree.
@@ -51,10 +51,10 @@ TERMS = {
 
 
 class Cluster:
-    """It drives an Engine as the operator does. Pods appear, and victims go, as soon as that is decided."""
+    """It drives a scheduler as the operator does. Pods appear, and victims go, as soon as that is decided."""
 
     def __init__(self, nodes, terms, seed=0, *, queues=None):
-        self.engine = Scheduler(SchedulerConfig(pass_budget=OPERATOR_PASS_BUDGET))
+        self.scheduler = Scheduler(SchedulerConfig(pass_budget=OPERATOR_PASS_BUDGET))
         self.rng, self.now, self.nodes = random.Random(seed), 100_000.0, nodes
         self.queues = [f"team-{number}" for number in range(queues or nodes // NODES_PER_QUEUE)]
         self.pods, self.submitted, self.evictions = {}, 0, 0
@@ -78,12 +78,12 @@ class Cluster:
 
     def put(self, *changes):
         for change in changes:
-            self.engine.apply(change)
+            self.scheduler.apply(change)
 
     def add_other_pods(self):
         """Four of DaemonSets on each node, and small services up to the total."""
         shapes = [PodShape(f"services-{n}", (("cpu", 100 + n), ("memory", GIB))) for n in range(50)]
-        for number in range(self.nodes * PODS_PER_NODE - len(self.engine.state.ledger.pods)):
+        for number in range(self.nodes * PODS_PER_NODE - len(self.scheduler.state.ledger.pods)):
             standing = OccupantState.PERMANENT if number < 4 * self.nodes else OccupantState.POD
             labels = (("app", f"service-{number // 20}"),)
             occupant = Occupant(f"node-{number % self.nodes}", self.rng.choice(shapes), labels, standing=standing)
@@ -104,7 +104,7 @@ class Cluster:
     def carry_out(self, decisions):
         """Returns whether anything was to be done."""
         keys = dict.fromkeys(decision.key for decision in decisions if isinstance(decision, Admit | Evict))
-        for workload in [self.engine.workloads[key] for key in keys]:
+        for workload in [self.scheduler.workloads[key] for key in keys]:
             if workload.evicting:
                 self.evictions += 1
                 self._remove_pods(workload.key)

@@ -1,6 +1,6 @@
 """Measures the choice of a tier. Run it from the repository's root: python -m benchmarks.devices planning|tiers
 
-planning  The time to plan a gang of 64 on 40,000 devices, in the core alone.
+planning  The time to plan a gang of 64 on 40,000 devices, in the scheduler alone.
 tiers     How many gangs get the best tier that fits whole, with Muster and with plain firstAvailable, on a real
           control plane.
 """

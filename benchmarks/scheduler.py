@@ -1,4 +1,4 @@
-"""Measures the core alone, in CPU time. Run it from the repository's root: python -m benchmarks.scheduler [STUDY...]
+"""Measures the scheduler alone, in CPU time. From the repository's root: python -m benchmarks.scheduler [STUDY...]
 
 placing  Pods placed in a second, while an empty cluster is filled.
 backlog  The passes after a restart and after one Job ends, on a full cluster, by size and by the queues' terms.
@@ -40,7 +40,7 @@ class Stopwatch:
 
     def _pass(self):
         start = time.process_time()
-        decisions = self.cluster.engine.decide(self.cluster.now)
+        decisions = self.cluster.scheduler.decide(self.cluster.now)
         seconds = time.process_time() - start
         self.longest, self.patience = max(self.longest, seconds), self.patience - seconds
         if self.patience < 0:
@@ -50,7 +50,7 @@ class Stopwatch:
     def decide(self):
         """One pass, with those that its budget made necessary: their seconds together, and their decisions."""
         seconds, decisions = self._pass()
-        while self.cluster.engine.is_behind:
+        while self.cluster.scheduler.is_behind:
             more_seconds, more = self._pass()
             seconds, decisions = seconds + more_seconds, decisions + more
         return seconds, decisions
@@ -61,7 +61,7 @@ class Stopwatch:
         while True:
             seconds, decisions = self._pass()
             total += seconds
-            if not self.cluster.carry_out(decisions) and not self.cluster.engine.is_behind:
+            if not self.cluster.carry_out(decisions) and not self.cluster.scheduler.is_behind:
                 return total
 
 
@@ -113,7 +113,7 @@ def backlog(nodes, terms, endings, patience):
     except OutOfPatienceError:
         pass
     times.sort()
-    state = cluster.engine.state
+    state = cluster.scheduler.state
     row |= {
         "pods": len(state.ledger.pods),
         "waiting": len(state.lines.waiters),
@@ -135,7 +135,7 @@ def gang(nodes):
     watch.decide()
     key = cluster.submit(large, priority=1)
     free, _ = watch.decide()
-    assert cluster.engine.workloads[key].admission
+    assert cluster.scheduler.workloads[key].admission
     cluster.end(key)
     for _ in range(nodes):
         cluster.submit((1, 8, ""), priority=0)

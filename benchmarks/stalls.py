@@ -51,9 +51,9 @@ class Timed:
             self.desk.cache.take(kind, key_of(obj), obj, time.time())
 
     def settle(self) -> None:
-        while self.desk.unfed or self.desk.engine.is_behind:
+        while self.desk.unfed or self.desk.scheduler.is_behind:
             while len(self.desk.unfed) > FEED_SLICE:
-                with self.holding("telling the core of changes"):
+                with self.holding("telling the scheduler of changes"):
                     self.desk.feed(time.time(), FEED_SLICE)
             with self.holding("a pass"):
                 self.desk.decide(time.time())

@@ -1,4 +1,4 @@
-"""The core's miniature clusters, with a journal that is written only when the test says so."""
+"""The scheduler's miniature clusters, with a journal that is written only when the test says so."""
 
 import random
 
@@ -15,17 +15,17 @@ from tests.scheduler.world import World
 
 
 def record(world, limits):
-    """From now on the world's engine keeps a journal, and so does each that a restart brings."""
+    """From now on the world's scheduler keeps a journal, and so does each that a restart brings."""
 
     def restart(shuffle=list.reverse):
-        if isinstance(world.engine, RecordingScheduler):
-            world.engine.scribe.write()
-            world.engine.scribe.close()
+        if isinstance(world.scheduler, RecordingScheduler):
+            world.scheduler.scribe.write()
+            world.scheduler.scribe.close()
         values = [value for kind in world.objects for value in world.all(kind)]
         shuffle(values)
-        world.engine = RecordingScheduler(world.policy, JournalWriter(limits), "muster@test")
+        world.scheduler = RecordingScheduler(world.policy, JournalWriter(limits), "muster@test")
         for value in values:
-            world.engine.apply(value)
+            world.scheduler.apply(value)
 
     world.restart = restart
     restart()
@@ -33,8 +33,8 @@ def record(world, limits):
 
 
 def end(world):
-    world.engine.scribe.write()
-    world.engine.scribe.close()
+    world.scheduler.scribe.write()
+    world.scheduler.scribe.close()
 
 
 def random_history(folder, seed, steps=60, pass_budget=None):
@@ -48,7 +48,7 @@ def random_history(folder, seed, steps=60, pass_budget=None):
         event(world, rng)
         if rng.random() < 0.8:
             if rng.random() < 0.15:
-                world.engine.cut(world.now)
+                world.scheduler.cut(world.now)
             world.decide()
     end(world)
     return world
@@ -61,7 +61,7 @@ def short_story(folder, **limits):
     world.submit(gang("urgent", priority=10)).settle().wait(100)
     world.restart()
     world.finish("urgent").wait(200).finish("first").wait(300).finish("second")
-    world.engine.cut(world.now)
+    world.scheduler.cut(world.now)
     world.decide()
     end(world)
     return world

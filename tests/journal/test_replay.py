@@ -63,7 +63,7 @@ def test_past_use_is_carried_into_a_segment(tmp_path):
     record(world, Limits(tmp_path)).submit(gang("long")).wait(36000)
     world.submit(gang("older"), gang("newer", to="light"))
     world.delete(world["long"], world.pods("long"))
-    world.engine.cut(world.now)
+    world.scheduler.cut(world.now)
     assert world.step().running == ["newer"]
     end(world)
     assert replay(tmp_path).same
@@ -80,7 +80,7 @@ def test_each_kind_of_change_can_be_told_from_its_type():
 
 
 def test_a_journal_of_format_1_still_opens():
-    """The sample is never written again. Its decisions may come out otherwise as the core gets better."""
+    """The sample is never written again. Its decisions may come out otherwise as the scheduler gets better."""
     report = replay(SAMPLE)
     assert (report.flaws, report.operator_starts) == ([], 2)
     assert report.decisions["Admit"]
@@ -192,7 +192,7 @@ def test_a_thousand_workloads_with_preemptions_and_a_restart_replay_the_same(tmp
             for name in world.evicting:
                 world.let_go(name)
             world.delete([world[name] for name in rng.sample(world.running, len(world.running) // 4)])
-            world.engine.scribe.write()
+            world.scheduler.scribe.write()
     while world.decide() or world.running:
         for name in world.evicting:
             world.let_go(name)

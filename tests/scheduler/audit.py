@@ -1,4 +1,4 @@
-"""Accounts of a World, worked out from its objects alone, so that they owe nothing to the core's ledger."""
+"""Accounts of a World, worked out from its objects alone, so that they owe nothing to the scheduler's ledger."""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Short ways to write the core's values. Unless told otherwise, all is about GPUs of the flavor h100."""
+"""Short ways to write the scheduler's values. Unless told otherwise, all is about GPUs of the flavor h100."""
 
 from muster.api.wire import Key
 from muster.scheduler.config import (

@@ -21,7 +21,7 @@ def test_sweep_fills_the_best_flavor_first_and_the_rest_waits_with_a_reason():
 
     world.resize("sweep", 40, least=1).step()
     assert on_flavors(world, "sweep") == {"h100": 8, "a100": 20}
-    assert world.engine.waiting(key("sweep")).code == "WaitingForQuota"
+    assert world.scheduler.waiting(key("sweep")).code == "WaitingForQuota"
 
 
 def test_sweep_evicts_nobody_for_pods_that_fit_on_another_flavor():

@@ -29,10 +29,10 @@ def crowd(bands, gpus=8, policy=None, **terms):
 
 
 def turns_for(world, event):
-    before = world.engine.turns.searches
+    before = world.scheduler.turns.searches
     event()
     world.decide()
-    return world.engine.turns.searches - before
+    return world.scheduler.turns.searches - before
 
 
 @pytest.mark.parametrize(("case", "gpus"), [*((case, 8) for case in TERMS), ("plain", 800)])
@@ -88,10 +88,10 @@ def test_preemptors_whose_victims_are_scattered_sleep_until_a_node_could_do():
     for n in range(4):
         world.submit(gang(f"low{n}", 1, 4, to="a", priority=-1000), gang(f"high{n}", 1, 4, to="a", priority=1000))
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])
-    shifts, pod = world.engine.state.ledger.shifts, stranger("n9", 1)
+    shifts, pod = world.scheduler.state.ledger.shifts, stranger("n9", 1)
     assert turns_for(world, lambda: world.put(pod)) == 0
     assert turns_for(world, lambda: world.delete(pod)) == 0
-    assert world.engine.state.ledger.shifts == shifts
+    assert world.scheduler.state.ledger.shifts == shifts
     world.finish("high0").settle()
     assert "w0" in world.running
 
@@ -110,7 +110,7 @@ def test_reasons_catch_up_a_few_at_a_time_and_then_all_is_quiet():
     assert {world.why(f"w{i}").words() for i in range(300)} == {
         f"needs 8 {GPU} of flavor h100; queue b has 4 of 32 free, counting what it may borrow"
     }
-    assert world.engine.next_alarm() is None
+    assert world.scheduler.next_alarm() is None
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -121,10 +121,10 @@ def test_passes_within_a_budget_decide_what_one_pass_would(strict):
             [gang(f"w{i}", pod_sets=(pod_set(1, 1 + i % 3),), to=QUEUES[i % 4], priority=-i) for i in range(60)]
         )
         turns = [turns_for(world, lambda: None)]
-        while world.engine.is_behind:
-            assert world.engine.next_alarm() == world.now
+        while world.scheduler.is_behind:
+            assert world.scheduler.next_alarm() == world.now
             turns.append(turns_for(world, lambda: None))
-        assert all(world.engine.waiting(w.key) for w in world.engine.workloads.values() if not w.admission)
+        assert all(world.scheduler.waiting(w.key) for w in world.scheduler.workloads.values() if not w.admission)
         return turns, [decision for decision in world.decisions if not isinstance(decision, Explain)]
 
     (_,), whole = decided(None)
@@ -138,22 +138,24 @@ class Hurried(Turmoil):
     """Each pass is cut into parts of a few turns."""
 
     def decide(self):
-        engine, decide = self.engine, self.engine.decide
-        engine.state.catalog.policy = replace(self.policy, pass_budget=random.Random(len(self.decisions)).randint(1, 4))
+        scheduler, decide = self.scheduler, self.scheduler.decide
+        scheduler.state.catalog.policy = replace(
+            self.policy, pass_budget=random.Random(len(self.decisions)).randint(1, 4)
+        )
 
         def in_parts(now):
             decisions = decide(now)
             for _ in range(2000):
-                if not engine.is_behind:
+                if not scheduler.is_behind:
                     return decisions
                 decisions += decide(now)
             raise AssertionError("the passes do not catch up")
 
-        engine.decide = in_parts
+        scheduler.decide = in_parts
         try:
             return super().decide()
         finally:
-            engine.decide = decide
+            scheduler.decide = decide
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -1,4 +1,4 @@
-"""An operator runs for months, so what has come and gone must leave the core, even while others wait on."""
+"""An operator runs for months, so what has come and gone must leave the scheduler, even while others wait on."""
 
 import re
 
@@ -44,7 +44,7 @@ def reachable(root):
 
 def rounds_remembered(world):
     """Everything that comes in round 7 has "guest-7" in its name."""
-    names = (value for value in reachable(world.engine) if isinstance(value, str))
+    names = (value for value in reachable(world.scheduler) if isinstance(value, str))
     return {int(number) for name in names for number in re.findall(r"guest-(\d+)", name)}
 
 
@@ -117,6 +117,6 @@ def test_waiters_that_gave_way_to_a_rival():
 def test_quota_trees_of_earlier_journal_segments(tmp_path):
     world = record(World(nodes(1), queue()), Limits(tmp_path))
     for number in range(5):
-        world.engine.cut(world.now)
+        world.scheduler.cut(world.now)
         world.submit(gang(f"w{number}")).finish(f"w{number}")
-    assert sum(isinstance(value, QuotaAccount) for value in reachable(world.engine)) == 1
+    assert sum(isinstance(value, QuotaAccount) for value in reachable(world.scheduler)) == 1

@@ -1,4 +1,4 @@
-"""Holds the core's answer to one newcomer against a search of every plan and every set of victims."""
+"""Holds the scheduler's answer to one newcomer against a search of every plan and every set of victims."""
 
 import random
 from collections import Counter

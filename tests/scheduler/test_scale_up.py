@@ -11,7 +11,7 @@ from tests.scheduler.world import World
 
 def asking(world):
     """The flavors and the number of Pods that each waiter asks nodes for."""
-    nominations = {key.name: workload.nomination for key, workload in world.engine.workloads.items()}
+    nominations = {key.name: workload.nomination for key, workload in world.scheduler.workloads.items()}
     return {name: (*n.admission.flavors, n.admission.count) for name, n in nominations.items() if n and n.scale_up}
 
 
@@ -66,4 +66,4 @@ def test_runs_and_requests_together_stay_within_quota(seed):
         world.wait(3)
         asked = asking(world)
         assert sum(pods for _, pods in asked.values()) + sum(map(world.size, world.running)) <= 6
-        assert world.running or asked or not world.engine.lines.waiters
+        assert world.running or asked or not world.scheduler.lines.waiters

@@ -112,17 +112,17 @@ class Turmoil(World):
         self.put([node(name, 8, *NODES[name]) for name in NODES])
         while running := self.settle().running:
             self.delete([[self[name], self.pods(name)] for name in running])
-        stuck = [w.key for w in self.all(ChangeKind.WORKLOAD) if self.engine.waiting(w.key).passes_by_itself]
+        stuck = [w.key for w in self.all(ChangeKind.WORKLOAD) if self.scheduler.waiting(w.key).passes_by_itself]
         assert not stuck, f"{stuck} wait on an idle cluster"
-        assert not self.engine.state.ledger.used, "quota is still charged"
+        assert not self.scheduler.state.ledger.used, "quota is still charged"
 
     def decide(self):
         decisions = super().decide()
         self._check_books()
         self._check_victims_were_enough()
-        for workload in () if self.engine.is_behind else self.all(ChangeKind.WORKLOAD):
+        for workload in () if self.scheduler.is_behind else self.all(ChangeKind.WORKLOAD):
             if not workload.admission:
-                assert self.engine.waiting(workload.key), f"{workload.key} waits without a reason"
+                assert self.scheduler.waiting(workload.key), f"{workload.key} waits without a reason"
                 assert self.reasons[workload.key].words()
         return decisions
 
@@ -151,7 +151,7 @@ class Turmoil(World):
             self._preemptors.add(cause.by)
 
     def _check_books(self):
-        used = self.engine.state.ledger.used
+        used = self.scheduler.state.ledger.used
         charged = {(name, flavor): gpus for name in used for (flavor, _), gpus in used[name].items()}
         assert charged == +audit.books(self).quota
 
@@ -201,15 +201,15 @@ class Turmoil(World):
         return good
 
     def check_nothing_was_missed(self):
-        """A new Engine has slept through nothing. It may move kept room sooner, and then the two differ rightly."""
-        for decision in self.fresh_engine().decide(self.now):
+        """A new Scheduler has slept through nothing. It may move kept room sooner, and then the two differ rightly."""
+        for decision in self.fresh_scheduler().decide(self.now):
             if isinstance(decision, Nominate) and (self[decision.key.name].nomination or self._is_put_off(decision)):
                 return
-            assert isinstance(decision, Explain), f"the running Engine missed {decision}"
-            assert all(self.engine.waiting(key).rejected == decision.waiting.rejected for key in decision.keys)
+            assert isinstance(decision, Explain), f"the running Scheduler missed {decision}"
+            assert all(self.scheduler.waiting(key).rejected == decision.waiting.rejected for key in decision.keys)
 
     def _is_put_off(self, decision):
-        alarm = self.engine.lines.band_of(decision.key).alarm
+        alarm = self.scheduler.lines.band_of(decision.key).alarm
         return not decision.nomination.preempting and alarm is not None and alarm <= self.now + RESERVE_AFTER / 4
 
     def happen(self, event, rng):

@@ -1,4 +1,4 @@
-"""A cluster in miniature: it drives an Engine as the operator does, and keeps its own record of what exists."""
+"""A cluster in miniature: it drives a scheduler as the operator does, and keeps its own record of what exists."""
 
 from collections import Counter
 from itertools import count
@@ -51,10 +51,10 @@ def _flat(values):
         yield from _flat(value) if isinstance(value, list) else [value]
 
 
-def bounded_engine(policy):
-    """An Engine whose pass fails where it would go on for ever."""
-    engine = Scheduler(policy)
-    take, decide, turns = engine.turns.take, engine.decide, []
+def bounded_scheduler(policy):
+    """A scheduler whose pass fails where it would go on for ever."""
+    scheduler = Scheduler(policy)
+    take, decide, turns = scheduler.turns.take, scheduler.decide, []
 
     def counted_take(band):
         turns.append(band.first)
@@ -65,14 +65,14 @@ def bounded_engine(policy):
         turns.clear()
         return decide(now)
 
-    engine.turns.take, engine.decide = counted_take, counted_decide
-    return engine
+    scheduler.turns.take, scheduler.decide = counted_take, counted_decide
+    return scheduler
 
 
 class World:
     def __init__(self, *values, policy=None):
         self.policy = policy or SchedulerConfig()
-        self.engine = bounded_engine(self.policy)
+        self.scheduler = bounded_scheduler(self.policy)
         self.objects = {kind: {} for kind in ChangeKind}
         self.now = 0.0
         self.decisions = []
@@ -83,12 +83,12 @@ class World:
     def put(self, *values):
         for value in _flat(values):
             self.objects[KINDS[type(value)]][_name(value)] = value
-            self.engine.apply(value)
+            self.scheduler.apply(value)
 
     def delete(self, *values):
         for value in _flat(values):
             del self.objects[KINDS[type(value)]][_name(value)]
-            self.engine.apply(Gone(KINDS[type(value)], _name(value)))
+            self.scheduler.apply(Gone(KINDS[type(value)], _name(value)))
 
     def all(self, kind):
         return [value for _, value in sorted(self.objects[kind].items())]
@@ -102,24 +102,24 @@ class World:
     def pods(self, name):
         return [pod for pod in self.all(ChangeKind.POD) if pod.member and pod.member.workload.name == name]
 
-    def fresh_engine(self, shuffle=list.reverse):
+    def fresh_scheduler(self, shuffle=list.reverse):
         values = [value for kind in ChangeKind for value in self.all(kind)]
         shuffle(values)
-        engine = bounded_engine(self.policy)
+        scheduler = bounded_scheduler(self.policy)
         for value in values:
-            engine.apply(value)
-        return engine
+            scheduler.apply(value)
+        return scheduler
 
     def restart(self, shuffle=list.reverse):
-        self.engine = self.fresh_engine(shuffle)
+        self.scheduler = self.fresh_scheduler(shuffle)
 
     def decide(self):
         """One pass, committed. No Pod comes or goes."""
-        decisions = self.engine.decide(self.now)
+        decisions = self.scheduler.decide(self.now)
         for decision in decisions:
             self.commit(decision)
         for name in dict.fromkeys(d.key for d in decisions if not isinstance(d, Explain)):
-            self.engine.apply(self.objects[ChangeKind.WORKLOAD][name])
+            self.scheduler.apply(self.objects[ChangeKind.WORKLOAD][name])
         return decisions
 
     def commit(self, decision):
@@ -222,9 +222,9 @@ class World:
         return self
 
     def wait(self, seconds):
-        """Time passes, and the core is asked only when its alarm rings."""
+        """Time passes, and the scheduler is asked only when its alarm rings."""
         end = self.now + seconds
-        while (alarm := self.engine.next_alarm()) is not None and alarm <= end:
+        while (alarm := self.scheduler.next_alarm()) is not None and alarm <= end:
             self.now = max(self.now, alarm)
             self.step()
         self.now = end

@@ -1,4 +1,4 @@
-"""When to look at each Workload again. Those that are due together are fed together, so the core sets their order."""
+"""When to look at each Workload again. Those due together are fed together, so the scheduler orders them."""
 
 from heapq import heappop, heappush
 

@@ -31,18 +31,18 @@ class Membership(Struct, frozen=True):
 
 
 class CohortMoves:
-    """Tells the core of those that stay, over what the directory has told it."""
+    """Tells the scheduler of those that stay, over what the directory has told it."""
 
-    def __init__(self, directory: ConfigStore, engine: Scheduler) -> None:
-        self._directory, self._engine = directory, engine
+    def __init__(self, directory: ConfigStore, scheduler: Scheduler) -> None:
+        self._directory, self._scheduler = directory, scheduler
         self.memberships: dict[Name, Membership] = {}
         self.on_change: Callable[[], None] = lambda: None
         self._staying: Tree = {}
         self._seen: tuple[int, Mapping[str, Charge]] = -1, {}
 
     def follow(self) -> None:
-        """Before each pass, once the core knows every run."""
-        version, ledger = self._directory.tree_version, self._engine.state.ledger
+        """Before each pass, once the scheduler knows every run."""
+        version, ledger = self._directory.tree_version, self._scheduler.state.ledger
         if version == self._seen[0] and not self._staying:
             return
         if (version, used := ledger.used_when_settled()) == self._seen:
@@ -52,7 +52,7 @@ class CohortMoves:
         moved = {name: old for name, old in self.memberships.items() if _parent(tree.get(name)) != old.parent}
         staying = _who_stays(tree, moved, used) if moved else {}
         for name in sorted(self._staying.keys() | staying.keys()):
-            self._engine.apply(staying.get(name) or tree.get(name) or Gone(name[0], Key("", name[1])))
+            self._scheduler.apply(staying.get(name) or tree.get(name) or Gone(name[0], Key("", name[1])))
         joined = {name: Membership(*name, _parent(each), each.quotas) for name, each in tree.items() if _parent(each)}
         before = self.memberships, self._staying.keys()
         self.memberships, self._staying = joined | {name: moved[name] for name in staying}, staying

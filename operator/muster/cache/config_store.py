@@ -1,4 +1,4 @@
-"""The administrators' objects as they are stored, and the configuration that the core gets from them."""
+"""The administrators' objects as they are stored, and the configuration that the scheduler gets from them."""
 
 import logging
 from collections.abc import Callable

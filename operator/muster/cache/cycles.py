@@ -1,4 +1,4 @@
-"""Runs the core's passes when something has changed or its alarm rings, and puts what they decide in the work queue."""
+"""Runs a scheduling cycle after a change or when a timer is due, and puts what it decides in the work queue."""
 
 import asyncio
 import time
@@ -45,7 +45,7 @@ class Passes:
         self._decide()
 
     def catch_up(self) -> None:
-        """No step is taken on a plan that the core would already change."""
+        """No step is taken on a plan that the scheduler would already change."""
         if self._due.is_set() and len(self._desk.unfed) <= FEED_SLICE:
             self._decide()
 
@@ -66,7 +66,7 @@ class Passes:
                 for key in decision.keys:
                     self._queue.add_lazy(key)
                 if decision.waiting.code == AwaitingDryRun.code:
-                    for key in filter(self._desk.engine.lines.is_first, decision.keys):
+                    for key in filter(self._desk.scheduler.lines.is_first, decision.keys):
                         self._queue.add_first(key)
                 continue
             if preemptor := preemptor_of(decision):

@@ -32,7 +32,7 @@ class Dependants:
                 yield key
 
     def configured_by(self, resource: Resource, key: Key) -> Iterable[Key]:
-        """The Workloads whose case looks at the object. The core looks after its own side."""
+        """The Workloads whose case looks at the object. The scheduler looks after its own side."""
         if resource in (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES):
             by_pods = (k for k, w in self._workloads.items() if any(t.priority_class for t in _templates(w)))
             return [*by_pods, *(k for k, owner in self._owners.items() if owner.spec.priority_class in ("", key.name))]

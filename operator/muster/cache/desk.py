@@ -1,4 +1,4 @@
-"""Where the cluster meets the core. It does no I/O, so the operator and `muster explain` both use it."""
+"""Where the cluster meets the scheduler. It does no I/O, so the operator and `muster explain` both use it."""
 
 import logging
 from collections.abc import Callable
@@ -39,14 +39,14 @@ class Desk:
         self,
         policy: SchedulerConfig,
         on_change: Callable[[Key | None], None] = lambda _: None,
-        engine: Scheduler | None = None,
+        scheduler: Scheduler | None = None,
     ) -> None:
-        self.engine = engine or Scheduler(policy)
+        self.scheduler = scheduler or Scheduler(policy)
         self.cache = Cache(self._tell, self.touch, self.node_labels)
-        self.cache.devices.all_nodes = self.engine.state.fleet.nodes
-        self.cache.overrun_date = partial(overrun_date, self.engine)
-        self.shrinks = Shrinks(self.cache, self.engine)
-        self.cohort_moves = CohortMoves(self.cache.directory, self.engine)
+        self.cache.devices.all_nodes = self.scheduler.state.fleet.nodes
+        self.cache.overrun_date = partial(overrun_date, self.scheduler)
+        self.shrinks = Shrinks(self.cache, self.scheduler)
+        self.cohort_moves = CohortMoves(self.cache.directory, self.scheduler)
         self.tally = WorkloadCounts()
         self.device_tally = DeviceCounts()
         self.makes_dry_runs = False  # Without an API server to ask, every template is taken as it is.
@@ -55,15 +55,17 @@ class Desk:
         self._alarms = Alarms()
 
     def node_labels(self, name: str) -> dict[str, str]:
-        node = self.engine.state.fleet.node(name)
+        node = self.scheduler.state.fleet.node(name)
         return dict(node.labels) if node else {}
 
     def next_alarm(self) -> float | None:
         """When a pass has something to do although nothing changes."""
-        return min((time for time in (self.engine.next_alarm(), self._alarms.next()) if time is not None), default=None)
+        return min(
+            (time for time in (self.scheduler.next_alarm(), self._alarms.next()) if time is not None), default=None
+        )
 
     def _tell(self, change: Change) -> None:
-        self.engine.apply(change)
+        self.scheduler.apply(change)
         self._on_change(None)
 
     def touch(self, key: Key) -> None:
@@ -77,11 +79,11 @@ class Desk:
         """
         if len(self.unfed) >= MOST_UNFED_ON_STANDBY:
             self.unfed.clear()
-            self.engine.state.ledger.settle()
-            self.engine.state.ledger.take_suspects()
+            self.scheduler.state.ledger.settle()
+            self.scheduler.state.ledger.take_suspects()
 
     def feed(self, now: float, most: int | None = None) -> None:
-        """Tells the core of the Workloads that have changed."""
+        """Tells the scheduler of the Workloads that have changed."""
         self.unfed |= dict.fromkeys(self._alarms.ring(now))
         for _ in range(len(self.unfed) if most is None else min(most, len(self.unfed))):
             key, _ = self.unfed.popitem()
@@ -93,18 +95,18 @@ class Desk:
                 self.cache.directory.bench.observe(key, case)
                 self._alarms.set(key, case.alarm if case else None)
             except Exception:
-                # The core keeps what it knew of this one, and the others go on.
+                # The scheduler keeps what it knew of this one, and the others go on.
                 log.exception("Cannot read a Workload", extra={"key": str(key)})
                 continue
             workload = workload or self._ownerless(key, case)
-            if workload != self.engine.workloads.get(key):
-                self.engine.apply(workload or Gone(ChangeKind.WORKLOAD, key))
+            if workload != self.scheduler.workloads.get(key):
+                self.scheduler.apply(workload or Gone(ChangeKind.WORKLOAD, key))
 
     def _ownerless(self, key: Key, case: Case | None) -> WorkloadInfo | None:
         """Stands in for a job that is gone or has ended, so that the Pods that it has left running can be evicted."""
         if (case and case.owner and not case.owner.outcome) or not (queue := self.cache.queue_of_running(key)):
             return None
-        known = self.engine.workloads.get(key)
+        known = self.scheduler.workloads.get(key)
         local_queue = case.ask.spec.queue if case else known.local_queue if known else ""
         admission = AdmissionInfo(queue, (), "")
         workload = WorkloadInfo(key, local_queue, (), LOWEST_PRIORITY, admission=admission, released=True, started=True)
@@ -112,7 +114,7 @@ class Desk:
 
     def is_awaited(self, key: Key) -> bool:
         """Whether anybody waits in the run's cohort tree, or has room kept on its nodes."""
-        state = self.engine.state
+        state = self.scheduler.state
         if not (run := state.ledger.runs.get(key)):
             return False
         account, nodes = state.catalog.accounts.get(run.holding.queue), {each.node for each in run.holding.occupants}
@@ -121,7 +123,7 @@ class Desk:
         return any(keep.nodes & nodes for keep in state.keeps.all())
 
     def most_grace(self, key: Key) -> int:
-        run = self.engine.state.ledger.runs.get(key)
+        run = self.scheduler.state.ledger.runs.get(key)
         queue = self.cache.directory.cluster_queues.get(run.holding.queue) if run else None
         # With no grace at all, a Pod would be removed while it may still run.
         return max(1, int(parse_duration((queue.spec if queue else _DEFAULTS).max_grace_period)))
@@ -130,7 +132,7 @@ class Desk:
         """Runs a pass, and files each commitment with its Workload until it is written."""
         self.feed(now)
         self.cohort_moves.follow()
-        decisions = self.engine.decide(now)
+        decisions = self.scheduler.decide(now)
         for decision in decisions:
             if not isinstance(decision, Explain):
                 self._file(decision)
@@ -141,7 +143,7 @@ class Desk:
         memory = self.cache.memories.get(key)
         commitment = memory.commitments[0] if memory and memory.commitments else None
         if memory and commitment and (preemptor := preemptor_of(commitment)):
-            newcomer = self.engine.workloads.get(preemptor)
+            newcomer = self.scheduler.workloads.get(preemptor)
             if isinstance(commitment, Evict) and not memory.is_committing and not (newcomer and newcomer.nomination):
                 del memory.commitments[0]  # the newcomer has meanwhile found other room, or left
                 self.touch(key)

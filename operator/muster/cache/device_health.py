@@ -1,4 +1,4 @@
-"""The devices as their drivers publish them, what is wrong with any, and which of them the core may count on."""
+"""The devices as their drivers publish them, what is wrong with any, and which of them the scheduler may count on."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -33,7 +33,7 @@ def model_of(driver: str, device: Device) -> str:
 
 
 class DeviceHealth:
-    """`tell` gets each slice as the core is to see it. Methods that return nodes return those whose health changed."""
+    """`tell` gets each slice as the scheduler sees it. Methods that return nodes return those whose health changed."""
 
     def __init__(self, policies: DevicePolicies | None = None, tell: Callable[[Change], None] = lambda _: None) -> None:
         self.policies, self._tell = policies or DevicePolicies(), tell

@@ -1,4 +1,4 @@
-"""What the core is told about a Workload: what is stored, plus what it has decided and is not stored yet."""
+"""What the scheduler is told about a Workload: what is stored, plus what it has decided and is not stored yet."""
 
 from msgspec.structs import replace
 

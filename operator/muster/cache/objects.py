@@ -1,4 +1,4 @@
-"""Takes in every object that Muster watches, tells the core what concerns it, and puts a Workload's case together."""
+"""Takes in every watched object, tells the scheduler what concerns it, and puts a Workload's case together."""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping

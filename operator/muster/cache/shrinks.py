@@ -1,6 +1,6 @@
 """Keeps quota that a run has given up from being stored as another's before the smaller run is stored.
 
-The core reuses that quota at once. If that write came first and the operator then died, both would hold the quota.
+The scheduler reuses that quota at once. If that write came first and the operator then died, both would hold the quota.
 """
 
 from collections import Counter
@@ -16,8 +16,8 @@ from muster.scheduler.workloads import AdmissionInfo, FlavorResource
 
 
 class Shrinks:
-    def __init__(self, cache: Cache, engine: Scheduler) -> None:
-        self._cache, self._engine = cache, engine
+    def __init__(self, cache: Cache, scheduler: Scheduler) -> None:
+        self._cache, self._scheduler = cache, scheduler
         self._held_up: dict[Key, set[Key]] = {}  # by each run whose shrink is not stored, oldest first
 
     def __contains__(self, key: Key) -> bool:
@@ -69,8 +69,8 @@ class Shrinks:
         return Counter(workload.admission.usage if workload and workload.admission else {})
 
     def _decided(self, key: Key) -> AdmissionInfo | None:
-        workload = self._engine.workloads.get(key)
+        workload = self._scheduler.workloads.get(key)
         return workload.admission if workload else None
 
     def _account(self, admission: AdmissionInfo | None) -> QuotaAccount | None:
-        return self._engine.state.catalog.accounts.get(admission.queue) if admission else None
+        return self._scheduler.state.catalog.accounts.get(admission.queue) if admission else None

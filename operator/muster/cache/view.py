@@ -119,7 +119,7 @@ class LocalState:
     start_refused: tuple[int, str] | None = None  # the run, and what the API server said
     false_starts: tuple[float, ...] = ()  # when admissions were lately undone before any member was let go
     taken_back: str = ""  # why the last admission was never stored
-    limit_in_line: int | None = None  # the time limit that the core last knew of it as a waiter
+    limit_in_line: int | None = None  # the time limit that the scheduler last knew of it as a waiter
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
 
@@ -134,7 +134,7 @@ class CanaryCohort(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """The spec as the core takes it. With a `fault` it cannot be admitted, and the shapes may be stand-ins."""
+    """The spec as the scheduler takes it. With a `fault` it cannot be admitted, and the shapes may be stand-ins."""
 
     spec: Spec
     pod_sets: tuple[PodSetInfo, ...]

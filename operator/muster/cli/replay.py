@@ -1,4 +1,4 @@
-"""`muster replay`: runs a journal through the core again."""
+"""`muster replay`: runs a journal through the scheduler again."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`muster simulate`: manifests and a trace of jobs, through the core in virtual time."""
+"""`muster simulate`: manifests and a trace of jobs, through the scheduler in virtual time."""
 
 from pathlib import Path
 from typing import Annotated, Literal

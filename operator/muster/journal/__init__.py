@@ -1,1 +1,1 @@
-"""The core's input log and each Workload's history. Nothing that the operator decides is ever read from here."""
+"""The scheduler's input log and each Workload's history. Nothing that the operator decides is ever read from here."""

@@ -81,13 +81,13 @@ def _totals(fates: dict[Key, ReplayedWorkload]) -> Totals:
 
 class _Rerun:
     def __init__(self, demand: Demand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> None:
-        self._demand, self._engine = demand, Scheduler(replace(policy, pass_budget=None))
+        self._demand, self._scheduler = demand, Scheduler(replace(policy, pass_budget=None))
         self._proposed = {identity(value) for value in proposal}
         self._fates: dict[Key, ReplayedWorkload] = {}
         self._seen_at: dict[Key, float] = {}
         self._ends: list[tuple[float, Key, float]] = []  # when, which Workload, and the start of that run
         for value in proposal:
-            self._engine.apply(value)
+            self._scheduler.apply(value)
 
     def run(self) -> dict[Key, ReplayedWorkload]:
         """It stops where the journal does: nobody knows what would have come next."""
@@ -97,14 +97,14 @@ class _Rerun:
             for change in changes:
                 self._tell(change, at)
             if not index and self._demand.carry:
-                self._engine.resume(CarriedState(self._demand.carry.past_uses))
+                self._scheduler.resume(CarriedState(self._demand.carry.past_uses))
             self._decide(at)
-        for key in self._engine.workloads:
+        for key in self._scheduler.workloads:
             self._note_reason(key)
         return self._fates
 
     def _next_due(self) -> float:
-        alarm = self._engine.next_alarm()
+        alarm = self._scheduler.next_alarm()
         return min(inf if alarm is None else alarm, self._ends[0][0] if self._ends else inf)
 
     def _tell(self, change: Change, now: float) -> None:
@@ -113,7 +113,7 @@ class _Rerun:
         if isinstance(change, WorkloadInfo):
             self._seen_at.setdefault(change.key, now)
             self._fates.setdefault(change.key, ReplayedWorkload())
-            known = self._engine.workloads.get(change.key)
+            known = self._scheduler.workloads.get(change.key)
             if known and known.admission:
                 return
             if not known and change.admission:
@@ -122,32 +122,32 @@ class _Rerun:
                 change = replace(change, nomination=known.nomination)
         elif isinstance(change, Gone) and change.kind is ChangeKind.WORKLOAD:
             self._note_reason(change.key)
-        self._engine.apply(change)
+        self._scheduler.apply(change)
 
     def _decide(self, now: float) -> None:
-        engine = self._engine
+        scheduler = self._scheduler
         while self._ends and self._ends[0][0] <= now:
             _, key, began = heappop(self._ends)
-            if (run := engine.workloads.get(key)) and run.admission and run.admitted_at == began:
-                engine.apply(Gone(ChangeKind.WORKLOAD, key))
+            if (run := scheduler.workloads.get(key)) and run.admission and run.admitted_at == began:
+                scheduler.apply(Gone(ChangeKind.WORKLOAD, key))
         for _ in range(MOST_ROUNDS):
-            commitments = [decision for decision in engine.decide(now) if not isinstance(decision, Explain)]
+            commitments = [decision for decision in scheduler.decide(now) if not isinstance(decision, Explain)]
             for commitment in commitments:
-                workload = engine.workloads[commitment.key]
+                workload = scheduler.workloads[commitment.key]
                 match commitment:
                     case Admit() if workload.admission:
                         self._start(workload, now)
                     case Evict(reason=Preempted()) | Replan(preempted=Preempted()):
                         self._fates[workload.key].preemptions += 1
-            victims = [engine.workloads[c.key] for c in commitments if isinstance(c, Evict)]
+            victims = [scheduler.workloads[c.key] for c in commitments if isinstance(c, Evict)]
             for victim in victims:
-                engine.apply(replace(victim, admission=None, evicting=False, released=False, started=False))
+                scheduler.apply(replace(victim, admission=None, evicting=False, released=False, started=False))
             if not victims:
                 return
 
     def _start(self, workload: WorkloadInfo, now: float) -> None:
         self._note_start(workload, now)
-        self._engine.apply(replace(workload, released=True, started=True))
+        self._scheduler.apply(replace(workload, released=True, started=True))
         if (seconds := self._demand.durations.get((workload.key, workload.submitted))) is not None:
             heappush(self._ends, (now + seconds, workload.key, now))
 
@@ -159,5 +159,5 @@ class _Rerun:
             fate.pods = workload.admission.count
 
     def _note_reason(self, key: Key) -> None:
-        if (waiting := self._engine.waiting(key)) and self._fates[key].waited is None:
+        if (waiting := self._scheduler.waiting(key)) and self._fates[key].waited is None:
             self._fates[key].reason = waiting.words()

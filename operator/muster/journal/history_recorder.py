@@ -16,15 +16,15 @@ _DECIDED = frozenset({"QuotaReserved", "Preempted", "Replanned", "RoomKept", "Ro
 
 
 class HistoryRecorder:
-    def __init__(self, engine: RecordingScheduler, cache: Cache) -> None:
-        self._engine, self._cache = engine, cache
+    def __init__(self, scheduler: RecordingScheduler, cache: Cache) -> None:
+        self._scheduler, self._cache = scheduler, cache
         self._last_transitions: dict[Key, Json] = {}
 
     def take(self, resource: Resource, key: Key, obj: Json | None, now: float) -> bool:
         """Stands in for the cache's `take`."""
         before = self._cache.workloads.get(key) if resource is WORKLOADS else None
         reconfigured = self._cache.take(resource, key, obj, now)
-        if resource is WORKLOADS and self._engine.is_recording:
+        if resource is WORKLOADS and self._scheduler.is_recording:
             self._workload_changed(before, self._cache.workloads.get(key), now)
         elif resource is POD_GROUPS:
             self._group_changed(key, obj, now)
@@ -51,7 +51,7 @@ class HistoryRecorder:
         workload = self._cache.workloads.get(
             Key(key.namespace, made_for) if made_for else workload_key(POD_GROUPS.kind, key, obj["metadata"]["uid"])
         )
-        if not workload or not self._engine.is_recording:
+        if not workload or not self._scheduler.is_recording:
             return
         known = max((index + 1 for index, transition in enumerate(transitions) if transition == last), default=0)
         for new in transitions[known:]:
@@ -62,9 +62,9 @@ class HistoryRecorder:
             self._note(workload, happening, now, run=new["generation"])
 
     def _note(self, workload: StoredWorkload, happening: Happening, now: float, run: int | None = None) -> None:
-        engine, key = self._engine, workload.key
+        scheduler, key = self._scheduler, workload.key
         admission = workload.admission or (workload.nomination.admission if workload.nomination else None)
-        local = engine.state.catalog.local_queues.get(Key(key.namespace, workload.spec.queue))
+        local = scheduler.state.catalog.local_queues.get(Key(key.namespace, workload.spec.queue))
         queue = admission.queue if admission else local.cluster_queue if local else ""
         owner = self._cache.owners.get(key)
         fact = HistoryEntry(
@@ -72,15 +72,16 @@ class HistoryRecorder:
             uid=workload.uid,
             at=now,
             what=happening.what,
-            actor=happening.actor or engine.actor,
+            actor=happening.actor or scheduler.actor,
             reason=happening.reason,
             message=happening.message[:LONGEST_MESSAGE],
             job=f"{owner.resource.kind}/{owner.key.name}" if owner else "",
             run=workload.status.generation if run is None else run,
             queue=queue,
             flavors=tuple(dict.fromkeys(flavor for flavor, _ in admission.usage)) if admission else (),
-            quota_version=(happening.what in _DECIDED and engine.decided_under(key)) or engine.quota_version(queue),
+            quota_version=(happening.what in _DECIDED and scheduler.decided_under(key))
+            or scheduler.quota_version(queue),
             check=happening.check,
             check_version=happening.check_version,
         )
-        engine.scribe.take(fact)
+        scheduler.scribe.take(fact)

@@ -1,4 +1,4 @@
-"""Reads the manifests of `muster replay --with` into the core's values."""
+"""Reads the manifests of `muster replay --with` into the scheduler's values."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""An engine that hands all that it is told, and all that it commits to, to the scribe."""
+"""A scheduler that hands all that it is told, and all that it commits to, to the scribe."""
 
 import hashlib
 from collections.abc import Hashable
@@ -28,7 +28,7 @@ class RecordingScheduler(Scheduler):
     def apply(self, change: Change) -> None:
         super().apply(change)
         kind, name = identity(change)
-        if kind != ChangeKind.WORKLOAD:  # The engine's own copy of those has its decisions in it.
+        if kind != ChangeKind.WORKLOAD:  # The scheduler's own copy of those has its decisions in it.
             in_force = self._in_force.setdefault(kind, {})
             if isinstance(change, Gone):
                 in_force.pop(name, None)

@@ -1,4 +1,4 @@
-"""Runs each segment through a new engine, and holds its decisions against the recorded ones."""
+"""Runs each segment through a new scheduler, and holds its decisions against the recorded ones."""
 
 from collections import Counter
 from itertools import zip_longest
@@ -35,29 +35,29 @@ class ReplayReport(Struct, rename="camel"):
 
 
 def replay(folder: Path) -> ReplayReport:
-    report, engine = ReplayReport(), None
+    report, scheduler = ReplayReport(), None
     matched: Counter[str] = Counter()
     for place, item in read(folder):
         match item:
             case Flaw():
                 report.flaws.append(item)
             case Header():
-                engine = Scheduler(item.policy)
+                scheduler = Scheduler(item.policy)
                 report.segments += 1
                 report.operator_starts += item.first
                 if item.release not in report.releases:
                     report.releases.append(item.release)
-            case list() | SnapshotEnd() | Cycle() if engine:
+            case list() | SnapshotEnd() | Cycle() if scheduler:
                 try:
-                    differences = _follow(engine, place, item, matched)
-                except Exception as error:  # The core trusts its input, and a forged journal has not earned that.
+                    differences = _follow(scheduler, place, item, matched)
+                except Exception as error:  # The scheduler trusts its input, and a forged journal has not earned that.
                     report.flaws.append(Flaw(place, f"the core cannot take this: {error!r}"))
-                    engine = None
+                    scheduler = None
                     continue
                 report.passes += isinstance(item, Cycle)
                 if differences:
                     report.differences += differences
-                    engine = None
+                    scheduler = None
             case Cycle():
                 report.unchecked += len(item.decisions)
     report.decisions = dict(sorted(matched.items()))
@@ -66,16 +66,16 @@ def replay(folder: Path) -> ReplayReport:
 
 
 def _follow(
-    engine: Scheduler, place: Place, item: list[Change] | SnapshotEnd | Cycle, matched: Counter[str]
+    scheduler: Scheduler, place: Place, item: list[Change] | SnapshotEnd | Cycle, matched: Counter[str]
 ) -> list[Difference]:
     if isinstance(item, list):
         for change in item:
-            engine.apply(change)
+            scheduler.apply(change)
         return []
     if isinstance(item, SnapshotEnd):
-        engine.resume(item.carry)
+        scheduler.resume(item.carry)
         return []
-    again = [decision for decision in engine.decide(item.at) if not isinstance(decision, Explain)]
+    again = [decision for decision in scheduler.decide(item.at) if not isinstance(decision, Explain)]
     differences = []
     for recorded, replayed in zip_longest(item.decisions, again):
         if recorded == replayed:

@@ -1,1 +1,1 @@
-"""The edge: Kubernetes JSON becomes the typed values of the core here, once."""
+"""The edge: Kubernetes JSON becomes the typed values of the scheduler here, once."""

@@ -1,4 +1,4 @@
-"""Turns admissions and charges from their stored forms into the core's, and back."""
+"""Turns admissions and charges from their stored forms into the scheduler's, and back."""
 
 from math import ceil
 

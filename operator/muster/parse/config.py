@@ -1,4 +1,4 @@
-"""Reads the administrators' kinds into the core's configuration."""
+"""Reads the administrators' kinds into the scheduler's configuration."""
 
 from collections.abc import Iterable
 

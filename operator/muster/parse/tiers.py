@@ -1,4 +1,4 @@
-"""Turns an admitted tier from its stored form into the core's, and back."""
+"""Turns an admitted tier from its stored form into the scheduler's, and back."""
 
 from msgspec.structs import asdict
 

@@ -1,1 +1,1 @@
-"""What `muster status` and `muster explain` say. It reads the cluster once, asks the core, and changes nothing."""
+"""What `muster status` and `muster explain` say. It reads the cluster once, asks the scheduler, and changes nothing."""

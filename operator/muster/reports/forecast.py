@@ -1,4 +1,4 @@
-"""When a waiter would start: the core is run ahead in virtual time, with runs ending when they said they would."""
+"""When a waiter would start: the scheduler is run ahead in virtual time, with runs ending when they said they would."""
 
 import time
 from dataclasses import dataclass
@@ -23,23 +23,23 @@ class Forecast:
     too_long: bool = False
 
 
-def forecast(engine: Scheduler, key: Key, now: float, patience: float = PATIENCE_SECONDS) -> Forecast:
-    """Uses the engine up. Nothing else arrives, and a run that declares no time never ends."""
-    runs, give_up = engine.state.ledger.runs, time.monotonic() + patience
+def forecast(scheduler: Scheduler, key: Key, now: float, patience: float = PATIENCE_SECONDS) -> Forecast:
+    """Uses the scheduler up. Nothing else arrives, and a run that declares no time never ends."""
+    runs, give_up = scheduler.state.ledger.runs, time.monotonic() + patience
     while True:
-        for decision in engine.decide(now):
+        for decision in scheduler.decide(now):
             if isinstance(decision, Admit):
                 if decision.key == key:
                     return Forecast(now)
-                engine.apply(replace(engine.workloads[decision.key], released=True, started=True))
+                scheduler.apply(replace(scheduler.workloads[decision.key], released=True, started=True))
         ends = {run: _end(run) for run in runs.values()}
         if (first := min(ends.values(), default=inf)) == inf:
             return Forecast()
         if time.monotonic() > give_up:
             return Forecast(too_long=True)
-        now = max(now, min(first, engine.next_alarm() or inf))
+        now = max(now, min(first, scheduler.next_alarm() or inf))
         for run in [run for run, end in ends.items() if end <= now]:
-            _stop(engine, run)
+            _stop(scheduler, run)
 
 
 def _end(run: Run) -> float:
@@ -49,10 +49,10 @@ def _end(run: Run) -> float:
     return inf if workload.run_time is None else workload.admitted_at + workload.run_time
 
 
-def _stop(engine: Scheduler, run: Run) -> None:
+def _stop(scheduler: Scheduler, run: Run) -> None:
     for uid in list(run.pods):
-        engine.apply(Gone(ChangeKind.POD, Key("", uid)))
+        scheduler.apply(Gone(ChangeKind.POD, Key("", uid)))
     if run.workload and run.workload.evicting:
-        engine.apply(replace(run.workload, admission=None, evicting=False, released=False, started=False))
+        scheduler.apply(replace(run.workload, admission=None, evicting=False, released=False, started=False))
     elif run.workload:
-        engine.apply(Gone(ChangeKind.WORKLOAD, run.key))
+        scheduler.apply(Gone(ChangeKind.WORKLOAD, run.key))

@@ -17,6 +17,6 @@ class ExplainInput:
 
     @property
     def waiting(self) -> Waiting | None:
-        """The core's reason, if the whole cluster could be read."""
+        """The scheduler's reason, if the whole cluster could be read."""
         outlook = self.snapshot.outlook
-        return outlook.engine.waiting(self.case.key) if outlook else None
+        return outlook.scheduler.waiting(self.case.key) if outlook else None

@@ -46,12 +46,12 @@ class Snapshot:
             self.cache.directory.bench.observe(key, case)
         return cases
 
-    def new_engine(self) -> Scheduler:
-        """A core that knows what the operator's knows, and has not decided anything yet."""
-        engine = Scheduler(SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None))
+    def new_scheduler(self) -> Scheduler:
+        """A scheduler that knows what the operator's knows, and has not decided anything yet."""
+        scheduler = Scheduler(SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None))
         for change in (*self._changes, *filter(None, map(core_workload, self.cases.values()))):
-            engine.apply(change)
-        return engine
+            scheduler.apply(change)
+        return scheduler
 
     def _shares_fairly_everywhere(self) -> bool:
         """The operator's flags are not on record, but it reports a share only for the queues that it weighs."""
@@ -60,19 +60,19 @@ class Snapshot:
 
     @cached_property
     def outlook(self) -> "NextCycle | None":
-        """None if part of the cluster is hidden: the core would take the room of others for free."""
-        return None if self.withheld else NextCycle(self.new_engine(), self.now)
+        """None if part of the cluster is hidden: the scheduler would take the room of others for free."""
+        return None if self.withheld else NextCycle(self.new_scheduler(), self.now)
 
 
 class NextCycle:
     """What the operator's next pass would come to."""
 
-    def __init__(self, engine: Scheduler, now: float) -> None:
-        self.engine = engine
-        self.admits = {decision.key: decision for decision in engine.decide(now) if isinstance(decision, Admit)}
+    def __init__(self, scheduler: Scheduler, now: float) -> None:
+        self.scheduler = scheduler
+        self.admits = {decision.key: decision for decision in scheduler.decide(now) if isinstance(decision, Admit)}
         self.lines = {
             name: [key for *_, key in sorted(entry for band in line.bands for entry in self._standings(band))]
-            for name, line in engine.lines.by_queue.items()
+            for name, line in scheduler.lines.by_queue.items()
             if name
         }
         self.places = {key: place for line in self.lines.values() for place, key in enumerate(line, 1)}
@@ -81,9 +81,9 @@ class NextCycle:
         if band.waiting and band.waiting.rejected:
             return
         for submitted, key in band.members:
-            alone = EquivalenceClass(key, band.line, band.local_queue)  # the core ranks a band by its first member
+            alone = EquivalenceClass(key, band.line, band.local_queue)  # the scheduler ranks a band by its first member
             alone.members.add((submitted, key))
-            yield *self.engine.order.position(alone), key
+            yield *self.scheduler.order.position(alone), key
 
 
 def _has_workloads(snapshot: Snapshot, kind: Resource) -> bool:

@@ -1,4 +1,4 @@
-"""How one job stands: from the core where the whole cluster can be read, else from what the operator wrote."""
+"""How one job stands: from the scheduler where the whole cluster can be read, else from what the operator wrote."""
 
 from muster.api.conditions import find
 from muster.api.duration import format_time
@@ -82,7 +82,7 @@ def _foreseen(outlook: NextCycle, case: Case) -> Standing:
         return JobPhase.REJECTED if hold.is_rejection else JobPhase.HELD, hold.code, hold.message
     if case.key in outlook.admits:
         return JobPhase.ADMISSIBLE, "Fits", "quota and nodes are free for it now"
-    if not (waiting := outlook.engine.waiting(case.key)):
+    if not (waiting := outlook.scheduler.waiting(case.key)):
         return JobPhase.UNKNOWN, "NotInLine", "it stands in no queue's line"
     # Only the operator follows the requests for nodes.
     if (reserved := find(case.status.conditions, Is.QUOTA_RESERVED)) and reserved.reason in SCALE_UP_REASONS:

@@ -1,1 +1,1 @@
-"""Pure decisions: no I/O, no clock. Start reading at `engine`."""
+"""Pure decisions: no I/O, no clock. Start reading at `cycle.py`."""

@@ -1,4 +1,4 @@
-"""What an engine knows that the changes in force do not say. With both, a new engine goes on exactly as the old one."""
+"""What a scheduler knows that the changes in force do not say. With both, a new one goes on exactly as the old one."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""Everything that the core can be told. A value replaces the one of the same name."""
+"""Everything that the scheduler can be told. A value replaces the one of the same name."""
 
 from enum import StrEnum
 

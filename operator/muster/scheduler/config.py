@@ -1,4 +1,4 @@
-"""What administrators configure, as the core sees it."""
+"""What administrators configure, as the scheduler sees it."""
 
 from enum import StrEnum
 
@@ -90,7 +90,7 @@ class Fungibility(Struct, frozen=True, omit_defaults=True):
 
 
 class ClusterQueueInfo(Struct, frozen=True, omit_defaults=True):
-    """`fault` is set when something that the core does not see, such as a check, makes the queue unusable."""
+    """`fault` is set when something that the scheduler does not see, such as a check, makes the queue unusable."""
 
     name: str
     groups: tuple[ResourceGroupInfo, ...] = ()

@@ -1,4 +1,4 @@
-"""The core's front door: `apply` changes, then `decide`.
+"""The scheduler's front door: `apply` changes, then `decide`.
 
 A pass settles the accounts (`ledger`), wakes whom that may help (`wakeups`), mends the plans of runs (`tending`),
 gives a turn to each band of waiters that is awake (`order`, `turn`), and lets runs grow into what is left.
@@ -112,7 +112,7 @@ class Scheduler:
     def resume(self, carry: CarriedState) -> None:
         """Forgets all that neither the changes in force nor `carry` say. The next pass looks at everything anew.
 
-        The journal does this to the live engine at each snapshot, and a replay to its own, which makes the two alike.
+        The journal does this to the live scheduler at each snapshot, and a replay to its own, so the two are alike.
         So any new state that outlasts a pass and can sway a decision is either dropped here or carried.
         """
         ledger = self.state.ledger

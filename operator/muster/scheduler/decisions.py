@@ -1,4 +1,4 @@
-"""Everything that the core can decide. It acts as if each were already committed."""
+"""Everything that the scheduler can decide. It acts as if each were already committed."""
 
 from msgspec import Struct
 from msgspec.structs import replace

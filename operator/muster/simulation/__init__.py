@@ -1,1 +1,1 @@
-"""Runs a trace of jobs through the core in virtual time. `player.py` is the heart of it."""
+"""Runs a trace of jobs through the scheduler in virtual time. `player.py` is the heart of it."""

@@ -1,4 +1,4 @@
-"""Plays the cluster's part around the core: jobs arrive, Pods start the moment they are admitted, and runs end."""
+"""Plays the cluster's part around the scheduler: jobs arrive, Pods start the moment they are admitted, and runs end."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -55,9 +55,9 @@ class _Player:
     def __init__(self, scenario: Scenario, trace: Trace, assumptions: Assumptions) -> None:
         self._assumptions, self._scenario = assumptions, scenario
         # Reasons are read once, at the end.
-        self._engine = Scheduler(replace(assumptions.policy, refresh_after=None))
+        self._scheduler = Scheduler(replace(assumptions.policy, refresh_after=None))
         for change in scenario.changes():
-            self._engine.apply(change)
+            self._scheduler.apply(change)
         self._history = SimulationResult.before(scenario, assumptions.gpu_resource)
         self._now = 0.0
         self._agenda: list[tuple[float, int, _Task, Callable[[_Task], None]]] = []
@@ -71,7 +71,7 @@ class _Player:
 
     def play(self) -> SimulationResult:
         while (due := self._next_due()) < inf:
-            alarm = self._engine.next_alarm()
+            alarm = self._scheduler.next_alarm()
             self._now = due if alarm is None else min(due, alarm)
             while self._next_due() <= self._now:
                 _, _, task, happen = heappop(self._agenda)
@@ -79,7 +79,7 @@ class _Player:
             while self._carry_out_decisions():
                 pass
         for key, task in self._tasks.items():
-            if task.fate.outcome is JobEnd.STUCK and (waiting := self._engine.waiting(key)):
+            if task.fate.outcome is JobEnd.STUCK and (waiting := self._scheduler.waiting(key)):
                 task.fate.reason = waiting.words()
         self._history.end = self._now
         return self._history
@@ -113,21 +113,21 @@ class _Player:
         return self._agenda[0][0] if self._agenda else inf
 
     def _carry_out_decisions(self) -> bool:
-        decisions = self._engine.decide(self._now)
+        decisions = self._scheduler.decide(self._now)
         keys = dict.fromkeys(each.key for each in decisions if isinstance(each, Admit | Replan | Evict))
         for key in keys:
-            task, workload = self._tasks[key], self._engine.workloads[key]
+            task, workload = self._tasks[key], self._scheduler.workloads[key]
             if not workload.evicting:
                 self._start_pods(task, workload)
             elif task.pods:
                 self._preempt(task)
             else:
-                self._engine.apply(self._waiter(task))
+                self._scheduler.apply(self._waiter(task))
         return bool(keys)
 
     def _join_line(self, task: _Task) -> None:
         self._history.record(task.fate, self._now, waiting=task.fate.job.gpus)
-        self._engine.apply(self._waiter(task))
+        self._scheduler.apply(self._waiter(task))
 
     def _waiter(self, task: _Task) -> WorkloadInfo:
         limit = task.ask.run_time
@@ -142,8 +142,8 @@ class _Player:
         for node in assignment.open_places(task.pods.values()):
             uid = f"{workload.key.name}-{len(task.pods)}"
             task.pods[uid] = node
-            self._engine.apply(PodInfo(uid, Occupant(node, workload.pod_sets[0].shape), member))
-        self._engine.apply(replace(workload, released=True, started=True))
+            self._scheduler.apply(PodInfo(uid, Occupant(node, workload.pod_sets[0].shape), member))
+        self._scheduler.apply(replace(workload, released=True, started=True))
         held = (len(task.pods) - before) * job.gpus_per_pod
         self._history.record(fate, self._now, held=held, waiting=0 if before else -job.gpus)
         if fate.started is None:
@@ -183,12 +183,12 @@ class _Player:
 
     def _end(self, task: _Task, outcome: JobEnd) -> None:
         self._stop_pods(task)
-        self._engine.apply(Gone(ChangeKind.WORKLOAD, task.ask.key))
+        self._scheduler.apply(Gone(ChangeKind.WORKLOAD, task.ask.key))
         task.fate.outcome = outcome
 
     def _stop_pods(self, task: _Task) -> None:
         self._catch_up(task)
         self._history.record(task.fate, self._now, held=-len(task.pods) * task.fate.job.gpus_per_pod)
         for uid in task.pods:
-            self._engine.apply(Gone(ChangeKind.POD, Key("", uid)))
+            self._scheduler.apply(Gone(ChangeKind.POD, Key("", uid)))
         task.pods = {}

@@ -1,4 +1,4 @@
-"""One configuration to try: the manifests, read into what the core is told."""
+"""One configuration to try: the manifests, read into what the scheduler is told."""
 
 from collections import Counter
 from collections.abc import Iterable

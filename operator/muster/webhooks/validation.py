@@ -199,7 +199,7 @@ def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueueInfo, job:
         review.warnings.append(ask.fault if is_running else f"{ask.fault}. This waits until that is put right")
         return
     if any(pod_set.shape.tiers for pod_set in ask.pod_sets):
-        return  # claims are sized by the core's inventory, which only its own thread may touch
+        return  # claims are sized by the scheduler's inventory, which only its own thread may touch
     # The API server may yet give the Pods tolerations, so no taint is held against them here.
     tolerant = (TolerationInfo(operator="Exists"),)
     pod_sets = tuple(replace(pod_set, shape=replace(pod_set.shape, tolerations=tolerant)) for pod_set in ask.pod_sets)

@@ -11,7 +11,7 @@ class WebhookCache:
 
     def __init__(self, desk: Desk, is_warm: Callable[[], bool] = lambda: True) -> None:
         self.cache, self.is_warm = desk.cache, is_warm
-        self._state = desk.engine.state
+        self._state = desk.scheduler.state
         self._catalog = Catalog(self._state.catalog.policy)
 
     def namespace_labels(self, name: str) -> dict[str, str] | None:
@@ -19,7 +19,7 @@ class WebhookCache:
         return None if labels is None else dict(labels)
 
     def catalog(self) -> Catalog:
-        """The quota trees with nothing charged. The core's own are built only when it decides, so not on a standby."""
+        """The quota trees with nothing charged. The scheduler builds its own only when it decides, so not on a standby."""
         live, own = self._state.catalog, self._catalog
         own.local_queues = live.local_queues
         now = dict(live.flavors), dict(live.topologies), dict(live.queues), dict(live.cohorts)

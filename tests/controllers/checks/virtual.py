@@ -86,7 +86,7 @@ class Virtual:
         self.desk.decide(self.now)
         case, commitment = self.desk.cache.case(key, self.now), self.desk.next_commitment(key)
         commitment = commitment if case.workload else None
-        step = next_step(case, commitment, self.desk.engine.waiting(key))
+        step = next_step(case, commitment, self.desk.scheduler.waiting(key))
         self._alarms[key] = case.alarm
         if commitment:
             case.memory.commitments.remove(commitment)

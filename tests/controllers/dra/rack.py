@@ -1,4 +1,4 @@
-"""The core's miniature cluster, fed from DRA manifests."""
+"""The scheduler's miniature cluster, fed from DRA manifests."""
 
 from msgspec.structs import replace
 

@@ -141,13 +141,13 @@ async def test_the_planner_misses_what_the_scheduler_misses_and_reads_domains_al
 
 async def planned_and_real(cluster, machines, asks):
     """How many Pods with its ask each node has devices for: by the planner, and by kube-scheduler."""
-    engine = Scheduler()
+    scheduler = Scheduler()
     for resource, read in ((SLICES, read_slice), (DEVICE_CLASSES, read_class), (CLAIMS, read_allocation)):
         for change in filter(None, map(read, await cluster.client.list(resource))):
-            engine.apply(change)
+            scheduler.apply(change)
     for machine in machines:
-        engine.apply(read_node(machine))
-    fleet = engine.state.fleet
+        scheduler.apply(read_node(machine))
+    fleet = scheduler.state.fleet
 
     def foreseen(node):
         [tier] = tiers(*asks[node][0], constraints=asks[node][1])

@@ -126,7 +126,7 @@ def test_nothing_is_kept_of_nodes_without_devices_since_no_slice_will_say_that_t
     for number in range(20):
         world.put(node(f"cpu-{number}", 0))
         world.submit(wanting(f"a{number}", BEST))
-    lenses = world.engine.state.fleet.inventory._lenses.values()
+    lenses = world.scheduler.state.fleet.inventory._lenses.values()
     assert {name for lens in lenses for name in lens._by_node} == {"h100-0"}
 
 
@@ -268,7 +268,7 @@ def test_random_histories_promise_no_device_twice_and_replay_alike(seed, tmp_pat
         if rng.random() < 0.2:
             edit_devices(world, "h100-1", unhealthy=rng.random() < 0.5)
             world.change(held("theirs", "gone", f"gpu-{number}"))
-            world.engine.cut(world.now)
+            world.scheduler.cut(world.now)
         world.wait(10).settle()
         promised = {each.node: 0 for each in world.all(ChangeKind.DEVICE_SLICE)}
         for name in world.running:

@@ -18,7 +18,7 @@ def rule(effect="NoSchedule", **selector):
 
 
 class Fleet:
-    """Two nodes of two devices, and what the core has been told of them."""
+    """Two nodes of two devices, and what the scheduler has been told of them."""
 
     def __init__(self):
         self._told = []

@@ -101,4 +101,4 @@ async def test_pod_that_is_being_let_go_stays_charged_when_its_run_shrinks(gathe
     job["status"]["succeeded"] = 3
     gathering.put(job, JOBS)
     desk.decide(gathering.start)
-    assert desk.engine.state.ledger.used["research"]["h100", GPU] >= 4
+    assert desk.scheduler.state.ledger.used["research"]["h100", GPU] >= 4

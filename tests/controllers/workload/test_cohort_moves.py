@@ -21,7 +21,7 @@ class MovingWorld(World):
 
     def __init__(self, *values):
         super().__init__(nodes(9), *values)
-        self.moves = CohortMoves(self, self.engine)
+        self.moves = CohortMoves(self, self.scheduler)
 
     def tree(self):
         return {
@@ -65,7 +65,7 @@ def test_a_move_takes_effect_once_the_loan_is_repaid_and_nothing_is_borrowed_aga
     world = borrowing().submit(gang("more", to="borrower"))
     world.move(name, "")
     assert world.step().finish("borrowed").running == ["own"]
-    assert world.engine.state.catalog.queues[name].cohort == ""
+    assert world.scheduler.state.catalog.queues[name].cohort == ""
     assert (ChangeKind.CLUSTER_QUEUE, name) not in world.moves.memberships
 
 
@@ -79,14 +79,14 @@ def test_a_lender_reclaims_from_a_deleted_queue_and_the_rest_runs_on():
     world = borrowing(preemption=RECLAIM)
     world.move("borrower", None)
     assert world.submit(gang("next", to="lender")).settle().running == ["next", "own"]
-    assert "borrower" not in world.engine.state.catalog.queues
+    assert "borrower" not in world.scheduler.state.catalog.queues
 
 
 def test_queues_that_move_together_move_at_once():
     world = borrowing()
     for name in ("borrower", "lender"):
         world.move(name, "renamed")
-    assert {each.cohort for each in world.step().engine.state.catalog.queues.values()} == {"renamed"}
+    assert {each.cohort for each in world.step().scheduler.state.catalog.queues.values()} == {"renamed"}
 
 
 async def test_a_queue_that_is_deleted_while_no_operator_runs_still_owes_what_it_borrowed(cluster):

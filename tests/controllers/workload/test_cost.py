@@ -1,4 +1,4 @@
-"""The shape of the operator's cost, in counts. tests/scheduler/test_cost.py does the same for the core."""
+"""The shape of the operator's cost, in counts. tests/scheduler/test_cost.py does the same for the scheduler."""
 
 import asyncio
 

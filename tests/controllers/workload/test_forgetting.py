@@ -45,7 +45,7 @@ async def test_a_standby_forgets_workloads_that_have_come_and_gone(client):
         desk.cache.take(PODS, key_of(passer), passer, now=0)
         desk.cache.take(PODS, key_of(passer), None, now=0)
 
-    ledger = desk.engine.state.ledger
+    ledger = desk.scheduler.state.ledger
     assert max(len(desk.unfed), len(ledger.runs)) <= MOST_UNFED_ON_STANDBY + 1
     desk.decide(now=0)
     assert ledger.used == {"research": {("h100", "nvidia.com/gpu"): 8}}

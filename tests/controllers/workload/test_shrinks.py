@@ -14,7 +14,7 @@ def shrinking(gpus=32, **spec):
     site.put(workload("big", pods=4, least=2))
     site.put(workload("big", pods=3, least=2), workload("heir", pods=1, priority=5), settle=False)
     site.desk.decide(site.now)
-    assert site.desk.engine.workloads[HEIR].admission
+    assert site.desk.scheduler.workloads[HEIR].admission
     return site
 
 
@@ -41,7 +41,7 @@ def test_the_heir_waits_too_if_the_larger_run_is_still_on_its_way():
     site.put(workload("big", pods=3, least=2), workload("heir", pods=1), settle=False)
     site.desk.decide(site.now)
 
-    assert site.desk.engine.workloads[HEIR].admission
+    assert site.desk.scheduler.workloads[HEIR].admission
     assert site.desk.next_commitment(HEIR) is None
     assert site.desk.next_commitment(BIG).admission.count == 4
     site.settle()

@@ -14,8 +14,8 @@ def test_victim_is_evicted_only_while_the_newcomer_needs_its_room(leaver, is_spa
     site.put(workload("urgent", priority=9), settle=False)
     site.desk.decide(site.now)
     site.desk.decide(site.now)
-    assert site.desk.engine.workloads[Key("team", "victim")].evicting
-    assert not site.desk.engine.workloads[Key("team", "urgent")].admission
+    assert site.desk.scheduler.workloads[Key("team", "victim")].evicting
+    assert not site.desk.scheduler.workloads[Key("team", "urgent")].admission
 
     if leaver:
         site.delete(WORKLOADS, leaver)

@@ -16,7 +16,7 @@ MOST_LESSONS = 3
 
 
 def learn_real_shapes(case: Case, roll: Members, workload: StoredWorkload) -> Step | None:
-    """The changed spec makes the core plan again: in place if it can, else from the start."""
+    """The changed spec makes the scheduler plan again: in place if it can, else from the start."""
     run = f"{case.status.generation}/"
     lessons = [entry for entry in workload.observed_in_run.split() if entry.startswith(run)]
     for part in roll.pod_sets:

@@ -83,7 +83,7 @@ def create_group(case: Case, owner: GenericJob, workload: StoredWorkload) -> Wri
 
 
 def _still_holds(case: Case, roll: Members) -> bool:
-    """The plan is for what is asked now, and the core has not changed its mind since."""
+    """The plan is for what is asked now, and the scheduler has not changed its mind since."""
     is_current = bool(case.admission and case.admission.ask == case.ask.digest and not case.memory.commitments)
     return is_current and all(part.assignment.planned >= part.needed for part in roll.pod_sets)
 

@@ -10,7 +10,7 @@ SCALE_UP_REASONS = (AwaitingScaleUp.code, FAILED, UNAVAILABLE)
 
 
 def scale_up_news(case: Case, waiting: Waiting) -> tuple[str, str] | None:
-    """A reason to give in place of the core's, and words to add. While nodes may yet come, it is not Rejected."""
+    """A reason to give in place of the scheduler's, and words to add. While nodes may yet come, it is not Rejected."""
     if not settings_of(case):
         return None
     failures = [f"{failure.message}, and is tried again at {failure.retry_at}" for failure in resting(case)]

@@ -1,4 +1,4 @@
-"""Metrics of admission. Levels are read from the core at each scrape, so those of a deleted queue go with it."""
+"""Metrics of admission. Levels are read from the scheduler at each scrape, so those of a deleted queue go with it."""
 
 from collections import Counter as Counts
 from collections.abc import Iterator
@@ -117,7 +117,7 @@ class Levels(Collector):
         self._desk = desk
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        catalog, meter = self._desk.engine.state.catalog, [QUEUE, "flavor", "resource"]
+        catalog, meter = self._desk.scheduler.state.catalog, [QUEUE, "flavor", "resource"]
         workloads = GaugeMetricFamily("muster_workloads", "Workloads that have not finished.", labels=[QUEUE, "state"])
         nominal = GaugeMetricFamily("muster_quota_nominal", "A queue's nominal quota.", labels=meter)
         used = GaugeMetricFamily("muster_quota_used", "What a queue is charged, borrowing included.", labels=meter)
@@ -145,7 +145,7 @@ class Levels(Collector):
 
     def _idle(self) -> Counts[tuple[str, str, str]]:
         idle: Counts[tuple[str, str, str]] = Counts()
-        for key, workload in self._desk.engine.workloads.items():
+        for key, workload in self._desk.scheduler.workloads.items():
             if admission := workload.admission:
                 running = Counts((m.pod_set, m.part) for m in self._desk.cache.members_of(key) if m.phase == "Running")
                 for part in admission.assignments:

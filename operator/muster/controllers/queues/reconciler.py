@@ -64,7 +64,7 @@ class QueueReconciler:
 
     def _look_at_changed(self) -> None:
         """Counts and use change with every Workload, so they are gathered and written now and then."""
-        state = self._desk.engine.state
+        state = self._desk.scheduler.state
         counted, self._desk.tally.changed = self._desk.tally.changed, set()
         for key in counted:
             self._queue.add_lazy(Subject(LOCAL_QUEUES if key.namespace else CLUSTER_QUEUES, key))
@@ -78,7 +78,7 @@ class QueueReconciler:
                 self._queue.add_lazy(subject)
 
     def _use_of(self, subject: Subject) -> Charge:
-        state = self._desk.engine.state
+        state = self._desk.scheduler.state
         if subject.resource is COHORTS:
             account = state.catalog.cohort_accounts.get(subject.key.name)
             return account.used if account else {}

@@ -69,7 +69,7 @@ def _active(
 
 
 def _cluster_queue(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float) -> ClusterQueueStatus | None:
-    state = desk.engine.state
+    state = desk.scheduler.state
     queue, account = state.catalog.queues.get(name), state.catalog.accounts.get(name)
     if not queue or not account:
         return None
@@ -95,7 +95,7 @@ def _can_scale_up(desk: Desk, name: str, conditions: tuple[Condition, ...], now:
 
 
 def _cohort(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float) -> CohortStatus:
-    catalog = desk.engine.state.catalog
+    catalog = desk.scheduler.state.catalog
     account = catalog.cohort_accounts.get(name)
     parent = catalog.cohorts[name].parent if name in catalog.cohorts else ""
     leaving = "" if parent == desk.cache.directory.cohorts[name].spec.parent_name else parent
@@ -104,12 +104,12 @@ def _cohort(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float
 
 
 def _local_queue(desk: Desk, key: Key, conditions: tuple[Condition, ...], now: float) -> LocalQueueStatus:
-    state = desk.engine.state
+    state = desk.scheduler.state
     obstacle, queue = state.catalog.obstacle(key), state.catalog.queue_of(key)
     if not obstacle and (namespace_labels := state.fleet.namespace_labels(key.namespace)) is not None:
         obstacle = state.catalog.exclusion(key, namespace_labels)
     account = state.catalog.accounts.get(queue.name) if queue else None
-    past = desk.engine.past_uses.stored(key) if queue and queue.orders_by_past_use else None
+    past = desk.scheduler.past_uses.stored(key) if queue and queue.orders_by_past_use else None
     sharing = None
     if past:
         consumed: dict[str, str | int] = {resource: _average(resource, used) for resource, used in past.amounts}
@@ -130,7 +130,7 @@ def _average(resource: str, used: float) -> str:
 
 
 def _share(desk: Desk, account: QuotaAccount) -> FairSharingStatus | None:
-    if not desk.engine.state.catalog.shares_fairly(account):
+    if not desk.scheduler.state.catalog.shares_fairly(account):
         return None
     return FairSharingStatus(weighted_share=round(min(account.share() * 1000, _MAX_SHARE)))
 

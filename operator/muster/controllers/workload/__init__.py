@@ -1,1 +1,1 @@
-"""Feeds the core, commits its decisions, and takes each Workload through its stages. Start at `stages`."""
+"""Feeds the scheduler, commits its decisions, and takes each Workload through its stages. Start at `stages`."""

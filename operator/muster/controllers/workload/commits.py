@@ -17,7 +17,7 @@ from muster.scheduler.workloads import AdmissionInfo
 
 
 def commit(case: Case, commitment: Commitment) -> None:
-    """Writes a decision even if the Workload has changed meanwhile: the rules after it, or the core, undo it."""
+    """Writes a decision even if the Workload has changed meanwhile: the rules after it, or the scheduler, undo it."""
     match commitment:
         case Admit() if not case.admission:
             _admit(case, commitment)

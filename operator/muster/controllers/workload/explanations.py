@@ -12,7 +12,7 @@ from muster.scheduler.reasons import Waiting
 
 
 def explain(case: Case, waiting: Waiting | None) -> None:
-    """`waiting` is the core's reason, if it has one."""
+    """`waiting` is the scheduler's reason, if it has one."""
     if case.owner and (outcome := case.owner.outcome) and not case.is_(Is.FINISHED):
         case.set(Is.FINISHED, True, "Succeeded" if outcome.succeeded else "Failed", outcome.message)
         case.update(nomination=None)

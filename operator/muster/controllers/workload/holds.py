@@ -1,4 +1,4 @@
-"""What keeps a Workload out of line, or ends its run, before the core has any say."""
+"""What keeps a Workload out of line, or ends its run, before the scheduler has any say."""
 
 from dataclasses import dataclass
 

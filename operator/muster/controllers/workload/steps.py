@@ -85,7 +85,7 @@ class Steps:
         commitment = self._desk.next_commitment(key) if case.workload or case.is_over else None
         if isinstance(commitment, Evict) and self._is_ownerless(key):
             commitment = None
-        step = next_step(case, commitment, self._desk.engine.waiting(key))
+        step = next_step(case, commitment, self._desk.scheduler.waiting(key))
         silent = silent_member(case)
         gang_metrics.count_sightings(case)
         self._notices.post_about(case, case.sightings)
@@ -111,12 +111,12 @@ class Steps:
         else:
             self._notices.post_about(case, case.notes)
         # A back-off may have run out, which only the clock shows.
-        if not case.admission and key not in self._desk.engine.workloads:
+        if not case.admission and key not in self._desk.scheduler.workloads:
             self._passes.feed_again(key)
         return False
 
     def _is_ownerless(self, key: Key) -> bool:
-        workload = self._desk.engine.workloads.get(key)
+        workload = self._desk.scheduler.workloads.get(key)
         return bool(workload and workload.is_ownerless)
 
     async def _stop_pods(self, key: Key) -> bool:
@@ -140,13 +140,13 @@ class Steps:
 
     def _wants_dry_run(self, case: Case) -> bool:
         """Of waiters that ask for the same, only the one that is next may be about to preempt."""
-        waiting = self._desk.engine.waiting(case.key)
-        is_next = self._desk.engine.lines.is_first(case.key)
+        waiting = self._desk.scheduler.waiting(case.key)
+        is_next = self._desk.scheduler.lines.is_first(case.key)
         return wants_dry_run(case, waiting if waiting and (is_next or waiting.rejected) else None)
 
     async def _dry_run(self, case: Case) -> None:
         assert case.owner
-        waiting = self._desk.engine.waiting(case.key)
+        waiting = self._desk.scheduler.waiting(case.key)
         may_evict = bool(waiting and not waiting.rejected) or case.is_(Is.PREEMPTION_BLOCKED)
         dry_run, specs = await self._dry_runs.make(case, afresh=may_evict), await self._dry_runs.specs(case.owner)
         if step := adopt_real_templates(case, specs, self._desk.cache.surroundings):

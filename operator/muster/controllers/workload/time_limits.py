@@ -19,7 +19,7 @@ from muster.scheduler.cycle import Scheduler
 
 EXCEEDED = "MaximumExecutionTimeExceeded"
 KEPT_ROOM_RECHECK = 5.0  # nothing tells a run that room is no longer kept
-COMMIT_LAG = 60.0  # allowed between the core's decision and the time on its QuotaReserved
+COMMIT_LAG = 60.0  # allowed between the scheduler's decision and the time on its QuotaReserved
 
 
 def admit_time_limit(case: Case) -> None:
@@ -58,9 +58,9 @@ def _words(limit: int | None) -> str:
     return f"a time limit of {format_duration(limit)}" if limit else "no time limit"
 
 
-def overrun_date(engine: Scheduler, case: Case) -> float | None:
+def overrun_date(scheduler: Scheduler, case: Case) -> float | None:
     """The first start date of a waiter that the run would hold up with the time that it asks for."""
-    state, admission, workload = engine.state, case.admission, engine.workloads.get(case.key)
+    state, admission, workload = scheduler.state, case.admission, scheduler.workloads.get(case.key)
     if not admission or not workload or case.time_left is None:
         return None
     nodes = {node for assignment in admission.assignments for node, _ in assignment.places}

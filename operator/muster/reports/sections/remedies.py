@@ -1,4 +1,4 @@
-"""What would change the answer. A smaller gang or a higher priority is offered only if the core agrees."""
+"""What would change the answer. A smaller gang or a higher priority is offered only if the scheduler agrees."""
 
 from collections.abc import Iterator
 
@@ -50,7 +50,7 @@ def section(inquiry: ExplainInput) -> Section | None:
         lines = ["the operator admits it in its next pass; if this lasts, check that the operator is running"]
     elif waiting and outlook:
         lines = [_advice(blocker, inquiry) for blocker in waiting.blockers[: reasons.MOST_BLOCKERS_TOLD]]
-        lines += _tried(outlook.engine, outlook.engine.workloads[inquiry.case.key], inquiry)
+        lines += _tried(outlook.scheduler, outlook.scheduler.workloads[inquiry.case.key], inquiry)
     elif summary.state in (JobPhase.WAITING, JobPhase.HELD, JobPhase.REJECTED):
         objections = (verdict for verdict in inquiry.case.status.verdicts if verdict.state != "Ready")
         lines = [_ADVICE.get(summary.reason), *(_CHECK_ADVICE.get(verdict.reason) for verdict in objections)]
@@ -77,18 +77,18 @@ def _advice(blocker: reasons.Blocker, inquiry: ExplainInput) -> str | None:
     return _ADVICE.get(blocker.code)
 
 
-def _tried(engine: Scheduler, waiter: WorkloadInfo, inquiry: ExplainInput) -> Iterator[str]:
-    queue = engine.turns.usable_queue(waiter)
-    if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in engine.state.ledger.runs:
+def _tried(scheduler: Scheduler, waiter: WorkloadInfo, inquiry: ExplainInput) -> Iterator[str]:
+    queue = scheduler.turns.usable_queue(waiter)
+    if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in scheduler.state.ledger.runs:
         return
     outlook = inquiry.snapshot.outlook
-    line = [engine.workloads[key] for key in outlook.lines.get(queue.name, ())] if outlook else []
+    line = [scheduler.workloads[key] for key in outlook.lines.get(queue.name, ())] if outlook else []
 
     def choice(variant: WorkloadInfo) -> Choice | None:
         if queue.strict and line and line[0] is not waiter and not _overtakes(variant, line[0], queue):
             return None
-        menu = menu_for(variant, queue, engine.state.catalog, engine.state.fleet.inventory)
-        return Search(engine.state, variant, queue, menu, sizes(variant, queue)).best()
+        menu = menu_for(variant, queue, scheduler.state.catalog, scheduler.state.fleet.inventory)
+        return Search(scheduler.state, variant, queue, menu, sizes(variant, queue)).best()
 
     if len(waiter.pod_sets) == 1:
         [pod_set] = waiter.pod_sets

@@ -16,7 +16,7 @@ def section(inquiry: ExplainInput) -> Section | None:
         words = "when the nodes that it has asked for arrive, or sooner if others come free"
         return Section(name="start", title="Starts", lines=(words,), facts={"estimatedStart": None})
     if snapshot.outlook:
-        found = forecast(snapshot.new_engine(), inquiry.case.key, snapshot.now)
+        found = forecast(snapshot.new_scheduler(), inquiry.case.key, snapshot.now)
     elif nomination and nomination.start_by:
         found = Forecast(parse_time(nomination.start_by))
     else:

@@ -68,7 +68,7 @@ class BuiltinCheck:
         raise NotImplementedError
 
     def observe(self, key: Key, case: Case | None) -> None:
-        """Called whenever the core is told of a Workload, also of one that is over or gone (None)."""
+        """Called whenever the scheduler is told of a Workload, also of one that is over or gone (None)."""
 
     async def run(self, client: Client) -> None:
         """Does the I/O that answers wait for. It runs on the leader, once such a check exists."""
