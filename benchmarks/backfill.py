@@ -12,10 +12,10 @@ from dataclasses import replace
 from muster.parse.manifests import Manifest
 from muster.sandbox.fleet import Fleet
 from muster.sandbox.manifests import cluster_queue, flavor, local_queue
-from muster.simulation.figures import Figures, sum_up
-from muster.simulation.player import Assumptions, simulate
+from muster.simulation.figures import RunFigures, sum_up
 from muster.simulation.scenario import Scenario
-from muster.simulation.trace import Job, Trace
+from muster.simulation.simulator import Assumptions, simulate
+from muster.simulation.trace import Trace, TraceJob
 
 NODES, GPUS_PER_NODE = 128, 8
 LOAD = 0.95
@@ -32,7 +32,7 @@ def generate(jobs: int, seed: int, padding: float = 2.0) -> Trace:
         duration = round(min(max(1800 * dice.lognormvariate(0, 1.5), 60), 86400))
         declared = round(duration * dice.uniform(1, padding))
         per_pod = min(gpus, GPUS_PER_NODE)
-        job = Job(line, f"job-{line}", clock, "main", per_pod, duration, pods=gpus // per_pod)
+        job = TraceJob(line, f"job-{line}", clock, "main", per_pod, duration, pods=gpus // per_pod)
         drawn.append(replace(job, max_run_time=declared) if padding else job)
         clock += dice.expovariate(1)
     span = sum(job.gpus * job.duration for job in drawn) / (LOAD * NODES * GPUS_PER_NODE)
@@ -54,7 +54,7 @@ def scenarios(reserve_after: str = "1h") -> list[Scenario]:
     ]
 
 
-def shortfalls(strict: Figures, best_effort: Figures, backfill: Figures) -> list[str]:
+def shortfalls(strict: RunFigures, best_effort: RunFigures, backfill: RunFigures) -> list[str]:
     claims = {
         "utilisation is below StrictFIFO's": backfill.utilisation >= strict.utilisation
         and backfill.utilisation_during_arrivals >= strict.utilisation_during_arrivals,
@@ -64,7 +64,7 @@ def shortfalls(strict: Figures, best_effort: Figures, backfill: Figures) -> list
     return [failure for failure, holds in claims.items() if not holds]
 
 
-def _worst_wait(figures: Figures) -> float:
+def _worst_wait(figures: RunFigures) -> float:
     return figures.sizes[-1].summary.wait_seconds.max
 
 

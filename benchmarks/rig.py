@@ -25,9 +25,8 @@ from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.credentials import OPERATOR
 from muster.sandbox.errors import SandboxError
 from muster.sandbox.fleet import Fleet
-from muster.sandbox.operator_process import OperatorProcess
+from muster.sandbox.operator_process import OperatorProcess, register_webhooks, wait_for_webhooks
 from muster.sandbox.processes import Component
-from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
 
 QUEUES = 10
 SUBMITTERS = 16

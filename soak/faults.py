@@ -6,7 +6,7 @@ import time
 
 from muster.api.duration import format_time
 from muster.api.wire import BadInputError
-from muster.sandbox.breakage import break_device
+from muster.sandbox.device_faults import break_device
 from soak import meddling
 from soak.judge.stops import OUT_OF_SERVICE, UNREACHABLE
 from soak.judge.world import admission, condition, is_live, name

@@ -22,8 +22,8 @@ from muster.sandbox.background import Background
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.credentials import ADMIN
 from muster.sandbox.kubelets import Kubelets
+from muster.sandbox.operator_process import register_webhooks, wait_for_webhooks
 from muster.sandbox.processes import Component, free_port
-from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
 from soak import ROOT
 from soak.proxy import Proxy
 from soak.recorder import Recorder

@@ -24,8 +24,8 @@ from muster.kube.client import Client
 from muster.sandbox.background import Background
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import CRDS
+from muster.sandbox.operator_process import wait_for_webhooks
 from muster.sandbox.processes import free_port
-from muster.sandbox.webhooks import wait_for_webhooks
 from tests.chart.installed import Replica
 from tests.harness.builders import gang, nodes, queue
 from tests.harness.cluster import Cluster

@@ -5,8 +5,7 @@ import orjson
 from prometheus_client.parser import text_string_to_metric_families
 
 from muster.kube.client import Client
-from muster.sandbox.operator_process import OperatorProcess
-from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
+from muster.sandbox.operator_process import OperatorProcess, register_webhooks, wait_for_webhooks
 from tests.harness.waiting import eventually
 from tests.harness.wipe import remove_webhooks
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from muster.journal.entries import SEAL_LENGTH, _sum, sum_of
 from muster.journal.recording import RecordingScheduler
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 from muster.journal.writer import JournalWriter
 from tests.scheduler.builders import LOWER, gang, nodes, queue
 from tests.scheduler.turmoil import EVENTS, Turmoil
@@ -42,7 +42,7 @@ def random_history(folder, seed, steps=60, pass_budget=None):
     rng = random.Random(seed)
     world = Turmoil(rng)
     world.policy = replace(world.policy, pass_budget=pass_budget)
-    record(world, Limits(folder))
+    record(world, JournalLimits(folder))
     world.decide()
     for event in rng.choices(list(EVENTS), list(EVENTS.values()), k=steps):
         event(world, rng)
@@ -56,7 +56,7 @@ def random_history(folder, seed, steps=60, pass_budget=None):
 
 def short_story(folder, **limits):
     """One node. `urgent` preempts `first`, which runs again after it; `second` waits for both."""
-    world = record(World(nodes(1), queue(gpus=8, preemption=LOWER)), Limits(folder, **limits))
+    world = record(World(nodes(1), queue(gpus=8, preemption=LOWER)), JournalLimits(folder, **limits))
     world.submit(gang("first"), gang("second")).wait(60)
     world.submit(gang("urgent", priority=10)).settle().wait(100)
     world.restart()

@@ -18,7 +18,7 @@ from muster.app.replication.server import Server
 from muster.app.settings import Replication
 from muster.journal import mirror
 from muster.journal.replay import replay
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 from muster.sandbox.processes import free_port
 from tests.harness.waiting import eventually
 from tests.journal.recorded import random_history, short_story
@@ -45,7 +45,7 @@ async def pair(tmp_path, monkeypatch):
         endpoint = Endpoint("leader", str(address), server.fingerprint)
 
         def follower(**limits):
-            return Follower(Limits(ours, **limits), session, FixedToken())
+            return Follower(JournalLimits(ours, **limits), session, FixedToken())
 
         yield SimpleNamespace(theirs=theirs, ours=ours, endpoint=endpoint, server=server, follower=follower)
 
@@ -123,4 +123,4 @@ async def test_a_replica_that_cannot_copy_gives_way_and_is_ready_in_the_end(pair
 )
 def test_bad_flags_are_refused(tmp_path, listen, has_journal, cause):
     with pytest.raises(BadInputError, match=cause):
-        Replication.parse(listen, Limits(tmp_path) if has_journal else None, leader_elect=True)
+        Replication.parse(listen, JournalLimits(tmp_path) if has_journal else None, leader_elect=True)

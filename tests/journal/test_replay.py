@@ -16,10 +16,10 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.journal.demand import Demand
+from muster.journal.demand import RecordedDemand
 from muster.journal.history import history, words
 from muster.journal.replay import replay
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 from muster.journal.wording import report_lines
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.config import LocalQueueInfo, PreemptionInfo, PreemptionScope
@@ -60,7 +60,7 @@ def test_passes_that_run_out_of_budget_replay_the_same(tmp_path, seed, monkeypat
 
 def test_past_use_is_carried_into_a_segment(tmp_path):
     world = World(nodes(1), queue(orders_by_past_use=True), LocalQueueInfo(key("light"), "q"))
-    record(world, Limits(tmp_path)).submit(gang("long")).wait(36000)
+    record(world, JournalLimits(tmp_path)).submit(gang("long")).wait(36000)
     world.submit(gang("older"), gang("newer", to="light"))
     world.delete(world["long"], world.pods("long"))
     world.scheduler.cut(world.now)
@@ -173,7 +173,7 @@ def test_any_change_to_a_closed_segment_is_reported_and_nothing_crashes(tmp_path
     assert list(report_lines(report))
     assert all(map(words, history(folder, "research", "patient").facts))
     with suppress(BadInputError):
-        Demand(folder)
+        RecordedDemand(folder)
 
 
 def test_a_thousand_workloads_with_preemptions_and_a_restart_replay_the_same(tmp_path):
@@ -181,7 +181,7 @@ def test_a_thousand_workloads_with_preemptions_and_a_restart_replay_the_same(tmp
         queue(name, 32, cohort="all", preemption=PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY))
         for name in "ab"
     ]
-    world, rng = record(World(nodes(8), teams), Limits(tmp_path, segment=2**18)), random.Random(1)
+    world, rng = record(World(nodes(8), teams), JournalLimits(tmp_path, segment=2**18)), random.Random(1)
     for number in range(1000):
         terms = {"to": rng.choice("ab"), "priority": rng.randrange(3)}
         world.enqueue(gang(f"w{number}", rng.randint(1, 2), rng.choice([2, 4, 8]), **terms))

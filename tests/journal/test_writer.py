@@ -12,7 +12,7 @@ from muster.journal import writer
 from muster.journal.entries import HistoryEntry
 from muster.journal.history import history
 from muster.journal.replay import replay
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 from tests.journal.recorded import end, record
 from tests.scheduler.builders import gang, key, nodes, queue
 from tests.scheduler.world import World
@@ -25,7 +25,7 @@ def run_one(world, name):
 
 def test_old_segments_go_and_the_rest_still_replays(tmp_path):
     (tmp_path / "notes.txt").write_text("not the journal's")
-    world = record(World(nodes(1), queue()), Limits(tmp_path, segment=4096, total=20_000))
+    world = record(World(nodes(1), queue()), JournalLimits(tmp_path, segment=4096, total=20_000))
     for number in range(60):
         run_one(world, f"job-{number}")
         assert sum(path.stat().st_size for path in tmp_path.glob("*.jsonl")) <= 20_000
@@ -44,7 +44,7 @@ def _disk_fills(folder, patch):
         self._file.write(self._buffer[:7])
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    patch.setattr("muster.journal.segments.Segments._make_room", refuse)
+    patch.setattr("muster.journal.segments.SegmentWriter._make_room", refuse)
 
 
 def _folder_becomes_a_file(folder, patch):
@@ -60,7 +60,7 @@ def _disk_hangs(folder, patch):
 def test_trouble_costs_no_admission_and_heals(tmp_path, monkeypatch, caplog, trouble):
     monkeypatch.setattr(writer, "FIRST_PAUSE", 1e-9)
     folder = tmp_path / "journal"
-    world = record(World(nodes(1), queue()), Limits(folder))
+    world = record(World(nodes(1), queue()), JournalLimits(folder))
     run_one(world, "before")
     with monkeypatch.context() as patch:
         trouble(folder, patch)
@@ -83,7 +83,7 @@ def test_trouble_costs_no_admission_and_heals(tmp_path, monkeypatch, caplog, tro
 
 
 def test_a_snapshot_that_cannot_fit_is_named(tmp_path, caplog):
-    world = record(World(nodes(200), queue()), Limits(tmp_path, segment=4096, total=8192))
+    world = record(World(nodes(200), queue()), JournalLimits(tmp_path, segment=4096, total=8192))
     run_one(world, "job")
     assert "larger than --journal-size" in caplog.records[0].error
     assert list(tmp_path.iterdir()) == []
@@ -95,4 +95,4 @@ def test_a_snapshot_that_cannot_fit_is_named(tmp_path, caplog):
 )
 def test_bad_sizes_are_refused(tmp_path, segment, total, cause):
     with pytest.raises(BadInputError, match=cause):
-        Limits.parse(tmp_path, segment, total)
+        JournalLimits.parse(tmp_path, segment, total)

@@ -11,9 +11,9 @@ from muster.api.crds import crds
 from muster.api.duration import format_time
 from muster.kube.client import Client
 from muster.reports.doctor.examination import AREAS, examine
+from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader
 from muster.reports.doctor.installation import judge_version
 from muster.reports.doctor.permissions import needs
-from muster.reports.doctor.site import DEPLOYMENTS, ClusterReader
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.gpus import DRIVER
 from tests.harness.account import account_kubeconfig

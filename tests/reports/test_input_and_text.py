@@ -4,7 +4,7 @@ import pytest
 
 from muster.api.wire import BadInputError
 from muster.reports.display import serialise, show_explanation
-from muster.reports.finding import pick_manifest, split_namespace
+from muster.reports.job_lookup import pick_manifest, split_namespace
 from muster.reports.models import Explanation, JobPhase, Section, Summary
 
 

@@ -16,8 +16,8 @@ from muster.api.resources import CLUSTER_QUEUES, LEASES, NODES
 from muster.journal.entries import segment_numbers
 from muster.journal.location import beside_kubeconfig
 from muster.kube.client import Client
+from muster.sandbox.external_cluster import LEASE_NAMESPACE, TAINT
 from muster.sandbox.fleet import SIMULATED_LABEL
-from muster.sandbox.guest import LEASE_NAMESPACE, TAINT
 from muster.sandbox.processes import FOLDER_PREFIX, ProcessGroup
 from tests.harness.builders import nodes
 from tests.harness.waiting import eventually

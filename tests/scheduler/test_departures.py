@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from muster.api.wire import Key
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 from muster.scheduler.changes import ChangeKind
 from muster.scheduler.config import LocalQueueInfo, NamespaceInfo, PreemptionInfo, PreemptionScope
 from muster.scheduler.dra.values import DeviceClaim
@@ -115,7 +115,7 @@ def test_waiters_that_gave_way_to_a_rival():
 
 
 def test_quota_trees_of_earlier_journal_segments(tmp_path):
-    world = record(World(nodes(1), queue()), Limits(tmp_path))
+    world = record(World(nodes(1), queue()), JournalLimits(tmp_path))
     for number in range(5):
         world.scheduler.cut(world.now)
         world.submit(gang(f"w{number}")).finish(f"w{number}")

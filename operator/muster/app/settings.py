@@ -7,7 +7,7 @@ from typing import Self
 from muster.api.wire import BadInputError
 from muster.app.endpoints import Address
 from muster.cache.view import Timeouts
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +31,10 @@ class Webhooks:
 @dataclass(frozen=True, slots=True)
 class Replication:
     listen: Address
-    journal: Limits
+    journal: JournalLimits
 
     @classmethod
-    def parse(cls, listen: str, journal: Limits | None, leader_elect: bool) -> Self:
+    def parse(cls, listen: str, journal: JournalLimits | None, leader_elect: bool) -> Self:
         if not journal or not leader_elect:
             raise BadInputError("--journal-listen needs --journal and --leader-elect")
         address = Address.parse(listen, "--journal-listen")
@@ -50,5 +50,5 @@ class OperatorSettings:
     timing: Timeouts = field(default_factory=Timeouts)
     fair_sharing: bool = False
     usage_half_life: float = 86400.0
-    journal: Limits | None = None
+    journal: JournalLimits | None = None
     webhooks: Webhooks | None = None

@@ -7,9 +7,7 @@ from typing import Annotated
 import typer
 
 from muster.api.wire import BadInputError, Key
-from muster.cli.connection import Context, Kubeconfig
-from muster.cli.durations import seconds_of
-from muster.cli.serving import Listen, LogFormat, LogLevel
+from muster.cli.options import Context, Kubeconfig, Listen, LogFormat, LogLevel, seconds_of
 
 MOUNT = Path("/sys/fs/cgroup")
 STATE = Path("/var/lib/muster")

@@ -5,14 +5,14 @@ from typing import Annotated, Literal
 
 import typer
 
-from muster.cli.connection import Context, Kubeconfig, Namespace
+from muster.cli.options import Context, Kubeconfig, Namespace
 
 Job = Annotated[str, typer.Argument(help="A job's name, or KIND/NAME, as in workload/train.")]
 Check = Annotated[str | None, typer.Option(metavar="NAME", help="Which approval check, if the job has several.")]
 Comment = Annotated[str, typer.Option("--comment", "-m", metavar="TEXT", help="Why. The job's owner can read it.")]
 
 
-def command(
+def approve(
     job: Job,
     *,
     check: Check = None,
@@ -45,3 +45,16 @@ def say(
         typer.echo(f"{decision} by {word.actor}: workload/{word.workload_name}, check {word.check}")
 
     asyncio.run(write())
+
+
+def revoke(
+    job: Job,
+    *,
+    check: Check = None,
+    comment: Comment = "",
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Refuse a job, or take its approval back. If it runs it is stopped, unless the check guards only the start."""
+    say("Revoked", job, check, comment, namespace, kubeconfig, context)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.connection import Context, Format, Kubeconfig
+from muster.cli.options import Context, Format, Kubeconfig
 
 Files = Annotated[
     list[Path] | None,
@@ -17,7 +17,7 @@ Queues = Annotated[
 ]
 
 
-def command(
+def import_(
     *,
     files: Files = None,
     queues: Queues = None,

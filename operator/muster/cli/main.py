@@ -3,41 +3,32 @@
 Those modules import what is heavy inside `command`, so that `--help` and the other subcommands do not pay for it.
 """
 
-import importlib
 import sys
 from typing import Annotated
 
 import typer
 
 from muster.api.wire import BadInputError
+from muster.cli import agent, approve, import_, operator, replay, reports, rollback, sandbox, simulate
 from muster.kube.errors import KubeError
 from muster.reports.text import printable
 from muster.sandbox.errors import SandboxError
 
-COMMANDS = (
-    "status",
-    "explain",
-    "approve",
-    "revoke",
-    "operator",
-    "agent",
-    "sandbox",
-    "demo",
-    "simulate",
-    "replay",
-    "rollback",
-    "break-device",
-    "import_",
-    "doctor",
-)
-
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for name in COMMANDS:
-    command = importlib.import_module(f"muster.cli.{name.replace('-', '_')}").command
-    if isinstance(command, typer.Typer):
-        app.add_typer(command, name=name)
-    else:
-        app.command(name.removesuffix("_"))(command)
+app.command("status")(reports.status)
+app.command("explain")(reports.explain)
+app.command("approve")(approve.approve)
+app.command("revoke")(approve.revoke)
+app.command("operator")(operator.operator)
+app.add_typer(agent.command, name="agent")
+app.command("sandbox")(sandbox.sandbox)
+app.command("demo")(sandbox.demo)
+app.command("simulate")(simulate.simulate)
+app.command("replay")(replay.replay)
+app.command("rollback")(rollback.rollback)
+app.command("break-device")(sandbox.break_device)
+app.command("import")(import_.import_)
+app.command("doctor")(reports.doctor)
 
 
 def _show_version(wanted: bool) -> None:

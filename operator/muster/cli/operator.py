@@ -9,12 +9,10 @@ from typing import Annotated
 import typer
 
 from muster.api.wire import BadInputError
-from muster.cli.connection import Context, Kubeconfig
-from muster.cli.durations import seconds_of
-from muster.cli.serving import Listen, LogFormat, LogLevel
+from muster.cli.options import Context, Kubeconfig, Listen, LogFormat, LogLevel, seconds_of
 
 
-def command(
+def operator(
     listen: Listen = "127.0.0.1:8080",
     leader_elect: Annotated[
         bool, typer.Option(help="Write only while holding the Lease. Turn it off only if one replica runs.")
@@ -104,7 +102,7 @@ def command(
     from muster.app.service import Options
     from muster.app.settings import OperatorSettings, Replication, Webhooks
     from muster.cache.view import Timeouts
-    from muster.journal.segments import Limits
+    from muster.journal.segments import JournalLimits
 
     settings = OperatorSettings(
         timing=Timeouts(
@@ -118,7 +116,7 @@ def command(
         ),
         fair_sharing=fair_sharing,
         usage_half_life=_seconds("--usage-half-life", usage_half_life),
-        journal=Limits.parse(journal, journal_segment_size, journal_size) if journal else None,
+        journal=JournalLimits.parse(journal, journal_segment_size, journal_size) if journal else None,
         webhooks=Webhooks.parse(webhook_listen, webhook_cert_dir, webhook_secret, webhook_host),
     )
     replication = Replication.parse(journal_listen, settings.journal, leader_elect) if journal_listen else None

@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from muster.api.wire import BadInputError
-from muster.cli.connection import Format, Output
+from muster.cli.options import Format, Output
 from muster.journal.location import VARIABLE, beside_kubeconfig
 from muster.reports.text import printable
 
 DIFFERENT = 3  # 1 is any error, and 2 a wrong flag
 
 
-def command(
+def replay(
     journal: Annotated[
         Path | None,
         typer.Argument(metavar="[DIR]", envvar=VARIABLE, help="The journal's folder. In a sandbox, its own."),
@@ -38,21 +38,20 @@ def command(
     from msgspec.structs import replace
 
     from muster.journal import wording
-    from muster.journal.alternative import compare
-    from muster.journal.demand import Demand
-    from muster.journal.proposal import read_proposal
-    from muster.journal.replay import replay
+    from muster.journal.demand import RecordedDemand
+    from muster.journal.replay import replay as replay_journal
+    from muster.journal.what_if import compare, read_proposal
 
     if not (folder := journal or beside_kubeconfig(None)):
         raise BadInputError("name the journal's folder, as given to `muster operator --journal`")
     if proposal or fair_sharing is not None:
         values = read_proposal(proposal or (), namespace)
-        demand = Demand(folder)
+        demand = RecordedDemand(folder)
         policy = demand.policy if fair_sharing is None else replace(demand.policy, fair_sharing=fair_sharing)
         comparison = compare(demand, policy, values)
         _show(comparison, wording.comparison_lines(comparison), output)
         return
-    report = replay(folder)
+    report = replay_journal(folder)
     _show(report, wording.report_lines(report), output)
     if not report.same:
         raise typer.Exit(DIFFERENT)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from muster.api.wire import BadInputError, Key
-from muster.cli.connection import Context, Kubeconfig
+from muster.cli.options import Context, Kubeconfig
 from muster.kube.errors import NotFoundError
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from muster.kube.client import Client
 
 
-def command(
+def rollback(
     policy: Annotated[str, typer.Argument(metavar="POLICY", help="A name, or devicepolicy/NAME or memorypolicy/NAME.")],
     *,
     comment: Annotated[

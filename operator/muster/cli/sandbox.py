@@ -2,16 +2,18 @@
 
 import shlex
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from muster.api.wire import BadInputError
+from muster.cli.options import Context, Kubeconfig
 
 if TYPE_CHECKING:
-    from muster.sandbox.assembly import Sandbox
     from muster.sandbox.fleet import Fleet
+    from muster.sandbox.startup import Sandbox
 
 TestCluster = Annotated[
     Path | None,
@@ -23,7 +25,7 @@ TestCluster = Annotated[
 ]
 
 
-def command(
+def sandbox(
     nodes: Annotated[
         list[str] | None,
         typer.Option(
@@ -43,9 +45,8 @@ def command(
     ] = True,
 ) -> None:
     """Start a local Kubernetes control plane with simulated GPU nodes and Muster. Ctrl-C stops it."""
-    from muster.sandbox.assembly import open_sandbox
     from muster.sandbox.fleet import DEFAULT_POOLS, DEFAULT_RACK_SIZE, Fleet
-    from muster.sandbox.foreground import run_until_stopped
+    from muster.sandbox.startup import open_sandbox, run_until_stopped
 
     if fleet_file is None:
         fleet = Fleet.from_flags(nodes or DEFAULT_POOLS, rack_size or DEFAULT_RACK_SIZE)
@@ -88,3 +89,58 @@ def _welcome(sandbox: "Sandbox", fleet: "Fleet", with_operator: bool) -> str:
         lines.append(f"The simulated nodes take only Pods that tolerate the taint {SIMULATED_LABEL}.")
     lines.append(f"Logs are in {sandbox.group.folder}. Ctrl-C stops the sandbox and removes that folder.")
     return "\n".join(lines)
+
+
+def demo(kubeconfig: TestCluster = None) -> None:
+    """Watch a gang start, another fall back to a second flavor, and a third wait and then start."""
+    from rich.console import Console
+
+    from muster.sandbox.demo import Demo, fleet_for
+    from muster.sandbox.startup import open_sandbox, run_until_stopped
+
+    async def show() -> None:
+        with_dra = not kubeconfig  # somebody's cluster may have a real driver
+        async with open_sandbox(fleet_for(with_dra=with_dra), kubeconfig) as sandbox:
+            await Demo(sandbox, Console()).run(with_dra=with_dra)
+
+    place = "your cluster" if kubeconfig else "a real Kubernetes control plane"
+    typer.echo(f"Starting Muster on {place}, with simulated GPU nodes.")
+    if stopped_by := run_until_stopped(show()):
+        raise typer.Exit(128 + stopped_by)
+    typer.echo("\nThe demo is over and its sandbox is gone. `muster sandbox` starts one to play with.")
+
+
+class DeviceFaultMode(StrEnum):
+    TAINT = "taint"
+    WITHDRAW = "withdraw"
+    ATTRIBUTE = "attribute"
+    REPORT = "report"
+    MEND = "mend"
+
+
+def break_device(
+    node: Annotated[str, typer.Argument(metavar="NODE", help="A simulated node with a DRA driver.")],
+    device: Annotated[str, typer.Argument(metavar="DEVICE", help="One of its devices, like gpu-0.")],
+    *,
+    how: Annotated[
+        DeviceFaultMode,
+        typer.Option(
+            help="Taint it, withdraw it from its slice, set its attribute health to Unhealthy, report it in the "
+            "status of the Pod that has it, or mend it."
+        ),
+    ] = DeviceFaultMode.TAINT,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Break one of the sandbox's simulated GPUs, or mend it."""
+    import asyncio
+
+    from muster.kube.client import Client
+    from muster.sandbox import device_faults
+
+    async def act() -> None:
+        async with await Client.connect(kubeconfig, context) as client:
+            await device_faults.break_device(client, node, device, how)
+
+    asyncio.run(act())
+    typer.echo(f"{device} of {node} is {'mended' if how is DeviceFaultMode.MEND else 'broken'}.")

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import typer
 
 from muster.api.wire import BadInputError
-from muster.cli.durations import seconds_of
+from muster.cli.options import seconds_of
 
 
-def command(
+def simulate(
     trace_file: Annotated[Path, typer.Argument(metavar="TRACE", help="A CSV file with one job in each row.")],
     files: Annotated[
         list[Path],
@@ -45,12 +45,11 @@ def command(
     from muster.parse.manifests import Manifest, read_manifests
     from muster.sandbox.fleet import Fleet
     from muster.scheduler.config import SchedulerConfig
-    from muster.simulation import figures, page, tables
-    from muster.simulation.player import Assumptions, simulate
+    from muster.simulation import figures, html_report, simulator, tables
     from muster.simulation.scenario import Scenario
     from muster.simulation.trace import read_trace
 
-    assumptions = Assumptions(
+    assumptions = simulator.Assumptions(
         SchedulerConfig(fair_sharing, _seconds("--usage-half-life", usage_half_life, least=1)),
         gpu_resource,
         _seconds("--grace-period", grace_period, least=0),
@@ -68,7 +67,7 @@ def command(
     for note in notes:
         typer.echo(f"note: {tables.printable(note)}", err=True)
 
-    histories = [simulate(scenario, trace, assumptions) for scenario in scenarios]
+    histories = [simulator.simulate(scenario, trace, assumptions) for scenario in scenarios]
     runs = [figures.sum_up(history) for history in histories]
     shown = tables.tabulate(runs)
     if output == "json":
@@ -78,7 +77,7 @@ def command(
     if report:
         inputs = f"Baseline: {', '.join([*map(str, files), *(nodes or ())])}."
         inputs += f" Changed by: {', '.join(map(str, changes))}." if changes else ""
-        _write(report, page.render(f"Simulation of {trace_file.name}", histories, shown, [inputs, *notes]))
+        _write(report, html_report.render(f"Simulation of {trace_file.name}", histories, shown, [inputs, *notes]))
 
 
 def _write(report: Path, html: str) -> None:

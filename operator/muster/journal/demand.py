@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError, Key
-from muster.journal.entries import Cycle, Header, SnapshotEnd, identity
-from muster.journal.reading import Flaw, read
+from muster.journal.entries import CycleEntry, SegmentHeader, SnapshotEnd, identity
+from muster.journal.reading import JournalFlaw, read
 from muster.scheduler.carry import CarriedState
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.config import SchedulerConfig
@@ -16,12 +16,12 @@ from muster.scheduler.decisions import Admit, Evict
 from muster.scheduler.workloads import PodInfo, WorkloadInfo
 
 
-class Moment(NamedTuple):
+class DemandStep(NamedTuple):
     at: float
     changes: list[Change]
 
 
-class Demand:
+class RecordedDemand:
     """Members' Pods are left out, since a plan holds their room. A Workload that ran to its end is in `durations`.
 
     Any other that is Gone was deleted, held or deactivated, which would have happened whatever the quota.
@@ -30,7 +30,7 @@ class Demand:
     def __init__(self, folder: Path) -> None:
         self.policy = SchedulerConfig()
         self.carry: CarriedState | None = None
-        self.moments: list[Moment] = []
+        self.moments: list[DemandStep] = []
         self.durations: dict[tuple[Key, float], float] = {}
         self._pending: list[Change] = []
         self._in_force: dict[tuple[str, Hashable], Change] = {}
@@ -42,16 +42,16 @@ class Demand:
         snapshot: list[Change] | None = None
         for _, item in read(folder):
             match item:
-                case Flaw(harmless=False):
+                case JournalFlaw(harmless=False):
                     raise BadInputError(f"the journal is damaged at {item.place}: {item.cause}")
-                case Header():
+                case SegmentHeader():
                     snapshot, self.policy = [], item.policy
                 case list():
                     (self._pending if snapshot is None else snapshot).extend(item)
                 case SnapshotEnd() if snapshot is not None:
                     self._pending += [*self._missing_from(snapshot), *snapshot]
                     snapshot, self.carry = None, self.carry or item.carry
-                case Cycle():
+                case CycleEntry():
                     self._follow(item)
 
     def _missing_from(self, snapshot: list[Change]) -> list[Gone]:
@@ -59,10 +59,10 @@ class Demand:
         missing = sorted(known - {identity(change) for change in snapshot}, key=str)
         return [Gone(ChangeKind(kind), name if isinstance(name, Key) else Key("", str(name))) for kind, name in missing]
 
-    def _follow(self, done: Cycle) -> None:
+    def _follow(self, done: CycleEntry) -> None:
         changes = [asked for change in self._pending for asked in self._asked(change, done.at)]
         self._pending = []
-        self.moments.append(Moment(done.at, changes))
+        self.moments.append(DemandStep(done.at, changes))
         for decision in done.decisions:
             if isinstance(decision, Admit):
                 self._running_since[decision.key] = done.at

@@ -27,7 +27,7 @@ SEAL_LENGTH = len(_SUM_OPENS) + SUM_LENGTH + len(_SUM_CLOSES)
 _SEGMENT_NAME = re.compile(r"([0-9]{10})\.jsonl")
 
 
-class Header(Struct, frozen=True, tag="Header"):
+class SegmentHeader(Struct, frozen=True, tag="Header"):
     """`previous` is the last sum of the segment before. `first` marks the first segment of a process."""
 
     format: int
@@ -40,7 +40,7 @@ class Header(Struct, frozen=True, tag="Header"):
     previous: str = ""
 
 
-class Changes(Struct, frozen=True, tag="Changes"):
+class ChangesEntry(Struct, frozen=True, tag="Changes"):
     kind: str
     values: Raw
 
@@ -49,7 +49,7 @@ class SnapshotEnd(Struct, frozen=True, tag="SnapshotEnd"):
     carry: CarriedState
 
 
-class Cycle(Struct, frozen=True, tag="Pass", omit_defaults=True):
+class CycleEntry(Struct, frozen=True, tag="Pass", omit_defaults=True):
     at: float
     decisions: tuple[Commitment, ...] = ()
 
@@ -73,7 +73,7 @@ class HistoryEntry(Struct, frozen=True, tag="Fact", omit_defaults=True, rename="
     check_version: str = ""
 
 
-Entry = Header | Changes | SnapshotEnd | Cycle | HistoryEntry
+Entry = SegmentHeader | ChangesEntry | SnapshotEnd | CycleEntry | HistoryEntry
 
 encode = msgspec.json.Encoder().encode
 decode_entry = msgspec.json.Decoder(Entry).decode
@@ -84,12 +84,12 @@ _DECODERS: dict[str, "msgspec.json.Decoder[Any]"] = {
 }
 
 
-def pack(changes: Sequence[Change]) -> Changes:
+def pack(changes: Sequence[Change]) -> ChangesEntry:
     """They are all of one kind."""
-    return Changes(_TAGS[type(changes[0])], Raw(encode(changes)))
+    return ChangesEntry(_TAGS[type(changes[0])], Raw(encode(changes)))
 
 
-def unpack(entry: Changes) -> list[Change]:
+def unpack(entry: ChangesEntry) -> list[Change]:
     if entry.kind not in _DECODERS:
         raise msgspec.ValidationError(f"this release does not know changes of kind {entry.kind!r}")
     changes: list[Change] = _DECODERS[entry.kind].decode(entry.values)

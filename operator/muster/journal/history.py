@@ -6,7 +6,7 @@ from typing import NamedTuple
 from muster.api.duration import format_time
 from muster.api.wire import Key
 from muster.journal.entries import HistoryEntry
-from muster.journal.reading import Flaw, read
+from muster.journal.reading import JournalFlaw, read
 
 _FACT_OPENS = b'{"type":"Fact","workload":['
 _LAST_TIME = 253402300799  # the end of the year 9999
@@ -14,7 +14,7 @@ _LAST_TIME = 253402300799  # the end of the year 9999
 
 class JobHistory(NamedTuple):
     facts: list[HistoryEntry]
-    flaws: list[Flaw]
+    flaws: list[JournalFlaw]
 
 
 def history(folder: Path, namespace: str, target: str) -> JobHistory:
@@ -23,7 +23,7 @@ def history(folder: Path, namespace: str, target: str) -> JobHistory:
     kind = kind.lower().partition(".")[0].removesuffix("s")
     found, workloads = JobHistory([], []), set[Key]()
     for _, item in read(folder, only=_FACT_OPENS + f'"{namespace}",'.encode(errors="replace")):
-        if isinstance(item, Flaw) and not item.harmless:
+        if isinstance(item, JournalFlaw) and not item.harmless:
             found.flaws.append(item)
         elif isinstance(item, HistoryEntry):
             job_kind, _, job = item.job.partition("/")

@@ -1,18 +1,74 @@
 """Puts each Workload's history in the journal. It looks at what was stored, so a write that failed leaves no trace."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from muster.api import labels
+from muster.api.conditions import Condition, find, is_true
 from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import Json, Key
+from muster.api.workload import Admission, Is, WorkloadStatus
 from muster.cache.objects import Cache
 from muster.integrations.generic_job import workload_key
 from muster.journal.entries import HistoryEntry
-from muster.journal.facts import LONGEST_MESSAGE, Happening, happenings
 from muster.journal.recording import RecordingScheduler
 from muster.parse.workloads import NO_STATUS, StoredWorkload
 
 # The API server does not tell a watcher who made or deleted an object. Its audit log does.
 UNKNOWN_ACTOR = "unknown"
 _DECIDED = frozenset({"QuotaReserved", "Preempted", "Replanned", "RoomKept", "RoomReleased"})
+
+
+# A checker or a controller may write far more.
+LONGEST_MESSAGE = 1024
+
+
+class StatusChange(NamedTuple):
+    """`actor` is empty for the operator."""
+
+    what: str
+    reason: str = ""
+    message: str = ""
+    actor: str = ""
+    check: str = ""
+    check_version: str = ""
+
+
+def status_changes(before: WorkloadStatus, after: WorkloadStatus) -> Iterator[StatusChange]:
+    """Causes come before their effects, as far as one write shows an order."""
+    told = {
+        verdict.check: (verdict.version, verdict.state, verdict.reason, verdict.actor) for verdict in before.verdicts
+    }
+    for verdict in after.verdicts:
+        if told.get(verdict.check) != (verdict.version, verdict.state, verdict.reason, verdict.actor):
+            what = f"Check{verdict.state}"
+            yield StatusChange(what, verdict.reason, verdict.message, verdict.actor, verdict.check, verdict.version)
+    if after.nomination and after.nomination != before.nomination:
+        yield StatusChange("RoomKept", after.nomination.reason)
+    elif before.nomination and not after.nomination and not after.admission:
+        yield StatusChange("RoomReleased")
+    if before.admission and after.admission and _plan(before.admission) != _plan(after.admission):
+        count = sum(assignment.count or 0 for assignment in after.admission.pod_set_assignments)
+        yield StatusChange("Replanned", message=f"the plan is now for {count} {'Pod' if count == 1 else 'Pods'}")
+    for condition in sorted(after.conditions, key=_order):
+        earlier = find(before.conditions, condition.type)
+        if earlier and (earlier.status, earlier.reason) == (condition.status, condition.reason):
+            continue
+        if condition.status == "True":
+            yield StatusChange(condition.type, condition.reason, condition.message)
+        elif condition.type == Is.QUOTA_RESERVED and not is_true(after.conditions, Is.FINISHED):
+            yield StatusChange("QuotaReturned" if before.admission else "Waiting", condition.reason, condition.message)
+
+
+def _plan(admission: Admission) -> Admission:
+    return admission.model_copy(update={"devices": ()})
+
+
+_ORDER = (Is.DEACTIVATION_TARGET, Is.PREEMPTED, Is.EVICTED, Is.QUOTA_RESERVED, Is.ADMITTED)
+
+
+def _order(condition: Condition) -> int:
+    return _ORDER.index(Is(condition.type)) if condition.type in _ORDER else len(_ORDER)
 
 
 class HistoryRecorder:
@@ -32,14 +88,14 @@ class HistoryRecorder:
 
     def _workload_changed(self, before: StoredWorkload | None, after: StoredWorkload | None, now: float) -> None:
         if before and (not after or after.uid != before.uid):
-            self._note(before, Happening("Deleted", actor=UNKNOWN_ACTOR), now)
+            self._note(before, StatusChange("Deleted", actor=UNKNOWN_ACTOR), now)
             before = None
         if not after:
             return
         if not before:
             message = f"in LocalQueue {after.spec.queue}, with priority {after.spec.priority}"
-            self._note(after, Happening("Queued", "", message, "" if after.owner_uid else UNKNOWN_ACTOR), now)
-        for happening in happenings(before.status if before else NO_STATUS, after.status):
+            self._note(after, StatusChange("Queued", "", message, "" if after.owner_uid else UNKNOWN_ACTOR), now)
+        for happening in status_changes(before.status if before else NO_STATUS, after.status):
             self._note(after, happening, now)
 
     def _group_changed(self, key: Key, obj: Json | None, now: float) -> None:
@@ -58,10 +114,10 @@ class HistoryRecorder:
             # A run's PodGroup repeats the earlier runs. A user's own serves them all.
             if made_for and new["generation"] != obj["status"].get("generation"):
                 continue
-            happening = Happening(f"Phase{new['phase']}", new["reason"], new.get("message", ""))
+            happening = StatusChange(f"Phase{new['phase']}", new["reason"], new.get("message", ""))
             self._note(workload, happening, now, run=new["generation"])
 
-    def _note(self, workload: StoredWorkload, happening: Happening, now: float, run: int | None = None) -> None:
+    def _note(self, workload: StoredWorkload, happening: StatusChange, now: float, run: int | None = None) -> None:
         scheduler, key = self._scheduler, workload.key
         admission = workload.admission or (workload.nomination.admission if workload.nomination else None)
         local = scheduler.state.catalog.local_queues.get(Key(key.namespace, workload.spec.queue))

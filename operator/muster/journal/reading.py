@@ -8,13 +8,13 @@ from msgspec import Struct
 
 from muster.api.wire import BadInputError
 from muster.journal import entries
-from muster.journal.entries import FORMAT, Changes, Cycle, Header, HistoryEntry, SnapshotEnd
+from muster.journal.entries import FORMAT, ChangesEntry, CycleEntry, HistoryEntry, SegmentHeader, SnapshotEnd
 from muster.scheduler.changes import Change
 
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
-class Place(Struct, frozen=True):
+class JournalPosition(Struct, frozen=True):
     segment: str
     line: int
 
@@ -22,10 +22,10 @@ class Place(Struct, frozen=True):
         return f"{self.segment}:{self.line}" if self.line else self.segment
 
 
-class Flaw(Struct, frozen=True):
+class JournalFlaw(Struct, frozen=True):
     """`harmless`: a killed process or a full disk leaves this behind."""
 
-    place: Place
+    place: JournalPosition
     cause: str
     harmless: bool = False
 
@@ -34,7 +34,7 @@ class _AnyHeader(Struct):
     format: int
 
 
-Read = Header | list[Change] | SnapshotEnd | Cycle | HistoryEntry | Flaw
+JournalItem = SegmentHeader | list[Change] | SnapshotEnd | CycleEntry | HistoryEntry | JournalFlaw
 
 
 def segments_in(folder: Path) -> list[int]:
@@ -47,60 +47,60 @@ def segments_in(folder: Path) -> list[int]:
     return numbers
 
 
-def read(folder: Path, only: bytes = b"") -> Iterator[tuple[Place, Read]]:
+def read(folder: Path, only: bytes = b"") -> Iterator[tuple[JournalPosition, JournalItem]]:
     """Every line is checked against its sum. Apart from headers, only those that start with `only` are decoded."""
-    before: _Segment | None = None
+    before: _SegmentReader | None = None
     for number in segments_in(folder):
-        segment = _Segment(folder, number, before, only)
+        segment = _SegmentReader(folder, number, before, only)
         try:
             yield from segment.read()
         except FileNotFoundError:
             continue  # The writer has just dropped it.
         except OSError as error:
-            place = Place(segment.path.name, 0)
-            yield place, Flaw(place, f"cannot be read: {error.strerror}")
+            place = JournalPosition(segment.path.name, 0)
+            yield place, JournalFlaw(place, f"cannot be read: {error.strerror}")
         before = segment
 
 
-class _Segment:
-    def __init__(self, folder: Path, number: int, before: "_Segment | None", only: bytes) -> None:
+class _SegmentReader:
+    def __init__(self, folder: Path, number: int, before: "_SegmentReader | None", only: bytes) -> None:
         self.number, self.path = number, entries.segment_path(folder, number)
         self.last_sum = b""
         self._follows = (before.number, before.last_sum) if before else None
         self._only = only
 
-    def read(self) -> Iterator[tuple[Place, Read]]:
+    def read(self) -> Iterator[tuple[JournalPosition, JournalItem]]:
         name, is_understood = self.path.name, True
         with self.path.open("rb") as lines:
             for count, line in enumerate(lines, 1):
-                place = Place(name, count)
+                place = JournalPosition(name, count)
                 if not line.endswith(b"\n"):
-                    yield place, Flaw(place, "the last line is incomplete, and is left out", harmless=True)
+                    yield place, JournalFlaw(place, "the last line is incomplete, and is left out", harmless=True)
                     return
                 before, self.last_sum = self.last_sum, entries.sum_of(line)
                 if not is_understood:
                     continue
                 if count == 1 and (cause := _foreign(line)):
                     is_understood = False
-                    yield place, Flaw(place, cause)
+                    yield place, JournalFlaw(place, cause)
                     continue
                 if not entries.is_sealed(line, before):
-                    yield place, Flaw(place, "its sum is wrong: it was altered, or lines before it were removed")
+                    yield place, JournalFlaw(place, "its sum is wrong: it was altered, or lines before it were removed")
                 if count == 1 or line.startswith(self._only):
                     yield from ((place, item) for item in self._decode(line, place))
 
-    def _decode(self, line: bytes, place: Place) -> Iterator[Read]:
+    def _decode(self, line: bytes, place: JournalPosition) -> Iterator[JournalItem]:
         try:
             entry = entries.decode_entry(line)
-            item = entries.unpack(entry) if isinstance(entry, Changes) else entry
+            item = entries.unpack(entry) if isinstance(entry, ChangesEntry) else entry
         except UNREADABLE as error:
-            yield Flaw(place, f"cannot be understood: {error}")
+            yield JournalFlaw(place, f"cannot be understood: {error}")
             return
-        if isinstance(item, Header) and (cause := self._misfit(item, place)):
-            yield Flaw(place, cause)
+        if isinstance(item, SegmentHeader) and (cause := self._misfit(item, place)):
+            yield JournalFlaw(place, cause)
         yield item
 
-    def _misfit(self, header: Header, place: Place) -> str:
+    def _misfit(self, header: SegmentHeader, place: JournalPosition) -> str:
         if place.line != 1 or header.segment != self.number:
             return f"the header of segment {header.segment} does not belong here"
         if not self._follows:

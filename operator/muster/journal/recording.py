@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from importlib.metadata import version
 
 from muster.api.wire import Key
-from muster.journal.entries import FORMAT, Cycle, Header, encode, identity
+from muster.journal.entries import FORMAT, CycleEntry, SegmentHeader, encode, identity
 from muster.journal.writer import JournalSnapshot, JournalWriter
 from muster.scheduler.changes import Change, ChangeKind, Configuration, Gone
 from muster.scheduler.config import SchedulerConfig
@@ -48,7 +48,7 @@ class RecordingScheduler(Scheduler):
             self.cut(now)
         decisions = super().decide(now)
         commitments = tuple(decision for decision in decisions if not isinstance(decision, Explain))
-        self.scribe.take(Cycle(now, commitments))
+        self.scribe.take(CycleEntry(now, commitments))
         for commitment in commitments:
             queue = self.state.catalog.queue_of(self.workloads[commitment.key].local_queue_key)
             self._decided_under[commitment.key] = self.quota_version(queue.name) if queue else ""
@@ -62,7 +62,7 @@ class RecordingScheduler(Scheduler):
         changes: list[list[Change]] = [list(in_force.values()) for in_force in self._in_force.values()]
         changes.append(list(self.workloads.values()))
         policy = self.state.catalog.policy
-        header = Header(FORMAT, now, self._release, self.actor, policy, first=not self.is_recording)
+        header = SegmentHeader(FORMAT, now, self._release, self.actor, policy, first=not self.is_recording)
         self.scribe.take(JournalSnapshot(header, changes, carry))
         self.is_recording = True
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from muster.journal.entries import Cycle, Header, SnapshotEnd
-from muster.journal.reading import Flaw, Place, read
+from muster.journal.entries import CycleEntry, SegmentHeader, SnapshotEnd
+from muster.journal.reading import JournalFlaw, JournalPosition, read
 from muster.scheduler.changes import Change
 from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Commitment, Explain
 
 
-class Difference(Struct, frozen=True):
-    place: Place
+class DecisionMismatch(Struct, frozen=True):
+    place: JournalPosition
     at: float
     recorded: Commitment | None
     replayed: Commitment | None
@@ -30,8 +30,8 @@ class ReplayReport(Struct, rename="camel"):
     passes: int = 0
     decisions: dict[str, int] = field(default_factory=dict)
     unchecked: int = 0
-    differences: list[Difference] = field(default_factory=list)
-    flaws: list[Flaw] = field(default_factory=list)
+    differences: list[DecisionMismatch] = field(default_factory=list)
+    flaws: list[JournalFlaw] = field(default_factory=list)
 
 
 def replay(folder: Path) -> ReplayReport:
@@ -39,26 +39,26 @@ def replay(folder: Path) -> ReplayReport:
     matched: Counter[str] = Counter()
     for place, item in read(folder):
         match item:
-            case Flaw():
+            case JournalFlaw():
                 report.flaws.append(item)
-            case Header():
+            case SegmentHeader():
                 scheduler = Scheduler(item.policy)
                 report.segments += 1
                 report.operator_starts += item.first
                 if item.release not in report.releases:
                     report.releases.append(item.release)
-            case list() | SnapshotEnd() | Cycle() if scheduler:
+            case list() | SnapshotEnd() | CycleEntry() if scheduler:
                 try:
                     differences = _follow(scheduler, place, item, matched)
                 except Exception as error:  # The scheduler trusts its input, and a forged journal has not earned that.
-                    report.flaws.append(Flaw(place, f"the core cannot take this: {error!r}"))
+                    report.flaws.append(JournalFlaw(place, f"the core cannot take this: {error!r}"))
                     scheduler = None
                     continue
-                report.passes += isinstance(item, Cycle)
+                report.passes += isinstance(item, CycleEntry)
                 if differences:
                     report.differences += differences
                     scheduler = None
-            case Cycle():
+            case CycleEntry():
                 report.unchecked += len(item.decisions)
     report.decisions = dict(sorted(matched.items()))
     report.same = not report.differences and not report.unchecked and all(flaw.harmless for flaw in report.flaws)
@@ -66,8 +66,8 @@ def replay(folder: Path) -> ReplayReport:
 
 
 def _follow(
-    scheduler: Scheduler, place: Place, item: list[Change] | SnapshotEnd | Cycle, matched: Counter[str]
-) -> list[Difference]:
+    scheduler: Scheduler, place: JournalPosition, item: list[Change] | SnapshotEnd | CycleEntry, matched: Counter[str]
+) -> list[DecisionMismatch]:
     if isinstance(item, list):
         for change in item:
             scheduler.apply(change)
@@ -81,5 +81,5 @@ def _follow(
         if recorded == replayed:
             matched[type(recorded).__name__] += 1
         else:
-            differences.append(Difference(place, item.at, recorded, replayed))
+            differences.append(DecisionMismatch(place, item.at, recorded, replayed))
     return differences

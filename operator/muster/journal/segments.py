@@ -13,14 +13,23 @@ from msgspec.structs import replace
 
 from muster.api.quantity import parse_quantity
 from muster.api.wire import BadInputError
-from muster.journal.entries import SEAL_LENGTH, Entry, Header, SnapshotEnd, seal, segment_numbers, segment_path, sum_of
+from muster.journal.entries import (
+    SEAL_LENGTH,
+    Entry,
+    SegmentHeader,
+    SnapshotEnd,
+    seal,
+    segment_numbers,
+    segment_path,
+    sum_of,
+)
 
 WRITE_SIZE = 2**16
 SMALLEST_SIZE = 2**12
 
 
 @dataclass(frozen=True, slots=True)
-class Limits:
+class JournalLimits:
     """`segment` counts what follows the snapshot, or a large cluster's journal would be nothing but snapshots."""
 
     folder: Path
@@ -45,8 +54,8 @@ def _size(flag: str, text: str) -> int:
     return size
 
 
-class Segments:
-    def __init__(self, limits: Limits) -> None:
+class SegmentWriter:
+    def __init__(self, limits: JournalLimits) -> None:
         self._limits = limits
         self._file: FileIO | None = None
         self._path = limits.folder
@@ -68,7 +77,7 @@ class Segments:
     def total(self) -> int:
         return sum(self._older.values()) + self._size
 
-    def begin(self, header: Header) -> None:
+    def begin(self, header: SegmentHeader) -> None:
         self.close()
         folder = self._limits.folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from muster.api.duration import format_duration
-from muster.journal.alternative import Comparison, ReplayedWorkload, Totals
 from muster.journal.entries import encode
 from muster.journal.history import moment
 from muster.journal.replay import ReplayReport
+from muster.journal.what_if import ReplayedWorkload, WhatIfReport, WhatIfTotals
 from muster.scheduler.decisions import Commitment
 
 MOST_TOLD = 20
@@ -32,7 +32,7 @@ def report_lines(report: ReplayReport) -> Iterator[str]:
         yield f"The journal {'does not replay the same' if report.differences else 'is damaged'}.{releases}"
 
 
-def comparison_lines(comparison: Comparison) -> Iterator[str]:
+def comparison_lines(comparison: WhatIfReport) -> Iterator[str]:
     for changed in comparison.changed[:MOST_TOLD]:
         yield changed.workload
         yield f"  as configured: {_fate(changed.configured)}"
@@ -59,6 +59,6 @@ def _fate(fate: ReplayedWorkload) -> str:
     return f"admitted after {format_duration(round(fate.waited))}{flavors}, Pods {fate.pods}{preempted}"
 
 
-def _totals(totals: Totals) -> str:
+def _totals(totals: WhatIfTotals) -> str:
     wait = "" if totals.mean_wait is None else f", mean wait {format_duration(round(totals.mean_wait))}"
     return f"admitted {totals.admitted}, not admitted {totals.not_admitted}, preemptions {totals.preemptions}{wait}"

@@ -14,8 +14,8 @@ from itertools import groupby
 
 from prometheus_client import Counter, Gauge
 
-from muster.journal.entries import Cycle, Header, HistoryEntry, SnapshotEnd, pack
-from muster.journal.segments import Limits, Segments
+from muster.journal.entries import CycleEntry, HistoryEntry, SegmentHeader, SnapshotEnd, pack
+from muster.journal.segments import JournalLimits, SegmentWriter
 from muster.scheduler.carry import CarriedState
 from muster.scheduler.changes import Change
 
@@ -35,18 +35,18 @@ MOST_FACTS_HELD = 10_000
 
 @dataclass(frozen=True, slots=True)
 class JournalSnapshot:
-    header: Header
+    header: SegmentHeader
     changes: Sequence[Sequence[Change]]  # a list for each kind
     carry: CarriedState
 
 
-Item = JournalSnapshot | Change | Cycle | HistoryEntry
+Item = JournalSnapshot | Change | CycleEntry | HistoryEntry
 
 
 class JournalWriter:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: JournalLimits) -> None:
         self._folder = limits.folder
-        self._segments = Segments(limits)
+        self._segments = SegmentWriter(limits)
         self._unwritten: deque[Item | None] = deque()  # None stands for a gap
         self._held: deque[HistoryEntry] = deque(maxlen=MOST_FACTS_HELD)
         self._stopping = threading.Event()
@@ -127,7 +127,7 @@ class JournalWriter:
             elif not self._segments.is_open:
                 if isinstance(item, HistoryEntry):
                     self._held.append(item)
-            elif isinstance(item, Cycle | HistoryEntry):
+            elif isinstance(item, CycleEntry | HistoryEntry):
                 self._segments.append(item)
             else:
                 changes.append(item)

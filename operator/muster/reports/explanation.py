@@ -4,46 +4,30 @@ A new section is a file in `sections/` with a function from Inquiry to Section, 
 It must work without `snapshot.outlook`, and name no object of another namespace.
 """
 
+from collections import Counter
 from collections.abc import Callable
 
-from muster.api.duration import format_time
+from muster.api.conditions import find
+from muster.api.duration import format_duration, format_time
+from muster.api.quantity import format_amount
+from muster.api.wire import Key
+from muster.api.workload import Is
 from muster.cache.view import Case
-from muster.reports.inquiry import ExplainInput
-from muster.reports.models import Explanation, Section
-from muster.reports.sections import (
-    blockers,
-    checks,
-    devices,
-    grant,
-    history,
-    kubelet,
-    line,
-    memory,
-    nodes,
-    remedies,
-    request,
-    start,
-)
-from muster.reports.snapshot import Snapshot
-from muster.reports.summary import summarise
-
-SECTIONS: tuple[Callable[[ExplainInput], Section | None], ...] = (
-    request.section,
-    grant.section,
-    kubelet.section,
-    nodes.section,
-    devices.section,
-    line.section,
-    blockers.section,
-    remedies.section,
-    start.section,
-    checks.section,
-    memory.section,
-    history.section,
-)
+from muster.controllers.memory_policy.wording import advice, describe, suggested_bytes
+from muster.controllers.podgroup.members import Members
+from muster.controllers.podgroup.vetting import why_not_preempting
+from muster.controllers.workload.holds import CHECK_REJECTED
+from muster.parse.admissions import write_admission
+from muster.reports.models import Explanation, JobPhase, Section
+from muster.reports.snapshot import ClusterSnapshot
+from muster.reports.summary import ExplainInput, job_name, summarise
+from muster.reports.text import counted
+from muster.reports.what_if import remedies_section, start_section
+from muster.scheduler.reasons import BETWEEN_BLOCKERS
+from muster.scheduler.workloads import Assignment
 
 
-def explanation(snapshot: Snapshot, case: Case, *, dry_run: bool = False) -> Explanation:
+def explanation(snapshot: ClusterSnapshot, case: Case, *, dry_run: bool = False) -> Explanation:
     inquiry = ExplainInput(snapshot, case, summarise(snapshot, case), dry_run)
     return Explanation(
         time=format_time(snapshot.now),
@@ -52,3 +36,235 @@ def explanation(snapshot: Snapshot, case: Case, *, dry_run: bool = False) -> Exp
         job=inquiry.summary,
         sections=tuple(section for write in SECTIONS if (section := write(inquiry)) and section.lines),
     )
+
+
+def _request(inquiry: ExplainInput) -> Section:
+    ask, summary = inquiry.case.ask, inquiry.summary
+    lines, pod_sets = [], []
+    for pod_set, spec in zip(ask.pod_sets, ask.spec.pod_sets, strict=True):
+        each = {resource: format_amount(resource, amount) for resource, amount in pod_set.shape.demand}
+        words = f"{spec.name}: " if len(ask.pod_sets) > 1 else ""
+        words += counted(spec.count, "Pod")
+        words += f" (at least {spec.min_count})" if spec.min_count < spec.count else ""
+        words += f", each with {', '.join(f'{amount} {name}' for name, amount in each.items())}" if each else ""
+        words += f", within one {spec.spanning.required}" if spec.spanning.required else ""
+        lines.append(words)
+        pod_sets.append({"name": spec.name, "count": spec.count, "minCount": spec.min_count, "perPod": each})
+    words = f"queue {summary.local_queue}"
+    words += f" (ClusterQueue {summary.cluster_queue})" if summary.cluster_queue else ""
+    words += f", priority {summary.priority}"
+    words += f", for at most {format_duration(ask.spec.max_seconds)}" if ask.spec.max_seconds else ""
+    facts = {"podSets": pod_sets, "maximumExecutionTimeSeconds": ask.spec.max_seconds}
+    return Section(name="request", title="Asks for", lines=(*lines, words), facts=facts)
+
+
+MOST_NODES_TOLD = 8
+
+
+def _grant(inquiry: ExplainInput) -> Section | None:
+    case, outlook = inquiry.case, inquiry.snapshot.outlook
+    admit = outlook.admits.get(case.key) if outlook and inquiry.summary.state is JobPhase.ADMISSIBLE else None
+    if not (admission := admit.admission if admit else case.admission):
+        return None
+    named = len(case.ask.pod_sets) > 1
+    lines = [
+        _assignment_words(assignment, named=named) for assignment in admission.assignments if assignment.count or named
+    ]
+    if admit:
+        passed_over = admit.passed_over.words() if admit.passed_over else ""
+    else:
+        reserved = find(case.status.conditions, Is.QUOTA_RESERVED)
+        passed_over = reserved.message.partition(". Passed over: ")[2] if reserved else ""
+    lines += [f"passed over: {words}" for words in passed_over.split(BETWEEN_BLOCKERS) if words]
+    facts = {"admission": write_admission(admission).to_json(), "passedOver": passed_over or None}
+    if case.may_run and case.owner:
+        if (rest := find(case.status.conditions, Is.ADMITTED)) and rest.message:
+            lines.append(rest.message)
+        if not Members(case).has_started and not inquiry.snapshot.withheld:
+            lines.append("its Pods are not all on their nodes yet")
+        if (left := case.time_left) is not None and (admitted := case.since(Is.ADMITTED)):
+            facts["endsBy"] = format_time(admitted + left)
+            lines.append(f"it is stopped at {facts['endsBy']} if it has not ended by then")
+        if (pending := find(case.status.conditions, Is.TIME_LIMIT_PENDING)) and pending.status == "True":
+            lines.append(pending.message)
+    title = "Would get" if admit else "Had" if case.is_over else "Got"
+    return Section(name="grant", title=title, lines=tuple(lines), facts=facts)
+
+
+def _assignment_words(assignment: Assignment, *, named: bool) -> str:
+    flavors = " + ".join(dict.fromkeys(flavor for flavor, _, _ in assignment.per_pod))
+    nodes = [node if count == 1 else f"{node} ({count})" for node, count in assignment.places[:MOST_NODES_TOLD]]
+    untold = len(assignment.places) - len(nodes)
+    words = f"{assignment.pod_set}: " if named else ""
+    words += counted(assignment.count, "Pod")
+    words += f" of flavor {flavors}" if flavors else ""
+    words += f" on {', '.join(nodes)}" if nodes else ""
+    return words + (f" and {counted(untold, 'more node')}" if untold else "")
+
+
+def _not_started(inquiry: ExplainInput) -> Section | None:
+    condition = find(inquiry.case.status.conditions, Is.PODS_NOT_STARTED)
+    if not condition or condition.status != "True":
+        return None
+    facts = {"since": condition.last_transition_time}
+    return Section(name="kubelet", title="Not started", lines=(condition.message,), facts=facts)
+
+
+def _lost_nodes(inquiry: ExplainInput) -> Section | None:
+    condition = find(inquiry.case.status.conditions, Is.PODS_ON_LOST_NODES)
+    if not condition or condition.status != "True":
+        return None
+    facts = {"reason": condition.reason, "since": condition.last_transition_time}
+    return Section(name="nodes", title="Lost nodes", lines=tuple(condition.message.split(". ")), facts=facts)
+
+
+MOST_POOLS_TOLD = 8
+
+
+def _devices(inquiry: ExplainInput) -> Section | None:
+    case, health = inquiry.case, inquiry.snapshot.cache.devices
+    stored, cohort = case.status.admission, case.ask.cohort
+    listed = [tier for pod_set in case.ask.pod_sets for tier in pod_set.shape.tiers]
+    taken = [part.tier.name for part in stored.pod_set_assignments if part.tier] if stored else []
+    origin = next((tier.origin for tier in listed if tier.origin), None)
+    if not listed and not taken and not cohort:
+        return None
+    lines = [f"DevicePolicy {origin.policy}, revision {origin.revision}"] if origin else []
+    if cohort and cohort.is_converted:
+        lines.append(f"in the canary: its Pods get a claim in place of {cohort.resource}")
+    elif cohort:
+        lines.append(f"stays on the device plugin, in the control cohort of DevicePolicy {cohort.policy}")
+    passed, pools = (stored.passed_tiers, stored.devices) if stored else ((), ())
+    lines += [f"passed over tier {tier.name}: {tier.message}" for tier in passed]
+    if taken:
+        lines.append(f"got tier {', '.join(dict.fromkeys(taken))}")
+    elif listed:
+        lines.append(f"tiers, best first: {', '.join(dict.fromkeys(tier.name for tier in listed))}")
+    received = [(pool.driver, pool.pool, name) for pool in pools for name in pool.names]
+    models = Counter(filter(None, map(health.model, received)))
+    lines += [f"received {count} x {model}" for model, count in sorted(models.items())]
+    lines += [f"{pool.pool}: {', '.join(pool.names)}" for pool in pools[:MOST_POOLS_TOLD]]
+    if untold := len(pools[MOST_POOLS_TOLD:]):
+        lines.append(f"and {counted(untold, 'more pool')}")
+    tier = next((part.tier for part in case.admission.assignments if part.tier), None) if case.admission else None
+    lines += [f"{id[2]} of {id[1]} {fault}" for id in received if (fault := health.fault(id, tier))][:MOST_POOLS_TOLD]
+    facts = {
+        "policy": origin.policy if origin else cohort.policy if cohort else None,
+        "revision": origin.revision if origin else None,
+        "cohort": ("converted" if cohort.is_converted else "control") if cohort else None,
+        "tiers": taken or list(dict.fromkeys(tier.name for tier in listed)),
+        "passedTiers": [each.to_json() for each in passed],
+        "models": dict(models),
+        "devices": [pool.to_json() for pool in pools],
+    }
+    return Section(name="devices", title="Devices", lines=tuple(lines), facts=facts)
+
+
+MOST_NAMED = 5
+
+
+def _queue_position(inquiry: ExplainInput) -> Section | None:
+    snapshot, summary = inquiry.snapshot, inquiry.summary
+    if not snapshot.outlook:
+        return _within_namespace(inquiry) if summary.state in (JobPhase.WAITING, JobPhase.UNKNOWN) else None
+    if not summary.place or not summary.cluster_queue:
+        return None
+    line = snapshot.outlook.lines[summary.cluster_queue]
+    ahead = line[: summary.place - 1]
+    own = [key for key in ahead if key.namespace == summary.namespace]
+    named = [job_name(snapshot.cases[key]) for key in own[:MOST_NAMED]]
+    lines = [f"place {summary.place} of {len(line)} in ClusterQueue {summary.cluster_queue}"]
+    if ahead:
+        more, others = len(own) - len(named), len(ahead) - len(own)
+        told = [
+            *named,
+            f"{more} more here" if more else "",
+            f"{counted(others, 'job')} of other namespaces" * bool(others),
+        ]
+        lines.append(f"behind {', '.join(filter(None, told))}")
+    if inquiry.case.status.nomination:
+        lines.append("room that comes free is kept for it")
+    facts = {"place": summary.place, "length": len(line), "aheadInNamespace": len(own)}
+    return Section(name="line", title="In line", lines=tuple(lines), facts=facts)
+
+
+def _within_namespace(inquiry: ExplainInput) -> Section | None:
+    summary = inquiry.summary
+    local = inquiry.snapshot.cache.directory.local_queues.get(Key(summary.namespace, summary.local_queue))
+    if not local:
+        return None
+    pending, admitted = local.status.pending_workloads, local.status.admitted_workloads
+    lines = [f"LocalQueue {summary.local_queue} has {pending} pending and {admitted} admitted"]
+    if inquiry.case.status.nomination:
+        lines.append("room that comes free is kept for it")
+    return Section(name="line", title="In line", lines=tuple(lines), facts={"pendingInLocalQueue": pending})
+
+
+def _blockers(inquiry: ExplainInput) -> Section | None:
+    summary = inquiry.summary
+    if summary.state not in (JobPhase.WAITING, JobPhase.HELD, JobPhase.REJECTED):
+        return None
+    if waiting := inquiry.waiting:
+        blockers = [{"reason": blocker.code, "message": blocker.words()} for blocker in waiting.blockers]
+    else:
+        blockers = [{"reason": summary.reason, "message": summary.message}]
+    is_one_cause = summary.state is JobPhase.HELD or summary.reason == CHECK_REJECTED  # and may quote anybody
+    lines = (summary.message,) if is_one_cause else tuple(summary.message.split(BETWEEN_BLOCKERS))
+    lines += tuple(why_not_preempting(inquiry.case) if waiting else ())
+    return Section(name="blockers", title="Blocked by", lines=lines, facts={"blockers": blockers})
+
+
+def _checks(inquiry: ExplainInput) -> Section:
+    entries, queue = inquiry.case.status.admission_checks, inquiry.case.cluster_queue
+    lines = []
+    for entry in entries:
+        is_told_above = entry.state != "Ready" and entry.message in inquiry.summary.message
+        lines.append(
+            f"{entry.name} is {entry.state}" + (f": {entry.message}" if entry.message and not is_told_above else "")
+        )
+    strategy = queue.spec.admission_checks_strategy if queue else None
+    if not entries and strategy and inquiry.summary.state in (JobPhase.ADMISSIBLE, JobPhase.WAITING):
+        for rule in strategy.admission_checks:
+            where = f" on flavor {' or '.join(rule.on_flavors)}" if rule.on_flavors else ""
+            lines.append(f"{rule.name} must be Ready before it starts{where}")
+    facts = {"checks": [entry.to_json() for entry in entries]}
+    return Section(name="checks", title="Checks", lines=tuple(lines), facts=facts)
+
+
+def _memory(inquiry: ExplainInput) -> Section | None:
+    if not (kills := inquiry.case.status.memory_kills):
+        return None
+    telling = next((kill for kill in reversed(kills) if not kill.excused), kills[-1])
+    lines = [*(f"run {kill.generation}: {describe(kill)}" for kill in kills), advice(telling)]
+    if not telling.cause:
+        lines.append("No node agent reported it, so its cause and peak are not known")
+    size = None if telling.excused else suggested_bytes(telling)
+    facts = {"kills": [kill.to_json() for kill in kills], "suggestedBytes": size}
+    return Section(name="memory", title="Memory", lines=tuple(lines), facts=facts)
+
+
+def _earlier_runs(inquiry: ExplainInput) -> Section:
+    case, lines = inquiry.case, []
+    if case.status.generation > 1:
+        lines.append(f"it has been given quota {case.status.generation} times")
+    if (evicted := find(case.status.conditions, Is.EVICTED)) and not case.is_evicting:
+        lines.append(f"last evicted: {evicted.message.removeprefix('Previously: ')}")
+    if (overdue := find(case.status.conditions, Is.WAITING_TOO_LONG)) and overdue.status == "True":
+        lines.append(overdue.message)
+    return Section(name="history", title="So far", lines=tuple(lines), facts={"runs": case.status.generation})
+
+
+SECTIONS: tuple[Callable[[ExplainInput], Section | None], ...] = (
+    _request,
+    _grant,
+    _not_started,
+    _lost_nodes,
+    _devices,
+    _queue_position,
+    _blockers,
+    remedies_section,
+    start_section,
+    _checks,
+    _memory,
+    _earlier_runs,
+)

@@ -12,11 +12,11 @@ from muster.api.quota import QueueStatus
 from muster.api.resources import CLAIMS
 from muster.cache.device_health import DeviceState
 from muster.reports.models import DeviceCount, JobPhase, Overview, Queue, QuotaFigures, Summary
-from muster.reports.snapshot import Snapshot
+from muster.reports.snapshot import ClusterSnapshot
 from muster.reports.summary import summarise
 
 
-def overview(snapshot: Snapshot, namespace: str) -> Overview:
+def overview(snapshot: ClusterSnapshot, namespace: str) -> Overview:
     """An empty namespace is all of them."""
     directory = snapshot.cache.directory
     cases = [case for case in snapshot.cases.values() if not case.is_over and not case.may_run]
@@ -37,7 +37,7 @@ def overview(snapshot: Snapshot, namespace: str) -> Overview:
     )
 
 
-def _devices(snapshot: Snapshot) -> tuple[DeviceCount, ...]:
+def _devices(snapshot: ClusterSnapshot) -> tuple[DeviceCount, ...]:
     """Without everybody's claims, used devices would look free."""
     if CLAIMS in snapshot.withheld:
         return ()

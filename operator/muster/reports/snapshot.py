@@ -21,7 +21,7 @@ from muster.scheduler.placement.values import Labels, NodeInfo
 from muster.scheduler.queue.pending import EquivalenceClass, Precedence
 
 
-class Snapshot:
+class ClusterSnapshot:
     """Take in every object before asking anything: the answers are kept."""
 
     def __init__(self, now: float) -> None:
@@ -86,13 +86,13 @@ class NextCycle:
             yield *self.scheduler.order.position(alone), key
 
 
-def _has_workloads(snapshot: Snapshot, kind: Resource) -> bool:
+def _has_workloads(snapshot: ClusterSnapshot, kind: Resource) -> bool:
     return any(key.name.startswith(f"{kind.kind.lower()}-") for key in snapshot.cache.workloads)
 
 
-async def read_cluster(client: Client, namespace: str, now: float) -> Snapshot:
+async def read_cluster(client: Client, namespace: str, now: float) -> ClusterSnapshot:
     """Falls back to `namespace` for each kind that is forbidden. Without one, all Workloads and jobs are needed."""
-    snapshot = Snapshot(now)
+    snapshot = ClusterSnapshot(now)
 
     async def read(resource: Resource, within: str) -> None:
         async for page in client.pages(resource, within):

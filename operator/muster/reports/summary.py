@@ -1,5 +1,7 @@
 """How one job stands: from the scheduler where the whole cluster can be read, else from what the operator wrote."""
 
+from dataclasses import dataclass
+
 from muster.api.conditions import find
 from muster.api.duration import format_time
 from muster.api.resources import LOCAL_QUEUES, WORKLOADS
@@ -10,8 +12,8 @@ from muster.controllers.podgroup.vetting import PODS_REFUSED
 from muster.controllers.provisioning.wording import SCALE_UP_REASONS
 from muster.controllers.workload.holds import hold_on
 from muster.reports.models import JobPhase, Summary
-from muster.reports.snapshot import NextCycle, Snapshot
-from muster.scheduler.reasons import Misconfigured, QueueStopped
+from muster.reports.snapshot import ClusterSnapshot, NextCycle
+from muster.scheduler.reasons import Misconfigured, QueueStopped, Waiting
 
 Standing = tuple[JobPhase, str, str]  # with a reason and a message
 
@@ -33,7 +35,7 @@ _BEGINS_WITH = {
 }
 
 
-def summarise(snapshot: Snapshot, case: Case) -> Summary:
+def summarise(snapshot: ClusterSnapshot, case: Case) -> Summary:
     outlook = snapshot.outlook
     state, reason, message = _settled(case) or (_foreseen(outlook, case) if outlook else _recorded(snapshot, case))
     since = case.since(_BEGINS_WITH[state]) if state in _BEGINS_WITH else case.waiting_since
@@ -91,7 +93,7 @@ def _foreseen(outlook: NextCycle, case: Case) -> Standing:
     return state, waiting.code, waiting.words()
 
 
-def _recorded(snapshot: Snapshot, case: Case) -> Standing:
+def _recorded(snapshot: ClusterSnapshot, case: Case) -> Standing:
     if case.is_(Is.REJECTED):
         return _told(JobPhase.REJECTED, case, Is.REJECTED)
     if reserved := find(case.status.conditions, Is.QUOTA_RESERVED):
@@ -105,3 +107,17 @@ def _recorded(snapshot: Snapshot, case: Case) -> Standing:
     if local and (active := find(local.status.conditions, "Active")) and active.status != "True":
         return JobPhase.HELD, QueueStopped.code if active.reason == "Stopped" else Misconfigured.code, active.message
     return JobPhase.UNKNOWN, "NotDecided", "the operator has not judged it, and you may not read enough to foretell it"
+
+
+@dataclass(frozen=True, slots=True)
+class ExplainInput:
+    snapshot: ClusterSnapshot
+    case: Case
+    summary: Summary
+    dry_run: bool = False
+
+    @property
+    def waiting(self) -> Waiting | None:
+        """The scheduler's reason, if the whole cluster could be read."""
+        outlook = self.snapshot.outlook
+        return outlook.scheduler.waiting(self.case.key) if outlook else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muster.sandbox.errors import SandboxError
-from muster.sandbox.locks import try_lock
+from muster.sandbox.processes import try_lock
 
 KUBERNETES_VERSION = "1.34.3"
 PACKAGES = (f"kubernetes-server=={KUBERNETES_VERSION}", f"kubernetes-client=={KUBERNETES_VERSION}", "etcd=3.4")

@@ -24,7 +24,7 @@ CONCURRENT_WRITES = 32
 
 
 @dataclass(slots=True)
-class _Life:
+class _SimulatedPod:
     """One bound Pod, from when it is first seen until it is gone."""
 
     pod: Json
@@ -40,7 +40,7 @@ class Kubelets:
         self._client = client
         self._background = background
         self._ready_nodes: set[str] = set()
-        self._lives: dict[Key, _Life] = {}
+        self._lives: dict[Key, _SimulatedPod] = {}
         self._writes = asyncio.Semaphore(CONCURRENT_WRITES)
 
     async def start(self) -> None:
@@ -63,7 +63,7 @@ class Kubelets:
         life = self._lives.get(key)
         if life is None:
             if pod is not None:
-                self._lives[key] = _Life(pod)
+                self._lives[key] = _SimulatedPod(pod)
                 self._background.spawn(self._tend(self._lives[key]))
             return
         if pod is None:
@@ -72,7 +72,7 @@ class Kubelets:
             life.pod = pod
         life.changed.set()
 
-    async def _tend(self, life: _Life) -> None:
+    async def _tend(self, life: _SimulatedPod) -> None:
         while not life.gone:
             life.changed.clear()
             try:
@@ -86,7 +86,7 @@ class Kubelets:
                 async with asyncio.timeout(next_look):
                     await life.changed.wait()
 
-    async def _step(self, life: _Life) -> float | None:
+    async def _step(self, life: _SimulatedPod) -> float | None:
         """Does what is due. Returns the seconds until more will be, if that depends only on time."""
         pod = life.pod
         if not self.sees_ready(pod["spec"]["nodeName"]):
@@ -119,7 +119,7 @@ class Kubelets:
         await self._report(life, Exited(exit_code, is_torn_down=is_deleted))
         return None
 
-    async def _report(self, life: _Life, state: State) -> None:
+    async def _report(self, life: _SimulatedPod, state: State) -> None:
         pod = life.pod
         patch = {
             "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},

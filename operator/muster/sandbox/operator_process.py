@@ -1,11 +1,21 @@
 """The operator, run as a child of the sandbox."""
 
+import asyncio
 import sys
 from pathlib import Path
 
 import aiohttp
 
+from muster.api import labels
+from muster.api.resources import JOBS
+from muster.kube.client import Client
+from muster.kube.errors import ApiError
+from muster.sandbox.credentials import OPERATOR
+from muster.sandbox.errors import SandboxError
+from muster.sandbox.manifests import gpu_pod_spec, queued_job
 from muster.sandbox.processes import Component, ProcessGroup, free_port
+from muster.webhooks.installation import Installation
+from muster.webhooks.registration import manifests
 
 
 class OperatorProcess(Component):
@@ -21,3 +31,34 @@ class OperatorProcess(Component):
                 return reply.ok
         except aiohttp.ClientError:
             return False
+
+
+PATIENCE_SECONDS = 60
+
+
+async def register_webhooks(client: Client, address: str | None = None) -> list[str]:
+    """Returns the flags with which the operator serves them."""
+    address = address or f"127.0.0.1:{free_port()}"
+    for manifest in manifests(Installation("muster-system", OPERATOR, url=f"https://{address}")):
+        await client.apply(await client.resource_for(manifest["apiVersion"], manifest["kind"]), manifest)
+    return [f"--webhook-listen={address}", "--webhook-secret=muster-webhooks", "--webhook-host=127.0.0.1"]
+
+
+async def wait_for_webhooks(client: Client) -> None:
+    """The API server takes them up a moment after they are stored. Dry runs show when."""
+    job = queued_job("probe", "probe", 1, {"spec": gpu_pod_spec(0)})
+    job["spec"]["suspend"] = False
+    forged = job | {"metadata": {"name": "probe", "annotations": {labels.STATE: "Released"}}}
+    last = ""
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while True:
+                try:
+                    if (await client.create(JOBS, job, dry_run=True))["spec"]["suspend"]:
+                        await client.create(JOBS, forged, dry_run=True)
+                except ApiError as error:
+                    if "only Muster sets" in (last := str(error)):
+                        return
+                await asyncio.sleep(0.1)
+    except TimeoutError:
+        raise SandboxError(f"the API server does not call Muster's webhooks: {last}") from None

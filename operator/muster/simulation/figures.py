@@ -5,12 +5,12 @@ from math import ceil
 
 from msgspec import Struct
 
-from muster.simulation.history import JobEnd, JobRecord, SimulationResult
+from muster.simulation.results import JobEnd, JobRecord, SimulationResult
 
 FORMAT = 1
 
 
-class Waits(Struct, frozen=True):
+class WaitPercentiles(Struct, frozen=True):
     """Seconds from submission to the first start, over the jobs that started."""
 
     p50: float
@@ -18,12 +18,12 @@ class Waits(Struct, frozen=True):
     max: float
 
 
-class Group(Struct, frozen=True, rename="camel"):
+class JobFigures(Struct, frozen=True, rename="camel"):
     jobs: int
     finished: int
     timed_out: int
     stuck: int
-    wait_seconds: Waits | None
+    wait_seconds: WaitPercentiles | None
     preemptions: int
     lost_gpu_hours: float
 
@@ -32,13 +32,13 @@ class QueueFigures(Struct, frozen=True, rename="camel"):
     name: str
     quota_gpus: int
     gpu_hours: float
-    summary: Group
+    summary: JobFigures
 
 
 class SizeFigures(Struct, frozen=True, rename="camel"):
     min_gpus: int
     max_gpus: int
-    summary: Group
+    summary: JobFigures
 
 
 class StuckJob(Struct, frozen=True):
@@ -47,7 +47,7 @@ class StuckJob(Struct, frozen=True):
     reason: str
 
 
-class Figures(Struct, frozen=True, rename="camel"):
+class RunFigures(Struct, frozen=True, rename="camel"):
     """`utilisation` runs to the last job's end, and `utilisation_during_arrivals` to the last submission."""
 
     name: str
@@ -56,17 +56,17 @@ class Figures(Struct, frozen=True, rename="camel"):
     gpu_hours: float
     utilisation: float | None
     utilisation_during_arrivals: float | None
-    summary: Group
+    summary: JobFigures
     queues: list[QueueFigures]
     sizes: list[SizeFigures]
     stuck: list[StuckJob]
 
 
-def sum_up(history: SimulationResult) -> Figures:
+def sum_up(history: SimulationResult) -> RunFigures:
     by_size: dict[tuple[int, int], list[JobRecord]] = {}
     for fate in history.fates:
         by_size.setdefault(_size_class(fate.job.gpus), []).append(fate)
-    return Figures(
+    return RunFigures(
         name=history.name,
         gpus=history.gpus,
         span_seconds=round(history.end, 3),
@@ -99,15 +99,17 @@ def _hours(seconds: float) -> float:
     return round(seconds / 3600, 3)
 
 
-def _group(fates: Sequence[JobRecord]) -> Group:
+def _group(fates: Sequence[JobRecord]) -> JobFigures:
     waits = sorted(round(fate.started - fate.submitted, 3) for fate in fates if fate.started is not None)
     outcomes = [fate.outcome for fate in fates]
-    return Group(
+    return JobFigures(
         jobs=len(fates),
         finished=outcomes.count(JobEnd.FINISHED),
         timed_out=outcomes.count(JobEnd.TIMED_OUT),
         stuck=outcomes.count(JobEnd.STUCK),
-        wait_seconds=Waits(*(waits[ceil(len(waits) * p / 100) - 1] for p in (50, 95, 100))) if waits else None,
+        wait_seconds=WaitPercentiles(*(waits[ceil(len(waits) * p / 100) - 1] for p in (50, 95, 100)))
+        if waits
+        else None,
         preemptions=sum(len(fate.preempted_at) for fate in fates),
         lost_gpu_hours=_hours(sum(fate.lost_gpu_seconds for fate in fates)),
     )

@@ -19,7 +19,7 @@ from muster.parse.reading import parse, read_labels
 from muster.scheduler import config
 from muster.scheduler.changes import Change
 from muster.scheduler.placement.values import NodeInfo
-from muster.simulation.trace import Job
+from muster.simulation.trace import TraceJob
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 
@@ -55,7 +55,7 @@ class Scenario:
         ]
         return [*self.nodes.values(), *namespaces, *self.others, *self.queues.values(), *self.local_queues.values()]
 
-    def local_queue_of(self, job: Job) -> config.LocalQueueInfo:
+    def local_queue_of(self, job: TraceJob) -> config.LocalQueueInfo:
         if found := self.local_queues.get(Key(job.namespace, job.queue)):
             return found
         named = [key for key in self.local_queues if key.name == job.queue and not job.namespace]
@@ -65,7 +65,7 @@ class Scenario:
             raise BadInputError(f"queue: the manifests have no LocalQueue {str(Key(job.namespace, job.queue))!r}")
         return self.local_queues[named[0]]
 
-    def priority_of(self, job: Job) -> int:
+    def priority_of(self, job: TraceJob) -> int:
         if isinstance(job.priority, int):
             return job.priority
         priority = self.priorities.get(job.priority, self.pod_priorities.get(job.priority))

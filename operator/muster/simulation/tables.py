@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from muster.simulation.figures import Figures, Group, SizeFigures
+from muster.simulation.figures import JobFigures, RunFigures, SizeFigures
 
 MOST_STUCK_SHOWN = 10
 NOTHING = "-"
@@ -19,7 +19,7 @@ class Table:
     text_columns: int = 1
 
 
-def tabulate(runs: Sequence[Figures]) -> list[Table]:
+def tabulate(runs: Sequence[RunFigures]) -> list[Table]:
     queues = [{queue.name: queue.summary for queue in run.queues} for run in runs]
     sizes = [{_size_name(size): size.summary for size in run.sizes} for run in runs]
     return [
@@ -60,13 +60,13 @@ def _lines(table: Table) -> Iterator[str]:
         yield f"  {'  '.join(cells)}".rstrip()
 
 
-def _overall(runs: Sequence[Figures]) -> Table:
+def _overall(runs: Sequence[RunFigures]) -> Table:
     columns = [_headlines(run) for run in runs]
     rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
     return Table("Overall", ["", *(run.name for run in runs)], rows)
 
 
-def _headlines(run: Figures) -> dict[str, str]:
+def _headlines(run: RunFigures) -> dict[str, str]:
     summary = run.summary
     return {
         "GPUs": f"{run.gpus:,}",
@@ -79,7 +79,7 @@ def _headlines(run: Figures) -> dict[str, str]:
     }
 
 
-def _cells(group: Group) -> dict[str, str]:
+def _cells(group: JobFigures) -> dict[str, str]:
     waits = group.wait_seconds
     return {
         "Jobs": f"{group.jobs:,}",
@@ -92,7 +92,7 @@ def _cells(group: Group) -> dict[str, str]:
     }
 
 
-def _breakdown(title: str, by: str, runs: Sequence[Figures], groups: Sequence[dict[str, Group]]) -> Table:
+def _breakdown(title: str, by: str, runs: Sequence[RunFigures], groups: Sequence[dict[str, JobFigures]]) -> Table:
     compared, rows = len(runs) > 1, []
     for name in dict.fromkeys(name for each in groups for name in each):
         for run, each in zip(runs, groups, strict=True):
@@ -101,7 +101,7 @@ def _breakdown(title: str, by: str, runs: Sequence[Figures], groups: Sequence[di
     return Table(title, [by, *[""] * compared, *_cells(runs[0].summary)], rows, 1 + compared)
 
 
-def _stuck(run: Figures, compared: bool) -> Table:
+def _stuck(run: RunFigures, compared: bool) -> Table:
     shown = run.stuck[:MOST_STUCK_SHOWN]
     title = "Stuck" + (f" in {run.name}" if compared else "")
     title += f": the first {len(shown)} of {len(run.stuck):,}" if len(shown) < len(run.stuck) else ""

@@ -9,8 +9,8 @@ from typing import TypeVar
 from muster.api.quantity import amount
 from muster.api.wire import BadInputError
 from muster.parse.text_files import read_text, source_name
-from muster.simulation.cells import DateOrder, Spelling
-from muster.simulation.sheet import Row, read_sheet
+from muster.simulation.csv_cells import CellParser, DateOrder
+from muster.simulation.csv_rows import Row, read_sheet
 
 REQUIRED = ("submitted", "queue", "gpus_per_pod", "duration")
 COLUMNS = (
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class TraceJob:
     """`duration` is how long it runs undisturbed at its full size. A `priority` that is text names a class."""
 
     line: int
@@ -60,7 +60,7 @@ class Trace:
     """The jobs are in order of submission."""
 
     source: str
-    jobs: list[Job]
+    jobs: list[TraceJob]
     notes: tuple[str, ...] = ()
 
 
@@ -73,7 +73,7 @@ def parse_trace(text: str, source: str, date_order: DateOrder | None = None) -> 
     if not sheet.rows:
         raise BadInputError(f"{source}: there is no job below the header")
     times = [row.cells.get("submitted", "") for row in sheet.rows]
-    spelling = Spelling.of(sheet.separator, times, date_order)
+    spelling = CellParser.of(sheet.separator, times, date_order)
     jobs, dated = [], set()
     for row in sheet.rows:
         try:
@@ -96,14 +96,14 @@ def parse_trace(text: str, source: str, date_order: DateOrder | None = None) -> 
     return Trace(source, jobs, (*(_unread(source, title) for title in sheet.other_columns), *sheet.notes))
 
 
-def _job(row: Row, submitted: float, spelling: Spelling) -> Job:
+def _job(row: Row, submitted: float, spelling: CellParser) -> TraceJob:
     def priority(cell: str) -> int | str:
         return cell.lower() if any(map(str.isalpha, cell)) else spelling.whole(cell, -(2**31), 2**31 - 1)
 
     namespace, _, queue = _required(row, "queue", str.lower).rpartition("/")
     pods = _optional(row, "pods", lambda cell: spelling.whole(cell, 1, MOST_PODS)) or 1
     rank = _optional(row, "priority", priority)
-    return Job(
+    return TraceJob(
         line=row.line,
         name=row.cells.get("name", f"line {row.line}"),
         submitted=submitted,

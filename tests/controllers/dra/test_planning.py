@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from muster.api.wire import BadInputError
 from muster.journal.replay import replay
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 from muster.parse.admissions import read_admission, write_admission
 from muster.sandbox.gpus import DRIVER, MIG_CLASS
 from muster.scheduler.changes import ChangeKind
@@ -259,7 +259,7 @@ def test_a_selector_that_is_costly_for_the_fleet_never_runs():
 def test_random_histories_promise_no_device_twice_and_replay_alike(seed, tmp_path):
     rng = random.Random(seed)
     fleet = gpu_nodes(2, gpus=4), gpu_nodes(2, "a100", gpus=4), node("cpu", 0), FlavorInfo("spare")
-    world = record(rack(*fleet, preemption=LOWER, reserve_after=30), Limits(tmp_path))
+    world = record(rack(*fleet, preemption=LOWER, reserve_after=30), JournalLimits(tmp_path))
     asks = [BEST, ONE, tiers(exactly(count="All")), tiers(best_of("a100", "h100", count=3))]
     for number in range(25):
         world.submit(wanting(f"w{number}", rng.choice(asks), rng.randint(1, 3), priority=rng.randrange(3))).settle()

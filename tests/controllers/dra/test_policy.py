@@ -7,7 +7,7 @@ from muster.api.resources import ADMISSION_CHECKS, CLAIMS, CONTROLLER_REVISIONS,
 from muster.api.wire import Key
 from muster.journal.replay import replay
 from muster.parse.device_policies import bucket
-from muster.sandbox.breakage import break_device
+from muster.sandbox.device_faults import break_device
 from muster.sandbox.fleet import GPU
 from muster.sandbox.gpus import CARDS, DRIVER
 from muster.sandbox.job_view import condition_of

@@ -12,7 +12,7 @@ from prometheus_client import Counter
 
 from muster.app.replication.access import Endpoint, Token
 from muster.journal import mirror
-from muster.journal.segments import Limits
+from muster.journal.segments import JournalLimits
 from muster.journal.writer import BYTES
 from muster.kube.errors import KubeError
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 
 class Follower:
-    def __init__(self, limits: Limits, session: aiohttp.ClientSession, token: Token) -> None:
+    def __init__(self, limits: JournalLimits, session: aiohttp.ClientSession, token: Token) -> None:
         self._limits, self._session, self._token = limits, session, token
         # One thread, so that a cancelled copy's last write ends before the next copy looks at the folder.
         self._thread = ThreadPoolExecutor(1, "journal-copy")
@@ -48,7 +48,7 @@ class Follower:
         """False if a segment was pruned or replaced meanwhile."""
         folder = self._limits.folder
         ours = await self._on_thread(mirror.list_segments, folder)
-        listed = msgspec.json.decode(await self._request(source, "GET", "/segments"), type=list[mirror.Segment])
+        listed = msgspec.json.decode(await self._request(source, "GET", "/segments"), type=list[mirror.SegmentInfo])
         wanted = mirror.newest_within(self._limits, listed)
         sizes = await self._on_thread(mirror.trim, folder, ours, wanted)
         for segment in wanted:  # Oldest first, so that a copy that is cut short has no gap.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from muster.api.resources import CLUSTER_QUEUES
 from muster.api.wire import BadInputError, Json
-from muster.cli.importing.draft import KUEUE, Draft, ImportNote, ImportResult
 from muster.cli.importing.jobs import convert_job, queue_named, swap_marks
+from muster.cli.importing.objects import KUEUE, ImportedObject, ImportNote, ImportResult
 from muster.cli.importing.queues import Known, convert_kueue_kind
 from muster.parse.manifests import Manifest
 
@@ -26,7 +26,7 @@ def convert(manifests: Sequence[Manifest], *, hold: bool = False) -> Conversion:
     conversion, seen = Conversion(), dict[tuple[str, ...], Json]()
     for manifest in manifests:
         try:
-            draft = Draft(manifest)
+            draft = ImportedObject(manifest)
             objects = [obj for obj in _convert(draft, known) if _is_new(obj, seen)]
         except BadInputError as error:
             conversion.notes.append(ImportNote(ImportResult.LEFT_OUT, str(manifest), str(error)))
@@ -40,7 +40,7 @@ def convert(manifests: Sequence[Manifest], *, hold: bool = False) -> Conversion:
     return conversion
 
 
-def _convert(draft: Draft, known: Known) -> list[Json]:
+def _convert(draft: ImportedObject, known: Known) -> list[Json]:
     if draft.manifest.group == KUEUE:
         swap_marks(draft)
         return convert_kueue_kind(draft, known)

@@ -5,7 +5,7 @@ import copy
 from muster.api import labels
 from muster.api.resources import JOBS, POD_GROUPS, PODS, TRAIN_JOBS, Resource
 from muster.api.wire import BadInputError, Json
-from muster.cli.importing.draft import KUEUE, KUEUE_PREFIX, Draft, block, blocks
+from muster.cli.importing.objects import KUEUE, KUEUE_PREFIX, ImportedObject, block, blocks
 from muster.integrations.kinds import READERS
 from muster.integrations.suspension import set_suspended
 
@@ -54,7 +54,7 @@ def queue_named(obj: Json) -> str | None:
     return next((str(name) for name in named if name is not None), None)
 
 
-def convert_job(draft: Draft) -> list[Json]:
+def convert_job(draft: ImportedObject) -> list[Json]:
     manifest, obj = draft.manifest, draft.obj
     if manifest.is_a(PODS):
         return _convert_pod(draft)
@@ -98,7 +98,7 @@ def _fault_of(resource: Resource, job: Json) -> str:
     return owner.spec.fault if owner and resource is not TRAIN_JOBS else ""  # its size comes from its runtime
 
 
-def swap_marks(draft: Draft) -> None:
+def swap_marks(draft: ImportedObject) -> None:
     for path, found in blocks(draft.obj):
         if path.endswith(("labels", "annotations")):
             for key in [key for key in found if key.partition("/")[0].endswith(KUEUE)]:
@@ -111,7 +111,7 @@ def swap_marks(draft: Draft) -> None:
             gates[:] = [gate for gate in gates if KUEUE_PREFIX not in str(gate)]
 
 
-def _convert_pod(draft: Draft) -> list[Json]:
+def _convert_pod(draft: ImportedObject) -> list[Json]:
     """What Kueue reads from each Pod, Muster reads from their PodGroup."""
     pod, metadata = draft.obj, draft.obj["metadata"]
     marks, annotations, spec = block(pod, "metadata.labels"), block(pod, "metadata.annotations"), block(pod, "spec")

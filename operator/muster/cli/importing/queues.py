@@ -9,7 +9,7 @@ from muster.api import resources
 from muster.api.crds import KINDS
 from muster.api.unimplemented import UNIMPLEMENTED
 from muster.api.wire import BadInputError, Json
-from muster.cli.importing.draft import KUEUE_PREFIX, Draft, block
+from muster.cli.importing.objects import KUEUE_PREFIX, ImportedObject, block
 
 CARRIED = (  # in the order in which they refer to each other
     resources.TOPOLOGIES,
@@ -34,7 +34,7 @@ _BY_KIND = {resource.kind: resource for resource in CARRIED}
 Known = Mapping[tuple[str, str], Json]  # Kueue's cluster-scoped objects by kind and name, as they were read
 
 
-def convert_kueue_kind(draft: Draft, known: Known) -> list[Json]:
+def convert_kueue_kind(draft: ImportedObject, known: Known) -> list[Json]:
     obj, kind = draft.obj, draft.manifest.kind
     version = obj["apiVersion"].rpartition("/")[2]
     if version not in VERSIONS:
@@ -103,7 +103,7 @@ def _is_plain(parsed: BaseModel, key: str) -> bool:
     return isinstance(parsed.model_dump(mode="json", by_alias=True).get(key), int)
 
 
-def _upgrade(draft: Draft, spec: Json) -> None:
+def _upgrade(draft: ImportedObject, spec: Json) -> None:
     for old, new in (("cohort", "cohortName"), ("parent", "parentName")):
         if old in spec and new not in spec:
             spec[new] = spec.pop(old)
@@ -132,14 +132,14 @@ def _provisioning_in_use(known: Known) -> dict[str, set[str]]:
     return {"AdmissionCheck": checks, PROVISIONING_CONFIG: configs}
 
 
-def _convert_controller(draft: Draft, spec: Json) -> None:
+def _convert_controller(draft: ImportedObject, spec: Json) -> None:
     controller = str(spec.get("controllerName", ""))
     if controller.startswith(KUEUE_PREFIX):
         raise BadInputError(f"{controller} is a part of Kueue, and {_ONE_CLUSTER}")
     draft.check(f"{controller} must answer Muster's Workloads too. Until it does, this check's queues are inactive")
 
 
-def _convert_checks(draft: Draft, spec: Json, known: Known) -> None:
+def _convert_checks(draft: ImportedObject, spec: Json, known: Known) -> None:
     """A check that is not carried over stays named, so that the queue admits nothing that Kueue would have held."""
     strategy = block(draft.obj, "spec.admissionChecksStrategy")
     rules = strategy.get("admissionChecks", [])
@@ -166,7 +166,7 @@ def _convert_checks(draft: Draft, spec: Json, known: Known) -> None:
         spec.pop("admissionChecksStrategy", None)
 
 
-def _autoscaling(draft: Draft, config: Json) -> Json:
+def _autoscaling(draft: ImportedObject, config: Json) -> Json:
     given = dict(block(config, "spec"))
     autoscaling: Json = {key: given.pop(key) for key in ("provisioningClassName", "parameters") if key in given}
     retry = dict(block(config, "spec.retryStrategy"))

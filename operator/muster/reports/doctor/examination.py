@@ -5,9 +5,8 @@ from collections.abc import AsyncIterator, Callable
 from muster.api.wire import BadInputError
 from muster.kube.errors import ApiError, ForbiddenError
 from muster.reports.doctor import hardware, installation
-from muster.reports.doctor.findings import Examination, Finding, warning
+from muster.reports.doctor.findings import ClusterReader, DoctorReport, Finding, warning
 from muster.reports.doctor.permissions import permissions
-from muster.reports.doctor.site import ClusterReader
 
 AREAS: dict[str, Callable[[ClusterReader], AsyncIterator[Finding]]] = {
     "version": installation.version,
@@ -22,7 +21,7 @@ AREAS: dict[str, Callable[[ClusterReader], AsyncIterator[Finding]]] = {
 }
 
 
-async def examine(site: ClusterReader) -> Examination:
+async def examine(site: ClusterReader) -> DoctorReport:
     findings = []
     for area, look in AREAS.items():
         found = []
@@ -36,4 +35,4 @@ async def examine(site: ClusterReader) -> Examination:
         except (ApiError, BadInputError) as error:
             found.append(warning(f"not examined: {error}", "correct that, and run this again"))
         findings += [finding.model_copy(update={"area": area}) for finding in found]
-    return Examination(findings=tuple(findings))
+    return DoctorReport(findings=tuple(findings))

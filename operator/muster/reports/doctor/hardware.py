@@ -11,8 +11,7 @@ from muster.cache.device_health import NVIDIA
 from muster.parse.devices import read_class, read_slice
 from muster.parse.nodes import read_node
 from muster.parse.selectors import read_selector
-from muster.reports.doctor.findings import Finding, error, fine, some, warning
-from muster.reports.doctor.site import DAEMON_SETS, ClusterReader
+from muster.reports.doctor.findings import DAEMON_SETS, ClusterReader, Finding, error, fine, some, warning
 from muster.scheduler.dra.cel import evaluate
 from muster.scheduler.dra.values import EVERY_NODE, SOME_NODES, DeviceSlice
 

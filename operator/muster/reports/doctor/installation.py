@@ -9,8 +9,7 @@ from muster.api.crds import crds
 from muster.api.duration import parse_time
 from muster.api.wire import Json, Key, key_of
 from muster.kube.errors import ApiError, NotFoundError
-from muster.reports.doctor.findings import Finding, error, fine, some, warning
-from muster.reports.doctor.site import DEPLOYMENTS, ClusterReader
+from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine, some, warning
 from muster.webhooks.installation import Installation
 from muster.webhooks.policies import policies
 from muster.webhooks.registration import CONFIGURATION

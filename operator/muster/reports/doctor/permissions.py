@@ -9,8 +9,7 @@ from muster.api.wire import BadInputError, Json
 from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
 from muster.integrations.kinds import READERS
 from muster.parse.volumes import VOLUME_KINDS
-from muster.reports.doctor.findings import Finding, error, fine
-from muster.reports.doctor.site import DEPLOYMENTS, ClusterReader
+from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine
 
 _OWN_REVIEWS = r.Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 _WITH_STATUS = (

@@ -5,16 +5,25 @@ time: a run takes as long as it really did, and a victim leaves at once. It is r
 proposed, so that what this model leaves out is not mistaken for an effect of the proposal.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
 from math import inf
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from muster.api.wire import Key
-from muster.journal.demand import Demand
+from muster.api import resources
+from muster.api.cluster_queue import ClusterQueue
+from muster.api.cohort import Cohort
+from muster.api.local_queue import LocalQueue
+from muster.api.resource_flavor import ResourceFlavor
+from muster.api.topology import Topology
+from muster.api.wire import BadInputError, Key
+from muster.journal.demand import RecordedDemand
 from muster.journal.entries import identity
+from muster.parse import config
+from muster.parse.manifests import Manifest, read_manifests
 from muster.scheduler.carry import CarriedState
 from muster.scheduler.changes import Change, ChangeKind, Configuration, Gone
 from muster.scheduler.config import SchedulerConfig
@@ -44,43 +53,45 @@ class ReplayedWorkload(Struct, rename="camel"):
         return abs(self.waited - other.waited) >= NOTICEABLE_SECONDS
 
 
-class Totals(Struct, frozen=True, rename="camel"):
+class WhatIfTotals(Struct, frozen=True, rename="camel"):
     admitted: int
     not_admitted: int
     preemptions: int
     mean_wait: float | None
 
 
-class Changed(Struct, frozen=True):
+class ChangedWorkload(Struct, frozen=True):
     workload: str
     configured: ReplayedWorkload
     proposed: ReplayedWorkload
 
 
-class Comparison(Struct, frozen=True):
-    configured: Totals
-    proposed: Totals
-    changed: list[Changed]
+class WhatIfReport(Struct, frozen=True):
+    configured: WhatIfTotals
+    proposed: WhatIfTotals
+    changed: list[ChangedWorkload]
 
 
-def compare(demand: Demand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> Comparison:
-    configured, proposed = _Rerun(demand, demand.policy, ()).run(), _Rerun(demand, policy, proposal).run()
+def compare(demand: RecordedDemand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> WhatIfReport:
+    configured, proposed = _WhatIfRun(demand, demand.policy, ()).run(), _WhatIfRun(demand, policy, proposal).run()
     changed = [
-        Changed(str(key), fate, proposed[key]) for key, fate in configured.items() if fate.differs_from(proposed[key])
+        ChangedWorkload(str(key), fate, proposed[key])
+        for key, fate in configured.items()
+        if fate.differs_from(proposed[key])
     ]
-    return Comparison(_totals(configured), _totals(proposed), changed)
+    return WhatIfReport(_totals(configured), _totals(proposed), changed)
 
 
-def _totals(fates: dict[Key, ReplayedWorkload]) -> Totals:
+def _totals(fates: dict[Key, ReplayedWorkload]) -> WhatIfTotals:
     waits = [fate.waited for fate in fates.values() if fate.waited is not None]
     preemptions = sum(fate.preemptions for fate in fates.values())
-    return Totals(
+    return WhatIfTotals(
         len(waits), len(fates) - len(waits), preemptions, round(sum(waits) / len(waits), 3) if waits else None
     )
 
 
-class _Rerun:
-    def __init__(self, demand: Demand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> None:
+class _WhatIfRun:
+    def __init__(self, demand: RecordedDemand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> None:
         self._demand, self._scheduler = demand, Scheduler(replace(policy, pass_budget=None))
         self._proposed = {identity(value) for value in proposal}
         self._fates: dict[Key, ReplayedWorkload] = {}
@@ -161,3 +172,28 @@ class _Rerun:
     def _note_reason(self, key: Key) -> None:
         if (waiting := self._scheduler.waiting(key)) and self._fates[key].waited is None:
             self._fates[key].reason = waiting.words()
+
+
+def read_proposal(paths: Iterable[Path], namespace: str) -> list[Configuration]:
+    """`namespace` is for LocalQueues that name none."""
+    return [_read_configuration(manifest, namespace) for manifest in read_manifests(paths)]
+
+
+def _read_configuration(manifest: Manifest, namespace: str) -> Configuration:
+    if manifest.is_a(resources.CLUSTER_QUEUES):
+        queue = manifest.parse(ClusterQueue)
+        with manifest.blamed():
+            return config.read_cluster_queue(queue)
+    if manifest.is_a(resources.COHORTS):
+        cohort = manifest.parse(Cohort)
+        with manifest.blamed():
+            return config.read_cohort(cohort)
+    if manifest.is_a(resources.FLAVORS):
+        return config.read_flavor(manifest.parse(ResourceFlavor))
+    if manifest.is_a(resources.TOPOLOGIES):
+        return config.read_topology(manifest.parse(Topology))
+    if manifest.is_a(resources.LOCAL_QUEUES):
+        key = Key(manifest.key.namespace or namespace, manifest.key.name)
+        return replace(config.read_local_queue(manifest.parse(LocalQueue)), key=key)
+    kinds = "ClusterQueue, Cohort, LocalQueue, ResourceFlavor and Topology"
+    raise BadInputError(f"{manifest}: --with takes only {kinds}, of the group {resources.CLUSTER_QUEUES.group}")

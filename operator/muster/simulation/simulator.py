@@ -15,9 +15,9 @@ from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Admit, Evict, Replan
 from muster.scheduler.placement.values import Occupant, PodShape, Spanning
 from muster.scheduler.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
-from muster.simulation.history import JobEnd, JobRecord, SimulationResult
+from muster.simulation.results import JobEnd, JobRecord, SimulationResult
 from muster.simulation.scenario import Scenario
-from muster.simulation.trace import Job, Trace
+from muster.simulation.trace import Trace, TraceJob
 
 POD_SET = "main"
 
@@ -33,7 +33,7 @@ class Assumptions:
 
 
 @dataclass(slots=True, eq=False)
-class _Task:
+class _SimulatedJob:
     """A job on its way. Work is counted in seconds at the full size."""
 
     fate: JobRecord
@@ -48,10 +48,10 @@ class _Task:
 
 
 def simulate(scenario: Scenario, trace: Trace, assumptions: Assumptions) -> SimulationResult:
-    return _Player(scenario, trace, assumptions).play()
+    return _SimulatedCluster(scenario, trace, assumptions).play()
 
 
-class _Player:
+class _SimulatedCluster:
     def __init__(self, scenario: Scenario, trace: Trace, assumptions: Assumptions) -> None:
         self._assumptions, self._scenario = assumptions, scenario
         # Reasons are read once, at the end.
@@ -60,9 +60,9 @@ class _Player:
             self._scheduler.apply(change)
         self._history = SimulationResult.before(scenario, assumptions.gpu_resource)
         self._now = 0.0
-        self._agenda: list[tuple[float, int, _Task, Callable[[_Task], None]]] = []
+        self._agenda: list[tuple[float, int, _SimulatedJob, Callable[[_SimulatedJob], None]]] = []
         self._tickets = count()
-        self._tasks: dict[Key, _Task] = {}
+        self._tasks: dict[Key, _SimulatedJob] = {}
         for job in trace.jobs:
             try:
                 self._enter(job, job.submitted - trace.jobs[0].submitted)
@@ -84,7 +84,7 @@ class _Player:
         self._history.end = self._now
         return self._history
 
-    def _enter(self, job: Job, submitted: float) -> None:
+    def _enter(self, job: TraceJob, submitted: float) -> None:
         local = self._scenario.local_queue_of(job)
         wanted = {"cpu": job.cpu_per_pod, "memory": job.memory_per_pod}
         wanted[self._assumptions.gpu_resource] = job.gpus_per_pod
@@ -99,10 +99,10 @@ class _Player:
             submitted=submitted,
             run_time=job.max_run_time,
         )
-        task = self._tasks[ask.key] = _Task(self._history.enter(job, local.cluster_queue, submitted), ask)
+        task = self._tasks[ask.key] = _SimulatedJob(self._history.enter(job, local.cluster_queue, submitted), ask)
         self._plan(task, submitted, self._join_line)
 
-    def _plan(self, task: _Task, time: float, happen: Callable[[_Task], None]) -> None:
+    def _plan(self, task: _SimulatedJob, time: float, happen: Callable[[_SimulatedJob], None]) -> None:
         """A task has one thing ahead of it, so this calls off what was planned before."""
         task.ticket = next(self._tickets)
         heappush(self._agenda, (time, task.ticket, task, happen))
@@ -125,15 +125,15 @@ class _Player:
                 self._scheduler.apply(self._waiter(task))
         return bool(keys)
 
-    def _join_line(self, task: _Task) -> None:
+    def _join_line(self, task: _SimulatedJob) -> None:
         self._history.record(task.fate, self._now, waiting=task.fate.job.gpus)
         self._scheduler.apply(self._waiter(task))
 
-    def _waiter(self, task: _Task) -> WorkloadInfo:
+    def _waiter(self, task: _SimulatedJob) -> WorkloadInfo:
         limit = task.ask.run_time
         return task.ask if limit is None else replace(task.ask, run_time=limit - task.ran)
 
-    def _start_pods(self, task: _Task, workload: WorkloadInfo) -> None:
+    def _start_pods(self, task: _SimulatedJob, workload: WorkloadInfo) -> None:
         assert workload.admission
         fate, job, before = task.fate, task.fate.job, len(task.pods)
         (assignment,) = workload.admission.assignments
@@ -155,13 +155,13 @@ class _Player:
         else:
             self._plan(task, self._now + allowed, self._time_out)
 
-    def _catch_up(self, task: _Task) -> None:
+    def _catch_up(self, task: _SimulatedJob) -> None:
         if task.pods:
             task.done += (self._now - task.as_of) * len(task.pods) / task.fate.job.pods
             task.ran += 0.0 if task.stopping else self._now - task.as_of
         task.as_of = self._now
 
-    def _preempt(self, task: _Task) -> None:
+    def _preempt(self, task: _SimulatedJob) -> None:
         self._catch_up(task)
         if every := self._assumptions.checkpoint_every:
             task.saved = task.done - task.done % every
@@ -169,24 +169,24 @@ class _Player:
         task.fate.preempted_at.append(self._now)
         self._plan(task, self._now + self._assumptions.grace_period, self._requeue)
 
-    def _requeue(self, task: _Task) -> None:
+    def _requeue(self, task: _SimulatedJob) -> None:
         self._stop_pods(task)
         task.fate.lost_gpu_seconds += (task.done - task.saved) * task.fate.job.gpus
         task.done, task.stopping = task.saved, False
         self._join_line(task)
 
-    def _finish(self, task: _Task) -> None:
+    def _finish(self, task: _SimulatedJob) -> None:
         self._end(task, JobEnd.FINISHED)
 
-    def _time_out(self, task: _Task) -> None:
+    def _time_out(self, task: _SimulatedJob) -> None:
         self._end(task, JobEnd.TIMED_OUT)
 
-    def _end(self, task: _Task, outcome: JobEnd) -> None:
+    def _end(self, task: _SimulatedJob, outcome: JobEnd) -> None:
         self._stop_pods(task)
         self._scheduler.apply(Gone(ChangeKind.WORKLOAD, task.ask.key))
         task.fate.outcome = outcome
 
-    def _stop_pods(self, task: _Task) -> None:
+    def _stop_pods(self, task: _SimulatedJob) -> None:
         self._catch_up(task)
         self._history.record(task.fate, self._now, held=-len(task.pods) * task.fate.job.gpus_per_pod)
         for uid in task.pods:

@@ -2,9 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
+
+from muster.api.duration import parse_duration
+from muster.api.wire import BadInputError
 
 Kubeconfig = Annotated[
     Path | None,
@@ -25,3 +28,15 @@ class Format(StrEnum):
 
 
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print a report for programs.")]
+
+
+Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")]
+LogFormat = Annotated[Literal["json", "text"], typer.Option(help="The form of each line on stderr.")]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], typer.Option(help="The least severe level to log.")]
+
+
+def seconds_of(flag: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except BadInputError as error:
+        raise BadInputError(f"{flag}: {error}") from None

@@ -1,20 +1,101 @@
-"""What would change the answer. A smaller gang or a higher priority is offered only if the scheduler agrees."""
+"""When the job is expected to start."""
 
+import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
 
 from msgspec.structs import replace
 
 from muster.api import labels
+from muster.api.duration import format_time, parse_time
 from muster.api.quantity import format_amount
-from muster.reports.inquiry import ExplainInput
+from muster.api.wire import Key
 from muster.reports.models import JobPhase, Section
+from muster.reports.summary import ExplainInput
 from muster.reports.text import counted, roughly
 from muster.scheduler import reasons
+from muster.scheduler.changes import ChangeKind, Gone
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.cycle import Scheduler
+from muster.scheduler.decisions import Admit
 from muster.scheduler.quota.flavor_assignment import menu_for, sizes
+from muster.scheduler.quota.runs import Run
 from muster.scheduler.search import Choice, Search
 from muster.scheduler.workloads import WorkloadInfo
+
+
+def start_section(inquiry: ExplainInput) -> Section | None:
+    snapshot, nomination = inquiry.snapshot, inquiry.case.status.nomination
+    if inquiry.summary.state is not JobPhase.WAITING:
+        return None
+    if nomination and nomination.reason == "ScaleUp":
+        words = "when the nodes that it has asked for arrive, or sooner if others come free"
+        return Section(name="start", title="Starts", lines=(words,), facts={"estimatedStart": None})
+    if snapshot.outlook:
+        found = forecast(snapshot.new_scheduler(), inquiry.case.key, snapshot.now)
+    elif nomination and nomination.start_by:
+        found = Forecast(parse_time(nomination.start_by))
+    else:
+        return None
+    if found.too_long:
+        words = "no estimate: the line ahead is too long to play through"
+    elif found.start is None:
+        words = f"no estimate: what is in its way declares no run time ({labels.MAX_EXEC_TIME})"
+    elif found.start <= snapshot.now:
+        words = "as soon as the Pods that must leave are gone"
+    else:
+        when = f"in about {roughly(found.start - snapshot.now)}, at {format_time(found.start)}"
+        words = f"{when}, if runs take the time that they declared and nothing arrives ahead of it"
+    facts = {"estimatedStart": None if found.start is None else format_time(found.start)}
+    return Section(name="start", title="Starts", lines=(words,), facts=facts)
+
+
+PATIENCE_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    """Without a `start`, it still waits when every declared run has ended, or the line is `too_long` to follow."""
+
+    start: float | None = None
+    too_long: bool = False
+
+
+def forecast(scheduler: Scheduler, key: Key, now: float, patience: float = PATIENCE_SECONDS) -> Forecast:
+    """Uses the scheduler up. Nothing else arrives, and a run that declares no time never ends."""
+    runs, give_up = scheduler.state.ledger.runs, time.monotonic() + patience
+    while True:
+        for decision in scheduler.decide(now):
+            if isinstance(decision, Admit):
+                if decision.key == key:
+                    return Forecast(now)
+                scheduler.apply(replace(scheduler.workloads[decision.key], released=True, started=True))
+        ends = {run: _end(run) for run in runs.values()}
+        if (first := min(ends.values(), default=inf)) == inf:
+            return Forecast()
+        if time.monotonic() > give_up:
+            return Forecast(too_long=True)
+        now = max(now, min(first, scheduler.next_alarm() or inf))
+        for run in [run for run, end in ends.items() if end <= now]:
+            _stop(scheduler, run)
+
+
+def _end(run: Run) -> float:
+    workload = run.workload
+    if not workload or workload.evicting:
+        return -inf
+    return inf if workload.run_time is None else workload.admitted_at + workload.run_time
+
+
+def _stop(scheduler: Scheduler, run: Run) -> None:
+    for uid in list(run.pods):
+        scheduler.apply(Gone(ChangeKind.POD, Key("", uid)))
+    if run.workload and run.workload.evicting:
+        scheduler.apply(replace(run.workload, admission=None, evicting=False, released=False, started=False))
+    elif run.workload:
+        scheduler.apply(Gone(ChangeKind.WORKLOAD, run.key))
+
 
 # For a reason whose numbers add nothing, or are known only as words.
 _ADVICE = {
@@ -43,7 +124,7 @@ _CHECK_ADVICE = {
 MOST_QUEUES_TOLD = 8
 
 
-def section(inquiry: ExplainInput) -> Section | None:
+def remedies_section(inquiry: ExplainInput) -> Section | None:
     summary, outlook, waiting = inquiry.summary, inquiry.snapshot.outlook, inquiry.waiting
     lines: list[str | None] = []
     if summary.state is JobPhase.ADMISSIBLE and not inquiry.dry_run:

@@ -14,7 +14,7 @@ def with_history(report: Explanation, journal: Path) -> Explanation:
     """Trouble with the journal does not cost the rest of the explanation."""
     job = report.job
     try:
-        section = _section(history(journal, job.namespace, f"{job.kind}/{job.name}"))
+        section = _journal_section(history(journal, job.namespace, f"{job.kind}/{job.name}"))
     except BadInputError as error:
         section = Section(name="journal", title="History", lines=(str(error),))
     return report.model_copy(update={"sections": (*report.sections, section)})
@@ -41,10 +41,12 @@ def of_deleted_job(journal: Path, namespace: str, reference: str, now: float) ->
         since=None,
         place=None,
     )
-    return Explanation(time=format_time(now), withheld=(), dry_run=False, job=summary, sections=(_section(found),))
+    return Explanation(
+        time=format_time(now), withheld=(), dry_run=False, job=summary, sections=(_journal_section(found),)
+    )
 
 
-def _section(found: JobHistory) -> Section:
+def _journal_section(found: JobHistory) -> Section:
     lines = [words(fact) for fact in found.facts] or ["the journal holds nothing about it"]
     if found.flaws:
         lines.append(f"the journal is damaged, so do not rely on this: {found.flaws[0].place}: {found.flaws[0].cause}")

@@ -26,13 +26,13 @@ from muster.api.resources import (
 from muster.api.wire import Json, key_of
 from muster.kube.errors import KubeError
 from muster.sandbox import manifests
-from muster.sandbox.assembly import Sandbox
 from muster.sandbox.errors import SandboxError
+from muster.sandbox.external_cluster import TAINT
 from muster.sandbox.fleet import GPU, PRODUCT_LABEL, SIMULATED_LABEL, Fleet
 from muster.sandbox.gpus import CARDS, DRIVER
-from muster.sandbox.guest import TAINT
 from muster.sandbox.job_view import condition_of, pods_of, workload_of
 from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, ending_now, is_running
+from muster.sandbox.startup import Sandbox
 from muster.scheduler.reasons import BETWEEN_BLOCKERS
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ def fleet_for(*, with_dra: bool) -> Fleet:
     return Fleet.from_flags([*PLUGIN_POOLS, *(DRA_POOLS if with_dra else ())])
 
 
-class Tour:
+class Demo:
     def __init__(self, sandbox: Sandbox, console: Console) -> None:
         self._sandbox = sandbox
         self._client = sandbox.client

@@ -21,7 +21,7 @@ LEASE_NAMESPACE = "kube-node-lease"
 LEASE_SECONDS = 40
 
 
-class GuestNodes:
+class ExternalClusterNodes:
     def __init__(self, client: Client, nodes: list[Json]) -> None:
         self._client = client
         self._wanted = nodes

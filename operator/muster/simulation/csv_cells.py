@@ -58,7 +58,7 @@ _UNORDERED = re.compile(r"(?<![0-9:./-])([0-9]{1,2})[-./] ?([0-9]{1,2})[-./] ?([
 
 
 @dataclass(frozen=True, slots=True)
-class Spelling:
+class CellParser:
     """What is known of how one file writes its cells."""
 
     separator: str
@@ -66,7 +66,7 @@ class Spelling:
     has_dates: bool  # so 20270118 is a date, and no number of seconds
 
     @classmethod
-    def of(cls, separator: str, times: Sequence[str], date_order: DateOrder | None) -> "Spelling":
+    def of(cls, separator: str, times: Sequence[str], date_order: DateOrder | None) -> "CellParser":
         """Most cells decide, so that a stray one is refused and does not change how the others are read."""
         has_dates = 2 * sum(map(_looks_like_date, times)) > len(times)
         orders: tuple[DateOrder, ...] = (date_order,) if date_order else get_args(DateOrder)

@@ -41,7 +41,7 @@ class ImportNote:
         return f"{self.fate}: {self.subject}: {self.words}"
 
 
-class Draft:
+class ImportedObject:
     """Raise BadInputError while converting one to leave the whole object out."""
 
     def __init__(self, manifest: Manifest) -> None:

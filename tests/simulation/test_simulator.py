@@ -8,9 +8,9 @@ from muster.api.wire import BadInputError
 from muster.parse.manifests import Manifest
 from muster.sandbox.fleet import RACK_LABEL, Fleet
 from muster.sandbox.manifests import cluster_queue, flavor, local_queue, manifest
-from muster.simulation.figures import Waits, sum_up
-from muster.simulation.player import Assumptions, simulate
+from muster.simulation.figures import WaitPercentiles, sum_up
 from muster.simulation.scenario import Scenario
+from muster.simulation.simulator import Assumptions, simulate
 from muster.simulation.trace import parse_trace
 
 HEADER = "submitted,queue,pods,gpus_per_pod,duration,priority,max_run_time,min_pods,required_topology\n"
@@ -32,7 +32,7 @@ def test_figures_add_up():
     figures = sum_up(play("0,q,1,8,1h 0,q,2,8,1h 30m,q,1,4,15m"))
     assert (figures.span_seconds, figures.gpu_hours, figures.utilisation) == (7200, 25, 25 / 32)
     assert figures.utilisation_during_arrivals == 0.5
-    assert figures.summary.wait_seconds == Waits(p50=0, p95=3600, max=3600)
+    assert figures.summary.wait_seconds == WaitPercentiles(p50=0, p95=3600, max=3600)
     assert [(size.max_gpus, size.summary.wait_seconds.max) for size in figures.sizes] == [(4, 0), (8, 0), (16, 3600)]
 
 

@@ -8,10 +8,9 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.journal.alternative import compare
-from muster.journal.demand import Demand
-from muster.journal.proposal import read_proposal
-from muster.journal.segments import Limits
+from muster.journal.demand import RecordedDemand
+from muster.journal.segments import JournalLimits
+from muster.journal.what_if import compare, read_proposal
 from muster.scheduler.config import SchedulerConfig
 from tests.journal.recorded import end, random_history, record, short_story
 from tests.scheduler.builders import GPU, gang, nodes, queue
@@ -42,7 +41,7 @@ def test_without_preemption_the_urgent_job_would_have_waited(tmp_path):
     [(16, "as proposed:   admitted after 0s on h100"), (4, "not admitted: needs 8 nvidia.com/gpu of flavor h100")],
 )
 def test_another_quota(tmp_path, gpus, told):
-    world = record(World(nodes(2), queue(gpus=8)), Limits(tmp_path))
+    world = record(World(nodes(2), queue(gpus=8)), JournalLimits(tmp_path))
     world.submit(gang("first"), gang("second")).wait(600).finish("first").wait(60).finish("second")
     end(world)
     output = CliRunner().invoke(app, ["replay", str(tmp_path), "--with", write_queue(tmp_path / "q.yaml", gpus)]).output
@@ -54,7 +53,7 @@ def test_any_history_can_be_run_again_and_only_a_proposal_changes_it(tmp_path):
     changed = 0
     for seed in range(3):
         random_history(tmp_path / str(seed), seed)
-        demand = Demand(tmp_path / str(seed))
+        demand = RecordedDemand(tmp_path / str(seed))
         assert compare(demand, demand.policy, ()).changed == []
         other = replace(SchedulerConfig(), fair_sharing=not demand.policy.fair_sharing)
         changed += len(compare(demand, other, queue("a", gpus=0)).changed)

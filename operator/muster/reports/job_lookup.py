@@ -16,7 +16,7 @@ from muster.kube.errors import ConflictError, ForbiddenError, NotFoundError
 from muster.parse.pods import read_template
 from muster.parse.text_files import source_name
 from muster.parse.yaml_files import read_documents
-from muster.reports.snapshot import Snapshot
+from muster.reports.snapshot import ClusterSnapshot
 
 _KINDS = (*READERS, POD_GROUPS, WORKLOADS)
 
@@ -31,7 +31,7 @@ def split_namespace(reference: str) -> tuple[str | None, str]:
     return (first, rest) if rest and not _spelt(first) else (None, reference)
 
 
-async def find_case(client: Client, snapshot: Snapshot, namespace: str, reference: str) -> Case:
+async def find_case(client: Client, snapshot: ClusterSnapshot, namespace: str, reference: str) -> Case:
     """`reference` is NAME or KIND/NAME."""
     spelling, _, name = reference.rpartition("/")
     kinds, key = _kinds(spelling), Key(namespace, name)
@@ -112,7 +112,7 @@ async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str
     return job
 
 
-async def suppose(client: Client, snapshot: Snapshot, kind: Resource, job: Json) -> Case:
+async def suppose(client: Client, snapshot: ClusterSnapshot, kind: Resource, job: Json) -> Case:
     """Adds a job that is not stored, as it would be once Muster holds it and has tried its Pods."""
     job["metadata"]["resourceVersion"] = "0"
     set_suspended(kind, job, True)

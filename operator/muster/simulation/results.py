@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from muster.simulation.scenario import Scenario
-from muster.simulation.trace import Job
+from muster.simulation.trace import TraceJob
 
 
 class JobEnd(Enum):
@@ -18,7 +18,7 @@ class JobEnd(Enum):
 
 @dataclass(slots=True)
 class JobRecord:
-    job: Job
+    job: TraceJob
     queue: str
     submitted: float
     started: float | None = None
@@ -72,7 +72,7 @@ class SimulationResult:
         }
         return cls(scenario.name, gpus, queues)
 
-    def enter(self, job: Job, queue: str, submitted: float) -> JobRecord:
+    def enter(self, job: TraceJob, queue: str, submitted: float) -> JobRecord:
         fate = JobRecord(job, queue, submitted)
         self.fates.append(fate)
         self.queues.setdefault(queue, QueueHistory()).fates.append(fate)

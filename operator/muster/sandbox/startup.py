@@ -1,7 +1,8 @@
 """Puts a sandbox together: a cluster, Muster's CRDs, simulated nodes and their kubelets, and the operator."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import signal
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,12 +16,11 @@ from muster.sandbox.autoscaler import Autoscaler
 from muster.sandbox.background import Background
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import install_crds
+from muster.sandbox.external_cluster import ExternalClusterNodes
 from muster.sandbox.fleet import Fleet
-from muster.sandbox.guest import GuestNodes
 from muster.sandbox.kubelets import Kubelets
-from muster.sandbox.operator_process import OperatorProcess
+from muster.sandbox.operator_process import OperatorProcess, register_webhooks, wait_for_webhooks
 from muster.sandbox.processes import Component, ProcessGroup
-from muster.sandbox.webhooks import register_webhooks, wait_for_webhooks
 
 
 @dataclass(slots=True)
@@ -93,10 +93,36 @@ async def _on_own_control_plane(stack: AsyncExitStack, fleet: Fleet) -> Sandbox:
 async def _on_users_cluster(stack: AsyncExitStack, fleet: Fleet, kubeconfig: Path) -> Sandbox:
     client = await stack.enter_async_context(await Client.connect(kubeconfig))
     await install_crds(client, crds())
-    guests = GuestNodes(client, fleet.nodes())
+    guests = ExternalClusterNodes(client, fleet.nodes())
     stack.push_async_callback(guests.remove)
     await guests.add()
     background = await stack.enter_async_context(Background())
     background.spawn(guests.keep_alive())
     kubeconfig = Path.cwd() / kubeconfig  # The operator runs in another folder.
     return Sandbox(client, kubeconfig, kubeconfig, None, stack.enter_context(ProcessGroup()), background, [])
+
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run_until_stopped(work: Coroutine[object, object, None]) -> signal.Signals | None:
+    """Returns the signal that stopped it, if one did. A second signal cuts the clean-up short."""
+    received: list[signal.Signals] = []
+
+    async def main() -> None:
+        task = asyncio.create_task(work)
+
+        def stop(cause: signal.Signals) -> None:
+            received.append(cause)
+            task.cancel()
+
+        for cause in STOP_SIGNALS:
+            if signal.getsignal(cause) != signal.SIG_IGN or cause != signal.SIGHUP:  # Honour nohup.
+                asyncio.get_running_loop().add_signal_handler(cause, stop, cause)
+        await task
+
+    try:
+        asyncio.run(main())
+    except asyncio.CancelledError:
+        return received[0]
+    return None
