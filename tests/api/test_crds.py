@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from muster.api.crds import KINDS, crds
-from muster.api.unimplemented import UNIMPLEMENTED
+from muster.api.crds import KINDS, UNIMPLEMENTED, crds
 from muster.api.wire import key_of
 from muster.kube.errors import InvalidError
 

@@ -1,5 +1,5 @@
 from muster.api.resources import EVENTS
-from muster.kube.events import Events
+from muster.kube.events import EventRecorder
 from tests.kube.rig import running, until
 
 
@@ -17,7 +17,7 @@ async def posted(client, namespace, count):
 
 
 async def test_repeats_are_dropped_and_warnings_go_first(client, namespace):
-    events = Events(client)
+    events = EventRecorder(client)
     events.emit(job(namespace, "a"), "Waiting", "8 of 32 free")
     events.emit(job(namespace, "a"), "Waiting", "4 of 32 free")
     events.emit(job(namespace, "b"), "NoQueue", "no such queue", warning=True)
@@ -34,7 +34,7 @@ async def test_repeats_are_dropped_and_warnings_go_first(client, namespace):
 
 async def test_a_flood_keeps_only_the_newest(client, namespace, monkeypatch):
     monkeypatch.setattr("muster.kube.events.MAX_WAITING", 2)
-    events = Events(client)
+    events = EventRecorder(client)
     for name in "abcd":
         events.emit(job(namespace, name), "Started", "started")
     async with running(events.run()):
@@ -42,7 +42,7 @@ async def test_a_flood_keeps_only_the_newest(client, namespace, monkeypatch):
 
 
 async def test_an_event_that_cannot_be_posted_stops_no_other(client, namespace):
-    events = Events(client)
+    events = EventRecorder(client)
     events.emit(job("no-such-namespace", "a"), "Started", "started")
     events.emit({}, "Started", "started")
     events.emit(job(namespace, "n" * 253), "Started", "m" * 5000)

@@ -8,7 +8,7 @@ import pytest
 
 from muster.agent.store import Store
 from muster.api import device_policy, memory_policy
-from muster.api.checks.budget import LEDGER_FORMAT
+from muster.api.check_settings import LEDGER_FORMAT
 from muster.api.crds import KINDS
 from muster.api.wire import key_of
 from muster.parse.admissions import read_charge

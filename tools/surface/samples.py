@@ -15,7 +15,7 @@ from muster.agent.incidents import IncidentHistory
 from muster.agent.store import Store
 from muster.api import device_policy, memory_policy
 from muster.api.approval import approval_name
-from muster.api.checks.budget import LEDGER_FORMAT
+from muster.api.check_settings import LEDGER_FORMAT
 from muster.api.crds import KINDS, schema_of
 from muster.api.resources import APPROVALS
 from muster.api.wire import Json

@@ -17,7 +17,7 @@ from muster.api.resources import NODES, PODS, Resource
 from muster.api.wire import Key
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, KubeError, NotFoundError
-from muster.kube.events import Events
+from muster.kube.events import EventRecorder
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Agent:
         self._keeper = Keeper(settings)
         self._book = OrderBook(client, node, settings.state_folder, self._wake)
         self._publisher = Publisher(client, node, settings.interval)
-        self._events = Events(client)
+        self._events = EventRecorder(client)
         self.watches = [*self._book.watches, self._publisher.watch]
 
     async def run(self) -> None:

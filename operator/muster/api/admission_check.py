@@ -1,15 +1,18 @@
-"""The AdmissionCheck kind. Each built-in check has its settings in `muster.api.checks`."""
+"""The AdmissionCheck kind. Each built-in check has its settings in check_settings.py."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from muster.api.checks.approval import ApprovalSettings
-from muster.api.checks.budget import Budget, BudgetStatus
-from muster.api.checks.data_access import DataAccess
-from muster.api.checks.http import Http
-from muster.api.checks.image_policy import ImagePolicy
-from muster.api.checks.maintenance_window import MaintenanceWindow
+from muster.api.check_settings import (
+    ApprovalSettings,
+    BudgetSettings,
+    BudgetStatus,
+    DataAccessSettings,
+    HttpSettings,
+    ImagePolicySettings,
+    MaintenanceWindowSettings,
+)
 from muster.api.conditions import Status, condition_column
 from muster.api.model import IMMUTABLE, Column, Model, Object, Rule
 from muster.api.scalars import Count, Duration, Name, ShortName
@@ -71,12 +74,16 @@ class AdmissionCheckSpec(Model):
         None, min_length=1, max_length=253, description="The controller that answers, like example.com/scanner."
     )
     parameters: ParametersReference | None = Field(None, description="An object with settings for that controller.")
-    maintenance_window: MaintenanceWindow | None = Field(None, description="Keeps jobs out of maintenance windows.")
-    image_policy: ImagePolicy | None = Field(None, description="Allows only images that meet a policy.")
-    budget: Budget | None = Field(None, description="Limits what each queue spends in a period.")
-    data_access: DataAccess | None = Field(None, description="The job's ServiceAccount must be allowed its data.")
+    maintenance_window: MaintenanceWindowSettings | None = Field(
+        None, description="Keeps jobs out of maintenance windows."
+    )
+    image_policy: ImagePolicySettings | None = Field(None, description="Allows only images that meet a policy.")
+    budget: BudgetSettings | None = Field(None, description="Limits what each queue spends in a period.")
+    data_access: DataAccessSettings | None = Field(
+        None, description="The job's ServiceAccount must be allowed its data."
+    )
     approval: ApprovalSettings | None = Field(None, description="A person must approve the job.")
-    http: Http | None = Field(None, description="An outside service answers.")
+    http: HttpSettings | None = Field(None, description="An outside service answers.")
 
     @property
     def asked(self) -> Stage:

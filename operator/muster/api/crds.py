@@ -1,5 +1,7 @@
 """Turns the models into CustomResourceDefinitions. generate.py writes them to files."""
 
+from typing import Literal, NamedTuple
+
 from muster.api import resources
 from muster.api.admission_check import AdmissionCheck
 from muster.api.approval import Approval
@@ -14,7 +16,6 @@ from muster.api.pod_group import PodGroup
 from muster.api.resource_flavor import ResourceFlavor
 from muster.api.resources import Resource
 from muster.api.topology import Topology
-from muster.api.unimplemented import UNIMPLEMENTED, Unimplemented
 from muster.api.wire import Json
 from muster.api.workload import Workload
 from muster.api.workload_priority_class import WorkloadPriorityClass
@@ -41,6 +42,39 @@ _ENVELOPE = {
     "kind": {"description": "The kind of object.", "type": "string"},
     "metadata": {"type": "object"},
 }
+
+
+class Unimplemented(NamedTuple):
+    kind: str
+    path: str
+    type: Literal["object", "array"]
+    instead: str
+
+    @property
+    def message(self) -> str:
+        return f"Muster does not implement {self.path.rpartition('.')[2]}: {self.instead}"
+
+
+UNIMPLEMENTED = (
+    Unimplemented(
+        "ClusterQueue",
+        "spec.concurrentAdmissionPolicy",
+        "object",
+        "remove it; a Workload keeps the flavor that it starts on",
+    ),
+    Unimplemented(
+        "Workload",
+        "spec.preemptionGates",
+        "array",
+        "remove it; the ClusterQueue's preemption policy alone decides",
+    ),
+    Unimplemented(
+        "Workload",
+        "spec.podSets[].topologyRequest.podsetSliceRequiredTopologyConstraints",
+        "array",
+        "use podSetSliceRequiredTopology and podSetSliceSize, which give one level of slices",
+    ),
+)
 
 
 def crds() -> list[Json]:

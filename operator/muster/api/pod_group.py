@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import Field
 
 from muster.api.conditions import MAX_MESSAGE_LENGTH, Status, condition_column
-from muster.api.memory_kill import MAX_MEMORY_KILLS, MemoryKill
 from muster.api.model import IMMUTABLE, Column, Keywords, Model, Object
 from muster.api.scalars import Count, DisruptionMode, Duration, Positive, Time, Word
+from muster.api.workload import MAX_MEMORY_KILLS, MemoryKill
 
 MAX_TRANSITIONS = 32
 

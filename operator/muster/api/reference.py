@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from muster.api.crds import KINDS, schema_of
+from muster.api.crds import KINDS, UNIMPLEMENTED, schema_of
 from muster.api.resources import GROUP, VERSION, Resource
-from muster.api.unimplemented import UNIMPLEMENTED
 from muster.api.wire import Json
 
 _INTRODUCTION = f"""\

@@ -12,10 +12,9 @@ from pydantic import Field
 from muster.api.conditions import MAX_MESSAGE_LENGTH, Status, condition_column
 from muster.api.device_tier import PassedTier, ReceivedDevices, Tier
 from muster.api.matching import Toleration
-from muster.api.memory_kill import MAX_MEMORY_KILLS, MemoryKill
 from muster.api.model import ATOMIC, Column, Model, Object, Rule, keyed_by
+from muster.api.node_memory import KillCause
 from muster.api.scalars import Count, DisruptionMode, Int32, LabelKey, Name, Positive, Quantity, ShortName, Time, Word
-from muster.api.scale_up import ScaleUp
 from muster.api.wire import Json
 
 MAX_POD_SETS = 18
@@ -23,6 +22,8 @@ MAX_GANG_SIZE = 16384  # so that a plan with a node for each Pod fits in etcd
 MAX_POD_SET_COUNT = MAX_GANG_SIZE
 MAX_AVOIDED_NODES = 64
 MAX_VERDICT_MESSAGE = 1024
+MAX_MEMORY_KILLS = 8
+MAX_FAILURES = 256  # of scale-ups
 
 CheckState = Literal["Pending", "Ready", "Retry", "Rejected"]
 
@@ -193,6 +194,46 @@ class Verdict(Model):
     pod_set_updates: tuple[PodSetUpdate, ...] = Field(
         (), max_length=MAX_POD_SETS, description="What the check adds to the Pods."
     )
+
+
+class MemoryKill(Model):
+    generation: int = Field(description="The run. Only its first kill is kept.")
+    time: Time = Field(description="When the operator saw it.")
+    pod: str = Field(description="The Pod's name.")
+    pod_uid: str = Field(alias="podUID", description="The Pod's UID.")
+    container: str | None = Field(None, description="Absent if it is not known.")
+    node: str = Field(description="The Pod's node.")
+    cause: KillCause | None = Field(
+        None, description="OwnLimit, ParentLimit, Node or Stall, as in NodeMemory. Absent: no agent has reported it."
+    )
+    peak_bytes: int | None = Field(None, description="The most that it ever used. Only an agent knows.")
+    limit_bytes: int | None = Field(None, description="The limit that was hit. With no cause: the container's own.")
+    policy: str | None = Field(None, description="The MemoryPolicy, if it may have had a part in the kill.")
+    revision: str | None = Field(None, description="That policy's revision on the node.")
+    excused: bool | None = Field(None, description="The revision was on trial, so this does not count as a repeat.")
+    awaits_rollback: bool | None = Field(None, description="The next run waits until the revision is rolled back.")
+
+
+class ScaleUpRequest(Model):
+    name: str = Field(description="The ProvisioningRequest.")
+    provisioning_class_name: Word = Field(description="Its class.")
+    flavors: tuple[Word, ...] = Field((), description="The flavors whose nodes it asks for.")
+    spec_hash: str = Field(description="A digest of what it asks for.")
+    since: Time = Field(description="When it was opened.")
+    run: int = Field(0, description="The run that uses its nodes. Absent: none yet.")
+
+
+class ScaleUpFailure(Model):
+    flavors: tuple[Word, ...] = Field((), description="The flavors that were asked for.")
+    count: int = Field(description="How many requests for them have failed in a row.")
+    message: str = Field(description="How the last one failed.")
+    retry_at: Time = Field(description="They are not asked for again before this time.")
+
+
+class ScaleUp(Model):
+    attempts: int = Field(0, description="How many requests it has had.")
+    request: ScaleUpRequest | None = Field(None, description="The one that is open.")
+    failures: tuple[ScaleUpFailure, ...] = Field((), max_length=MAX_FAILURES, description="What has failed.")
 
 
 class WorkloadStatus(Status):

@@ -41,7 +41,7 @@ from muster.integrations.kinds import OPTIONAL
 from muster.journal.history_recorder import HistoryRecorder
 from muster.journal.recording import RecordingScheduler
 from muster.kube.client import Client
-from muster.kube.events import Events
+from muster.kube.events import EventRecorder
 from muster.kube.queue import WorkQueue
 from muster.kube.watch import Watch
 from muster.scheduler.config import SchedulerConfig
@@ -70,7 +70,7 @@ class Reconciler:
         for resource in companions.RESOURCES:
             take, on_served = partial(self._take, resource), partial(self._companion_served, resource)
             self.watches[resource] = Watch(client, resource, take, labels=WORKLOAD_UID, on_served=on_served)
-        self._events = Events(client)
+        self._events = EventRecorder(client)
         self._queue: WorkQueue[Key | Subject] = WorkQueue("workloads", self._reconcile)
         self._passes = Passes(self.desk, self._queue)
         writer, notices = Writer(client, self.watches), Notices(self._events)

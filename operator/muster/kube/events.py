@@ -32,7 +32,7 @@ class _Topic(NamedTuple):
     reason: str
 
 
-class Events:
+class EventRecorder:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._warnings: OrderedDict[_Topic, str] = OrderedDict()

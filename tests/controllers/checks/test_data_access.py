@@ -1,6 +1,6 @@
 import pytest
 
-from muster.api.checks.data_access import DataAccess
+from muster.api.check_settings import DataAccessSettings
 from muster.api.resources import GROUP
 from muster.api.wire import BadInputError
 from muster.controllers.checks.builtin.data_access import MOST_NEEDS, needs_of
@@ -11,7 +11,7 @@ CLONE = {"volumeClaimTemplate": {"spec": {"dataSource": {"kind": "PersistentVolu
 
 
 def needs(spec, **metadata):
-    return needs_of("team", [{"template": {"metadata": metadata, "spec": spec}}], DataAccess())
+    return needs_of("team", [{"template": {"metadata": metadata, "spec": spec}}], DataAccessSettings())
 
 
 @pytest.mark.parametrize(

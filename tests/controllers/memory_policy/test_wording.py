@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.api.memory_kill import MemoryKill
+from muster.api.workload import MemoryKill
 from muster.controllers.memory_policy.wording import advice, describe
 from tests.controllers.memory_policy.reports import MIB
 

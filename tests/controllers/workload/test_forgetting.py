@@ -14,7 +14,7 @@ from muster.app.operator import Reconciler
 from muster.cache.desk import MOST_UNFED_ON_STANDBY
 from muster.cache.view import Timeouts
 from muster.kube.client import Client
-from muster.kube.events import Events
+from muster.kube.events import EventRecorder
 from muster.parse.admissions import write_charge
 from muster.scheduler.config import SchedulerConfig
 from tests.harness.builders import gang, manifest, nodes, pod, queue, stranger
@@ -23,7 +23,16 @@ from tests.harness.in_process import leading
 from tests.harness.waiting import eventually
 
 # What leads out of the operator's own state, and Events, which remembers a fixed number.
-NOT_ENTERED = (type, types.ModuleType, types.FunctionType, types.CodeType, Client, Events, AbstractEventLoop, Context)
+NOT_ENTERED = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.CodeType,
+    Client,
+    EventRecorder,
+    AbstractEventLoop,
+    Context,
+)
 
 
 def member(number):

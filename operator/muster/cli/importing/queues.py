@@ -6,8 +6,7 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from muster.api import resources
-from muster.api.crds import KINDS
-from muster.api.unimplemented import UNIMPLEMENTED
+from muster.api.crds import KINDS, UNIMPLEMENTED
 from muster.api.wire import BadInputError, Json
 from muster.cli.importing.objects import KUEUE_PREFIX, ImportedObject, block
 

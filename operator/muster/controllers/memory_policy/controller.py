@@ -17,7 +17,7 @@ from muster.controllers.memory_policy import metrics
 from muster.controllers.memory_policy.rollout import SUPERSEDED, UP_TO_DATE, RolloutNode, RolloutView, next_status
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, InvalidError, NotFoundError
-from muster.kube.events import Events
+from muster.kube.events import EventRecorder
 from muster.kube.queue import WorkQueue
 from muster.kube.revisions import keep_revision
 from muster.kube.watch import Watch
@@ -53,7 +53,7 @@ class MemoryController:
         self._reports = cluster.memory_reports
         self._policies = Watch(client, MEMORY_POLICIES, self._take_policy, on_served=lambda _: None)
         self.watches = (self._policies, Watch(client, NODE_MEMORIES, self._take_report, on_served=lambda _: None))
-        self._events = Events(client)
+        self._events = EventRecorder(client)
         self._queue: WorkQueue[str] = WorkQueue("memory-policies", self._reconcile, workers=2)
         self._kept: dict[str, _Kept] = {}
         self._written_at: dict[str, float] = {}

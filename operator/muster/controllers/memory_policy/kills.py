@@ -6,8 +6,8 @@ The Pod's status says that there was a kill. The node's agent, if there is one, 
 from math import ceil
 
 from muster.api.duration import format_time, parse_time
-from muster.api.memory_kill import MAX_MEMORY_KILLS, MemoryKill
 from muster.api.node_memory import KillCause
+from muster.api.workload import MAX_MEMORY_KILLS, MemoryKill
 from muster.cache.eviction import avoid_nodes, backoff, end
 from muster.cache.view import Case
 from muster.controllers.memory_policy.wording import advice, describe

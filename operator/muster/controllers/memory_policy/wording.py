@@ -2,9 +2,9 @@
 
 from math import ceil
 
-from muster.api.memory_kill import MemoryKill
 from muster.api.node_memory import KillCause
 from muster.api.quantity import format_amount
+from muster.api.workload import MemoryKill
 
 MIB = 2**20
 ROUND_TO = 64 * MIB

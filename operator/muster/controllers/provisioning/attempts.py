@@ -11,7 +11,7 @@ import msgspec
 from muster.api.cluster_queue import Autoscaling
 from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.resources import PROVISIONING_REQUESTS
-from muster.api.scale_up import MAX_FAILURES, ScaleUp, ScaleUpFailure, ScaleUpRequest
+from muster.api.workload import MAX_FAILURES, ScaleUp, ScaleUpFailure, ScaleUpRequest
 from muster.cache.companions import OwnedCondition, OwnedObject
 from muster.cache.eviction import backoff, roll_back
 from muster.cache.view import Case

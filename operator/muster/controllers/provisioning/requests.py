@@ -3,8 +3,8 @@
 import orjson
 
 from muster.api.resources import POD_TEMPLATES, PROVISIONING_REQUESTS, WORKLOADS, Resource
-from muster.api.scale_up import ScaleUpRequest
 from muster.api.wire import Json, Key
+from muster.api.workload import ScaleUpRequest
 from muster.cache.companions import FOR_SCALE_UP, companion
 from muster.cache.view import Case
 from muster.controllers.provisioning.attempts import open_request, settings_of, wanted_admission

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from muster.api.resources import WORKLOADS, Resource
 from muster.api.wire import Key
 from muster.cache.view import Case
-from muster.kube.events import Events
+from muster.kube.events import EventRecorder
 from muster.kube.writes import EventNote
 
 
 class Notices:
-    def __init__(self, events: Events) -> None:
+    def __init__(self, events: EventRecorder) -> None:
         self._events = events
 
     def post_about(self, case: Case, notes: Sequence[EventNote]) -> None:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.checks.budget import Budget
+from muster.api.check_settings import BudgetSettings
 from muster.api.duration import parse_time
 from muster.api.wire import Key
 from muster.controllers.checks.builtin.spending import ChargedRun, Spending
@@ -21,7 +21,7 @@ def at(hours):
 
 
 def books(stored=None):
-    budget = Budget.model_validate({"limit": 12, "period": "Day", "prices": PRICES})
+    budget = BudgetSettings.model_validate({"limit": 12, "period": "Day", "prices": PRICES})
     return Spending(Tariff(budget), stored, created=MIDNIGHT)
 
 

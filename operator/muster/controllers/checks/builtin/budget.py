@@ -9,7 +9,7 @@ from math import ceil
 from prometheus_client import Gauge
 
 from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
-from muster.api.checks.budget import LEDGER_FORMAT, MAX_LEDGER_QUEUES, BudgetStatus
+from muster.api.check_settings import LEDGER_FORMAT, MAX_LEDGER_QUEUES, BudgetStatus
 from muster.api.cluster_queue import ClusterQueue
 from muster.api.duration import format_duration, format_time, parse_time
 from muster.api.wire import BadInputError, Key

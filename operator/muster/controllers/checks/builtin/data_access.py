@@ -8,7 +8,7 @@ from math import inf
 from typing import NamedTuple
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.checks.data_access import DataAccess
+from muster.api.check_settings import DataAccessSettings
 from muster.api.duration import parse_duration
 from muster.api.resources import ACCESS_REVIEWS, SECRETS, VOLUME_CLAIMS
 from muster.api.wire import BadInputError, Json, Key
@@ -56,7 +56,7 @@ class RequiredAccess(NamedTuple):
         return {"apiVersion": ACCESS_REVIEWS.api_version, "kind": ACCESS_REVIEWS.kind, "spec": spec}
 
 
-def needs_of(namespace: str, pod_sets: list[Json], settings: DataAccess) -> list[RequiredAccess]:
+def needs_of(namespace: str, pod_sets: list[Json], settings: DataAccessSettings) -> list[RequiredAccess]:
     needs, sets = set(), settings.datasets
     for pod in map(read_pod_parts, pod_sets):
         who = namespace, pod.service_account

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import inf
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.checks.http import SecretKey
+from muster.api.check_settings import SecretKey
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Key
 from muster.cache.answer import CheckAnswer

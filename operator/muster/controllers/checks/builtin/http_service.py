@@ -9,7 +9,7 @@ from http import HTTPStatus
 import aiohttp
 from yarl import URL
 
-from muster.api.checks.http import Http, SecretKey
+from muster.api.check_settings import HttpSettings, SecretKey
 from muster.api.duration import parse_duration
 from muster.api.resources import SECRETS
 from muster.api.wire import BadInputError, Key
@@ -23,7 +23,7 @@ MAX_TOKEN_BYTES = 8192
 class Service:
     """Raises BadInputError for settings that cannot be used."""
 
-    def __init__(self, settings: Http) -> None:
+    def __init__(self, settings: HttpSettings) -> None:
         self.token = ""
         self._settings = settings
         self._timeout = parse_duration(settings.request_timeout)

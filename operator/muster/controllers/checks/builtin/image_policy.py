@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.checks.image_policy import ImagePolicy
+from muster.api.check_settings import ImagePolicySettings
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.cache.answer import CheckAnswer
@@ -104,7 +104,7 @@ class ImagePolicyCheck(BuiltinCheck):
                 )
         return self._judge_reports(policy, contents, question.case) or CheckAnswer("Ready", "ImagesAllowed")
 
-    def _judge_reports(self, policy: ImagePolicy, contents: Contents, case: Case) -> CheckAnswer | None:
+    def _judge_reports(self, policy: ImagePolicySettings, contents: Contents, case: Case) -> CheckAnswer | None:
         if not policy.max_severity:
             return None
         namespaces, unscanned = {case.key.namespace, *policy.report_namespaces}, ""

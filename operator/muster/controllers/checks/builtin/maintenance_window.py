@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.checks.maintenance_window import Window
+from muster.api.check_settings import Window
 from muster.api.duration import format_duration, format_time, parse_duration, parse_time
 from muster.api.wire import BadInputError
 from muster.api.workload import Is

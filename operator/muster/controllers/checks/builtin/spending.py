@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from muster.api.checks.budget import LEDGER_FORMAT, BudgetStatus, QueueSpending
+from muster.api.check_settings import LEDGER_FORMAT, BudgetStatus, QueueSpending
 from muster.api.duration import format_time, parse_time
 from muster.api.wire import Key
 from muster.controllers.checks.builtin.tariff import Tariff, decimal

@@ -6,7 +6,7 @@ A price is in billionths of the unit for an hour. An amount is a price times GPU
 from collections.abc import Mapping
 from math import ceil
 
-from muster.api.checks.budget import Budget
+from muster.api.check_settings import BudgetSettings
 from muster.api.duration import parse_duration
 from muster.api.quantity import parse_quantity
 from muster.controllers.checks.builtin.calendar import Span, period_around, read_zone
@@ -16,7 +16,7 @@ UNIT = 3600 * _BILLION
 
 
 class Tariff:
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: BudgetSettings) -> None:
         self.unit, self.resources = budget.unit, frozenset(budget.resources)
         self.assumed_seconds = max(1, ceil(parse_duration(budget.assumed_run_time)))
         self._period, self._zone = budget.period, read_zone(budget.time_zone, "spec.budget.timeZone")

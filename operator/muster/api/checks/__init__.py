@@ -1,1 +1,0 @@
-"""The settings of each built-in admission check."""
