@@ -18,10 +18,10 @@ from muster.api import resources as r
 from muster.api.duration import format_time
 from muster.api.wire import Json, key_of
 from muster.app.runner import GC_THRESHOLDS
-from muster.cache.cycles import FEED_SLICE
-from muster.cache.desk import Desk
-from muster.controllers.podgroup.metrics import Gathering
+from muster.controllers.podgroup.metrics import PodGroupCollector
 from muster.controllers.queues import metrics
+from muster.controllers.scheduler_feed import SchedulerFeed
+from muster.controllers.scheduling_loop import FEED_SLICE
 from muster.sandbox import manifests
 from muster.sandbox.fleet import Fleet
 from muster.scheduler.config import SchedulerConfig
@@ -32,7 +32,7 @@ PODS_PER_NODE, JOBS_PER_NODE, NODES_PER_QUEUE = 30, 20, 5
 
 class Timed:
     def __init__(self) -> None:
-        self.desk = Desk(SchedulerConfig(pass_budget=OPERATOR_PASS_BUDGET))
+        self.desk = SchedulerFeed(SchedulerConfig(pass_budget=OPERATOR_PASS_BUDGET))
         self.longest_ms: dict[str, float] = {}
         self._version = 0
 
@@ -54,7 +54,7 @@ class Timed:
         while self.desk.unfed or self.desk.scheduler.is_behind:
             while len(self.desk.unfed) > FEED_SLICE:
                 with self.holding("telling the scheduler of changes"):
-                    self.desk.feed(time.time(), FEED_SLICE)
+                    self.desk.update(time.time(), FEED_SLICE)
             with self.holding("a pass"):
                 self.desk.decide(time.time())
 
@@ -83,8 +83,8 @@ def measure(nodes: int) -> dict[str, float]:
     timed.take("an edit of a ClusterQueue", r.CLUSTER_QUEUES, manifests.cluster_queue(queues[0], {"h100": 16}))
     timed.take("a cordon", r.NODES, machines[0] | {"spec": {"unschedulable": True}})
     timed.settle()
-    REGISTRY.register(metrics.Levels(timed.desk))
-    REGISTRY.register(Gathering(timed.desk.cache))
+    REGISTRY.register(metrics.QueueCollector(timed.desk))
+    REGISTRY.register(PodGroupCollector(timed.desk.cache))
     with timed.holding("a scrape of /metrics"):
         generate_latest()
     with timed.holding("a full collection, if all of it came after the start"):

@@ -27,7 +27,7 @@ def starts_part_of_a_gang():
 
 
 def frees_quota_early():
-    patch("muster.cache.view.Case.has_pods", False).start()
+    patch("muster.cache.view.WorkloadView.has_pods", False).start()
 
 
 def imagines_oom_kills():

@@ -9,7 +9,7 @@ from muster.api import resources
 from muster.api.crds import KINDS, schema_of
 from muster.api.memory_policy import revision_for
 from muster.api.wire import key_of
-from muster.cache.desk import Desk
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.kube.errors import ForbiddenError, InvalidError
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.decisions import Admit
@@ -56,7 +56,7 @@ def show(desk, obj):
 
 
 def test_the_probe_reaches_an_admission_and_notices_what_cannot_be_read(caplog):
-    desk = Desk(SchedulerConfig())
+    desk = SchedulerFeed(SchedulerConfig())
     for each in surroundings():
         show(desk, each)
     assert any(isinstance(decision, Admit) for decision in desk.decide(NOW))
@@ -83,7 +83,7 @@ async def test_any_spec_that_is_accepted_is_read_and_decided_on(client, resource
         if resource is resources.MEMORY_POLICIES:
             revision_for(parsed, "default", 1)
         if resource not in NOT_CACHED:
-            desk = Desk(SchedulerConfig())
+            desk = SchedulerFeed(SchedulerConfig())
             for each in (*surroundings(), obj):
                 show(desk, each)
             desk.decide(NOW)

@@ -1,6 +1,6 @@
 from muster.api.resources import WORKLOADS
-from muster.cache.desk import Desk
-from muster.cache.request import ask_of
+from muster.cache.request import request_of
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.parse.admissions import write_admission
 from muster.parse.workloads import read_workload
 from muster.scheduler.config import SchedulerConfig
@@ -22,7 +22,7 @@ def test_a_run_whose_template_no_longer_resolves_keeps_room_for_what_needs_no_qu
         "resourceVersion": "1",
         "creationTimestamp": "2027-01-01T00:00:00Z",
     }
-    cache = Desk(SchedulerConfig()).cache
-    ask = ask_of(None, read_workload(obj), cache.directory, cache.surroundings)
+    cache = SchedulerFeed(SchedulerConfig()).cache
+    ask = request_of(None, read_workload(obj), cache.config, cache.surroundings)
     assert "deleted" in ask.fault
     assert ask.pod_sets[0].shape.demand == (("cpu", 2000), (GPU, 8))

@@ -139,8 +139,8 @@ async def test_bind_timeout_of_a_jobset_that_starts_in_order_counts_from_this_ru
         begun = parse_time(group["metadata"]["creationTimestamp"])
         cache = (await read_cluster(cluster.client, "", begun)).cache
         await cluster.client.delete(JOB_SETS, key_of(job))
-    (key,), timeout = cache.workloads, cache.timing.bind_timeout
-    assert [lacks_members(cache.case(key, begun + later)) for later in (timeout / 2, timeout * 2)] == [False, True]
+    (key,), timeout = cache.workloads, cache.timeouts.bind_timeout
+    assert [lacks_members(cache.view(key, begun + later)) for later in (timeout / 2, timeout * 2)] == [False, True]
 
 
 async def test_workers_that_a_finished_job_leaves_running_give_their_gpus_back(cluster):

@@ -7,7 +7,7 @@ import pytest
 from muster.api.resources import LEASES, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import WorkloadStatus
-from muster.controllers.workload.writer import Writer
+from muster.controllers.writer import Writer
 from muster.kube.client import Client
 from muster.kube.errors import ConfigError, NotLeaderError
 from muster.kube.lease import Lease

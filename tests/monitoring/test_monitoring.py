@@ -19,7 +19,7 @@ from muster.agent import metrics as agent
 from muster.agent.cgroups import Cgroups
 from muster.api import resources as r
 from muster.api.labels import MAX_EXEC_TIME, PAUSED
-from muster.controllers.checks.approving import give_word
+from muster.controllers.checks.approving import submit_approval
 from muster.sandbox.processes import Component, free_port
 from tests.harness.builders import gang, manifest, nodes, queue
 from tests.harness.devices import claim_template, claiming, device_queue, dra_fleet, exactly
@@ -168,7 +168,7 @@ async def test_every_panel_has_data_and_deleted_objects_leave_no_series(cluster,
             job := await cluster.submit(gang(name, pods=1, gpus=1, queue="watched", labels={MAX_EXEC_TIME: "600"}))
         )
         await job.waiting_reason("watched-signature")
-        await give_word(cluster.client, cluster.namespace, name, None, decision, "")
+        await submit_approval(cluster.client, cluster.namespace, name, None, decision, "")
         return job
 
     async def claim(name):

@@ -8,8 +8,8 @@ import pytest
 
 from muster.api import labels, resources
 from muster.api.wire import Key
-from muster.cache.companions import FOR_NATIVE
-from muster.cache.desk import Desk
+from muster.cache.owned_objects import FOR_NATIVE
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.integrations.generic_job import Release
 from muster.integrations.kinds import READERS
 from muster.integrations.marks import run_marks
@@ -43,8 +43,8 @@ def put(desk, objects):
 @pytest.fixture
 def desk():
     """It never decides, as on a standby."""
-    desk = Desk(SchedulerConfig())
-    desk.cache.directory.note_served(FOR_NATIVE[0], False)
+    desk = SchedulerFeed(SchedulerConfig())
+    desk.cache.config.note_served(FOR_NATIVE[0], False)
     put(desk, queue(gpus=32, maxGangSize=8))
     put(desk, queue("private", namespaceSelector={"matchLabels": {"team": "other"}}))
     put(desk, [*queue("stopped", stopPolicy="Hold"), *queue("native", gangBackend="Native"), local_queue("dangling")])

@@ -10,10 +10,10 @@ from prometheus_client import REGISTRY
 
 from muster.app.operator import Reconciler
 from muster.app.settings import OperatorSettings
-from muster.controllers.dra.tally import DeviceLevels
-from muster.controllers.memory_policy.controller import MemoryController
-from muster.controllers.podgroup.metrics import Gathering
-from muster.controllers.queues.metrics import Levels
+from muster.controllers.dra.metrics import DeviceCollector
+from muster.controllers.memory_policy.policy_reconciler import MemoryPolicyReconciler
+from muster.controllers.podgroup.metrics import PodGroupCollector
+from muster.controllers.queues.metrics import QueueCollector
 from muster.journal.recording import RecordingScheduler
 from muster.journal.writer import JournalWriter
 from muster.kube.client import Client
@@ -35,7 +35,7 @@ class Controllers:
         recording = RecordingScheduler(policy, self._scribe, f"muster@{socket.gethostname()}") if self._scribe else None
         self._reconciler = Reconciler(client, policy, settings.timing, recording)
         self._reconciler.device_policies.serves_webhooks = bool(settings.webhooks)
-        self._memory = MemoryController(client, self._reconciler.desk.cache, self._reconciler.desk.node_labels)
+        self._memory = MemoryPolicyReconciler(client, self._reconciler.desk.cache, self._reconciler.desk.node_labels)
 
     @property
     def watches(self) -> Sequence[Watch]:
@@ -52,9 +52,9 @@ class Controllers:
 
     async def lead(self) -> None:
         desk = self._reconciler.desk
-        REGISTRY.register(Levels(desk))
-        REGISTRY.register(Gathering(desk.cache))
-        REGISTRY.register(DeviceLevels(desk.device_tally, desk.cache.devices, desk.cache.surroundings.device_claims))
+        REGISTRY.register(QueueCollector(desk))
+        REGISTRY.register(PodGroupCollector(desk.cache))
+        REGISTRY.register(DeviceCollector(desk.device_tally, desk.cache.devices, desk.cache.surroundings.device_claims))
         ask_for_pass = partial(asyncio.get_running_loop().call_soon_threadsafe, self._reconciler.ask_for_pass)
         with self._scribe.writing(ask_for_pass) if self._scribe else nullcontext():
             async with asyncio.TaskGroup() as tasks:

@@ -20,23 +20,22 @@ from muster.api.resources import (
     Resource,
 )
 from muster.api.wire import Json, Key
-from muster.cache import companions, objects
-from muster.cache.cycles import Passes
-from muster.cache.desk import Desk
+from muster.cache import objects, owned_objects
 from muster.cache.view import Timeouts
 from muster.controllers.checks.metrics import forget_check
 from muster.controllers.checks.runner import CheckRunner
-from muster.controllers.dra import tally as device_tally
-from muster.controllers.dra.policy_reconciler import PolicyReports
+from muster.controllers.dra import metrics as device_tally
+from muster.controllers.dra.policy_reconciler import DevicePolicyReconciler
 from muster.controllers.podgroup import metrics as gang_metrics
 from muster.controllers.queues import metrics
 from muster.controllers.queues.membership_record import MembershipRecord
 from muster.controllers.queues.reconciler import QueueReconciler
-from muster.controllers.queues.status import Subject
-from muster.controllers.workload.notices import Notices
-from muster.controllers.workload.steps import Steps
+from muster.controllers.queues.status import QueueKey
+from muster.controllers.reconciler import WorkloadReconciler
+from muster.controllers.scheduler_feed import SchedulerFeed
+from muster.controllers.scheduling_loop import SchedulingLoop
 from muster.controllers.workload.unqueued import UnqueuedWarnings
-from muster.controllers.workload.writer import Writer
+from muster.controllers.writer import EventPoster, Writer
 from muster.integrations.kinds import OPTIONAL
 from muster.journal.history_recorder import HistoryRecorder
 from muster.journal.recording import RecordingScheduler
@@ -60,24 +59,24 @@ class Reconciler:
     ) -> None:
         self._timing = timing
         self._is_leading = False
-        self.desk = Desk(policy, self._changed, recording)
+        self.desk = SchedulerFeed(policy, self._changed, recording)
         self.desk.makes_dry_runs = True
         self._intake = HistoryRecorder(recording, self.desk.cache) if recording else self.desk.cache
         self.watches = {
             resource: Watch(client, resource, partial(self._take, resource), on_served=_optional(resource))
             for resource in objects.RESOURCES
         }
-        for resource in companions.RESOURCES:
+        for resource in owned_objects.RESOURCES:
             take, on_served = partial(self._take, resource), partial(self._companion_served, resource)
             self.watches[resource] = Watch(client, resource, take, labels=WORKLOAD_UID, on_served=on_served)
         self._events = EventRecorder(client)
-        self._queue: WorkQueue[Key | Subject] = WorkQueue("workloads", self._reconcile)
-        self._passes = Passes(self.desk, self._queue)
-        writer, notices = Writer(client, self.watches), Notices(self._events)
-        self._steps = Steps(client, self.desk, self._queue, self._passes, writer, notices)
-        directory, stored = self.desk.cache.directory, self.watches[ADMISSION_CHECKS].observe
-        self._checks = CheckRunner(client, directory.bench, directory.checks, stored, self._recheck_queues)
-        self.device_policies = PolicyReports(client, self.desk, writer, notices)
+        self._queue: WorkQueue[Key | QueueKey] = WorkQueue("workloads", self._reconcile)
+        self._passes = SchedulingLoop(self.desk, self._queue)
+        writer, notices = Writer(client, self.watches), EventPoster(self._events)
+        self._steps = WorkloadReconciler(client, self.desk, self._queue, self._passes, writer, notices)
+        directory, stored = self.desk.cache.config, self.watches[ADMISSION_CHECKS].observe
+        self._checks = CheckRunner(client, directory.registry, directory.checks, stored, self._recheck_queues)
+        self.device_policies = DevicePolicyReconciler(client, self.desk, writer, notices)
         self._reports = QueueReconciler(self.desk, self._queue, self._passes, writer, notices)
         self._unqueued = UnqueuedWarnings(notices)
         self._memberships = MembershipRecord(client, self.desk.cohort_moves)
@@ -85,10 +84,10 @@ class Reconciler:
 
     async def lead(self) -> None:
         await self._memberships.load()
-        self.desk.cache.timing = replace(self._timing, leading_since=time.time())
+        self.desk.cache.timeouts = replace(self._timing, leading_since=time.time())
         self._is_leading = True
         self._unqueued.lead()
-        for key in (*(self.desk.cache.workloads | self.desk.cache.owners), *self.desk.cache.without_case()):
+        for key in (*(self.desk.cache.workloads | self.desk.cache.jobs), *self.desk.cache.without_view()):
             self.desk.touch(key)
         await self._passes.run_one()
         async with asyncio.TaskGroup() as tasks:
@@ -120,7 +119,7 @@ class Reconciler:
             self.device_policies.note_devices()
 
     def _companion_served(self, resource: Resource, is_served: bool) -> None:
-        self.desk.cache.directory.note_served(resource, is_served)
+        self.desk.cache.config.note_served(resource, is_served)
         self._reports.note_reconfiguration()
 
     def _cohorts_changed(self) -> None:
@@ -128,7 +127,7 @@ class Reconciler:
         self._reports.note_reconfiguration()
 
     def _recheck_queues(self) -> None:
-        if self.desk.cache.directory.recheck_queues():
+        if self.desk.cache.config.recheck_queues():
             self._reports.note_reconfiguration()
 
     def _changed(self, key: Key | None) -> None:
@@ -139,8 +138,8 @@ class Reconciler:
         if key:
             self._queue.add(key)
 
-    async def _reconcile(self, key: Key | Subject, lazy: bool) -> None:
-        if isinstance(key, Subject):
+    async def _reconcile(self, key: Key | QueueKey, lazy: bool) -> None:
+        if isinstance(key, QueueKey):
             await self._reports.reconcile(key, lazy)
         else:
             await self._steps.reconcile(key, lazy)

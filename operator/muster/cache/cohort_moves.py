@@ -34,7 +34,7 @@ class CohortMoves:
     """Tells the scheduler of those that stay, over what the directory has told it."""
 
     def __init__(self, directory: ConfigStore, scheduler: Scheduler) -> None:
-        self._directory, self._scheduler = directory, scheduler
+        self._config_store, self._scheduler = directory, scheduler
         self.memberships: dict[Name, Membership] = {}
         self.on_change: Callable[[], None] = lambda: None
         self._staying: Tree = {}
@@ -42,13 +42,13 @@ class CohortMoves:
 
     def follow(self) -> None:
         """Before each pass, once the scheduler knows every run."""
-        version, ledger = self._directory.tree_version, self._scheduler.state.ledger
+        version, ledger = self._config_store.tree_version, self._scheduler.state.ledger
         if version == self._seen[0] and not self._staying:
             return
         if (version, used := ledger.used_when_settled()) == self._seen:
             return
         self._seen = version, used
-        tree = self._directory.tree()
+        tree = self._config_store.tree()
         moved = {name: old for name, old in self.memberships.items() if _parent(tree.get(name)) != old.parent}
         staying = _who_stays(tree, moved, used) if moved else {}
         for name in sorted(self._staying.keys() | staying.keys()):

@@ -18,8 +18,8 @@ from muster.api.resources import Resource
 from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Json, Key
 from muster.cache.answer import CheckAnswer
-from muster.cache.companions import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
-from muster.cache.view import Case
+from muster.cache.owned_objects import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
+from muster.cache.view import WorkloadView
 from muster.controllers.checks.machine import queue_fault
 from muster.controllers.checks.registry import CheckRegistry
 from muster.parse import config as intake
@@ -44,9 +44,9 @@ Name = TypeVar("Name", str, Key)
 
 
 class ConfigStore:
-    def __init__(self, tell: Callable[[Change], None], bench: CheckRegistry) -> None:
-        self._tell, self.bench = tell, bench
-        self.companions = OwnedObjects()
+    def __init__(self, tell: Callable[[Change], None], registry: CheckRegistry) -> None:
+        self._tell, self.registry = tell, registry
+        self.owned = OwnedObjects()
         self.cluster_queues: dict[str, ClusterQueue] = {}
         self.local_queues: dict[Key, LocalQueue] = {}
         self.cohorts: dict[str, Cohort] = {}
@@ -79,10 +79,10 @@ class ConfigStore:
         return (priority_class or min(defaults, key=defaults.__getitem__, default="")) not in self._non_preempting
 
     def check_fault(self, name: str) -> str:
-        return self.bench.fault(name, self.checks.get(name))
+        return self.registry.fault(name, self.checks.get(name))
 
-    def answer(self, check: AdmissionCheck, case: Case, version: str) -> CheckAnswer | None:
-        return self.bench.answer(check, case, version)
+    def answer(self, check: AdmissionCheck, view: WorkloadView, version: str) -> CheckAnswer | None:
+        return self.registry.answer(check, view, version)
 
     def recheck_queues(self) -> bool:
         """Returns whether a check's fault has made a queue usable or unusable."""
@@ -90,15 +90,15 @@ class ConfigStore:
         return sum(map(self._tell_queue, queues)) > 0
 
     def note_served(self, resource: Resource, is_served: bool) -> None:
-        (self.companions.unserved.discard if is_served else self.companions.unserved.add)(resource)
+        (self.owned.unserved.discard if is_served else self.owned.unserved.add)(resource)
         for name in self.cluster_queues:
             self._tell_queue(name)
 
     def _as_served(self, stored: ClusterQueue, queue: config.ClusterQueueInfo) -> config.ClusterQueueInfo:
         """Without an autoscaler a queue still uses the nodes that there are. Without its back end it admits nothing."""
-        if stored.spec.gang_backend == "Native" and not queue.fault and (lack := self.companions.lack(FOR_NATIVE)):
+        if stored.spec.gang_backend == "Native" and not queue.fault and (lack := self.owned.lack(FOR_NATIVE)):
             queue = replace(queue, fault=f"spec.gangBackend is Native, but {lack}")
-        return replace(queue, autoscales=False) if self.companions.lack(FOR_SCALE_UP) else queue
+        return replace(queue, autoscales=False) if self.owned.lack(FOR_SCALE_UP) else queue
 
     def take(self, resource: Resource, key: Key, obj: Json | None) -> bool:
         """Returns whether more changed than a status that Muster writes."""
@@ -122,7 +122,7 @@ class ConfigStore:
                 self._report(ChangeKind.TOPOLOGY, key, self._topologies.get(name), intake.read_topology)
             case resources.ADMISSION_CHECKS:
                 changed = _store(self.checks, name, AdmissionCheck, obj)
-                self.bench.configure(name, self.checks.get(name))
+                self.registry.configure(name, self.checks.get(name))
                 changed |= self.recheck_queues()
             case _:
                 changed = self._take_priority(resource.kind, name, obj)

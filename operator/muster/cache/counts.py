@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from muster.api.wire import Key
 from muster.api.workload import Is
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.scheduler.workloads import FlavorResource, Usage, WorkloadInfo
 
 
-class Stand(StrEnum):
+class WorkloadState(StrEnum):
     HELD = "held"  # kept out of line by a fault, a back-off or its owner
     WAITING = "waiting"
     OVERDUE = "overdue"  # waiting past maxWait
@@ -19,13 +19,13 @@ class Stand(StrEnum):
     ADMITTED = "admitted"
 
 
-PENDING = (Stand.HELD, Stand.WAITING, Stand.OVERDUE, Stand.REJECTED)
+PENDING = (WorkloadState.HELD, WorkloadState.WAITING, WorkloadState.OVERDUE, WorkloadState.REJECTED)
 
 
 class _Entry(NamedTuple):
     local_queue: Key
     queue: str
-    stand: Stand
+    state: WorkloadState
     reserved: Usage
 
 
@@ -33,13 +33,13 @@ class WorkloadCounts:
     """Both maps are keyed by queue: a LocalQueue's key, or a ClusterQueue's, which has no namespace."""
 
     def __init__(self) -> None:
-        self.workloads: dict[Key, Counter[Stand]] = {}
+        self.workloads: dict[Key, Counter[WorkloadState]] = {}
         self.only_reserved: dict[Key, Counter[FlavorResource]] = {}
         self.changed: set[Key] = set()
         self._entries: dict[Key, _Entry] = {}
 
-    def count(self, key: Key, case: Case | None, workload: WorkloadInfo | None) -> None:
-        before, entry = self._entries.pop(key, None), _entry(case, workload) if case else None
+    def count(self, key: Key, view: WorkloadView | None, workload: WorkloadInfo | None) -> None:
+        before, entry = self._entries.pop(key, None), _entry(view, workload) if view else None
         if entry:
             self._entries[key] = entry
         if before != entry:
@@ -54,26 +54,26 @@ class WorkloadCounts:
                 self.workloads.setdefault(queue, Counter()),
                 self.only_reserved.setdefault(queue, Counter()),
             )
-            counts[entry.stand] += sign
+            counts[entry.state] += sign
             for flavor, resource, amount in entry.reserved:
                 reserved[flavor, resource] += sign * amount
             if not counts.total():
                 del self.workloads[queue], self.only_reserved[queue]
 
 
-def _entry(case: Case, workload: WorkloadInfo | None) -> _Entry | None:
-    if case.is_over or not case.workload:
+def _entry(view: WorkloadView, workload: WorkloadInfo | None) -> _Entry | None:
+    if view.is_over or not view.workload:
         return None
-    local_queue, queue = Key(case.key.namespace, case.ask.spec.queue), case.cluster_queue
-    if admission := case.admission:
-        if case.is_(Is.ADMITTED):
-            return _Entry(local_queue, admission.queue, Stand.ADMITTED, ())
+    local_queue, queue = Key(view.key.namespace, view.request.spec.queue), view.cluster_queue
+    if admission := view.admission:
+        if view.is_(Is.ADMITTED):
+            return _Entry(local_queue, admission.queue, WorkloadState.ADMITTED, ())
         reserved = tuple((*meter, amount) for meter, amount in admission.usage.items())
-        return _Entry(local_queue, admission.queue, Stand.RESERVED, reserved)
-    if case.is_(Is.REJECTED):
-        stand = Stand.REJECTED
-    elif case.is_(Is.WAITING_TOO_LONG):
-        stand = Stand.OVERDUE
+        return _Entry(local_queue, admission.queue, WorkloadState.RESERVED, reserved)
+    if view.is_(Is.REJECTED):
+        state = WorkloadState.REJECTED
+    elif view.is_(Is.WAITING_TOO_LONG):
+        state = WorkloadState.OVERDUE
     else:
-        stand = Stand.WAITING if workload else Stand.HELD
-    return _Entry(local_queue, queue.metadata.name if queue else "", stand, ())
+        state = WorkloadState.WAITING if workload else WorkloadState.HELD
+    return _Entry(local_queue, queue.metadata.name if queue else "", state, ())

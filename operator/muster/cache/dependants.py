@@ -17,7 +17,7 @@ class Dependants:
     def __init__(
         self, workloads: Mapping[Key, StoredWorkload], owners: Mapping[Key, GenericJob], directory: ConfigStore
     ) -> None:
-        self._workloads, self._owners, self._directory = workloads, owners, directory
+        self._workloads, self._owners, self._config_store = workloads, owners, directory
 
     def claiming_in(self, namespace: str) -> Iterable[Key]:
         for key, workload in self._workloads.items():
@@ -42,7 +42,7 @@ class Dependants:
             local_queues = {key}
         elif resource is resources.CLUSTER_QUEUES:
             local_queues = {
-                k for k, queue in self._directory.local_queues.items() if queue.spec.cluster_queue == key.name
+                k for k, queue in self._config_store.local_queues.items() if queue.spec.cluster_queue == key.name
             }
         else:
             return ()
@@ -52,7 +52,7 @@ class Dependants:
 
     def checked_by(self, check: str) -> list[Key]:
         """A run answers to its checks even after its queue is gone."""
-        local_queues = {k for k in self._directory.local_queues if names(self._directory.queue_behind(k), check)}
+        local_queues = {k for k in self._config_store.local_queues if names(self._config_store.queue_behind(k), check)}
         return [
             key
             for key, workload in self._workloads.items()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from muster.api.cluster_queue import ClusterQueue
 from muster.api.wire import BadInputError
-from muster.cache.view import Ask, CanaryCohort
+from muster.cache.view import CanaryCohort, WorkloadRequest
 from muster.integrations.generic_job import GenericJob
 from muster.parse.device_policies import DevicePolicies, bucket
 from muster.parse.policy_tiers import Revision, convert, govern, plugin_counts
@@ -20,12 +20,12 @@ def origin_of(admission: AdmissionInfo | None) -> Origin | None:
 
 
 def governed(
-    ask: Ask,
+    ask: WorkloadRequest,
     owner: GenericJob | None,
     admission: AdmissionInfo | None,
     queue: ClusterQueue | None,
     policies: DevicePolicies,
-) -> Ask:
+) -> WorkloadRequest:
     if admission and (origin := origin_of(admission)):
         kept: dict[str, tuple[TierInfo, ...]] = {}
         for part in admission.assignments:
@@ -55,7 +55,7 @@ def governed(
     return ask
 
 
-def _named(ask: Ask, policies: DevicePolicies) -> Ask:
+def _named(ask: WorkloadRequest, policies: DevicePolicies) -> WorkloadRequest:
     name = ask.spec.device_policy
     if not (known := policies.by_name.get(name)):
         raise BadInputError(f"DevicePolicy {name} does not exist")
@@ -66,7 +66,9 @@ def _named(ask: Ask, policies: DevicePolicies) -> Ask:
     return _under(ask, known.revision.origin, tiers)
 
 
-def _converted(ask: Ask, revision: Revision, resource: str, queue: ClusterQueue) -> list[tuple[TierInfo, ...] | None]:
+def _converted(
+    ask: WorkloadRequest, revision: Revision, resource: str, queue: ClusterQueue
+) -> list[tuple[TierInfo, ...] | None]:
     """Empty unless the whole gang could be converted, and its queue has quota for what it would then ask."""
     covered = {name for group in queue.spec.resource_groups for name in group.covered_resources}
     if covered.isdisjoint(terms.resource or terms.device_class for terms in revision.tiers):
@@ -83,7 +85,7 @@ def _converted(ask: Ask, revision: Revision, resource: str, queue: ClusterQueue)
     return tiers if any(tiers) else []
 
 
-def _under(ask: Ask, origin: Origin, tiers: list[tuple[TierInfo, ...] | None]) -> Ask:
+def _under(ask: WorkloadRequest, origin: Origin, tiers: list[tuple[TierInfo, ...] | None]) -> WorkloadRequest:
     def reshaped(pod_set: PodSetInfo, own: tuple[TierInfo, ...]) -> PodSetInfo:
         demand = tuple(entry for entry in pod_set.shape.demand if entry[0] != origin.replaces)
         return replace(pod_set, shape=replace(pod_set.shape, demand=demand, tiers=own))

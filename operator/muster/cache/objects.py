@@ -9,15 +9,15 @@ from muster.api import labels, resources
 from muster.api.pod_group import PodGroup
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.cache import companions, config_store
+from muster.cache import config_store, owned_objects
 from muster.cache.config_store import ConfigStore
 from muster.cache.dependants import Dependants
 from muster.cache.device_health import DeviceHealth
 from muster.cache.memory_reports import MemoryReports
 from muster.cache.node_health import NodeHealth
 from muster.cache.plain_groups import PlainGroups
-from muster.cache.request import ask_of
-from muster.cache.view import Case, LocalState, Timeouts
+from muster.cache.request import request_of
+from muster.cache.view import LocalState, Timeouts, WorkloadView
 from muster.controllers.checks.registry import CheckRegistry
 from muster.integrations.families import Families
 from muster.integrations.generic_job import GenericJob
@@ -64,18 +64,18 @@ class Cache:
         node_labels: Callable[[str], Mapping[str, str]],
     ) -> None:
         self._tell, self._touch = tell, touch
-        self.directory = ConfigStore(tell, CheckRegistry(self._touch_all, self._touch_checked_by, node_labels))
+        self.config = ConfigStore(tell, CheckRegistry(self._touch_all, self._touch_checked_by, node_labels))
         self.surroundings = Surroundings()
         self.devices = DeviceHealth(self.surroundings.device_policies, tell)
-        self.timing = Timeouts()
-        self.overrun_date: Callable[[Case], float | None] = lambda _: None
+        self.timeouts = Timeouts()
+        self.overrun_date: Callable[[WorkloadView], float | None] = lambda _: None
         self.nodes = NodeHealth()
         self.memory_reports = MemoryReports()
         self.workloads: dict[Key, StoredWorkload] = {}
-        self.owners: dict[Key, GenericJob] = {}
-        self.memories: dict[Key, LocalState] = {}
+        self.jobs: dict[Key, GenericJob] = {}
+        self.local_states: dict[Key, LocalState] = {}
         self.plain = PlainGroups(touch)
-        self._dependants = Dependants(self.workloads, self.owners, self.directory)
+        self._dependants = Dependants(self.workloads, self.jobs, self.config)
         self._families = Families()
         self._groups: dict[Key, dict[str, PodGroup]] = {}
         self._members: dict[Key, dict[str, MemberPod]] = {}
@@ -115,11 +115,11 @@ class Cache:
         elif resource is resources.POD_GROUPS:
             self._take_group(key, obj, now)
         elif resource is resources.NODES:
-            self.directory.companions.take_node(key.name, obj)
+            self.config.owned.take_node(key.name, obj)
             self._take_node(key, read_node(obj) if obj else None, now, at(obj or {}, ("spec", "taints")) or ())
         elif resource is resources.NAMESPACES:
             self._tell(read_namespace(obj) if obj else Gone(ChangeKind.NAMESPACE, key))
-            return any(local.namespace == key.name for local in self.directory.local_queues)
+            return any(local.namespace == key.name for local in self.config.local_queues)
         elif resource is resources.SLICES:
             self._touch_on(self.devices.take_slice(key.name, read_slice(obj) if obj else None))
         elif resource is resources.DEVICE_CLASSES:
@@ -129,30 +129,30 @@ class Cache:
         elif resource is resources.DEVICE_POLICIES:
             if self.devices.policies.take(key.name, obj):
                 self.devices.follow_policies()
-                self._touch_all(self.workloads | self.owners)
+                self._touch_all(self.workloads | self.jobs)
         elif resource in (resources.CLAIMS, resources.CLAIM_TEMPLATES):
             self._take_claim(resource, key, obj)
         elif resource in _SURROUNDINGS:
             if self.surroundings.update(resource, key, obj):
                 self._touch_all(self._dependants.surrounded_by(resource, key.namespace))
-        elif resource in companions.RESOURCES:
-            self._touch_all(self.directory.companions.take(resource, key, obj))
-        elif self.directory.take(resource, key, obj):
+        elif resource in owned_objects.RESOURCES:
+            self._touch_all(self.config.owned.take(resource, key, obj))
+        elif self.config.take(resource, key, obj):
             self._touch_all(self._dependants.configured_by(resource, key))
             return True
         return False
 
-    def case(self, key: Key, now: float) -> Case | None:
-        owner, workload = self.owner(key), self.workloads.get(key)
+    def view(self, key: Key, now: float) -> WorkloadView | None:
+        owner, workload = self.job(key), self.workloads.get(key)
         if not owner and not workload:
             if not self.queue_of_running(key):
-                self.memories.pop(key, None)
+                self.local_states.pop(key, None)
             return None
         members = self.members_of(key)
-        return Case(
+        return WorkloadView(
             key=key,
             now=now,
-            owner=owner,
+            job=owner,
             workload=workload,
             groups=self._groups.get(key, {}).values(),
             members=[*members, *joining(owner)] if isinstance(owner, PlainGroup) else members,
@@ -160,11 +160,11 @@ class Cache:
             taint_keys=self._taint_keys,
             nodes=self.nodes,
             memory_reports=self.memory_reports,
-            ask=ask_of(owner, workload, self.directory, self.surroundings),
+            request=request_of(owner, workload, self.config, self.surroundings),
             submitted=workload.submitted if workload else self._first_seen[key],
-            memory=self.memory(key),
-            directory=self.directory,
-            timing=self.timing,
+            local=self.local(key),
+            config=self.config,
+            timeouts=self.timeouts,
             status=workload.status if workload else NO_STATUS,
             admission=workload.admission if workload else None,
             claims=self.surroundings.device_claims,
@@ -172,22 +172,22 @@ class Cache:
             overrun_date=self.overrun_date,
         )
 
-    def owner(self, key: Key) -> GenericJob | None:
+    def job(self, key: Key) -> GenericJob | None:
         if key in self.plain.stale:
-            self.owners[key] = self.plain.owner(key, self.members_of(key), self.workloads.get(key))
-        return self.owners.get(key)
+            self.jobs[key] = self.plain.owner(key, self.members_of(key), self.workloads.get(key))
+        return self.jobs.get(key)
 
     def orphans(self, key: Key) -> list[MemberPod]:
         """The members of a user's PodGroup that was deleted. No controller will take them away."""
-        members = self.members_of(key) if is_plain(key.name) and key not in self.owners else ()
+        members = self.members_of(key) if is_plain(key.name) and key not in self.jobs else ()
         return [member for member in members if member.is_active]
 
-    def without_case(self) -> list[Key]:
+    def without_view(self) -> list[Key]:
         """The keys that have Pods to look after, and perhaps neither a job nor a Workload."""
         return [*self.plain.lobbies(), *self._members]
 
-    def memory(self, key: Key) -> LocalState:
-        return self.memories.get(key) or self.memories.setdefault(key, LocalState())
+    def local(self, key: Key) -> LocalState:
+        return self.local_states.get(key) or self.local_states.setdefault(key, LocalState())
 
     def members_of(self, key: Key) -> Collection[MemberPod]:
         return self._members.get(key, {}).values()
@@ -233,23 +233,23 @@ class Cache:
     def _take_workload(self, key: Key, obj: Json | None) -> None:
         if obj:
             workload = read_workload(obj, self.workloads.get(key))
-            if owner := self.owners.get(key):
+            if owner := self.jobs.get(key):
                 workload = replace(workload, spec=sharing_pod_sets(workload.spec, owner.spec))
             self.workloads[key] = workload
         else:
             self.workloads.pop(key, None)
-            self.memories.pop(key, None)
+            self.local_states.pop(key, None)
         self.plain.outdate(key)
         self._touch(key)
 
     def _take_owner(self, resource: Resource, key: Key, owner: GenericJob | None, now: float) -> None:
         before = self._relink(resource, key, owner.workload if owner else None)
         if before:
-            del self.owners[before], self._first_seen[before]
+            del self.jobs[before], self._first_seen[before]
         if owner:
             if workload := self.workloads.get(owner.workload):
                 owner = replace(owner, spec=sharing_pod_sets(owner.spec, workload.spec))
-            self.owners[owner.workload] = owner
+            self.jobs[owner.workload] = owner
             self._note_arrival(owner, now)
 
     def _note_arrival(self, owner: GenericJob, now: float) -> None:
@@ -276,11 +276,11 @@ class Cache:
         workload = Key(key.namespace, name) if name else own
         if before := self._relink(resources.POD_GROUPS, key, workload):
             _discard(self._groups, before, key.name)
-            if isinstance(self.owners.get(before), PlainGroup):
-                del self.owners[before], self._first_seen[before]
+            if isinstance(self.jobs.get(before), PlainGroup):
+                del self.jobs[before], self._first_seen[before]
         if group and workload:
             self._groups.setdefault(workload, {})[key.name] = group
-        if own and (owner := self.owner(own)):
+        if own and (owner := self.job(own)):
             self._note_arrival(owner, now)
 
     def _take_pod(self, key: Key, obj: Json | None) -> None:

@@ -9,7 +9,7 @@ from muster.api.caching import cached
 from muster.api.resources import PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Key
 from muster.cache.device_policy import governed, origin_of
-from muster.cache.view import Ask, ConfigReader
+from muster.cache.view import ConfigReader, WorkloadRequest
 from muster.integrations.generic_job import GenericJob
 from muster.parse.demand import demand_of
 from muster.parse.pods import shape_of
@@ -23,9 +23,9 @@ from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
 _MOST_CLAIM_USERS = 256
 
 
-def ask_of(
+def request_of(
     owner: GenericJob | None, workload: StoredWorkload | None, directory: ConfigReader, surroundings: Surroundings
-) -> Ask:
+) -> WorkloadRequest:
     if owner:
         spec, source = _owners_spec(owner, workload, directory)
         done, namespace = owner.done, owner.key.namespace
@@ -51,7 +51,7 @@ def ask_of(
         pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
     fault = fault or _overshared(pod_sets, directory, Key(namespace, spec.queue))
     digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
-    ask, policies = Ask(spec, tuple(pod_sets), digest, source, fault), surroundings.device_policies
+    ask, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), surroundings.device_policies
     if spec.device_policy or policies.canaries or (admission and origin_of(admission)):
         return governed(ask, owner, admission, directory.queue_behind(Key(namespace, spec.queue)), policies)
     return ask

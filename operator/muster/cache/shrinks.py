@@ -55,7 +55,7 @@ class Shrinks:
 
     def _given_up(self, key: Key) -> Counter[FlavorResource]:
         """The most that is stored or will be on the way, beyond what the run ends with."""
-        decided, memory = self._decided(key), self._cache.memories.get(key)
+        decided, memory = self._decided(key), self._cache.local_states.get(key)
         if not (decided and memory and memory.commitments):
             return Counter()
         most = self._stored_use(key)

@@ -13,10 +13,10 @@ from muster.api.resource_flavor import ResourceFlavor
 from muster.api.wire import Key
 from muster.api.workload import Is, Verdict, WorkloadStatus
 from muster.cache.answer import CheckAnswer, Exclusion
-from muster.cache.companions import OwnedObjects
 from muster.cache.device_health import DeviceHealth
 from muster.cache.memory_reports import MemoryReports
 from muster.cache.node_health import NodeHealth
+from muster.cache.owned_objects import OwnedObjects
 from muster.integrations.generic_job import GenericJob
 from muster.kube.writes import EventNote
 from muster.parse.claims import ClaimSources
@@ -41,14 +41,14 @@ class ConfigReader(Protocol):
     def checks(self) -> Mapping[str, AdmissionCheck]: ...
 
     @property
-    def companions(self) -> OwnedObjects: ...
+    def owned(self) -> OwnedObjects: ...
 
     def queue_behind(self, local_queue: Key) -> ClusterQueue | None: ...
     def priority(self, kind: str, name: str) -> int | None: ...
 
     def may_preempt(self, priority_class: str) -> bool: ...
     def check_fault(self, name: str) -> str: ...
-    def answer(self, check: AdmissionCheck, case: "Case", version: str) -> CheckAnswer | None: ...
+    def answer(self, check: AdmissionCheck, view: "WorkloadView", version: str) -> CheckAnswer | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ class LocalState:
     bound_generation: int = 0
     queued_at: float | None = None  # when the wait for this run began; kept until a Pod of it runs
     trail: tuple[Transition, ...] = ()
-    vigil: RunObservations | None = None
+    run: RunObservations | None = None
     gathering: tuple[int, int] | None = None  # members that are feasible and needed, until the run is Bound
     deletion_noted: bool = False
     creation_refused: bool = False
@@ -133,7 +133,7 @@ class CanaryCohort(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
+class WorkloadRequest:
     """The spec as the scheduler takes it. With a `fault` it cannot be admitted, and the shapes may be stand-ins."""
 
     spec: Spec
@@ -145,20 +145,20 @@ class Ask:
 
 
 @dataclass(slots=True)
-class Case:
+class WorkloadView:
     """Rules edit `status` and `admission` one after another; what they add up to is written once."""
 
     key: Key
     now: float
-    owner: GenericJob | None
+    job: GenericJob | None
     workload: StoredWorkload | None
     groups: Collection[PodGroup]
     members: Collection[MemberPod]
-    ask: Ask
+    request: WorkloadRequest
     submitted: float
-    memory: LocalState
-    directory: ConfigReader
-    timing: Timeouts
+    local: LocalState
+    config: ConfigReader
+    timeouts: Timeouts
     status: WorkloadStatus
     admission: AdmissionInfo | None
     notes: list[EventNote] = field(default_factory=list)
@@ -175,7 +175,7 @@ class Case:
     sightings: list[EventNote] = field(default_factory=list)
     claims: ClaimSources = field(default_factory=ClaimSources)
     devices: DeviceHealth = field(default_factory=DeviceHealth)
-    overrun_date: Callable[["Case"], float | None] = lambda _: None  # see `time_limits.overrun_date`
+    overrun_date: Callable[["WorkloadView"], float | None] = lambda _: None  # see `time_limits.overrun_date`
 
     def due(self, time: float) -> bool:
         """Whether that time has come. If not, the case is looked at again when it does."""
@@ -212,11 +212,11 @@ class Case:
     @property
     def is_abandoned(self) -> bool:
         """Its job is gone, or it is itself being deleted."""
-        return bool(self.workload and (self.workload.deleting or (self.workload.owner_uid and not self.owner)))
+        return bool(self.workload and (self.workload.deleting or (self.workload.owner_uid and not self.job)))
 
     @property
     def is_over(self) -> bool:
-        return self.is_abandoned or bool(self.owner and self.owner.outcome) or self.is_(Is.FINISHED)
+        return self.is_abandoned or bool(self.job and self.job.outcome) or self.is_(Is.FINISHED)
 
     @property
     def is_evicting(self) -> bool:
@@ -232,7 +232,7 @@ class Case:
         generation = self.status.generation
         if not self.admission or not self.is_(Is.ADMITTED):
             return False
-        if not self.owner or self.memory.bound_generation == generation:
+        if not self.job or self.local.bound_generation == generation:
             return True
         return any(member.generation == generation and not member.gated for member in self.members)
 
@@ -240,11 +240,11 @@ class Case:
     def time_limit(self) -> int | None:
         """The one that stands: what is asked, but no more than was admitted."""
         admitted = self.status.maximum_execution_time_seconds if self.admission else None
-        return min(filter(None, (self.ask.spec.max_seconds, admitted)), default=None)
+        return min(filter(None, (self.request.spec.max_seconds, admitted)), default=None)
 
     @property
     def asks_for_more_time(self) -> bool:
-        return self.time_limit != self.ask.spec.max_seconds
+        return self.time_limit != self.request.spec.max_seconds
 
     @property
     def time_left(self) -> float | None:
@@ -254,7 +254,7 @@ class Case:
     @property
     def time_asked(self) -> float | None:
         """The same, if it had the limit that it asks for."""
-        return self._unused(self.ask.spec.max_seconds)
+        return self._unused(self.request.spec.max_seconds)
 
     def _unused(self, limit: int | None) -> float | None:
         used = self.status.accumulated_past_execution_time_seconds or 0
@@ -262,16 +262,16 @@ class Case:
 
     @property
     def ready_timeout(self) -> float:
-        return (self.owner and self.owner.ready_timeout) or self.timing.ready_timeout
+        return (self.job and self.job.ready_timeout) or self.timeouts.ready_timeout
 
     @property
     def spec_json(self) -> bytes:
         """The Workload's spec, as its job has it."""
-        return self.owner.spec_json if self.owner else self.workload.spec_json if self.workload else b""
+        return self.job.spec_json if self.job else self.workload.spec_json if self.workload else b""
 
     @property
     def group_name(self) -> str:
-        return (self.owner and self.owner.own_group) or f"{self.key.name}-{self.status.generation}"
+        return (self.job and self.job.own_group) or f"{self.key.name}-{self.status.generation}"
 
     @property
     def group(self) -> PodGroup | None:
@@ -280,7 +280,7 @@ class Case:
     @property
     def has_pods(self) -> bool:
         """Whether anything of an earlier run is left, or may be."""
-        return self.has_live_members or bool(self.owner and not self.owner.is_quiet)
+        return self.has_live_members or bool(self.job and not self.job.is_quiet)
 
     @property
     def has_live_members(self) -> bool:
@@ -289,5 +289,5 @@ class Case:
     @property
     def cluster_queue(self) -> ClusterQueue | None:
         if self.admission:
-            return self.directory.cluster_queues.get(self.admission.queue)
-        return self.directory.queue_behind(Key(self.key.namespace, self.ask.spec.queue))
+            return self.config.cluster_queues.get(self.admission.queue)
+        return self.config.queue_behind(Key(self.key.namespace, self.request.spec.queue))

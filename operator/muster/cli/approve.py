@@ -36,12 +36,12 @@ def say(
 ) -> None:
     import asyncio
 
-    from muster.controllers.checks.approving import give_word
+    from muster.controllers.checks.approving import submit_approval
     from muster.kube.client import Client
 
     async def write() -> None:
         async with await Client.connect(kubeconfig, context) as client:
-            word = await give_word(client, namespace or client.namespace, job, check, decision, comment)
+            word = await submit_approval(client, namespace or client.namespace, job, check, decision, comment)
         typer.echo(f"{decision} by {word.actor}: workload/{word.workload_name}, check {word.check}")
 
     asyncio.run(write())

@@ -122,7 +122,7 @@ class HistoryRecorder:
         admission = workload.admission or (workload.nomination.admission if workload.nomination else None)
         local = scheduler.state.catalog.local_queues.get(Key(key.namespace, workload.spec.queue))
         queue = admission.queue if admission else local.cluster_queue if local else ""
-        owner = self._cache.owners.get(key)
+        owner = self._cache.jobs.get(key)
         fact = HistoryEntry(
             workload=key,
             uid=workload.uid,

@@ -12,11 +12,11 @@ from muster.api.duration import format_duration, format_time
 from muster.api.quantity import format_amount
 from muster.api.wire import Key
 from muster.api.workload import Is
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.memory_policy.wording import advice, describe, suggested_bytes
 from muster.controllers.podgroup.members import Members
-from muster.controllers.podgroup.vetting import why_not_preempting
 from muster.controllers.workload.holds import CHECK_REJECTED
+from muster.controllers.workload.preemption_guard import why_not_preempting
 from muster.parse.admissions import write_admission
 from muster.reports.models import Explanation, JobPhase, Section
 from muster.reports.snapshot import ClusterSnapshot
@@ -27,7 +27,7 @@ from muster.scheduler.reasons import BETWEEN_BLOCKERS
 from muster.scheduler.workloads import Assignment
 
 
-def explanation(snapshot: ClusterSnapshot, case: Case, *, dry_run: bool = False) -> Explanation:
+def explanation(snapshot: ClusterSnapshot, case: WorkloadView, *, dry_run: bool = False) -> Explanation:
     inquiry = ExplainInput(snapshot, case, summarise(snapshot, case), dry_run)
     return Explanation(
         time=format_time(snapshot.now),
@@ -39,7 +39,7 @@ def explanation(snapshot: ClusterSnapshot, case: Case, *, dry_run: bool = False)
 
 
 def _request(inquiry: ExplainInput) -> Section:
-    ask, summary = inquiry.case.ask, inquiry.summary
+    ask, summary = inquiry.case.request, inquiry.summary
     lines, pod_sets = [], []
     for pod_set, spec in zip(ask.pod_sets, ask.spec.pod_sets, strict=True):
         each = {resource: format_amount(resource, amount) for resource, amount in pod_set.shape.demand}
@@ -66,7 +66,7 @@ def _grant(inquiry: ExplainInput) -> Section | None:
     admit = outlook.admits.get(case.key) if outlook and inquiry.summary.state is JobPhase.ADMISSIBLE else None
     if not (admission := admit.admission if admit else case.admission):
         return None
-    named = len(case.ask.pod_sets) > 1
+    named = len(case.request.pod_sets) > 1
     lines = [
         _assignment_words(assignment, named=named) for assignment in admission.assignments if assignment.count or named
     ]
@@ -77,7 +77,7 @@ def _grant(inquiry: ExplainInput) -> Section | None:
         passed_over = reserved.message.partition(". Passed over: ")[2] if reserved else ""
     lines += [f"passed over: {words}" for words in passed_over.split(BETWEEN_BLOCKERS) if words]
     facts = {"admission": write_admission(admission).to_json(), "passedOver": passed_over or None}
-    if case.may_run and case.owner:
+    if case.may_run and case.job:
         if (rest := find(case.status.conditions, Is.ADMITTED)) and rest.message:
             lines.append(rest.message)
         if not Members(case).has_started and not inquiry.snapshot.withheld:
@@ -123,8 +123,8 @@ MOST_POOLS_TOLD = 8
 
 def _devices(inquiry: ExplainInput) -> Section | None:
     case, health = inquiry.case, inquiry.snapshot.cache.devices
-    stored, cohort = case.status.admission, case.ask.cohort
-    listed = [tier for pod_set in case.ask.pod_sets for tier in pod_set.shape.tiers]
+    stored, cohort = case.status.admission, case.request.cohort
+    listed = [tier for pod_set in case.request.pod_sets for tier in pod_set.shape.tiers]
     taken = [part.tier.name for part in stored.pod_set_assignments if part.tier] if stored else []
     origin = next((tier.origin for tier in listed if tier.origin), None)
     if not listed and not taken and not cohort:
@@ -190,7 +190,7 @@ def _queue_position(inquiry: ExplainInput) -> Section | None:
 
 def _within_namespace(inquiry: ExplainInput) -> Section | None:
     summary = inquiry.summary
-    local = inquiry.snapshot.cache.directory.local_queues.get(Key(summary.namespace, summary.local_queue))
+    local = inquiry.snapshot.cache.config.local_queues.get(Key(summary.namespace, summary.local_queue))
     if not local:
         return None
     pending, admitted = local.status.pending_workloads, local.status.admitted_workloads

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from muster.api import labels
 from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.workload.dry_runs import DryRuns
 from muster.integrations.kinds import READERS
 from muster.integrations.suspension import set_suspended
@@ -31,11 +31,11 @@ def split_namespace(reference: str) -> tuple[str | None, str]:
     return (first, rest) if rest and not _spelt(first) else (None, reference)
 
 
-async def find_case(client: Client, snapshot: ClusterSnapshot, namespace: str, reference: str) -> Case:
+async def find_case(client: Client, snapshot: ClusterSnapshot, namespace: str, reference: str) -> WorkloadView:
     """`reference` is NAME or KIND/NAME."""
     spelling, _, name = reference.rpartition("/")
     kinds, key = _kinds(spelling), Key(namespace, name)
-    found = [owner for owner in snapshot.cache.owners.values() if owner.key == key and owner.resource in kinds]
+    found = [owner for owner in snapshot.cache.jobs.values() if owner.key == key and owner.resource in kinds]
     if len(found) > 1:
         choices = " or ".join(f"{owner.resource.kind.lower()}/{name}" for owner in found)
         raise BadInputError(f"several jobs are named {name}: say {choices}")
@@ -51,7 +51,7 @@ async def find_case(client: Client, snapshot: ClusterSnapshot, namespace: str, r
         if kind is WORKLOADS or labels.QUEUE_NAME in (obj["metadata"].get("labels") or ()):
             raise NoSuchJobError(f"{kind.kind} {name} is being created or deleted just now")
         raise _not_queued(kind, name)
-    is_elsewhere = any(owner.key.name == name and owner.resource in kinds for owner in snapshot.cache.owners.values())
+    is_elsewhere = any(owner.key.name == name and owner.resource in kinds for owner in snapshot.cache.jobs.values())
     hint = "; another namespace has one, so name it with -n" if is_elsewhere else ""
     raise NoSuchJobError(f"there is no {kinds[0].kind} named {name} in namespace {namespace}{hint}")
 
@@ -112,13 +112,13 @@ async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str
     return job
 
 
-async def suppose(client: Client, snapshot: ClusterSnapshot, kind: Resource, job: Json) -> Case:
+async def suppose(client: Client, snapshot: ClusterSnapshot, kind: Resource, job: Json) -> WorkloadView:
     """Adds a job that is not stored, as it would be once Muster holds it and has tried its Pods."""
     job["metadata"]["resourceVersion"] = "0"
     set_suspended(kind, job, True)
     key = key_of(job)
     snapshot.cache.take(kind, key, job, float("inf"))  # it arrives last in its second
-    owner = next(each for each in snapshot.cache.owners.values() if (each.resource, each.key) == (kind, key))
+    owner = next(each for each in snapshot.cache.jobs.values() if (each.resource, each.key) == (kind, key))
     specs = await DryRuns(client).specs(owner)
     pod_sets = tuple(
         replace(each, template=read_template({"spec": specs[each.name]}))
@@ -126,5 +126,5 @@ async def suppose(client: Client, snapshot: ClusterSnapshot, kind: Resource, job
         else each
         for each in owner.spec.pod_sets
     )
-    snapshot.cache.owners[owner.workload] = replace(owner, spec=replace(owner.spec, pod_sets=pod_sets))
+    snapshot.cache.jobs[owner.workload] = replace(owner, spec=replace(owner.spec, pod_sets=pod_sets))
     return snapshot.cases[owner.workload]

@@ -18,7 +18,7 @@ from muster.reports.summary import summarise
 
 def overview(snapshot: ClusterSnapshot, namespace: str) -> Overview:
     """An empty namespace is all of them."""
-    directory = snapshot.cache.directory
+    directory = snapshot.cache.config
     cases = [case for case in snapshot.cases.values() if not case.is_over and not case.may_run]
     waiters = [summarise(snapshot, case) for case in cases if namespace in ("", case.key.namespace)]
     return Overview(

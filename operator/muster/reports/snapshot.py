@@ -7,9 +7,9 @@ from functools import cached_property
 from muster.api import resources
 from muster.api.resources import Resource
 from muster.api.wire import Key, key_of
-from muster.cache.feed import core_workload
 from muster.cache.objects import RESOURCES, Cache
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
+from muster.controllers.workload_info import workload_info
 from muster.integrations.kinds import OPTIONAL
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, NotFoundError
@@ -39,23 +39,23 @@ class ClusterSnapshot:
             self._node_labels[change.name] = change.labels
 
     @cached_property
-    def cases(self) -> dict[Key, Case]:
-        keys = sorted(self.cache.owners.keys() | self.cache.workloads.keys())
-        cases = {key: case for key in keys if (case := self.cache.case(key, self.now))}
+    def cases(self) -> dict[Key, WorkloadView]:
+        keys = sorted(self.cache.jobs.keys() | self.cache.workloads.keys())
+        cases = {key: case for key in keys if (case := self.cache.view(key, self.now))}
         for key, case in cases.items():
-            self.cache.directory.bench.observe(key, case)
+            self.cache.config.registry.observe(key, case)
         return cases
 
     def new_scheduler(self) -> Scheduler:
         """A scheduler that knows what the operator's knows, and has not decided anything yet."""
         scheduler = Scheduler(SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None))
-        for change in (*self._changes, *filter(None, map(core_workload, self.cases.values()))):
+        for change in (*self._changes, *filter(None, map(workload_info, self.cases.values()))):
             scheduler.apply(change)
         return scheduler
 
     def _shares_fairly_everywhere(self) -> bool:
         """The operator's flags are not on record, but it reports a share only for the queues that it weighs."""
-        members = [queue for queue in self.cache.directory.cluster_queues.values() if queue.spec.cohort_name]
+        members = [queue for queue in self.cache.config.cluster_queues.values() if queue.spec.cohort_name]
         return bool(members) and all(queue.status.fair_sharing for queue in members)
 
     @cached_property

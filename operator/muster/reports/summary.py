@@ -7,10 +7,10 @@ from muster.api.duration import format_time
 from muster.api.resources import LOCAL_QUEUES, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
-from muster.cache.view import Case
-from muster.controllers.podgroup.vetting import PODS_REFUSED
+from muster.cache.view import WorkloadView
 from muster.controllers.provisioning.wording import SCALE_UP_REASONS
 from muster.controllers.workload.holds import hold_on
+from muster.controllers.workload.preemption_guard import PODS_REFUSED
 from muster.reports.models import JobPhase, Summary
 from muster.reports.snapshot import ClusterSnapshot, NextCycle
 from muster.scheduler.reasons import Misconfigured, QueueStopped, Waiting
@@ -35,19 +35,19 @@ _BEGINS_WITH = {
 }
 
 
-def summarise(snapshot: ClusterSnapshot, case: Case) -> Summary:
+def summarise(snapshot: ClusterSnapshot, case: WorkloadView) -> Summary:
     outlook = snapshot.outlook
     state, reason, message = _settled(case) or (_foreseen(outlook, case) if outlook else _recorded(snapshot, case))
     since = case.since(_BEGINS_WITH[state]) if state in _BEGINS_WITH else case.waiting_since
-    local = snapshot.cache.directory.local_queues.get(Key(case.key.namespace, case.ask.spec.queue))
+    local = snapshot.cache.config.local_queues.get(Key(case.key.namespace, case.request.spec.queue))
     return Summary(
-        kind=case.owner.resource.kind if case.owner else WORKLOADS.kind,
+        kind=case.job.resource.kind if case.job else WORKLOADS.kind,
         namespace=case.key.namespace,
         name=job_name(case),
         workload=case.key.name if case.workload else None,
-        local_queue=case.ask.spec.queue,
+        local_queue=case.request.spec.queue,
         cluster_queue=case.admission.queue if case.admission else local.spec.cluster_queue if local else None,
-        priority=(case.workload.spec if case.workload and not outlook else case.ask.spec).priority,
+        priority=(case.workload.spec if case.workload and not outlook else case.request.spec).priority,
         state=state,
         reason=reason,
         message=message,
@@ -56,17 +56,17 @@ def summarise(snapshot: ClusterSnapshot, case: Case) -> Summary:
     )
 
 
-def job_name(case: Case) -> str:
-    return case.owner.key.name if case.owner else case.key.name
+def job_name(case: WorkloadView) -> str:
+    return case.job.key.name if case.job else case.key.name
 
 
-def _told(state: JobPhase, case: Case, type: Is) -> Standing:
+def _told(state: JobPhase, case: WorkloadView, type: Is) -> Standing:
     condition = find(case.status.conditions, type)
     return (state, condition.reason, condition.message) if condition else (state, state.value, "")
 
 
-def _settled(case: Case) -> Standing | None:
-    if case.owner and (outcome := case.owner.outcome):
+def _settled(case: WorkloadView) -> Standing | None:
+    if case.job and (outcome := case.job.outcome):
         return JobPhase.FINISHED, "Succeeded" if outcome.succeeded else "Failed", outcome.message
     if case.is_(Is.FINISHED):
         return _told(JobPhase.FINISHED, case, Is.FINISHED)
@@ -79,7 +79,7 @@ def _settled(case: Case) -> Standing | None:
     return None
 
 
-def _foreseen(outlook: NextCycle, case: Case) -> Standing:
+def _foreseen(outlook: NextCycle, case: WorkloadView) -> Standing:
     if hold := hold_on(case):
         return JobPhase.REJECTED if hold.is_rejection else JobPhase.HELD, hold.code, hold.message
     if case.key in outlook.admits:
@@ -93,15 +93,15 @@ def _foreseen(outlook: NextCycle, case: Case) -> Standing:
     return state, waiting.code, waiting.words()
 
 
-def _recorded(snapshot: ClusterSnapshot, case: Case) -> Standing:
+def _recorded(snapshot: ClusterSnapshot, case: WorkloadView) -> Standing:
     if case.is_(Is.REJECTED):
         return _told(JobPhase.REJECTED, case, Is.REJECTED)
     if reserved := find(case.status.conditions, Is.QUOTA_RESERVED):
         return _told(JobPhase.HELD if reserved.reason in _HOLDS else JobPhase.WAITING, case, Is.QUOTA_RESERVED)
-    if case.owner and case.owner.spec.fault:
-        return JobPhase.HELD, Misconfigured.code, case.owner.spec.fault
-    key = Key(case.key.namespace, case.ask.spec.queue)
-    local = snapshot.cache.directory.local_queues.get(key)
+    if case.job and case.job.spec.fault:
+        return JobPhase.HELD, Misconfigured.code, case.job.spec.fault
+    key = Key(case.key.namespace, case.request.spec.queue)
+    local = snapshot.cache.config.local_queues.get(key)
     if not local and LOCAL_QUEUES not in snapshot.unread:
         return JobPhase.HELD, Misconfigured.code, f"LocalQueue {key.name} does not exist in namespace {key.namespace}"
     if local and (active := find(local.status.conditions, "Active")) and active.status != "True":
@@ -112,7 +112,7 @@ def _recorded(snapshot: ClusterSnapshot, case: Case) -> Standing:
 @dataclass(frozen=True, slots=True)
 class ExplainInput:
     snapshot: ClusterSnapshot
-    case: Case
+    case: WorkloadView
     summary: Summary
     dry_run: bool = False
 

@@ -141,7 +141,7 @@ def remedies_section(inquiry: ExplainInput) -> Section | None:
 
 
 def _local_queues(inquiry: ExplainInput) -> str | None:
-    known = inquiry.snapshot.cache.directory.local_queues
+    known = inquiry.snapshot.cache.config.local_queues
     names = sorted(key.name for key in known if key.namespace == inquiry.summary.namespace)
     untold = ", and more" if names[MOST_QUEUES_TOLD:] else ""
     return f"LocalQueues in this namespace: {', '.join(names[:MOST_QUEUES_TOLD])}{untold}" if names else None

@@ -12,7 +12,7 @@ from muster.api import labels
 from muster.api.duration import format_duration, parse_duration
 from muster.api.resources import GROUP, JOB_SETS, JOBS, POD_GROUPS, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Json, Key
-from muster.cache.request import ask_of, pod_priority
+from muster.cache.request import pod_priority, request_of
 from muster.integrations.generic_job import GenericJob, JobState
 from muster.integrations.paths import at
 from muster.scheduler.config import ClusterQueueInfo
@@ -100,7 +100,7 @@ def check_group(review: Review) -> None:
         if isinstance(least := gang.get("minCount"), int):
             _check_gang_size(queue, least)
         if priority_class := review.labels.get(labels.PRIORITY_CLASS):
-            priority = review.view.cache.directory.priority(WORKLOAD_PRIORITY_CLASSES.kind, priority_class)
+            priority = review.view.cache.config.priority(WORKLOAD_PRIORITY_CLASSES.kind, priority_class)
             _refuse_priority(None if priority is None else priority_refusal(queue, priority, ()))
 
 
@@ -114,11 +114,11 @@ def check_member(review: Review) -> None:
             f"metadata.labels[{labels.POD_GROUP}]: {name} is the run of another job; name a PodGroup of your own"
         )
     key = cache.plain.workload_of(Key(review.namespace, name)) if review.view.is_warm() else None
-    group = cache.owners.get(key) if key else None
+    group = cache.jobs.get(key) if key else None
     if group and (queue := review.view.catalog().queue_of(Key(review.namespace, group.spec.queue))):
         spec = review.obj["spec"]
         _warn_of_grace(review, queue, [spec])
-        priority = pod_priority(spec.get("priorityClassName", ""), cache.directory)
+        priority = pod_priority(spec.get("priorityClassName", ""), cache.config)
         if priority is not None and not _has_run_with(group, spec["priorityClassName"]):
             _refuse_priority(priority_refusal(queue, priority, [priority]))
 
@@ -158,7 +158,7 @@ def _least(job: GenericJob) -> int:
 
 def _priorities(review: Review, job: GenericJob) -> tuple[int, list[int]]:
     """Its own, and its Pods'."""
-    directory = review.view.cache.directory
+    directory = review.view.cache.config
     of_pods = (pod_priority(each.template.priority_class, directory) for each in job.spec.pod_sets if each.template)
     own = directory.priority(job.priority_class_kind, job.spec.priority_class) or 0
     return own, [priority for priority in of_pods if priority is not None]
@@ -182,7 +182,7 @@ def _matches_a_stop(rule: Json) -> bool:
 
 
 def _warn_of_grace(review: Review, queue: ClusterQueueInfo, pod_specs: Iterable[Json]) -> None:
-    stored = review.view.cache.directory.cluster_queues.get(queue.name)
+    stored = review.view.cache.config.cluster_queues.get(queue.name)
     grace = max((spec.get("terminationGracePeriodSeconds") or 0 for spec in pod_specs), default=0)
     if stored and grace > (most := parse_duration(stored.spec.max_grace_period)):
         review.warnings.append(
@@ -193,7 +193,7 @@ def _warn_of_grace(review: Review, queue: ClusterQueueInfo, pod_specs: Iterable[
 
 def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueueInfo, job: GenericJob) -> None:
     cache = review.view.cache
-    ask = ask_of(job, None, cache.directory, cache.surroundings)
+    ask = request_of(job, None, cache.config, cache.surroundings)
     is_running = bool(review.old_job and review.old_job.state is JobState.RELEASED)
     if ask.fault:
         review.warnings.append(ask.fault if is_running else f"{ask.fault}. This waits until that is put right")

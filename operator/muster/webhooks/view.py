@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from muster.cache.desk import Desk
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.scheduler.quota.catalog import Catalog
 
 
 class WebhookCache:
     """It is read on the webhooks' thread while the operator writes it: look keys up, or copy; never iterate."""
 
-    def __init__(self, desk: Desk, is_warm: Callable[[], bool] = lambda: True) -> None:
+    def __init__(self, desk: SchedulerFeed, is_warm: Callable[[], bool] = lambda: True) -> None:
         self.cache, self.is_warm = desk.cache, is_warm
         self._state = desk.scheduler.state
         self._catalog = Catalog(self._state.catalog.policy)

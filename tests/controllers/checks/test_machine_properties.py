@@ -99,7 +99,7 @@ def test_the_machine_keeps_its_promises(seed):
         for name in NAMES:
             if world.stand(name) == "reserved":
                 since = reserved.setdefault((name, world.status(name)["generation"]), world.now)
-                assert world.now <= max(since, world.desk.cache.timing.leading_since) + 2 * TIMEOUT + 2
+                assert world.now <= max(since, world.desk.cache.timeouts.leading_since) + 2 * TIMEOUT + 2
     recover(world)
     specs, retired = {one["metadata"]["name"]: one["spec"] for one in checks}, set()
     for case in world.cases:

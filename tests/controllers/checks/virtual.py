@@ -5,9 +5,9 @@ import copy
 from muster.api import resources
 from muster.api.duration import format_time
 from muster.api.wire import Key, key_of
-from muster.cache.desk import Desk
 from muster.cache.view import Timeouts
-from muster.controllers.workload.stages import next_step
+from muster.controllers.next_step import next_step
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.sandbox.job_view import condition_of
 from muster.scheduler.config import SchedulerConfig
 from tests.harness.builders import admission_check, manifest, nodes, pod, queue
@@ -51,8 +51,8 @@ class Virtual:
         self.put(*queue(gpus=gpus, **spec))
 
     def restart(self):
-        self.desk = Desk(SchedulerConfig())
-        self.desk.cache.timing = Timeouts(leading_since=self.now)
+        self.desk = SchedulerFeed(SchedulerConfig())
+        self.desk.cache.timeouts = Timeouts(leading_since=self.now)
         for (resource, key), obj in self.objects.items():
             self.desk.cache.take(resource, key, obj, self.now)
 
@@ -78,18 +78,18 @@ class Virtual:
 
     def settle(self):
         for _ in range(40):
-            if not sum(map(self._step, list(self.desk.cache.workloads | self.desk.cache.owners))):
+            if not sum(map(self._step, list(self.desk.cache.workloads | self.desk.cache.jobs))):
                 return
         raise AssertionError(f"a write loop: {self.cases[-1].status}")
 
     def _step(self, key):
         self.desk.decide(self.now)
-        case, commitment = self.desk.cache.case(key, self.now), self.desk.next_commitment(key)
+        case, commitment = self.desk.cache.view(key, self.now), self.desk.next_commitment(key)
         commitment = commitment if case.workload else None
         step = next_step(case, commitment, self.desk.scheduler.waiting(key))
         self._alarms[key] = case.alarm
         if commitment:
-            case.memory.commitments.remove(commitment)
+            case.local.commitments.remove(commitment)
             self.desk.touch(key)
         if step:
             for write in step.writes:

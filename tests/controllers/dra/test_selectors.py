@@ -93,5 +93,5 @@ def test_a_plain_selector_may_run_for_each_device_of_a_large_fleet():
 
 
 def test_the_library_is_not_loaded_without_a_selector():
-    code = "import sys, muster.cache.desk; sys.exit('cel_expr_python' in sys.modules)"
+    code = "import sys, muster.controllers.scheduler_feed; sys.exit('cel_expr_python' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -5,7 +5,7 @@ from prometheus_client import generate_latest
 from muster.api.resources import CLUSTER_QUEUES, DEVICE_POLICIES, WORKLOADS
 from muster.api.wire import Key
 from muster.cache.eviction import roll_back
-from muster.controllers.dra import tally
+from muster.controllers.dra import metrics
 from tests.controllers.checks.virtual import Virtual
 from tests.harness.builders import manifest
 from tests.harness.devices import claim_template, claiming, device_queue, dra_fleet, exactly
@@ -20,18 +20,18 @@ def test_a_run_does_not_bring_back_the_series_of_its_queue_or_policy():
     site.put(manifest(WORKLOADS, "train", spec=spec))
 
     def case():
-        return site.desk.cache.case(Key("team", "train"), site.now)
+        return site.desk.cache.view(Key("team", "train"), site.now)
 
     site.desk.device_tally.count_start(case(), 1.0)
     assert b'policy="short-lived"' in generate_latest()
 
     site.delete(DEVICE_POLICIES, "short-lived")
-    tally.forget_policy("short-lived")
+    metrics.forget_policy("short-lived")
     site.desk.device_tally.count_start(case(), 1.0)
     assert b'policy="short-lived"' not in generate_latest()
 
     site.delete(CLUSTER_QUEUES, "doomed")
-    tally.forget_queue("doomed")
+    metrics.forget_queue("doomed")
     roll_back(stopped := case(), "BindTimeout", "")
     site.desk.device_tally.count_written(stopped, None)
     assert b'muster_device_run_failures_total{class="retryable",cluster_queue="",' in generate_latest()

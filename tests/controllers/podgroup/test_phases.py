@@ -21,7 +21,7 @@ def test_an_earlier_group_stays_only_while_a_run_may_take_over_its_history(is_of
     group = manifest(POD_GROUPS, "train-1", spec={"schedulingPolicy": {"basic": {}}})
     group["metadata"] |= {"annotations": {labels.WORKLOAD: "train"}, "ownerReferences": [owner]}
     site.put(group, settle=False)
-    case = site.desk.cache.case(key, site.now)
+    case = site.desk.cache.view(key, site.now)
     case.set(Is.FINISHED, is_over, "PodGroupDeleted")
 
     step = report_phase(case)

@@ -7,10 +7,10 @@ import pytest
 from muster.api.duration import format_time, parse_time
 from muster.api.resources import JOBS, PODS
 from muster.api.wire import key_of
-from muster.cache.desk import Desk
 from muster.cache.objects import RESOURCES
 from muster.controllers.podgroup.start import advance
 from muster.controllers.podgroup.timeouts import watch_binding
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.kube.errors import NotFoundError
 from muster.sandbox.fleet import GPU
 from muster.scheduler.config import SchedulerConfig
@@ -33,7 +33,7 @@ class Gathering:
         await eventually(has_its_pods)
         self.job, self.pods, self.key = await job.get(), await job.pods(), key_of(await job.workload())
         self.start = max(parse_time(pod["metadata"]["creationTimestamp"]) for pod in self.pods)
-        self.desk = Desk(SchedulerConfig())
+        self.desk = SchedulerFeed(SchedulerConfig())
         for resource in RESOURCES:
             try:
                 found = await cluster.client.list(resource)
@@ -50,7 +50,7 @@ class Gathering:
         self.desk.cache.take(resource, key_of(obj), obj, self.start)
 
     def pins(self):
-        return [write.body for write in advance(self.desk.cache.case(self.key, self.start)).writes]
+        return [write.body for write in advance(self.desk.cache.view(self.key, self.start)).writes]
 
     def bind(self, pod, after, name=None):
         bound = copy.deepcopy(pod) | {"status": self._scheduled("True", "", after)}
@@ -67,7 +67,7 @@ class Gathering:
         return {"conditions": [condition | {"lastTransitionTime": format_time(self.start + after)}]}
 
     def is_rolled_back(self, after):
-        watch_binding(case := self.desk.cache.case(self.key, self.start + after))
+        watch_binding(case := self.desk.cache.view(self.key, self.start + after))
         return case.is_evicting
 
 

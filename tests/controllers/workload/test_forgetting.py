@@ -11,8 +11,8 @@ from muster.api import labels
 from muster.api.resources import ADMISSION_CHECKS, POD_GROUPS, PODS, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import key_of
 from muster.app.operator import Reconciler
-from muster.cache.desk import MOST_UNFED_ON_STANDBY
 from muster.cache.view import Timeouts
+from muster.controllers.scheduler_feed import MOST_UNFED_ON_STANDBY
 from muster.kube.client import Client
 from muster.kube.events import EventRecorder
 from muster.parse.admissions import write_charge

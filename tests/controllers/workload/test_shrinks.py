@@ -57,7 +57,7 @@ def test_the_shrink_is_still_written_if_the_run_is_then_evicted():
     site.put(workload("urgent", pods=3, priority=9), settle=False)
     site.desk.decide(site.now)
 
-    assert [type(commitment) for commitment in site.desk.cache.memory(BIG).commitments] == [Replan, Evict]
+    assert [type(commitment) for commitment in site.desk.cache.local(BIG).commitments] == [Replan, Evict]
     assert site.desk.next_commitment(HEIR) is None
     site.settle()
     assert [stored_pods(site, name) for name in ("big", "heir", "urgent")] == [0, 1, 3]

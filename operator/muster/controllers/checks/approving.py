@@ -10,14 +10,14 @@ from muster.api.model import Metadata, OwnerReference
 from muster.api.resources import ADMISSION_CHECKS, APPROVALS, SELF_REVIEWS, WORKLOADS
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.api.workload import Is, Verdict, WorkloadStatus
-from muster.controllers.checks.mailbox import AWAITING_QUOTA
+from muster.controllers.checks.answers import AWAITING_QUOTA
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, NotFoundError
 
 PATIENCE_SECONDS = 5  # a job that has just been submitted has not been asked about yet
 
 
-async def give_word(
+async def submit_approval(
     client: Client, namespace: str, job: str, check_name: str | None, decision: Decision, comment: str
 ) -> ApprovalSpec:
     if len(comment) > MAX_COMMENT:

@@ -5,9 +5,9 @@ from prometheus_client import Counter, Histogram
 from muster.api.conditions import find, is_true
 from muster.api.duration import parse_time
 from muster.api.workload import Is, Verdict
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
+from muster.controllers.checks.answers import ANSWERED, AWAITING_QUOTA
 from muster.controllers.checks.machine import REASON
-from muster.controllers.checks.mailbox import ANSWERED, AWAITING_QUOTA
 
 CHECK = "check"
 
@@ -22,24 +22,24 @@ REVOCATIONS = Counter("muster_check_revocations_total", "Admitted runs that a ve
 STALE = Counter("muster_check_stale_verdicts_total", "Answers that were refused as out of date.", [CHECK])
 
 
-def count_verdicts(case: Case) -> None:
+def count_verdicts(view: WorkloadView) -> None:
     """Counts what a status that has just been written changed."""
-    assert case.workload
-    stored = {verdict.check: verdict for verdict in case.workload.status.verdicts}
-    for verdict in case.status.verdicts:
+    assert view.workload
+    stored = {verdict.check: verdict for verdict in view.workload.status.verdicts}
+    for verdict in view.status.verdicts:
         name, before = verdict.check, stored.get(verdict.check)
-        if name not in case.directory.checks:
+        if name not in view.config.checks:
             continue  # its series must not come back
-        if name in case.stale_answers:
+        if name in view.stale_answers:
             STALE.labels(name).inc()
         if verdict == before:
             continue
         was_asked = before and before.state == "Pending" and before.reason != AWAITING_QUOTA
         if before and was_asked and verdict.state != "Pending":
-            PENDING.labels(name).observe(max(0.0, case.now - parse_time(before.since)))
+            PENDING.labels(name).observe(max(0.0, view.now - parse_time(before.since)))
         if verdict.state == "Rejected" and not (before and before.state == "Rejected"):
             REJECTIONS.labels(name, _reason(verdict)).inc()
-        if verdict.state != "Ready" and verdict.actor and _is_revoked(case):
+        if verdict.state != "Ready" and verdict.actor and _is_revoked(view):
             REVOCATIONS.labels(name, _reason(verdict)).inc()
 
 
@@ -48,11 +48,11 @@ def forget_check(name: str) -> None:
         metric.remove_by_labels({CHECK: name})
 
 
-def _is_revoked(case: Case) -> bool:
-    assert case.workload
-    before = case.workload.status.conditions
+def _is_revoked(view: WorkloadView) -> bool:
+    assert view.workload
+    before = view.workload.status.conditions
     was_admitted = is_true(before, Is.ADMITTED) and not is_true(before, Is.EVICTED)
-    stops = filter(None, (find(case.status.conditions, type) for type in (Is.EVICTED, Is.FINISHED)))
+    stops = filter(None, (find(view.status.conditions, type) for type in (Is.EVICTED, Is.FINISHED)))
     return was_admitted and any(stop.status == "True" and REASON in stop.reason for stop in stops)
 
 

@@ -8,7 +8,7 @@ from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.api.workload import MAX_VERDICT_MESSAGE
 from muster.cache.answer import CheckAnswer
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks.builtin import JUDGES
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 
@@ -58,19 +58,19 @@ class CheckRegistry:
             cause = "" if active.status == "True" else active.message[:MAX_VERDICT_MESSAGE] or "it gives no cause"
         return cause and f"AdmissionCheck {name} is not Active: {cause}"
 
-    def answer(self, check: AdmissionCheck, case: Case, version: str) -> CheckAnswer | None:
+    def answer(self, check: AdmissionCheck, view: WorkloadView, version: str) -> CheckAnswer | None:
         """Of a check without a `fault`."""
         judge = self.seated.get(check.metadata.name)
         if not judge or not self.is_informed(judge):
             return None
-        return judge.answer(CheckRequest(check, case, version))
+        return judge.answer(CheckRequest(check, view, version))
 
     def is_informed(self, judge: BuiltinCheck) -> bool:
         return all(resource in self.followed for resource in judge.follows)
 
-    def observe(self, key: Key, case: Case | None) -> None:
+    def observe(self, key: Key, view: WorkloadView | None) -> None:
         for judge in self._in_use:
-            judge.observe(key, case)
+            judge.observe(key, view)
 
     def _report(self, name: str) -> None:
         self.on_report(name)

@@ -22,32 +22,32 @@ class CheckRunner:
     def __init__(
         self,
         client: Client,
-        bench: CheckRegistry,
+        registry: CheckRegistry,
         checks: Mapping[str, AdmissionCheck],
         stored: Callable[[Json], None],
         recheck_queues: Callable[[], None],
     ) -> None:
-        self._client, self._bench, self._checks = client, bench, checks
+        self._client, self._registry, self._checks = client, registry, checks
         self._stored, self._recheck_queues = stored, recheck_queues
         self._queue: WorkQueue[str] = WorkQueue("checks", self._reconcile, workers=2)
         self._tasks = asyncio.TaskGroup()
         self._started: set[BuiltinCheck] = set()
 
     async def run(self) -> None:
-        self._bench.on_report = self._queue.add
-        for name in self._bench.seated:
+        self._registry.on_report = self._queue.add
+        for name in self._registry.seated:
             self._queue.add(name)
         async with self._tasks:
             await self._queue.run()
 
     async def _reconcile(self, name: str, _lazy: bool) -> None:
-        judge, check = self._bench.seated.get(name), self._checks.get(name)
+        judge, check = self._registry.seated.get(name), self._checks.get(name)
         if not judge or not check:
             return
         if judge not in self._started:
             self._start(judge)
         self._recheck_queues()
-        if not self._bench.is_informed(judge):
+        if not self._registry.is_informed(judge):
             return
         now, fault = time.time(), judge.fault(check)
         status, reason = judge.status(check, now), "Misconfigured" if fault else "Active"
@@ -66,7 +66,7 @@ class CheckRunner:
             self._tasks.create_task(watch.run())
 
     def _note_served(self, judge: BuiltinCheck, resource: Resource, is_served: bool) -> None:
-        self._bench.followed[resource] = is_served
-        for name in [name for name, seated in self._bench.seated.items() if seated is judge]:
+        self._registry.followed[resource] = is_served
+        for name in [name for name, seated in self._registry.seated.items() if seated is judge]:
             self._queue.add(name)
-            self._bench.court.look_again_at_all(name)
+            self._registry.court.look_again_at_all(name)

@@ -17,8 +17,8 @@ from muster.api.duration import format_duration, format_time, parse_duration, pa
 from muster.api.workload import MAX_VERDICT_MESSAGE, AdmissionCheckState, Verdict
 from muster.cache.answer import UNANSWERED, CheckAnswer, Exclusion
 from muster.cache.eviction import backoff
-from muster.cache.view import Case
-from muster.controllers.checks import mailbox
+from muster.cache.view import WorkloadView
+from muster.controllers.checks import answers
 
 RETRY_LIMIT = "RetryLimitExceeded"
 TIMED_OUT = "TimedOut"
@@ -26,17 +26,17 @@ MISCONFIGURED = "Misconfigured"
 
 
 @dataclass(frozen=True, slots=True)
-class Hearing:
+class VerdictReview:
     """A question that is put after `last_call` while quota lies idle gets no more time than one put then."""
 
-    case: Case
+    view: WorkloadView
     check: AdmissionCheck
     posted: AdmissionCheckState | None
     last_call: float = inf
 
     def review(self, stored: Verdict | None) -> Verdict:
-        case, spec = self.case, self.check.spec
-        if spec.asked == "AfterQuota" and not case.admission:
+        view, spec = self.view, self.check.spec
+        if spec.asked == "AfterQuota" and not view.admission:
             return self._rest(stored)
         # The mailbox comes first, so that a withdrawal is not lost to an expiry that is noticed with it.
         verdict = self._read_mailbox(stored) if stored and spec.controller_name else stored
@@ -46,38 +46,38 @@ class Hearing:
             verdict = self._ask_judge(verdict)
         verdict = self._time_out(verdict)
         if end := verdict.expires_at or verdict.retry_at:
-            case.due(parse_time(end))
+            view.due(parse_time(end))
         return verdict
 
     def _rest(self, verdict: Verdict | None) -> Verdict:
         """Without quota nothing is asked. Only an answer to an earlier run's question is worth counting."""
         if verdict and self.posted and self.posted.version not in (None, verdict.version):
-            self.case.stale_answers.add(verdict.check)
-        if verdict and not verdict.run and verdict.reason == mailbox.AWAITING_QUOTA:
+            self.view.stale_answers.add(verdict.check)
+        if verdict and not verdict.run and verdict.reason == answers.AWAITING_QUOTA:
             return verdict
-        return self._ask(verdict).model_copy(update={"reason": mailbox.AWAITING_QUOTA})
+        return self._ask(verdict).model_copy(update={"reason": answers.AWAITING_QUOTA})
 
     @property
     def _basis(self) -> str:
-        assert self.case.workload
+        assert self.view.workload
         metadata = self.check.metadata
-        subject = f"{self.case.workload.uid} {metadata.uid} {metadata.generation} ".encode()
-        return blake2b(subject + self.case.spec_json, digest_size=8).hexdigest()
+        subject = f"{self.view.workload.uid} {metadata.uid} {metadata.generation} ".encode()
+        return blake2b(subject + self.view.spec_json, digest_size=8).hexdigest()
 
     @property
     def _run(self) -> int:
-        return self.case.status.generation if self.check.spec.asked == "AfterQuota" and self.case.admission else 0
+        return self.view.status.generation if self.check.spec.asked == "AfterQuota" and self.view.admission else 0
 
     def _why_ask(self, verdict: Verdict) -> str:
         if verdict.run != self._run:
             return "Asked"
         if not verdict.version.startswith(self._basis):
             return "Changed"
-        if verdict.expires_at and parse_time(verdict.expires_at) <= self.case.now:
+        if verdict.expires_at and parse_time(verdict.expires_at) <= self.view.now:
             return "Expired"
         # After quota, a Retry has to be seen by `machine` before it lapses.
-        is_served = self.check.spec.asked == "BeforeQuota" or self.case.is_under_way
-        if verdict.retry_at and is_served and parse_time(verdict.retry_at) <= self.case.now:
+        is_served = self.check.spec.asked == "BeforeQuota" or self.view.is_under_way
+        if verdict.retry_at and is_served and parse_time(verdict.retry_at) <= self.view.now:
             return "Retried"
         return ""
 
@@ -86,70 +86,70 @@ class Hearing:
         return Verdict(
             check=self.check.metadata.name,
             # A run on a flavor that the check does not apply to drops its record, and attempts then count anew.
-            version=f"{self._basis}-{self.case.status.generation}-{attempt}",
+            version=f"{self._basis}-{self.view.status.generation}-{attempt}",
             attempt=attempt,
             run=self._run,
             state="Pending",
             reason=(before and self._why_ask(before)) or "Asked",
-            since=format_time(self.case.now),
+            since=format_time(self.view.now),
             retries=before.retries if before and is_same and before.state != "Rejected" else 0,
             for_longer_run=self._is_for_longer_run(before, is_same=bool(is_same)) or None,
             # A member that is replaced while the question is open must be like the others.
-            pod_set_updates=before.pod_set_updates if before and self.case.is_under_way else (),
+            pod_set_updates=before.pod_set_updates if before and self.view.is_under_way else (),
         )
 
     def _is_for_longer_run(self, before: Verdict | None, *, is_same: bool) -> bool:
         """Somebody else's "no" may then mean only the new limit. A built-in check says which it means."""
         spec = self.check.spec
-        if not before or not (spec.controller_name or spec.http) or not self.case.asks_for_more_time:
+        if not before or not (spec.controller_name or spec.http) or not self.view.asks_for_more_time:
             return False
-        return self.case.is_under_way and (not is_same or bool(before.for_longer_run))
+        return self.view.is_under_way and (not is_same or bool(before.for_longer_run))
 
     def _read_mailbox(self, verdict: Verdict) -> Verdict:
         posted = self.posted
-        if not posted or verdict.reason == mailbox.AWAITING_QUOTA or not verdict.version:
+        if not posted or verdict.reason == answers.AWAITING_QUOTA or not verdict.version:
             return verdict
-        is_answer = mailbox.differs(posted, verdict)
-        if mailbox.is_stale(posted, verdict) or (is_answer and self._why_ask(verdict) in ("Asked", "Changed")):
-            self.case.stale_answers.add(verdict.check)
+        is_answer = answers.differs(posted, verdict)
+        if answers.is_stale(posted, verdict) or (is_answer and self._why_ask(verdict) in ("Asked", "Changed")):
+            self.view.stale_answers.add(verdict.check)
         elif is_answer:
-            answer = mailbox.read_answer(posted, self.check.spec.controller_name or "")
-            return self._take(verdict, answer, mailbox.answered_at(posted, self.case.now))
+            answer = answers.read_answer(posted, self.check.spec.controller_name or "")
+            return self._take(verdict, answer, answers.answered_at(posted, self.view.now))
         return verdict
 
     def _ask_judge(self, verdict: Verdict) -> Verdict:
-        case = self.case
+        view = self.view
         if verdict.reason in (RETRY_LIMIT, TIMED_OUT):
             return verdict
-        if fault := case.directory.check_fault(verdict.check):  # It withdraws nothing that was said before.
+        if fault := view.config.check_fault(verdict.check):  # It withdraws nothing that was said before.
             held = CheckAnswer("Pending", MISCONFIGURED, fault, is_undecided=True)
-            return self._take(verdict, held, format_time(case.now)) if verdict.state == "Pending" else verdict
-        if not (answer := case.directory.answer(self.check, case, verdict.version)):
+            return self._take(verdict, held, format_time(view.now)) if verdict.state == "Pending" else verdict
+        if not (answer := view.config.answer(self.check, view, verdict.version)):
             return verdict
         if answer.changes_at:
-            case.due(answer.changes_at)
+            view.due(answer.changes_at)
         if answer.barred_nodes or answer.barred_flavors:
             words = f"check {verdict.check}: {answer.message}"
-            case.bars[verdict.check] = Exclusion(words, answer.barred_nodes, answer.barred_flavors)
-        return self._take(verdict, answer, format_time(case.now))
+            view.bars[verdict.check] = Exclusion(words, answer.barred_nodes, answer.barred_flavors)
+        return self._take(verdict, answer, format_time(view.now))
 
     def _time_out(self, verdict: Verdict) -> Verdict:
         """A built-in check that has said why it waits may take its time, unless quota lies idle meanwhile."""
-        case, spec = self.case, self.check.spec
-        idles_quota = spec.asked == "AfterQuota" and not case.is_under_way
+        view, spec = self.view, self.check.spec
+        idles_quota = spec.asked == "AfterQuota" and not view.is_under_way
         is_reasoned = bool(verdict.actor) and not spec.controller_name and verdict.reason != UNANSWERED
         if verdict.state != "Pending" or (not idles_quota and (is_reasoned or spec.timeout.action == "Wait")):
             return verdict
         patience = parse_duration(spec.timeout.after)
         asked = min(parse_time(verdict.since), self.last_call if idles_quota else inf)
-        if not case.due(max(asked + 1, case.timing.leading_since) + patience):
+        if not view.due(max(asked + 1, view.timeouts.leading_since) + patience):
             return verdict
         message = f"no answer came within {format_duration(patience)}"
         message += f": {verdict.message}" if verdict.message else ""
         message = message[:MAX_VERDICT_MESSAGE]
-        rejects = spec.timeout.action == "Reject" and not case.is_under_way  # silence never ends a run
+        rejects = spec.timeout.action == "Reject" and not view.is_under_way  # silence never ends a run
         answer = CheckAnswer("Rejected" if rejects else "Retry", TIMED_OUT, message, "muster", is_undecided=not rejects)
-        return self._take(verdict, answer, format_time(case.now))
+        return self._take(verdict, answer, format_time(view.now))
 
     def _take(self, verdict: Verdict, answer: CheckAnswer, time: str) -> Verdict:
         """A repeated answer changes nothing, and a reworded one neither extends a TTL nor puts off a timeout."""
@@ -173,27 +173,27 @@ class Hearing:
 
     def _expiry(self, verdict: Verdict, answered: str) -> str | None:
         """An answer that was given while no operator ran has aged since."""
-        case, ttl = self.case, self.check.spec.ttl
+        view, ttl = self.view, self.check.spec.ttl
         given = max(parse_time(answered), parse_time(verdict.since))
         return (
-            _after(given if given + 1 < case.timing.leading_since else case.now, parse_duration(ttl)) if ttl else None
+            _after(given if given + 1 < view.timeouts.leading_since else view.now, parse_duration(ttl)) if ttl else None
         )
 
     def _retry(self, verdict: Verdict, answer: CheckAnswer) -> dict[str, object]:
         """An outage during a run, and a timeout that is told to wait, use up no retry."""
-        case, spec = self.case, self.check.spec
+        view, spec = self.view, self.check.spec
         retries = verdict.retries + 1
         is_free = answer.reason == TIMED_OUT and spec.timeout.action == "Wait"
-        is_free |= case.is_under_way and (answer.is_undecided or not spec.guards_run or bool(verdict.for_longer_run))
+        is_free |= view.is_under_way and (answer.is_undecided or not spec.guards_run or bool(verdict.for_longer_run))
         if spec.retry.limit is not None and retries > spec.retry.limit and not is_free:
             message = f"it gave up after {spec.retry.limit} retries: {answer.message}"[:MAX_VERDICT_MESSAGE]
             return {"state": "Rejected", "reason": RETRY_LIMIT, "message": message}
         delay = answer.retry_after
         if delay is None:
-            delay = backoff(case, retries, parse_duration(spec.retry.backoff), parse_duration(spec.retry.max_backoff))
+            delay = backoff(view, retries, parse_duration(spec.retry.backoff), parse_duration(spec.retry.max_backoff))
         if is_free and spec.retry.limit is not None:
             retries = verdict.retries
-        return {"retries": retries, "retry_at": _after(case.now, max(delay, 0.001))}
+        return {"retries": retries, "retry_at": _after(view.now, max(delay, 0.001))}
 
 
 def _after(now: float, seconds: float) -> str:

@@ -9,7 +9,7 @@ from muster.api.quantity import parse_quantity
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
 from muster.cache.eviction import evict
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.dra.narrowing import narrowed_devices
 from muster.kube.writes import Step, Verb, Write, step
 from muster.parse.devices import ENTRY
@@ -20,8 +20,8 @@ from muster.scheduler.dra.values import ClaimAsk, TierInfo
 CANARY_ROLLED_BACK = "CanaryRolledBack"
 
 
-def replaced_resource(case: Case) -> str:
-    cohort = case.ask.cohort
+def replaced_resource(view: WorkloadView) -> str:
+    cohort = view.request.cohort
     return cohort.resource if cohort and cohort.is_converted else ""
 
 
@@ -58,20 +58,20 @@ def _converted_claim(tier: TierInfo | None) -> ClaimAsk | None:
     return next((claim for claim in claims if claim.entry == CONVERTED_ENTRY), None)
 
 
-def make_claims(case: Case, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
-    if not replaced_resource(case) or case.memory.commitments:
+def make_claims(view: WorkloadView, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
+    if not replaced_resource(view) or view.local.commitments:
         return None
     writes = []
     for member, tier in unbound:
         if not (ask := _converted_claim(tier)):
             continue
         keys = (Key(member.key.namespace, claim.name) for claim in member.claims if claim.entry == CONVERTED_ENTRY)
-        if (key := next(keys, None)) and key not in case.claims.uids:
+        if (key := next(keys, None)) and key not in view.claims.uids:
             owner = {"apiVersion": "v1", "kind": PODS.kind, "name": member.key.name, "uid": member.uid}
             metadata = {
                 "namespace": key.namespace,
                 "name": key.name,
-                "annotations": {ENTRY: CONVERTED_ENTRY, labels.WORKLOAD: case.key.name},
+                "annotations": {ENTRY: CONVERTED_ENTRY, labels.WORKLOAD: view.key.name},
                 "ownerReferences": [owner | {"controller": True}],
             }
             spec = {"devices": narrowed_devices(ask, [])}
@@ -80,15 +80,15 @@ def make_claims(case: Case, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> St
     return step(*writes)
 
 
-def follow_rollback(case: Case) -> None:
+def follow_rollback(view: WorkloadView) -> None:
     """The next run of a job that is evicted here goes back to the device plugin."""
-    cohort = case.ask.cohort
-    if not cohort or not case.admission or not (known := case.devices.policies.by_name.get(cohort.policy)):
+    cohort = view.request.cohort
+    if not cohort or not view.admission or not (known := view.devices.policies.by_name.get(cohort.policy)):
         return
     canary, report = known.stored.spec.canary, known.stored.status.canary
     if not cohort.is_converted or not canary or not report or report.revision != known.revision.origin.revision:
         return
     if report.phase is CanaryPhase.ROLLED_BACK:
-        is_bound = any(m.generation == case.status.generation and m.is_bound for m in case.members)
+        is_bound = any(m.generation == view.status.generation and m.is_bound for m in view.members)
         if canary.rollback.bound_jobs == "Stop" or not is_bound:
-            evict(case, CANARY_ROLLED_BACK, f"DevicePolicy {cohort.policy} was rolled back: {report.message}")
+            evict(view, CANARY_ROLLED_BACK, f"DevicePolicy {cohort.policy} was rolled back: {report.message}")

@@ -16,7 +16,7 @@ from muster.api import labels
 from muster.api.caching import cached
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.kube.writes import Step, Verb, Write, delete, step
 from muster.parse.claims import write_toleration
 from muster.parse.devices import ENTRY
@@ -24,10 +24,10 @@ from muster.parse.member_pods import MemberClaim, MemberPod
 from muster.scheduler.dra.values import ClaimAsk, DeviceRequest, TierInfo
 
 
-def narrow(case: Case, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
-    if case.memory.commitments:
+def narrow(view: WorkloadView, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
+    if view.local.commitments:
         return None
-    return step(*(write for member, tier in unbound for write in _narrow(case, member, tier)))
+    return step(*(write for member, tier in unbound for write in _narrow(view, member, tier)))
 
 
 def is_narrowed(member: MemberPod, tier: TierInfo | None) -> bool:
@@ -54,15 +54,15 @@ def _wanted(member: MemberPod, tier: TierInfo | None) -> Iterator[tuple[MemberCl
             yield claim, ask, claim_name(member, ask)
 
 
-def _narrow(case: Case, member: MemberPod, tier: TierInfo | None) -> list[Write | None]:
+def _narrow(view: WorkloadView, member: MemberPod, tier: TierInfo | None) -> list[Write | None]:
     if not all(claim.name for claim in member.claims):
         return []  # Kubernetes has yet to make them from their templates, and would overwrite the status.
-    namespace, uids = member.key.namespace, case.claims.uids
+    namespace, uids = member.key.namespace, view.claims.uids
     wrong = [(claim, ask, name) for claim, ask, name in _wanted(member, tier) if claim.name != name]
     if missing := [each for each in wrong if Key(namespace, each[2]) not in uids]:
-        return [_create(case, member, *each) for each in missing]
+        return [_create(view, member, *each) for each in missing]
     replaced = [Key(namespace, claim.name) for claim, _, _ in wrong]
-    if not wrong or any(key in case.claims.allocations for key in replaced):
+    if not wrong or any(key in view.claims.allocations for key in replaced):
         return []
     statuses = [{"name": claim.entry, "resourceClaimName": name} for claim, _, name in wrong]
     body = {"metadata": {"uid": member.uid}, "status": {"resourceClaimStatuses": statuses}}
@@ -74,9 +74,9 @@ def _narrow(case: Case, member: MemberPod, tier: TierInfo | None) -> list[Write 
     return [write]
 
 
-def _create(case: Case, member: MemberPod, claim: MemberClaim, ask: ClaimAsk, name: str) -> Write | None:
+def _create(view: WorkloadView, member: MemberPod, claim: MemberClaim, ask: ClaimAsk, name: str) -> Write | None:
     namespace = member.key.namespace
-    if not (stored := case.claims.templates.get(Key(namespace, claim.template))):
+    if not (stored := view.claims.templates.get(Key(namespace, claim.template))):
         return None
     template = orjson.loads(stored)
     given = template.get("metadata") or {}
@@ -85,7 +85,7 @@ def _create(case: Case, member: MemberPod, claim: MemberClaim, ask: ClaimAsk, na
         "namespace": namespace,
         "name": name,
         "labels": given.get("labels") or {},
-        "annotations": (given.get("annotations") or {}) | {ENTRY: ask.entry, labels.WORKLOAD: case.key.name},
+        "annotations": (given.get("annotations") or {}) | {ENTRY: ask.entry, labels.WORKLOAD: view.key.name},
         "ownerReferences": [owner],
     }
     devices = narrowed_devices(ask, (template["spec"].get("devices") or {}).get("config") or [])

@@ -7,15 +7,14 @@ from collections.abc import Mapping
 from muster.api.device_policy import Canary, CanaryPhase, CanaryStatus, TierStatus, revision_for
 from muster.api.resources import DEVICE_POLICIES
 from muster.api.wire import Key
-from muster.cache.desk import Desk
 from muster.cache.device_policy import origin_of
 from muster.cache.view import CanaryCohort
 from muster.controllers.dra.canary import CanaryVerdict, Sample, next_canary
 from muster.controllers.dra.conversion import CANARY_ROLLED_BACK
+from muster.controllers.dra.metrics import ADMISSIONS, WAIT
 from muster.controllers.dra.policy_status import next_status, pool_size, tier_statuses
-from muster.controllers.dra.tally import ADMISSIONS, WAIT
-from muster.controllers.workload.notices import Notices
-from muster.controllers.workload.writer import Writer
+from muster.controllers.scheduler_feed import SchedulerFeed
+from muster.controllers.writer import EventPoster, Writer
 from muster.kube.client import Client
 from muster.kube.queue import WorkQueue
 from muster.kube.revisions import keep_revision
@@ -28,10 +27,10 @@ COALESCE_SECONDS = 1.0
 WAITERS_SECONDS = 5.0  # how often waits are held against maxStartDelay
 
 
-class PolicyReports:
-    def __init__(self, client: Client, desk: Desk, writer: Writer, notices: Notices) -> None:
-        self._client, self._desk, self._writer, self._notices = client, desk, writer, notices
-        self._policies, self._tally = desk.cache.devices.policies.by_name, desk.device_tally
+class DevicePolicyReconciler:
+    def __init__(self, client: Client, feed: SchedulerFeed, writer: Writer, poster: EventPoster) -> None:
+        self._client, self._feed, self._writer, self._poster = client, feed, writer, poster
+        self._policies, self._tally = feed.cache.devices.policies.by_name, feed.device_tally
         self._queue: WorkQueue[str] = WorkQueue("devicepolicies", self._reconcile, workers=2)
         self._history: dict[str, tuple[tuple[str, int], set[str]]] = {}  # the spec that was kept, and all that are
         self._is_leading = False
@@ -75,10 +74,10 @@ class PolicyReports:
     async def _write_status(self, known: KnownPolicy) -> None:
         policy, spec, now = known.stored, known.stored.spec, time.time()
         key = Key("", policy.metadata.name)
-        tiers = tier_statuses(known.revision, self._desk.scheduler.state.fleet.inventory)
+        tiers = tier_statuses(known.revision, self._feed.scheduler.state.fleet.inventory)
         news = {cohort: dict(sums) for cohort, sums in self._tally.news.items() if cohort.policy == key.name}
         canary = self._canary(known, spec.canary, tiers, news, now) if spec.canary else None
-        doubled = self._desk.cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
+        doubled = self._feed.cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
         status = next_status(known, tiers, canary, doubled, now)
         if status != policy.status:
             await self._writer.send(
@@ -89,7 +88,7 @@ class PolicyReports:
                 self._tally.news[cohort][field] -= amount
         if canary and canary.phase is CanaryPhase.ROLLED_BACK and known.phase is not CanaryPhase.ROLLED_BACK:
             note = EventNote(CANARY_ROLLED_BACK, canary.message, warning=True)
-            self._notices.post(DEVICE_POLICIES, key, policy.metadata.uid or "", [note])
+            self._poster.post(DEVICE_POLICIES, key, policy.metadata.uid or "", [note])
             log.warning("A canary was rolled back", extra={"policy": key.name, "reason": canary.reason})
 
     def _canary(
@@ -108,8 +107,8 @@ class PolicyReports:
             waits = [now - each.waiting_since for each in own if each.waiting_since is not None]
             return Sample(news.get(cohort, {}), waits, sum(each.gpus for each in own), devices)
 
-        converted = sample(pool_size(known.revision, self._desk.scheduler.state.fleet.inventory), is_converted=True)
-        control = sample(sum(self._desk.cache.devices.plugins[canary.resource_name].values()), is_converted=False)
+        converted = sample(pool_size(known.revision, self._feed.scheduler.state.fleet.inventory), is_converted=True)
+        control = sample(sum(self._feed.cache.devices.plugins[canary.resource_name].values()), is_converted=False)
         if converted.waits and canary.rollback.max_start_delay:
             self._queue.add_after(origin.policy, WAITERS_SECONDS)
         obstacle = None
@@ -124,7 +123,7 @@ class PolicyReports:
         kept_for, before = self._history.get(name, (None, set[str]()))
         if kept_for == (wanted := (known.revision.origin.revision, limit)):
             return
-        origins = (origin_of(workload.admission) for workload in self._desk.cache.workloads.values())
+        origins = (origin_of(workload.admission) for workload in self._feed.cache.workloads.values())
         in_use = {origin.revision for origin in origins if origin}
         newest = revision_for(known.stored, self._client.namespace)
         kept = set(await keep_revision(self._client, newest, limit=limit, in_use=in_use))

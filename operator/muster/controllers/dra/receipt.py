@@ -4,18 +4,18 @@ from itertools import groupby, islice
 
 from muster.api.device_tier import MAX_RECORDED_POOLS, PassedTier, ReceivedDevices
 from muster.api.wire import Key
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.scheduler.decisions import Admit
 from muster.scheduler.reasons import Blocker, tier_of
 
 _LONGEST_MESSAGE = 1024
 
 
-def note_passed_tiers(case: Case, decision: Admit) -> None:
+def note_passed_tiers(view: WorkloadView, decision: Admit) -> None:
     taken = [assignment.tier.name for assignment in decision.admission.assignments if assignment.tier]
-    if not taken or not decision.passed_over or not case.status.admission:
+    if not taken or not decision.passed_over or not view.status.admission:
         return
-    ranked = list(dict.fromkeys(tier.name for pod_set in case.ask.pod_sets for tier in pod_set.shape.tiers))
+    ranked = list(dict.fromkeys(tier.name for pod_set in view.request.pod_sets for tier in pod_set.shape.tiers))
     passed: dict[str, list[Blocker]] = {name: [] for name in ranked}
     for blocker in decision.passed_over.blockers:
         if (name := tier_of(blocker)) and name != ", ".join(dict.fromkeys(taken)):
@@ -25,23 +25,23 @@ def note_passed_tiers(case: Case, decision: Admit) -> None:
         for name, why in passed.items()
         if why
     )
-    case.update(admission=case.status.admission.model_copy(update={"passed_tiers": tiers}))
+    view.update(admission=view.status.admission.model_copy(update={"passed_tiers": tiers}))
 
 
-def note_received(case: Case) -> None:
+def note_received(view: WorkloadView) -> None:
     """Once for a gang that starts, and again when a new member gets other devices."""
-    stored = case.status.admission
-    if not stored or not any(part.tier for part in stored.pod_set_assignments) or not case.may_run:
+    stored = view.status.admission
+    if not stored or not any(part.tier for part in stored.pod_set_assignments) or not view.may_run:
         return
-    members = [m for m in case.members if m.generation == case.status.generation and m.is_active and m.node]
-    keys = {Key(case.key.namespace, claim.name) for member in members for claim in member.claims}
-    if not all(member.is_bound for member in members) or not keys <= case.claims.allocations.keys():
+    members = [m for m in view.members if m.generation == view.status.generation and m.is_active and m.node]
+    keys = {Key(view.key.namespace, claim.name) for member in members for claim in member.claims}
+    if not all(member.is_bound for member in members) or not keys <= view.claims.allocations.keys():
         return
-    devices = sorted({device for key in keys for device in case.claims.allocations[key].devices})
+    devices = sorted({device for key in keys for device in view.claims.allocations[key].devices})
     received = tuple(
         ReceivedDevices(driver=driver, pool=pool, names=tuple(name for _, _, name in group))
         for (driver, pool), group in islice(groupby(devices, key=lambda device: device[:2]), MAX_RECORDED_POOLS)
     )
     known = {(each.driver, each.pool, name) for each in stored.devices for name in each.names}
     if any((each.driver, each.pool, name) not in known for each in received for name in each.names):
-        case.update(admission=stored.model_copy(update={"devices": received}))
+        view.update(admission=stored.model_copy(update={"devices": received}))

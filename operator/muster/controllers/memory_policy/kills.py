@@ -9,7 +9,7 @@ from muster.api.duration import format_time, parse_time
 from muster.api.node_memory import KillCause
 from muster.api.workload import MAX_MEMORY_KILLS, MemoryKill
 from muster.cache.eviction import avoid_nodes, backoff, end
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.memory_policy.wording import advice, describe
 from muster.controllers.podgroup.failures import respond
 from muster.kube.writes import EventNote
@@ -20,85 +20,85 @@ REPEATED = "RepeatedOutOfMemory"
 MOST_BACKOFFS = 16  # times the first
 
 
-def note_kills(case: Case) -> None:
+def note_kills(view: WorkloadView) -> None:
     """Also for a job that has failed by itself meanwhile. A Pod that stands alone is only its own job's to retry."""
-    if not case.workload or case.is_abandoned or case.ask.spec.basic:
+    if not view.workload or view.is_abandoned or view.request.spec.basic:
         return
-    before = case.status.memory_kills or ()
+    before = view.status.memory_kills or ()
     newest = before[-1].generation if before else 0
-    victims = [m for m in case.members if newest < m.generation <= case.status.generation and _was_killed(case, m)]
+    victims = [m for m in view.members if newest < m.generation <= view.status.generation and _was_killed(view, m)]
     if not before and not victims:
         return
     first_of_run = {member.generation: member for member in sorted(victims, key=lambda m: m.order, reverse=True)}
-    sighted = [_sighting(case, member) for _, member in sorted(first_of_run.items())]
-    kills = tuple(_with_report(case, kill) for kill in (*before, *sighted))
+    sighted = [_sighting(view, member) for _, member in sorted(first_of_run.items())]
+    kills = tuple(_with_report(view, kill) for kill in (*before, *sighted))
     known = {(kill.pod_uid, kill.cause) for kill in before}
     for kill in kills:
         if (kill.pod_uid, kill.cause) not in known:
-            case.notes.append(EventNote("MemoryKill", describe(kill), warning=True))
+            view.notes.append(EventNote("MemoryKill", describe(kill), warning=True))
             if kill.cause in (KillCause.NODE, KillCause.PARENT_LIMIT):
-                avoid_nodes(case, [kill.node])
-    case.update(memory_kills=kills[-MAX_MEMORY_KILLS:])
+                avoid_nodes(view, [kill.node])
+    view.update(memory_kills=kills[-MAX_MEMORY_KILLS:])
 
 
-def end_at_repeat(case: Case) -> None:
-    if len(counted := _counted(case)) < 2:
+def end_at_repeat(view: WorkloadView) -> None:
+    if len(counted := _counted(view)) < 2:
         return
     last = counted[-1]
     # The report may yet excuse it.
-    if last.cause or not case.memory_reports.has_agent(last.node) or case.due(_retry_time(case)):
-        end(case, REPEATED, f"it ran out of memory again. {describe(last)}. {advice(last)}")
+    if last.cause or not view.memory_reports.has_agent(last.node) or view.due(_retry_time(view)):
+        end(view, REPEATED, f"it ran out of memory again. {describe(last)}. {advice(last)}")
 
 
-def stop_killed_run(case: Case) -> None:
+def stop_killed_run(view: WorkloadView) -> None:
     """For a kill that the Pod's status does not give away, like the stall guard's. `watch_members` stops the others."""
-    kills = case.status.memory_kills
-    if kills and kills[-1].generation == case.status.generation and case.may_run and case.owner:
-        respond(case, case.owner, [Failure(OUT_OF_MEMORY, kills[-1].node, describe(kills[-1]))])
+    kills = view.status.memory_kills
+    if kills and kills[-1].generation == view.status.generation and view.may_run and view.job:
+        respond(view, view.job, [Failure(OUT_OF_MEMORY, kills[-1].node, describe(kills[-1]))])
 
 
-def awaited_rollback(case: Case) -> str | None:
+def awaited_rollback(view: WorkloadView) -> str | None:
     """Why the next run waits for budgets to be restored."""
-    for kill in case.status.memory_kills or ():
-        if kill.awaits_rollback or case.memory_reports.is_rolling_back(kill.policy, kill.revision):
+    for kill in view.status.memory_kills or ():
+        if kill.awaits_rollback or view.memory_reports.is_rolling_back(kill.policy, kill.revision):
             return f"it is tried again once MemoryPolicy {kill.policy} is rolled back: {describe(kill)}"
     return None
 
 
-def awaited_backoff(case: Case) -> str | None:
-    if not (kills := case.status.memory_kills):
+def awaited_backoff(view: WorkloadView) -> str | None:
+    if not (kills := view.status.memory_kills):
         return None
-    if len(_counted(case)) > 1:
+    if len(_counted(view)) > 1:
         return f"it is not tried again unless its node's agent lays this to a rollout: {describe(kills[-1])}"
-    time = _retry_time(case)
-    return None if case.due(time) else f"it is tried again at {format_time(time)}: {describe(kills[-1])}"
+    time = _retry_time(view)
+    return None if view.due(time) else f"it is tried again at {format_time(time)}: {describe(kills[-1])}"
 
 
-def _counted(case: Case) -> list[MemoryKill]:
-    return [kill for kill in case.status.memory_kills or () if not kill.excused]
+def _counted(view: WorkloadView) -> list[MemoryKill]:
+    return [kill for kill in view.status.memory_kills or () if not kill.excused]
 
 
-def _retry_time(case: Case) -> float:
-    kills, first = case.status.memory_kills, case.timing.oom_backoff
+def _retry_time(view: WorkloadView) -> float:
+    kills, first = view.status.memory_kills, view.timeouts.oom_backoff
     assert kills
-    return ceil(parse_time(kills[-1].time) + 1 + backoff(case, len(kills), first, first * MOST_BACKOFFS))
+    return ceil(parse_time(kills[-1].time) + 1 + backoff(view, len(kills), first, first * MOST_BACKOFFS))
 
 
-def _was_killed(case: Case, member: MemberPod) -> bool:
+def _was_killed(view: WorkloadView, member: MemberPod) -> bool:
     """Only a kill that has ended the Pod's work counts, and not one that it lived through."""
     trouble = member.trouble
     if not trouble or not trouble.container:
         return False
     if trouble.cause is OUT_OF_MEMORY:
         return True
-    report = case.memory_reports.kill_of(member.node, member.uid, trouble.container)
+    report = view.memory_reports.kill_of(member.node, member.uid, trouble.container)
     return bool(report and (report.container or trouble.exit_code == KILLED_EXIT_CODE))
 
 
-def _sighting(case: Case, member: MemberPod) -> MemoryKill:
+def _sighting(view: WorkloadView, member: MemberPod) -> MemoryKill:
     return MemoryKill(
         generation=member.generation,
-        time=format_time(case.now),
+        time=format_time(view.now),
         pod=member.key.name,
         pod_uid=member.uid,
         node=member.node,
@@ -107,8 +107,8 @@ def _sighting(case: Case, member: MemberPod) -> MemoryKill:
     )
 
 
-def _with_report(case: Case, kill: MemoryKill) -> MemoryKill:
-    reports = case.memory_reports
+def _with_report(view: WorkloadView, kill: MemoryKill) -> MemoryKill:
+    reports = view.memory_reports
     if not kill.cause and (report := reports.kill_of(kill.node, kill.pod_uid, kill.container)):
         policy = None if report.is_own_doing else report.policy
         facts = {
@@ -121,5 +121,5 @@ def _with_report(case: Case, kill: MemoryKill) -> MemoryKill:
             "excused": True if policy and not reports.is_active(policy, report.revision) else None,
         }
         kill = kill.model_copy(update=facts)
-    awaits = (not case.is_over and reports.is_rolling_back(kill.policy, kill.revision)) or None
+    awaits = (not view.is_over and reports.is_rolling_back(kill.policy, kill.revision)) or None
     return kill if kill.awaits_rollback == awaits else kill.model_copy(update={"awaits_rollback": awaits})

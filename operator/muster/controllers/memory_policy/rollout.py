@@ -61,18 +61,18 @@ class RolloutView:
         return self.policy.metadata.generation or 0
 
 
-def next_status(scene: RolloutView, namespace: str) -> MemoryPolicyStatus:
-    status, rollout = scene.policy.status, _next_rollout(scene)
+def next_status(view: RolloutView, namespace: str) -> MemoryPolicyStatus:
+    status, rollout = view.policy.status, _next_rollout(view)
     is_complete = rollout.phase is Phase.COMPLETE
     active = rollout.revision if is_complete else status.active_revision
     reason = rollout.reason or (rollout.phase.value if rollout.nodes or is_complete else "NoCanary")
     standing = (True, "Active", f"revision {active} is active") if active else (False, reason, rollout.message)
-    conditions = with_condition(status.conditions, ACTIVE, *standing, scene.now)
-    name = scene.policy.metadata.name
-    uses = Counter(entry.revision for report in scene.reports.values() if (entry := report.entry(name)))
+    conditions = with_condition(status.conditions, ACTIVE, *standing, view.now)
+    name = view.policy.metadata.name
+    uses = Counter(entry.revision for report in view.reports.values() if (entry := report.entry(name)))
     return MemoryPolicyStatus(
-        observed_generation=scene.generation,
-        conditions=with_condition(conditions, UP_TO_DATE, is_complete, reason, rollout.message, scene.now),
+        observed_generation=view.generation,
+        conditions=with_condition(conditions, UP_TO_DATE, is_complete, reason, rollout.message, view.now),
         active_revision=active,
         previous_revision=status.previous_revision if active == status.active_revision else status.active_revision,
         revision_namespace=namespace,
@@ -91,40 +91,40 @@ def rolled_back(policy: MemoryPolicy, rollout: Rollout, words: str, now: float) 
     return status.model_copy(update={"rollout": _with(stopped, reach=EVERY_NODE), **moved})
 
 
-def _next_rollout(scene: RolloutView) -> Rollout:
-    rollout = scene.policy.status.rollout
+def _next_rollout(view: RolloutView) -> Rollout:
+    rollout = view.policy.status.rollout
     if not rollout:
-        return _begin(scene)
+        return _begin(view)
     if rollout.phase is Phase.ROLLING_BACK:
-        return _restore(scene, rollout)
+        return _restore(view, rollout)
     if rollout.phase is Phase.ROLLED_BACK:
-        return rollout if rollout.spec_generation == scene.generation else _begin(scene)
+        return rollout if rollout.spec_generation == view.generation else _begin(view)
     if rollout.phase is Phase.COMPLETE:
-        return rollout if rollout.revision == scene.newest else _begin(scene)
-    if rollout.revision != scene.newest:
+        return rollout if rollout.revision == view.newest else _begin(view)
+    if rollout.revision != view.newest:
         # Its nodes go back first, so that the next revision is measured against the active one.
         return (
-            _stop(scene, rollout, RollbackCause(SUPERSEDED, "the spec has changed again"))
+            _stop(view, rollout, RollbackCause(SUPERSEDED, "the spec has changed again"))
             if rollout.nodes
-            else _begin(scene)
+            else _begin(view)
         )
-    if harm := harm_of(rollout.revision, scene.policy, scene.reports, scene.now):
-        return _stop(scene, rollout, harm)
-    return _try(scene, rollout)
+    if harm := harm_of(rollout.revision, view.policy, view.reports, view.now):
+        return _stop(view, rollout, harm)
+    return _try(view, rollout)
 
 
-def _begin(scene: RolloutView) -> Rollout:
-    rollout = Rollout(revision=scene.newest, phase=Phase.CANARY, spec_generation=scene.generation, since=scene.time)
-    if scene.newest == scene.policy.status.active_revision:
-        return _complete(scene, rollout)
-    return _choose_canary(scene, rollout)
+def _begin(view: RolloutView) -> Rollout:
+    rollout = Rollout(revision=view.newest, phase=Phase.CANARY, spec_generation=view.generation, since=view.time)
+    if view.newest == view.policy.status.active_revision:
+        return _complete(view, rollout)
+    return _choose_canary(view, rollout)
 
 
-def _choose_canary(scene: RolloutView, rollout: Rollout) -> Rollout:
+def _choose_canary(view: RolloutView, rollout: Rollout) -> Rollout:
     """A node with no Pod under the policy proves little, so it is the last choice."""
     ranked = [
         (not site.is_selected, not (site.entry and site.entry.pods), rollout.turn_of(node), node)
-        for node, site in _concerned(scene).items()
+        for node, site in _concerned(view).items()
         if site.may_be_canary
     ]
     rollout = _with(rollout, applied_at=None, roll_call=None)
@@ -132,50 +132,50 @@ def _choose_canary(scene: RolloutView, rollout: Rollout) -> Rollout:
         words = "waiting for a ready node that nodeSelector and canarySelector match, and whose agent reports Supported"
         return _with(rollout, nodes=(), message=words)
     canary = min(ranked)[-1]
-    return _with(rollout, nodes=(canary,), since=scene.time, message=f"node {canary} is the canary")
+    return _with(rollout, nodes=(canary,), since=view.time, message=f"node {canary} is the canary")
 
 
-def _concerned(scene: RolloutView) -> dict[str, RolloutNode]:
+def _concerned(view: RolloutView) -> dict[str, RolloutNode]:
     """The nodes that are to get the policy, or to lose it."""
-    return {node: site for node, site in scene.sites.items() if site.is_selected or site.entry}
+    return {node: site for node, site in view.sites.items() if site.is_selected or site.entry}
 
 
-def _try(scene: RolloutView, rollout: Rollout) -> Rollout:
+def _try(view: RolloutView, rollout: Rollout) -> Rollout:
     if not rollout.nodes:
-        return _choose_canary(scene, rollout)
-    cohort = {node: site for node, site in scene.sites.items() if rollout.covers(node)}
+        return _choose_canary(view, rollout)
+    cohort = {node: site for node, site in view.sites.items() if rollout.covers(node)}
     if not cohort:
-        return _replace_canary(scene, rollout)
-    plan = scene.policy.spec.rollout
-    if rollout.applied_at and scene.has_passed(rollout.applied_at, plan.soak):
-        return _call_roll(scene, rollout, cohort)
+        return _replace_canary(view, rollout)
+    plan = view.policy.spec.rollout
+    if rollout.applied_at and view.has_passed(rollout.applied_at, plan.soak):
+        return _call_roll(view, rollout, cohort)
     if rollout.applied_at:
         return _with(rollout, roll_call=None)  # a new operator starts the soak again
     if behind := sorted(node for node, site in cohort.items() if not _has(site, rollout.revision)):
-        is_late = scene.has_passed(rollout.since, plan.apply_timeout)
-        return _wait_for(scene, rollout, behind, "NotApplied", is_late)
+        is_late = view.has_passed(rollout.since, plan.apply_timeout)
+        return _wait_for(view, rollout, behind, "NotApplied", is_late)
     count = sum(site.is_selected for site in cohort.values())
-    return _with(rollout, applied_at=scene.time, message=f"watching {_nodes(count)} for {plan.soak}")
+    return _with(rollout, applied_at=view.time, message=f"watching {_nodes(count)} for {plan.soak}")
 
 
-def _call_roll(scene: RolloutView, rollout: Rollout, cohort: Mapping[str, RolloutNode]) -> Rollout:
+def _call_roll(view: RolloutView, rollout: Rollout, cohort: Mapping[str, RolloutNode]) -> Rollout:
     """A node that has only just joined holds nobody up. One whose writes have begun to fail does."""
-    plan = scene.policy.spec.rollout
+    plan = view.policy.spec.rollout
     entries = {node: s.entry for node, s in sorted(cohort.items()) if s.entry and s.entry.revision == rollout.revision}
-    is_late = scene.has_passed(rollout.applied_at, plan.soak, plan.apply_timeout)
+    is_late = view.has_passed(rollout.applied_at, plan.soak, plan.apply_timeout)
     if behind := [node for node in entries if not _has(cohort[node], rollout.revision)]:
-        return _wait_for(scene, rollout, behind, "NotApplied", is_late)
+        return _wait_for(view, rollout, behind, "NotApplied", is_late)
     if not rollout.roll_call:
-        rollout = _with(rollout, roll_call=scene.time)
+        rollout = _with(rollout, roll_call=view.time)
     if silent := [node for node, entry in entries.items() if entry.roll_call != rollout.roll_call]:
-        return _wait_for(scene, rollout, silent, "AgentSilent", scene.has_passed(rollout.roll_call, plan.apply_timeout))
-    return _widen(scene, _with(rollout, roll_call=None))
+        return _wait_for(view, rollout, silent, "AgentSilent", view.has_passed(rollout.roll_call, plan.apply_timeout))
+    return _widen(view, _with(rollout, roll_call=None))
 
 
-def _wait_for(scene: RolloutView, rollout: Rollout, nodes: list[str], reason: str, is_late: bool) -> Rollout:
-    deed, timeout = _AWAITED[reason], scene.policy.spec.rollout.apply_timeout
+def _wait_for(view: RolloutView, rollout: Rollout, nodes: list[str], reason: str, is_late: bool) -> Rollout:
+    deed, timeout = _AWAITED[reason], view.policy.spec.rollout.apply_timeout
     if is_late:
-        return _stop(scene, rollout, RollbackCause(reason, f"{_some(nodes)} did not {deed} in {timeout}"))
+        return _stop(view, rollout, RollbackCause(reason, f"{_some(nodes)} did not {deed} in {timeout}"))
     return _with(rollout, message=f"waiting for {_some(nodes)} to {deed}")
 
 
@@ -185,60 +185,60 @@ def _has(site: RolloutNode, revision: str) -> bool:
     return bool(site.entry and site.entry.revision == revision and site.entry.applied)
 
 
-def _replace_canary(scene: RolloutView, rollout: Rollout) -> Rollout:
+def _replace_canary(view: RolloutView, rollout: Rollout) -> Rollout:
     if rollout.phase is Phase.CANARY and rollout.lost_canaries < MOST_LOST_CANARIES:
-        successor = _choose_canary(scene, _with(rollout, lost_canaries=rollout.lost_canaries + 1))
+        successor = _choose_canary(view, _with(rollout, lost_canaries=rollout.lost_canaries + 1))
         if successor.nodes:
             return successor
     words = f"no node that had it is left, ready and with a working agent; the canary was {rollout.nodes[0]}"
-    return _stop(scene, rollout, RollbackCause("CanaryLost", words))
+    return _stop(view, rollout, RollbackCause("CanaryLost", words))
 
 
-def _widen(scene: RolloutView, rollout: Rollout) -> Rollout:
+def _widen(view: RolloutView, rollout: Rollout) -> Rollout:
     """Steps that would add no node are skipped."""
-    concerned = _concerned(scene)
+    concerned = _concerned(view)
     turns = sorted(rollout.turn_of(node) for node in concerned if not rollout.covers(node))
     covered = len(concerned) - len(turns)
-    shares = (*scene.policy.spec.rollout.steps, 100)
+    shares = (*view.policy.spec.rollout.steps, 100)
     for step, percent in enumerate(shares, 1):
         more = ceil(len(concerned) * percent / 100) - covered
         if more > 0 and (step > rollout.step or step == len(shares)) and rollout.reach != EVERY_NODE:
             reach = turns[more - 1] if more < len(turns) else EVERY_NODE
             message = f"step {step} takes it to {covered + more} of {_nodes(len(concerned))}"
-            changes = {"step": step, "reach": reach, "since": scene.time, "applied_at": None, "message": message}
+            changes = {"step": step, "reach": reach, "since": view.time, "applied_at": None, "message": message}
             return _with(rollout, phase=Phase.STEPPING, **changes)
-    return _complete(scene, rollout)
+    return _complete(view, rollout)
 
 
-def _complete(scene: RolloutView, rollout: Rollout) -> Rollout:
+def _complete(view: RolloutView, rollout: Rollout) -> Rollout:
     message = f"revision {rollout.revision} is for every node"
     return Rollout(
         revision=rollout.revision,
         phase=Phase.COMPLETE,
-        spec_generation=scene.generation,
-        since=scene.time,
+        spec_generation=view.generation,
+        since=view.time,
         message=message,
     )
 
 
-def _stop(scene: RolloutView, rollout: Rollout, stop: RollbackCause) -> Rollout:
-    generation = rollout.spec_generation if stop.code == SUPERSEDED else scene.generation
-    changes = {"reason": stop.code, "message": stop.words, "since": scene.time, "spec_generation": generation}
+def _stop(view: RolloutView, rollout: Rollout, stop: RollbackCause) -> Rollout:
+    generation = rollout.spec_generation if stop.code == SUPERSEDED else view.generation
+    changes = {"reason": stop.code, "message": stop.words, "since": view.time, "spec_generation": generation}
     return _with(rollout, phase=Phase.ROLLING_BACK, applied_at=None, roll_call=None, **changes)
 
 
-def _restore(scene: RolloutView, rollout: Rollout) -> Rollout:
+def _restore(view: RolloutView, rollout: Rollout) -> Rollout:
     """Gangs that the revision killed wait for this to end, so it must end."""
-    active, timeout = scene.policy.status.active_revision, scene.policy.spec.rollout.apply_timeout
+    active, timeout = view.policy.status.active_revision, view.policy.spec.rollout.apply_timeout
     behind = sorted(
         node
-        for node, site in scene.sites.items()
+        for node, site in view.sites.items()
         if site.entry and rollout.covers(node) and not (site.entry.revision == active and site.entry.applied)
     )
-    if behind and not scene.has_passed(rollout.since, timeout):
+    if behind and not view.has_passed(rollout.since, timeout):
         return rollout
     rest = f"; {_some(behind)} did not restore the budgets in {timeout}" if behind else ""
-    return _with(rollout, phase=Phase.ROLLED_BACK, since=scene.time, message=rollout.message + rest)
+    return _with(rollout, phase=Phase.ROLLED_BACK, since=view.time, message=rollout.message + rest)
 
 
 def _with(rollout: Rollout, **changes: object) -> Rollout:

@@ -7,7 +7,7 @@ from muster.api.labels import SAFE_TO_FORCEFULLY_DELETE
 from muster.api.resources import PODS
 from muster.api.workload import Is
 from muster.cache.node_health import OUT_OF_SERVICE, NodeHealth
-from muster.cache.view import Case, Timeouts
+from muster.cache.view import Timeouts, WorkloadView
 from muster.kube.writes import EventNote, Step, Verb, Write, delete
 from muster.parse.member_pods import MemberPod
 
@@ -50,37 +50,37 @@ def _force_out(member: MemberPod) -> Write:
     return Write(Verb.MERGE, PODS, member.key, body, status=True, then=removal)
 
 
-def clear_lost_nodes(case: Case) -> Step | None:
-    removal, alarm = force_out(case.members, case.nodes, case.timing, case.now)
+def clear_lost_nodes(view: WorkloadView) -> Step | None:
+    removal, alarm = force_out(view.members, view.nodes, view.timeouts, view.now)
     if alarm:
-        case.due(alarm)
+        view.due(alarm)
     return removal
 
 
-def report_lost_nodes(case: Case) -> None:
+def report_lost_nodes(view: WorkloadView) -> None:
     """Also of a Workload that has ended, since its Pods stay charged."""
-    members = [m for m in case.members if m.is_bound and not m.has_ended and case.nodes.is_silent(m.node)]
+    members = [m for m in view.members if m.is_bound and not m.has_ended and view.nodes.is_silent(m.node)]
     if not members:
-        case.unset(Is.PODS_ON_LOST_NODES, "NoneLeft")
+        view.unset(Is.PODS_ON_LOST_NODES, "NoneLeft")
         return
     member = min(members, key=lambda member: (not member.is_terminating, member.is_safe_to_force, member.order))
-    message = f"Pod {member.key.name} is on node {member.node}, which is not ready. {_outlook(case, member)}"
+    message = f"Pod {member.key.name} is on node {member.node}, which is not ready. {_outlook(view, member)}"
     message += f". If the machine is off, delete the Node or give it the taint {OUT_OF_SERVICE}:NoExecute"
     if member.is_terminating and not member.is_safe_to_force:
         message += f". If it does no harm beside its successor, annotate the Pod {SAFE_TO_FORCEFULLY_DELETE}=true"
     if len(members) > 1:
         message += f". In all, {len(members)} of its Pods are on such nodes"
-    before, reason = case.status, STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY
-    case.set(Is.PODS_ON_LOST_NODES, True, reason, message)
-    if case.status is not before:
-        case.notes.append(EventNote(reason, message, warning=True))
+    before, reason = view.status, STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY
+    view.set(Is.PODS_ON_LOST_NODES, True, reason, message)
+    if view.status is not before:
+        view.notes.append(EventNote(reason, message, warning=True))
 
 
-def _outlook(case: Case, member: MemberPod) -> str:
+def _outlook(view: WorkloadView, member: MemberPod) -> str:
     if member.is_terminating:
-        if removal := _removal_time(member, case.nodes, case.timing):
+        if removal := _removal_time(member, view.nodes, view.timeouts):
             return f"It is removed by force at {format_time(removal)}"
         return "It may still run, so it stays charged and nothing takes its place until the node is back"
-    if eviction := case.nodes.eviction_of(member):
+    if eviction := view.nodes.eviction_of(member):
         return f"It is evicted at {format_time(eviction[0])}, when its toleration ends"
     return "It is left alone, as the node has no NoExecute taint that would evict it"

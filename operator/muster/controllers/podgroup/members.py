@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from muster.api.pod_group import Phase
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.dra.audit import has_only, stray_claims
 from muster.controllers.dra.narrowing import is_narrowed
 from muster.parse.member_pods import MemberPod
@@ -18,7 +18,7 @@ from muster.scheduler.workloads import Assignment, PodSetInfo
 class AssignmentMembers:
     """One assignment of a run. `members` are this generation's that have not ended, terminating ones included."""
 
-    case: Case
+    view: WorkloadView
     pod_set: PodSetInfo
     assignment: Assignment
     members: list[MemberPod]
@@ -40,11 +40,13 @@ class AssignmentMembers:
 
     def _has_its_claims(self, member: MemberPod) -> bool:
         tier = self.assignment.tier
-        return is_narrowed(member, tier) and not stray_claims(member, tier, self.case.claims)
+        return is_narrowed(member, tier) and not stray_claims(member, tier, self.view.claims)
 
     def is_planned(self, member: MemberPod) -> bool:
         if member.gated and member.claims:
-            written = next((each.template for each in self.case.ask.spec.pod_sets if each.name == member.pod_set), None)
+            written = next(
+                (each.template for each in self.view.request.spec.pod_sets if each.name == member.pod_set), None
+            )
             if written and not has_only(member, written.device_claims, self.assignment.tier):
                 return False
         return not member.gated or not member.gated.shape or within(member.gated.shape, self.pod_set.shape)
@@ -56,7 +58,7 @@ class AssignmentMembers:
     @property
     def surplus(self) -> list[str]:
         """A node name for each member whose place was preempted."""
-        return self.assignment.surplus([m.node for m in self.placed], divisible=self.case.ask.spec.divisible)
+        return self.assignment.surplus([m.node for m in self.placed], divisible=self.view.request.spec.divisible)
 
     @property
     def feasible(self) -> int:
@@ -76,11 +78,11 @@ class AssignmentMembers:
         return sum(member.phase == "Running" and member.is_active for member in self.members) + self.succeeded
 
 
-def _parts(case: Case, pod_set: PodSetInfo, members: list[MemberPod]) -> Iterator[AssignmentMembers]:
+def _parts(view: WorkloadView, pod_set: PodSetInfo, members: list[MemberPod]) -> Iterator[AssignmentMembers]:
     """A basic run's gated Pods are dealt out to its assignments. Those that none has room for are in no part."""
-    assignments = [a for a in case.admission.assignments if a.pod_set == pod_set.name] if case.admission else []
-    is_basic = case.ask.spec.basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
-    needed = 0 if case.owner and pod_set.name in case.owner.late else pod_set.min_count
+    assignments = [a for a in view.admission.assignments if a.pod_set == pod_set.name] if view.admission else []
+    is_basic = view.request.spec.basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
+    needed = 0 if view.job and pod_set.name in view.job.late else pod_set.min_count
     # The Job controller makes an index's next Pod while the last may still be writing that index's checkpoint.
     leaving = {m.rank for m in members if m.is_terminating and m.is_bound and not m.has_ended} - {None}
     gated = [member for member in members if member.gated and not member.has_ended and member.rank not in leaving]
@@ -92,18 +94,18 @@ def _parts(case: Case, pod_set: PodSetInfo, members: list[MemberPod]) -> Iterato
         room = max(0, assignment.count - len(live)) if is_basic else len(gated)
         share = min(needed, assignment.count) if is_basic else needed
         succeeded = sum(member.phase == "Succeeded" for member in let_go)
-        yield AssignmentMembers(case, pod_set, assignment, live + gated[:room], succeeded, share)
+        yield AssignmentMembers(view, pod_set, assignment, live + gated[:room], succeeded, share)
         gated, needed = gated[room:], needed - share
 
 
 class Members:
-    def __init__(self, case: Case) -> None:
-        self._case = case
-        current = [member for member in case.members if member.generation == case.status.generation]
+    def __init__(self, view: WorkloadView) -> None:
+        self._view = view
+        current = [member for member in view.members if member.generation == view.status.generation]
         self.pod_sets = [
             part
-            for pod_set in case.ask.pod_sets
-            for part in _parts(case, pod_set, [member for member in current if member.pod_set == pod_set.name])
+            for pod_set in view.request.pod_sets
+            for part in _parts(view, pod_set, [member for member in current if member.pod_set == pod_set.name])
         ]
 
     @property
@@ -136,15 +138,15 @@ class Members:
     @property
     def has_started(self) -> bool:
         """Whether enough members have been bound at some time. From then on they may come and go one by one."""
-        case, generation = self._case, self._case.status.generation
+        view, generation = self._view, self._view.status.generation
         if not self.pod_sets:
             return False
-        if case.memory.bound_generation != generation:
-            group = case.group
+        if view.local.bound_generation != generation:
+            group = view.group
             recorded = bool(
                 group and group.status.generation == generation and group.status.phase in (Phase.BOUND, Phase.RUNNING)
             )
             is_begun = self.needed or any(part.bound for part in self.pod_sets)
             if recorded or (is_begun and all(part.bound >= part.needed for part in self.pod_sets)):
-                case.memory.bound_generation = generation
-        return case.memory.bound_generation == generation
+                view.local.bound_generation = generation
+        return view.local.bound_generation == generation

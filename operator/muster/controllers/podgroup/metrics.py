@@ -11,7 +11,7 @@ from muster.api.conditions import find, is_true
 from muster.api.resources import PODS, WORKLOADS
 from muster.api.workload import Is
 from muster.cache.objects import Cache
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.podgroup.members import Members
 from muster.controllers.queues.metrics import QUEUE, WAIT_BUCKETS
 from muster.kube.writes import Step
@@ -36,39 +36,39 @@ RETRIES = Counter("muster_gang_retries_total", "Gangs that were restarted for a 
 ENDINGS = Counter("muster_gang_endings_total", "Gangs that Muster failed or cancelled for good.", [QUEUE, "reason"])
 
 
-def count_sightings(case: Case) -> None:
-    for phase, seconds in case.phases_left:
-        PHASE_TIME.labels(_queue(case), phase.value).observe(seconds)
-    for failure in case.failures:
-        FAILURES.labels(_queue(case), failure.cause.code).inc()
+def count_sightings(view: WorkloadView) -> None:
+    for phase, seconds in view.phases_left:
+        PHASE_TIME.labels(_queue(view), phase.value).observe(seconds)
+    for failure in view.failures:
+        FAILURES.labels(_queue(view), failure.cause.code).inc()
 
 
-def count_done(case: Case, step: Step) -> None:
+def count_done(view: WorkloadView, step: Step) -> None:
     first = step.writes[0]
     if first.resource is PODS:
-        _count_pins(case, step)
-    elif first.resource is WORKLOADS and first.status and case.workload:
-        before = case.workload.status
-        if case.status.retries != before.retries and (evicted := find(case.status.conditions, Is.EVICTED)):
-            RETRIES.labels(_queue(case), evicted.reason).inc()
-        is_own = case.owner and not case.owner.outcome and not is_true(before.conditions, Is.FINISHED)
-        if is_own and (finished := find(case.status.conditions, Is.FINISHED)):
-            ENDINGS.labels(_queue(case), finished.reason).inc()
+        _count_pins(view, step)
+    elif first.resource is WORKLOADS and first.status and view.workload:
+        before = view.workload.status
+        if view.status.retries != before.retries and (evicted := find(view.status.conditions, Is.EVICTED)):
+            RETRIES.labels(_queue(view), evicted.reason).inc()
+        is_own = view.job and not view.job.outcome and not is_true(before.conditions, Is.FINISHED)
+        if is_own and (finished := find(view.status.conditions, Is.FINISHED)):
+            ENDINGS.labels(_queue(view), finished.reason).inc()
 
 
-def _count_pins(case: Case, step: Step) -> None:
+def _count_pins(view: WorkloadView, step: Step) -> None:
     keys = {write.key for write in step.writes if "schedulingGates" in write.body.get("spec", ())}
-    if not (births := sorted(member.created for member in case.members if member.key in keys)):
+    if not (births := sorted(member.created for member in view.members if member.key in keys)):
         return
-    queue, roll = _queue(case), Members(case)
+    queue, roll = _queue(view), Members(view)
     gathered = 0.0 if roll.has_started else births[min(roll.needed, len(births)) - 1]
     for born in births:
-        GATED_TIME.labels(queue).observe(max(0.0, case.now - born))
+        GATED_TIME.labels(queue).observe(max(0.0, view.now - born))
         GROUP_WAIT.labels(queue).observe(max(0.0, gathered - born))
 
 
-def _queue(case: Case) -> str:
-    return queue.metadata.name if (queue := case.cluster_queue) else ""
+def _queue(view: WorkloadView) -> str:
+    return queue.metadata.name if (queue := view.cluster_queue) else ""
 
 
 def forget_queue(name: str) -> None:
@@ -76,13 +76,13 @@ def forget_queue(name: str) -> None:
         metric.remove_by_labels({QUEUE: name})
 
 
-class Gathering(Collector):
+class PodGroupCollector(Collector):
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         feasible, needed = Counts[str](), Counts[str]()
-        for key, memory in self._cache.memories.items():
+        for key, memory in self._cache.local_states.items():
             if memory.gathering and (workload := self._cache.workloads.get(key)) and workload.admission:
                 feasible[workload.admission.queue] += memory.gathering[0]
                 needed[workload.admission.queue] += memory.gathering[1]
@@ -90,7 +90,7 @@ class Gathering(Collector):
             "muster_gang_feasible_members", "Members with a place, in runs that are not yet Bound.", labels=[QUEUE]
         )
         need = GaugeMetricFamily("muster_gang_needed_members", "The sum of minCount over those runs.", labels=[QUEUE])
-        for name in self._cache.directory.cluster_queues:
+        for name in self._cache.config.cluster_queues:
             have.add_metric([name], feasible[name])
             need.add_metric([name], needed[name])
         yield from (have, need)
@@ -105,7 +105,7 @@ class Gathering(Collector):
         )
         runs = ((each.admission, each.status.conditions) for each in self._cache.workloads.values())
         counts = Counts(run.queue for run, conditions in runs if run and is_true(conditions, Is.PODS_NOT_STARTED))
-        for name in self._cache.directory.cluster_queues:
+        for name in self._cache.config.cluster_queues:
             family.add_metric([name], counts[name])
         return family
 

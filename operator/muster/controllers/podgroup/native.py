@@ -13,8 +13,8 @@ import orjson
 from muster.api.conditions import MAX_MESSAGE_LENGTH
 from muster.api.resources import NATIVE_POD_GROUPS, NATIVE_WORKLOADS, POD_GROUPS, Resource
 from muster.api.wire import Json, Key
-from muster.cache.companions import FOR_NATIVE, companion
-from muster.cache.view import Case
+from muster.cache.owned_objects import FOR_NATIVE, owned_object
+from muster.cache.view import WorkloadView
 from muster.integrations.marks import native_group
 from muster.kube.writes import EventNote, Step, Verb, Write, step
 from muster.scheduler.workloads import PodSetInfo
@@ -24,46 +24,46 @@ MOST_TEMPLATES = 8
 MOST_CLAIMS = 4
 
 
-def choose_backend(case: Case) -> None:
+def choose_backend(view: WorkloadView) -> None:
     """At admission, and for the whole run. Plain Pods exist already, so they can join no group."""
-    queue, owner = case.cluster_queue, case.owner
+    queue, owner = view.cluster_queue, view.job
     is_native = queue and queue.spec.gang_backend == NATIVE and owner and owner.resource is not POD_GROUPS
-    case.update(gang_backend=NATIVE if is_native else None)
+    view.update(gang_backend=NATIVE if is_native else None)
 
 
-def is_native(case: Case) -> bool:
-    return case.status.gang_backend == NATIVE
+def is_native(view: WorkloadView) -> bool:
+    return view.status.gang_backend == NATIVE
 
 
-def make_native(case: Case) -> Step | None:
+def make_native(view: WorkloadView) -> Step | None:
     """The Workload, then its PodGroups. Muster's own PodGroup owns them, so they go with it."""
-    companions = case.directory.companions
-    if not is_native(case) or not case.owner or companions.lack(FOR_NATIVE):
+    owned = view.config.owned
+    if not is_native(view) or not view.job or owned.lack(FOR_NATIVE):
         return None
-    groups = companions.of(case.key, NATIVE_POD_GROUPS)
-    missing = [part.name for part in case.ask.pod_sets if native_group(case.group_name, part.name) not in groups]
+    groups = owned.of(view.key, NATIVE_POD_GROUPS)
+    missing = [part.name for part in view.request.pod_sets if native_group(view.group_name, part.name) not in groups]
     if not missing:
         return None
-    pods = {part["name"]: part["template"]["spec"] for part in orjson.loads(case.spec_json)["podSets"]}
+    pods = {part["name"]: part["template"]["spec"] for part in orjson.loads(view.spec_json)["podSets"]}
     terms = {
         part.name: group_terms(
-            part, pods[part.name], is_gang=not case.ask.spec.basic, divisible=case.ask.spec.divisible
+            part, pods[part.name], is_gang=not view.request.spec.basic, divisible=view.request.spec.divisible
         )
-        for part in case.ask.pod_sets
+        for part in view.request.pod_sets
     }
     templates = list(terms)[:MOST_TEMPLATES]
-    if case.group_name not in companions.of(case.key, NATIVE_WORKLOADS):
-        controller = {"apiGroup": case.owner.resource.group, "kind": case.owner.resource.kind}
+    if view.group_name not in owned.of(view.key, NATIVE_WORKLOADS):
+        controller = {"apiGroup": view.job.resource.group, "kind": view.job.resource.kind}
         spec = {
-            "controllerRef": controller | {"name": case.owner.key.name},
+            "controllerRef": controller | {"name": view.job.key.name},
             "podGroupTemplates": [{"name": _template_name(name)} | terms[name] for name in templates],
         }
-        return step(_create(case, NATIVE_WORKLOADS, case.group_name, spec))
+        return step(_create(view, NATIVE_WORKLOADS, view.group_name, spec))
     for name in templates:
-        reference = {"workloadName": case.group_name, "podGroupTemplateName": _template_name(name)}
+        reference = {"workloadName": view.group_name, "podGroupTemplateName": _template_name(name)}
         terms[name] |= {"podGroupTemplateRef": {"workload": reference}}
     return step(
-        *(_create(case, NATIVE_POD_GROUPS, native_group(case.group_name, name), terms[name]) for name in missing)
+        *(_create(view, NATIVE_POD_GROUPS, native_group(view.group_name, name), terms[name]) for name in missing)
     )
 
 
@@ -84,22 +84,22 @@ def group_terms(pod_set: PodSetInfo, pod: Json, *, is_gang: bool, divisible: boo
     return terms
 
 
-def native_verdict(case: Case) -> tuple[bool, str, str] | None:
+def native_verdict(view: WorkloadView) -> tuple[bool, str, str] | None:
     """kube-scheduler's PodGroupScheduled, once it has spoken: the first group that fails, or else that all are in."""
-    if not is_native(case):
+    if not is_native(view):
         return None
-    groups = case.directory.companions.of(case.key, NATIVE_POD_GROUPS)
-    stored = (groups.get(native_group(case.group_name, part.name)) for part in case.ask.pod_sets)
+    groups = view.config.owned.of(view.key, NATIVE_POD_GROUPS)
+    stored = (groups.get(native_group(view.group_name, part.name)) for part in view.request.pod_sets)
     reports = [group.conditions.get("PodGroupScheduled") if group else None for group in stored]
     report = next((r for r in reports if r and not r.holds), reports[0] if all(reports) else None)
     return (report.holds, report.reason or "Unknown", report.message[:MAX_MESSAGE_LENGTH]) if report else None
 
 
-def noting_strays(case: Case, ungating: Step | None) -> Step | None:
+def noting_strays(view: WorkloadView, ungating: Step | None) -> Step | None:
     """Without the webhook the Pods start all the same, which must not pass for the native back end."""
-    if not ungating or not is_native(case):
+    if not ungating or not is_native(view):
         return ungating
-    if all("schedulingGroup" in orjson.loads(member.gated.spec) for member in case.members if member.gated):
+    if all("schedulingGroup" in orjson.loads(member.gated.spec) for member in view.members if member.gated):
         return ungating
     message = "Its Pods have no spec.schedulingGroup, so only Muster's gate holds them together: is the webhook on?"
     return replace(ungating, notes=(*ungating.notes, EventNote("NativeGroupNotJoined", message, warning=True)))
@@ -110,10 +110,10 @@ def _template_name(pod_set: str) -> str:
     return pod_set if "." not in pod_set else blake2b(pod_set.encode(), digest_size=8).hexdigest()
 
 
-def _create(case: Case, resource: Resource, name: str, spec: Json) -> Write:
-    assert case.workload
-    assert case.group
-    own = case.group.metadata
+def _create(view: WorkloadView, resource: Resource, name: str, spec: Json) -> Write:
+    assert view.workload
+    assert view.group
+    own = view.group.metadata
     owner = {"apiVersion": POD_GROUPS.api_version, "kind": POD_GROUPS.kind, "name": own.name, "uid": own.uid}
-    body = companion(resource, name, case.key, case.workload.uid, owner) | {"spec": spec}
-    return Write(Verb.CREATE, resource, Key(case.key.namespace, name), body)
+    body = owned_object(resource, name, view.key, view.workload.uid, owner) | {"spec": spec}
+    return Write(Verb.CREATE, resource, Key(view.key.namespace, name), body)

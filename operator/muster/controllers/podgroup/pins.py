@@ -13,7 +13,7 @@ from muster.api.duration import format_time
 from muster.api.resources import PODS
 from muster.api.wire import Json
 from muster.api.workload import PodSetUpdate
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.dra.condition import foreseen_model
 from muster.controllers.podgroup.members import AssignmentMembers
 from muster.controllers.provisioning.requests import consume_annotations
@@ -24,14 +24,14 @@ from muster.parse.member_pods import Gated, MemberPod
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def pins(case: Case, part: AssignmentMembers) -> list[Write]:
-    additions = _additions(case, part)
-    return [_pin(member, node, additions + _model(case, part, node)) for member, node in _seat(part)]
+def pins(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
+    additions = _additions(view, part)
+    return [_pin(member, node, additions + _model(view, part, node)) for member, node in _seat(part)]
 
 
-def _model(case: Case, part: AssignmentMembers, node: str) -> list[PodSetUpdate]:
+def _model(view: WorkloadView, part: AssignmentMembers, node: str) -> list[PodSetUpdate]:
     tier = part.assignment.tier
-    return [PodSetUpdate(name=part.pod_set.name, annotations=foreseen_model(case, tier, node))] if tier else []
+    return [PodSetUpdate(name=part.pod_set.name, annotations=foreseen_model(view, tier, node))] if tier else []
 
 
 def _seat(part: AssignmentMembers) -> Iterator[tuple[MemberPod, str]]:
@@ -48,20 +48,20 @@ def _seat(part: AssignmentMembers) -> Iterator[tuple[MemberPod, str]]:
     yield from zip(others, free.elements(), strict=False)
 
 
-def _additions(case: Case, part: AssignmentMembers) -> list[PodSetUpdate]:
-    assert case.admission
+def _additions(view: WorkloadView, part: AssignmentMembers) -> list[PodSetUpdate]:
+    assert view.admission
     name, per_pod = part.pod_set.name, part.assignment.per_pod
     additions = [
-        update for verdict in case.status.verdicts for update in verdict.pod_set_updates if update.name == name
+        update for verdict in view.status.verdicts for update in verdict.pod_set_updates if update.name == name
     ]
     for flavor_name in dict.fromkeys(flavor for flavor, _, _ in per_pod):
-        if flavor := case.directory.flavors.get(flavor_name):
+        if flavor := view.config.flavors.get(flavor_name):
             additions.append(
                 PodSetUpdate(name=name, node_selector=flavor.spec.node_labels, tolerations=flavor.spec.tolerations)
             )
-    charge = write_charge(case.admission.queue, per_pod, part.assignment.part)
-    stamps = {labels.CHARGE: charge, labels.PINNED_AT: format_time(case.now)}
-    return [*additions, PodSetUpdate(name=name, annotations=stamps | consume_annotations(case))]
+    charge = write_charge(view.admission.queue, per_pod, part.assignment.part)
+    stamps = {labels.CHARGE: charge, labels.PINNED_AT: format_time(view.now)}
+    return [*additions, PodSetUpdate(name=name, annotations=stamps | consume_annotations(view))]
 
 
 def _pin(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> Write:

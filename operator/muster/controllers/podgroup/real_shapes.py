@@ -4,7 +4,7 @@ import orjson
 
 from muster.api import labels
 from muster.api.resources import WORKLOADS
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.dra.conversion import as_written
 from muster.controllers.podgroup.members import Members
 from muster.integrations.marks import unmarked
@@ -15,14 +15,14 @@ from muster.parse.workloads import StoredWorkload
 MOST_LESSONS = 3
 
 
-def learn_real_shapes(case: Case, roll: Members, workload: StoredWorkload) -> Step | None:
+def learn_real_shapes(view: WorkloadView, roll: Members, workload: StoredWorkload) -> Step | None:
     """The changed spec makes the scheduler plan again: in place if it can, else from the start."""
-    run = f"{case.status.generation}/"
+    run = f"{view.status.generation}/"
     lessons = [entry for entry in workload.observed_in_run.split() if entry.startswith(run)]
     for part in roll.pod_sets:
-        lesson, index = run + part.pod_set.name, case.ask.pod_sets.index(part.pod_set)
+        lesson, index = run + part.pod_set.name, view.request.pod_sets.index(part.pod_set)
         member = next((m for m in part.members if m.is_active and not part.is_planned(m)), None)
-        if not member or not member.gated or case.ask.fault or lessons.count(lesson) >= MOST_LESSONS:
+        if not member or not member.gated or view.request.fault or lessons.count(lesson) >= MOST_LESSONS:
             continue
         annotation = labels.OBSERVED_IN_RUN.replace("/", "~1")
         spec = unmarked({"spec": as_written(orjson.loads(member.gated.spec), part.assignment.tier)})["spec"]
@@ -34,5 +34,5 @@ def learn_real_shapes(case: Case, roll: Members, workload: StoredWorkload) -> St
         note = EventNote(
             "PodsDiffer", f"Pod {member.key.name} asks for more than its template, and is planned as it is"
         )
-        return Step((Write(Verb.JSON, WORKLOADS, case.key, {"operations": operations}),), (note,))
+        return Step((Write(Verb.JSON, WORKLOADS, view.key, {"operations": operations}),), (note,))
     return None

@@ -1,7 +1,7 @@
 """What keeps a bound member from starting, in its kubelet's words. `failures` decides how long that may last."""
 
 from muster.api.workload import Is
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.podgroup.members import Members
 from muster.kube.writes import EventNote
 from muster.parse.failures import MEMBER_FAILED
@@ -11,49 +11,49 @@ CANNOT_START = "CannotStart"
 FIRST_LOOK, LONGEST_GAP = 5.0, 120.0  # at a silent Pod's Events; the gap doubles, as most such Pods are only pulling
 
 
-def silent_member(case: Case) -> MemberPod | None:
+def silent_member(view: WorkloadView) -> MemberPod | None:
     """The Pod whose Events should be read now. Only they tell of a volume, a network or a claim that fails."""
-    pending = _pending(case)
+    pending = _pending(view)
     if not pending or any(member.trouble for member in pending):
         return None
-    member, heard = pending[0], case.memory.pod_warning
+    member, heard = pending[0], view.local.pod_warning
     last_look = max(heard.at if heard else 0.0, member.moved_at)
     is_known = heard and heard.pod_uid == member.uid
     gap = min(max(FIRST_LOOK, last_look - member.moved_at), LONGEST_GAP) if is_known else FIRST_LOOK
-    return member if case.due(last_look + gap) else None
+    return member if view.due(last_look + gap) else None
 
 
-def report_slow_starts(case: Case) -> None:
-    pending, heard = _pending(case), case.memory.pod_warning
+def report_slow_starts(view: WorkloadView) -> None:
+    pending, heard = _pending(view), view.local.pod_warning
     causes = [(member, member.trouble.words) for member in pending if member.trouble]
     if heard and heard.words:
         causes += [(member, f"has not started ({heard.words})") for member in pending if member.uid == heard.pod_uid]
-    causes += [(member, member.trouble.words) for member in _refused(case) if member.trouble]
+    causes += [(member, member.trouble.words) for member in _refused(view) if member.trouble]
     if not causes:
-        case.unset(Is.PODS_NOT_STARTED, "NoneLeft")
+        view.unset(Is.PODS_NOT_STARTED, "NoneLeft")
         return
     member, words = causes[0]
     message = f"Pod {member.key.name} on node {member.node} {words}"
-    if not case.is_(Is.PODS_NOT_STARTED):
-        case.notes.append(EventNote(CANNOT_START, message, warning=True))
-    case.set(Is.PODS_NOT_STARTED, True, CANNOT_START, message)
+    if not view.is_(Is.PODS_NOT_STARTED):
+        view.notes.append(EventNote(CANNOT_START, message, warning=True))
+    view.set(Is.PODS_NOT_STARTED, True, CANNOT_START, message)
 
 
-def _bound(case: Case, phase: str) -> list[MemberPod]:
-    members = (m for m in case.members if m.phase == phase and m.is_bound and not m.is_terminating)
-    return [member for member in members if member.generation == case.status.generation] if case.may_run else []
+def _bound(view: WorkloadView, phase: str) -> list[MemberPod]:
+    members = (m for m in view.members if m.phase == phase and m.is_bound and not m.is_terminating)
+    return [member for member in members if member.generation == view.status.generation] if view.may_run else []
 
 
-def _pending(case: Case) -> list[MemberPod]:
-    return sorted(_bound(case, "Pending"), key=lambda member: (member.moved_at, member.order))
+def _pending(view: WorkloadView) -> list[MemberPod]:
+    return sorted(_bound(view, "Pending"), key=lambda member: (member.moved_at, member.order))
 
 
-def _refused(case: Case) -> list[MemberPod]:
+def _refused(view: WorkloadView) -> list[MemberPod]:
     """Pods that failed with no container to blame, while the run lacks members and no later Pod has been bound."""
     failed = [
-        m for m in _bound(case, "Failed") if m.trouble and m.trouble.cause is MEMBER_FAILED and not m.trouble.container
+        m for m in _bound(view, "Failed") if m.trouble and m.trouble.cause is MEMBER_FAILED and not m.trouble.container
     ]
-    if not failed or Members(case).is_running:
+    if not failed or Members(view).is_running:
         return []
-    newest = max(member.created for member in case.members if member.is_bound)
+    newest = max(member.created for member in view.members if member.is_bound)
     return sorted((member for member in failed if member.moved_at >= newest), key=lambda member: member.order)

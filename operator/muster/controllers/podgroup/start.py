@@ -6,7 +6,7 @@ from muster.api import labels
 from muster.api.duration import format_duration
 from muster.api.resources import POD_GROUPS, WORKLOADS
 from muster.api.wire import Json, Key
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks.machine import unready
 from muster.controllers.dra.conversion import make_claims, replaced_resource
 from muster.controllers.dra.narrowing import narrow
@@ -24,54 +24,54 @@ from muster.parse.workloads import StoredWorkload
 from muster.scheduler.reasons import Preempted
 
 
-def advance(case: Case) -> Step | None:
-    owner, workload, admission = case.owner, case.workload, case.admission
-    if not owner or not workload or not admission or not case.may_run or owner.state is JobState.PAUSED:
+def advance(view: WorkloadView) -> Step | None:
+    owner, workload, admission = view.job, view.workload, view.admission
+    if not owner or not workload or not admission or not view.may_run or owner.state is JobState.PAUSED:
         return None
-    if not case.group:
-        return step(create_group(case, owner, workload))
-    if native := make_native(case):
+    if not view.group:
+        return step(create_group(view, owner, workload))
+    if native := make_native(view):
         return native
-    roll = Members(case)
+    roll = Members(view)
     if len({part.pod_set.name for part in roll.pod_sets}) != len(owner.spec.pod_sets):
         return None
     release = Release(
-        case.status.generation,
-        case.group_name,
-        tuple(admission.count_of(pod_set.name) for pod_set in case.ask.pod_sets),
-        is_native(case),
-        replaced_resource(case),
+        view.status.generation,
+        view.group_name,
+        tuple(admission.count_of(pod_set.name) for pod_set in view.request.pod_sets),
+        is_native(view),
+        replaced_resource(view),
     )
     if owner.state is not JobState.RELEASED:
-        return step(owner.release(release)) if _still_holds(case, roll) and not unready(case) else None
+        return step(owner.release(release)) if _still_holds(view, roll) and not unready(view) else None
     return (
-        step(*_unwanted(case, roll))
+        step(*_unwanted(view, roll))
         or step(owner.release(release))
-        or learn_real_shapes(case, roll, workload)
-        or narrow(case, tiers := roll.tiers)
-        or make_claims(case, tiers)
-        or noting_strays(case, _ungate(case, roll))
+        or learn_real_shapes(view, roll, workload)
+        or narrow(view, tiers := roll.tiers)
+        or make_claims(view, tiers)
+        or noting_strays(view, _ungate(view, roll))
     )
 
 
-def create_group(case: Case, owner: GenericJob, workload: StoredWorkload) -> Write:
-    least = max(1, sum(pod_set.min_count for pod_set in case.ask.pod_sets))
+def create_group(view: WorkloadView, owner: GenericJob, workload: StoredWorkload) -> Write:
+    least = max(1, sum(pod_set.min_count for pod_set in view.request.pod_sets))
     reference = {
         "apiVersion": WORKLOADS.api_version,
         "kind": WORKLOADS.kind,
-        "name": case.key.name,
+        "name": view.key.name,
         "uid": workload.uid,
     }
     metadata = {
-        "namespace": case.key.namespace,
-        "name": case.group_name,
-        "labels": {labels.JOB_UID: owner.uid, labels.GENERATION: str(case.status.generation)},
-        "annotations": {labels.WORKLOAD: case.key.name},
+        "namespace": view.key.namespace,
+        "name": view.group_name,
+        "labels": {labels.JOB_UID: owner.uid, labels.GENERATION: str(view.status.generation)},
+        "annotations": {labels.WORKLOAD: view.key.name},
         "ownerReferences": [reference | {"controller": True}],
     }
     spec: Json = {
-        "schedulingPolicy": {"basic": {}} if case.ask.spec.basic else {"gang": {"minCount": least}},
-        "disruptionMode": "Pod" if case.ask.spec.divisible else "PodGroup",
+        "schedulingPolicy": {"basic": {}} if view.request.spec.basic else {"gang": {"minCount": least}},
+        "disruptionMode": "Pod" if view.request.spec.divisible else "PodGroup",
         "onMemberFailure": owner.on_member_failure.value,
     }
     if owner.deadline is not None:
@@ -79,29 +79,29 @@ def create_group(case: Case, owner: GenericJob, workload: StoredWorkload) -> Wri
     if owner.retry_limit is not None:
         spec["retryLimit"] = owner.retry_limit
     body = {"apiVersion": POD_GROUPS.api_version, "kind": POD_GROUPS.kind, "metadata": metadata, "spec": spec}
-    return Write(Verb.CREATE, POD_GROUPS, Key(case.key.namespace, case.group_name), body)
+    return Write(Verb.CREATE, POD_GROUPS, Key(view.key.namespace, view.group_name), body)
 
 
-def _still_holds(case: Case, roll: Members) -> bool:
+def _still_holds(view: WorkloadView, roll: Members) -> bool:
     """The plan is for what is asked now, and the scheduler has not changed its mind since."""
-    is_current = bool(case.admission and case.admission.ask == case.ask.digest and not case.memory.commitments)
+    is_current = bool(view.admission and view.admission.ask == view.request.digest and not view.local.commitments)
     return is_current and all(part.assignment.planned >= part.needed for part in roll.pod_sets)
 
 
-def _unwanted(case: Case, roll: Members) -> list[Write]:
+def _unwanted(view: WorkloadView, roll: Members) -> list[Write]:
     """Removes single members while the run goes on."""
-    reusing_names = case.owner.reusing_names if case.owner else ()
-    older = (m for m in case.members if m.generation != case.status.generation and not m.is_terminating)
+    reusing_names = view.job.reusing_names if view.job else ()
+    older = (m for m in view.members if m.generation != view.status.generation and not m.is_terminating)
     causes = [
         *((m, "EarlierRun", "its run is over") for m in older if not m.has_ended or m.pod_set in reusing_names),
         *((m, Preempted.code, "another Workload has been given its place") for m in _displaced(roll)),
-        *((m, BIND_TIMEOUT, f"it was not bound to node {m.node}") for m in unbindable(case, roll)),
+        *((m, BIND_TIMEOUT, f"it was not bound to node {m.node}") for m in unbindable(view, roll)),
     ]
-    removals = {member.uid: removal(member, code, why, case.now) for member, code, why in causes}
-    for member, cause in stranded(case):
+    removals = {member.uid: removal(member, code, why, view.now) for member, code, why in causes}
+    for member, cause in stranded(view):
         is_own_fault = cause.stops_run or cause.is_terminal  # Its job must count that, or would try for ever.
         why = f"it has failed on node {member.node}"
-        removals[member.uid] = removal(member, cause.code, why, case.now, is_counted=is_own_fault)
+        removals[member.uid] = removal(member, cause.code, why, view.now, is_counted=is_own_fault)
     return list(removals.values())
 
 
@@ -117,11 +117,11 @@ def _displaced(roll: Members) -> Iterator[MemberPod]:
                     yield member
 
 
-def _ungate(case: Case, roll: Members) -> Step | None:
-    if not any(part.waiting for part in roll.pod_sets) or not case.admission:
+def _ungate(view: WorkloadView, roll: Members) -> Step | None:
+    if not any(part.waiting for part in roll.pod_sets) or not view.admission:
         return None
-    if case.memory.commitments or case.admission.ask != case.ask.digest or is_in_doubt(case):
+    if view.local.commitments or view.admission.ask != view.request.digest or is_in_doubt(view):
         return None
-    if not roll.has_started and (not roll.is_feasible or unready(case)):
+    if not roll.has_started and (not roll.is_feasible or unready(view)):
         return None
-    return step(*(write for part in roll.pod_sets for write in pins(case, part)))
+    return step(*(write for part in roll.pod_sets for write in pins(view, part)))

@@ -10,7 +10,7 @@ from muster.api.resources import PODS
 from muster.api.wire import Json
 from muster.api.workload import Is
 from muster.cache.eviction import end
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.integrations.generic_job import JobState
 from muster.kube.writes import Step, Verb, Write, delete, step
 from muster.parse.member_pods import MemberPod
@@ -21,47 +21,47 @@ LONGEST_CAUSE = 1024
 _TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 
-def hold_unadmitted(case: Case) -> Step | None:
+def hold_unadmitted(view: WorkloadView) -> Step | None:
     """Stops a job that is not running the run it was admitted for."""
-    owner = case.owner
+    owner = view.job
     if not owner or owner.outcome or owner.state in (JobState.HELD, JobState.PAUSED):
         return None
-    if owner.state is JobState.RELEASED and case.may_run and owner.generation == case.status.generation:
+    if owner.state is JobState.RELEASED and view.may_run and owner.generation == view.status.generation:
         return None
     if not owner.is_queued and not owner.generation:
         return None
-    code, message = _cause(case)
-    started = [member for member in case.members if member.is_active and not member.gated]
+    code, message = _cause(view)
+    started = [member for member in view.members if member.is_active and not member.gated]
     if not (hold := owner.hold()):
-        return remove(started, code, message, case.now)
-    marks = (_mark(member, code, message, case.now) for member in started if member.stopped_at is None)
-    is_lost = case.is_(Is.FINISHED) and not is_resumable(case)
-    return step(*marks) or step(owner.end(code, message, case.now) if is_lost else hold)
+        return remove(started, code, message, view.now)
+    marks = (_mark(member, code, message, view.now) for member in started if member.stopped_at is None)
+    is_lost = view.is_(Is.FINISHED) and not is_resumable(view)
+    return step(*marks) or step(owner.end(code, message, view.now) if is_lost else hold)
 
 
-def is_resumable(case: Case) -> bool:
-    owner = case.owner
+def is_resumable(view: WorkloadView) -> bool:
+    owner = view.job
     if not owner or not owner.work_queues:
         return True
     begun = {pod_set.name for pod_set, done in zip(owner.spec.pod_sets, owner.done, strict=True) if done}
-    begun |= {member.pod_set for member in case.members if member.phase == "Succeeded"}
-    return not any(m.is_active and m.pod_set in begun and m.pod_set in owner.work_queues for m in case.members)
+    begun |= {member.pod_set for member in view.members if member.phase == "Succeeded"}
+    return not any(m.is_active and m.pod_set in begun and m.pod_set in owner.work_queues for m in view.members)
 
 
-def end_unresumable(case: Case) -> None:
+def end_unresumable(view: WorkloadView) -> None:
     """Suspending such a Job would make it Complete, with its work undone."""
-    evicted = find(case.status.conditions, Is.EVICTED)
-    if evicted and case.is_evicting and not is_resumable(case):
+    evicted = find(view.status.conditions, Is.EVICTED)
+    if evicted and view.is_evicting and not is_resumable(view):
         why = "a Job without completions cannot start again once one of its Pods has succeeded"
-        end(case, evicted.reason, f"{evicted.message}; {why}")
+        end(view, evicted.reason, f"{evicted.message}; {why}")
 
 
-def stop_leftovers(case: Case) -> Step | None:
+def stop_leftovers(view: WorkloadView) -> Step | None:
     """Workers that a finished job leaves running would keep their GPUs for ever."""
-    if not case.owner or not case.owner.outcome or not case.owner.leaves_pods:
+    if not view.job or not view.job.outcome or not view.job.leaves_pods:
         return None
-    left = (member for member in case.members if member.is_active)
-    return remove(left, "JobFinished", f"its {case.owner.resource.kind} has ended", case.now)
+    left = (member for member in view.members if member.is_active)
+    return remove(left, "JobFinished", f"its {view.job.resource.kind} has ended", view.now)
 
 
 def remove(members: Iterable[MemberPod], code: str, message: str, now: float) -> Step | None:
@@ -95,9 +95,9 @@ def finish_stops(
     return step(*writes), min(alarms, default=None)
 
 
-def _cause(case: Case) -> tuple[str, str]:
+def _cause(view: WorkloadView) -> tuple[str, str]:
     for type in (Is.FINISHED, Is.EVICTED):
-        if (condition := find(case.status.conditions, type)) and condition.status == "True":
+        if (condition := find(view.status.conditions, type)) and condition.status == "True":
             return condition.reason, condition.message
     return "NotAdmitted", "its job has no admission for this run"
 

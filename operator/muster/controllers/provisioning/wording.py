@@ -1,7 +1,7 @@
 """What a waiter is told about the nodes that are asked for on its behalf."""
 
-from muster.cache.companions import FOR_SCALE_UP, OwnedObject
-from muster.cache.view import Case
+from muster.cache.owned_objects import FOR_SCALE_UP, OwnedObject
+from muster.cache.view import WorkloadView
 from muster.controllers.provisioning.attempts import open_request, quote, resting, settings_of, stored_request
 from muster.scheduler.reasons import AwaitingScaleUp, NodesShort, NodesTooSmall, Waiting
 
@@ -9,17 +9,17 @@ FAILED, UNAVAILABLE = "ScaleUpFailed", "ScaleUpUnavailable"
 SCALE_UP_REASONS = (AwaitingScaleUp.code, FAILED, UNAVAILABLE)
 
 
-def scale_up_news(case: Case, waiting: Waiting) -> tuple[str, str] | None:
+def scale_up_news(view: WorkloadView, waiting: Waiting) -> tuple[str, str] | None:
     """A reason to give in place of the scheduler's, and words to add. While nodes may yet come, it is not Rejected."""
-    if not settings_of(case):
+    if not settings_of(view):
         return None
-    failures = [f"{failure.message}, and is tried again at {failure.retry_at}" for failure in resting(case)]
-    if request := open_request(case):
-        progress = f"ProvisioningRequest {request.name} {_progress(stored_request(case, request))}"
+    failures = [f"{failure.message}, and is tried again at {failure.retry_at}" for failure in resting(view)]
+    if request := open_request(view):
+        progress = f"ProvisioningRequest {request.name} {_progress(stored_request(view, request))}"
         return waiting.code, "; ".join([progress, *failures])
     if not any(isinstance(blocker, NodesShort | NodesTooSmall) for blocker in waiting.blockers):
         return None
-    if lack := case.directory.companions.lack(FOR_SCALE_UP):
+    if lack := view.config.owned.lack(FOR_SCALE_UP):
         return UNAVAILABLE, f"no nodes can be asked for: {lack}"
     return (FAILED, "; ".join(failures)) if failures else None
 

@@ -11,11 +11,11 @@ from muster.api.conditions import find, is_true
 from muster.api.quantity import amount
 from muster.api.wire import Key
 from muster.api.workload import Is
-from muster.cache.counts import Stand
-from muster.cache.desk import Desk
-from muster.cache.view import Case
+from muster.cache.counts import WorkloadState
+from muster.cache.view import WorkloadView
 from muster.controllers.checks.metrics import count_verdicts
 from muster.controllers.provisioning.attempts import EVENT_PREFIX
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.scheduler.decisions import Commitment, Replan
 
 QUEUE = "cluster_queue"
@@ -63,46 +63,46 @@ _BY_QUEUE = [
 ]
 
 
-def count_written(case: Case, commitment: Commitment | None) -> None:
+def count_written(view: WorkloadView, commitment: Commitment | None) -> None:
     """Counts what a status that has just been written changed."""
-    assert case.workload
-    before = case.workload.status
-    admission, queue = case.admission or case.workload.admission, case.cluster_queue
+    assert view.workload
+    before = view.workload.status
+    admission, queue = view.admission or view.workload.admission, view.cluster_queue
     name = admission.queue if admission else queue.metadata.name if queue else ""
-    if name not in case.directory.cluster_queues:
+    if name not in view.config.cluster_queues:
         name = ""  # a run can outlive its queue, and must not bring the queue's series back
-    for note in case.notes:
+    for note in view.notes:
         if note.reason.startswith(EVENT_PREFIX):
             SCALE_UPS.labels(name, note.reason.removeprefix(EVENT_PREFIX)).inc()
-    if isinstance(commitment, Replan) and commitment.preempted and case.admission != case.workload.admission:
+    if isinstance(commitment, Replan) and commitment.preempted and view.admission != view.workload.admission:
         PREEMPTIONS.labels(name, commitment.preempted.grounds.value).inc()
-    if case.is_(Is.WAITING_TOO_LONG) and not is_true(before.conditions, Is.WAITING_TOO_LONG):
+    if view.is_(Is.WAITING_TOO_LONG) and not is_true(before.conditions, Is.WAITING_TOO_LONG):
         LONG_WAITS.labels(name).inc()
-    if case.admission and not before.admission:
-        for flavor in {flavor for flavor, _ in case.admission.usage} or {""}:
+    if view.admission and not before.admission:
+        for flavor in {flavor for flavor, _ in view.admission.usage} or {""}:
             ADMISSIONS.labels(name, flavor).inc()
-        QUEUE_WAIT.labels(name).observe(max(0.0, case.now - case.waiting_since))
-        case.memory.queued_at = case.waiting_since
-    if case.memory.queued_at is not None and case.is_(Is.ADMITTED) and not is_true(before.conditions, Is.ADMITTED):
-        ADMISSION_LATENCY.labels(name).observe(max(0.0, case.now - case.memory.queued_at))
-    count_verdicts(case)
+        QUEUE_WAIT.labels(name).observe(max(0.0, view.now - view.waiting_since))
+        view.local.queued_at = view.waiting_since
+    if view.local.queued_at is not None and view.is_(Is.ADMITTED) and not is_true(before.conditions, Is.ADMITTED):
+        ADMISSION_LATENCY.labels(name).observe(max(0.0, view.now - view.local.queued_at))
+    count_verdicts(view)
     for type, counter in ((Is.EVICTED, EVICTIONS), (Is.PREEMPTED, PREEMPTIONS), (Is.REJECTED, REJECTIONS)):
         if (
-            case.is_(type)
+            view.is_(type)
             and not is_true(before.conditions, type)
-            and (condition := find(case.status.conditions, type))
+            and (condition := find(view.status.conditions, type))
         ):
             counter.labels(name, condition.reason).inc()
 
 
-def count_first_pod(case: Case) -> float | None:
+def count_first_pod(view: WorkloadView) -> float | None:
     """Returns the wait, once. A run that was given its quota by an earlier process is left out."""
-    queued_at, admission, generation = case.memory.queued_at, case.admission, case.status.generation
-    if queued_at is None or not admission or admission.queue not in case.directory.cluster_queues:
+    queued_at, admission, generation = view.local.queued_at, view.admission, view.status.generation
+    if queued_at is None or not admission or admission.queue not in view.config.cluster_queues:
         return None
-    if any(member.generation == generation and member.phase in ("Running", "Succeeded") for member in case.members):
-        case.memory.queued_at = None
-        FIRST_POD.labels(admission.queue).observe(waited := max(0.0, case.now - queued_at))
+    if any(member.generation == generation and member.phase in ("Running", "Succeeded") for member in view.members):
+        view.local.queued_at = None
+        FIRST_POD.labels(admission.queue).observe(waited := max(0.0, view.now - queued_at))
         return waited
     return None
 
@@ -112,12 +112,12 @@ def forget_queue(name: str) -> None:
         metric.remove_by_labels({QUEUE: name})
 
 
-class Levels(Collector):
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+class QueueCollector(Collector):
+    def __init__(self, feed: SchedulerFeed) -> None:
+        self._feed = feed
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        catalog, meter = self._desk.scheduler.state.catalog, [QUEUE, "flavor", "resource"]
+        catalog, meter = self._feed.scheduler.state.catalog, [QUEUE, "flavor", "resource"]
         workloads = GaugeMetricFamily("muster_workloads", "Workloads that have not finished.", labels=[QUEUE, "state"])
         nominal = GaugeMetricFamily("muster_quota_nominal", "A queue's nominal quota.", labels=meter)
         used = GaugeMetricFamily("muster_quota_used", "What a queue is charged, borrowing included.", labels=meter)
@@ -130,9 +130,9 @@ class Levels(Collector):
             "muster_weighted_share", "A queue's weighted dominant share of its cohort.", labels=[QUEUE]
         )
         for name in ("", *catalog.accounts):
-            counts = self._desk.tally.workloads.get(Key("", name), Counts())
-            for stand in Stand:
-                workloads.add_metric([name, stand.value], counts[stand])
+            counts = self._feed.tally.workloads.get(Key("", name), Counts())
+            for state in WorkloadState:
+                workloads.add_metric([name, state.value], counts[state])
         for name, account in catalog.accounts.items():
             share.add_metric([name], account.share())
             for (flavor, resource), quota in account.nominal.items():
@@ -145,9 +145,9 @@ class Levels(Collector):
 
     def _idle(self) -> Counts[tuple[str, str, str]]:
         idle: Counts[tuple[str, str, str]] = Counts()
-        for key, workload in self._desk.scheduler.workloads.items():
+        for key, workload in self._feed.scheduler.workloads.items():
             if admission := workload.admission:
-                running = Counts((m.pod_set, m.part) for m in self._desk.cache.members_of(key) if m.phase == "Running")
+                running = Counts((m.pod_set, m.part) for m in self._feed.cache.members_of(key) if m.phase == "Running")
                 for part in admission.assignments:
                     empty = max(0, part.count - running[part.pod_set, part.part])
                     for flavor, resource, each in part.per_pod:

@@ -14,9 +14,9 @@ from muster.api.quantity import amount, format_amount
 from muster.api.quota import FairSharingStatus, FlavorUsage, ResourceUsage
 from muster.api.resources import CLUSTER_QUEUES, COHORTS, Resource
 from muster.api.wire import Key
-from muster.cache.companions import FOR_SCALE_UP
-from muster.cache.counts import PENDING, Stand
-from muster.cache.desk import Desk
+from muster.cache.counts import PENDING, WorkloadState
+from muster.cache.owned_objects import FOR_SCALE_UP
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.kube.writes import EventNote, Step, replace_status
 from muster.scheduler.config import QueueStop
 from muster.scheduler.quota.tree import Charge, QuotaAccount
@@ -27,28 +27,28 @@ CAN_SCALE_UP = "CanScaleUp"
 _MAX_SHARE = 2**53
 
 
-class Subject(NamedTuple):
+class QueueKey(NamedTuple):
     """A queue or cohort. To the work queue they are all one namespace, and so take one turn."""
 
     resource: Resource
     key: Key
 
 
-def status_step(desk: Desk, subject: Subject, now: float) -> Step | None:
+def status_step(feed: SchedulerFeed, subject: QueueKey, now: float) -> Step | None:
     """It is lazy unless the object has become usable or unusable."""
-    directory, name = desk.cache.directory, subject.key.name
+    directory, name = feed.cache.config, subject.key.name
     if subject.resource is CLUSTER_QUEUES and (queue := directory.cluster_queues.get(name)):
-        return _step(subject, queue.metadata, queue.status, _cluster_queue(desk, name, queue.status.conditions, now))
+        return _step(subject, queue.metadata, queue.status, _cluster_queue(feed, name, queue.status.conditions, now))
     if subject.resource is COHORTS and (cohort := directory.cohorts.get(name)):
-        return _step(subject, cohort.metadata, cohort.status, _cohort(desk, name, cohort.status.conditions, now))
+        return _step(subject, cohort.metadata, cohort.status, _cohort(feed, name, cohort.status.conditions, now))
     if local := directory.local_queues.get(subject.key):
         return _step(
-            subject, local.metadata, local.status, _local_queue(desk, subject.key, local.status.conditions, now)
+            subject, local.metadata, local.status, _local_queue(feed, subject.key, local.status.conditions, now)
         )
     return None
 
 
-def _step(subject: Subject, metadata: Metadata, stored: Status, status: Status | None) -> Step | None:
+def _step(subject: QueueKey, metadata: Metadata, stored: Status, status: Status | None) -> Step | None:
     if not status or (status := status.model_copy(update={"observed_generation": metadata.generation})) == stored:
         return None
     write = replace_status(subject.resource, subject.key, metadata.resource_version or "", status)
@@ -68,8 +68,10 @@ def _active(
     return with_condition(conditions, ACTIVE, not fault, reason, fault or f"it can admit Workloads{stays}", now)
 
 
-def _cluster_queue(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float) -> ClusterQueueStatus | None:
-    state = desk.scheduler.state
+def _cluster_queue(
+    feed: SchedulerFeed, name: str, conditions: tuple[Condition, ...], now: float
+) -> ClusterQueueStatus | None:
+    state = feed.scheduler.state
     queue, account = state.catalog.queues.get(name), state.catalog.accounts.get(name)
     if not queue or not account:
         return None
@@ -77,39 +79,41 @@ def _cluster_queue(desk: Desk, name: str, conditions: tuple[Condition, ...], now
     fault = (
         QueueStopped("ClusterQueue", name, queue.stop).words() if stopped else state.catalog.queue_faults.get(name, "")
     )
-    leaving = "" if queue.cohort == desk.cache.directory.cluster_queues[name].spec.cohort_name else queue.cohort
+    leaving = "" if queue.cohort == feed.cache.config.cluster_queues[name].spec.cohort_name else queue.cohort
     return ClusterQueueStatus(
-        conditions=_can_scale_up(desk, name, _active(conditions, fault, now, stopped=stopped, leaving=leaving), now),
-        fair_sharing=_share(desk, account),
-        **_use(desk, Key("", name), state.ledger.used.get(name, {}), account, with_borrowed=True),
+        conditions=_can_scale_up(feed, name, _active(conditions, fault, now, stopped=stopped, leaving=leaving), now),
+        fair_sharing=_share(feed, account),
+        **_use(feed, Key("", name), state.ledger.used.get(name, {}), account, with_borrowed=True),
     )
 
 
-def _can_scale_up(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float) -> tuple[Condition, ...]:
-    directory = desk.cache.directory
+def _can_scale_up(
+    feed: SchedulerFeed, name: str, conditions: tuple[Condition, ...], now: float
+) -> tuple[Condition, ...]:
+    directory = feed.cache.config
     if not directory.cluster_queues[name].spec.autoscaling:
         return tuple(condition for condition in conditions if condition.type != CAN_SCALE_UP)
-    lack = directory.companions.lack(FOR_SCALE_UP)
+    lack = directory.owned.lack(FOR_SCALE_UP)
     reason = "ScaleUpUnavailable" if lack else "Ready"
     return with_condition(conditions, CAN_SCALE_UP, not lack, reason, lack or "it can ask for nodes", now)
 
 
-def _cohort(desk: Desk, name: str, conditions: tuple[Condition, ...], now: float) -> CohortStatus:
-    catalog = desk.scheduler.state.catalog
+def _cohort(feed: SchedulerFeed, name: str, conditions: tuple[Condition, ...], now: float) -> CohortStatus:
+    catalog = feed.scheduler.state.catalog
     account = catalog.cohort_accounts.get(name)
     parent = catalog.cohorts[name].parent if name in catalog.cohorts else ""
-    leaving = "" if parent == desk.cache.directory.cohorts[name].spec.parent_name else parent
+    leaving = "" if parent == feed.cache.config.cohorts[name].spec.parent_name else parent
     conditions = _active(conditions, catalog.cohort_faults.get(name, ""), now, leaving=leaving)
-    return CohortStatus(conditions=conditions, fair_sharing=_share(desk, account) if account else None)
+    return CohortStatus(conditions=conditions, fair_sharing=_share(feed, account) if account else None)
 
 
-def _local_queue(desk: Desk, key: Key, conditions: tuple[Condition, ...], now: float) -> LocalQueueStatus:
-    state = desk.scheduler.state
+def _local_queue(feed: SchedulerFeed, key: Key, conditions: tuple[Condition, ...], now: float) -> LocalQueueStatus:
+    state = feed.scheduler.state
     obstacle, queue = state.catalog.obstacle(key), state.catalog.queue_of(key)
     if not obstacle and (namespace_labels := state.fleet.namespace_labels(key.namespace)) is not None:
         obstacle = state.catalog.exclusion(key, namespace_labels)
     account = state.catalog.accounts.get(queue.name) if queue else None
-    past = desk.scheduler.past_uses.stored(key) if queue and queue.orders_by_past_use else None
+    past = feed.scheduler.past_uses.stored(key) if queue and queue.orders_by_past_use else None
     sharing = None
     if past:
         consumed: dict[str, str | int] = {resource: _average(resource, used) for resource, used in past.amounts}
@@ -120,7 +124,7 @@ def _local_queue(desk: Desk, key: Key, conditions: tuple[Condition, ...], now: f
             conditions, obstacle.words() if obstacle else "", now, stopped=isinstance(obstacle, QueueStopped)
         ),
         fair_sharing=sharing,
-        **_use(desk, key, state.ledger.used_locally.get(key, {}), account, with_borrowed=False),
+        **_use(feed, key, state.ledger.used_locally.get(key, {}), account, with_borrowed=False),
     )
 
 
@@ -129,23 +133,23 @@ def _average(resource: str, used: float) -> str:
     return f"{used / amount(resource, 1):.9f}".rstrip("0").rstrip(".")
 
 
-def _share(desk: Desk, account: QuotaAccount) -> FairSharingStatus | None:
-    if not desk.scheduler.state.catalog.shares_fairly(account):
+def _share(feed: SchedulerFeed, account: QuotaAccount) -> FairSharingStatus | None:
+    if not feed.scheduler.state.catalog.shares_fairly(account):
         return None
     return FairSharingStatus(weighted_share=round(min(account.share() * 1000, _MAX_SHARE)))
 
 
 def _use(
-    desk: Desk, key: Key, reserved: Charge, account: QuotaAccount | None, *, with_borrowed: bool
+    feed: SchedulerFeed, key: Key, reserved: Charge, account: QuotaAccount | None, *, with_borrowed: bool
 ) -> dict[str, Any]:
-    counts, unadmitted = desk.tally.workloads.get(key, Counter()), desk.tally.only_reserved.get(key, Counter())
+    counts, unadmitted = feed.tally.workloads.get(key, Counter()), feed.tally.only_reserved.get(key, Counter())
     nominal = account.nominal if account else {}
     limits = nominal if with_borrowed and account and account.parent else None
     reserved = {meter: reserved.get(meter, 0) for meter in [*nominal, *sorted(m for m, n in reserved.items() if n)]}
     return {
-        "pending_workloads": sum(counts[stand] for stand in PENDING),
-        "reserving_workloads": counts[Stand.RESERVED] + counts[Stand.ADMITTED],
-        "admitted_workloads": counts[Stand.ADMITTED],
+        "pending_workloads": sum(counts[state] for state in PENDING),
+        "reserving_workloads": counts[WorkloadState.RESERVED] + counts[WorkloadState.ADMITTED],
+        "admitted_workloads": counts[WorkloadState.ADMITTED],
         "flavors_reservation": _by_flavor(reserved, limits),
         "flavors_usage": _by_flavor({meter: max(0, n - unadmitted[meter]) for meter, n in reserved.items()}, limits),
     }

@@ -15,7 +15,7 @@ from muster.api.caching import BoundedDict
 from muster.api.quantity import amount
 from muster.api.resources import PODS, RESOURCE_QUOTAS
 from muster.api.wire import Json
-from muster.cache.view import Case, DryRun
+from muster.cache.view import DryRun, WorkloadView
 from muster.integrations.generic_job import GenericJob
 from muster.kube.client import Client
 from muster.kube.errors import ApiError
@@ -54,20 +54,20 @@ class DryRuns:
         answers = await self._answers_for(owner, afresh=False)
         return {name: orjson.loads(answer.spec) for name, answer in answers.items() if answer.spec}
 
-    async def make(self, case: Case, *, afresh: bool) -> DryRun:
-        assert case.owner
-        answers = (await self._answers_for(case.owner, afresh=afresh)).values()
+    async def make(self, view: WorkloadView, *, afresh: bool) -> DryRun:
+        assert view.job
+        answers = (await self._answers_for(view.job, afresh=afresh)).values()
         refusals, quotas = [answer.refusal for answer in answers if answer.refusal], []
         try:
-            quotas = await self._client.list(RESOURCE_QUOTAS, case.key.namespace)
+            quotas = await self._client.list(RESOURCE_QUOTAS, view.key.namespace)
         except ApiError as error:
             refusals.append(str(error))
         # Evictions in its own namespace may free that quota.
-        lacks = _lacking(case, quotas) or (((POD_SLOTS, 1),) if any(_OVER_QUOTA in r for r in refusals) else ())
+        lacks = _lacking(view, quotas) or (((POD_SLOTS, 1),) if any(_OVER_QUOTA in r for r in refusals) else ())
         refusal = next((refusal for refusal in refusals if _OVER_QUOTA not in refusal), "")
         limits = orjson.dumps([bool(refusal), [quota["spec"] for quota in quotas]], option=orjson.OPT_SORT_KEYS)
         at = min((answer.at for answer in answers), default=time.time())
-        return DryRun(case.ask.source, at, refusal, lacks, blake2b(limits, digest_size=8).digest(), not refusals)
+        return DryRun(view.request.source, at, refusal, lacks, blake2b(limits, digest_size=8).digest(), not refusals)
 
     async def _answers_for(self, owner: GenericJob, *, afresh: bool) -> dict[str, _Answer]:
         pod_sets = [pod_set for pod_set in orjson.loads(owner.spec_json)["podSets"] if pod_set["count"]]
@@ -127,10 +127,10 @@ def _is_default(toleration: Json) -> bool:
     return toleration.get("key") in SILENCE and toleration.get("effect") == "NoExecute"
 
 
-def _lacking(case: Case, quotas: list[Json]) -> Amounts:
+def _lacking(view: WorkloadView, quotas: list[Json]) -> Amounts:
     """What the whole gang needs beyond what the quotas have left. A dry run tries only one Pod."""
     needed = Counter[str]()
-    for pod_set in case.ask.pod_sets:
+    for pod_set in view.request.pod_sets:
         needed.update({resource: pod_set.least * each for resource, each in needs_of(pod_set.shape.demand)})
     lacks = Counter[str]()
     for quota in quotas:

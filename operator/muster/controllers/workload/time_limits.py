@@ -11,7 +11,7 @@ from muster.api.conditions import find
 from muster.api.duration import format_duration, format_time
 from muster.api.workload import Is
 from muster.cache.eviction import deactivate, end, evict
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks import machine
 from muster.integrations.generic_job import OnTimeLimit
 from muster.kube.writes import EventNote
@@ -22,34 +22,34 @@ KEPT_ROOM_RECHECK = 5.0  # nothing tells a run that room is no longer kept
 COMMIT_LAG = 60.0  # allowed between the scheduler's decision and the time on its QuotaReserved
 
 
-def admit_time_limit(case: Case) -> None:
+def admit_time_limit(view: WorkloadView) -> None:
     """Of a case that has been reviewed, so that its verdicts are about the limit that it asks for."""
-    if not case.admission:
-        case.update(maximum_execution_time_seconds=None)
-        case.unset(Is.TIME_LIMIT_PENDING, "NoReservation")
+    if not view.admission:
+        view.update(maximum_execution_time_seconds=None)
+        view.unset(Is.TIME_LIMIT_PENDING, "NoReservation")
         return
-    if case.is_evicting:
+    if view.is_evicting:
         return
-    asked = case.ask.spec.max_seconds
-    if case.asks_for_more_time and (obstacle := _obstacle(case)):
+    asked = view.request.spec.max_seconds
+    if view.asks_for_more_time and (obstacle := _obstacle(view)):
         reason, words = obstacle
-        message = f"{_words(case.time_limit)} stands, and {_words(asked)} is not admitted: {words}"
-        before = case.status
-        case.set(Is.TIME_LIMIT_PENDING, True, reason, message)
-        if case.status is not before:
-            case.notes.append(EventNote("TimeLimitPending", message, warning=True))
+        message = f"{_words(view.time_limit)} stands, and {_words(asked)} is not admitted: {words}"
+        before = view.status
+        view.set(Is.TIME_LIMIT_PENDING, True, reason, message)
+        if view.status is not before:
+            view.notes.append(EventNote("TimeLimitPending", message, warning=True))
         return
-    if case.asks_for_more_time:
-        case.notes.append(EventNote("TimeLimitRaised", f"It now runs with {_words(asked)}"))
-    case.update(maximum_execution_time_seconds=asked)
-    case.unset(Is.TIME_LIMIT_PENDING, "Admitted", f"it runs with {_words(asked)}")
+    if view.asks_for_more_time:
+        view.notes.append(EventNote("TimeLimitRaised", f"It now runs with {_words(asked)}"))
+    view.update(maximum_execution_time_seconds=asked)
+    view.unset(Is.TIME_LIMIT_PENDING, "Admitted", f"it runs with {_words(asked)}")
 
 
-def _obstacle(case: Case) -> tuple[str, str] | None:
-    if unready := machine.explain_unready(case):
+def _obstacle(view: WorkloadView) -> tuple[str, str] | None:
+    if unready := machine.explain_unready(view):
         return "WaitingForChecks", unready
-    if (date := case.overrun_date(case)) is not None:
-        case.due(case.now + KEPT_ROOM_RECHECK)
+    if (date := view.overrun_date(view)) is not None:
+        view.due(view.now + KEPT_ROOM_RECHECK)
         return "RoomKeptForOther", f"its room is kept for another job from {format_time(date)}"
     return None
 
@@ -58,54 +58,54 @@ def _words(limit: int | None) -> str:
     return f"a time limit of {format_duration(limit)}" if limit else "no time limit"
 
 
-def overrun_date(scheduler: Scheduler, case: Case) -> float | None:
+def overrun_date(scheduler: Scheduler, view: WorkloadView) -> float | None:
     """The first start date of a waiter that the run would hold up with the time that it asks for."""
-    state, admission, workload = scheduler.state, case.admission, scheduler.workloads.get(case.key)
-    if not admission or not workload or case.time_left is None:
+    state, admission, workload = scheduler.state, view.admission, scheduler.workloads.get(view.key)
+    if not admission or not workload or view.time_left is None:
         return None
     nodes = {node for assignment in admission.assignments for node, _ in assignment.places}
     account = state.catalog.accounts.get(admission.queue)
     tree = state.catalog.accounts_beside(account) if account else {}
-    promised_end = (case.since(Is.QUOTA_RESERVED) or case.now) + case.time_left - COMMIT_LAG
+    promised_end = (view.since(Is.QUOTA_RESERVED) or view.now) + view.time_left - COMMIT_LAG
     keeps = []
     for keep in state.keeps.all():
         date, charge, theirs = keep.nomination.start_by, keep.holding.charge, tree.get(keep.holding.queue)
         needs_quota = theirs and charge.keys() & admission.usage.keys() and not theirs.admits(charge)
         if date is not None and (keep.nodes & nodes or (needs_quota and promised_end <= date)):
             keeps.append(keep)
-    started = case.since(Is.ADMITTED) if case.is_(Is.ADMITTED) else None
-    rest = inf if case.time_asked is None else (started or case.now) + case.time_asked - case.now
+    started = view.since(Is.ADMITTED) if view.is_(Is.ADMITTED) else None
+    rest = inf if view.time_asked is None else (started or view.now) + view.time_asked - view.now
     if account:
         borrows = any(account.borrowed(meter) for meter in admission.usage)
         waiter = replace(workload, run_time=rest, nomination=None)
-        keeps = state.keeps.against(keeps, waiter, admission.queue, borrows, case.now)
+        keeps = state.keeps.against(keeps, waiter, admission.queue, borrows, view.now)
     dates = (keep.nomination.start_by for keep in keeps)
-    return min((date for date in dates if date is not None and date < case.now + rest), default=None)
+    return min((date for date in dates if date is not None and date < view.now + rest), default=None)
 
 
-def enforce_time_limit(case: Case) -> None:
+def enforce_time_limit(view: WorkloadView) -> None:
     """A Workload without a job has nothing to fail, and is held."""
-    policy = case.owner.on_time_limit if case.owner else OnTimeLimit.HOLD
-    evicted = find(case.status.conditions, Is.EVICTED)
-    is_requeued = evicted and evicted.reason == EXCEEDED and case.status.accumulated_past_execution_time_seconds
-    if not case.admission and (is_requeued or (policy is OnTimeLimit.REQUEUE and _is_out_of_time(case))):
+    policy = view.job.on_time_limit if view.job else OnTimeLimit.HOLD
+    evicted = find(view.status.conditions, Is.EVICTED)
+    is_requeued = evicted and evicted.reason == EXCEEDED and view.status.accumulated_past_execution_time_seconds
+    if not view.admission and (is_requeued or (policy is OnTimeLimit.REQUEUE and _is_out_of_time(view))):
         # With its old place in line it would start again at once, ahead of all who have waited for it.
-        case.update(accumulated_past_execution_time_seconds=None, requeued_at=format_time(ceil(case.now)))
-    if not _is_out_of_time(case):
+        view.update(accumulated_past_execution_time_seconds=None, requeued_at=format_time(ceil(view.now)))
+    if not _is_out_of_time(view):
         return
-    message = f"it has run for its time limit, {format_duration(case.time_limit or 0)}"
+    message = f"it has run for its time limit, {format_duration(view.time_limit or 0)}"
     if policy is OnTimeLimit.FAIL:
-        end(case, EXCEEDED, message)
+        end(view, EXCEEDED, message)
     elif policy is OnTimeLimit.REQUEUE:
-        evict(case, EXCEEDED, message)
+        evict(view, EXCEEDED, message)
     else:
-        deactivate(case, EXCEEDED, message)
+        deactivate(view, EXCEEDED, message)
 
 
-def _is_out_of_time(case: Case) -> bool:
-    if (left := case.time_left) is None or case.is_(Is.DEACTIVATION_TARGET):
+def _is_out_of_time(view: WorkloadView) -> bool:
+    if (left := view.time_left) is None or view.is_(Is.DEACTIVATION_TARGET):
         return False
-    if not case.admission:
+    if not view.admission:
         return not left
-    admitted = case.since(Is.ADMITTED)
-    return case.may_run and admitted is not None and case.due(admitted + left)
+    admitted = view.since(Is.ADMITTED)
+    return view.may_run and admitted is not None and view.due(admitted + left)

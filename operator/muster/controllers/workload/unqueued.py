@@ -3,14 +3,14 @@
 from muster.api import labels
 from muster.api.resources import JOBS, Resource
 from muster.api.wire import Json, Key
-from muster.controllers.workload.notices import Notices
+from muster.controllers.writer import EventPoster
 from muster.integrations.queue_label import HOW_TO_QUEUE_A_POD, stray_queue_key
 from muster.kube.writes import EventNote
 
 
 class UnqueuedWarnings:
-    def __init__(self, notices: Notices) -> None:
-        self._notices, self._is_leading = notices, False
+    def __init__(self, poster: EventPoster) -> None:
+        self._poster, self._is_leading = poster, False
         self._strays: dict[tuple[Resource, Key], tuple[str, str]] = {}  # with the UID and the field
 
     def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
@@ -28,4 +28,4 @@ class UnqueuedWarnings:
     def _warn(self, resource: Resource, key: Key, uid: str, field: str) -> None:
         how = f"put {labels.QUEUE_NAME} in its metadata.labels" if resource is JOBS else HOW_TO_QUEUE_A_POD
         message = f"{field} does not queue it, so it is outside every quota. To queue a {resource.kind}, {how}"
-        self._notices.post(resource, key, uid, [EventNote("NotQueued", message, warning=True)])
+        self._poster.post(resource, key, uid, [EventNote("NotQueued", message, warning=True)])

@@ -15,7 +15,7 @@ from muster.api.duration import format_duration, format_time, parse_time
 from muster.api.wire import BadInputError, Key
 from muster.api.workload import Is
 from muster.cache.answer import CheckAnswer
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks import machine
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.controllers.checks.builtin.spending import ChargedRun, Spending
@@ -78,7 +78,7 @@ class BudgetCheck(BuiltinCheck):
         book = self._books.get(check.metadata.name)
         return check.status.model_copy(update={"budget": book.ledger}) if book else check.status
 
-    def observe(self, key: Key, case: Case | None) -> None:
+    def observe(self, key: Key, case: WorkloadView | None) -> None:
         now = int(case.now if case else time.time())
         for name, book in self._books.items():
             spending = _counting(book, now)
@@ -88,7 +88,7 @@ class BudgetCheck(BuiltinCheck):
                 spending.forget(key, now)
             elif case.admission and machine.applies(case, name):
                 _count(book, case)
-            elif not case.memory.commitments:  # with one, an admission that has reserved may be on its way
+            elif not case.local.commitments:  # with one, an admission that has reserved may be on its way
                 spending.close(key, now)
 
     def answer(self, question: CheckRequest) -> CheckAnswer | None:
@@ -149,7 +149,7 @@ def _counting(book: Book, now: int) -> Spending:
     return book.spending
 
 
-def _count(book: Book, case: Case) -> None:
+def _count(book: Book, case: WorkloadView) -> None:
     spending, now = book.spending, int(case.now)
     run = _run_of(case, spending.tariff)
     if run and case.asks_for_more_time and not case.is_evicting:
@@ -162,7 +162,7 @@ def _count(book: Book, case: Case) -> None:
         spending.open(case.key, run, now)
 
 
-def _run_of(case: Case, tariff: Tariff) -> ChargedRun | None:
+def _run_of(case: WorkloadView, tariff: Tariff) -> ChargedRun | None:
     """None if it holds no GPUs."""
     if not case.admission or not case.workload:
         return None
@@ -182,16 +182,16 @@ def _run_of(case: Case, tariff: Tariff) -> ChargedRun | None:
     return run if gpus else None
 
 
-def _wanted(case: Case, tariff: Tariff) -> int:
-    demands = ((pod_set.count, demand) for pod_set in case.ask.pod_sets for demand in pod_set.shape.demand)
+def _wanted(case: WorkloadView, tariff: Tariff) -> int:
+    demands = ((pod_set.count, demand) for pod_set in case.request.pod_sets for demand in pod_set.shape.demand)
     return sum(count * amount for count, (resource, amount) in demands if resource in tariff.resources)
 
 
-def _seconds(case: Case, tariff: Tariff) -> int:
+def _seconds(case: WorkloadView, tariff: Tariff) -> int:
     return tariff.assumed_seconds if case.time_left is None else ceil(case.time_left)
 
 
-def _judge_start(spending: Spending, case: Case, queue: ClusterQueue, run: ChargedRun | None) -> CheckAnswer:
+def _judge_start(spending: Spending, case: WorkloadView, queue: ClusterQueue, run: ChargedRun | None) -> CheckAnswer:
     """A waiter is priced on each flavor, and an admission on what it got."""
     tariff, name, now = spending.tariff, queue.metadata.name, int(case.now)
     seconds, wanted = _seconds(case, tariff), _wanted(case, tariff)
@@ -229,7 +229,7 @@ def _judge_running(spending: Spending, run: ChargedRun, now: int) -> CheckAnswer
     )
 
 
-def _judge_longer_run(book: Book, case: Case, run: ChargedRun) -> CheckAnswer | None:
+def _judge_longer_run(book: Book, case: WorkloadView, run: ChargedRun) -> CheckAnswer | None:
     """Sets aside what the new limit costs, or refuses only that. Without a limit it is priced as a new job is."""
     spending, tariff, now = book.spending, book.spending.tariff, int(case.now)
     longer = replace(run, seconds=tariff.assumed_seconds if case.time_asked is None else ceil(case.time_asked))
@@ -243,10 +243,10 @@ def _judge_longer_run(book: Book, case: Case, run: ChargedRun) -> CheckAnswer | 
     return CheckAnswer("Pending", "BudgetShort", message, is_undecided=True)
 
 
-def _within_price(answer: CheckAnswer, spending: Spending, case: Case, run: ChargedRun) -> CheckAnswer:
+def _within_price(answer: CheckAnswer, spending: Spending, case: WorkloadView, run: ChargedRun) -> CheckAnswer:
     """A basic run grows onto other flavors, but onto none that costs more than the budget has left for it."""
     tariff, queue, now = spending.tariff, case.cluster_queue, int(case.now)
-    if not case.ask.spec.basic or not queue:
+    if not case.request.spec.basic or not queue:
         return answer
     left, reserved_at = spending.left_for(case.key, run.queue, now), max(map(tariff.price, run.gpus))
     need = run.wanted * (run.seconds_left(now) or run.seconds)

@@ -10,7 +10,7 @@ from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
 from muster.cache.answer import CheckAnswer
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.kube.client import Client
 
 
@@ -19,7 +19,7 @@ class CheckRequest:
     """`version` covers the Workload's UID, the check's spec, the PodSets and the attempt."""
 
     check: AdmissionCheck
-    case: Case
+    case: WorkloadView
     version: str
 
     def pod_sets(self) -> list[Json]:
@@ -67,7 +67,7 @@ class BuiltinCheck:
         """Called at every look at the Workload, so it is quick and repeatable. None is silence."""
         raise NotImplementedError
 
-    def observe(self, key: Key, case: Case | None) -> None:
+    def observe(self, key: Key, case: WorkloadView | None) -> None:
         """Called whenever the scheduler is told of a Workload, also of one that is over or gone (None)."""
 
     async def run(self, client: Client) -> None:

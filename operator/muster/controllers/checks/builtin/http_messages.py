@@ -44,9 +44,9 @@ def write_question(question: CheckRequest) -> bytes:
         "namespace": case.key.namespace,
         "name": case.key.name,
         "uid": case.workload.uid,
-        "job": case.owner.reference if case.owner else None,
-        "queueName": case.ask.spec.queue,
-        "maximumExecutionTimeSeconds": case.ask.spec.max_seconds,
+        "job": case.job.reference if case.job else None,
+        "queueName": case.request.spec.queue,
+        "maximumExecutionTimeSeconds": case.request.spec.max_seconds,
         "flavors": sorted({flavor for flavor, _ in admission.usage}) if admission else [],
         "podSets": [_pod_set(pod_set) for pod_set in question.pod_sets()],
     }

@@ -8,7 +8,7 @@ from muster.api.check_settings import ImagePolicySettings
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.cache.answer import CheckAnswer
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.controllers.checks.builtin.image_reference import Image, Repository, parse_image, parse_prefix
 from muster.controllers.checks.builtin.vulnerability_reports import (
@@ -84,7 +84,7 @@ class ImagePolicyCheck(BuiltinCheck):
     def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
         self.court.look_again({user for image in self._reports.take(key, obj) for user in self._users.get(image, ())})
 
-    def observe(self, key: Key, case: Case | None) -> None:
+    def observe(self, key: Key, case: WorkloadView | None) -> None:
         if not case or case.is_over:
             self._forget(key)
 
@@ -104,7 +104,7 @@ class ImagePolicyCheck(BuiltinCheck):
                 )
         return self._judge_reports(policy, contents, question.case) or CheckAnswer("Ready", "ImagesAllowed")
 
-    def _judge_reports(self, policy: ImagePolicySettings, contents: Contents, case: Case) -> CheckAnswer | None:
+    def _judge_reports(self, policy: ImagePolicySettings, contents: Contents, case: WorkloadView) -> CheckAnswer | None:
         if not policy.max_severity:
             return None
         namespaces, unscanned = {case.key.namespace, *policy.report_namespaces}, ""

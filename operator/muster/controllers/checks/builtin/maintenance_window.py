@@ -9,7 +9,7 @@ from muster.api.duration import format_duration, format_time, parse_duration, pa
 from muster.api.wire import BadInputError
 from muster.api.workload import Is
 from muster.cache.answer import CheckAnswer
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks.builtin.calendar import Recurrence, Span, read_zone
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.parse.selectors import read_selector
@@ -33,7 +33,7 @@ class Clash:
     closure: Closure
     span: Span
 
-    def words(self, case: Case) -> str:
+    def words(self, case: WorkloadView) -> str:
         title, end = self.closure.title, format_time(self.span.end)
         where = " on some nodes" if self.closure.nodes else ""
         if self.span.start <= case.now:
@@ -85,7 +85,7 @@ class MaintenanceWindowCheck(BuiltinCheck):
             "Ready", "NodesClosed" if barred else "NoWindow", words, changes_at=changes_at, barred_nodes=barred
         )
 
-    def _hits(self, closure: Closure, case: Case) -> bool:
+    def _hits(self, closure: Closure, case: WorkloadView) -> bool:
         if not closure.nodes:
             return True
         assignments = case.admission.assignments if case.admission else ()
@@ -93,7 +93,7 @@ class MaintenanceWindowCheck(BuiltinCheck):
         return any(closure.nodes.matches(self.court.node_labels(node)) for node in planned)
 
 
-def _clashes(closures: list[Closure], case: Case) -> tuple[list[Clash], float | None]:
+def _clashes(closures: list[Closure], case: WorkloadView) -> tuple[list[Clash], float | None]:
     """And when the clock next changes them."""
     now, run_time = case.now, case.time_asked or 0.0
     admitted = case.since(Is.ADMITTED) if case.admission and case.is_(Is.ADMITTED) else None

@@ -9,7 +9,7 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.wire import Key
 from muster.api.workload import Verdict
 from muster.cache.answer import UNANSWERED, CheckAnswer
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.kube.client import Client
 from muster.kube.queue import DEPTH, DURATION, ERRORS
@@ -66,7 +66,7 @@ class RemoteCheck(BuiltinCheck):
         inquiry = self._inquiries[question.check.metadata.name]
         return inquiry.answer(question) if inquiry in self._running and not question.case.is_over else None
 
-    def observe(self, key: Key, case: Case | None) -> None:
+    def observe(self, key: Key, case: WorkloadView | None) -> None:
         if not case or case.is_over:
             for inquiry in self._inquiries.values():
                 inquiry.forget(key)

@@ -12,12 +12,12 @@ from muster.api.wire import Key
 from muster.cache.alarms import Alarms
 from muster.cache.cohort_moves import CohortMoves
 from muster.cache.counts import WorkloadCounts
-from muster.cache.feed import core_workload
 from muster.cache.objects import Cache
 from muster.cache.shrinks import Shrinks
-from muster.cache.view import Case
-from muster.controllers.dra.tally import DeviceCounts
+from muster.cache.view import WorkloadView
+from muster.controllers.dra.metrics import DeviceCounts
 from muster.controllers.workload.time_limits import overrun_date
+from muster.controllers.workload_info import workload_info
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.cycle import Scheduler
@@ -32,7 +32,7 @@ LOWEST_PRIORITY = -(2**31)
 _DEFAULTS = ClusterQueueSpec()
 
 
-class Desk:
+class SchedulerFeed:
     """`on_change` is called when a pass is due; with a key, when that Workload's case has changed too."""
 
     def __init__(
@@ -46,7 +46,7 @@ class Desk:
         self.cache.devices.all_nodes = self.scheduler.state.fleet.nodes
         self.cache.overrun_date = partial(overrun_date, self.scheduler)
         self.shrinks = Shrinks(self.cache, self.scheduler)
-        self.cohort_moves = CohortMoves(self.cache.directory, self.scheduler)
+        self.cohort_moves = CohortMoves(self.cache.config, self.scheduler)
         self.tally = WorkloadCounts()
         self.device_tally = DeviceCounts()
         self.makes_dry_runs = False  # Without an API server to ask, every template is taken as it is.
@@ -82,35 +82,35 @@ class Desk:
             self.scheduler.state.ledger.settle()
             self.scheduler.state.ledger.take_suspects()
 
-    def feed(self, now: float, most: int | None = None) -> None:
+    def update(self, now: float, most: int | None = None) -> None:
         """Tells the scheduler of the Workloads that have changed."""
         self.unfed |= dict.fromkeys(self._alarms.ring(now))
         for _ in range(len(self.unfed) if most is None else min(most, len(self.unfed))):
             key, _ = self.unfed.popitem()
             try:
-                case = self.cache.case(key, now)
-                workload = core_workload(case, vetted=self.makes_dry_runs) if case else None
-                self.tally.count(key, case, workload)
-                self.device_tally.observe(key, case, workload)
-                self.cache.directory.bench.observe(key, case)
-                self._alarms.set(key, case.alarm if case else None)
+                view = self.cache.view(key, now)
+                workload = workload_info(view, vetted=self.makes_dry_runs) if view else None
+                self.tally.count(key, view, workload)
+                self.device_tally.observe(key, view, workload)
+                self.cache.config.registry.observe(key, view)
+                self._alarms.set(key, view.alarm if view else None)
             except Exception:
                 # The scheduler keeps what it knew of this one, and the others go on.
                 log.exception("Cannot read a Workload", extra={"key": str(key)})
                 continue
-            workload = workload or self._ownerless(key, case)
+            workload = workload or self._ownerless(key, view)
             if workload != self.scheduler.workloads.get(key):
                 self.scheduler.apply(workload or Gone(ChangeKind.WORKLOAD, key))
 
-    def _ownerless(self, key: Key, case: Case | None) -> WorkloadInfo | None:
+    def _ownerless(self, key: Key, view: WorkloadView | None) -> WorkloadInfo | None:
         """Stands in for a job that is gone or has ended, so that the Pods that it has left running can be evicted."""
-        if (case and case.owner and not case.owner.outcome) or not (queue := self.cache.queue_of_running(key)):
+        if (view and view.job and not view.job.outcome) or not (queue := self.cache.queue_of_running(key)):
             return None
         known = self.scheduler.workloads.get(key)
-        local_queue = case.ask.spec.queue if case else known.local_queue if known else ""
+        local_queue = view.request.spec.queue if view else known.local_queue if known else ""
         admission = AdmissionInfo(queue, (), "")
         workload = WorkloadInfo(key, local_queue, (), LOWEST_PRIORITY, admission=admission, released=True, started=True)
-        return replace(workload, evicting=any(isinstance(c, Evict) for c in self.cache.memory(key).commitments))
+        return replace(workload, evicting=any(isinstance(c, Evict) for c in self.cache.local(key).commitments))
 
     def is_awaited(self, key: Key) -> bool:
         """Whether anybody waits in the run's cohort tree, or has room kept on its nodes."""
@@ -124,13 +124,13 @@ class Desk:
 
     def most_grace(self, key: Key) -> int:
         run = self.scheduler.state.ledger.runs.get(key)
-        queue = self.cache.directory.cluster_queues.get(run.holding.queue) if run else None
+        queue = self.cache.config.cluster_queues.get(run.holding.queue) if run else None
         # With no grace at all, a Pod would be removed while it may still run.
         return max(1, int(parse_duration((queue.spec if queue else _DEFAULTS).max_grace_period)))
 
     def decide(self, now: float) -> list[Decision]:
         """Runs a pass, and files each commitment with its Workload until it is written."""
-        self.feed(now)
+        self.update(now)
         self.cohort_moves.follow()
         decisions = self.scheduler.decide(now)
         for decision in decisions:
@@ -140,7 +140,7 @@ class Desk:
 
     def next_commitment(self, key: Key) -> Commitment | None:
         """A victim waits until the room that it frees is on record as kept, in case this process dies."""
-        memory = self.cache.memories.get(key)
+        memory = self.cache.local_states.get(key)
         commitment = memory.commitments[0] if memory and memory.commitments else None
         if memory and commitment and (preemptor := preemptor_of(commitment)):
             newcomer = self.scheduler.workloads.get(preemptor)
@@ -155,7 +155,7 @@ class Desk:
         return commitment
 
     def has_unwritten_nomination(self, key: Key) -> bool:
-        memory = self.cache.memories.get(key)
+        memory = self.cache.local_states.get(key)
         return bool(memory and any(isinstance(commitment, Nominate) for commitment in memory.commitments))
 
     def _file(self, commitment: Commitment) -> None:
@@ -163,7 +163,7 @@ class Desk:
 
         An eviction does not replace a shrink: others may have been given the difference.
         """
-        memory = self.cache.memory(commitment.key)
+        memory = self.cache.local(commitment.key)
         unsent = memory.commitments[memory.is_committing :]
         follows_shrink = isinstance(commitment, Evict) and commitment.key in self.shrinks
         if unsent and _replaces(commitment, unsent[-1]) and not follows_shrink:

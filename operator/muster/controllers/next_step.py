@@ -1,7 +1,7 @@
 """The next thing to do for one Workload. It depends only on what is there now, so it can be repeated at any time."""
 
 from muster.api.resources import WORKLOADS
-from muster.cache.view import Case
+from muster.cache.view import WorkloadView
 from muster.controllers.checks import machine
 from muster.controllers.dra.condition import tell_members
 from muster.controllers.dra.conversion import follow_rollback
@@ -16,13 +16,13 @@ from muster.controllers.podgroup.slow_starts import report_slow_starts
 from muster.controllers.podgroup.start import advance
 from muster.controllers.podgroup.stops import end_unresumable, hold_unadmitted, stop_leftovers
 from muster.controllers.podgroup.timeouts import watch_binding, watch_controller, watch_release
-from muster.controllers.podgroup.vetting import review_block
 from muster.controllers.provisioning.attempts import follow_scale_up
 from muster.controllers.provisioning.requests import sync_request
 from muster.controllers.workload.commits import commit, give_back, pass_checks, take_back
 from muster.controllers.workload.explanations import explain
 from muster.controllers.workload.holds import obey_holds
 from muster.controllers.workload.job_sync import let_go, sync_workload
+from muster.controllers.workload.preemption_guard import review_block
 from muster.controllers.workload.time_limits import admit_time_limit, enforce_time_limit
 from muster.kube.writes import Step, replace_status
 from muster.scheduler.decisions import Commitment
@@ -53,55 +53,55 @@ RULES = (
 )
 
 
-def next_step(case: Case, commitment: Commitment | None, waiting: Waiting | None) -> Step | None:
+def next_step(view: WorkloadView, commitment: Commitment | None, waiting: Waiting | None) -> Step | None:
     """What stops or starts work comes first, and what only explains last."""
-    note_phase(case)
-    note_deletion(case)
-    note_kills(case)
+    note_phase(view)
+    note_deletion(view)
+    note_kills(view)
     return (
-        sync_workload(case)
-        or _decide_status(case, commitment)
-        or hold_unadmitted(case)
-        or stop_leftovers(case)
-        or clear_lost_nodes(case)
-        or fail_job(case)
-        or advance(case)
-        or sync_request(case)
-        or let_go(case)
-        or _explain_status(case, waiting)
-        or report_phase(case)
-        or tell_members(case)
+        sync_workload(view)
+        or _decide_status(view, commitment)
+        or hold_unadmitted(view)
+        or stop_leftovers(view)
+        or clear_lost_nodes(view)
+        or fail_job(view)
+        or advance(view)
+        or sync_request(view)
+        or let_go(view)
+        or _explain_status(view, waiting)
+        or report_phase(view)
+        or tell_members(view)
     )
 
 
-def _decide_status(case: Case, commitment: Commitment | None) -> Step | None:
-    if not case.workload or case.is_over:
+def _decide_status(view: WorkloadView, commitment: Commitment | None) -> Step | None:
+    if not view.workload or view.is_over:
         return None
-    watch_deadline(case)
-    if commitment and not case.is_over:
-        commit(case, commitment)
+    watch_deadline(view)
+    if commitment and not view.is_over:
+        commit(view, commitment)
     for rule in RULES:
-        if case.is_over:
+        if view.is_over:
             break
-        rule(case)
+        rule(view)
     if commitment:
-        take_back(case)
-    return None if machine.is_only_news(case) else _write_status(case, lazy=False)
+        take_back(view)
+    return None if machine.is_only_news(view) else _write_status(view, lazy=False)
 
 
-def _explain_status(case: Case, waiting: Waiting | None) -> Step | None:
-    if not case.workload or case.is_abandoned:
+def _explain_status(view: WorkloadView, waiting: Waiting | None) -> Step | None:
+    if not view.workload or view.is_abandoned:
         return None
-    explain(case, waiting)
-    note_received(case)
-    report_slow_starts(case)
-    report_lost_nodes(case)
-    return _write_status(case, lazy=True)
+    explain(view, waiting)
+    note_received(view)
+    report_slow_starts(view)
+    report_lost_nodes(view)
+    return _write_status(view, lazy=True)
 
 
-def _write_status(case: Case, *, lazy: bool) -> Step | None:
-    assert case.workload
-    if case.status == case.workload.status:
+def _write_status(view: WorkloadView, *, lazy: bool) -> Step | None:
+    assert view.workload
+    if view.status == view.workload.status:
         return None
-    case.update(observed_generation=case.workload.spec_generation)
-    return Step((replace_status(WORKLOADS, case.key, case.workload.version, case.status),), tuple(case.notes), lazy)
+    view.update(observed_generation=view.workload.spec_generation)
+    return Step((replace_status(WORKLOADS, view.key, view.workload.version, view.status),), tuple(view.notes), lazy)

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
 
-from muster.api.resources import Resource
-from muster.api.wire import Json
+from muster.api.resources import WORKLOADS, Resource
+from muster.api.wire import Json, Key
+from muster.cache.view import WorkloadView
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, InvalidError, NotFoundError
+from muster.kube.events import EventRecorder
 from muster.kube.watch import Watch
-from muster.kube.writes import Verb, Write
+from muster.kube.writes import EventNote, Verb, Write
 
 MOST_AT_ONCE = 32  # more would only open connections, and each costs a TLS handshake
 MOST_OF_ONE_STEP = 24  # a large gang leaves room for the others
@@ -68,3 +70,26 @@ class Writer:
             if "metadata.uid" in error.message:
                 raise ConflictError(409, "Conflict", error.message) from None
             raise
+
+
+class EventPoster:
+    def __init__(self, events: EventRecorder) -> None:
+        self._events = events
+
+    def post_about(self, view: WorkloadView, notes: Sequence[EventNote]) -> None:
+        """On the job, where its owner looks, and on the Workload."""
+        if notes and view.job:
+            self.post(view.job.resource, view.job.key, view.job.uid, notes)
+        if notes and view.workload:
+            self.post(WORKLOADS, view.key, view.workload.uid, notes)
+
+    def post(self, resource: Resource, key: Key, uid: str, notes: Sequence[EventNote]) -> None:
+        about = {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "namespace": key.namespace,
+            "name": key.name,
+            "uid": uid,
+        }
+        for note in notes:
+            self._events.emit(about, note.reason, note.message, warning=note.warning)

@@ -4,9 +4,9 @@ import asyncio
 import time
 
 from muster.api.wire import Key
-from muster.cache.desk import Desk, preemptor_of
 from muster.controllers.queues import metrics
-from muster.controllers.queues.status import Subject
+from muster.controllers.queues.status import QueueKey
+from muster.controllers.scheduler_feed import SchedulerFeed, preemptor_of
 from muster.kube.queue import WorkQueue
 from muster.scheduler.decisions import Admit, Explain
 from muster.scheduler.reasons import AwaitingDryRun
@@ -14,9 +14,9 @@ from muster.scheduler.reasons import AwaitingDryRun
 FEED_SLICE = 500  # Workloads read between two turns of the event loop
 
 
-class Passes:
-    def __init__(self, desk: Desk, queue: WorkQueue[Key | Subject]) -> None:
-        self._desk, self._queue = desk, queue
+class SchedulingLoop:
+    def __init__(self, feed: SchedulerFeed, queue: WorkQueue[Key | QueueKey]) -> None:
+        self._feed, self._queue = feed, queue
         self._due = asyncio.Event()
         self._victims: dict[Key, set[Key]] = {}
 
@@ -24,13 +24,13 @@ class Passes:
         self._due.set()
 
     def feed_again(self, key: Key) -> None:
-        self._desk.unfed[key] = None
+        self._feed.unfed[key] = None
         self.ask()
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            alarm = self._desk.next_alarm()
+            alarm = self._feed.next_alarm()
             timer = None if alarm is None else loop.call_later(max(alarm - time.time(), 0.001), self.ask)
             await self._due.wait()
             if timer:
@@ -39,38 +39,38 @@ class Passes:
             await asyncio.sleep(0)
 
     async def run_one(self) -> None:
-        while len(self._desk.unfed) > FEED_SLICE:
-            self._desk.feed(time.time(), FEED_SLICE)
+        while len(self._feed.unfed) > FEED_SLICE:
+            self._feed.update(time.time(), FEED_SLICE)
             await asyncio.sleep(0)
         self._decide()
 
     def catch_up(self) -> None:
         """No step is taken on a plan that the scheduler would already change."""
-        if self._due.is_set() and len(self._desk.unfed) <= FEED_SLICE:
+        if self._due.is_set() and len(self._feed.unfed) <= FEED_SLICE:
             self._decide()
 
     def wake_followers(self, key: Key) -> None:
         """Victims wait until their preemptor's nomination is written, and heirs until a run's shrink is."""
-        if not self._desk.has_unwritten_nomination(key):
+        if not self._feed.has_unwritten_nomination(key):
             for victim in self._victims.pop(key, ()):
                 self._queue.add_first(victim)
-        for heir in self._desk.shrinks.released_by(key):
+        for heir in self._feed.shrinks.released_by(key):
             self._queue.add_first(heir)
 
     def _decide(self) -> None:
         self._due.clear()
         with metrics.PASS_DURATION.time():
-            decisions = self._desk.decide(time.time())
+            decisions = self._feed.decide(time.time())
         for decision in decisions:
             if isinstance(decision, Explain):
                 for key in decision.keys:
                     self._queue.add_lazy(key)
                 if decision.waiting.code == AwaitingDryRun.code:
-                    for key in filter(self._desk.scheduler.lines.is_first, decision.keys):
+                    for key in filter(self._feed.scheduler.lines.is_first, decision.keys):
                         self._queue.add_first(key)
                 continue
             if preemptor := preemptor_of(decision):
                 self._victims.setdefault(preemptor, set()).add(decision.key)
             # A Workload that has waited is not made to wait again, behind the bookkeeping of newer ones.
-            is_new = isinstance(decision, Admit) and decision.key not in self._desk.cache.workloads
+            is_new = isinstance(decision, Admit) and decision.key not in self._feed.cache.workloads
             (self._queue.add if is_new else self._queue.add_first)(decision.key)

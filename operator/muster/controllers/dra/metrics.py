@@ -13,7 +13,7 @@ from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.cache.device_health import DeviceHealth
 from muster.cache.device_policy import origin_of
-from muster.cache.view import CanaryCohort, Case
+from muster.cache.view import CanaryCohort, WorkloadView
 from muster.controllers.dra.condition import devices_of
 from muster.parse.claims import ClaimSources
 from muster.parse.failures import CAUSES
@@ -59,81 +59,81 @@ class DeviceCounts:
         self.news: dict[CanaryCohort, dict[str, float]] = {}
         self.on_change: Callable[[str], None] = lambda _: None
 
-    def observe(self, key: Key, case: Case | None, workload: WorkloadInfo | None) -> None:
+    def observe(self, key: Key, view: WorkloadView | None, workload: WorkloadInfo | None) -> None:
         before = self.standings.pop(key, None)
         after = None
-        if case and workload and (case.ask.cohort or any(pod_set.shape.tiers for pod_set in case.ask.pod_sets)):
-            after = self.standings[key] = _standing(case)
+        if view and workload and (view.request.cohort or any(pod_set.shape.tiers for pod_set in view.request.pod_sets)):
+            after = self.standings[key] = _standing(view)
         for standing in (before, after) if before != after else ():
             if standing and standing.cohort:
                 self.on_change(standing.cohort.policy)
 
-    def count_written(self, case: Case, commitment: Commitment | None) -> None:
+    def count_written(self, view: WorkloadView, commitment: Commitment | None) -> None:
         """Call it once the case's status is stored."""
-        stored = case.workload
-        admission = case.admission or (stored.admission if stored else None)
+        stored = view.workload
+        admission = view.admission or (stored.admission if stored else None)
         if not stored or not admission:
             return
         tier = next((assignment.tier for assignment in admission.assignments if assignment.tier), None)
-        if not tier and not case.ask.cohort:
+        if not tier and not view.request.cohort:
             return
         if isinstance(commitment, Admit) and not stored.admission:
-            written = case.status.admission
+            written = view.status.admission
             fell_back = bool(written and written.passed_tiers) if tier else bool(commitment.passed_over)
-            self._add(case, admitted=1, fell_back=fell_back)
+            self._add(view, admitted=1, fell_back=fell_back)
             if tier:
                 named = ("", "", "")
-                if tier.origin and _policy(case, tier.origin.policy):
+                if tier.origin and _policy(view, tier.origin.policy):
                     named = tier.origin.policy, tier.origin.revision, tier.name.partition("+")[0]
-                ADMISSIONS.labels(_queue(case, admission.queue), *named, str(fell_back).lower()).inc()
+                ADMISSIONS.labels(_queue(view, admission.queue), *named, str(fell_back).lower()).inc()
         for type, kind in ((Is.FINISHED, "terminal"), (Is.EVICTED, "retryable")):
-            if not case.is_(type) or is_true(stored.status.conditions, type):
+            if not view.is_(type) or is_true(stored.status.conditions, type):
                 continue
-            reason = condition.reason if (condition := find(case.status.conditions, type)) else ""
+            reason = condition.reason if (condition := find(view.status.conditions, type)) else ""
             if reason in (*_FAULTS, "Succeeded", "Failed"):
-                self._add(case, **{"succeeded" if reason == "Succeeded" else "failed": 1})
+                self._add(view, **{"succeeded" if reason == "Succeeded" else "failed": 1})
             if tier and reason in _FAULTS:
-                FAILURES.labels(_queue(case, admission.queue), reason, kind).inc()
+                FAILURES.labels(_queue(view, admission.queue), reason, kind).inc()
 
-    def count_start(self, case: Case, waited: float) -> None:
-        self._add(case, started=1, start_seconds=waited)
-        if case.admission and any(assignment.tier for assignment in case.admission.assignments):
-            origin = origin_of(case.admission)
-            WAIT.labels(case.admission.queue, _policy(case, origin.policy) if origin else "").observe(waited)
+    def count_start(self, view: WorkloadView, waited: float) -> None:
+        self._add(view, started=1, start_seconds=waited)
+        if view.admission and any(assignment.tier for assignment in view.admission.assignments):
+            origin = origin_of(view.admission)
+            WAIT.labels(view.admission.queue, _policy(view, origin.policy) if origin else "").observe(waited)
 
-    def _add(self, case: Case, **amounts: float) -> None:
-        if cohort := case.ask.cohort:
+    def _add(self, view: WorkloadView, **amounts: float) -> None:
+        if cohort := view.request.cohort:
             news = self.news.setdefault(cohort, defaultdict(float))
             for name, amount in amounts.items():
                 news[name] += amount
             self.on_change(cohort.policy)
 
 
-def _standing(case: Case) -> DeviceOutcome:
-    cohort, admission = case.ask.cohort, case.admission
+def _standing(view: WorkloadView) -> DeviceOutcome:
+    cohort, admission = view.request.cohort, view.admission
     if not admission:
         wanted: dict[str, int] = defaultdict(int)
-        for pod_set in case.ask.pod_sets:
+        for pod_set in view.request.pod_sets:
             for tier in pod_set.shape.tiers[:1]:
                 for resource, count in charge_of(tier.own).items():
                     wanted[resource] += count * pod_set.count
-        queue = case.cluster_queue
-        return DeviceOutcome(queue.metadata.name if queue else "", cohort, case.waiting_since, wanted, 0, ())
+        queue = view.cluster_queue
+        return DeviceOutcome(queue.metadata.name if queue else "", cohort, view.waiting_since, wanted, 0, ())
     gpus = 0
     for each in admission.assignments if cohort else ():
         names = charge_of(each.tier.claims[-1:]) if each.tier and each.tier.origin else [cohort and cohort.resource]
         gpus += each.count * sum(amount for _, resource, amount in each.per_pod if resource in names)
-    devices = {device for member in case.members if not member.has_ended for device in devices_of(case, member)}
+    devices = {device for member in view.members if not member.has_ended for device in devices_of(view, member)}
     return DeviceOutcome(admission.queue, cohort, None, {}, gpus, tuple(sorted(devices)))
 
 
-def _queue(case: Case, name: str) -> str:
+def _queue(view: WorkloadView, name: str) -> str:
     """A run can outlive its queue and its policy, and must not bring their series back."""
-    return name if name in case.directory.cluster_queues else ""
+    return name if name in view.config.cluster_queues else ""
 
 
-def _policy(case: Case, name: str) -> str:
-    return name if name in case.devices.policies.by_name else ""
+def _policy(view: WorkloadView, name: str) -> str:
+    return name if name in view.devices.policies.by_name else ""
 
 
 def forget_policy(name: str) -> None:
@@ -146,7 +146,7 @@ def forget_queue(name: str) -> None:
         metric.remove_by_labels({QUEUE: name})
 
 
-class DeviceLevels(Collector):
+class DeviceCollector(Collector):
     def __init__(self, tally: DeviceCounts, health: DeviceHealth, claims: ClaimSources) -> None:
         self._tally, self._health, self._claims = tally, health, claims
 

@@ -47,7 +47,7 @@ class _Kept(NamedTuple):
     at: float
 
 
-class MemoryController:
+class MemoryPolicyReconciler:
     def __init__(self, client: Client, cluster: Cluster, node_labels: Callable[[str], Mapping[str, str]]) -> None:
         self._client, self._cluster, self._node_labels = client, cluster, node_labels
         self._reports = cluster.memory_reports

@@ -70,7 +70,7 @@ class OwnedObjects:
         return concerned
 
 
-def companion(resource: Resource, name: str, workload: Key, workload_uid: str, owner: Json) -> Json:
+def owned_object(resource: Resource, name: str, workload: Key, workload_uid: str, owner: Json) -> Json:
     """The head of such an object. It is collected as garbage with `owner`."""
     metadata = {
         "namespace": workload.namespace,

@@ -1,0 +1,139 @@
+"""Whether a job may evict others: only if its Pods will be accepted and can start. `admission.dry_runs` asks."""
+
+from contextlib import suppress
+
+from muster.api.conditions import find
+from muster.api.duration import parse_time
+from muster.api.resources import WORKLOADS
+from muster.api.wire import BadInputError, Json
+from muster.api.workload import Is
+from muster.cache.view import DryRun, WorkloadView
+from muster.controllers.podgroup.members import Members
+from muster.controllers.podgroup.timeouts import BIND_TIMEOUT, CONTROLLER_SLOW
+from muster.kube.writes import Step, Verb, Write, step
+from muster.parse.pods import read_template, shape_of
+from muster.parse.surroundings import Surroundings
+from muster.scheduler.placement.values import TaintInfo, tolerates
+from muster.scheduler.reasons import AwaitingDryRun, NamespaceQuotaShort, Waiting
+
+PODS_REFUSED = "PodsRefused"
+JOB_BACKOFF = 600.0  # the longest that the Job controller waits, after failures, before it makes Pods
+GOOD_SECONDS = 10.0  # for which a dry run is ground for evicting
+SHORTEST_GAP, LONGEST_GAP = 5.0, 300.0  # between the dry runs of a job that may not preempt
+
+
+def may_preempt(view: WorkloadView) -> bool:
+    templates = (pod_set.template for pod_set in view.request.spec.pod_sets if pod_set.template)
+    # Another controller's gate can be lifted only once the Pods exist, which is after the victims have gone.
+    if any(each.is_gated or not view.config.may_preempt(each.priority_class) for each in templates):
+        return False
+    return not view.is_(Is.PREEMPTION_BLOCKED)
+
+
+def existing_pods(view: WorkloadView) -> int:
+    """Beyond what its start needs, a basic job preempts only for Pods that exist and that only Muster holds."""
+    return sum(m.is_active and not m.other_gates for m in view.members) if view.admission else 0
+
+
+def why_not_preempting(view: WorkloadView) -> list[str]:
+    block = find(view.status.conditions, Is.PREEMPTION_BLOCKED)
+    return [f"it preempts nobody, because {block.message}"] if block and block.status == "True" else []
+
+
+def fresh_dry_run(view: WorkloadView) -> DryRun | None:
+    dry_run = _dry_run(view)
+    return dry_run if dry_run and not dry_run.refusal and not view.due(dry_run.at + GOOD_SECONDS) else None
+
+
+def takes_dry_runs(view: WorkloadView) -> bool:
+    """Plain Pods have been accepted already."""
+    return bool(view.job and not view.job.own_group and not view.is_over)
+
+
+def awaits_tolerations(view: WorkloadView) -> bool:
+    """Whether nodes are tainted with a resource that it asks for. Some API servers add the toleration, as GKE's do."""
+    if not view.taint_keys or not takes_dry_runs(view) or _dry_run(view) or not (queue := view.cluster_queue):
+        return False
+    names = (flavor.name for group in queue.spec.resource_groups for flavor in group.flavors)
+    flavors = [flavor for name in names if (flavor := view.config.flavors.get(name))]
+    return any(
+        resource in view.taint_keys
+        and not tolerates(pod_set.shape.tolerations, TaintInfo(resource))
+        and not all(any(each.key == resource for each in flavor.spec.tolerations) for flavor in flavors)
+        for pod_set in view.request.pod_sets
+        for resource, _ in pod_set.shape.demand
+    )
+
+
+def wants_dry_run(view: WorkloadView, waiting: Waiting | None) -> bool:
+    if (
+        not view.workload
+        or view.workload.source != view.request.source
+        or not takes_dry_runs(view)
+        or view.request.fault
+    ):
+        return False
+    dry_run = _dry_run(view)
+    is_blocked = view.is_(Is.PREEMPTION_BLOCKED) and not view.admission
+    if is_blocked or (dry_run and not dry_run.is_whole and waiting and waiting.rejected):
+        since = view.since(Is.PREEMPTION_BLOCKED if is_blocked else Is.REJECTED) or view.now
+        gap = min(max(SHORTEST_GAP, (view.now - since) / 4), LONGEST_GAP)
+        return not dry_run or view.due(dry_run.at + gap)
+    if waiting and isinstance(waiting.blockers[0], AwaitingDryRun | NamespaceQuotaShort):
+        return not dry_run or view.due(dry_run.at + GOOD_SECONDS)
+    return not dry_run and (bool(waiting and waiting.rejected) or awaits_tolerations(view))
+
+
+def adopt_real_templates(view: WorkloadView, specs: dict[str, Json], surroundings: Surroundings) -> Step | None:
+    """The Workload then asks for the Pods as they will be. What real Pods have taught it is better still."""
+    assert view.workload
+    block = find(view.status.conditions, Is.PREEMPTION_BLOCKED)
+    if view.workload.observed_in_run or (block and block.status == "True" and block.reason != PODS_REFUSED):
+        return None  # Such a block would take the change for an edit by the job's owner.
+    operations: list[Json] = []
+    for index, pod_set in enumerate(view.workload.spec.pod_sets):
+        with suppress(BadInputError):
+            if pod_set.template and (spec := specs.get(pod_set.name)):
+                real, written = (
+                    (each.is_gated, shape_of(each, view.key.namespace, pod_set.labels, surroundings))
+                    for each in (read_template({"spec": spec}), pod_set.template)
+                )
+                if real != written:
+                    operations.append({"op": "replace", "path": f"/spec/podSets/{index}/template/spec", "value": spec})
+    guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": view.workload.version}
+    return step(Write(Verb.JSON, WORKLOADS, view.key, {"operations": [guard, *operations]})) if operations else None
+
+
+def review_block(view: WorkloadView) -> None:
+    """Blocks preemption while the Pods are refused, and lifts any block once its cause has changed."""
+    assert view.workload
+    dry_run, block = _dry_run(view), find(view.status.conditions, Is.PREEMPTION_BLOCKED)
+    if dry_run and dry_run.refusal and not view.admission:
+        view.set(Is.PREEMPTION_BLOCKED, True, PODS_REFUSED, f"the API server refuses its Pods: {dry_run.refusal}")
+    elif block and block.status == "True":
+        if block.reason == PODS_REFUSED:
+            has_changed = bool(dry_run)
+        else:
+            view.local.blocked_under = view.local.blocked_under or (dry_run.limits if dry_run else b"")
+            has_changed = (
+                block.observed_generation != view.workload.spec_generation
+                or bool(view.job and view.job.is_paused)
+                or (block.reason == CONTROLLER_SLOW and view.due(parse_time(block.last_transition_time) + JOB_BACKOFF))
+                or bool(dry_run and dry_run.limits != view.local.blocked_under)
+            )
+        if has_changed or (view.may_run and Members(view).is_running):
+            view.unset(Is.PREEMPTION_BLOCKED, "CauseChanged")
+            if block.reason != PODS_REFUSED:
+                view.local.dry_run = None  # Its templates were not adopted.
+
+
+def proven_refusal(view: WorkloadView) -> str:
+    """Why it stays out of line. A dry run alone is no proof: a job's controller may add to the template."""
+    block, evicted = (find(view.status.conditions, type) for type in (Is.PREEMPTION_BLOCKED, Is.EVICTED))
+    is_refused = block and block.status == "True" and block.reason == PODS_REFUSED
+    return block.message if block and is_refused and evicted and evicted.reason == BIND_TIMEOUT else ""
+
+
+def _dry_run(view: WorkloadView) -> DryRun | None:
+    dry_run = view.local.dry_run
+    return dry_run if dry_run and dry_run.source == view.request.source else None
