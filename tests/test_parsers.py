@@ -16,7 +16,7 @@ from muster.api.resources import JOBS
 from muster.api.wire import BadInputError
 from muster.app.endpoints import Address
 from muster.controllers.checks.builtin.calendar import Recurrence
-from muster.integrations.kinds import READERS
+from muster.integrations.registry import READERS
 from muster.parse.admissions import read_charge
 from muster.parse.manifests import parse_manifests
 from muster.sandbox.fleet import Fleet

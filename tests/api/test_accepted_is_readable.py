@@ -34,7 +34,7 @@ def graft(value, schema, random):
     return odd(schema, random)
 
 
-def surroundings():
+def pod_dependencies():
     """A job that can start, through objects that the one under test replaces if it is of their kind."""
     pod_set = {"count": 2, "template": gang()["spec"]["template"]}
     waiter = manifest(resources.WORKLOADS, "waiter", spec={"queueName": "sample", "podSets": [pod_set]})
@@ -57,7 +57,7 @@ def show(desk, obj):
 
 def test_the_probe_reaches_an_admission_and_notices_what_cannot_be_read(caplog):
     desk = SchedulerFeed(SchedulerConfig())
-    for each in surroundings():
+    for each in pod_dependencies():
         show(desk, each)
     assert any(isinstance(decision, Admit) for decision in desk.decide(NOW))
     assert not caplog.text
@@ -84,7 +84,7 @@ async def test_any_spec_that_is_accepted_is_read_and_decided_on(client, resource
             revision_for(parsed, "default", 1)
         if resource not in NOT_CACHED:
             desk = SchedulerFeed(SchedulerConfig())
-            for each in (*surroundings(), obj):
+            for each in (*pod_dependencies(), obj):
                 show(desk, each)
             desk.decide(NOW)
         assert not caplog.text, spec

@@ -23,6 +23,6 @@ def test_a_run_whose_template_no_longer_resolves_keeps_room_for_what_needs_no_qu
         "creationTimestamp": "2027-01-01T00:00:00Z",
     }
     cache = SchedulerFeed(SchedulerConfig()).cache
-    ask = request_of(None, read_workload(obj), cache.config, cache.surroundings)
+    ask = request_of(None, read_workload(obj), cache.config, cache.pod_dependencies)
     assert "deleted" in ask.fault
     assert ask.pod_sets[0].shape.demand == (("cpu", 2000), (GPU, 8))

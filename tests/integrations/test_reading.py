@@ -5,14 +5,14 @@ import pytest
 from muster.api import labels
 from muster.api.resources import JOB_SETS, JOBS, TRAIN_JOBS
 from muster.api.wire import Key
-from muster.integrations.families import Families
 from muster.integrations.generic_job import Release
 from muster.integrations.jobset import read_job_set
-from muster.integrations.kinds import READERS
-from muster.integrations.ray import read_ray_job
+from muster.integrations.rayjob import read_ray_job
+from muster.integrations.registry import READERS
+from muster.integrations.tracker import JobTracker
 from muster.integrations.trainjob import read_train_job
 from muster.parse.member_pods import read_member
-from muster.parse.surroundings import Surroundings
+from muster.parse.pod_dependencies import PodDependencies
 from tests.integrations.examples import example
 
 STORED = {"namespace": "team", "uid": "1", "resourceVersion": "1", "creationTimestamp": "2027-01-01T00:00:00Z"}
@@ -50,7 +50,7 @@ def test_jobset_role_has_the_claims_that_it_mounts_from_volume_claim_policies(co
 
 @pytest.mark.parametrize("resource", [JOB_SETS, TRAIN_JOBS])
 def test_gang_lacks_the_pods_that_have_succeeded_in_an_unfinished_child_job(resource):
-    families, key, job_set = Families(), Key("team", "pretrain"), stored("jobset")
+    families, key, job_set = JobTracker(), Key("team", "pretrain"), stored("jobset")
     if resource is TRAIN_JOBS:
         parent = {"apiVersion": TRAIN_JOBS.api_version, "kind": "TrainJob", "uid": "1", "controller": True}
         job_set["metadata"]["ownerReferences"] = [parent]
@@ -127,7 +127,7 @@ def test_ranks_go_on_across_the_jobs_of_a_jobset():
     pod_labels = {"batch.kubernetes.io/job-completion-index": "1", "jobset.sigs.k8s.io/job-index": "2"}
     annotations = {labels.WORKLOAD: "w", labels.PODS_PER_JOB: "4"}
     pod = {"metadata": STORED | {"name": "p", "labels": pod_labels, "annotations": annotations}, "spec": {}}
-    assert read_member(pod, Surroundings()).rank == 9
+    assert read_member(pod, PodDependencies()).rank == 9
 
 
 @pytest.mark.parametrize(

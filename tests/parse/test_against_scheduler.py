@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from muster.api.resources import NAMESPACES, NODES, PODS, VOLUME_CLAIMS, VOLUMES
 from muster.api.wire import key_of
 from muster.kube.watch import Watch
-from muster.parse.nodes import read_node
-from muster.parse.occupants import read_occupant
+from muster.parse.nodes import read_node, read_occupant
+from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import read_template, shape_of, shape_of_pod, within
 from muster.parse.reading import read_labels
-from muster.parse.surroundings import Surroundings
 from muster.sandbox.background import Background
 from muster.scheduler.placement.fleet import NodeCache
 from muster.scheduler.placement.values import FilterKind, NoRoom, PlacementRequest
@@ -32,7 +31,7 @@ class Bench:
 
     def __init__(self, cluster):
         self.client, self.namespace = cluster.client, cluster.namespace
-        self.fleet, self.surroundings = NodeCache(), Surroundings()
+        self.fleet, self.pod_dependencies = NodeCache(), PodDependencies()
         self.pods = {}
         self._lanes = asyncio.Semaphore(16)
 
@@ -56,7 +55,7 @@ class Bench:
 
     def request(self, case):
         labels = read_labels(case.template["metadata"]["labels"])
-        shape = shape_of(read_template(case.template), self.namespace, labels, self.surroundings)
+        shape = shape_of(read_template(case.template), self.namespace, labels, self.pod_dependencies)
         return PlacementRequest(shape, labels, case.count)
 
     async def submit(self, case, pins):
@@ -65,7 +64,7 @@ class Bench:
             pod = copy.deepcopy(case.template)
             pod["metadata"] |= {"name": f"{case.name}-p{number}", "namespace": self.namespace}
             stored = await self.client.create(PODS, _pinned(pod, pin) if pin else pod)
-            assert pin or within(shape_of_pod(stored, self.surroundings), self.request(case).shape), case
+            assert pin or within(shape_of_pod(stored, self.pod_dependencies), self.request(case).shape), case
 
     def bound(self, case):
         """The nodes of a case's bound Pods, or None until the scheduler has tried them all."""
@@ -97,7 +96,7 @@ class Bench:
         volume |= {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}} if terms else {}
         claim = both | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
         stored = await self.client.create(VOLUMES, {"metadata": {"name": name, "labels": labels}, "spec": volume})
-        self.surroundings.update(VOLUMES, key := key_of(stored), stored)
+        self.pod_dependencies.update(VOLUMES, key := key_of(stored), stored)
 
         async def is_available():  # or the controller would take the claim for lost
             return (await self.client.get(VOLUMES, key))["status"].get("phase") == "Available"
@@ -105,7 +104,7 @@ class Bench:
         await eventually(is_available)
         bound = {"name": name, "namespace": self.namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
         stored = await self.client.create(VOLUME_CLAIMS, {"metadata": bound, "spec": claim})
-        self.surroundings.update(VOLUME_CLAIMS, key_of(stored), stored)
+        self.pod_dependencies.update(VOLUME_CLAIMS, key_of(stored), stored)
 
     async def _let_scheduler_catch_up(self):
         """Each watch is in order, so a last Pod that is bound to a last node shows that all before were seen."""

@@ -4,9 +4,9 @@ import pytest
 
 from muster.api.resources import LIMIT_RANGES, PODS, RUNTIME_CLASSES, VOLUME_CLAIMS, VOLUMES
 from muster.api.wire import BadInputError, Key, key_of
-from muster.parse.occupants import read_occupant
+from muster.parse.nodes import read_occupant
+from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import read_template, shape_of, shape_of_pod, within
-from muster.parse.surroundings import Surroundings
 from muster.scheduler.placement.values import HostPort, OccupantState
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -21,8 +21,8 @@ def template(**spec):
     return {"spec": {"containers": [container()], **spec}}
 
 
-def shape(surroundings=None, labels=(), **spec):
-    return shape_of(read_template(template(**spec)), "team", labels, surroundings or Surroundings())
+def shape(pod_dependencies=None, labels=(), **spec):
+    return shape_of(read_template(template(**spec)), "team", labels, pod_dependencies or PodDependencies())
 
 
 def bound_pod(metadata=None, status=None, **spec):
@@ -47,7 +47,7 @@ DEMANDS = [
 
 
 async def test_template_has_the_shape_of_the_pod_that_the_api_server_makes(bare_cluster):
-    client, namespace, surroundings = bare_cluster.client, bare_cluster.namespace, Surroundings()
+    client, namespace, pod_dependencies = bare_cluster.client, bare_cluster.namespace, PodDependencies()
     limits = [{"type": "Container", "defaultRequest": {"cpu": "100m"}, "default": {"memory": "64Mi"}}]
     runtime = {"handler": "boxed", "overhead": {"podFixed": {"cpu": "250m"}}}
     runtime["scheduling"] = {"nodeSelector": {"box": "yes"}, "tolerations": [{"key": "box", "operator": "Exists"}]}
@@ -55,13 +55,13 @@ async def test_template_has_the_shape_of_the_pod_that_the_api_server_makes(bare_
         (LIMIT_RANGES, {"metadata": {"name": "usual", "namespace": namespace}, "spec": {"limits": limits}}),
         (RUNTIME_CLASSES, {"metadata": {"name": "boxed"}, **runtime}),
     ):
-        assert surroundings.update(resource, key_of(obj), obj)
-        assert not surroundings.update(resource, key_of(obj), await client.create(resource, obj))
+        assert pod_dependencies.update(resource, key_of(obj), obj)
+        assert not pod_dependencies.update(resource, key_of(obj), await client.create(resource, obj))
     for spec, cpu, memory in DEMANDS:
-        planned = shape_of(read_template(template(**spec)), namespace, (), surroundings)
+        planned = shape_of(read_template(template(**spec)), namespace, (), pod_dependencies)
         pod = template(**spec) | {"metadata": {"name": "p", "namespace": namespace}}
         pod = await client.create(PODS, pod, dry_run=True)
-        real = shape_of_pod(pod, surroundings)
+        real = shape_of_pod(pod, pod_dependencies)
         pod["spec"]["nodeName"] = "n0"
         expected = tuple((resource, n) for resource, n in (("cpu", cpu), ("memory", memory)) if n)
         assert planned.demand == real.demand == read_occupant(pod).shape.demand == expected, spec
@@ -117,19 +117,19 @@ def test_missing_runtime_class_is_named():
 
 
 def test_claim_limits_the_nodes_once_it_is_bound():
-    surroundings, key = Surroundings(), Key("team", "data")
+    pod_dependencies, key = PodDependencies(), Key("team", "data")
     volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
     assert read_template(template(volumes=volumes)).uses_volumes
     with pytest.raises(BadInputError, match="PersistentVolumeClaim 'data' does not exist"):
-        shape(surroundings, volumes=volumes)
-    assert surroundings.update(VOLUME_CLAIMS, key, {"metadata": {}, "spec": {}})
+        shape(pod_dependencies, volumes=volumes)
+    assert pod_dependencies.update(VOLUME_CLAIMS, key, {"metadata": {}, "spec": {}})
     with pytest.raises(BadInputError, match="PersistentVolumeClaim 'data' is not bound yet"):
-        shape(surroundings, volumes=volumes)
-    assert surroundings.update(VOLUME_CLAIMS, key, {"metadata": {}, "spec": {"volumeName": "pv"}})
-    assert surroundings.update(
+        shape(pod_dependencies, volumes=volumes)
+    assert pod_dependencies.update(VOLUME_CLAIMS, key, {"metadata": {}, "spec": {"volumeName": "pv"}})
+    assert pod_dependencies.update(
         VOLUMES, Key("", "pv"), {"metadata": {"labels": {"topology.kubernetes.io/zone": "a__b"}}}
     )
-    [terms] = shape(surroundings, volumes=volumes).volume_affinity
+    [terms] = shape(pod_dependencies, volumes=volumes).volume_affinity
     reachable = [any(term.labels.matches({"topology.kubernetes.io/zone": zone}) for term in terms) for zone in "abc"]
     assert reachable == [True, True, False]
 

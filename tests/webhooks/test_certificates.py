@@ -14,7 +14,7 @@ from muster.api.wire import BadInputError, Key
 from muster.kube.errors import ConflictError
 from muster.sandbox.operator_process import OperatorProcess
 from muster.sandbox.processes import free_port
-from muster.webhooks.certificates import Folder, Pair, SharedSecret, Tls, make_pair
+from muster.webhooks.certificates import CertificateFolder, CertificateSecret, KeyPair, ReloadableTls, make_pair
 from muster.webhooks.installation import Installation
 from muster.webhooks.registration import CONFIGURATION, PATH, webhook_configuration
 from tests.harness.builders import gang, manifest
@@ -39,7 +39,7 @@ async def test_replicas_agree_and_what_either_serves_is_always_trusted(bare_clus
     for hook in wanted["webhooks"]:
         hook["namespaceSelector"] = {"matchLabels": {"no": "namespace"}}
     await client.apply(MUTATING_WEBHOOKS, wanted)
-    replicas = [SharedSecret(client, key, HOSTS) for _ in range(2)]
+    replicas = [CertificateSecret(client, key, HOSTS) for _ in range(2)]
 
     async def racing(replica):
         with contextlib.suppress(ConflictError):
@@ -62,7 +62,7 @@ async def test_replicas_agree_and_what_either_serves_is_always_trusted(bare_clus
     seen = {served[0], old}
     for spoil in (
         lambda: client.patch(SECRETS, key, secret_data(old)),
-        lambda: client.patch(SECRETS, key, secret_data(Pair(b"not", b"PEM"))),
+        lambda: client.patch(SECRETS, key, secret_data(KeyPair(b"not", b"PEM"))),
         lambda: client.delete(SECRETS, key),
     ):
         await spoil()
@@ -114,6 +114,6 @@ async def test_a_standby_serves_from_a_folder_and_takes_up_a_new_certificate(bar
 
 async def test_a_bad_folder_is_named(tmp_path):
     with pytest.raises(BadInputError, match=r"--webhook-cert-dir: cannot read .*tls\.crt"):
-        await Folder(tmp_path).current()
+        await CertificateFolder(tmp_path).current()
     with pytest.raises(BadInputError, match="not a PEM certificate and its key"):
-        Tls(Pair(make_pair(HOSTS).certificate, make_pair(HOSTS).key))
+        ReloadableTls(KeyPair(make_pair(HOSTS).certificate, make_pair(HOSTS).key))

@@ -7,7 +7,7 @@ import pytest
 
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, JOBS, POD_GROUPS, PODS, RAY_CLUSTERS
-from muster.integrations.kinds import READERS
+from muster.integrations.registry import READERS
 from muster.integrations.suspension import is_suspended, set_suspended
 from muster.kube.errors import ApiError
 from muster.sandbox.definitions import install_crds

@@ -11,8 +11,8 @@ from muster.api.wire import Key
 from muster.cache.owned_objects import FOR_NATIVE
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.integrations.generic_job import Release
-from muster.integrations.kinds import READERS
-from muster.integrations.marks import run_marks
+from muster.integrations.metadata import run_metadata
+from muster.integrations.registry import READERS
 from muster.scheduler.config import SchedulerConfig
 from muster.webhooks.kinds import JOB_KINDS
 from muster.webhooks.review import Review
@@ -159,7 +159,7 @@ def test_a_job_paused_before_the_webhooks_came_resumes_into_the_line(desk):
 
 def test_a_member_of_a_native_run_joins_its_group_at_birth(desk):
     desk.cache.workloads[Key("team", "job-train")] = None
-    marks = run_marks("job-train", "main", Release(1, "job-train-1", (2,), is_native=True))
+    marks = run_metadata("job-train", "main", Release(1, "job-train-1", (2,), is_native=True))
     response = ask(WebhookCache(desk), pod("train-0", schedulingGates=[{"name": labels.GATE}], **marks))
     edit = {"op": "add", "path": "/spec/schedulingGroup", "value": {"podGroupName": "job-train-1-main"}}
     assert orjson.loads(base64.b64decode(response["patch"])) == [edit]

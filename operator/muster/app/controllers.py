@@ -54,7 +54,9 @@ class Controllers:
         desk = self._reconciler.desk
         REGISTRY.register(QueueCollector(desk))
         REGISTRY.register(PodGroupCollector(desk.cache))
-        REGISTRY.register(DeviceCollector(desk.device_tally, desk.cache.devices, desk.cache.surroundings.device_claims))
+        REGISTRY.register(
+            DeviceCollector(desk.device_tally, desk.cache.devices, desk.cache.pod_dependencies.device_claims)
+        )
         ask_for_pass = partial(asyncio.get_running_loop().call_soon_threadsafe, self._reconciler.ask_for_pass)
         with self._scribe.writing(ask_for_pass) if self._scribe else nullcontext():
             async with asyncio.TaskGroup() as tasks:

@@ -36,7 +36,7 @@ from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.controllers.scheduling_loop import SchedulingLoop
 from muster.controllers.workload.unqueued import UnqueuedWarnings
 from muster.controllers.writer import EventPoster, Writer
-from muster.integrations.kinds import OPTIONAL
+from muster.integrations.registry import OPTIONAL
 from muster.journal.history_recorder import HistoryRecorder
 from muster.journal.recording import RecordingScheduler
 from muster.kube.client import Client

@@ -12,8 +12,8 @@ from muster.app.endpoints import Address
 from muster.app.settings import Webhooks
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, KubeError, NotFoundError
-from muster.webhooks.certificates import Folder, Pair, SharedSecret, Source, Tls
-from muster.webhooks.server import Reviewer, serving
+from muster.webhooks.certificates import CertificateFolder, CertificateSecret, CertificateSource, KeyPair, ReloadableTls
+from muster.webhooks.server import ReviewHandler, serving
 from muster.webhooks.view import WebhookCache
 
 log = logging.getLogger(__name__)
@@ -32,13 +32,13 @@ async def serving_webhooks(leaders_client: Client, settings: Webhooks, view: Web
                 return (await asyncio.wrap_future(reading))["metadata"].get("labels") or {}
             return {}
 
-        source: Source = (
-            Folder(settings.folder)
+        source: CertificateSource = (
+            CertificateFolder(settings.folder)
             if settings.folder
-            else SharedSecret(client, Key(client.namespace, settings.secret), settings.hosts)
+            else CertificateSecret(client, Key(client.namespace, settings.secret), settings.hosts)
         )
-        tls = Tls(await _current(source))
-        async with serving(Reviewer(view, read_namespace), _listen(settings.listen), tls.context):
+        tls = ReloadableTls(await _current(source))
+        async with serving(ReviewHandler(view, read_namespace), _listen(settings.listen), tls.context):
             refreshing = asyncio.create_task(_refresh(source, tls))
             try:
                 yield
@@ -55,14 +55,14 @@ def _listen(address: Address) -> socket.socket:
         raise address.refusal(error, "--webhook-listen") from None
 
 
-async def _current(source: Source) -> Pair:
+async def _current(source: CertificateSource) -> KeyPair:
     while True:
         with suppress(ConflictError):  # another replica wrote first
             return await source.current()
         await asyncio.sleep(0.1)
 
 
-async def _refresh(source: Source, tls: Tls) -> None:
+async def _refresh(source: CertificateSource, tls: ReloadableTls) -> None:
     while True:
         await asyncio.sleep(REFRESH_SECONDS)
         try:

@@ -8,7 +8,7 @@ from muster.api.wire import Key
 from muster.cache.config_store import ConfigStore
 from muster.controllers.checks.machine import names
 from muster.integrations.generic_job import GenericJob
-from muster.parse.pods import Template
+from muster.parse.pods import PodTemplateInfo
 from muster.parse.volumes import VOLUME_KINDS
 from muster.parse.workloads import StoredWorkload
 
@@ -61,5 +61,5 @@ class Dependants:
         ]
 
 
-def _templates(workload: StoredWorkload) -> Iterator[Template]:
+def _templates(workload: StoredWorkload) -> Iterator[PodTemplateInfo]:
     return (pod_set.template for pod_set in workload.spec.pod_sets if pod_set.template)

@@ -8,7 +8,7 @@ from msgspec.structs import astuple, replace
 
 from muster.api.wire import Json, Key
 from muster.parse.device_policies import DevicePolicies
-from muster.parse.taint_rules import TaintRule
+from muster.parse.devices import TaintRule
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.dra.cel import evaluate
 from muster.scheduler.dra.inventory import Inventory

@@ -8,8 +8,7 @@ from muster.api.cluster_queue import ClusterQueue
 from muster.api.wire import BadInputError
 from muster.cache.view import CanaryCohort, WorkloadRequest
 from muster.integrations.generic_job import GenericJob
-from muster.parse.device_policies import DevicePolicies, bucket
-from muster.parse.policy_tiers import Revision, convert, govern, plugin_counts
+from muster.parse.device_policies import DevicePolicies, ParsedPolicy, apply_policy, bucket, convert, plugin_counts
 from muster.scheduler.dra.values import Origin, TierInfo
 from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
 
@@ -59,7 +58,7 @@ def _named(ask: WorkloadRequest, policies: DevicePolicies) -> WorkloadRequest:
     name = ask.spec.device_policy
     if not (known := policies.by_name.get(name)):
         raise BadInputError(f"DevicePolicy {name} does not exist")
-    tiers = [govern(known.revision, pod_set.shape.tiers) for pod_set in ask.pod_sets]
+    tiers = [apply_policy(known.revision, pod_set.shape.tiers) for pod_set in ask.pod_sets]
     if not any(tiers):
         wanted = known.revision.device_class
         raise BadInputError(f"spec.resourceClaims: DevicePolicy {name} needs a claim for the DeviceClass {wanted}")
@@ -67,7 +66,7 @@ def _named(ask: WorkloadRequest, policies: DevicePolicies) -> WorkloadRequest:
 
 
 def _converted(
-    ask: WorkloadRequest, revision: Revision, resource: str, queue: ClusterQueue
+    ask: WorkloadRequest, revision: ParsedPolicy, resource: str, queue: ClusterQueue
 ) -> list[tuple[TierInfo, ...] | None]:
     """Empty unless the whole gang could be converted, and its queue has quota for what it would then ask."""
     covered = {name for group in queue.spec.resource_groups for name in group.covered_resources}

@@ -19,18 +19,16 @@ from muster.cache.plain_groups import PlainGroups
 from muster.cache.request import request_of
 from muster.cache.view import LocalState, Timeouts, WorkloadView
 from muster.controllers.checks.registry import CheckRegistry
-from muster.integrations.families import Families
 from muster.integrations.generic_job import GenericJob
-from muster.integrations.kinds import READERS
 from muster.integrations.paths import at
-from muster.integrations.plain import PlainGroup, joining
-from muster.integrations.plain_pods import is_plain, read_applicant
+from muster.integrations.plain_pods import PlainGroup, is_plain, joining, read_gated_pod
+from muster.integrations.registry import READERS
+from muster.integrations.tracker import JobTracker
 from muster.parse.config import read_namespace
-from muster.parse.devices import read_class, read_slice
+from muster.parse.devices import read_class, read_slice, read_taint_rule
 from muster.parse.member_pods import MemberPod, bound_at, read_member, read_pod
 from muster.parse.nodes import read_node
-from muster.parse.surroundings import Surroundings
-from muster.parse.taint_rules import read_taint_rule
+from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.volumes import VOLUME_KINDS
 from muster.parse.workloads import NO_STATUS, StoredWorkload, read_workload, sharing_pod_sets
 from muster.scheduler.changes import Change, ChangeKind, Gone
@@ -65,8 +63,8 @@ class Cache:
     ) -> None:
         self._tell, self._touch = tell, touch
         self.config = ConfigStore(tell, CheckRegistry(self._touch_all, self._touch_checked_by, node_labels))
-        self.surroundings = Surroundings()
-        self.devices = DeviceHealth(self.surroundings.device_policies, tell)
+        self.pod_dependencies = PodDependencies()
+        self.devices = DeviceHealth(self.pod_dependencies.device_policies, tell)
         self.timeouts = Timeouts()
         self.overrun_date: Callable[[WorkloadView], float | None] = lambda _: None
         self.nodes = NodeHealth()
@@ -76,7 +74,7 @@ class Cache:
         self.local_states: dict[Key, LocalState] = {}
         self.plain = PlainGroups(touch)
         self._dependants = Dependants(self.workloads, self.jobs, self.config)
-        self._families = Families()
+        self._job_tracker = JobTracker()
         self._groups: dict[Key, dict[str, PodGroup]] = {}
         self._members: dict[Key, dict[str, MemberPod]] = {}
         self._workload_of: dict[Resource, dict[Key, Key]] = {}
@@ -110,7 +108,7 @@ class Cache:
         elif resource is resources.WORKLOADS:
             self._take_workload(key, obj)
         elif resource in READERS:
-            for kind, job, owner in self._families.take(resource, key, obj):
+            for kind, job, owner in self._job_tracker.take(resource, key, obj):
                 self._take_owner(kind, job, owner, now)
         elif resource is resources.POD_GROUPS:
             self._take_group(key, obj, now)
@@ -133,7 +131,7 @@ class Cache:
         elif resource in (resources.CLAIMS, resources.CLAIM_TEMPLATES):
             self._take_claim(resource, key, obj)
         elif resource in _SURROUNDINGS:
-            if self.surroundings.update(resource, key, obj):
+            if self.pod_dependencies.update(resource, key, obj):
                 self._touch_all(self._dependants.surrounded_by(resource, key.namespace))
         elif resource in owned_objects.RESOURCES:
             self._touch_all(self.config.owned.take(resource, key, obj))
@@ -160,14 +158,14 @@ class Cache:
             taint_keys=self._taint_keys,
             nodes=self.nodes,
             memory_reports=self.memory_reports,
-            request=request_of(owner, workload, self.config, self.surroundings),
+            request=request_of(owner, workload, self.config, self.pod_dependencies),
             submitted=workload.submitted if workload else self._first_seen[key],
             local=self.local(key),
             config=self.config,
             timeouts=self.timeouts,
             status=workload.status if workload else NO_STATUS,
             admission=workload.admission if workload else None,
-            claims=self.surroundings.device_claims,
+            claims=self.pod_dependencies.device_claims,
             devices=self.devices,
             overrun_date=self.overrun_date,
         )
@@ -203,7 +201,7 @@ class Cache:
 
     def assume(self, pod: Json) -> None:
         """Charges a Pod before it is let go, or its place might be given away while the write is on its way."""
-        self._tell_pod(key_of(pod), read_pod(pod, read_member(pod, self.surroundings)))
+        self._tell_pod(key_of(pod), read_pod(pod, read_member(pod, self.pod_dependencies)))
         self._assumed.add(key_of(pod))
 
     def unassume(self, key: Key) -> None:
@@ -257,7 +255,7 @@ class Cache:
         self._first_seen.setdefault(owner.workload, round(min(max(now, owner.created), owner.created + 0.999999), 6))
 
     def _take_claim(self, resource: Resource, key: Key, obj: Json | None) -> None:
-        sources = self.surroundings.device_claims
+        sources = self.pod_dependencies.device_claims
         before = sources.allocations.get(key)
         if sources.update(resource, key, obj):
             self._touch_all(self._dependants.claiming_in(key.namespace))
@@ -284,9 +282,9 @@ class Cache:
             self._note_arrival(owner, now)
 
     def _take_pod(self, key: Key, obj: Json | None) -> None:
-        applicant = read_applicant(obj, self.surroundings) if obj else None
+        applicant = read_gated_pod(obj, self.pod_dependencies) if obj else None
         self.plain.take_pod(key, applicant)
-        member = read_member(obj, self.surroundings) if obj and not applicant else None
+        member = read_member(obj, self.pod_dependencies) if obj and not applicant else None
         if member and member.phase == "Succeeded":
             # The kubelet's last deletion moves deletionTimestamp past the exit, so only this tells which came first.
             last = self._members.get(member.workload, {}).get(key.name)

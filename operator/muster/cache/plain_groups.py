@@ -8,9 +8,7 @@ from muster.api.resources import POD_GROUPS
 from muster.api.wire import Key
 from muster.api.workload import MAX_GANG_SIZE
 from muster.integrations.generic_job import workload_key
-from muster.integrations.plain import PlainGroup, read_plain_group
-from muster.integrations.plain_pods import Applicant
-from muster.integrations.plain_successes import success_id
+from muster.integrations.plain_pods import GatedPod, PlainGroup, read_plain_group, success_id
 from muster.kube.writes import EventNote
 from muster.parse.member_pods import MemberPod
 from muster.parse.workloads import StoredWorkload
@@ -24,7 +22,7 @@ class PlainGroups:
         self._touch = touch
         self._groups: dict[Key, PodGroup] = {}  # by Workload
         self._workload_of: dict[Key, Key] = {}  # by group
-        self._applicants: dict[Key, dict[Key, Applicant]] = {}  # by group
+        self._applicants: dict[Key, dict[Key, GatedPod]] = {}  # by group
         self._group_of: dict[Key, Key] = {}  # by Pod
         self._told: dict[Key, tuple[str, EventNote]] = {}  # by Pod
         self._successes: dict[Key, dict[str, MemberPod]] = {}  # by Workload: a Pod may go before it is on record
@@ -43,7 +41,7 @@ class PlainGroups:
         self._changed(key)
         return workload
 
-    def take_pod(self, key: Key, applicant: Applicant | None) -> None:
+    def take_pod(self, key: Key, applicant: GatedPod | None) -> None:
         if before := self._group_of.pop(key, None):
             del self._applicants[before][key]
             if not self._applicants[before]:
@@ -106,7 +104,7 @@ class PlainGroups:
                 yield applicant.member, note
 
 
-def _why_left_out(applicant: Applicant, owner: PlainGroup | None) -> EventNote | None:
+def _why_left_out(applicant: GatedPod, owner: PlainGroup | None) -> EventNote | None:
     name = applicant.group.name
     if not owner:
         return EventNote("PodGroupMissing", f"It is held until the PodGroup {name} exists", warning=True)

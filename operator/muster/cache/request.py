@@ -12,9 +12,9 @@ from muster.cache.device_policy import governed, origin_of
 from muster.cache.view import ConfigReader, WorkloadRequest
 from muster.integrations.generic_job import GenericJob
 from muster.parse.demand import demand_of
+from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import shape_of
-from muster.parse.surroundings import Surroundings
-from muster.parse.workloads import PodSetSpec, Spec, StoredWorkload
+from muster.parse.workloads import ParsedSpec, PodSetSpec, StoredWorkload
 from muster.scheduler.config import HIGHEST_USER_PRIORITY
 from muster.scheduler.dra.values import charge_of
 from muster.scheduler.placement.values import POD_SLOTS, PodShape, Spanning
@@ -24,7 +24,10 @@ _MOST_CLAIM_USERS = 256
 
 
 def request_of(
-    owner: GenericJob | None, workload: StoredWorkload | None, directory: ConfigReader, surroundings: Surroundings
+    owner: GenericJob | None,
+    workload: StoredWorkload | None,
+    directory: ConfigReader,
+    pod_dependencies: PodDependencies,
 ) -> WorkloadRequest:
     if owner:
         spec, source = _owners_spec(owner, workload, directory)
@@ -40,18 +43,20 @@ def request_of(
     for index, pod_set in enumerate(spec.pod_sets):
         shape = None
         try:
-            shape = shape_of(pod_set.template, namespace, pod_set.labels, surroundings) if pod_set.template else None
+            shape = (
+                shape_of(pod_set.template, namespace, pod_set.labels, pod_dependencies) if pod_set.template else None
+            )
         except BadInputError as error:
             fault = fault or f"PodSet {pod_set.name}: template.{error}"
         is_guessed |= shape is None
         count = max(0, pod_set.count - (done[index] if index < len(done) else 0))
-        shape = shape or _stand_in(pod_set, namespace, admission, surroundings)
+        shape = shape or _stand_in(pod_set, namespace, admission, pod_dependencies)
         least = min(pod_set.min_count, count)
         priority = pod_priority(pod_set.template.priority_class, directory) if pod_set.template else None
         pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
     fault = fault or _overshared(pod_sets, directory, Key(namespace, spec.queue))
     digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
-    ask, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), surroundings.device_policies
+    ask, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), pod_dependencies.device_policies
     if spec.device_policy or policies.canaries or (admission and origin_of(admission)):
         return governed(ask, owner, admission, directory.queue_behind(Key(namespace, spec.queue)), policies)
     return ask
@@ -63,7 +68,7 @@ def pod_priority(priority_class: str, directory: ConfigReader) -> int | None:
     return priority if priority and priority > (directory.priority(PRIORITY_CLASSES.kind, "") or 0) else None
 
 
-def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: ConfigReader) -> tuple[Spec, str]:
+def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: ConfigReader) -> tuple[ParsedSpec, str]:
     """The spec, and the source that the Workload records. An edit of the Workload lasts until that changes."""
     spec, fault = owner.spec, owner.spec.fault
     priority = directory.priority(owner.priority_class_kind, spec.priority_class)
@@ -103,7 +108,7 @@ def _overshared(pod_sets: list[PodSetInfo], directory: ConfigReader, local_queue
 
 
 def _stand_in(
-    pod_set: PodSetSpec, namespace: str, admission: AdmissionInfo | None, surroundings: Surroundings
+    pod_set: PodSetSpec, namespace: str, admission: AdmissionInfo | None, pod_dependencies: PodDependencies
 ) -> PodShape:
     """A run whose template no longer resolves, say for a deleted claim, still holds what it was granted."""
     for assignment in admission.assignments if admission else ():
@@ -112,7 +117,9 @@ def _stand_in(
             charged = {resource: amount for _, resource, amount in assignment.per_pod if resource not in apart}
             # What needs no quota is not in the admission, and still takes room.
             asked = (
-                demand_of(pod_set.template.asks, surroundings.default_requests(namespace)) if pod_set.template else ()
+                demand_of(pod_set.template.asks, pod_dependencies.default_requests(namespace))
+                if pod_set.template
+                else ()
             )
             return PodShape(namespace, tuple(sorted((dict(asked) | charged).items())))
     return PodShape(namespace)

@@ -20,9 +20,9 @@ from muster.cache.owned_objects import OwnedObjects
 from muster.integrations.generic_job import GenericJob
 from muster.kube.writes import EventNote
 from muster.parse.claims import ClaimSources
-from muster.parse.failures import Failure, Suspicion
+from muster.parse.failures import MemberFailure, ObservedProblem
 from muster.parse.member_pods import MemberPod
-from muster.parse.workloads import Spec, StoredWorkload
+from muster.parse.workloads import ParsedSpec, StoredWorkload
 from muster.scheduler.decisions import Commitment
 from muster.scheduler.placement.values import Amounts
 from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
@@ -73,7 +73,7 @@ class RunObservations:
     has_had_group: bool = False
     has_counted: bool = False
     members: dict[str, MemberPod] = field(default_factory=dict)  # by UID, so that one that vanishes is missed
-    suspicions: dict[str, Suspicion] = field(default_factory=dict)
+    suspicions: dict[str, ObservedProblem] = field(default_factory=dict)
     settled: set[str] = field(default_factory=set)  # members that have left, and need nothing more
     short_since: float | None = None
     emptied_at: float | None = None
@@ -136,7 +136,7 @@ class CanaryCohort(NamedTuple):
 class WorkloadRequest:
     """The spec as the scheduler takes it. With a `fault` it cannot be admitted, and the shapes may be stand-ins."""
 
-    spec: Spec
+    spec: ParsedSpec
     pod_sets: tuple[PodSetInfo, ...]
     digest: str
     source: str
@@ -170,7 +170,7 @@ class WorkloadView:
     nodes: NodeHealth = field(default_factory=NodeHealth)
     memory_reports: MemoryReports = field(default_factory=MemoryReports)
     # What has been seen for the first time, and is reported whether or not anything is written.
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[MemberFailure] = field(default_factory=list)
     phases_left: list[tuple[Phase, float]] = field(default_factory=list)
     sightings: list[EventNote] = field(default_factory=list)
     claims: ClaimSources = field(default_factory=ClaimSources)

@@ -148,7 +148,7 @@ class WorkloadReconciler:
         waiting = self._feed.scheduler.waiting(view.key)
         may_evict = bool(waiting and not waiting.rejected) or view.is_(Is.PREEMPTION_BLOCKED)
         dry_run, specs = await self._dry_runs.make(view, afresh=may_evict), await self._dry_runs.specs(view.job)
-        if step := adopt_real_templates(view, specs, self._feed.cache.surroundings):
+        if step := adopt_real_templates(view, specs, self._feed.cache.pod_dependencies):
             await self._writer.send_all(step.writes)
         view.local.dry_run = dry_run
         metrics.DRY_RUNS.labels("refused" if dry_run.refusal else "accepted").inc()

@@ -5,8 +5,8 @@ from muster.api.duration import format_time, parse_time
 from muster.api.resources import JOBS
 from muster.api.wire import Json
 from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
-from muster.integrations.marks import marked_generation, pod_set, run_marks
-from muster.integrations.reading import Reading, is_musters
+from muster.integrations.metadata import pod_set, run_metadata, template_generation
+from muster.integrations.reader import JobReader, is_managed
 from muster.kube.writes import Verb, Write
 
 POD_SET = "main"
@@ -38,7 +38,7 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
             is_due = parallelism != self.parallelism or (self.spec.basic and not self.names_policy)
             return self._patch(JobState.RELEASED, {}, parallelism) if is_due else None
         template = {
-            "metadata": run_marks(self.workload.name, POD_SET, release),
+            "metadata": run_metadata(self.workload.name, POD_SET, release),
             "spec": {"schedulingGates": [{"name": labels.GATE}]},
         }
         return self._unlock_template() or self._patch(
@@ -49,7 +49,7 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
         if not self.generation:
             return None
         template = {
-            "metadata": run_marks(self.workload.name, POD_SET, None),
+            "metadata": run_metadata(self.workload.name, POD_SET, None),
             "spec": {"schedulingGates": [{"name": labels.GATE, "$patch": "delete"}]},
         }
         return self._unlock_template() or self._patch(None, {"template": template}, self.requested)
@@ -92,11 +92,11 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
 
 def read_job(obj: Json) -> BatchJob | None:
     """None for a Job that is not Muster's."""
-    if not is_musters(obj):
+    if not is_managed(obj):
         return None
     spec, status = obj["spec"], obj.get("status") or {}
-    reading = Reading(JOBS, obj, _ANNOTATIONS)
-    marks, parallelism = reading.annotations, spec.get("parallelism", 1)
+    reader = JobReader(JOBS, obj, _ANNOTATIONS)
+    marks, parallelism = reader.annotations, spec.get("parallelism", 1)
     was_cut = marks.get(labels.GRANTED_PARALLELISM) == str(parallelism)
     requested = (marks.number(labels.REQUESTED_PARALLELISM) if was_cut else None) or parallelism
     follow = marks.choice(labels.COMPLETIONS_EQUAL_PARALLELISM, "true", "false") == "true"
@@ -106,21 +106,21 @@ def read_job(obj: Json) -> BatchJob | None:
     completions = requested if follow else spec.get("completions")
     count = requested if completions is None else min(requested, completions)
 
-    main = pod_set(POD_SET, spec["template"], count, "spec.template", reading.faults)
+    main = pod_set(POD_SET, spec["template"], count, "spec.template", reader.faults)
     if (least := marks.number(labels.MIN_PARALLELISM)) and main["count"]:
         main["minCount"] = min(least, main["count"])
     conditions = _holding(status)
-    generation = marked_generation(spec["template"], reading.workload.name)
+    generation = template_generation(spec["template"], reader.workload.name)
     suspended = bool(spec.get("suspend"))
     has_pods = bool(status.get("active") or status.get("terminating"))
     is_sweep = (completions or 0) > requested or "backoffLimitPerIndex" in spec
     return BatchJob(
-        **reading.owner_fields([main], is_sweep=is_sweep),
+        **reader.job_fields([main], is_sweep=is_sweep),
         work_queues=(POD_SET,) if completions is None else (),
-        state=reading.state(suspended, generation, has_run="startTime" in status),
+        state=reader.state(suspended, generation, has_run="startTime" in status),
         generation=generation,
         started=parse_time(status["startTime"]) if "startTime" in status else None,
-        is_quiet=suspended and not has_pods and (not reading.is_marked or "Suspended" in conditions),
+        is_quiet=suspended and not has_pods and (not reader.is_marked or "Suspended" in conditions),
         done=(_done(count, completions, status),),
         outcome=_outcome(conditions),
         parallelism=parallelism,

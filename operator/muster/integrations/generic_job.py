@@ -9,7 +9,7 @@ from muster.api.pod_group import OnMemberFailure
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
 from muster.kube.writes import Write
-from muster.parse.workloads import Spec
+from muster.parse.workloads import ParsedSpec
 
 # A PodGroup's name adds the run's number to this, and must fit in a label.
 MAX_WORKLOAD_NAME = 56
@@ -50,7 +50,7 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
     version: str
     created: float
     workload: Key
-    spec: Spec  # what it asks for, but for the value of its priority class
+    spec: ParsedSpec  # what it asks for, but for the value of its priority class
     spec_json: bytes
     priority_class_kind: str = ""
     is_queued: bool = True  # it has the queue label

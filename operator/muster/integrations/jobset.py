@@ -6,8 +6,8 @@ from muster.api import labels
 from muster.api.resources import JOB_SETS
 from muster.api.wire import Json
 from muster.integrations.paths import at
-from muster.integrations.reading import Reading, is_musters
-from muster.integrations.templated import Progress, Role, TemplatedJob, progress_by_conditions, templated_fields
+from muster.integrations.reader import JobReader, is_managed
+from muster.integrations.templated import JobProgress, PodRole, TemplatedJob, progress_by_conditions, templated_fields
 
 ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
 _NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
@@ -21,14 +21,14 @@ class JobSet(TemplatedJob, frozen=True, gc=False, kw_only=True):
 
 def read_job_set(obj: Json, done: Mapping[str, int] | None = None) -> JobSet | None:
     """`done` is the Pods of each replicated job that its child Jobs will not make again."""
-    if not is_musters(obj):
+    if not is_managed(obj):
         return None
-    reading = Reading(JOB_SETS, obj)
-    roles = roles_of(obj, done or {}, reading.faults)
-    return JobSet(**templated_fields(reading, obj, roles, progress_of(obj)))
+    reader = JobReader(JOB_SETS, obj)
+    roles = roles_of(obj, done or {}, reader.faults)
+    return JobSet(**templated_fields(reader, obj, roles, progress_of(obj)))
 
 
-def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[Role]:
+def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[PodRole]:
     in_order = at(job_set, ("spec", "startupPolicy", "startupPolicyOrder")) == "InOrder"
     succeeded = {status["name"]: status.get("succeeded", 0) for status in _statuses(job_set)}
     roles = []
@@ -40,7 +40,7 @@ def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[
         if any(at(holder, ("metadata", "annotations", _EXCLUSIVE)) for holder in (job_set, replicated.get("template"))):
             faults.append(f"the annotation {_EXCLUSIVE} cannot be used in a gang; use {labels.SLICE_TOPOLOGY}")
         roles.append(
-            Role(
+            PodRole(
                 name,
                 ("spec", "replicatedJobs", index, "template", "spec", "template"),
                 _with_policy_claims(job.get("template") or {}, job_set),
@@ -71,7 +71,7 @@ def _with_policy_claims(template: Json, job_set: Json) -> Json:
     return template | {"spec": spec | {"volumes": [*(spec.get("volumes") or ()), *added]}} if added else template
 
 
-def progress_of(job_set: Json) -> Progress:
+def progress_of(job_set: Json) -> JobProgress:
     """One that starts in order keeps the condition Suspended until its last Job is ready."""
     has_pods = any(status.get("active") for status in _statuses(job_set))
     return progress_by_conditions(job_set, "Completed", has_pods=has_pods, starting="StartupPolicyInProgress")

@@ -3,8 +3,8 @@
 from muster.api.resources import MPI_JOBS, PYTORCH_JOBS, Resource
 from muster.api.wire import Json
 from muster.integrations.paths import at
-from muster.integrations.reading import Reading, is_musters
-from muster.integrations.templated import Role, TemplatedJob, progress_by_conditions, templated_fields
+from muster.integrations.reader import JobReader, is_managed
+from muster.integrations.templated import PodRole, TemplatedJob, progress_by_conditions, templated_fields
 
 _JOB_NAME = "training.kubeflow.org/job-name"
 _JOB_ROLE = "training.kubeflow.org/job-role"
@@ -17,10 +17,10 @@ class KubeflowJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
 
 
 def read_pytorch_job(obj: Json) -> TemplatedJob | None:
-    if not is_musters(obj):
+    if not is_managed(obj):
         return None
     roles = [
-        Role(
+        PodRole(
             name,
             ("spec", "pytorchReplicaSpecs", name, "template"),
             spec.get("template") or {},
@@ -34,11 +34,11 @@ def read_pytorch_job(obj: Json) -> TemplatedJob | None:
 
 def read_mpi_job(obj: Json) -> TemplatedJob | None:
     """The launcher may come last: WaitForWorkersReady holds it, though only if MPI Operator saw no suspension."""
-    if not is_musters(obj):
+    if not is_managed(obj):
         return None
     specs = at(obj, ("spec", "mpiReplicaSpecs")) or {}
     roles = [
-        Role(
+        PodRole(
             name,
             ("spec", "mpiReplicaSpecs", name, "template"),
             spec.get("template") or {},
@@ -52,7 +52,7 @@ def read_mpi_job(obj: Json) -> TemplatedJob | None:
     return _read(MPI_JOBS, obj, roles)
 
 
-def _read(resource: Resource, obj: Json, roles: list[Role]) -> TemplatedJob:
+def _read(resource: Resource, obj: Json, roles: list[PodRole]) -> TemplatedJob:
     has_pods = any(status.get("active") for status in (at(obj, ("status", "replicaStatuses")) or {}).values())
     progress = progress_by_conditions(obj, "Succeeded", has_pods=has_pods)
-    return KubeflowJob(**templated_fields(Reading(resource, obj), obj, roles, progress), leaves_pods=True)
+    return KubeflowJob(**templated_fields(JobReader(resource, obj), obj, roles, progress), leaves_pods=True)

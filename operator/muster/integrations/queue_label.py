@@ -5,7 +5,7 @@ import re
 from muster.api import labels
 from muster.api.caching import cached
 from muster.api.wire import Json
-from muster.integrations.reading import controller_of, has_parent
+from muster.integrations.reader import controller_of, has_parent
 
 _DOMAIN = "([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)"
 _NAME = "(.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name)"

@@ -12,15 +12,15 @@ from muster.api import labels
 from muster.api.duration import format_time, parse_time
 from muster.api.wire import Json
 from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
-from muster.integrations.marks import marked_generation, pod_set, run_marks, unmarked
+from muster.integrations.metadata import pod_set, run_metadata, template_generation, without_run_metadata
 from muster.integrations.paths import Path, at, nested, put, remove
-from muster.integrations.reading import Reading, packed
+from muster.integrations.reader import JobReader, packed
 from muster.integrations.suspension import is_suspended, suspend_path
 from muster.kube.writes import Verb, Write
 
 
 @dataclass(frozen=True, slots=True)
-class Role:
+class PodRole:
     """`count` Pods of the template at `path`. A late one's may be made only once those of others run."""
 
     name: str
@@ -40,7 +40,7 @@ class Role:
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class JobProgress:
     """What a job's status says."""
 
     has_pods: bool
@@ -49,7 +49,7 @@ class Progress:
     outcome: JobOutcome | None
 
 
-class Slot(Struct, frozen=True, gc=False):
+class TemplateSlot(Struct, frozen=True, gc=False):
     """Where a role's marks go. `own` is the part of the user's template that they are added to."""
 
     pod_set: str
@@ -60,7 +60,7 @@ class Slot(Struct, frozen=True, gc=False):
 
 
 class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
-    slots: tuple[Slot, ...]
+    slots: tuple[TemplateSlot, ...]
     has_annotations: bool
     conditions: bytes  # all but Failed
 
@@ -107,10 +107,10 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
                 operations.append(put((*slot.path, "spec", "schedulingGates"), template["spec"]["schedulingGates"]))
         return operations
 
-    def marked(self, slot: Slot, release: Release | None) -> Json:
+    def marked(self, slot: TemplateSlot, release: Release | None) -> Json:
         template: Json = orjson.loads(slot.own)
         if release:
-            marks = run_marks(self.workload.name, slot.pod_set, release)
+            marks = run_metadata(self.workload.name, slot.pod_set, release)
             if slot.pods_per_job:
                 marks["annotations"][labels.PODS_PER_JOB] = str(slot.pods_per_job)
             for field, values in marks.items():
@@ -128,10 +128,10 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
 
 
 def templated_fields(
-    reading: Reading,
+    reader: JobReader,
     obj: Json,
-    roles: Sequence[Role],
-    progress: Progress,
+    roles: Sequence[PodRole],
+    progress: JobProgress,
     generation: int | None = None,
 ) -> dict[str, Any]:
     """The fields of a TemplatedJob. The generation is that of the roles' templates, unless it is given."""
@@ -140,23 +140,23 @@ def templated_fields(
     for role in roles:
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in role.path)[1:]
         if role.pod_set_name in pod_sets:
-            reading.faults.append(f"{field}: another role is named like {role.name}; rename one of them")
+            reader.faults.append(f"{field}: another role is named like {role.name}; rename one of them")
             continue
-        written = pod_set(role.pod_set_name, role.template, role.count, field, reading.faults)
+        written = pod_set(role.pod_set_name, role.template, role.count, field, reader.faults)
         metadata = written["template"]["metadata"]
         metadata["labels"] = {**metadata.get("labels", {}), **role.pod_labels}
         pod_sets[role.pod_set_name] = written
         kept.append(role)
     if generation is None:
-        generation = min((marked_generation(role.template, reading.workload.name) for role in kept), default=0)
-    fields = reading.owner_fields(list(pod_sets.values()))
+        generation = min((template_generation(role.template, reader.workload.name) for role in kept), default=0)
+    fields = reader.job_fields(list(pod_sets.values()))
     kept = kept[: len(fields["spec"].pod_sets)]
-    suspended = is_suspended(reading.resource, obj)
+    suspended = is_suspended(reader.resource, obj)
     return fields | {
-        "state": reading.state(suspended, generation, has_run=False),
+        "state": reader.state(suspended, generation, has_run=False),
         "generation": generation,
         "started": progress.started,
-        "is_quiet": suspended and not progress.has_pods and (progress.knows_suspension or not reading.is_marked),
+        "is_quiet": suspended and not progress.has_pods and (progress.knows_suspension or not reader.is_marked),
         "done": tuple(min(role.done, role.count) for role in kept),
         "late": tuple(role.pod_set_name for role in kept if role.is_late),
         "reusing_names": tuple(role.pod_set_name for role in kept if role.reuses_names),
@@ -168,18 +168,18 @@ def templated_fields(
     }
 
 
-def _slot(role: Role, *, is_stored: bool) -> Slot:
+def _slot(role: PodRole, *, is_stored: bool) -> TemplateSlot:
     """A template that is only its controller's default has to be written whole."""
-    own = unmarked(role.template)
+    own = without_run_metadata(role.template)
     others = {k: v for k, v in (role.template.get("metadata") or {}).items() if k not in ("labels", "annotations")}
     spec = ({} if is_stored else own["spec"]) | {"schedulingGates": own["spec"].get("schedulingGates", [])}
     written = packed({"metadata": others | own["metadata"], "spec": spec})
     annotations = at(role.template, ("metadata", "annotations")) or ()
     earlier = tuple(key for key in (labels.CLAIMS_FOR, labels.NATIVE_GROUP) if key in annotations)
-    return Slot(role.pod_set_name, role.path, written, role.pods_per_job, earlier)
+    return TemplateSlot(role.pod_set_name, role.path, written, role.pods_per_job, earlier)
 
 
-def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, starting: str = "") -> Progress:
+def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, starting: str = "") -> JobProgress:
     """For kinds with the conditions Suspended and Failed, one for success, and perhaps one for a start under way."""
     status = obj.get("status") or {}
     conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
@@ -193,7 +193,7 @@ def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, startin
         obj["metadata"]["creationTimestamp"] if status else None,
     )
     is_resumed = "Suspended" not in holding or starting in holding
-    return Progress(
+    return JobProgress(
         has_pods=has_pods,
         knows_suspension="Suspended" in holding,
         started=max((parse_time(time) for time in times if time), default=None) if is_resumed else None,

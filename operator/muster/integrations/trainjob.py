@@ -15,10 +15,10 @@ from muster.api.resources import TRAIN_JOBS
 from muster.api.wire import Json
 from muster.integrations.generic_job import Release
 from muster.integrations.jobset import progress_of, roles_of
-from muster.integrations.marks import marked_generation
+from muster.integrations.metadata import template_generation
 from muster.integrations.paths import at, nested, put
-from muster.integrations.reading import Reading, controller_of, is_musters, packed
-from muster.integrations.templated import Progress, TemplatedJob, progress_by_conditions, templated_fields
+from muster.integrations.reader import JobReader, controller_of, is_managed, packed
+from muster.integrations.templated import JobProgress, TemplatedJob, progress_by_conditions, templated_fields
 
 MANAGER = labels.PREFIX + "gang"
 _PATCHES = ("spec", "runtimePatches")
@@ -42,19 +42,19 @@ class TrainJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
 
 
 def read_train_job(obj: Json, job_set: Json | None = None, done: Mapping[str, int] | None = None) -> TrainJob | None:
-    if not is_musters(obj):
+    if not is_managed(obj):
         return None
-    reading, patches = Reading(TRAIN_JOBS, obj, [labels.GENERATION]), at(obj, _PATCHES) or []
-    if not patches and reading.annotations.get(labels.GENERATION) not in (None, "0"):
-        reading.faults.append("spec.runtimePatches: it was dropped; Kubeflow Trainer must be a release that has it")
+    reader, patches = JobReader(TRAIN_JOBS, obj, [labels.GENERATION]), at(obj, _PATCHES) or []
+    if not patches and reader.annotations.get(labels.GENERATION) not in (None, "0"):
+        reader.faults.append("spec.runtimePatches: it was dropped; Kubeflow Trainer must be a release that has it")
     if job_set and controller_of(job_set).get("uid") != obj["metadata"]["uid"]:
         job_set = None
-    roles = roles_of(job_set, done or {}, reading.faults) if job_set else []
-    progress = progress_of(job_set) if job_set else Progress(False, True, None, None)
+    roles = roles_of(job_set, done or {}, reader.faults) if job_set else []
+    progress = progress_of(job_set) if job_set else JobProgress(False, True, None, None)
     outcome = progress_by_conditions(obj, "Complete", has_pods=False).outcome
     own = next((patch for patch in patches if patch.get("manager") == MANAGER), None)
-    generation = marked_generation(at(own, (*_JOBS, 0, *_POD)) or {}, reading.workload.name)
-    fields = templated_fields(reading, obj, roles, replace(progress, outcome=outcome), generation)
+    generation = template_generation(at(own, (*_JOBS, 0, *_POD)) or {}, reader.workload.name)
+    fields = templated_fields(reader, obj, roles, replace(progress, outcome=outcome), generation)
     # The runtime's own marks and gates stay where they are: a patch is merged with them.
     bare = packed({"metadata": {}, "spec": {"schedulingGates": []}})
     fields["slots"] = tuple(replace_field(slot, own=bare) for slot in fields["slots"])

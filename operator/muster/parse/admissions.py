@@ -3,12 +3,16 @@
 from math import ceil
 
 import msgspec
+from msgspec.structs import asdict
 
+from muster.api import device_tier
 from muster.api import workload as api
 from muster.api.caching import cached
 from muster.api.duration import format_time, parse_time
 from muster.api.quantity import amount, format_amount
-from muster.parse.tiers import read_tier, write_tier
+from muster.parse.claims import read_toleration, write_toleration
+from muster.parse.reading import shared
+from muster.scheduler.dra.values import ClaimAsk, DeviceRequest, Match, Origin, TierInfo
 from muster.scheduler.workloads import AdmissionInfo, Assignment, NominationInfo, Usage, charged_once
 
 CHARGE_FORMAT = 1
@@ -88,3 +92,59 @@ def read_charge(text: str) -> tuple[str, Usage, int] | None:
     except msgspec.DecodeError:
         return None
     return (charge.queue, charge.usage, charge.part) if all(n >= 0 for _, _, n in charge.usage) else None
+
+
+def read_tier(stored: device_tier.Tier) -> TierInfo:
+    claims = tuple(
+        ClaimAsk(
+            claim.name,
+            tuple(map(_read_request, claim.requests)),
+            tuple(Match(each.match_attribute, each.requests) for each in claim.constraints),
+            claim.shared_claim or "",
+            bool(claim.narrowed),
+        )
+        for claim in stored.claims
+    )
+    origin = Origin(**stored.origin.model_dump()) if stored.origin else None
+    return shared(TierInfo(stored.name, claims, origin=origin))
+
+
+def write_tier(tier: TierInfo) -> device_tier.Tier:
+    claims = tuple(
+        device_tier.TierClaim(
+            name=claim.entry,
+            requests=tuple(map(_write_request, claim.requests)),
+            constraints=tuple(
+                device_tier.TierConstraint(match_attribute=m.attribute, requests=m.requests) for m in claim.matches
+            ),
+            shared_claim=claim.shared or None,
+            narrowed=claim.narrowed or None,
+        )
+        for claim in tier.claims
+    )
+    origin = device_tier.TierOrigin(**asdict(tier.origin)) if tier.origin else None
+    return device_tier.Tier(name=tier.name, claims=claims, origin=origin)
+
+
+def _read_request(stored: device_tier.TierRequest) -> DeviceRequest:
+    return DeviceRequest(
+        stored.name,
+        stored.device_class_name,
+        stored.count,
+        stored.selectors,
+        tuple(map(read_toleration, stored.tolerations)),
+        bool(stored.all),
+        stored.resource_name or "",
+    )
+
+
+def _write_request(request: DeviceRequest) -> device_tier.TierRequest:
+    return device_tier.TierRequest(
+        name=request.name,
+        device_class_name=request.device_class,
+        count=request.count,
+        selectors=request.selectors,
+        tolerations=tuple(map(write_toleration, request.tolerations)),
+        all=request.takes_all or None,
+        resource_name=request.resource or None,
+    )

@@ -27,7 +27,7 @@ MOST_PER_POD = 256
 _REQUEST_FIELDS = {"name", "deviceClassName", "selectors", "allocationMode", "count", "tolerations"}
 
 
-class Entry(NamedTuple):
+class PodClaim(NamedTuple):
     """One of a Pod's resourceClaims. It names either a template or a claim."""
 
     name: str
@@ -67,7 +67,7 @@ class ClaimSources:
                 specs[key] = orjson.dumps({"spec": obj["spec"]})
         return specs.get(key) != before
 
-    def tiers(self, namespace: str, entries: tuple[Entry, ...]) -> tuple[TierInfo, ...]:
+    def tiers(self, namespace: str, entries: tuple[PodClaim, ...]) -> tuple[TierInfo, ...]:
         if not entries:
             return ()
         specs = []
@@ -84,15 +84,15 @@ class ClaimSources:
 
 def asks_in(asked: bytes) -> list[ClaimAsk]:
     """Each way in which kube-scheduler could serve a claim."""
-    return list(_asks("", Entry(""), orjson.loads(asked)))
+    return list(_asks("", PodClaim(""), orjson.loads(asked)))
 
 
-def _source(entry: Entry) -> str:
+def _source(entry: PodClaim) -> str:
     return f"ResourceClaimTemplate {entry.template!r}" if entry.template else f"ResourceClaim {entry.claim!r}"
 
 
 @cached(8 * MIB)
-def _tiers(namespace: str, entries: tuple[Entry, ...], specs: tuple[bytes, ...]) -> tuple[TierInfo, ...]:
+def _tiers(namespace: str, entries: tuple[PodClaim, ...], specs: tuple[bytes, ...]) -> tuple[TierInfo, ...]:
     choices = []
     for entry, spec in zip(entries, specs, strict=True):
         try:
@@ -113,7 +113,7 @@ def _tiers(namespace: str, entries: tuple[Entry, ...], specs: tuple[bytes, ...])
     return tuple(tiers)
 
 
-def _asks(namespace: str, entry: Entry, devices: Json) -> Iterator[ClaimAsk]:
+def _asks(namespace: str, entry: PodClaim, devices: Json) -> Iterator[ClaimAsk]:
     choices: list[list[DeviceRequest]] = []
     for request in devices.get("requests") or ():
         name, listed = request["name"], request.get("firstAvailable") or ()

@@ -25,7 +25,7 @@ class ContainerRole(StrEnum):
     SIDECAR = "Sidecar"
 
 
-class Asks(Struct, frozen=True, gc=False, cache_hash=True):
+class PodRequests(Struct, frozen=True, gc=False, cache_hash=True):
     """What a Pod's spec asks for. Init containers and sidecars are in their order."""
 
     containers: tuple[tuple[ContainerRole, Millis], ...]
@@ -61,7 +61,7 @@ def pod_level_requests(
 
 
 @cached()
-def demand_of(asks: Asks, defaults: Millis = (), overhead: Millis = ()) -> Amounts:
+def demand_of(asks: PodRequests, defaults: Millis = (), overhead: Millis = ()) -> Amounts:
     """`defaults` are the namespace's default requests for a container."""
     total = _sum_containers((role, with_defaults(millis, defaults)) for role, millis in asks.containers)
     total.update(asks.pod_level)

@@ -2,12 +2,13 @@
 
 import math
 import sys
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
 from muster.api.quantity import parse_quantity
 from muster.api.wire import Json, key_of
 from muster.parse.reading import shared
+from muster.scheduler.dra.cel import evaluate
 from muster.scheduler.dra.values import (
     EVERY_NODE,
     SOME_NODES,
@@ -15,6 +16,7 @@ from muster.scheduler.dra.values import (
     Device,
     DeviceClaim,
     DeviceClass,
+    DeviceId,
     DeviceSlice,
     DeviceTaint,
 )
@@ -99,3 +101,32 @@ def _counters(sets: list[Json] | None, name_field: str) -> Counters:
         for name, counter in each["counters"].items()
     )
     return shared(tuple(sorted(counters)))
+
+
+class TaintRule(NamedTuple):
+    """An empty field stands for any. Kubernetes 1.35 dropped the last two."""
+
+    taint: DeviceTaint
+    driver: str
+    pool: str
+    device: str
+    device_class: str
+    selectors: tuple[str, ...]
+
+    def covers(self, driver: str, pool: str) -> bool:
+        return self.driver in ("", driver) and self.pool in ("", pool)
+
+    def selects(self, id: DeviceId, device: Device, classes: Mapping[str, DeviceClass]) -> bool:
+        if not self.covers(id[0], id[1]) or self.device not in ("", device.name):
+            return False
+        if self.device_class and self.device_class not in classes:
+            return False
+        selectors = self.selectors + (classes[self.device_class].selectors if self.device_class else ())
+        return all(evaluate(selector, id[0], device) is True for selector in selectors)
+
+
+def read_taint_rule(obj: Json) -> TaintRule:
+    """kube-scheduler applies a rule without a selector to every device, although the API reference says to none."""
+    selector = obj["spec"].get("deviceSelector") or {}
+    driver, pool, device, device_class = (selector.get(f, "") for f in ("driver", "pool", "device", "deviceClassName"))
+    return TaintRule(read_taint(obj["spec"]["taint"]), driver, pool, device, device_class, read_selectors(selector))

@@ -56,7 +56,7 @@ class MemberProblem:
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class MemberFailure:
     cause: FailureCause
     node: str
     message: str
@@ -64,7 +64,7 @@ class Failure:
 
 
 @dataclass(slots=True)
-class Suspicion:
+class ObservedProblem:
     """A trouble that this process has seen on one member, without a break, since some time."""
 
     cause: FailureCause
@@ -72,7 +72,7 @@ class Suspicion:
     is_reported: bool = False
 
 
-def read_trouble(pod: Json) -> MemberProblem | None:
+def read_problem(pod: Json) -> MemberProblem | None:
     """What a Pod's own status says is wrong with it."""
     status = pod.get("status") or {}
     has_failed, is_leaving = status.get("phase") == "Failed", "deletionTimestamp" in pod["metadata"]

@@ -10,11 +10,11 @@ from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.parse.admissions import read_charge
-from muster.parse.failures import MemberProblem, read_trouble
-from muster.parse.occupants import read_occupant
+from muster.parse.failures import MemberProblem, read_problem
+from muster.parse.nodes import read_occupant
+from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import shape_of_pod
 from muster.parse.reading import shared, shared_in_gang
-from muster.parse.surroundings import Surroundings
 from muster.scheduler.placement.values import OccupantState, PodShape, TolerationInfo
 from muster.scheduler.workloads import PodCharge, PodInfo
 
@@ -24,7 +24,7 @@ _CHILD_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
 _SCHEDULER = "default-scheduler"
 
 
-class Gated(Struct, frozen=True, gc=False):
+class GatedPodState(Struct, frozen=True, gc=False):
     """What is needed to pin a Pod, kept only until then. The shape is missing if it could not be worked out."""
 
     metadata: bytes  # without managedFields
@@ -53,12 +53,12 @@ class MemberPod(Struct, frozen=True, gc=False):
     created: float
     moved_at: float  # when it was made, let go or bound, whichever was last
     node: str  # where it is bound or pinned
-    gated: Gated | None
+    gated: GatedPodState | None
     is_bound: bool
     is_terminating: bool
     phase: str
     finalizers: tuple[str, ...]
-    trouble: MemberProblem | None = None
+    problem: MemberProblem | None = None
     tolerations: tuple[tuple[TolerationInfo, int | None], ...] = ()  # each with its tolerationSeconds
     is_safe_to_force: bool = False
     overdue_at: float | None = None  # when its grace period ends, while it waits for its kubelet to remove it
@@ -86,7 +86,7 @@ class MemberPod(Struct, frozen=True, gc=False):
         return not self.has_ended and not self.is_terminating
 
 
-def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None) -> MemberPod | None:
+def read_member(pod: Json, pod_dependencies: PodDependencies, marks: Json | None = None) -> MemberPod | None:
     """`marks` are read in place of its annotations."""
     metadata, spec = pod["metadata"], pod["spec"]
     annotations, pod_labels = marks or metadata.get("annotations") or {}, metadata.get("labels") or {}
@@ -110,7 +110,7 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
         created=created,
         moved_at=max(_time(annotations.get(labels.PINNED_AT)) or created, bound_at(pod)),
         node=shared(spec.get("nodeName") or _pin(spec)),
-        gated=_gated(pod, surroundings),
+        gated=_gated(pod, pod_dependencies),
         is_bound="nodeName" in spec,
         is_terminating="deletionTimestamp" in metadata,
         phase=shared("Failed" if phase == "Succeeded" and (is_disrupted or _was_deleted_first(pod)) else phase),
@@ -119,7 +119,7 @@ def read_member(pod: Json, surroundings: Surroundings, marks: Json | None = None
         stopped_at=(_time(disruption.get("lastTransitionTime")) or created) if is_stopped else None,
         grace_seconds=metadata.get("deletionGracePeriodSeconds", 0),
         finalizers=shared(tuple(metadata.get("finalizers") or ())),
-        trouble=read_trouble(pod),
+        problem=read_problem(pod),
         tolerations=shared(tuple(_toleration(toleration) for toleration in spec.get("tolerations") or ())),
         is_safe_to_force=(metadata.get("annotations") or {}).get(labels.SAFE_TO_FORCEFULLY_DELETE) == "true",
         overdue_at=_time(metadata.get("deletionTimestamp")) if metadata.get("deletionGracePeriodSeconds") else None,
@@ -181,17 +181,17 @@ def _claims(pod: Json) -> tuple[MemberClaim, ...]:
     )
 
 
-def _gated(pod: Json, surroundings: Surroundings) -> Gated | None:
+def _gated(pod: Json, pod_dependencies: PodDependencies) -> GatedPodState | None:
     gates = [gate["name"] for gate in pod["spec"].get("schedulingGates") or ()]
     if labels.GATE not in gates:
         return None
     shape = None
     with suppress(BadInputError):
-        shape = shape_of_pod(pod, surroundings)
+        shape = shape_of_pod(pod, pod_dependencies)
     metadata = dict(pod["metadata"])
     has_appliers = any(entry.get("operation") == "Apply" for entry in metadata.pop("managedFields", ()))
     other_gates = tuple(gate for gate in gates if gate != labels.GATE)
-    return Gated(orjson.dumps(metadata), has_appliers, orjson.dumps(pod["spec"]), shape, other_gates)
+    return GatedPodState(orjson.dumps(metadata), has_appliers, orjson.dumps(pod["spec"]), shape, other_gates)
 
 
 def _pin(spec: Json) -> str:

@@ -2,11 +2,16 @@
 
 import sys
 
+from msgspec import field
+from msgspec.structs import replace
+
 from muster.api.quantity import amount
 from muster.api.wire import Json
-from muster.parse.reading import read_labels, shared
+from muster.parse.demand import ContainerRole, Millis, Quantities, demand_of, largest, read_millis
+from muster.parse.pod_spec import OccupantSpec, Resources, in_namespace
+from muster.parse.reading import Wire, parse, read_labels, shared
 from muster.parse.selectors import read_taints
-from muster.scheduler.placement.values import NodeInfo, TaintInfo
+from muster.scheduler.placement.values import NodeInfo, Occupant, OccupantState, PodShape, TaintInfo
 
 _NOT_READY = TaintInfo("node.kubernetes.io/not-ready")
 
@@ -26,3 +31,71 @@ def read_node(obj: Json) -> NodeInfo:
         unschedulable=bool(spec.get("unschedulable")),
         allocatable=shared(tuple((resource, n) for resource, n in amounts if n > 0)),
     )
+
+
+_MIRROR = "kubernetes.io/config.mirror"
+
+
+class _Granted(Wire):
+    """What the kubelet has given a container, or a whole Pod."""
+
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: Quantities = field(default_factory=dict)
+
+
+def read_occupant(pod: Json) -> Occupant | None:
+    """None for a Pod that holds nothing: one that is not bound, or has ended."""
+    metadata, status = pod["metadata"], pod.get("status") or {}
+    node = pod["spec"].get("nodeName")
+    if not node or status.get("phase") in ("Succeeded", "Failed"):
+        return None
+    namespace, spec = metadata["namespace"], parse(pod["spec"], OccupantSpec, "spec")
+    aversions = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
+    asks = spec.asks("spec", _resized(spec, status))
+    if asks.pod_level and status.get("resources"):
+        held = dict(_held(asks.pod_level, parse(status, _Granted, "status"), status))
+        asks = replace(asks, pod_level=tuple((resource, held.get(resource, 0)) for resource, _ in asks.pod_level))
+    shape = PodShape(
+        namespace,
+        demand_of(asks, (), read_millis(spec.overhead, "spec.overhead")),
+        anti_affinity=tuple(in_namespace(term.read(), namespace) for term in aversions),
+        ports=spec.host_ports(),
+    )
+    return Occupant(sys.intern(node), shared(shape), read_labels(metadata.get("labels")), 1, _standing(metadata))
+
+
+def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
+    """What each container holds, if that is not what it asks for."""
+    reported = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+    if not reported:
+        return {}
+    statuses = {found.name: found for found in parse(reported, list[_Granted], "status.containerStatuses")}
+    resized = {}
+    for role, container, _ in spec.roles():
+        found = statuses.get(container.name)
+        if role is ContainerRole.INIT or found is None or found.resources is None:
+            continue
+        wanted = container.resources.requests if container.resources else {}
+        if wanted != found.resources.requests or wanted != found.allocated_resources:
+            resized[container.name] = _held(read_millis(wanted, "spec"), found, status)
+    return resized
+
+
+def _held(wanted: Millis, granted: _Granted, status: Json) -> Millis:
+    """During a resize in place, the larger of old and new is held; if that cannot be, the old."""
+    infeasible = any(
+        condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
+        for condition in status.get("conditions") or ()
+    )
+    given = (granted.resources.requests if granted.resources else {}, granted.allocated_resources)
+    return largest(() if infeasible else wanted, *(read_millis(quantities, "status") for quantities in given))
+
+
+def _standing(metadata: Json) -> OccupantState:
+    if metadata.get("deletionTimestamp"):
+        return OccupantState.TERMINATING
+    for owner in metadata.get("ownerReferences") or ():
+        if owner.get("kind") in ("DaemonSet", "Node") and owner.get("controller"):
+            return OccupantState.PERMANENT
+    return OccupantState.PERMANENT if _MIRROR in (metadata.get("annotations") or ()) else OccupantState.POD

@@ -6,7 +6,15 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from muster.parse.demand import Asks, ContainerRole, Millis, Quantities, pod_level_requests, read_millis, with_defaults
+from muster.parse.demand import (
+    ContainerRole,
+    Millis,
+    PodRequests,
+    Quantities,
+    pod_level_requests,
+    read_millis,
+    with_defaults,
+)
 from muster.parse.reading import Wire
 from muster.parse.selectors import WireNodeSelector, WireSelector, WireToleration
 from muster.scheduler.placement.values import NOTHING, HostPort, PodTerm, Spread
@@ -126,7 +134,7 @@ class OccupantSpec(Wire):
             role = ContainerRole.SIDECAR if container.restart_policy == "Always" else ContainerRole.INIT
             yield role, container, f"initContainers[{index}]"
 
-    def asks(self, path: str, resized: Mapping[str, Millis] | None = None) -> Asks:
+    def asks(self, path: str, resized: Mapping[str, Millis] | None = None) -> PodRequests:
         """`resized` replaces the requests of containers, by name."""
         containers = []
         for role, container, name in self.roles():
@@ -134,8 +142,10 @@ class OccupantSpec(Wire):
             millis = with_defaults(requests, limits)
             containers.append((role, resized.get(container.name, millis) if resized else millis))
         if self.resources is None:
-            return Asks(tuple(containers))
-        return Asks(tuple(containers), pod_level_requests(tuple(containers), *self.resources.read(f"{path}.resources")))
+            return PodRequests(tuple(containers))
+        return PodRequests(
+            tuple(containers), pod_level_requests(tuple(containers), *self.resources.read(f"{path}.resources"))
+        )
 
     def host_ports(self) -> tuple[HostPort, ...]:
         lasting = (*self.containers, *(init for init in self.init_containers if init.restart_policy == "Always"))

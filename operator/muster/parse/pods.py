@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from muster.api.caching import MIB, cached
 from muster.api.wire import BadInputError, Json
-from muster.parse.claims import Entry
-from muster.parse.demand import Asks, Millis, demand_of, read_millis
+from muster.parse.claims import PodClaim
+from muster.parse.demand import Millis, PodRequests, demand_of, read_millis
+from muster.parse.pod_dependencies import PodDependencies, RuntimeClass
 from muster.parse.pod_spec import PodSpec, WirePodTerm, in_namespace
 from muster.parse.reading import Wire, parse, read_labels, shared
 from muster.parse.selectors import selector_of
-from muster.parse.surroundings import RuntimeClass, Surroundings
 from muster.scheduler.dra.values import TierInfo
 from muster.scheduler.placement.values import (
     NOTHING,
@@ -33,10 +33,10 @@ class _OwnLabels(Struct, frozen=True, gc=False):
     mismatch: tuple[str, ...] = ()
 
 
-class Template(Struct, frozen=True, gc=False, cache_hash=True):
+class PodTemplateInfo(Struct, frozen=True, gc=False, cache_hash=True):
     """What a Pod template says about placement, before its namespace, labels and surroundings are known."""
 
-    asks: Asks
+    asks: PodRequests
     base: PodShape
     affinity: tuple[tuple[PodTerm, _OwnLabels], ...] = ()
     anti_affinity: tuple[tuple[PodTerm, _OwnLabels], ...] = ()
@@ -44,7 +44,7 @@ class Template(Struct, frozen=True, gc=False, cache_hash=True):
     runtime_class: str = ""
     claims: tuple[str, ...] = ()
     label_keys: frozenset[str] = frozenset()  # of all the rules
-    device_claims: tuple[Entry, ...] = ()
+    device_claims: tuple[PodClaim, ...] = ()
     priority_class: str = ""
     grace_seconds: int = 30
     is_gated: bool = False
@@ -58,7 +58,7 @@ class _WireTemplate(Wire):
     spec: PodSpec
 
 
-def read_template(template: Json) -> Template:
+def read_template(template: Json) -> PodTemplateInfo:
     spec = parse(template, _WireTemplate, "template").spec
     if not spec.containers:
         raise BadInputError("template.spec.containers: a Pod needs at least one container")
@@ -67,20 +67,20 @@ def read_template(template: Json) -> Template:
     return _template(spec, "template.spec", merged=False)
 
 
-def shape_of(template: Template, namespace: str, labels: Labels, surroundings: Surroundings) -> PodShape:
+def shape_of(template: PodTemplateInfo, namespace: str, labels: Labels, pod_dependencies: PodDependencies) -> PodShape:
     """The shape of the Pod that the API server would make of the template."""
     return _shape(
         template,
         namespace,
         tuple(label for label in labels if label[0] in template.label_keys) if template.label_keys else (),
-        surroundings.default_requests(namespace),
-        surroundings.runtime_class(template.runtime_class),
-        surroundings.volumes.affinity(namespace, template.claims),
-        surroundings.device_claims.tiers(namespace, template.device_claims),
+        pod_dependencies.default_requests(namespace),
+        pod_dependencies.runtime_class(template.runtime_class),
+        pod_dependencies.volumes.affinity(namespace, template.claims),
+        pod_dependencies.device_claims.tiers(namespace, template.device_claims),
     )
 
 
-def shape_of_pod(pod: Json, surroundings: Surroundings) -> PodShape:
+def shape_of_pod(pod: Json, pod_dependencies: PodDependencies) -> PodShape:
     """The shape of a real Pod, to which the API server has applied its defaults already."""
     metadata, spec = pod["metadata"], parse(pod["spec"], PodSpec, "spec")
     template = _template(spec, "spec", merged=True)
@@ -91,7 +91,7 @@ def shape_of_pod(pod: Json, surroundings: Surroundings) -> PodShape:
         (),
         RuntimeClass(overhead=read_millis(spec.overhead, "spec.overhead")),
         # The Pod is not read again when a claim is bound, which ends the say of its class.
-        surroundings.volumes.affinity(metadata["namespace"], template.claims, bound_only=True),
+        pod_dependencies.volumes.affinity(metadata["namespace"], template.claims, bound_only=True),
     )
 
 
@@ -114,7 +114,7 @@ def within(real: PodShape, planned: PodShape) -> bool:
     )
 
 
-def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
+def _template(spec: PodSpec, path: str, *, merged: bool) -> PodTemplateInfo:
     """`merged` says that the API server has put the Pod's own labels into its (anti-)affinity already."""
 
     def rules(terms: tuple[WirePodTerm, ...]) -> tuple[tuple[PodTerm, _OwnLabels], ...]:
@@ -141,10 +141,12 @@ def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
     claims = {volume.persistent_volume_claim.claim_name for volume in spec.volumes if volume.persistent_volume_claim}
     keys = frozenset(key for _, own in (*affinity, *anti_affinity, *spread) for key in own.match + own.mismatch)
     runtime_class, volumes = spec.runtime_class_name, tuple(sorted(claims))
-    devices = tuple(Entry(c.name, c.resource_claim_template_name, c.resource_claim_name) for c in spec.resource_claims)
+    devices = tuple(
+        PodClaim(c.name, c.resource_claim_template_name, c.resource_claim_name) for c in spec.resource_claims
+    )
     asks, priority = spec.asks(path), spec.priority_class_name
     return shared(
-        Template(
+        PodTemplateInfo(
             asks, base, affinity, anti_affinity, spread, runtime_class, volumes, keys, devices, priority,
             spec.termination_grace_period_seconds, bool(spec.scheduling_gates),
         )
@@ -153,7 +155,7 @@ def _template(spec: PodSpec, path: str, *, merged: bool) -> Template:
 
 @cached(16 * MIB)
 def _shape(
-    template: Template,
+    template: PodTemplateInfo,
     namespace: str,
     labels: Labels,
     default_requests: Millis,

@@ -25,7 +25,7 @@ class _Claim(NamedTuple):
     storage_class: str
 
 
-class Volumes:
+class VolumeIndex:
     def __init__(self) -> None:
         self._claims: dict[Key, _Claim] = {}
         self._volumes: dict[str, tuple[NodeAffinity, ...]] = {}

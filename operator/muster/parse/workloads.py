@@ -13,7 +13,7 @@ from muster.api.resources import POD_GROUPS
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.api.workload import MAX_GANG_SIZE, WorkloadStatus
 from muster.parse.admissions import read_admission, read_nomination
-from muster.parse.pods import Template, read_template
+from muster.parse.pods import PodTemplateInfo, read_template
 from muster.parse.reading import parse, read_labels, shared
 from muster.scheduler.placement.values import Labels, Spanning
 from muster.scheduler.workloads import AdmissionInfo, NominationInfo
@@ -29,14 +29,14 @@ class PodSetSpec(Struct, frozen=True, gc=False):
     """It has no template if that could not be read."""
 
     name: str
-    template: Template | None
+    template: PodTemplateInfo | None
     labels: Labels
     count: int
     min_count: int
     spanning: Spanning
 
 
-class Spec(Struct, frozen=True, gc=False):
+class ParsedSpec(Struct, frozen=True, gc=False):
     queue: str
     pod_sets: tuple[PodSetSpec, ...]
     priority: int = 0
@@ -57,7 +57,7 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     version: str
     spec_generation: int
     submitted: float
-    spec: Spec
+    spec: ParsedSpec
     status: WorkloadStatus
     admission: AdmissionInfo | None = None
     nomination: NominationInfo | None = None
@@ -96,7 +96,7 @@ def read_workload(obj: Json, before: StoredWorkload | None = None) -> StoredWork
     )
 
 
-def sharing_pod_sets(spec: Spec, other: Spec) -> Spec:
+def sharing_pod_sets(spec: ParsedSpec, other: ParsedSpec) -> ParsedSpec:
     """A job and its Workload nearly always ask for the same, which then needs to be in memory only once."""
     is_copy = spec.pod_sets is not other.pod_sets and spec.pod_sets == other.pod_sets
     return replace(spec, pod_sets=other.pod_sets) if is_copy else spec
@@ -118,7 +118,7 @@ def _submitted(metadata: Json, annotations: Json) -> float:
     return min(float(text), created + 1) if text.replace(".", "", 1).isdecimal() else created
 
 
-def read_spec(spec: Json) -> Spec:
+def read_spec(spec: Json) -> ParsedSpec:
     pod_sets, fault = [], ""
     for index, pod_set in enumerate(spec["podSets"]):
         template, pod_labels = None, read_labels({})
@@ -134,7 +134,7 @@ def read_spec(spec: Json) -> Spec:
         pod_sets.append(PodSetSpec(shared(name), template, pod_labels, count, least, spanning))
     fault = fault or _too_large(spec["podSets"], sum(pod_set.count for pod_set in pod_sets))
     is_basic = spec.get("schedulingPolicy") == "basic"
-    return Spec(
+    return ParsedSpec(
         queue=shared(spec.get("queueName", "")),
         pod_sets=tuple(pod_sets),
         priority=spec.get("priority", 0),

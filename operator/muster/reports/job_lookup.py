@@ -9,7 +9,7 @@ from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.cache.view import WorkloadView
 from muster.controllers.workload.dry_runs import DryRuns
-from muster.integrations.kinds import READERS
+from muster.integrations.registry import READERS
 from muster.integrations.suspension import set_suspended
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, ForbiddenError, NotFoundError

@@ -41,7 +41,7 @@ def _devices(snapshot: ClusterSnapshot) -> tuple[DeviceCount, ...]:
     """Without everybody's claims, used devices would look free."""
     if CLAIMS in snapshot.withheld:
         return ()
-    claims = snapshot.cache.surroundings.device_claims.allocations.values()
+    claims = snapshot.cache.pod_dependencies.device_claims.allocations.values()
     counts = snapshot.cache.devices.census({device for claim in claims for device in claim.devices})
     return tuple(
         DeviceCount(model=model, **{state.value: counts[model, state] for state in DeviceState})

@@ -10,7 +10,7 @@ from muster.api.wire import Key, key_of
 from muster.cache.objects import RESOURCES, Cache
 from muster.cache.view import WorkloadView
 from muster.controllers.workload_info import workload_info
-from muster.integrations.kinds import OPTIONAL
+from muster.integrations.registry import OPTIONAL
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, NotFoundError
 from muster.scheduler.changes import Change

@@ -11,8 +11,8 @@ from muster.kube.client import Client
 from muster.kube.errors import KubeError, NotFoundError
 from muster.kube.watch import Watch
 from muster.parse.nodes import read_node
+from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import read_template, shape_of
-from muster.parse.surroundings import Surroundings
 from muster.sandbox.background import Background
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.fleet import Fleet
@@ -115,7 +115,7 @@ class Autoscaler:
         asked = []
         for pod_set in request["spec"]["podSets"]:
             stored = await self._client.get(POD_TEMPLATES, Key(namespace, pod_set["podTemplateRef"]["name"]))
-            shape = shape_of(read_template(stored["template"]), namespace, (), Surroundings())
+            shape = shape_of(read_template(stored["template"]), namespace, (), PodDependencies())
             asked.append(PlacementRequest(shape, (), pod_set["count"]))
         plan = spare.place(asked)
         return [] if isinstance(plan, NoRoom) else sorted({node for places in plan for node, _ in places})

@@ -30,7 +30,7 @@ EXPIRY = Gauge(
 )
 
 
-class Pair(NamedTuple):
+class KeyPair(NamedTuple):
     certificate: bytes
     key: bytes
 
@@ -43,21 +43,21 @@ class Pair(NamedTuple):
         return context
 
 
-class Source(Protocol):
-    async def current(self) -> Pair:
+class CertificateSource(Protocol):
+    async def current(self) -> KeyPair:
         """The pair to serve now. It is asked for again every few seconds."""
 
 
-class Tls:
+class ReloadableTls:
     """A context whose certificate can be changed while it serves."""
 
-    def __init__(self, pair: Pair) -> None:
-        self._pair: Pair | None = None
+    def __init__(self, pair: KeyPair) -> None:
+        self._pair: KeyPair | None = None
         self.use(pair)
         self.context = pair.context()
         self.context.sni_callback = lambda connection, *_: setattr(connection, "context", self._newest)
 
-    def use(self, pair: Pair) -> None:
+    def use(self, pair: KeyPair) -> None:
         if pair != self._pair:
             try:
                 self._newest, self._pair = pair.context(), pair
@@ -66,20 +66,20 @@ class Tls:
             EXPIRY.set(x509.load_pem_x509_certificate(pair.certificate).not_valid_after_utc.timestamp())
 
 
-class Folder:
+class CertificateFolder:
     """A mounted Secret of cert-manager's, which injects the CA too."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    async def current(self) -> Pair:
+    async def current(self) -> KeyPair:
         try:
-            return Pair((self._path / "tls.crt").read_bytes(), (self._path / "tls.key").read_bytes())
+            return KeyPair((self._path / "tls.crt").read_bytes(), (self._path / "tls.key").read_bytes())
         except OSError as error:
             raise BadInputError(f"--webhook-cert-dir: cannot read {error.filename}: {error.strerror}") from None
 
 
-class SharedSecret:
+class CertificateSecret:
     """Any replica may renew it: resourceVersion picks one winner, and the others take that certificate up.
 
     A new certificate is served one round after the API server was told to trust it, and the last one stays trusted.
@@ -87,10 +87,10 @@ class SharedSecret:
 
     def __init__(self, client: Client, key: Key, hosts: Sequence[str]) -> None:
         self._client, self._key, self._hosts = client, key, hosts
-        self._served: Pair | None = None
-        self._trusted: Pair | None = None
+        self._served: KeyPair | None = None
+        self._trusted: KeyPair | None = None
 
-    async def current(self) -> Pair:
+    async def current(self) -> KeyPair:
         # In this order, a replica that has read an older Secret cannot overwrite a newer bundle.
         configuration = await self._read_configuration()
         newest = await self._read_or_renew()
@@ -106,12 +106,12 @@ class SharedSecret:
             return await self._client.get(MUTATING_WEBHOOKS, Key("", CONFIGURATION))
         return None
 
-    async def _read_or_renew(self) -> Pair:
+    async def _read_or_renew(self) -> KeyPair:
         secret = None
         with suppress(NotFoundError):
             secret = await self._client.get(SECRETS, self._key)
         data = (secret or {}).get("data") or {}
-        pair = Pair(base64.b64decode(data.get("tls.crt", "")), base64.b64decode(data.get("tls.key", "")))
+        pair = KeyPair(base64.b64decode(data.get("tls.crt", "")), base64.b64decode(data.get("tls.key", "")))
         if _is_good(pair, self._hosts):
             return pair
         pair = make_pair(self._hosts)
@@ -124,7 +124,7 @@ class SharedSecret:
             await self._client.create(SECRETS, {"metadata": metadata, "type": "kubernetes.io/tls", "data": data})
         return pair
 
-    async def _inject(self, configuration: Json, newest: Pair) -> None:
+    async def _inject(self, configuration: Json, newest: KeyPair) -> None:
         """Only caBundle is written, and no manifest names that field, so a GitOps tool sees no drift."""
         hooks = configuration.get("webhooks") or ()
         bundles = {hook["name"]: base64.b64decode(hook["clientConfig"].get("caBundle", "")) for hook in hooks}
@@ -140,7 +140,7 @@ class SharedSecret:
         await self._client.patch(MUTATING_WEBHOOKS, Key("", CONFIGURATION), body, kind="strategic")
 
 
-def make_pair(hosts: Sequence[str], lifetime: timedelta = LIFETIME) -> Pair:
+def make_pair(hosts: Sequence[str], lifetime: timedelta = LIFETIME) -> KeyPair:
     """It signs itself, so there is no CA key to keep."""
     key, now, serial = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), x509.random_serial_number()
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"muster-webhooks-{serial % 2**32:08x}")])
@@ -149,12 +149,12 @@ def make_pair(hosts: Sequence[str], lifetime: timedelta = LIFETIME) -> Pair:
         .add_extension(x509.SubjectAlternativeName(map(_name_of, hosts)), critical=False)
         .sign(key, hashes.SHA256())
     )
-    return Pair(
+    return KeyPair(
         certificate.public_bytes(Encoding.PEM), key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     )
 
 
-def _is_good(pair: Pair, hosts: Sequence[str]) -> bool:
+def _is_good(pair: KeyPair, hosts: Sequence[str]) -> bool:
     try:
         certificate = x509.load_pem_x509_certificate(pair.certificate)
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value

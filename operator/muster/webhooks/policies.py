@@ -10,7 +10,7 @@ from muster.api import labels
 from muster.api.admission_policy import bound_policy, rule
 from muster.api.resources import GROUP, TRAIN_JOBS
 from muster.api.wire import Json
-from muster.integrations.reading import PARENT_KINDS
+from muster.integrations.reader import PARENT_KINDS
 from muster.integrations.suspension import suspend_path
 from muster.webhooks.installation import Installation, metadata
 from muster.webhooks.kinds import JOB_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind

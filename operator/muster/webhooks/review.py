@@ -7,8 +7,8 @@ from functools import cached_property
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json
 from muster.integrations.generic_job import GenericJob
-from muster.integrations.kinds import READERS
-from muster.integrations.reading import has_parent
+from muster.integrations.reader import has_parent
+from muster.integrations.registry import READERS
 from muster.webhooks.view import WebhookCache
 
 # The API server fills these in only after the webhooks have run.

@@ -39,7 +39,7 @@ _KINDS = frozenset(("Pod", "PodGroup", *(kind.resource.kind for kind in JOB_KIND
 ReadNamespace = Callable[[str], Awaitable[Mapping[str, str]]]
 
 
-class Reviewer:
+class ReviewHandler:
     """`read_namespace` asks the API server, for a namespace that is newer than the cache."""
 
     def __init__(self, view: WebhookCache, read_namespace: ReadNamespace) -> None:
@@ -76,7 +76,7 @@ class Reviewer:
 
 
 @asynccontextmanager
-async def serving(reviewer: Reviewer, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
+async def serving(reviewer: ReviewHandler, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
     app = web.Application(client_max_size=MOST_BYTES)
     app.add_routes([web.post(PATH, reviewer.handle), web.post(DEFAULTING_PATH, reviewer.handle)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)

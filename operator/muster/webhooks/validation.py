@@ -193,7 +193,7 @@ def _warn_of_grace(review: Review, queue: ClusterQueueInfo, pod_specs: Iterable[
 
 def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueueInfo, job: GenericJob) -> None:
     cache = review.view.cache
-    ask = request_of(job, None, cache.config, cache.surroundings)
+    ask = request_of(job, None, cache.config, cache.pod_dependencies)
     is_running = bool(review.old_job and review.old_job.state is JobState.RELEASED)
     if ask.fault:
         review.warnings.append(ask.fault if is_running else f"{ask.fault}. This waits until that is put right")

@@ -19,7 +19,7 @@ class WebhookCache:
         return None if labels is None else dict(labels)
 
     def catalog(self) -> Catalog:
-        """The quota trees with nothing charged. The scheduler builds its own only when it decides, so not on a standby."""
+        """The quota trees with nothing charged. The scheduler builds its own only when it decides: not on a standby."""
         live, own = self._state.catalog, self._catalog
         own.local_queues = live.local_queues
         now = dict(live.flavors), dict(live.topologies), dict(live.queues), dict(live.cohorts)

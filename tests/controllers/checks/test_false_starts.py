@@ -50,7 +50,7 @@ def test_a_judge_that_refuses_every_plan_is_asked_less_and_less_often(monkeypatc
         refusals.append(question.case.now)
         return CheckAnswer("Pending", "NotThere", "not on those nodes")
 
-    monkeypatch.setattr(ApprovalCheck, "follows", ())
+    monkeypatch.setattr(ApprovalCheck, "watches", ())
     monkeypatch.setattr(ApprovalCheck, "answer", answer)
     world = Virtual(built_in(approval={}))
     world.put(workload("a"))

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from muster.api.resources import CLAIM_TEMPLATES, CLAIMS
-from muster.parse.claims import ClaimSources, Entry
+from muster.parse.claims import ClaimSources, PodClaim
 from muster.parse.devices import read_class, read_slice
 from muster.sandbox.gpus import DRIVER, MIG_CLASS, device_classes, resource_slice
 from muster.scheduler.changes import ChangeKind
@@ -34,10 +34,10 @@ def tiers(*requests, shared=None, **devices):
     sources, entries = ClaimSources(), []
     if requests:
         sources.update(CLAIM_TEMPLATES, key("gpus"), claim_template("gpus", *requests, **devices))
-        entries.append(Entry("own", template="gpus"))
+        entries.append(PodClaim("own", template="gpus"))
     if shared:
         sources.update(CLAIMS, key("common"), claim("common", shared) | {"metadata": {"uid": "1"}})
-        entries.append(Entry("common", claim="common"))
+        entries.append(PodClaim("common", claim="common"))
     return sources.tiers(NAMESPACE, tuple(entries))
 
 

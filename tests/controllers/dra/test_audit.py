@@ -7,9 +7,9 @@ from muster.api.duration import parse_time
 from muster.api.resources import CLAIM_TEMPLATES, CLAIMS, DEVICE_POLICIES
 from muster.api.wire import Key
 from muster.controllers.dra.audit import has_only, stray_claims
-from muster.parse.claims import ClaimSources, Entry
+from muster.parse.claims import ClaimSources, PodClaim
 from muster.parse.member_pods import read_member
-from muster.parse.surroundings import Surroundings
+from muster.parse.pod_dependencies import PodDependencies
 from muster.sandbox.gpus import MIG_CLASS
 from tests.controllers.dra.rack import tiers
 from tests.harness.builders import manifest
@@ -36,7 +36,7 @@ def member(*entries):
     metadata = {"namespace": NAMESPACE, "name": "p", "uid": "1", "resourceVersion": "1"}
     metadata |= {"creationTimestamp": "2026-01-01T00:00:00Z", "annotations": {labels.WORKLOAD: "w"}}
     status = {"resourceClaimStatuses": [{"name": "own", "resourceClaimName": "real"}]}
-    return read_member({"metadata": metadata, "spec": {"resourceClaims": entries}, "status": status}, Surroundings())
+    return read_member({"metadata": metadata, "spec": {"resourceClaims": entries}, "status": status}, PodDependencies())
 
 
 def is_stray(entry, tier, name, *requests, **devices):
@@ -75,7 +75,7 @@ def test_shared_claims_and_claims_outside_the_tier_are_held_to_it_too():
 
 
 def test_a_claim_that_a_webhook_adds_or_swaps_is_noticed():
-    written = (Entry("own", template="gpus"),)
+    written = (PodClaim("own", template="gpus"),)
     assert has_only(member(OWN), written, None)
     assert not has_only(member(OWN, {"name": "nic", "resourceClaimName": "nic"}), written, None)
     assert not has_only(member(OWN | {"resourceClaimTemplateName": "more"}), written, None)

@@ -10,11 +10,10 @@ from muster.cache.device_health import DeviceHealth
 from muster.controllers.dra.canary import CanaryVerdict, Sample, next_canary
 from muster.controllers.dra.conversion import as_written, convert_pod
 from muster.controllers.dra.policy_status import pool_size
-from muster.parse.device_policies import bucket
+from muster.parse.device_policies import apply_policy, bucket, convert, plugin_counts, read_revision
 from muster.parse.devices import read_class, read_slice
 from muster.parse.nodes import read_node
 from muster.parse.pods import read_template
-from muster.parse.policy_tiers import convert, govern, plugin_counts, read_revision
 from muster.sandbox.fleet import GPU
 from muster.sandbox.gpus import CARDS, DRIVER, MIG_CLASS, device_classes, resource_slice
 from muster.scheduler.dra.inventory import Inventory
@@ -57,12 +56,12 @@ def test_plain_fields_select_devices(traits, devices):
 
 def test_every_tier_has_the_requirements_and_the_jobs_own_selectors():
     rules = revision({"name": "a", "wait": "5m"}, {"name": "b"}, requirements={"selectors": ["1 == 1"]})
-    tiers = govern(rules, asking())
+    tiers = apply_policy(rules, asking())
     assert [(tier.name, tier.wait) for tier in tiers] == [("a", 300), ("b", 0)]
     assert {tier.claims[0].requests[0].selectors for tier in tiers} == {("1 == 1", "true")}
-    assert govern(revision({"name": "a"}, deviceClassName="nic"), asking()) is None
+    assert apply_policy(revision({"name": "a"}, deviceClassName="nic"), asking()) is None
     with pytest.raises(BadInputError, match="cannot narrow the shared ResourceClaim ns/common"):
-        govern(rules, asking(shared="ns/common"))
+        apply_policy(rules, asking(shared="ns/common"))
 
 
 def test_the_hash_picks_about_the_share_that_is_asked_for():

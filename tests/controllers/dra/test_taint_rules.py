@@ -4,8 +4,7 @@ import pytest
 
 from muster.api.resources import TAINT_RULES, WORKLOADS
 from muster.cache.device_health import DeviceHealth, DeviceState
-from muster.parse.devices import read_slice
-from muster.parse.taint_rules import read_taint_rule
+from muster.parse.devices import read_slice, read_taint_rule
 from muster.sandbox.gpus import DRIVER, resource_slice
 from muster.scheduler.dra.values import DeviceClass, DeviceSlice
 from tests.harness.builders import manifest

@@ -4,10 +4,10 @@ import pytest
 
 from muster.api.duration import parse_time
 from muster.cache.node_health import NodeHealth
-from muster.parse.failures import read_trouble
+from muster.parse.failures import read_problem
 from muster.parse.member_pods import read_member
 from muster.parse.nodes import read_node
-from muster.parse.surroundings import Surroundings
+from muster.parse.pod_dependencies import PodDependencies
 
 
 def status(phase, **state):
@@ -32,7 +32,7 @@ def disrupted(reason):
     ],
 )
 def test_a_status_is_classed(pod_status, code, is_terminal):
-    cause = read_trouble({"metadata": {}, "status": pod_status}).cause
+    cause = read_problem({"metadata": {}, "status": pod_status}).cause
     assert (cause.code, cause.is_terminal) == (code, is_terminal)
 
 
@@ -46,7 +46,7 @@ def test_a_status_is_classed(pod_status, code, is_terminal):
     ],
 )
 def test_a_healthy_status_is_no_trouble(pod_status):
-    assert read_trouble({"metadata": {}, "status": pod_status}) is None
+    assert read_problem({"metadata": {}, "status": pod_status}) is None
 
 
 @pytest.mark.parametrize(
@@ -56,14 +56,14 @@ def test_a_healthy_status_is_no_trouble(pod_status):
 def test_a_kill_that_may_be_for_the_memory_limit_is_not_laid_to_the_node(limits, reason, blames_node):
     spec = {"containers": [{"name": "main", "resources": {"limits": limits}}]}
     killed = status("Failed", terminated={"exitCode": 137, "reason": reason})
-    cause = read_trouble({"metadata": {}, "spec": spec, "status": killed}).cause
+    cause = read_problem({"metadata": {}, "spec": spec, "status": killed}).cause
     assert (cause.code, cause.blames_node, cause.stops_run) == ("MemberFailed", blames_node, False)
 
 
 def test_a_crashing_sidecar_does_not_hide_a_missing_image():
     sidecar = {"name": "logs", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
     waiting = status("Pending", waiting={"reason": "ImagePullBackOff"}) | {"initContainerStatuses": [sidecar]}
-    assert read_trouble({"metadata": {}, "status": waiting}).cause.code == "ImagePullFailed"
+    assert read_problem({"metadata": {}, "status": waiting}).cause.code == "ImagePullFailed"
 
 
 RUNS = {"state": {"running": {}}}
@@ -100,8 +100,8 @@ def test_only_what_ends_a_pods_work_is_blamed(phase, restarts, main, helper, sid
         "initContainerStatuses": [sidecar | {"name": "logs"}],
         "containerStatuses": [helper | {"name": "helper"}, main | {"name": "main"}],
     }
-    trouble = read_trouble({"metadata": {}, "spec": spec, "status": pod_status})
-    assert (trouble and (trouble.cause.code, trouble.container)) == blamed
+    problem = read_problem({"metadata": {}, "spec": spec, "status": pod_status})
+    assert (problem and (problem.cause.code, problem.container)) == blamed
 
 
 BORN = "2027-01-01T00:00:00Z"
@@ -134,5 +134,5 @@ def test_a_node_fails_a_member_when_its_toleration_ends(ready, taint, fate):
     health, now = NodeHealth(), parse_time(BORN) + 100
     health.update("n0", node, taints, now)
     assert not health.update("n0", node, taints, now + 10)
-    eviction = health.eviction_of(read_member(pod, Surroundings()))
+    eviction = health.eviction_of(read_member(pod, PodDependencies()))
     assert (eviction and (eviction[1].cause.code, max(0, eviction[0] - now))) == fate

@@ -6,7 +6,7 @@ from muster.api import labels
 from muster.api.resources import JOBS, POD_GROUPS, PODS, TRAIN_JOBS, Resource
 from muster.api.wire import BadInputError, Json
 from muster.cli.importing.objects import KUEUE, KUEUE_PREFIX, ImportedObject, block, blocks
-from muster.integrations.kinds import READERS
+from muster.integrations.registry import READERS
 from muster.integrations.suspension import set_suspended
 
 _SAME = {

@@ -9,7 +9,7 @@ from muster.api.wire import Key
 from muster.api.workload import MAX_VERDICT_MESSAGE
 from muster.cache.answer import CheckAnswer
 from muster.cache.view import WorkloadView
-from muster.controllers.checks.builtin import JUDGES
+from muster.controllers.checks.builtin import BUILTIN_CHECKS
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 
 
@@ -18,21 +18,21 @@ class CheckRegistry:
 
     def __init__(
         self,
-        look_again: Callable[[Iterable[Key]], None],
-        look_again_at_all: Callable[[str], None],
+        requeue: Callable[[Iterable[Key]], None],
+        requeue_all: Callable[[str], None],
         node_labels: Callable[[str], Mapping[str, str]],
     ) -> None:
         self.on_report: Callable[[str], None] = lambda _: None
         self.followed: dict[Resource, bool] = {}  # the kinds that have been listed, and whether they are served
-        self.court = CheckContext(
-            look_again,
-            look_again_at_all,
+        self.context = CheckContext(
+            requeue,
+            requeue_all,
             self._report,
             node_labels,
             self._is_served,
             is_listed=self.followed.__contains__,
         )
-        self._judges = [kind(self.court) for kind in JUDGES]
+        self._judges = [kind(self.context) for kind in BUILTIN_CHECKS]
         self.seated: dict[str, BuiltinCheck] = {}
         self._in_use: dict[BuiltinCheck, None] = {}
 
@@ -66,7 +66,7 @@ class CheckRegistry:
         return judge.answer(CheckRequest(check, view, version))
 
     def is_informed(self, judge: BuiltinCheck) -> bool:
-        return all(resource in self.followed for resource in judge.follows)
+        return all(resource in self.followed for resource in judge.watches)
 
     def observe(self, key: Key, view: WorkloadView | None) -> None:
         for judge in self._in_use:

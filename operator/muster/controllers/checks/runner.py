@@ -60,13 +60,13 @@ class CheckRunner:
     def _start(self, judge: BuiltinCheck) -> None:
         self._started.add(judge)
         self._tasks.create_task(judge.run(self._client))
-        for resource in judge.follows:
+        for resource in judge.watches:
             on_served = partial(self._note_served, judge, resource)
-            watch = Watch(self._client, resource, partial(judge.take, resource), on_served=on_served)
+            watch = Watch(self._client, resource, partial(judge.on_event, resource), on_served=on_served)
             self._tasks.create_task(watch.run())
 
     def _note_served(self, judge: BuiltinCheck, resource: Resource, is_served: bool) -> None:
         self._registry.followed[resource] = is_served
         for name in [name for name, seated in self._registry.seated.items() if seated is judge]:
             self._queue.add(name)
-            self._registry.court.look_again_at_all(name)
+            self._registry.context.requeue_all(name)

@@ -5,17 +5,17 @@ Whoever may create claims in the namespace can put another in the place of one, 
 
 from muster.api.caching import cached
 from muster.api.wire import BadInputError, Key
-from muster.parse.claims import ClaimSources, Entry, asks_in
+from muster.parse.claims import ClaimSources, PodClaim, asks_in
+from muster.parse.device_policies import CONVERTED_ENTRY
 from muster.parse.member_pods import MemberClaim, MemberPod
-from muster.parse.policy_tiers import CONVERTED_ENTRY
 from muster.scheduler.dra.values import ClaimAsk, DeviceRequest, TierInfo
 
 
-def has_only(member: MemberPod, entries: tuple[Entry, ...], tier: TierInfo | None) -> bool:
+def has_only(member: MemberPod, entries: tuple[PodClaim, ...], tier: TierInfo | None) -> bool:
     """Whether its resourceClaims are all among its template's. A webhook may have added one."""
     is_converted = bool(tier and tier.origin and tier.origin.replaces)
     return all(
-        Entry(claim.entry, claim.template, "" if claim.template else claim.name) in entries
+        PodClaim(claim.entry, claim.template, "" if claim.template else claim.name) in entries
         or (is_converted and claim.entry == CONVERTED_ENTRY)
         for claim in member.claims
     )

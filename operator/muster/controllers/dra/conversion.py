@@ -12,9 +12,9 @@ from muster.cache.eviction import evict
 from muster.cache.view import WorkloadView
 from muster.controllers.dra.narrowing import narrowed_devices
 from muster.kube.writes import Step, Verb, Write, step
+from muster.parse.device_policies import CONVERTED_ENTRY, request_name
 from muster.parse.devices import ENTRY
 from muster.parse.member_pods import MemberPod
-from muster.parse.policy_tiers import CONVERTED_ENTRY, request_name
 from muster.scheduler.dra.values import ClaimAsk, TierInfo
 
 CANARY_ROLLED_BACK = "CanaryRolledBack"

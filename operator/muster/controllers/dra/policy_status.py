@@ -2,8 +2,7 @@
 
 from muster.api.conditions import with_condition
 from muster.api.device_policy import CanaryPhase, CanaryStatus, DevicePolicyStatus, TierStatus
-from muster.parse.device_policies import KnownPolicy
-from muster.parse.policy_tiers import Revision, convert
+from muster.parse.device_policies import KnownPolicy, ParsedPolicy, convert
 from muster.scheduler.dra.inventory import Inventory
 from muster.scheduler.dra.values import TierInfo
 
@@ -11,16 +10,16 @@ ACTIVE, TIERS_USABLE, CANARY_RUNNING, POOLS_APART = "Active", "TiersUsable", "Ca
 MOST_NODES_TOLD = 5
 
 
-def _probes(revision: Revision) -> tuple[TierInfo, ...]:
+def _probes(revision: ParsedPolicy) -> tuple[TierInfo, ...]:
     """Each tier, as it is for a Pod that asks for one device."""
     return convert(revision, "", (1,), ())
 
 
-def tier_statuses(revision: Revision, inventory: Inventory) -> tuple[TierStatus, ...]:
+def tier_statuses(revision: ParsedPolicy, inventory: Inventory) -> tuple[TierStatus, ...]:
     return tuple(TierStatus(name=tier.name, problem=inventory.fault(tier) or None) for tier in _probes(revision))
 
 
-def pool_size(revision: Revision, inventory: Inventory) -> int:
+def pool_size(revision: ParsedPolicy, inventory: Inventory) -> int:
     """How many devices some tier may use."""
     claims = tuple(claim for tier in _probes(revision) if not inventory.fault(tier) for claim in tier.claims)
     lens, total = inventory.lens(claims), 0

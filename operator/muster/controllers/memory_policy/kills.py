@@ -13,7 +13,7 @@ from muster.cache.view import WorkloadView
 from muster.controllers.memory_policy.wording import advice, describe
 from muster.controllers.podgroup.failures import respond
 from muster.kube.writes import EventNote
-from muster.parse.failures import KILLED_EXIT_CODE, OUT_OF_MEMORY, Failure
+from muster.parse.failures import KILLED_EXIT_CODE, OUT_OF_MEMORY, MemberFailure
 from muster.parse.member_pods import MemberPod
 
 REPEATED = "RepeatedOutOfMemory"
@@ -54,7 +54,7 @@ def stop_killed_run(view: WorkloadView) -> None:
     """For a kill that the Pod's status does not give away, like the stall guard's. `watch_members` stops the others."""
     kills = view.status.memory_kills
     if kills and kills[-1].generation == view.status.generation and view.may_run and view.job:
-        respond(view, view.job, [Failure(OUT_OF_MEMORY, kills[-1].node, describe(kills[-1]))])
+        respond(view, view.job, [MemberFailure(OUT_OF_MEMORY, kills[-1].node, describe(kills[-1]))])
 
 
 def awaited_rollback(view: WorkloadView) -> str | None:
@@ -86,13 +86,13 @@ def _retry_time(view: WorkloadView) -> float:
 
 def _was_killed(view: WorkloadView, member: MemberPod) -> bool:
     """Only a kill that has ended the Pod's work counts, and not one that it lived through."""
-    trouble = member.trouble
-    if not trouble or not trouble.container:
+    problem = member.problem
+    if not problem or not problem.container:
         return False
-    if trouble.cause is OUT_OF_MEMORY:
+    if problem.cause is OUT_OF_MEMORY:
         return True
-    report = view.memory_reports.kill_of(member.node, member.uid, trouble.container)
-    return bool(report and (report.container or trouble.exit_code == KILLED_EXIT_CODE))
+    report = view.memory_reports.kill_of(member.node, member.uid, problem.container)
+    return bool(report and (report.container or problem.exit_code == KILLED_EXIT_CODE))
 
 
 def _sighting(view: WorkloadView, member: MemberPod) -> MemoryKill:
@@ -102,8 +102,8 @@ def _sighting(view: WorkloadView, member: MemberPod) -> MemoryKill:
         pod=member.key.name,
         pod_uid=member.uid,
         node=member.node,
-        container=member.trouble.container if member.trouble else None,
-        limit_bytes=member.trouble.memory_limit if member.trouble else None,
+        container=member.problem.container if member.problem else None,
+        limit_bytes=member.problem.memory_limit if member.problem else None,
     )
 
 

@@ -17,10 +17,10 @@ from muster.parse.failures import (
     NODE_TAINTED,
     OUT_OF_MEMORY,
     READY_TIMEOUT,
-    Failure,
     FailureCause,
+    MemberFailure,
     MemberProblem,
-    Suspicion,
+    ObservedProblem,
 )
 from muster.parse.member_pods import MemberPod
 
@@ -67,19 +67,19 @@ def stranded(view: WorkloadView) -> list[tuple[MemberPod, FailureCause]]:
     return [(m, failed[m.uid]) for m in view.members if m.uid in failed and m.is_active] if failed else []
 
 
-def _failures(view: WorkloadView, run: RunObservations) -> list[Failure]:
+def _failures(view: WorkloadView, run: RunObservations) -> list[MemberFailure]:
     present = {m.uid: m for m in view.members if m.generation == run.generation and m.is_bound}
     run.members |= {uid: _keeping_trouble(m, run) for uid, m in present.items() if uid not in run.settled}
     run.settled &= present.keys()
     failures, short = [], None
     for uid, member in list(run.members.items()):
         has_left = uid not in present or not member.is_active
-        trouble = _trouble(view, member, has_left=has_left)
-        if trouble is _DELETED:
+        problem = _trouble(view, member, has_left=has_left)
+        if problem is _DELETED:
             short = _short_pod_sets(view) if short is None else short
-            trouble = trouble if member.pod_set in short else None
-        if trouble:
-            if not (failure := _when_due(view, run, member, trouble)):
+            problem = problem if member.pod_set in short else None
+        if problem:
+            if not (failure := _when_due(view, run, member, problem)):
                 continue
             if not has_left or not _is_dealt_with(view, failure):
                 failures.append(failure)
@@ -94,21 +94,21 @@ def _failures(view: WorkloadView, run: RunObservations) -> list[Failure]:
 def _keeping_trouble(member: MemberPod, run: RunObservations) -> MemberPod:
     """A Pod that has failed keeps its cause when it is then deleted."""
     before = run.members.get(member.uid)
-    return before if before and before.trouble and not before.is_active else member
+    return before if before and before.problem and not before.is_active else member
 
 
 def _trouble(view: WorkloadView, member: MemberPod, *, has_left: bool) -> MemberProblem | None:
     if member.stopped_at is not None or (member.phase == "Succeeded" and not member.is_terminating):
         return None
     if has_left:
-        trouble = (None if member.is_active else member.trouble) or _DELETED
-        is_lost = trouble.cause is NODE_TAINTED and view.nodes.is_lost(member.node)
-        return MemberProblem(NODE_LOST, trouble.words) if is_lost else trouble
+        problem = (None if member.is_active else member.problem) or _DELETED
+        is_lost = problem.cause is NODE_TAINTED and view.nodes.is_lost(member.node)
+        return MemberProblem(NODE_LOST, problem.words) if is_lost else problem
     if (eviction := view.nodes.eviction_of(member)) and view.due(eviction[0]):
         return eviction[1]
     if view.nodes.is_lost(member.node):
         return None  # what its kubelet and its drivers last said is out of date
-    return device_trouble(view, member) or member.trouble or (_NOT_STARTED if member.phase == "Pending" else None)
+    return device_trouble(view, member) or member.problem or (_NOT_STARTED if member.phase == "Pending" else None)
 
 
 def _short_pod_sets(view: WorkloadView) -> set[str]:
@@ -120,19 +120,21 @@ def _short_pod_sets(view: WorkloadView) -> set[str]:
     }
 
 
-def _when_due(view: WorkloadView, run: RunObservations, member: MemberPod, trouble: MemberProblem) -> Failure | None:
-    cause, suspicion = trouble.cause, run.suspicions.get(member.uid)
+def _when_due(
+    view: WorkloadView, run: RunObservations, member: MemberPod, problem: MemberProblem
+) -> MemberFailure | None:
+    cause, suspicion = problem.cause, run.suspicions.get(member.uid)
     if suspicion and suspicion.is_reported and not member.is_active:
         cause = suspicion.cause  # it fails only once, whatever then removes it
     elif not suspicion or suspicion.cause is not cause:
-        suspicion = run.suspicions[member.uid] = Suspicion(cause, view.now)
+        suspicion = run.suspicions[member.uid] = ObservedProblem(cause, view.now)
     patience = _patience(view, cause, member) if member.is_active or cause is MEMBER_DELETED else 0.0
     if not suspicion.is_reported and not view.due(suspicion.since + patience):
         return None
-    message = f"Pod {member.key.name} on node {member.node} {trouble.words}"
+    message = f"Pod {member.key.name} on node {member.node} {problem.words}"
     if patience and cause is not MEMBER_DELETED:
         message += f" after {format_duration(patience)}"
-    failure = Failure(cause, member.node, message, member.has_ended)
+    failure = MemberFailure(cause, member.node, message, member.has_ended)
     if not suspicion.is_reported:
         suspicion.is_reported = True
         view.failures.append(failure)
@@ -151,7 +153,7 @@ def _patience(view: WorkloadView, cause: FailureCause, member: MemberPod) -> flo
     }.get(cause, 0.0)
 
 
-def _missed(view: WorkloadView, run: RunObservations) -> list[Failure]:
+def _missed(view: WorkloadView, run: RunObservations) -> list[MemberFailure]:
     """Members that vanished before this process first saw the run."""
     if run.has_counted:
         return []
@@ -160,32 +162,32 @@ def _missed(view: WorkloadView, run: RunObservations) -> list[Failure]:
     if not gang or not roll.has_started or seen >= (least := min(gang.min_count, roll.needed)):
         run.has_counted = True
         return []
-    return [Failure(MEMBER_DELETED, "", f"only {seen} of its {least} members are left")]
+    return [MemberFailure(MEMBER_DELETED, "", f"only {seen} of its {least} members are left")]
 
 
 def _replaces_members(view: WorkloadView) -> bool:
     return bool(view.job and view.job.on_member_failure is OnMemberFailure.RESTART_MEMBER)
 
 
-def _is_mendable(view: WorkloadView, failure: Failure) -> bool:
+def _is_mendable(view: WorkloadView, failure: MemberFailure) -> bool:
     cause = failure.cause
     if not _replaces_members(view) or cause is FATAL_DEVICE_FAILURE:
         return False
     if not cause.stops_run and not cause.is_terminal:
         return True
     # A Pod that stands alone goes alone. The run is stopped only once that costs no healthy Pod.
-    peers = (m for m in view.members if m.is_active and not m.gated and not m.trouble)
+    peers = (m for m in view.members if m.is_active and not m.gated and not m.problem)
     has_peers = any(m.phase == "Running" or cause is not READY_TIMEOUT for m in peers)
     return view.request.spec.basic and (failure.has_ended or has_peers)
 
 
-def _is_dealt_with(view: WorkloadView, failure: Failure) -> bool:
+def _is_dealt_with(view: WorkloadView, failure: MemberFailure) -> bool:
     """Only what is stored counts: a write may be lost."""
     is_avoided = not failure.cause.blames_node or failure.node in view.status.avoid_nodes
     return _is_mendable(view, failure) and is_avoided
 
 
-def respond(view: WorkloadView, owner: GenericJob, failures: list[Failure]) -> None:
+def respond(view: WorkloadView, owner: GenericJob, failures: list[MemberFailure]) -> None:
     fatal = [failure for failure in failures if not _is_mendable(view, failure)]
     if not fatal:
         waiting = [failure for failure in failures if not _is_dealt_with(view, failure)]

@@ -15,7 +15,7 @@ from muster.api.resources import NATIVE_POD_GROUPS, NATIVE_WORKLOADS, POD_GROUPS
 from muster.api.wire import Json, Key
 from muster.cache.owned_objects import FOR_NATIVE, owned_object
 from muster.cache.view import WorkloadView
-from muster.integrations.marks import native_group
+from muster.integrations.metadata import native_group
 from muster.kube.writes import EventNote, Step, Verb, Write, step
 from muster.scheduler.workloads import PodSetInfo
 

@@ -8,7 +8,7 @@ from muster.controllers.podgroup.endings import DEADLINE_EXCEEDED, missed_deadli
 from muster.controllers.podgroup.failures import is_in_doubt, observed_run
 from muster.controllers.podgroup.members import Members
 from muster.controllers.podgroup.timeouts import NO_REPLACEMENT
-from muster.integrations.plain import PlainGroup
+from muster.integrations.plain_pods import PlainGroup
 from muster.kube.writes import EventNote
 
 AWAITING_MEMBERS = "AwaitingMembers"

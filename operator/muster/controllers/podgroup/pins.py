@@ -19,7 +19,7 @@ from muster.controllers.podgroup.members import AssignmentMembers
 from muster.controllers.provisioning.requests import consume_annotations
 from muster.kube.writes import Verb, Write
 from muster.parse.admissions import write_charge
-from muster.parse.member_pods import Gated, MemberPod
+from muster.parse.member_pods import GatedPodState, MemberPod
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -87,7 +87,7 @@ def _pin(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> Write:
     return Write(Verb.REPLACE, PODS, member.key, body)
 
 
-def _is_tracked_for_nobody(pod: Gated, metadata: Json) -> bool:
+def _is_tracked_for_nobody(pod: GatedPodState, metadata: Json) -> bool:
     """Who wrote which field matters only to server-side apply, yet the server tracks it in each write to a Pod."""
     return not pod.has_appliers and any(owner.get("controller") for owner in metadata.get("ownerReferences", ()))
 

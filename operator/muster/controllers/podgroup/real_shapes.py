@@ -7,7 +7,7 @@ from muster.api.resources import WORKLOADS
 from muster.cache.view import WorkloadView
 from muster.controllers.dra.conversion import as_written
 from muster.controllers.podgroup.members import Members
-from muster.integrations.marks import unmarked
+from muster.integrations.metadata import without_run_metadata
 from muster.kube.writes import EventNote, Step, Verb, Write
 from muster.parse.workloads import StoredWorkload
 
@@ -25,7 +25,7 @@ def learn_real_shapes(view: WorkloadView, roll: Members, workload: StoredWorkloa
         if not member or not member.gated or view.request.fault or lessons.count(lesson) >= MOST_LESSONS:
             continue
         annotation = labels.OBSERVED_IN_RUN.replace("/", "~1")
-        spec = unmarked({"spec": as_written(orjson.loads(member.gated.spec), part.assignment.tier)})["spec"]
+        spec = without_run_metadata({"spec": as_written(orjson.loads(member.gated.spec), part.assignment.tier)})["spec"]
         operations = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": workload.version},
             {"op": "add", "path": f"/metadata/annotations/{annotation}", "value": " ".join([*lessons, lesson])},

@@ -14,7 +14,7 @@ FIRST_LOOK, LONGEST_GAP = 5.0, 120.0  # at a silent Pod's Events; the gap double
 def silent_member(view: WorkloadView) -> MemberPod | None:
     """The Pod whose Events should be read now. Only they tell of a volume, a network or a claim that fails."""
     pending = _pending(view)
-    if not pending or any(member.trouble for member in pending):
+    if not pending or any(member.problem for member in pending):
         return None
     member, heard = pending[0], view.local.pod_warning
     last_look = max(heard.at if heard else 0.0, member.moved_at)
@@ -25,10 +25,10 @@ def silent_member(view: WorkloadView) -> MemberPod | None:
 
 def report_slow_starts(view: WorkloadView) -> None:
     pending, heard = _pending(view), view.local.pod_warning
-    causes = [(member, member.trouble.words) for member in pending if member.trouble]
+    causes = [(member, member.problem.words) for member in pending if member.problem]
     if heard and heard.words:
         causes += [(member, f"has not started ({heard.words})") for member in pending if member.uid == heard.pod_uid]
-    causes += [(member, member.trouble.words) for member in _refused(view) if member.trouble]
+    causes += [(member, member.problem.words) for member in _refused(view) if member.problem]
     if not causes:
         view.unset(Is.PODS_NOT_STARTED, "NoneLeft")
         return
@@ -51,7 +51,7 @@ def _pending(view: WorkloadView) -> list[MemberPod]:
 def _refused(view: WorkloadView) -> list[MemberPod]:
     """Pods that failed with no container to blame, while the run lacks members and no later Pod has been bound."""
     failed = [
-        m for m in _bound(view, "Failed") if m.trouble and m.trouble.cause is MEMBER_FAILED and not m.trouble.container
+        m for m in _bound(view, "Failed") if m.problem and m.problem.cause is MEMBER_FAILED and not m.problem.container
     ]
     if not failed or Members(view).is_running:
         return []

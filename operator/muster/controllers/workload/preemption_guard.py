@@ -11,8 +11,8 @@ from muster.cache.view import DryRun, WorkloadView
 from muster.controllers.podgroup.members import Members
 from muster.controllers.podgroup.timeouts import BIND_TIMEOUT, CONTROLLER_SLOW
 from muster.kube.writes import Step, Verb, Write, step
+from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import read_template, shape_of
-from muster.parse.surroundings import Surroundings
 from muster.scheduler.placement.values import TaintInfo, tolerates
 from muster.scheduler.reasons import AwaitingDryRun, NamespaceQuotaShort, Waiting
 
@@ -84,7 +84,7 @@ def wants_dry_run(view: WorkloadView, waiting: Waiting | None) -> bool:
     return not dry_run and (bool(waiting and waiting.rejected) or awaits_tolerations(view))
 
 
-def adopt_real_templates(view: WorkloadView, specs: dict[str, Json], surroundings: Surroundings) -> Step | None:
+def adopt_real_templates(view: WorkloadView, specs: dict[str, Json], pod_dependencies: PodDependencies) -> Step | None:
     """The Workload then asks for the Pods as they will be. What real Pods have taught it is better still."""
     assert view.workload
     block = find(view.status.conditions, Is.PREEMPTION_BLOCKED)
@@ -95,7 +95,7 @@ def adopt_real_templates(view: WorkloadView, specs: dict[str, Json], surrounding
         with suppress(BadInputError):
             if pod_set.template and (spec := specs.get(pod_set.name)):
                 real, written = (
-                    (each.is_gated, shape_of(each, view.key.namespace, pod_set.labels, surroundings))
+                    (each.is_gated, shape_of(each, view.key.namespace, pod_set.labels, pod_dependencies))
                     for each in (read_template({"spec": spec}), pod_set.template)
                 )
                 if real != written:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from muster.api import resources as r
 from muster.api.wire import BadInputError, Json
 from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
-from muster.integrations.kinds import READERS
+from muster.integrations.registry import READERS
 from muster.parse.volumes import VOLUME_KINDS
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine
 

@@ -6,8 +6,7 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.check_settings import BudgetSettings
 from muster.api.duration import parse_time
 from muster.api.wire import Key
-from muster.controllers.checks.builtin.spending import ChargedRun, Spending
-from muster.controllers.checks.builtin.tariff import UNIT, Tariff
+from muster.controllers.checks.builtin.spending import UNIT, BudgetRates, ChargedRun, Spending
 from muster.controllers.checks.registry import CheckRegistry
 
 HOUR = 3600
@@ -22,7 +21,7 @@ def at(hours):
 
 def books(stored=None):
     budget = BudgetSettings.model_validate({"limit": 12, "period": "Day", "prices": PRICES})
-    return Spending(Tariff(budget), stored, created=MIDNIGHT)
+    return Spending(BudgetRates(budget), stored, created=MIDNIGHT)
 
 
 def run(flavor="h100", gpus=10, hours=2, admitted=0, wanted=None):
@@ -100,15 +99,15 @@ def test_the_ledger_is_written_seldom_and_never_when_idle():
     bench, writes = CheckRegistry(lambda _: None, lambda _: None, lambda _: {}), []
     metadata = {"name": "guard", "creationTimestamp": "2027-01-09T00:00:00Z"}
     bench.configure("guard", AdmissionCheck.model_validate({"metadata": metadata, "spec": {"budget": {"limit": 1}}}))
-    judge = bench.seated["guard"]
-    spending = judge._books["guard"].spending
+    builtin = bench.seated["guard"]
+    spending = builtin._states["guard"].spending
     bench.on_report = lambda _: writes.append(second)
     for second in range(600):
         if second <= 10:
             spending.open(A, run(gpus=second + 1), MIDNIGHT + second)
         elif second == 140:
             spending.forget(A, MIDNIGHT + second)
-        judge.tick(MIDNIGHT + second)
+        builtin.tick(MIDNIGHT + second)
     bench.configure("guard", None)
     assert writes == [0, 5, 10, 70, 130, 140]
 

@@ -8,7 +8,7 @@ from muster.controllers.checks.builtin.http import HttpCheck
 from muster.controllers.checks.builtin.image_policy import ImagePolicyCheck
 from muster.controllers.checks.builtin.maintenance_window import MaintenanceWindowCheck
 
-JUDGES: tuple[type[BuiltinCheck], ...] = (
+BUILTIN_CHECKS: tuple[type[BuiltinCheck], ...] = (
     ImagePolicyCheck,
     BudgetCheck,
     MaintenanceWindowCheck,

@@ -16,19 +16,19 @@ _NARROWING = ("matchConditions", "matchResources", "paramKind", "paramRef")
 
 
 @dataclass(frozen=True, slots=True)
-class _Word:
+class _StoredApproval:
     spec: ApprovalSpec
     given_at: float
 
 
 class ApprovalCheck(BuiltinCheck):
     field = "approval"
-    follows = (APPROVALS, ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS)
+    watches = (APPROVALS, ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS)
 
-    def __init__(self, court: CheckContext) -> None:
-        super().__init__(court)
+    def __init__(self, context: CheckContext) -> None:
+        super().__init__(context)
         self._checks: set[str] = set()
-        self._words: dict[Key, _Word] = {}
+        self._approvals: dict[Key, _StoredApproval] = {}
         self._guarded_since: dict[Resource, float] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
@@ -37,50 +37,52 @@ class ApprovalCheck(BuiltinCheck):
     def fault(self, check: AdmissionCheck) -> str:
         if len(check.metadata.name) > MAX_CHECK_NAME:
             return f"metadata.name of an approval check may have at most {MAX_CHECK_NAME} characters"
-        for kind in self.follows:
-            if not self.court.is_served(kind):
+        for kind in self.watches:
+            if not self.context.is_served(kind):
                 return f"spec.approval needs {kind}, which is not served or which the operator may not list and watch"
-            if kind is not APPROVALS and self.court.is_listed(kind) and kind not in self._guarded_since:
+            if kind is not APPROVALS and self.context.is_listed(kind) and kind not in self._guarded_since:
                 return f"spec.approval needs the {kind.kind} {POLICY_NAME}, unchanged: apply {POLICY_FILE}"
         return ""
 
-    def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
+    def on_event(self, resource: Resource, key: Key, obj: Json | None) -> None:
         if resource is APPROVALS:
-            self._take_word(key, _Word(Approval.model_validate(obj).spec, _created(obj)) if obj else None)
+            self._store_approval(
+                key, _StoredApproval(Approval.model_validate(obj).spec, _created(obj)) if obj else None
+            )
         elif key.name == POLICY_NAME:
             self._guarded_since.pop(resource, None)
             if obj and _is_as_shipped(obj["spec"], policy()[resource]["spec"]):
                 self._guarded_since[resource] = _created(obj) + POLICY_LAG_SECONDS
             for name in self._checks:
-                self.court.report(name)
-                self.court.look_again_at_all(name)
+                self.context.report(name)
+                self.context.requeue_all(name)
 
-    def _take_word(self, key: Key, word: _Word | None) -> None:
-        before = self._words.pop(key, None)
-        if word:
-            self._words[key] = word
-        self.court.look_again(Key(key.namespace, each.spec.workload_name) for each in (before, word) if each)
+    def _store_approval(self, key: Key, approval: _StoredApproval | None) -> None:
+        before = self._approvals.pop(key, None)
+        if approval:
+            self._approvals[key] = approval
+        self.context.requeue(Key(key.namespace, each.spec.workload_name) for each in (before, approval) if each)
 
-    def answer(self, question: CheckRequest) -> CheckAnswer | None:
-        case, check = question.case, question.check
+    def answer(self, request: CheckRequest) -> CheckAnswer | None:
+        case, check = request.case, request.check
         assert case.workload
         assert check.spec.approval
-        word = self._words.get(Key(case.key.namespace, approval_name(check.metadata.name, case.workload.uid)))
-        if not word or word.spec.workload_name != case.key.name:
-            lack = "nobody has approved it yet"
-        elif word.given_at < max(self._guarded_since.values()):
-            lack = "the last answer is older than the policy that vets answers, so it needs a new approval"
-        elif word.spec.decision == "Revoked":
-            return CheckAnswer("Rejected", "Revoked", _words(word.spec), word.spec.actor)
-        elif word.spec.version == question.version:
-            return CheckAnswer("Ready", "Approved", _words(word.spec), word.spec.actor)
+        approval = self._approvals.get(Key(case.key.namespace, approval_name(check.metadata.name, case.workload.uid)))
+        if not approval or approval.spec.workload_name != case.key.name:
+            missing = "nobody has approved it yet"
+        elif approval.given_at < max(self._guarded_since.values()):
+            missing = "the last answer is older than the policy that vets answers, so it needs a new approval"
+        elif approval.spec.decision == "Revoked":
+            return CheckAnswer("Rejected", "Revoked", _message(approval.spec), approval.spec.actor)
+        elif approval.spec.version == request.version:
+            return CheckAnswer("Ready", "Approved", _message(approval.spec), approval.spec.actor)
         else:
-            lack = f"the approval by {word.spec.actor} has expired, or the job or the check has changed since"
-        message = "; ".join(filter(None, (lack, check.spec.approval.instructions)))
+            missing = f"the approval by {approval.spec.actor} has expired, or the job or the check has changed since"
+        message = "; ".join(filter(None, (missing, check.spec.approval.instructions)))
         return CheckAnswer("Pending", "AwaitingApproval", message, is_undecided=True)
 
 
-def _words(spec: ApprovalSpec) -> str:
+def _message(spec: ApprovalSpec) -> str:
     return f"{spec.decision.lower()} by {spec.actor}" + (f": {spec.comment}" if spec.comment else "")
 
 

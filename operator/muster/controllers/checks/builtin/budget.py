@@ -18,8 +18,7 @@ from muster.cache.answer import CheckAnswer
 from muster.cache.view import WorkloadView
 from muster.controllers.checks import machine
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
-from muster.controllers.checks.builtin.spending import ChargedRun, Spending
-from muster.controllers.checks.builtin.tariff import UNIT, Tariff
+from muster.controllers.checks.builtin.spending import UNIT, BudgetRates, ChargedRun, Spending
 from muster.kube.client import Client
 
 SHORTEST_WRITE_GAP = 5
@@ -32,7 +31,7 @@ RESERVED = Gauge("muster_budget_reserved", "What is set aside for the rest of it
 
 
 @dataclass(slots=True)
-class Book:
+class BudgetState:
     uid: str | None
     generation: int | None
     spending: Spending
@@ -47,27 +46,27 @@ class Book:
 class BudgetCheck(BuiltinCheck):
     field = "budget"
 
-    def __init__(self, court: CheckContext) -> None:
-        super().__init__(court)
-        self._books: dict[str, Book] = {}
+    def __init__(self, context: CheckContext) -> None:
+        super().__init__(context)
+        self._states: dict[str, BudgetState] = {}
         self._faults: dict[str, str] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
         self._faults.pop(name, None)
-        book = self._books.get(name)
-        if book and not (check and book.is_counting and book.uid == check.metadata.uid):
-            del self._books[name]
+        state = self._states.get(name)
+        if state and not (check and state.is_counting and state.uid == check.metadata.uid):
+            del self._states[name]
             _forget_metrics(name)
-            book = None
-        if not check or not check.spec.budget or (book and book.generation == check.metadata.generation):
+            state = None
+        if not check or not check.spec.budget or (state and state.generation == check.metadata.generation):
             return
         try:
-            tariff = Tariff(check.spec.budget)
-            if book:
-                book.generation = check.metadata.generation
-                book.spending.retariff(tariff)
+            rates = BudgetRates(check.spec.budget)
+            if state:
+                state.generation = check.metadata.generation
+                state.spending.set_rates(rates)
             else:
-                self._books[name] = _open_book(check, tariff)
+                self._states[name] = _initial_state(check, rates)
         except BadInputError as error:
             self._faults[name] = str(error)
 
@@ -75,40 +74,40 @@ class BudgetCheck(BuiltinCheck):
         return self._faults.get(check.metadata.name, "")
 
     def status(self, check: AdmissionCheck, now: float) -> AdmissionCheckStatus:
-        book = self._books.get(check.metadata.name)
-        return check.status.model_copy(update={"budget": book.ledger}) if book else check.status
+        state = self._states.get(check.metadata.name)
+        return check.status.model_copy(update={"budget": state.ledger}) if state else check.status
 
     def observe(self, key: Key, case: WorkloadView | None) -> None:
         now = int(case.now if case else time.time())
-        for name, book in self._books.items():
-            spending = _counting(book, now)
+        for name, state in self._states.items():
+            spending = _counting(state, now)
             if not case or not case.asks_for_more_time:
-                book.extended.pop(key, None)
+                state.extended.pop(key, None)
             if not case:
                 spending.forget(key, now)
             elif case.admission and machine.applies(case, name):
-                _count(book, case)
+                _count(state, case)
             elif not case.local.commitments:  # with one, an admission that has reserved may be on its way
                 spending.close(key, now)
 
-    def answer(self, question: CheckRequest) -> CheckAnswer | None:
-        case, now = question.case, int(question.case.now)
-        book = self._books[question.check.metadata.name]
-        spending, queue = _counting(book, now), case.cluster_queue
-        run = _run_of(case, spending.tariff)
+    def answer(self, request: CheckRequest) -> CheckAnswer | None:
+        case, now = request.case, int(request.case.now)
+        state = self._states[request.check.metadata.name]
+        spending, queue = _counting(state, now), case.cluster_queue
+        run = _run_of(case, spending.rates)
         if run and case.is_under_way:
-            _count(book, case)
-            answer = _judge_running(spending, run, now)
+            _count(state, case)
+            answer = _answer_while_running(spending, run, now)
         elif queue:
-            answer = _judge_start(spending, case, queue, run)
+            answer = _answer_before_start(spending, case, queue, run)
         else:
             return None
         if not run or answer.state != "Ready":
             return answer
         answer = _within_price(answer, spending, case, run)
-        refusal = _judge_longer_run(book, case, run) if case.asks_for_more_time else None
+        refusal = _answer_for_longer_run(state, case, run) if case.asks_for_more_time else None
         # At once, before the admission is written: the next one is asked before this one is seen stored.
-        _count(book, case)
+        _count(state, case)
         return replace(refusal, changes_at=answer.changes_at or spending.period.end) if refusal else answer
 
     async def run(self, client: Client) -> None:
@@ -118,42 +117,42 @@ class BudgetCheck(BuiltinCheck):
 
     def tick(self, now: int) -> None:
         """However many runs start and end, waiters look again once a second and the ledger is written less often."""
-        for name, book in self._books.items():
-            spending = _counting(book, now)
-            has_changed = book.announced != spending.changes
+        for name, state in self._states.items():
+            spending = _counting(state, now)
+            has_changed = state.announced != spending.changes
             is_spending = any(account.runs for account in spending.accounts.values())
             if has_changed:
-                book.announced = spending.changes
-                self.court.look_again_at_all(name)
+                state.announced = spending.changes
+                self.context.requeue_all(name)
                 _forget_metrics(name)
             if has_changed or is_spending:
                 _set_metrics(name, spending, now)
-            is_behind = book.written != spending.changes
+            is_behind = state.written != spending.changes
             gap = SHORTEST_WRITE_GAP if is_behind else LONGEST_WRITE_GAP
-            if (is_behind or is_spending) and now - book.written_at >= gap:
-                book.ledger, book.written, book.written_at = spending.ledger(now), spending.changes, now
-                self.court.report(name)
+            if (is_behind or is_spending) and now - state.written_at >= gap:
+                state.ledger, state.written, state.written_at = spending.ledger(now), spending.changes, now
+                self.context.report(name)
 
 
-def _open_book(check: AdmissionCheck, tariff: Tariff) -> Book:
+def _initial_state(check: AdmissionCheck, rates: BudgetRates) -> BudgetState:
     metadata, stored = check.metadata, check.status.budget
     if stored and stored.format != LEDGER_FORMAT:
         raise BadInputError(f"status.budget.format: it is {stored.format}, and this Muster reads {LEDGER_FORMAT}")
     created = int(parse_time(metadata.creation_timestamp)) if metadata.creation_timestamp else 0
-    return Book(metadata.uid, metadata.generation, Spending(tariff, stored, created), stored)
+    return BudgetState(metadata.uid, metadata.generation, Spending(rates, stored, created), stored)
 
 
-def _counting(book: Book, now: int) -> Spending:
-    book.is_counting = True
-    book.spending.advance(now)
-    return book.spending
+def _counting(state: BudgetState, now: int) -> Spending:
+    state.is_counting = True
+    state.spending.advance(now)
+    return state.spending
 
 
-def _count(book: Book, case: WorkloadView) -> None:
-    spending, now = book.spending, int(case.now)
-    run = _run_of(case, spending.tariff)
+def _count(state: BudgetState, case: WorkloadView) -> None:
+    spending, now = state.spending, int(case.now)
+    run = _run_of(case, spending.rates)
     if run and case.asks_for_more_time and not case.is_evicting:
-        run = replace(run, seconds=max(run.seconds, book.extended.get(case.key, 0)))
+        run = replace(run, seconds=max(run.seconds, state.extended.get(case.key, 0)))
     if not run:
         spending.close(case.key, now)
     elif case.is_over:
@@ -162,49 +161,53 @@ def _count(book: Book, case: WorkloadView) -> None:
         spending.open(case.key, run, now)
 
 
-def _run_of(case: WorkloadView, tariff: Tariff) -> ChargedRun | None:
+def _run_of(case: WorkloadView, rates: BudgetRates) -> ChargedRun | None:
     """None if it holds no GPUs."""
     if not case.admission or not case.workload:
         return None
     gpus: Counter[str] = Counter()
     for (flavor, resource), amount in case.admission.usage.items():
-        if resource in tariff.resources and amount:
+        if resource in rates.resources and amount:
             gpus[flavor] += amount
     admitted = case.since(Is.ADMITTED) if case.is_(Is.ADMITTED) else None
     run = ChargedRun(
         identity=(case.workload.uid, case.status.generation),
         queue=case.admission.queue,
         gpus=dict(gpus),
-        wanted=_wanted(case, tariff),
-        seconds=0 if case.is_evicting else _seconds(case, tariff),
+        wanted=_wanted(case, rates),
+        seconds=0 if case.is_evicting else _seconds(case, rates),
         admitted=None if admitted is None else int(admitted),
     )
     return run if gpus else None
 
 
-def _wanted(case: WorkloadView, tariff: Tariff) -> int:
+def _wanted(case: WorkloadView, rates: BudgetRates) -> int:
     demands = ((pod_set.count, demand) for pod_set in case.request.pod_sets for demand in pod_set.shape.demand)
-    return sum(count * amount for count, (resource, amount) in demands if resource in tariff.resources)
+    return sum(count * amount for count, (resource, amount) in demands if resource in rates.resources)
 
 
-def _seconds(case: WorkloadView, tariff: Tariff) -> int:
-    return tariff.assumed_seconds if case.time_left is None else ceil(case.time_left)
+def _seconds(case: WorkloadView, rates: BudgetRates) -> int:
+    return rates.assumed_seconds if case.time_left is None else ceil(case.time_left)
 
 
-def _judge_start(spending: Spending, case: WorkloadView, queue: ClusterQueue, run: ChargedRun | None) -> CheckAnswer:
+def _answer_before_start(
+    spending: Spending, case: WorkloadView, queue: ClusterQueue, run: ChargedRun | None
+) -> CheckAnswer:
     """A waiter is priced on each flavor, and an admission on what it got."""
-    tariff, name, now = spending.tariff, queue.metadata.name, int(case.now)
-    seconds, wanted = _seconds(case, tariff), _wanted(case, tariff)
-    costs = {flavor: tariff.price(flavor) * wanted * seconds for flavor in _gpu_flavors(queue, tariff)}
-    least = run.rate(tariff) * run.seconds_left(now) if run else min(costs.values(), default=0)
+    rates, name, now = spending.rates, queue.metadata.name, int(case.now)
+    seconds, wanted = _seconds(case, rates), _wanted(case, rates)
+    costs = {flavor: rates.price(flavor) * wanted * seconds for flavor in _gpu_flavors(queue, rates)}
+    least = run.rate(rates) * run.seconds_left(now) if run else min(costs.values(), default=0)
     if wanted and name not in spending.accounts and len(spending.accounts) >= MAX_LEDGER_QUEUES:
         message = f"one budget counts at most {MAX_LEDGER_QUEUES} queues in a period"
         return CheckAnswer("Pending", "LedgerFull", message, changes_at=spending.period.end)
-    left, limit = max(0, spending.left_for(case.key, name, now)), tariff.limit(name)
+    left, limit = max(0, spending.left_for(case.key, name, now)), rates.limit(name)
     run_time = f"{'an assumed' if case.time_left is None else 'its'} run time of {format_duration(seconds)}"
-    needs = f"it needs {tariff.words(run.rate(tariff) * seconds if run else least)} for {run_time}"
+    needs = f"it needs {rates.describe(run.rate(rates) * seconds if run else least)} for {run_time}"
     if least > limit:
-        return CheckAnswer("Rejected", "OverBudget", f"{needs}, and queue {name} has a budget of {tariff.words(limit)}")
+        return CheckAnswer(
+            "Rejected", "OverBudget", f"{needs}, and queue {name} has a budget of {rates.describe(limit)}"
+        )
     if least > left:
         message = f"{needs}, more than queue {name} has left of {_allowance(spending, name)}"
         return CheckAnswer("Pending", "BudgetShort", message, changes_at=spending.period.end)
@@ -214,11 +217,11 @@ def _judge_start(spending: Spending, case: WorkloadView, queue: ClusterQueue, ru
     return CheckAnswer("Ready", "WithinBudget")
 
 
-def _judge_running(spending: Spending, run: ChargedRun, now: int) -> CheckAnswer:
+def _answer_while_running(spending: Spending, run: ChargedRun, now: int) -> CheckAnswer:
     """A run that has outlasted its reservation may not eat into those of others."""
     balance, seconds_left = spending.balance(run.queue, now), run.seconds_left(now)
-    left = spending.tariff.limit(run.queue) - balance.spent - (0 if seconds_left else balance.reserved)
-    if not run.rate(spending.tariff):
+    left = spending.rates.limit(run.queue) - balance.spent - (0 if seconds_left else balance.reserved)
+    if not run.rate(spending.rates):
         return CheckAnswer("Ready", "WithinBudget")
     if left < 0:
         message = f"queue {run.queue} has used up {_allowance(spending, run.queue)}"
@@ -229,15 +232,15 @@ def _judge_running(spending: Spending, run: ChargedRun, now: int) -> CheckAnswer
     )
 
 
-def _judge_longer_run(book: Book, case: WorkloadView, run: ChargedRun) -> CheckAnswer | None:
+def _answer_for_longer_run(state: BudgetState, case: WorkloadView, run: ChargedRun) -> CheckAnswer | None:
     """Sets aside what the new limit costs, or refuses only that. Without a limit it is priced as a new job is."""
-    spending, tariff, now = book.spending, book.spending.tariff, int(case.now)
-    longer = replace(run, seconds=tariff.assumed_seconds if case.time_asked is None else ceil(case.time_asked))
-    needed = run.rate(tariff) * (longer.seconds if case.time_asked is None else longer.seconds_left(now))
+    spending, rates, now = state.spending, state.spending.rates, int(case.now)
+    longer = replace(run, seconds=rates.assumed_seconds if case.time_asked is None else ceil(case.time_asked))
+    needed = run.rate(rates) * (longer.seconds if case.time_asked is None else longer.seconds_left(now))
     if needed <= max(0, spending.left_for(case.key, run.queue, now)):
-        book.extended[case.key] = longer.seconds
+        state.extended[case.key] = longer.seconds
         return None
-    book.extended.pop(case.key, None)
+    state.extended.pop(case.key, None)
     run_time = f"{'an assumed' if case.time_asked is None else 'a'} run time of {format_duration(longer.seconds)}"
     message = f"{run_time} needs more than queue {run.queue} has left of {_allowance(spending, run.queue)}"
     return CheckAnswer("Pending", "BudgetShort", message, is_undecided=True)
@@ -245,28 +248,28 @@ def _judge_longer_run(book: Book, case: WorkloadView, run: ChargedRun) -> CheckA
 
 def _within_price(answer: CheckAnswer, spending: Spending, case: WorkloadView, run: ChargedRun) -> CheckAnswer:
     """A basic run grows onto other flavors, but onto none that costs more than the budget has left for it."""
-    tariff, queue, now = spending.tariff, case.cluster_queue, int(case.now)
+    rates, queue, now = spending.rates, case.cluster_queue, int(case.now)
     if not case.request.spec.basic or not queue:
         return answer
-    left, reserved_at = spending.left_for(case.key, run.queue, now), max(map(tariff.price, run.gpus))
+    left, reserved_at = spending.left_for(case.key, run.queue, now), max(map(rates.price, run.gpus))
     need = run.wanted * (run.seconds_left(now) or run.seconds)
-    prices = {flavor: tariff.price(flavor) for flavor in _gpu_flavors(queue, tariff)}
+    prices = {flavor: rates.price(flavor) for flavor in _gpu_flavors(queue, rates)}
     return replace(answer, barred_flavors=tuple(f for f, n in prices.items() if n > reserved_at and n * need > left))
 
 
-def _gpu_flavors(queue: ClusterQueue, tariff: Tariff) -> list[str]:
-    groups = (group for group in queue.spec.resource_groups if tariff.resources.intersection(group.covered_resources))
+def _gpu_flavors(queue: ClusterQueue, rates: BudgetRates) -> list[str]:
+    groups = (group for group in queue.spec.resource_groups if rates.resources.intersection(group.covered_resources))
     return [flavor.name for group in groups for flavor in group.flavors]
 
 
 def _allowance(spending: Spending, queue: str) -> str:
-    return f"its {spending.tariff.words(spending.tariff.limit(queue))} until {format_time(spending.period.end)}"
+    return f"its {spending.rates.describe(spending.rates.limit(queue))} until {format_time(spending.period.end)}"
 
 
 def _set_metrics(name: str, spending: Spending, now: int) -> None:
     for queue in spending.accounts:
         balance = spending.balance(queue, now)
-        LIMIT.labels(name, queue).set(spending.tariff.limit(queue) / UNIT)
+        LIMIT.labels(name, queue).set(spending.rates.limit(queue) / UNIT)
         SPENT.labels(name, queue).set(balance.spent / UNIT)
         RESERVED.labels(name, queue).set(balance.reserved / UNIT)
 

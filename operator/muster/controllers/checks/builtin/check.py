@@ -32,8 +32,8 @@ class CheckRequest:
 class CheckContext:
     """What the operator lends to a judge."""
 
-    look_again: Callable[[Iterable[Key]], None]  # the answers for these Workloads may have changed
-    look_again_at_all: Callable[[str], None]  # and for every Workload under this check
+    requeue: Callable[[Iterable[Key]], None]  # the answers for these Workloads may have changed
+    requeue_all: Callable[[str], None]  # and for every Workload under this check
     report: Callable[[str], None]  # this check's `fault` or `status` may have changed
     node_labels: Callable[[str], Mapping[str, str]]
     is_served: Callable[[Resource], bool]  # of a kind that it follows
@@ -44,10 +44,10 @@ class BuiltinCheck:
     """One instance answers every check of its kind. Only `run` does I/O, so `muster explain` can ask a judge too."""
 
     field: ClassVar[str]  # of AdmissionCheckSpec
-    follows: ClassVar[tuple[Resource, ...]] = ()  # watched once such a check exists; no question comes before that
+    watches: ClassVar[tuple[Resource, ...]] = ()  # watched once such a check exists; no question comes before that
 
-    def __init__(self, court: CheckContext) -> None:
-        self.court = court
+    def __init__(self, context: CheckContext) -> None:
+        self.context = context
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
         """Called with each stored version of a check, status included. None is its deletion."""
@@ -60,10 +60,10 @@ class BuiltinCheck:
         """What the check's status should hold, but for the condition Active."""
         return check.status
 
-    def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
+    def on_event(self, resource: Resource, key: Key, obj: Json | None) -> None:
         """A change to an object of a kind that it `follows`."""
 
-    def answer(self, question: CheckRequest) -> CheckAnswer | None:
+    def answer(self, request: CheckRequest) -> CheckAnswer | None:
         """Called at every look at the Workload, so it is quick and repeatable. None is silence."""
         raise NotImplementedError
 

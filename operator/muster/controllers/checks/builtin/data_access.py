@@ -21,8 +21,8 @@ from muster.controllers.checks.builtin.remote import (
     SHORTEST_INTERVAL,
     RemoteCheck,
     RemoteSession,
-    answer_on_record,
     queue_name,
+    stored_verdict,
     unanswered,
 )
 from muster.kube.client import Client
@@ -75,7 +75,7 @@ class _Permission:
     need: RequiredAccess
     is_allowed: bool = False
     reviewed_at: float = -inf  # when the last review that was answered began
-    trouble: str = ""
+    failure: str = ""
     users: set[Key] = field(default_factory=set)
     waiting: set[Key] = field(default_factory=set)  # for a review that is newer than their question
 
@@ -85,12 +85,12 @@ class _PendingReview:
     version: str
     at: float
     permissions: tuple[_Permission, ...]
-    is_on_record: bool
+    has_stored_verdict: bool
 
 
 class _Reviews(RemoteSession):
-    def __init__(self, check: AdmissionCheck, court: CheckContext) -> None:
-        super().__init__(check, court)
+    def __init__(self, check: AdmissionCheck, context: CheckContext) -> None:
+        super().__init__(check, context)
         assert check.spec.data_access
         self._settings = check.spec.data_access
         self._interval = parse_duration(self._settings.interval)
@@ -100,11 +100,11 @@ class _Reviews(RemoteSession):
         if self._interval < SHORTEST_INTERVAL:
             self.fault = "spec.dataAccess.interval must be at least 1s"
 
-    def answer(self, question: CheckRequest) -> CheckAnswer | None:
-        asked = self._asked.get(question.case.key)
-        if not asked or asked.version != question.version:
+    def answer(self, request: CheckRequest) -> CheckAnswer | None:
+        asked = self._asked.get(request.case.key)
+        if not asked or asked.version != request.version:
             try:
-                asked = self._ask(question)
+                asked = self._ask(request)
             except BadInputError as error:
                 return CheckAnswer("Rejected", "Unreadable", str(error))
         known = [permission for permission in asked.permissions if permission.reviewed_at >= asked.at]
@@ -113,8 +113,8 @@ class _Reviews(RemoteSession):
             return CheckAnswer("Rejected", "AccessDenied", "; ".join(denied[:MOST_NAMED]) + more)
         if len(known) == len(asked.permissions):
             return CheckAnswer("Ready", "AccessAllowed")
-        trouble = max(permission.trouble for permission in asked.permissions)
-        return unanswered(trouble) if trouble and not asked.is_on_record else None
+        failure = max(permission.failure for permission in asked.permissions)
+        return unanswered(failure) if failure and not asked.has_stored_verdict else None
 
     def forget(self, key: Key) -> None:
         for permission in asked.permissions if (asked := self._asked.pop(key, None)) else ():
@@ -127,36 +127,36 @@ class _Reviews(RemoteSession):
         self._client = client
         await self._queue.run()
 
-    def _ask(self, question: CheckRequest) -> _PendingReview:
-        key, is_on_record = question.case.key, bool(answer_on_record(question))
+    def _ask(self, request: CheckRequest) -> _PendingReview:
+        key, has_stored_verdict = request.case.key, bool(stored_verdict(request))
         self.forget(key)
-        needs = needs_of(key.namespace, question.pod_sets(), self._settings)
+        needs = needs_of(key.namespace, request.pod_sets(), self._settings)
         permissions = tuple(self._permissions.setdefault(need, _Permission(need)) for need in needs)
         for permission in permissions:
-            if not is_on_record:
+            if not has_stored_verdict:
                 self._queue.add(permission.need)
             elif not permission.waiting:
                 self._queue.add_after(permission.need, self._interval * random.random())
             permission.users.add(key)
             permission.waiting.add(key)
-        asked = self._asked[key] = _PendingReview(question.version, time.monotonic(), permissions, is_on_record)
+        asked = self._asked[key] = _PendingReview(request.version, time.monotonic(), permissions, has_stored_verdict)
         return asked
 
     async def _review(self, need: RequiredAccess, _lazy: bool) -> None:
         if not (permission := self._permissions.get(need)):
             return
-        began, before = time.monotonic(), permission.trouble
-        is_allowed, permission.trouble = await self._decide(need)
-        REQUESTS.labels(self.name, "Failed" if permission.trouble else "Allowed" if is_allowed else "Denied").inc()
-        if permission.trouble:
-            self.court.look_again(permission.waiting if permission.trouble != before else ())
+        began, before = time.monotonic(), permission.failure
+        is_allowed, permission.failure = await self._decide(need)
+        REQUESTS.labels(self.name, "Failed" if permission.failure else "Allowed" if is_allowed else "Denied").inc()
+        if permission.failure:
+            self.context.requeue(permission.waiting if permission.failure != before else ())
             self._queue.add_after(need, min(self._interval, RETRY_SECONDS))
             await asyncio.sleep(REST_AFTER_FAILURE)
             return
         concerned = permission.waiting if is_allowed == permission.is_allowed else permission.users
         permission.is_allowed, permission.reviewed_at = is_allowed, began
         permission.waiting = {key for key in permission.waiting if self._asked[key].at > began}
-        self.court.look_again(concerned)
+        self.context.requeue(concerned)
         self._queue.add_after(need, self._interval * random.uniform(0.8, 1))
 
     async def _decide(self, need: RequiredAccess) -> tuple[bool, str]:
@@ -173,4 +173,4 @@ class _Reviews(RemoteSession):
 
 class DataAccessCheck(RemoteCheck):
     field = "data_access"
-    inquiry = _Reviews
+    session_class = _Reviews

@@ -13,16 +13,16 @@ from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Key
 from muster.cache.answer import CheckAnswer
 from muster.controllers.checks.builtin.check import CheckContext, CheckRequest
-from muster.controllers.checks.builtin.http_messages import SHORTEST_WAIT, NoAnswerError, read_reply, write_question
-from muster.controllers.checks.builtin.http_service import Service, read_token
+from muster.controllers.checks.builtin.http_messages import SHORTEST_WAIT, NoAnswerError, read_reply, write_request
+from muster.controllers.checks.builtin.http_service import HttpService, read_token
 from muster.controllers.checks.builtin.remote import (
     REQUESTS,
     REST_AFTER_FAILURE,
     SHORTEST_INTERVAL,
     RemoteCheck,
     RemoteSession,
-    answer_on_record,
     queue_name,
+    stored_verdict,
     unanswered,
 )
 from muster.kube.client import Client
@@ -45,8 +45,8 @@ class _PendingRequest:
 
 
 class _Requests(RemoteSession):
-    def __init__(self, check: AdmissionCheck, court: CheckContext) -> None:
-        super().__init__(check, court)
+    def __init__(self, check: AdmissionCheck, context: CheckContext) -> None:
+        super().__init__(check, context)
         assert check.spec.http
         self._settings = settings = check.spec.http
         self._interval = parse_duration(settings.interval) if settings.interval else inf
@@ -55,22 +55,22 @@ class _Requests(RemoteSession):
         self._busy_until = 0.0
         self._has_token = asyncio.Event()
         try:
-            self._service = Service(settings)
+            self._service = HttpService(settings)
         except BadInputError as error:
             self.fault = str(error)
         if self._interval < SHORTEST_INTERVAL:
             self.fault = "spec.http.interval must be at least 1s"
 
-    def answer(self, question: CheckRequest) -> CheckAnswer | None:
-        case = question.case
+    def answer(self, request: CheckRequest) -> CheckAnswer | None:
+        case = request.case
         asked = self._asked.get(case.key)
-        if not asked or asked.version != question.version:
-            asked = self._asked[case.key] = _PendingRequest(question.version)
-            if verdict := answer_on_record(question):
+        if not asked or asked.version != request.version:
+            asked = self._asked[case.key] = _PendingRequest(request.version)
+            if verdict := stored_verdict(request):
                 spread = self._backoff(tries=3) if verdict.state == "Pending" else self._interval
                 asked.was_answered, asked.due = True, case.now + spread * (1 - random.random())
         if asked.due < inf and case.due(asked.due):
-            asked.due, asked.unsent = inf, question
+            asked.due, asked.unsent = inf, request
             # One that holds quota, and may have to be stopped, does not queue behind the waiters.
             (self._queue.add_first if case.admission else self._queue.add)(case.key)
         return asked.answer
@@ -98,8 +98,8 @@ class _Requests(RemoteSession):
                 except BadInputError as error:
                     self.fault = str(error)
             if self.fault != before:
-                self.court.report(self.name)
-                self.court.look_again_at_all(self.name)
+                self.context.report(self.name)
+                self.context.requeue_all(self.name)
             await asyncio.sleep(TOKEN_SECONDS if self._service.token and not self.fault else MISSING_TOKEN_SECONDS)
 
     async def _send(self, key: Key, _lazy: bool) -> None:
@@ -108,21 +108,21 @@ class _Requests(RemoteSession):
         asked = self._asked.get(key)
         if not asked or not asked.unsent:
             return
-        question, asked.unsent = asked.unsent, None
+        request, asked.unsent = asked.unsent, None
         try:
-            body, retry_after = await self._service.post(self._session, asked.version, write_question(question))
+            body, retry_after = await self._service.post(self._session, asked.version, write_request(request))
             answer = read_reply(body, (self.name, asked.version), retry_after)
         except BadInputError as error:
             asked.answer = CheckAnswer("Rejected", "Unreadable", str(error))
         except NoAnswerError as error:
             self._note_failure(asked, error)
-            self.court.look_again([key])
+            self.context.requeue([key])
             await asyncio.sleep(REST_AFTER_FAILURE)
             return
         else:
             REQUESTS.labels(self.name, answer.state if self._asked.get(key) is asked else "Stale").inc()
             self._note_answer(asked, answer)
-        self.court.look_again([key])
+        self.context.requeue([key])
 
     def _note_answer(self, asked: _PendingRequest, answer: CheckAnswer) -> None:
         asked.answer, asked.was_answered = answer, True
@@ -150,4 +150,4 @@ class _Requests(RemoteSession):
 
 class HttpCheck(RemoteCheck):
     field = "http"
-    inquiry = _Requests
+    session_class = _Requests

@@ -35,9 +35,9 @@ class _Reply(Struct, rename="camel"):
     retry_after_seconds: Annotated[float, Meta(ge=0)] | None = None
 
 
-def write_question(question: CheckRequest) -> bytes:
+def write_request(request: CheckRequest) -> bytes:
     """Fields are picked one by one, so commands, arguments, variables and annotations never leave the cluster."""
-    case, check = question.case, question.check
+    case, check = request.case, request.check
     assert case.workload
     admission = case.admission if check.spec.asked == "AfterQuota" else None
     workload = {
@@ -48,9 +48,9 @@ def write_question(question: CheckRequest) -> bytes:
         "queueName": case.request.spec.queue,
         "maximumExecutionTimeSeconds": case.request.spec.max_seconds,
         "flavors": sorted({flavor for flavor, _ in admission.usage}) if admission else [],
-        "podSets": [_pod_set(pod_set) for pod_set in question.pod_sets()],
+        "podSets": [_pod_set(pod_set) for pod_set in request.pod_sets()],
     }
-    envelope = {"apiVersion": API_VERSION, "check": check.metadata.name, "version": question.version}
+    envelope = {"apiVersion": API_VERSION, "check": check.metadata.name, "version": request.version}
     return msgspec.json.encode(envelope | {"workload": workload})
 
 
@@ -72,9 +72,9 @@ def _pod_set(pod_set: Json) -> Json:
     }
 
 
-def read_reply(body: bytes, question: tuple[str, str], retry_after: float | None = None) -> CheckAnswer:
+def read_reply(body: bytes, request: tuple[str, str], retry_after: float | None = None) -> CheckAnswer:
     """`question` is the check and the version. `retry_after` is the header's, and gives way to the body's."""
-    check, version = question
+    check, version = request
     try:
         reply = msgspec.json.decode(body, type=_Reply)
     except msgspec.ValidationError as error:

@@ -20,7 +20,7 @@ from muster.kube.errors import ForbiddenError, NotFoundError
 MAX_TOKEN_BYTES = 8192
 
 
-class Service:
+class HttpService:
     """Raises BadInputError for settings that cannot be used."""
 
     def __init__(self, settings: HttpSettings) -> None:
@@ -59,12 +59,12 @@ class Service:
                 retry_after = read_retry_after(reply.headers.get("Retry-After", ""), time.time())
                 if reply.status != HTTPStatus.OK:
                     is_busy = reply.status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
-                    words = f"the service answered with status {reply.status}"
-                    raise NoAnswerError("Busy" if is_busy else "BadStatus", words, retry_after)
+                    message = f"the service answered with status {reply.status}"
+                    raise NoAnswerError("Busy" if is_busy else "BadStatus", message, retry_after)
                 return await _read_bounded(reply), retry_after
         except TimeoutError:
-            words = f"the service did not answer within {self._settings.request_timeout}"
-            raise NoAnswerError("TimedOut", words) from None
+            message = f"the service did not answer within {self._settings.request_timeout}"
+            raise NoAnswerError("TimedOut", message) from None
         except aiohttp.ClientSSLError:
             raise NoAnswerError("Untrusted", "TLS with the service failed: is its certificate trusted?") from None
         except (aiohttp.ClientConnectionError, OSError):

@@ -41,7 +41,7 @@ class _PodSpec(Wire):
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
+class WorkloadImages:
     """A Workload's images, each with the first place that names it."""
 
     spec_json: bytes
@@ -51,14 +51,14 @@ class Contents:
 
 class ImagePolicyCheck(BuiltinCheck):
     field = "image_policy"
-    follows = (VULNERABILITY_REPORTS,)
+    watches = (VULNERABILITY_REPORTS,)
 
-    def __init__(self, court: CheckContext) -> None:
-        super().__init__(court)
+    def __init__(self, context: CheckContext) -> None:
+        super().__init__(context)
         self._allowed: dict[str, list[Repository]] = {}
         self._faults: dict[str, str] = {}
         self._reports = VulnerabilityIndex()
-        self._contents: dict[Key, Contents] = {}
+        self._contents: dict[Key, WorkloadImages] = {}
         self._users: dict[Image, set[Key]] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
@@ -74,26 +74,26 @@ class ImagePolicyCheck(BuiltinCheck):
 
     def fault(self, check: AdmissionCheck) -> str:
         policy = check.spec.image_policy
-        if policy and policy.max_severity and not self.court.is_served(VULNERABILITY_REPORTS):
+        if policy and policy.max_severity and not self.context.is_served(VULNERABILITY_REPORTS):
             return (
                 f"spec.imagePolicy.maxSeverity: {VULNERABILITY_REPORTS} cannot be read: "
                 "install Trivy Operator, and let Muster list and watch them"
             )
         return self._faults.get(check.metadata.name, "")
 
-    def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
-        self.court.look_again({user for image in self._reports.take(key, obj) for user in self._users.get(image, ())})
+    def on_event(self, resource: Resource, key: Key, obj: Json | None) -> None:
+        self.context.requeue({user for image in self._reports.take(key, obj) for user in self._users.get(image, ())})
 
     def observe(self, key: Key, case: WorkloadView | None) -> None:
         if not case or case.is_over:
             self._forget(key)
 
-    def answer(self, question: CheckRequest) -> CheckAnswer:
-        policy, contents = question.check.spec.image_policy, self._contents_of(question)
+    def answer(self, request: CheckRequest) -> CheckAnswer:
+        policy, contents = request.check.spec.image_policy, self._images_of(request)
         assert policy
         if contents.fault:
             return CheckAnswer("Rejected", "BadImageReference", contents.fault)
-        allowed = self._allowed[question.check.metadata.name]
+        allowed = self._allowed[request.check.metadata.name]
         for image, place in contents.images.items():
             if allowed and not any(prefix.contains(image.repository) for prefix in allowed):
                 message = f"{place} uses {image}, which is not from {' or '.join(map(str, allowed))}"
@@ -102,9 +102,11 @@ class ImagePolicyCheck(BuiltinCheck):
                 return CheckAnswer(
                     "Rejected", "DigestRequired", f"{place} uses {image}, which is not pinned by a digest"
                 )
-        return self._judge_reports(policy, contents, question.case) or CheckAnswer("Ready", "ImagesAllowed")
+        return self._check_reports(policy, contents, request.case) or CheckAnswer("Ready", "ImagesAllowed")
 
-    def _judge_reports(self, policy: ImagePolicySettings, contents: Contents, case: WorkloadView) -> CheckAnswer | None:
+    def _check_reports(
+        self, policy: ImagePolicySettings, contents: WorkloadImages, case: WorkloadView
+    ) -> CheckAnswer | None:
         if not policy.max_severity:
             return None
         namespaces, unscanned = {case.key.namespace, *policy.report_namespaces}, ""
@@ -123,15 +125,15 @@ class ImagePolicyCheck(BuiltinCheck):
             return CheckAnswer("Pending", "Unscanned", unscanned, is_undecided=True)
         return CheckAnswer("Rejected", "Unscanned", unscanned)
 
-    def _contents_of(self, question: CheckRequest) -> Contents:
-        key, spec_json = question.case.key, question.case.spec_json
+    def _images_of(self, request: CheckRequest) -> WorkloadImages:
+        key, spec_json = request.case.key, request.case.spec_json
         if (known := self._contents.get(key)) and known.spec_json == spec_json:
             return known
         self._forget(key)
         try:
-            contents = Contents(spec_json, images_in(question.pod_sets()))
+            contents = WorkloadImages(spec_json, images_in(request.pod_sets()))
         except BadInputError as error:
-            contents = Contents(spec_json, {}, str(error))
+            contents = WorkloadImages(spec_json, {}, str(error))
         self._contents[key] = contents
         for image in contents.images:
             self._users.setdefault(image, set()).add(key)

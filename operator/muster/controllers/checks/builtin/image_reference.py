@@ -77,8 +77,8 @@ def _repository(name: str) -> Repository:
     return repository
 
 
-def _looks_like_host(word: str) -> bool:
-    return "." in word or ":" in word or word == "localhost" or word != word.lower()
+def _looks_like_host(segment: str) -> bool:
+    return "." in segment or ":" in segment or segment == "localhost" or segment != segment.lower()
 
 
 def _checked(host: str, path: list[str]) -> Repository:

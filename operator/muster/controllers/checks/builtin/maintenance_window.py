@@ -19,7 +19,7 @@ RELABEL_SECONDS = 5  # a node may be labelled into an open window, and nothing t
 
 
 @dataclass(frozen=True, slots=True)
-class Closure:
+class ParsedWindow:
     title: str
     upcoming: Callable[[float], Span | None]
     nodes: Selector | None
@@ -27,15 +27,15 @@ class Closure:
 
 
 @dataclass(frozen=True, slots=True)
-class Clash:
+class WindowOverlap:
     """An occurrence that is open, or that the run would reach into."""
 
-    closure: Closure
+    window: ParsedWindow
     span: Span
 
-    def words(self, case: WorkloadView) -> str:
-        title, end = self.closure.title, format_time(self.span.end)
-        where = " on some nodes" if self.closure.nodes else ""
+    def message(self, case: WorkloadView) -> str:
+        title, end = self.window.title, format_time(self.span.end)
+        where = " on some nodes" if self.window.nodes else ""
         if self.span.start <= case.now:
             return f"{title} is open{where} until {end}"
         run_time, start = format_duration(case.time_asked or 0), format_time(self.span.start)
@@ -45,17 +45,17 @@ class Clash:
 class MaintenanceWindowCheck(BuiltinCheck):
     field = "maintenance_window"
 
-    def __init__(self, court: CheckContext) -> None:
-        super().__init__(court)
-        self._closures: dict[str, list[Closure]] = {}
+    def __init__(self, context: CheckContext) -> None:
+        super().__init__(context)
+        self._windows: dict[str, list[ParsedWindow]] = {}
         self._faults: dict[str, str] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
-        self._closures.pop(name, None)
+        self._windows.pop(name, None)
         self._faults.pop(name, None)
         if check and (settings := check.spec.maintenance_window):
             try:
-                self._closures[name] = [
+                self._windows[name] = [
                     _read_window(window, f"spec.maintenanceWindow.windows[{index}]")
                     for index, window in enumerate(settings.windows)
                 ]
@@ -65,62 +65,64 @@ class MaintenanceWindowCheck(BuiltinCheck):
     def fault(self, check: AdmissionCheck) -> str:
         return self._faults.get(check.metadata.name, "")
 
-    def answer(self, question: CheckRequest) -> CheckAnswer:
-        case = question.case
+    def answer(self, request: CheckRequest) -> CheckAnswer:
+        case = request.case
         is_under_way = case.is_under_way
-        clashes, changes_at = _clashes(self._closures[question.check.metadata.name], case)
+        overlaps, changes_at = _overlaps(self._windows[request.check.metadata.name], case)
         # A gang that runs is left alone until the window opens, but gets no more time.
         looks_ahead = not is_under_way or case.asks_for_more_time
-        holding = [c for c in clashes if (c.span.start <= case.now or looks_ahead) and self._hits(c.closure, case)]
+        holding = [c for c in overlaps if (c.span.start <= case.now or looks_ahead) and self._hits(c.window, case)]
         if holding:
-            opened = [clash for clash in holding if is_under_way and clash.span.start <= case.now]
-            clash = max(opened or holding, key=lambda clash: (is_under_way and clash.closure.drains, clash.span.end))
-            is_open = clash.span.start <= case.now
-            reason, drains = "WindowOpen" if is_open else "WindowAhead", is_open and clash.closure.drains
-            words, spares = clash.words(case), is_under_way and not is_open
-            return CheckAnswer("Pending", reason, words, is_undecided=spares, stops_run=drains, changes_at=changes_at)
-        barred = tuple(clash.closure.nodes for clash in clashes if clash.closure.nodes)
-        words = "; ".join(clash.words(case) for clash in clashes if clash.closure.nodes)
+            opened = [overlap for overlap in holding if is_under_way and overlap.span.start <= case.now]
+            overlap = max(
+                opened or holding, key=lambda overlap: (is_under_way and overlap.window.drains, overlap.span.end)
+            )
+            is_open = overlap.span.start <= case.now
+            reason, drains = "WindowOpen" if is_open else "WindowAhead", is_open and overlap.window.drains
+            message, spares = overlap.message(case), is_under_way and not is_open
+            return CheckAnswer("Pending", reason, message, is_undecided=spares, stops_run=drains, changes_at=changes_at)
+        barred = tuple(overlap.window.nodes for overlap in overlaps if overlap.window.nodes)
+        message = "; ".join(overlap.message(case) for overlap in overlaps if overlap.window.nodes)
         return CheckAnswer(
-            "Ready", "NodesClosed" if barred else "NoWindow", words, changes_at=changes_at, barred_nodes=barred
+            "Ready", "NodesClosed" if barred else "NoWindow", message, changes_at=changes_at, barred_nodes=barred
         )
 
-    def _hits(self, closure: Closure, case: WorkloadView) -> bool:
-        if not closure.nodes:
+    def _hits(self, window: ParsedWindow, case: WorkloadView) -> bool:
+        if not window.nodes:
             return True
         assignments = case.admission.assignments if case.admission else ()
         planned = {node for assignment in assignments for node, _ in assignment.places}
-        return any(closure.nodes.matches(self.court.node_labels(node)) for node in planned)
+        return any(window.nodes.matches(self.context.node_labels(node)) for node in planned)
 
 
-def _clashes(closures: list[Closure], case: WorkloadView) -> tuple[list[Clash], float | None]:
+def _overlaps(windows: list[ParsedWindow], case: WorkloadView) -> tuple[list[WindowOverlap], float | None]:
     """And when the clock next changes them."""
     now, run_time = case.now, case.time_asked or 0.0
     admitted = case.since(Is.ADMITTED) if case.admission and case.is_(Is.ADMITTED) else None
-    clashes, changes = [], []
-    for closure in closures:
-        span = closure.upcoming(now)
+    overlaps, changes = [], []
+    for window in windows:
+        span = window.upcoming(now)
         if span and span.end > now:
             changes += [span.start, span.end] if admitted else [span.start - run_time, span.start, span.end]
             if span.start <= now or span.start - run_time <= (admitted or now):
-                clashes.append(Clash(closure, span))
-            if span.start <= now and closure.nodes and admitted:
+                overlaps.append(WindowOverlap(window, span))
+            if span.start <= now and window.nodes and admitted:
                 changes.append((now // RELABEL_SECONDS + 1) * RELABEL_SECONDS)
-    return clashes, min((time for time in changes if time > now), default=None)
+    return overlaps, min((time for time in changes if time > now), default=None)
 
 
-def _read_window(window: Window, field: str) -> Closure:
+def _read_window(window: Window, field: str) -> ParsedWindow:
     title = f"the maintenance window {window.name}" if window.name else "a maintenance window"
     selector = window.node_selector and read_selector(window.node_selector.to_json(), f"{field}.nodeSelector")
     nodes = selector if selector and selector.requirements else None
     if window.cron is None:
         span = Span(_read_time(window.start, f"{field}.start"), _read_time(window.end, f"{field}.end"))
-        return Closure(title, lambda _: span, nodes, window.drain)
+        return ParsedWindow(title, lambda _: span, nodes, window.drain)
     seconds = parse_duration(window.duration or "0")
     if seconds < 1:
         raise BadInputError(f"{field}.duration: it must be at least 1s")
     zone = read_zone(window.time_zone, f"{field}.timeZone")
-    return Closure(title, Recurrence(window.cron, seconds, zone, f"{field}.cron").upcoming, nodes, window.drain)
+    return ParsedWindow(title, Recurrence(window.cron, seconds, zone, f"{field}.cron").upcoming, nodes, window.drain)
 
 
 def _read_time(text: str | None, field: str) -> float:

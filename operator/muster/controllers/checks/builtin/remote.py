@@ -27,11 +27,11 @@ REST_AFTER_FAILURE = 0.2  # failing can be very quick, and there may be a great 
 class RemoteSession:
     """What is known and under way for one generation of one check."""
 
-    def __init__(self, check: AdmissionCheck, court: CheckContext) -> None:
-        self.check, self.name, self.court = check, check.metadata.name, court
+    def __init__(self, check: AdmissionCheck, context: CheckContext) -> None:
+        self.check, self.name, self.context = check, check.metadata.name, context
         self.fault = ""
 
-    def answer(self, question: CheckRequest) -> CheckAnswer | None:
+    def answer(self, request: CheckRequest) -> CheckAnswer | None:
         raise NotImplementedError
 
     def forget(self, key: Key) -> None:
@@ -42,63 +42,63 @@ class RemoteSession:
 
 
 class RemoteCheck(BuiltinCheck):
-    inquiry: type[RemoteSession]
+    session_class: type[RemoteSession]
 
-    def __init__(self, court: CheckContext) -> None:
-        super().__init__(court)
-        self._inquiries: dict[str, RemoteSession] = {}
+    def __init__(self, context: CheckContext) -> None:
+        super().__init__(context)
+        self._sessions: dict[str, RemoteSession] = {}
         self._running: dict[RemoteSession, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
-        before = self._inquiries.get(name)
+        before = self._sessions.get(name)
         if not check:
-            self._inquiries.pop(name, None)
+            self._sessions.pop(name, None)
             self._forget_series(name)
-        elif not before or _edition(before.check) != _edition(check):
-            self._inquiries[name] = self.inquiry(check, self.court)
+        elif not before or _uid_and_generation(before.check) != _uid_and_generation(check):
+            self._sessions[name] = self.session_class(check, self.context)
         self._changed.set()
 
     def fault(self, check: AdmissionCheck) -> str:
-        return self._inquiries[check.metadata.name].fault
+        return self._sessions[check.metadata.name].fault
 
-    def answer(self, question: CheckRequest) -> CheckAnswer | None:
-        inquiry = self._inquiries[question.check.metadata.name]
-        return inquiry.answer(question) if inquiry in self._running and not question.case.is_over else None
+    def answer(self, request: CheckRequest) -> CheckAnswer | None:
+        session = self._sessions[request.check.metadata.name]
+        return session.answer(request) if session in self._running and not request.case.is_over else None
 
     def observe(self, key: Key, case: WorkloadView | None) -> None:
         if not case or case.is_over:
-            for inquiry in self._inquiries.values():
-                inquiry.forget(key)
+            for session in self._sessions.values():
+                session.forget(key)
 
     async def run(self, client: Client) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 self._changed.clear()
-                self._reseat(tasks, client)
+                self._start_and_stop_sessions(tasks, client)
                 await self._changed.wait()
 
-    def _reseat(self, tasks: asyncio.TaskGroup, client: Client) -> None:
-        wanted = set(self._inquiries.values())
-        for inquiry in self._running.keys() - wanted:
-            self._running.pop(inquiry).cancel()
-        for inquiry in wanted - self._running.keys():
-            self._running[inquiry] = tasks.create_task(inquiry.run(client))
-            self._running[inquiry].add_done_callback(partial(self._forget_series, inquiry.name))
-            self.court.look_again_at_all(inquiry.name)
+    def _start_and_stop_sessions(self, tasks: asyncio.TaskGroup, client: Client) -> None:
+        wanted = set(self._sessions.values())
+        for session in self._running.keys() - wanted:
+            self._running.pop(session).cancel()
+        for session in wanted - self._running.keys():
+            self._running[session] = tasks.create_task(session.run(client))
+            self._running[session].add_done_callback(partial(self._forget_series, session.name))
+            self.context.requeue_all(session.name)
 
     def _forget_series(self, name: str, _workers: object = None) -> None:
         """Of a deleted check. Also called when its workers have stopped, since until then they may count a reply."""
-        if name not in self._inquiries:
+        if name not in self._sessions:
             REQUESTS.remove_by_labels({"check": name})
             for metric in (DEPTH, DURATION, ERRORS):
                 metric.remove_by_labels({"work_queue": queue_name(name)})
 
 
-def answer_on_record(question: CheckRequest) -> Verdict | None:
+def stored_verdict(request: CheckRequest) -> Verdict | None:
     """What an earlier process was told. It stands, so a restart sets off no burst of requests."""
-    for verdict in question.case.status.verdicts:
-        if verdict.version == question.version and verdict.actor and verdict.reason != UNANSWERED:
+    for verdict in request.case.status.verdicts:
+        if verdict.version == request.version and verdict.actor and verdict.reason != UNANSWERED:
             return verdict
     return None
 
@@ -111,5 +111,5 @@ def unanswered(why: str) -> CheckAnswer:
     return CheckAnswer("Pending", UNANSWERED, why, is_undecided=True)
 
 
-def _edition(check: AdmissionCheck) -> tuple[str | None, int | None]:
+def _uid_and_generation(check: AdmissionCheck) -> tuple[str | None, int | None]:
     return check.metadata.uid, check.metadata.generation

@@ -1,16 +1,54 @@
-"""What the queues of one budget have spent in this period, and what their runs have reserved. Times are whole seconds.
+"""A budget's settings as whole numbers, so that no sum is ever rounded.
 
-Only GPU-seconds up to `countedUntil` are stored. Reservations and later use are read from the Workloads again.
+A price is in billionths of the unit for an hour. An amount is a price times GPU-seconds.
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import ceil
 from typing import NamedTuple
 
-from muster.api.check_settings import LEDGER_FORMAT, BudgetStatus, QueueSpending
-from muster.api.duration import format_time, parse_time
+from muster.api.check_settings import LEDGER_FORMAT, BudgetSettings, BudgetStatus, QueueSpending
+from muster.api.duration import format_time, parse_duration, parse_time
+from muster.api.quantity import parse_quantity
 from muster.api.wire import Key
-from muster.controllers.checks.builtin.tariff import Tariff, decimal
+from muster.controllers.checks.builtin.calendar import Span, period_around, read_zone
+
+_BILLION = 10**9
+UNIT = 3600 * _BILLION
+
+
+class BudgetRates:
+    def __init__(self, budget: BudgetSettings) -> None:
+        self.unit, self.resources = budget.unit, frozenset(budget.resources)
+        self.assumed_seconds = max(1, ceil(parse_duration(budget.assumed_run_time)))
+        self._period, self._zone = budget.period, read_zone(budget.time_zone, "spec.budget.timeZone")
+        self._limit = int(parse_quantity(budget.limit) * UNIT)
+        self._limits = {queue.name: int(parse_quantity(queue.limit) * UNIT) for queue in budget.queues}
+        self._prices = {price.flavor: int(parse_quantity(price.per_hour) * _BILLION) for price in budget.prices}
+        self._highest_price = max(self._prices.values(), default=_BILLION)
+
+    def limit(self, queue: str) -> int:
+        return self._limits.get(queue, self._limit)
+
+    def price(self, flavor: str) -> int:
+        return self._prices.get(flavor, self._highest_price)
+
+    def cost(self, by_flavor: Mapping[str, int]) -> int:
+        return sum(self.price(flavor) * count for flavor, count in by_flavor.items())
+
+    def period(self, time: float) -> Span:
+        return period_around(time, self._period, self._zone)
+
+    def describe(self, amount: int) -> str:
+        return f"{decimal(amount)} {self.unit}"
+
+
+def decimal(amount: int) -> str:
+    """Rounded up to six decimals."""
+    whole, millionths = divmod(-(-amount * 10**6 // UNIT), 10**6)
+    return f"{whole}.{millionths:06}".rstrip("0").rstrip(".")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +60,10 @@ class ChargedRun:
     seconds: int  # how long it has reserved them
     admitted: int | None  # before that it uses nothing
 
-    def rate(self, tariff: Tariff) -> int:
+    def rate(self, rates: BudgetRates) -> int:
         """What it reserves for each second."""
         growth = max(0, self.wanted - sum(self.gpus.values()))
-        return tariff.cost(self.gpus) + growth * max(map(tariff.price, self.gpus), default=0)
+        return rates.cost(self.gpus) + growth * max(map(rates.price, self.gpus), default=0)
 
     def seconds_left(self, now: int) -> int:
         return self.seconds if self.admitted is None else max(0, self.admitted + self.seconds - now)
@@ -45,7 +83,7 @@ class QueueAccount:
 
 
 class Spending:
-    def __init__(self, tariff: Tariff, stored: BudgetStatus | None, created: int) -> None:
+    def __init__(self, rates: BudgetRates, stored: BudgetStatus | None, created: int) -> None:
         self.accounts = {
             queue.name: QueueAccount(Counter(queue.gpu_seconds)) for queue in (stored.queues if stored else ())
         }
@@ -53,10 +91,10 @@ class Spending:
         self._floor = self._now = int(parse_time(stored.counted_until)) if stored else created
         self._latest: dict[Key, ChargedRun] = {}  # open or closed, until the Workload is gone
         self._settled_until: dict[Key, int] = {}
-        self.retariff(tariff)
+        self.set_rates(rates)
 
-    def retariff(self, tariff: Tariff) -> None:
-        self.tariff, self.period = tariff, tariff.period(self._now)
+    def set_rates(self, rates: BudgetRates) -> None:
+        self.rates, self.period = rates, rates.period(self._now)
         self.changes += 1
         for account in self.accounts.values():
             account.balance = None
@@ -65,7 +103,7 @@ class Spending:
         self._now = max(self._now, now)
         if now >= self.period.end:
             self.accounts = {name: QueueAccount(runs=old.runs) for name, old in self.accounts.items() if old.runs}
-            self.period = self.tariff.period(now)
+            self.period = self.rates.period(now)
             self._floor = int(self.period.start)
             self.changes += 1
 
@@ -109,17 +147,17 @@ class Spending:
         if not (account := self.accounts.get(queue)):
             return Balance(0, 0, 0)
         if not account.balance or account.balance[0] != now:
-            tariff, runs = self.tariff, account.runs.values()
-            reserved = sum(run.rate(tariff) * run.seconds_left(now) for run in runs)
-            rate = sum(tariff.cost(run.gpus) for run in runs)
-            account.balance = now, Balance(tariff.cost(self._used(account, now)), reserved, rate)
+            rates, runs = self.rates, account.runs.values()
+            reserved = sum(run.rate(rates) * run.seconds_left(now) for run in runs)
+            rate = sum(rates.cost(run.gpus) for run in runs)
+            account.balance = now, Balance(rates.cost(self._used(account, now)), reserved, rate)
         return account.balance[1]
 
     def left_for(self, key: Key, queue: str, now: int) -> int:
         """What nobody has spent, and no other Workload has reserved."""
         balance, own = self.balance(queue, now), self.open_run(key)
-        own_share = own.rate(self.tariff) * own.seconds_left(now) if own and own.queue == queue else 0
-        return self.tariff.limit(queue) - balance.spent - balance.reserved + own_share
+        own_share = own.rate(self.rates) * own.seconds_left(now) if own and own.queue == queue else 0
+        return self.rates.limit(queue) - balance.spent - balance.reserved + own_share
 
     def ledger(self, now: int) -> BudgetStatus:
         used = {name: self._used(account, now) for name, account in sorted(self.accounts.items())}
@@ -129,7 +167,7 @@ class Spending:
             period_end=format_time(self.period.end),
             counted_until=format_time(max(now, self._now)),
             queues=tuple(
-                QueueSpending(name=name, spent=decimal(self.tariff.cost(seconds)), gpu_seconds=dict(seconds))
+                QueueSpending(name=name, spent=decimal(self.rates.cost(seconds)), gpu_seconds=dict(seconds))
                 for name, seconds in used.items()
                 if seconds
             ),

@@ -8,7 +8,7 @@ from muster.integrations import kubeflow
 from muster.integrations.batch import read_job
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.jobset import read_job_set
-from muster.integrations.ray import read_ray_job
+from muster.integrations.rayjob import read_ray_job
 from muster.integrations.trainjob import read_train_job
 
 READERS: dict[Resource, Callable[[Json], GenericJob | None]] = {

@@ -43,7 +43,7 @@ _LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_NAME}/)?[A-Za-z0-9]([-A-Za-z
 _MAX_INT32 = 2**31 - 1
 
 
-class Marks:
+class MetadataReader:
     """One map of labels or annotations. A bad value is noted in `faults` and read as absent."""
 
     def __init__(self, values: Mapping[str, str] | None, field: str, faults: list[str]) -> None:
@@ -111,8 +111,8 @@ def pod_set(name: str, template: Json, count: int, field: str, faults: list[str]
     """A Workload's PodSet for the user's own template, which is at `field` in the job."""
     if count > MAX_POD_SET_COUNT:
         faults.append(f"{field}: {count} Pods are asked for, and a PodSet can have {MAX_POD_SET_COUNT}")
-    template = unmarked(template)
-    marks = Marks(template["metadata"].get("annotations"), f"{field}.metadata.annotations", faults)
+    template = without_run_metadata(template)
+    marks = MetadataReader(template["metadata"].get("annotations"), f"{field}.metadata.annotations", faults)
     marks.allow_only(POD_ANNOTATIONS)
     marks.choice(labels.SAFE_TO_FORCEFULLY_DELETE, "true", "false")
     written: Json = {"name": name, "count": min(count, MAX_POD_SET_COUNT), "template": template}
@@ -120,7 +120,7 @@ def pod_set(name: str, template: Json, count: int, field: str, faults: list[str]
     return written | {"topologyRequest": request} if request else written
 
 
-def _topology_request(marks: Marks, count: int) -> Json:
+def _topology_request(marks: MetadataReader, count: int) -> Json:
     request = {
         "required": marks.label_key(labels.REQUIRED_TOPOLOGY),
         "preferred": marks.label_key(labels.PREFERRED_TOPOLOGY),
@@ -140,7 +140,7 @@ def _topology_request(marks: Marks, count: int) -> Json:
     return {field: value for field, value in request.items() if value}
 
 
-def run_marks(workload: str, pod_set_name: str, release: Release | None) -> Json:
+def run_metadata(workload: str, pod_set_name: str, release: Release | None) -> Json:
     """A merge patch of a template's metadata that marks its Pods as one run's, or as nobody's."""
     values = (release.group, str(release.generation), pod_set_name) if release else (None, None, None)
     return {
@@ -157,7 +157,7 @@ def native_group(group: str, pod_set_name: str) -> str:
     return f"{group}-{pod_set_name}"
 
 
-def marked_generation(template: Json, workload: str) -> int:
+def template_generation(template: Json, workload: str) -> int:
     """0 unless the marks are this Workload's, and not, say, copied from another job's manifest."""
     metadata = template.get("metadata") or {}
     if (metadata.get("annotations") or {}).get(labels.WORKLOAD) != workload:
@@ -166,7 +166,7 @@ def marked_generation(template: Json, workload: str) -> int:
     return int(text) if text.isdecimal() else 0
 
 
-def unmarked(template: Json) -> Json:
+def without_run_metadata(template: Json) -> Json:
     metadata, spec = template.get("metadata") or {}, dict(template.get("spec") or {})
     kept = {
         "labels": {key: value for key, value in (metadata.get("labels") or {}).items() if key not in _RUN_LABELS},

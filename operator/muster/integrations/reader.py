@@ -13,7 +13,7 @@ from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_CLU
 from muster.api.wire import Json, key_of
 from muster.api.workload import MAX_POD_SETS
 from muster.integrations.generic_job import JobState, OnTimeLimit, workload_key
-from muster.integrations.marks import JOB_ANNOTATIONS, JOB_LABELS, Marks
+from muster.integrations.metadata import JOB_ANNOTATIONS, JOB_LABELS, MetadataReader
 from muster.parse.workloads import read_spec
 
 # A job that one of these controls is a part of it. A RayCluster makes one from its head's template, to clean Redis.
@@ -32,7 +32,7 @@ _CONTROLLERS = {
 _ON_FAILURE = {MPI_JOBS: "RestartGroup"}  # MPI Operator replaces no worker that has failed
 
 
-def is_musters(obj: Json) -> bool:
+def is_managed(obj: Json) -> bool:
     """A child is never queued itself, whatever labels it inherits: its parent's controller suspends and resumes it."""
     metadata = obj["metadata"]
     is_marked = labels.STATE in (metadata.get("annotations") or ())
@@ -56,7 +56,7 @@ def packed(value: object, option: int | None = None) -> bytes:
     return bytes(memoryview(orjson.dumps(value, option=option)))
 
 
-class Reading:
+class JobReader:
     """Collects the faults of one job while its adapter reads it."""
 
     def __init__(self, resource: Resource, obj: Json, own_annotations: Collection[str] = ()) -> None:
@@ -64,8 +64,8 @@ class Reading:
         self.key = key_of(obj)
         self.workload = workload_key(resource.kind, self.key, self._metadata["uid"])
         self.faults: list[str] = []
-        self.labels = Marks(self._metadata.get("labels"), "metadata.labels", self.faults)
-        self.annotations = Marks(self._metadata.get("annotations"), "metadata.annotations", self.faults)
+        self.labels = MetadataReader(self._metadata.get("labels"), "metadata.labels", self.faults)
+        self.annotations = MetadataReader(self._metadata.get("annotations"), "metadata.annotations", self.faults)
         self.is_marked = self.annotations.get(labels.STATE) is not None
         self.labels.allow_only(JOB_LABELS)
         self.annotations.allow_only((*JOB_ANNOTATIONS, *own_annotations))
@@ -93,7 +93,7 @@ class Reading:
             and not any(each.get("topologyRequest", {}).keys() & {"required", "podSetSliceSize"} for each in pod_sets)
         )
 
-    def owner_fields(self, pod_sets: Sequence[Json], *, is_sweep: bool = False) -> dict[str, Any]:
+    def job_fields(self, pod_sets: Sequence[Json], *, is_sweep: bool = False) -> dict[str, Any]:
         """Call it last: it takes in every fault so far."""
         if len(pod_sets) > MAX_POD_SETS:
             self.faults.append(f"it has Pods of {len(pod_sets)} shapes, and a Workload can have {MAX_POD_SETS}")

@@ -11,8 +11,8 @@ from muster.api.wire import Json, Key
 from muster.integrations.batch import pods_done
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.jobset import ROLE_LABEL, read_job_set
-from muster.integrations.kinds import READERS
-from muster.integrations.reading import controller_of, is_musters
+from muster.integrations.reader import controller_of, is_managed
+from muster.integrations.registry import READERS
 from muster.integrations.trainjob import read_train_job
 
 
@@ -25,7 +25,7 @@ class _Child(NamedTuple):
     done: int
 
 
-class Families:
+class JobTracker:
     """Parents and children may be seen in any order. A TrainJob and its JobSet have the same name."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class Families:
         """Yields each job that this bears on, as it is now. None is for one that is gone, or is not Muster's."""
         if resource in (JOB_SETS, TRAIN_JOBS):
             self._parents.pop((resource, key), None)
-            if obj and (is_musters(obj) or controller_of(obj).get("kind") == TRAIN_JOBS.kind):
+            if obj and (is_managed(obj) or controller_of(obj).get("kind") == TRAIN_JOBS.kind):
                 trimmed = obj | {"metadata": obj["metadata"] | {"managedFields": None}}
                 self._parents[resource, key] = orjson.dumps(trimmed)
             yield from self._read_parents(resource, key)

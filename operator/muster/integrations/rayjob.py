@@ -5,8 +5,8 @@ from muster.api.resources import RAY_JOBS
 from muster.api.wire import Json
 from muster.integrations.generic_job import JobOutcome
 from muster.integrations.paths import at
-from muster.integrations.reading import Reading, is_musters
-from muster.integrations.templated import Progress, Role, TemplatedJob, templated_fields
+from muster.integrations.reader import JobReader, is_managed
+from muster.integrations.templated import JobProgress, PodRole, TemplatedJob, templated_fields
 
 _CLUSTER = ("spec", "rayClusterSpec")
 # What KubeRay gives a submitter that has no template.
@@ -19,27 +19,27 @@ class RayJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
 
 
 def read_ray_job(obj: Json) -> RayJob | None:
-    if not is_musters(obj):
+    if not is_managed(obj):
         return None
-    reading, spec = Reading(RAY_JOBS, obj), obj.get("spec") or {}
+    reader, spec = JobReader(RAY_JOBS, obj), obj.get("spec") or {}
     cluster = spec.get("rayClusterSpec") or {}
     if spec.get("clusterSelector") or not cluster:
-        reading.faults.append("spec.rayClusterSpec: only a RayJob with a cluster of its own can be queued")
+        reader.faults.append("spec.rayClusterSpec: only a RayJob with a cluster of its own can be queued")
     if not spec.get("shutdownAfterJobFinishes"):
-        reading.faults.append("spec.shutdownAfterJobFinishes: it must be true, or KubeRay will not suspend the job")
+        reader.faults.append("spec.shutdownAfterJobFinishes: it must be true, or KubeRay will not suspend the job")
     if cluster.get("enableInTreeAutoscaling"):
-        reading.faults.append("spec.rayClusterSpec.enableInTreeAutoscaling: a queued cluster has a fixed size")
+        reader.faults.append("spec.rayClusterSpec.enableInTreeAutoscaling: a queued cluster has a fixed size")
     if spec.get("submissionMode") == "InteractiveMode":
-        reading.faults.append("spec.submissionMode: KubeRay does not suspend a job that waits in InteractiveMode")
+        reader.faults.append("spec.submissionMode: KubeRay does not suspend a job that waits in InteractiveMode")
     head = at(cluster, ("headGroupSpec", "template")) or {}
-    roles = [Role("head", (*_CLUSTER, "headGroupSpec", "template"), head, 1, _pod_labels("head", "headgroup"))]
+    roles = [PodRole("head", (*_CLUSTER, "headGroupSpec", "template"), head, 1, _pod_labels("head", "headgroup"))]
     for index, group in enumerate(cluster.get("workerGroupSpecs") or ()):
         name, path = group["groupName"], (*_CLUSTER, "workerGroupSpecs", index, "template")
-        roles.append(Role(name, path, group.get("template") or {}, _size(group), _pod_labels("worker", name)))
+        roles.append(PodRole(name, path, group.get("template") or {}, _size(group), _pod_labels("worker", name)))
     if spec.get("submissionMode", "K8sJobMode") == "K8sJobMode":
         template = spec.get("submitterPodTemplate") or _default_submitter(head)
-        roles.append(Role("submitter", ("spec", "submitterPodTemplate"), template, 1, {}, is_late=True))
-    return RayJob(**templated_fields(reading, obj, roles, _progress(obj.get("status") or {})))
+        roles.append(PodRole("submitter", ("spec", "submitterPodTemplate"), template, 1, {}, is_late=True))
+    return RayJob(**templated_fields(reader, obj, roles, _progress(obj.get("status") or {})))
 
 
 def _pod_labels(node_type: str, group: str) -> dict[str, str]:
@@ -58,11 +58,11 @@ def _default_submitter(head: Json) -> Json:
     return {"spec": {"restartPolicy": "Never", "containers": [container]}}
 
 
-def _progress(status: Json) -> Progress:
+def _progress(status: Json) -> JobProgress:
     stage = status.get("jobDeploymentStatus", "")
     has_ended = stage in ("Complete", "Failed", "ValidationFailed")
     has_succeeded = stage == "Complete" and status.get("jobStatus") == "SUCCEEDED"
-    return Progress(
+    return JobProgress(
         has_pods=stage not in ("", "Suspended") and not has_ended,
         knows_suspension=stage == "Suspended",
         started=parse_time(status["startTime"]) if stage not in ("", "Suspended") and status.get("startTime") else None,

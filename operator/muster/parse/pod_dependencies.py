@@ -9,7 +9,7 @@ from muster.parse.demand import Millis, largest, read_millis, with_defaults
 from muster.parse.device_policies import DevicePolicies
 from muster.parse.reading import put, read_labels
 from muster.parse.selectors import read_tolerations
-from muster.parse.volumes import VOLUME_KINDS, Volumes
+from muster.parse.volumes import VOLUME_KINDS, VolumeIndex
 from muster.scheduler.placement.values import Labels, TolerationInfo
 
 
@@ -19,11 +19,11 @@ class RuntimeClass(NamedTuple):
     tolerations: tuple[TolerationInfo, ...] = ()
 
 
-class Surroundings:
+class PodDependencies:
     def __init__(self) -> None:
         self.device_claims = ClaimSources()
         self.device_policies = DevicePolicies()
-        self.volumes = Volumes()
+        self.volumes = VolumeIndex()
         self._limit_ranges: dict[str, dict[str, Millis]] = {}
         self._default_requests: dict[str, Millis] = {}
         self._runtime_classes: dict[str, RuntimeClass] = {}
