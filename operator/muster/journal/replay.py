@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from muster.journal.entries import CycleEntry, SegmentHeader, SnapshotEnd
 from muster.journal.reading import JournalFlaw, JournalPosition, read
 from muster.scheduler.changes import Change
-from muster.scheduler.cycle import Scheduler
-from muster.scheduler.decisions import Commitment, Explain
+from muster.scheduler.decisions import Commitment
+from muster.scheduler.virtual_time import VirtualTime
 
 
 class DecisionMismatch(Struct, frozen=True):
@@ -35,29 +35,29 @@ class ReplayReport(Struct, rename="camel"):
 
 
 def replay(folder: Path) -> ReplayReport:
-    report, scheduler = ReplayReport(), None
+    report, time = ReplayReport(), None
     matched: Counter[str] = Counter()
     for place, item in read(folder):
         match item:
             case JournalFlaw():
                 report.flaws.append(item)
             case SegmentHeader():
-                scheduler = Scheduler(item.policy)
+                time = VirtualTime(item.policy)
                 report.segments += 1
                 report.operator_starts += item.first
                 if item.release not in report.releases:
                     report.releases.append(item.release)
-            case list() | SnapshotEnd() | CycleEntry() if scheduler:
+            case list() | SnapshotEnd() | CycleEntry() if time:
                 try:
-                    differences = _follow(scheduler, place, item, matched)
+                    differences = _follow(time, place, item, matched)
                 except Exception as error:  # The scheduler trusts its input, and a forged journal has not earned that.
                     report.flaws.append(JournalFlaw(place, f"the core cannot take this: {error!r}"))
-                    scheduler = None
+                    time = None
                     continue
                 report.passes += isinstance(item, CycleEntry)
                 if differences:
                     report.differences += differences
-                    scheduler = None
+                    time = None
             case CycleEntry():
                 report.unchecked += len(item.decisions)
     report.decisions = dict(sorted(matched.items()))
@@ -66,20 +66,20 @@ def replay(folder: Path) -> ReplayReport:
 
 
 def _follow(
-    scheduler: Scheduler, place: JournalPosition, item: list[Change] | SnapshotEnd | CycleEntry, matched: Counter[str]
+    time: VirtualTime, place: JournalPosition, item: list[Change] | SnapshotEnd | CycleEntry, matched: Counter[str]
 ) -> list[DecisionMismatch]:
     if isinstance(item, list):
         for change in item:
-            scheduler.apply(change)
+            time.scheduler.apply(change)
         return []
     if isinstance(item, SnapshotEnd):
-        scheduler.resume(item.carry)
+        time.scheduler.resume(item.carry)
         return []
-    again = [decision for decision in scheduler.decide(item.at) if not isinstance(decision, Explain)]
+    time.advance(to=item.at)
     differences = []
-    for recorded, replayed in zip_longest(item.decisions, again):
+    for recorded, replayed in zip_longest(item.decisions, time.cycle()):
         if recorded == replayed:
-            matched[type(recorded).__name__] += 1
+            matched[str(recorded.__struct_config__.tag)] += 1
         else:
             differences.append(DecisionMismatch(place, item.at, recorded, replayed))
     return differences

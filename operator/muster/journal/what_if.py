@@ -6,8 +6,7 @@ proposed, so that what this model leaves out is not mistaken for an effect of th
 """
 
 from collections.abc import Iterable, Sequence
-from heapq import heappop, heappush
-from math import inf
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -27,9 +26,9 @@ from muster.parse.manifests import Manifest, read_manifests
 from muster.scheduler.carry import CarriedState
 from muster.scheduler.changes import Change, ChangeKind, Configuration, Gone
 from muster.scheduler.config import SchedulerConfig
-from muster.scheduler.cycle import Scheduler
-from muster.scheduler.decisions import Admit, Evict, Explain, Replan
+from muster.scheduler.decisions import Admit, Evict, Replan
 from muster.scheduler.reasons import Preempted
+from muster.scheduler.virtual_time import VirtualTime
 from muster.scheduler.workloads import WorkloadInfo
 
 NOTICEABLE_SECONDS = 1.0
@@ -92,33 +91,30 @@ def _totals(fates: dict[Key, ReplayedWorkload]) -> WhatIfTotals:
 
 class _WhatIfRun:
     def __init__(self, demand: RecordedDemand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> None:
-        self._demand, self._scheduler = demand, Scheduler(replace(policy, pass_budget=None))
+        self._demand = demand
+        self._time = VirtualTime(replace(policy, pass_budget=None), proposal)
+        self._scheduler = self._time.scheduler
         self._proposed = {identity(value) for value in proposal}
         self._fates: dict[Key, ReplayedWorkload] = {}
         self._seen_at: dict[Key, float] = {}
-        self._ends: list[tuple[float, Key, float]] = []  # when, which Workload, and the start of that run
-        for value in proposal:
-            self._scheduler.apply(value)
 
     def run(self) -> dict[Key, ReplayedWorkload]:
-        """It stops where the journal does: nobody knows what would have come next."""
+        """Stops where the journal does: nobody knows what would have come next."""
         for index, (at, changes) in enumerate(self._demand.moments):
-            while (due := self._next_due()) < at:
-                self._decide(due)
+            while self._time.next_time() < at:
+                self._time.advance()
+                self._decide()
             for change in changes:
-                self._tell(change, at)
+                self._apply(change, at)
             if not index and self._demand.carry:
                 self._scheduler.resume(CarriedState(self._demand.carry.past_uses))
-            self._decide(at)
+            self._time.advance(to=at)
+            self._decide()
         for key in self._scheduler.workloads:
             self._note_reason(key)
         return self._fates
 
-    def _next_due(self) -> float:
-        alarm = self._scheduler.next_alarm()
-        return min(inf if alarm is None else alarm, self._ends[0][0] if self._ends else inf)
-
-    def _tell(self, change: Change, now: float) -> None:
+    def _apply(self, change: Change, now: float) -> None:
         if identity(change) in self._proposed:
             return
         if isinstance(change, WorkloadInfo):
@@ -135,32 +131,32 @@ class _WhatIfRun:
             self._note_reason(change.key)
         self._scheduler.apply(change)
 
-    def _decide(self, now: float) -> None:
-        scheduler = self._scheduler
-        while self._ends and self._ends[0][0] <= now:
-            _, key, began = heappop(self._ends)
-            if (run := scheduler.workloads.get(key)) and run.admission and run.admitted_at == began:
-                scheduler.apply(Gone(ChangeKind.WORKLOAD, key))
+    def _decide(self) -> None:
         for _ in range(MOST_ROUNDS):
-            commitments = [decision for decision in scheduler.decide(now) if not isinstance(decision, Explain)]
+            commitments = self._time.cycle()
             for commitment in commitments:
-                workload = scheduler.workloads[commitment.key]
+                workload = self._scheduler.workloads[commitment.key]
                 match commitment:
                     case Admit() if workload.admission:
-                        self._start(workload, now)
+                        self._start(workload, self._time.now)
                     case Evict(reason=Preempted()) | Replan(preempted=Preempted()):
                         self._fates[workload.key].preemptions += 1
-            victims = [scheduler.workloads[c.key] for c in commitments if isinstance(c, Evict)]
+            victims = [commitment.key for commitment in commitments if isinstance(commitment, Evict)]
             for victim in victims:
-                scheduler.apply(replace(victim, admission=None, evicting=False, released=False, started=False))
+                self._time.requeue(victim)
             if not victims:
                 return
 
     def _start(self, workload: WorkloadInfo, now: float) -> None:
         self._note_start(workload, now)
-        self._scheduler.apply(replace(workload, released=True, started=True))
+        self._time.start(workload.key)
         if (seconds := self._demand.durations.get((workload.key, workload.submitted))) is not None:
-            heappush(self._ends, (now + seconds, workload.key, now))
+            self._time.schedule((workload.key, now), now + seconds, partial(self._finish, workload.key, now))
+
+    def _finish(self, key: Key, admitted_at: float) -> None:
+        """The run may have been preempted since."""
+        if (run := self._scheduler.workloads.get(key)) and run.admission and run.admitted_at == admitted_at:
+            self._time.finish(key)
 
     def _note_start(self, workload: WorkloadInfo, now: float) -> None:
         fate = self._fates[workload.key]

@@ -19,6 +19,7 @@ from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Admit
 from muster.scheduler.placement.values import Labels, NodeInfo
 from muster.scheduler.queue.pending import EquivalenceClass, Precedence
+from muster.scheduler.virtual_time import VirtualTime
 
 
 class ClusterSnapshot:
@@ -46,12 +47,10 @@ class ClusterSnapshot:
             self.cache.config.registry.observe(key, case)
         return cases
 
-    def new_scheduler(self) -> Scheduler:
-        """A scheduler that knows what the operator's knows, and has not decided anything yet."""
-        scheduler = Scheduler(SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None))
-        for change in (*self._changes, *filter(None, map(workload_info, self.cases.values()))):
-            scheduler.apply(change)
-        return scheduler
+    def new_what_if(self) -> VirtualTime:
+        """A new scheduler that knows what the operator's knows, and has not decided anything yet."""
+        config = SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None)
+        return VirtualTime(config, (*self._changes, *filter(None, map(workload_info, self.cases.values()))), self.now)
 
     def _shares_fairly_everywhere(self) -> bool:
         """The operator's flags are not on record, but it reports a share only for the queues that it weighs."""
@@ -61,29 +60,33 @@ class ClusterSnapshot:
     @cached_property
     def outlook(self) -> "NextCycle | None":
         """None if part of the cluster is hidden: the scheduler would take the room of others for free."""
-        return None if self.withheld else NextCycle(self.new_scheduler(), self.now)
+        return None if self.withheld else NextCycle(self.new_what_if())
 
 
 class NextCycle:
-    """What the operator's next pass would come to."""
+    """What the operator's next scheduling cycle would decide. All questions share it, so it keeps no scheduler."""
 
-    def __init__(self, scheduler: Scheduler, now: float) -> None:
-        self.scheduler = scheduler
-        self.admits = {decision.key: decision for decision in scheduler.decide(now) if isinstance(decision, Admit)}
+    def __init__(self, time: VirtualTime) -> None:
+        scheduler = time.scheduler
+        self.admits = {decision.key: decision for decision in time.cycle() if isinstance(decision, Admit)}
+        self.waiting = {key: scheduler.waiting(key) for key in scheduler.workloads}
         self.lines = {
-            name: [key for *_, key in sorted(entry for band in line.bands for entry in self._standings(band))]
+            name: [
+                key for *_, key in sorted(entry for band in line.bands for entry in self._standings(scheduler, band))
+            ]
             for name, line in scheduler.lines.by_queue.items()
             if name
         }
         self.places = {key: place for line in self.lines.values() for place, key in enumerate(line, 1)}
 
-    def _standings(self, band: EquivalenceClass) -> Iterator[tuple[bool, int, Precedence, Key]]:
+    @staticmethod
+    def _standings(scheduler: Scheduler, band: EquivalenceClass) -> Iterator[tuple[bool, int, Precedence, Key]]:
         if band.waiting and band.waiting.rejected:
             return
         for submitted, key in band.members:
             alone = EquivalenceClass(key, band.line, band.local_queue)  # the scheduler ranks a band by its first member
             alone.members.add((submitted, key))
-            yield *self.scheduler.order.position(alone), key
+            yield *scheduler.order.position(alone), key
 
 
 def _has_workloads(snapshot: ClusterSnapshot, kind: Resource) -> bool:

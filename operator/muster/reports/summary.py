@@ -84,7 +84,7 @@ def _foreseen(outlook: NextCycle, case: WorkloadView) -> Standing:
         return JobPhase.REJECTED if hold.is_rejection else JobPhase.HELD, hold.code, hold.message
     if case.key in outlook.admits:
         return JobPhase.ADMISSIBLE, "Fits", "quota and nodes are free for it now"
-    if not (waiting := outlook.scheduler.waiting(case.key)):
+    if not (waiting := outlook.waiting.get(case.key)):
         return JobPhase.UNKNOWN, "NotInLine", "it stands in no queue's line"
     # Only the operator follows the requests for nodes.
     if (reserved := find(case.status.conditions, Is.QUOTA_RESERVED)) and reserved.reason in SCALE_UP_REASONS:
@@ -120,4 +120,4 @@ class ExplainInput:
     def waiting(self) -> Waiting | None:
         """The scheduler's reason, if the whole cluster could be read."""
         outlook = self.snapshot.outlook
-        return outlook.scheduler.waiting(self.case.key) if outlook else None
+        return outlook.waiting.get(self.case.key) if outlook else None

@@ -1,9 +1,13 @@
-"""When the job is expected to start."""
+"""The what-ifs of `muster explain`: when a waiting job should start, and what would let it start sooner.
 
-import time
+Each works on a scheduler of its own, so asking one question cannot change the answer to the next.
+"""
+
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from math import inf
+from time import monotonic
 
 from msgspec.structs import replace
 
@@ -12,16 +16,16 @@ from muster.api.duration import format_time, parse_time
 from muster.api.quantity import format_amount
 from muster.api.wire import Key
 from muster.reports.models import JobPhase, Section
+from muster.reports.snapshot import ClusterSnapshot, NextCycle
 from muster.reports.summary import ExplainInput
 from muster.reports.text import counted, roughly
 from muster.scheduler import reasons
-from muster.scheduler.changes import ChangeKind, Gone
 from muster.scheduler.config import ClusterQueueInfo
-from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Admit
 from muster.scheduler.quota.flavor_assignment import menu_for, sizes
 from muster.scheduler.quota.runs import Run
 from muster.scheduler.search import Choice, Search
+from muster.scheduler.virtual_time import VirtualTime
 from muster.scheduler.workloads import WorkloadInfo
 
 
@@ -33,7 +37,7 @@ def start_section(inquiry: ExplainInput) -> Section | None:
         words = "when the nodes that it has asked for arrive, or sooner if others come free"
         return Section(name="start", title="Starts", lines=(words,), facts={"estimatedStart": None})
     if snapshot.outlook:
-        found = forecast(snapshot.new_scheduler(), inquiry.case.key, snapshot.now)
+        found = forecast(snapshot.new_what_if(), inquiry.case.key)
     elif nomination and nomination.start_by:
         found = Forecast(parse_time(nomination.start_by))
     else:
@@ -62,23 +66,22 @@ class Forecast:
     too_long: bool = False
 
 
-def forecast(scheduler: Scheduler, key: Key, now: float, patience: float = PATIENCE_SECONDS) -> Forecast:
-    """Uses the scheduler up. Nothing else arrives, and a run that declares no time never ends."""
-    runs, give_up = scheduler.state.ledger.runs, time.monotonic() + patience
+def forecast(time: VirtualTime, key: Key) -> Forecast:
+    """Runs end when they said that they would, or never if they did not say. Nothing else arrives."""
+    give_up = monotonic() + PATIENCE_SECONDS
     while True:
-        for decision in scheduler.decide(now):
+        for decision in time.cycle():
             if isinstance(decision, Admit):
                 if decision.key == key:
-                    return Forecast(now)
-                scheduler.apply(replace(scheduler.workloads[decision.key], released=True, started=True))
-        ends = {run: _end(run) for run in runs.values()}
+                    return Forecast(time.now)
+                time.start(decision.key)
+        ends = {run: _end(run) for run in time.scheduler.state.ledger.runs.values()}
         if (first := min(ends.values(), default=inf)) == inf:
             return Forecast()
-        if time.monotonic() > give_up:
+        if monotonic() > give_up:
             return Forecast(too_long=True)
-        now = max(now, min(first, scheduler.next_alarm() or inf))
-        for run in [run for run, end in ends.items() if end <= now]:
-            _stop(scheduler, run)
+        time.schedule("the first end", first, partial(_stop_ended, time, ends))
+        time.advance()
 
 
 def _end(run: Run) -> float:
@@ -88,13 +91,13 @@ def _end(run: Run) -> float:
     return inf if workload.run_time is None else workload.admitted_at + workload.run_time
 
 
-def _stop(scheduler: Scheduler, run: Run) -> None:
-    for uid in list(run.pods):
-        scheduler.apply(Gone(ChangeKind.POD, Key("", uid)))
-    if run.workload and run.workload.evicting:
-        scheduler.apply(replace(run.workload, admission=None, evicting=False, released=False, started=False))
-    elif run.workload:
-        scheduler.apply(Gone(ChangeKind.WORKLOAD, run.key))
+def _stop_ended(time: VirtualTime, ends: dict[Run, float]) -> None:
+    for run in (run for run, end in ends.items() if end <= time.now):
+        time.delete_pods(run.pods)
+        if run.workload and run.workload.evicting:
+            time.requeue(run.key)
+        elif run.workload:
+            time.finish(run.key)
 
 
 # For a reason whose numbers add nothing, or are known only as words.
@@ -131,7 +134,7 @@ def remedies_section(inquiry: ExplainInput) -> Section | None:
         lines = ["the operator admits it in its next pass; if this lasts, check that the operator is running"]
     elif waiting and outlook:
         lines = [_advice(blocker, inquiry) for blocker in waiting.blockers[: reasons.MOST_BLOCKERS_TOLD]]
-        lines += _tried(outlook.scheduler, outlook.scheduler.workloads[inquiry.case.key], inquiry)
+        lines += _tried(inquiry.snapshot, inquiry.case.key, outlook)
     elif summary.state in (JobPhase.WAITING, JobPhase.HELD, JobPhase.REJECTED):
         objections = (verdict for verdict in inquiry.case.status.verdicts if verdict.state != "Ready")
         lines = [_ADVICE.get(summary.reason), *(_CHECK_ADVICE.get(verdict.reason) for verdict in objections)]
@@ -158,12 +161,15 @@ def _advice(blocker: reasons.Blocker, inquiry: ExplainInput) -> str | None:
     return _ADVICE.get(blocker.code)
 
 
-def _tried(scheduler: Scheduler, waiter: WorkloadInfo, inquiry: ExplainInput) -> Iterator[str]:
+def _tried(snapshot: ClusterSnapshot, key: Key, outlook: NextCycle) -> Iterator[str]:
+    """A smaller gang or a higher priority is offered only if the scheduler would then take it."""
+    time = snapshot.new_what_if()
+    time.cycle()
+    scheduler, waiter = time.scheduler, time.scheduler.workloads[key]
     queue = scheduler.turns.usable_queue(waiter)
     if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in scheduler.state.ledger.runs:
         return
-    outlook = inquiry.snapshot.outlook
-    line = [scheduler.workloads[key] for key in outlook.lines.get(queue.name, ())] if outlook else []
+    line = [scheduler.workloads[each] for each in outlook.lines.get(queue.name, ())]
 
     def choice(variant: WorkloadInfo) -> Choice | None:
         if queue.strict and line and line[0] is not waiter and not _overtakes(variant, line[0], queue):
@@ -180,7 +186,7 @@ def _tried(scheduler: Scheduler, waiter: WorkloadInfo, inquiry: ExplainInput) ->
             fitting, too_many = (count, too_many) if found and not found.clearing else (fitting, count)
         if fitting:
             yield f"with {counted(fitting, 'Pod')} it would start now"
-    for value, name in inquiry.snapshot.priority_classes:
+    for value, name in snapshot.priority_classes:
         if value > waiter.priority and (found := choice(replace(waiter, priority=value))):
             victims = {victim.workload.key for victim, _ in found.clearing.victims} if found.clearing else set()
             outcome = f"preempt {counted(len(victims), 'job')}" if victims else "start now"

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from heapq import heappop, heappush
-from itertools import count
+from functools import partial
 from math import inf
 
 from msgspec.structs import replace
 
 from muster.api.wire import BadInputError, Key
-from muster.scheduler.changes import ChangeKind, Gone
 from muster.scheduler.config import SchedulerConfig
-from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Admit, Evict, Replan
 from muster.scheduler.placement.values import Occupant, PodShape, Spanning
+from muster.scheduler.virtual_time import VirtualTime
 from muster.scheduler.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
 from muster.simulation.results import JobEnd, JobRecord, SimulationResult
 from muster.simulation.scenario import Scenario
@@ -44,7 +42,6 @@ class _SimulatedJob:
     as_of: float = 0.0
     pods: dict[str, str] = field(default_factory=dict)
     stopping: bool = False
-    ticket: int = -1
 
 
 def simulate(scenario: Scenario, trace: Trace, assumptions: Assumptions) -> SimulationResult:
@@ -55,13 +52,9 @@ class _SimulatedCluster:
     def __init__(self, scenario: Scenario, trace: Trace, assumptions: Assumptions) -> None:
         self._assumptions, self._scenario = assumptions, scenario
         # Reasons are read once, at the end.
-        self._scheduler = Scheduler(replace(assumptions.policy, refresh_after=None))
-        for change in scenario.changes():
-            self._scheduler.apply(change)
+        self._time = VirtualTime(replace(assumptions.policy, refresh_after=None), scenario.changes())
+        self._scheduler = self._time.scheduler
         self._history = SimulationResult.before(scenario, assumptions.gpu_resource)
-        self._now = 0.0
-        self._agenda: list[tuple[float, int, _SimulatedJob, Callable[[_SimulatedJob], None]]] = []
-        self._tickets = count()
         self._tasks: dict[Key, _SimulatedJob] = {}
         for job in trace.jobs:
             try:
@@ -70,18 +63,14 @@ class _SimulatedCluster:
                 raise BadInputError(f"{trace.source}:{job.line}: {error}") from None
 
     def play(self) -> SimulationResult:
-        while (due := self._next_due()) < inf:
-            alarm = self._scheduler.next_alarm()
-            self._now = due if alarm is None else min(due, alarm)
-            while self._next_due() <= self._now:
-                _, _, task, happen = heappop(self._agenda)
-                happen(task)
+        while self._time.next_event() < inf:
+            self._time.advance()
             while self._carry_out_decisions():
                 pass
         for key, task in self._tasks.items():
             if task.fate.outcome is JobEnd.STUCK and (waiting := self._scheduler.waiting(key)):
                 task.fate.reason = waiting.words()
-        self._history.end = self._now
+        self._history.end = self._time.now
         return self._history
 
     def _enter(self, job: TraceJob, submitted: float) -> None:
@@ -102,19 +91,12 @@ class _SimulatedCluster:
         task = self._tasks[ask.key] = _SimulatedJob(self._history.enter(job, local.cluster_queue, submitted), ask)
         self._plan(task, submitted, self._join_line)
 
-    def _plan(self, task: _SimulatedJob, time: float, happen: Callable[[_SimulatedJob], None]) -> None:
-        """A task has one thing ahead of it, so this calls off what was planned before."""
-        task.ticket = next(self._tickets)
-        heappush(self._agenda, (time, task.ticket, task, happen))
-
-    def _next_due(self) -> float:
-        while self._agenda and self._agenda[0][1] != self._agenda[0][2].ticket:
-            heappop(self._agenda)
-        return self._agenda[0][0] if self._agenda else inf
+    def _plan(self, task: _SimulatedJob, at: float, event: Callable[[_SimulatedJob], None]) -> None:
+        """A job has one event ahead of it, so this cancels the earlier one."""
+        self._time.schedule(task, at, partial(event, task))
 
     def _carry_out_decisions(self) -> bool:
-        decisions = self._scheduler.decide(self._now)
-        keys = dict.fromkeys(each.key for each in decisions if isinstance(each, Admit | Replan | Evict))
+        keys = dict.fromkeys(each.key for each in self._time.cycle() if isinstance(each, Admit | Replan | Evict))
         for key in keys:
             task, workload = self._tasks[key], self._scheduler.workloads[key]
             if not workload.evicting:
@@ -126,7 +108,7 @@ class _SimulatedCluster:
         return bool(keys)
 
     def _join_line(self, task: _SimulatedJob) -> None:
-        self._history.record(task.fate, self._now, waiting=task.fate.job.gpus)
+        self._history.record(task.fate, self._time.now, waiting=task.fate.job.gpus)
         self._scheduler.apply(self._waiter(task))
 
     def _waiter(self, task: _SimulatedJob) -> WorkloadInfo:
@@ -143,31 +125,31 @@ class _SimulatedCluster:
             uid = f"{workload.key.name}-{len(task.pods)}"
             task.pods[uid] = node
             self._scheduler.apply(PodInfo(uid, Occupant(node, workload.pod_sets[0].shape), member))
-        self._scheduler.apply(replace(workload, released=True, started=True))
+        self._time.start(workload.key)
         held = (len(task.pods) - before) * job.gpus_per_pod
-        self._history.record(fate, self._now, held=held, waiting=0 if before else -job.gpus)
+        self._history.record(fate, self._time.now, held=held, waiting=0 if before else -job.gpus)
         if fate.started is None:
-            fate.started = self._now
+            fate.started = self._time.now
         needed = max(0.0, job.duration - task.done) * job.pods / len(task.pods)
         allowed = inf if job.max_run_time is None else max(0.0, job.max_run_time - task.ran)
         if needed <= allowed + 1e-6:
-            self._plan(task, self._now + min(needed, allowed), self._finish)
+            self._plan(task, self._time.now + min(needed, allowed), self._finish)
         else:
-            self._plan(task, self._now + allowed, self._time_out)
+            self._plan(task, self._time.now + allowed, self._time_out)
 
     def _catch_up(self, task: _SimulatedJob) -> None:
         if task.pods:
-            task.done += (self._now - task.as_of) * len(task.pods) / task.fate.job.pods
-            task.ran += 0.0 if task.stopping else self._now - task.as_of
-        task.as_of = self._now
+            task.done += (self._time.now - task.as_of) * len(task.pods) / task.fate.job.pods
+            task.ran += 0.0 if task.stopping else self._time.now - task.as_of
+        task.as_of = self._time.now
 
     def _preempt(self, task: _SimulatedJob) -> None:
         self._catch_up(task)
         if every := self._assumptions.checkpoint_every:
             task.saved = task.done - task.done % every
         task.stopping = True
-        task.fate.preempted_at.append(self._now)
-        self._plan(task, self._now + self._assumptions.grace_period, self._requeue)
+        task.fate.preempted_at.append(self._time.now)
+        self._plan(task, self._time.now + self._assumptions.grace_period, self._requeue)
 
     def _requeue(self, task: _SimulatedJob) -> None:
         self._stop_pods(task)
@@ -183,12 +165,11 @@ class _SimulatedCluster:
 
     def _end(self, task: _SimulatedJob, outcome: JobEnd) -> None:
         self._stop_pods(task)
-        self._scheduler.apply(Gone(ChangeKind.WORKLOAD, task.ask.key))
+        self._time.finish(task.ask.key)
         task.fate.outcome = outcome
 
     def _stop_pods(self, task: _SimulatedJob) -> None:
         self._catch_up(task)
-        self._history.record(task.fate, self._now, held=-len(task.pods) * task.fate.job.gpus_per_pod)
-        for uid in task.pods:
-            self._scheduler.apply(Gone(ChangeKind.POD, Key("", uid)))
+        self._history.record(task.fate, self._time.now, held=-len(task.pods) * task.fate.job.gpus_per_pod)
+        self._time.delete_pods(task.pods)
         task.pods = {}
