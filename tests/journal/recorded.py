@@ -19,8 +19,8 @@ def record(world, limits):
 
     def restart(shuffle=list.reverse):
         if isinstance(world.scheduler, RecordingScheduler):
-            world.scheduler.scribe.write()
-            world.scheduler.scribe.close()
+            world.scheduler.writer.write()
+            world.scheduler.writer.close()
         values = [value for kind in world.objects for value in world.all(kind)]
         shuffle(values)
         world.scheduler = RecordingScheduler(world.policy, JournalWriter(limits), "muster@test")
@@ -33,8 +33,8 @@ def record(world, limits):
 
 
 def end(world):
-    world.scheduler.scribe.write()
-    world.scheduler.scribe.close()
+    world.scheduler.writer.write()
+    world.scheduler.writer.close()
 
 
 def random_history(folder, seed, steps=60, pass_budget=None):
@@ -48,7 +48,7 @@ def random_history(folder, seed, steps=60, pass_budget=None):
         event(world, rng)
         if rng.random() < 0.8:
             if rng.random() < 0.15:
-                world.scheduler.cut(world.now)
+                world.scheduler.start_segment(world.now)
             world.decide()
     end(world)
     return world
@@ -61,7 +61,7 @@ def short_story(folder, **limits):
     world.submit(gang("urgent", priority=10)).settle().wait(100)
     world.restart()
     world.finish("urgent").wait(200).finish("first").wait(300).finish("second")
-    world.scheduler.cut(world.now)
+    world.scheduler.start_segment(world.now)
     world.decide()
     end(world)
     return world

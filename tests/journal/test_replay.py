@@ -63,7 +63,7 @@ def test_past_use_is_carried_into_a_segment(tmp_path):
     record(world, JournalLimits(tmp_path)).submit(gang("long")).wait(36000)
     world.submit(gang("older"), gang("newer", to="light"))
     world.delete(world["long"], world.pods("long"))
-    world.scheduler.cut(world.now)
+    world.scheduler.start_segment(world.now)
     assert world.step().running == ["newer"]
     end(world)
     assert replay(tmp_path).same
@@ -192,7 +192,7 @@ def test_a_thousand_workloads_with_preemptions_and_a_restart_replay_the_same(tmp
             for name in world.evicting:
                 world.let_go(name)
             world.delete([world[name] for name in rng.sample(world.running, len(world.running) // 4)])
-            world.scheduler.scribe.write()
+            world.scheduler.writer.write()
     while world.decide() or world.running:
         for name in world.evicting:
             world.let_go(name)

@@ -20,7 +20,7 @@ from tests.scheduler.world import World
 
 def run_one(world, name):
     assert world.submit(gang(name)).running == [name]
-    world.finish(name).scheduler.scribe.write()
+    world.finish(name).scheduler.writer.write()
 
 
 def test_old_segments_go_and_the_rest_still_replays(tmp_path):
@@ -67,8 +67,8 @@ def test_trouble_costs_no_admission_and_heals(tmp_path, monkeypatch, caplog, tro
         for number in range(3):
             run_one(world, f"during-{number}")
             assert writer.FAILING._value.get() == 1
-        world.scheduler.scribe.take(HistoryEntry(key("late"), "uid", 0.0, "Queued", "muster@test"))
-        world.scheduler.scribe.write()
+        world.scheduler.writer.take(HistoryEntry(key("late"), "uid", 0.0, "Queued", "muster@test"))
+        world.scheduler.writer.write()
     if folder.is_file():
         folder.unlink()
     run_one(world, "after")

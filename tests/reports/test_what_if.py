@@ -44,7 +44,7 @@ def busy_cluster():
 
 
 def explain(snapshot, name):
-    [view] = [view for key, view in snapshot.cases.items() if name in key.name]
+    [view] = [view for key, view in snapshot.views.items() if name in key.name]
     return explanation(snapshot, view)
 
 

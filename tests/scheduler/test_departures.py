@@ -117,6 +117,6 @@ def test_waiters_that_gave_way_to_a_rival():
 def test_quota_trees_of_earlier_journal_segments(tmp_path):
     world = record(World(nodes(1), queue()), JournalLimits(tmp_path))
     for number in range(5):
-        world.scheduler.cut(world.now)
+        world.scheduler.start_segment(world.now)
         world.submit(gang(f"w{number}")).finish(f"w{number}")
     assert sum(isinstance(value, QuotaAccount) for value in reachable(world.scheduler)) == 1

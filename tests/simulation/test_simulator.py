@@ -24,8 +24,8 @@ def play(rows, *more, quota=16, spec=None, **assumptions):
     return simulate(scenario, parse_trace(HEADER + rows.replace(" ", "\n"), "t"), Assumptions(**assumptions))
 
 
-def starts(history):
-    return [fate.started for fate in history.fates]
+def starts(result):
+    return [record.started for record in result.jobs]
 
 
 def test_figures_add_up():
@@ -45,28 +45,28 @@ def test_figures_add_up():
     ],
 )
 def test_a_gang_is_passed_or_blocks_or_has_room_kept_and_backfilled(spec, expected):
-    history = play("0,q,1,8,100,,100 10,q,2,8,100,,100 30,q,1,8,500,,500 40,q,1,8,50,,50", spec=spec)
-    assert starts(history) == expected
+    result = play("0,q,1,8,100,,100 10,q,2,8,100,,100 30,q,1,8,500,,500 40,q,1,8,50,,50", spec=spec)
+    assert starts(result) == expected
 
 
 @pytest.mark.parametrize(("every", "lost", "end"), [(None, 1030, 4730), (300, 130, 3830)])
 def test_a_victim_holds_its_nodes_through_the_grace_period_and_loses_unsaved_work(every, lost, end):
     urgent = manifest(WORKLOAD_PRIORITY_CLASSES, "urgent", value=9)
-    history = play("0,q,2,8,1h 1000,q,1,8,100,Urgent", urgent, quota=99, spec=PREEMPTS, checkpoint_every=every)
-    victim = history.fates[0]
-    assert (starts(history), history.end) == ([0, 1030], end)
+    result = play("0,q,2,8,1h 1000,q,1,8,100,Urgent", urgent, quota=99, spec=PREEMPTS, checkpoint_every=every)
+    victim = result.jobs[0]
+    assert (starts(result), result.end) == ([0, 1030], end)
     assert (victim.preempted_at, victim.lost_gpu_seconds) == ([1000], lost * 16)
-    assert history.gpu_seconds(end) == 16 * 3600 + 8 * 100 + victim.lost_gpu_seconds
+    assert result.gpu_seconds(end) == 16 * 3600 + 8 * 100 + victim.lost_gpu_seconds
 
 
 def test_the_time_limit_counts_every_run():
-    history = play("0,q,2,8,100,,150 80,q,1,8,10,1", spec=PREEMPTS, grace_period=0)
-    assert (sum_up(history).summary.timed_out, history.end) == (1, 160)
+    result = play("0,q,2,8,100,,150 80,q,1,8,10,1", spec=PREEMPTS, grace_period=0)
+    assert (sum_up(result).summary.timed_out, result.end) == (1, 160)
 
 
 def test_an_elastic_gang_starts_small_and_grows():
-    history = play("0,q,1,8,100 0,q,2,8,100,,,1")
-    assert (starts(history), history.end) == ([0, 0], 150)
+    result = play("0,q,1,8,100 0,q,2,8,100,,,1")
+    assert (starts(result), result.end) == ([0, 0], 150)
 
 
 def test_what_can_never_run_is_stuck_with_its_reason_and_holds_up_nobody():
@@ -96,8 +96,8 @@ def test_a_trace_and_manifests_that_do_not_go_together_are_refused(rows, more, m
 
 def test_reservation_with_backfill_holds_its_own_on_a_short_generated_trace():
     trace = backfill.generate(1000, seed=1)
-    histories = [simulate(scenario, trace, Assumptions()) for scenario in backfill.scenarios()]
-    assert backfill.shortfalls(*map(sum_up, histories)) == []
-    for history in histories:
-        assert max(history.queues["main"].held.values) <= history.gpus
-        assert history.gpu_seconds(history.end) == pytest.approx(sum(job.gpus * job.duration for job in trace.jobs))
+    results = [simulate(scenario, trace, Assumptions()) for scenario in backfill.scenarios()]
+    assert backfill.shortfalls(*map(sum_up, results)) == []
+    for result in results:
+        assert max(result.queues["main"].held.values) <= result.gpus
+        assert result.gpu_seconds(result.end) == pytest.approx(sum(job.gpus * job.duration for job in trace.jobs))

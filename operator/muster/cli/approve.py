@@ -22,10 +22,10 @@ def approve(
     context: Context = None,
 ) -> None:
     """Approve a job, as it is now, for an approval check."""
-    say("Approved", job, check, comment, namespace, kubeconfig, context)
+    _submit("Approved", job, check, comment, namespace, kubeconfig, context)
 
 
-def say(
+def _submit(
     decision: Literal["Approved", "Revoked"],
     job: str,
     check: str | None,
@@ -41,8 +41,8 @@ def say(
 
     async def write() -> None:
         async with await Client.connect(kubeconfig, context) as client:
-            word = await submit_approval(client, namespace or client.namespace, job, check, decision, comment)
-        typer.echo(f"{decision} by {word.actor}: workload/{word.workload_name}, check {word.check}")
+            approval = await submit_approval(client, namespace or client.namespace, job, check, decision, comment)
+        typer.echo(f"{decision} by {approval.actor}: workload/{approval.workload_name}, check {approval.check}")
 
     asyncio.run(write())
 
@@ -57,4 +57,4 @@ def revoke(
     context: Context = None,
 ) -> None:
     """Refuse a job, or take its approval back. If it runs it is stopped, unless the check guards only the start."""
-    say("Revoked", job, check, comment, namespace, kubeconfig, context)
+    _submit("Revoked", job, check, comment, namespace, kubeconfig, context)

@@ -87,12 +87,14 @@ def explain(
                 kind, manifest = picked
                 stored = await job_lookup.dry_run(client, kind, manifest, namespace)
                 snapshot = await read_cluster(client, stored["metadata"]["namespace"], time.time())
-                return explanation(snapshot, await job_lookup.suppose(client, snapshot, kind, stored), dry_run=True)
+                return explanation(
+                    snapshot, await job_lookup.add_unsaved_job(client, snapshot, kind, stored), dry_run=True
+                )
             named, reference = (namespace, job or "") if namespace else job_lookup.split_namespace(job or "")
             within = named or client.namespace
             snapshot = await read_cluster(client, within, time.time())
             try:
-                report = explanation(snapshot, await job_lookup.find_case(client, snapshot, within, reference))
+                report = explanation(snapshot, await job_lookup.find_view(client, snapshot, within, reference))
             except job_lookup.NoSuchJobError:
                 if folder and (remembered := job_history.of_deleted_job(folder, within, reference, snapshot.now)):
                     return remembered

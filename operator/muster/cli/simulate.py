@@ -67,8 +67,8 @@ def simulate(
     for note in notes:
         typer.echo(f"note: {tables.printable(note)}", err=True)
 
-    histories = [simulator.simulate(scenario, trace, assumptions) for scenario in scenarios]
-    runs = [figures.sum_up(history) for history in histories]
+    results = [simulator.simulate(scenario, trace, assumptions) for scenario in scenarios]
+    runs = [figures.sum_up(result) for result in results]
     shown = tables.tabulate(runs)
     if output == "json":
         typer.echo(msgspec.json.format(msgspec.json.encode({"format": figures.FORMAT, "runs": runs})))
@@ -77,7 +77,7 @@ def simulate(
     if report:
         inputs = f"Baseline: {', '.join([*map(str, files), *(nodes or ())])}."
         inputs += f" Changed by: {', '.join(map(str, changes))}." if changes else ""
-        _write(report, html_report.render(f"Simulation of {trace_file.name}", histories, shown, [inputs, *notes]))
+        _write(report, html_report.render(f"Simulation of {trace_file.name}", results, shown, [inputs, *notes]))
 
 
 def _write(report: Path, html: str) -> None:

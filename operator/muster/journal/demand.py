@@ -30,7 +30,7 @@ class RecordedDemand:
     def __init__(self, folder: Path) -> None:
         self.policy = SchedulerConfig()
         self.carry: CarriedState | None = None
-        self.moments: list[DemandStep] = []
+        self.steps: list[DemandStep] = []
         self.durations: dict[tuple[Key, float], float] = {}
         self._pending: list[Change] = []
         self._in_force: dict[tuple[str, Hashable], Change] = {}
@@ -52,24 +52,24 @@ class RecordedDemand:
                     self._pending += [*self._missing_from(snapshot), *snapshot]
                     snapshot, self.carry = None, self.carry or item.carry
                 case CycleEntry():
-                    self._follow(item)
+                    self._add_cycle(item)
 
     def _missing_from(self, snapshot: list[Change]) -> list[Gone]:
         known = self._in_force.keys() | {identity(change) for change in self._pending}
         missing = sorted(known - {identity(change) for change in snapshot}, key=str)
         return [Gone(ChangeKind(kind), name if isinstance(name, Key) else Key("", str(name))) for kind, name in missing]
 
-    def _follow(self, done: CycleEntry) -> None:
-        changes = [asked for change in self._pending for asked in self._asked(change, done.at)]
+    def _add_cycle(self, cycle: CycleEntry) -> None:
+        changes = [asked for change in self._pending for asked in self._demand_in(change, cycle.at)]
         self._pending = []
-        self.moments.append(DemandStep(done.at, changes))
-        for decision in done.decisions:
+        self.steps.append(DemandStep(cycle.at, changes))
+        for decision in cycle.decisions:
             if isinstance(decision, Admit):
-                self._running_since[decision.key] = done.at
+                self._running_since[decision.key] = cycle.at
             elif isinstance(decision, Evict):
                 self._running_since.pop(decision.key, None)
 
-    def _asked(self, change: Change, now: float) -> Iterator[Change]:
+    def _demand_in(self, change: Change, now: float) -> Iterator[Change]:
         name = identity(change)
         before = self._in_force.pop(name, None)
         if isinstance(change, Gone):
@@ -83,12 +83,12 @@ class RecordedDemand:
         if isinstance(change, PodInfo) and change.member:
             return
         if isinstance(change, WorkloadInfo):
-            change = self._as_asked(change, before, now)
+            change = self._without_decisions(change, before, now)
         self._in_force[name] = change
         if change != before:
             yield change
 
-    def _as_asked(self, workload: WorkloadInfo, before: Change | None, now: float) -> Change:
+    def _without_decisions(self, workload: WorkloadInfo, before: Change | None, now: float) -> Change:
         if workload.admission and not workload.evicting:
             self._running_since.setdefault(workload.key, now)
         else:

@@ -8,7 +8,7 @@ from muster.api.wire import Key
 from muster.journal.entries import HistoryEntry
 from muster.journal.reading import JournalFlaw, read
 
-_FACT_OPENS = b'{"type":"Fact","workload":['
+_ENTRY_PREFIX = b'{"type":"Fact","workload":['
 _LAST_TIME = 253402300799  # the end of the year 9999
 
 
@@ -22,7 +22,7 @@ def history(folder: Path, namespace: str, target: str) -> JobHistory:
     kind, _, name = target.rpartition("/")
     kind = kind.lower().partition(".")[0].removesuffix("s")
     found, workloads = JobHistory([], []), set[Key]()
-    for _, item in read(folder, only=_FACT_OPENS + f'"{namespace}",'.encode(errors="replace")):
+    for _, item in read(folder, only=_ENTRY_PREFIX + f'"{namespace}",'.encode(errors="replace")):
         if isinstance(item, JournalFlaw) and not item.harmless:
             found.flaws.append(item)
         elif isinstance(item, HistoryEntry):
@@ -40,16 +40,16 @@ def moment(at: float) -> str:
     return format_time(at) if 0 <= at <= _LAST_TIME else str(at)
 
 
-def words(fact: HistoryEntry) -> str:
-    headline = f"{fact.what} {fact.check}".rstrip()
-    if fact.reason and not fact.what.endswith(fact.reason):
-        headline += f" ({fact.reason})"
+def words(entry: HistoryEntry) -> str:
+    headline = f"{entry.what} {entry.check}".rstrip()
+    if entry.reason and not entry.what.endswith(entry.reason):
+        headline += f" ({entry.reason})"
     details = {
-        "by": fact.actor,
-        "run": str(fact.run or ""),
-        "flavor": " + ".join(fact.flavors),
-        "quota": f"{fact.queue}@{fact.quota_version}" if fact.quota_version else "",
-        "check version": fact.check_version,
+        "by": entry.actor,
+        "run": str(entry.run or ""),
+        "flavor": " + ".join(entry.flavors),
+        "quota": f"{entry.queue}@{entry.quota_version}" if entry.quota_version else "",
+        "check version": entry.check_version,
     }
-    told = ", ".join(f"{name} {value}" for name, value in details.items() if value)
-    return f"{moment(fact.at)} {headline}{': ' if fact.message else ''}{fact.message} [{told}]"
+    listed = ", ".join(f"{name} {value}" for name, value in details.items() if value)
+    return f"{moment(entry.at)} {headline}{': ' if entry.message else ''}{entry.message} [{listed}]"

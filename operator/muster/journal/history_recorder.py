@@ -36,11 +36,11 @@ class StatusChange(NamedTuple):
 
 def status_changes(before: WorkloadStatus, after: WorkloadStatus) -> Iterator[StatusChange]:
     """Causes come before their effects, as far as one write shows an order."""
-    told = {
+    known = {
         verdict.check: (verdict.version, verdict.state, verdict.reason, verdict.actor) for verdict in before.verdicts
     }
     for verdict in after.verdicts:
-        if told.get(verdict.check) != (verdict.version, verdict.state, verdict.reason, verdict.actor):
+        if known.get(verdict.check) != (verdict.version, verdict.state, verdict.reason, verdict.actor):
             what = f"Check{verdict.state}"
             yield StatusChange(what, verdict.reason, verdict.message, verdict.actor, verdict.check, verdict.version)
     if after.nomination and after.nomination != before.nomination:
@@ -88,15 +88,15 @@ class HistoryRecorder:
 
     def _workload_changed(self, before: StoredWorkload | None, after: StoredWorkload | None, now: float) -> None:
         if before and (not after or after.uid != before.uid):
-            self._note(before, StatusChange("Deleted", actor=UNKNOWN_ACTOR), now)
+            self._record(before, StatusChange("Deleted", actor=UNKNOWN_ACTOR), now)
             before = None
         if not after:
             return
         if not before:
             message = f"in LocalQueue {after.spec.queue}, with priority {after.spec.priority}"
-            self._note(after, StatusChange("Queued", "", message, "" if after.owner_uid else UNKNOWN_ACTOR), now)
-        for happening in status_changes(before.status if before else NO_STATUS, after.status):
-            self._note(after, happening, now)
+            self._record(after, StatusChange("Queued", "", message, "" if after.owner_uid else UNKNOWN_ACTOR), now)
+        for change in status_changes(before.status if before else NO_STATUS, after.status):
+            self._record(after, change, now)
 
     def _group_changed(self, key: Key, obj: Json | None, now: float) -> None:
         last = self._last_transitions.pop(key, None)
@@ -114,30 +114,29 @@ class HistoryRecorder:
             # A run's PodGroup repeats the earlier runs. A user's own serves them all.
             if made_for and new["generation"] != obj["status"].get("generation"):
                 continue
-            happening = StatusChange(f"Phase{new['phase']}", new["reason"], new.get("message", ""))
-            self._note(workload, happening, now, run=new["generation"])
+            change = StatusChange(f"Phase{new['phase']}", new["reason"], new.get("message", ""))
+            self._record(workload, change, now, run=new["generation"])
 
-    def _note(self, workload: StoredWorkload, happening: StatusChange, now: float, run: int | None = None) -> None:
+    def _record(self, workload: StoredWorkload, change: StatusChange, now: float, run: int | None = None) -> None:
         scheduler, key = self._scheduler, workload.key
         admission = workload.admission or (workload.nomination.admission if workload.nomination else None)
         local = scheduler.state.catalog.local_queues.get(Key(key.namespace, workload.spec.queue))
         queue = admission.queue if admission else local.cluster_queue if local else ""
         owner = self._cache.jobs.get(key)
-        fact = HistoryEntry(
+        entry = HistoryEntry(
             workload=key,
             uid=workload.uid,
             at=now,
-            what=happening.what,
-            actor=happening.actor or scheduler.actor,
-            reason=happening.reason,
-            message=happening.message[:LONGEST_MESSAGE],
+            what=change.what,
+            actor=change.actor or scheduler.actor,
+            reason=change.reason,
+            message=change.message[:LONGEST_MESSAGE],
             job=f"{owner.resource.kind}/{owner.key.name}" if owner else "",
             run=workload.status.generation if run is None else run,
             queue=queue,
             flavors=tuple(dict.fromkeys(flavor for flavor, _ in admission.usage)) if admission else (),
-            quota_version=(happening.what in _DECIDED and scheduler.decided_under(key))
-            or scheduler.quota_version(queue),
-            check=happening.check,
-            check_version=happening.check_version,
+            quota_version=(change.what in _DECIDED and scheduler.decided_under(key)) or scheduler.quota_version(queue),
+            check=change.check,
+            check_version=change.check_version,
         )
-        scheduler.scribe.take(fact)
+        scheduler.writer.take(entry)

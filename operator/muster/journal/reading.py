@@ -80,7 +80,7 @@ class _SegmentReader:
                 before, self.last_sum = self.last_sum, entries.sum_of(line)
                 if not is_understood:
                     continue
-                if count == 1 and (cause := _foreign(line)):
+                if count == 1 and (cause := _format_problem(line)):
                     is_understood = False
                     yield place, JournalFlaw(place, cause)
                     continue
@@ -96,11 +96,11 @@ class _SegmentReader:
         except UNREADABLE as error:
             yield JournalFlaw(place, f"cannot be understood: {error}")
             return
-        if isinstance(item, SegmentHeader) and (cause := self._misfit(item, place)):
+        if isinstance(item, SegmentHeader) and (cause := self._header_problem(item, place)):
             yield JournalFlaw(place, cause)
         yield item
 
-    def _misfit(self, header: SegmentHeader, place: JournalPosition) -> str:
+    def _header_problem(self, header: SegmentHeader, place: JournalPosition) -> str:
         if place.line != 1 or header.segment != self.number:
             return f"the header of segment {header.segment} does not belong here"
         if not self._follows:
@@ -113,7 +113,7 @@ class _SegmentReader:
         return ""
 
 
-def _foreign(line: bytes) -> str:
+def _format_problem(line: bytes) -> str:
     try:
         found = msgspec.json.decode(line, type=_AnyHeader).format
     except UNREADABLE:

@@ -16,9 +16,9 @@ from muster.scheduler.decisions import Decision, Explain
 class RecordingScheduler(Scheduler):
     """It is silent until its first pass, so a standby writes nothing."""
 
-    def __init__(self, policy: SchedulerConfig, scribe: JournalWriter, actor: str) -> None:
+    def __init__(self, policy: SchedulerConfig, writer: JournalWriter, actor: str) -> None:
         super().__init__(policy)
-        self.scribe, self.actor = scribe, actor
+        self.writer, self.actor = writer, actor
         self.is_recording = False
         self._release = version("muster")
         self._in_force: dict[str, dict[Hashable, Change]] = {}
@@ -41,20 +41,20 @@ class RecordingScheduler(Scheduler):
         elif isinstance(change, Gone):
             self._decided_under.pop(change.key, None)
         if self.is_recording:
-            self.scribe.take(change)
+            self.writer.take(change)
 
     def decide(self, now: float) -> list[Decision]:
-        if self.scribe.wants_snapshot:
-            self.cut(now)
+        if self.writer.wants_snapshot:
+            self.start_segment(now)
         decisions = super().decide(now)
         commitments = tuple(decision for decision in decisions if not isinstance(decision, Explain))
-        self.scribe.take(CycleEntry(now, commitments))
+        self.writer.take(CycleEntry(now, commitments))
         for commitment in commitments:
             queue = self.state.catalog.queue_of(self.workloads[commitment.key].local_queue_key)
             self._decided_under[commitment.key] = self.quota_version(queue.name) if queue else ""
         return decisions
 
-    def cut(self, now: float) -> None:
+    def start_segment(self, now: float) -> None:
         """Starts a segment, just before the pass at `now`. Only references are copied here."""
         carry = self.carry(now)
         self.resume(carry)
@@ -63,7 +63,7 @@ class RecordingScheduler(Scheduler):
         changes.append(list(self.workloads.values()))
         policy = self.state.catalog.policy
         header = SegmentHeader(FORMAT, now, self._release, self.actor, policy, first=not self.is_recording)
-        self.scribe.take(JournalSnapshot(header, changes, carry))
+        self.writer.take(JournalSnapshot(header, changes, carry))
         self.is_recording = True
 
     def decided_under(self, key: Key) -> str:

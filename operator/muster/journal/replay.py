@@ -49,7 +49,7 @@ def replay(folder: Path) -> ReplayReport:
                     report.releases.append(item.release)
             case list() | SnapshotEnd() | CycleEntry() if time:
                 try:
-                    differences = _follow(time, place, item, matched)
+                    differences = _replay_item(time, place, item, matched)
                 except Exception as error:  # The scheduler trusts its input, and a forged journal has not earned that.
                     report.flaws.append(JournalFlaw(place, f"the core cannot take this: {error!r}"))
                     time = None
@@ -65,7 +65,7 @@ def replay(folder: Path) -> ReplayReport:
     return report
 
 
-def _follow(
+def _replay_item(
     time: VirtualTime, place: JournalPosition, item: list[Change] | SnapshotEnd | CycleEntry, matched: Counter[str]
 ) -> list[DecisionMismatch]:
     if isinstance(item, list):

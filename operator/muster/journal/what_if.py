@@ -74,18 +74,18 @@ class WhatIfReport(Struct, frozen=True):
 def compare(demand: RecordedDemand, policy: SchedulerConfig, proposal: Sequence[Configuration]) -> WhatIfReport:
     configured, proposed = _WhatIfRun(demand, demand.policy, ()).run(), _WhatIfRun(demand, policy, proposal).run()
     changed = [
-        ChangedWorkload(str(key), fate, proposed[key])
-        for key, fate in configured.items()
-        if fate.differs_from(proposed[key])
+        ChangedWorkload(str(key), outcome, proposed[key])
+        for key, outcome in configured.items()
+        if outcome.differs_from(proposed[key])
     ]
     return WhatIfReport(_totals(configured), _totals(proposed), changed)
 
 
-def _totals(fates: dict[Key, ReplayedWorkload]) -> WhatIfTotals:
-    waits = [fate.waited for fate in fates.values() if fate.waited is not None]
-    preemptions = sum(fate.preemptions for fate in fates.values())
+def _totals(outcomes: dict[Key, ReplayedWorkload]) -> WhatIfTotals:
+    waits = [outcome.waited for outcome in outcomes.values() if outcome.waited is not None]
+    preemptions = sum(outcome.preemptions for outcome in outcomes.values())
     return WhatIfTotals(
-        len(waits), len(fates) - len(waits), preemptions, round(sum(waits) / len(waits), 3) if waits else None
+        len(waits), len(outcomes) - len(waits), preemptions, round(sum(waits) / len(waits), 3) if waits else None
     )
 
 
@@ -95,12 +95,12 @@ class _WhatIfRun:
         self._time = VirtualTime(replace(policy, pass_budget=None), proposal)
         self._scheduler = self._time.scheduler
         self._proposed = {identity(value) for value in proposal}
-        self._fates: dict[Key, ReplayedWorkload] = {}
+        self._outcomes: dict[Key, ReplayedWorkload] = {}
         self._seen_at: dict[Key, float] = {}
 
     def run(self) -> dict[Key, ReplayedWorkload]:
         """Stops where the journal does: nobody knows what would have come next."""
-        for index, (at, changes) in enumerate(self._demand.moments):
+        for index, (at, changes) in enumerate(self._demand.steps):
             while self._time.next_time() < at:
                 self._time.advance()
                 self._decide()
@@ -112,14 +112,14 @@ class _WhatIfRun:
             self._decide()
         for key in self._scheduler.workloads:
             self._note_reason(key)
-        return self._fates
+        return self._outcomes
 
     def _apply(self, change: Change, now: float) -> None:
         if identity(change) in self._proposed:
             return
         if isinstance(change, WorkloadInfo):
             self._seen_at.setdefault(change.key, now)
-            self._fates.setdefault(change.key, ReplayedWorkload())
+            self._outcomes.setdefault(change.key, ReplayedWorkload())
             known = self._scheduler.workloads.get(change.key)
             if known and known.admission:
                 return
@@ -140,7 +140,7 @@ class _WhatIfRun:
                     case Admit() if workload.admission:
                         self._start(workload, self._time.now)
                     case Evict(reason=Preempted()) | Replan(preempted=Preempted()):
-                        self._fates[workload.key].preemptions += 1
+                        self._outcomes[workload.key].preemptions += 1
             victims = [commitment.key for commitment in commitments if isinstance(commitment, Evict)]
             for victim in victims:
                 self._time.requeue(victim)
@@ -159,15 +159,15 @@ class _WhatIfRun:
             self._time.finish(key)
 
     def _note_start(self, workload: WorkloadInfo, now: float) -> None:
-        fate = self._fates[workload.key]
-        if workload.admission and fate.waited is None:
-            fate.waited, fate.reason = round(now - self._seen_at[workload.key], 3), ""
-            fate.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.admission.usage))
-            fate.pods = workload.admission.count
+        outcome = self._outcomes[workload.key]
+        if workload.admission and outcome.waited is None:
+            outcome.waited, outcome.reason = round(now - self._seen_at[workload.key], 3), ""
+            outcome.flavors = tuple(dict.fromkeys(flavor for flavor, _ in workload.admission.usage))
+            outcome.pods = workload.admission.count
 
     def _note_reason(self, key: Key) -> None:
-        if (waiting := self._scheduler.waiting(key)) and self._fates[key].waited is None:
-            self._fates[key].reason = waiting.words()
+        if (waiting := self._scheduler.waiting(key)) and self._outcomes[key].waited is None:
+            self._outcomes[key].reason = waiting.words()
 
 
 def read_proposal(paths: Iterable[Path], namespace: str) -> list[Configuration]:

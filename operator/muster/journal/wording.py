@@ -9,17 +9,17 @@ from muster.journal.replay import ReplayReport
 from muster.journal.what_if import ReplayedWorkload, WhatIfReport, WhatIfTotals
 from muster.scheduler.decisions import Commitment
 
-MOST_TOLD = 20
+MOST_SHOWN = 20
 
 
 def report_lines(report: ReplayReport) -> Iterator[str]:
-    for flaw in report.flaws[:MOST_TOLD]:
+    for flaw in report.flaws[:MOST_SHOWN]:
         yield f"{'note' if flaw.harmless else 'damage'}: {flaw.place}: {flaw.cause}"
-    for difference in report.differences[:MOST_TOLD]:
+    for difference in report.differences[:MOST_SHOWN]:
         yield f"difference: {difference.place}, in the pass of {moment(difference.at)}"
         yield f"  recorded: {_decision(difference.recorded)}"
         yield f"  replayed: {_decision(difference.replayed)}"
-    yield from _untold(len(report.flaws[MOST_TOLD:]) + len(report.differences[MOST_TOLD:]))
+    yield from _and_more(len(report.flaws[MOST_SHOWN:]) + len(report.differences[MOST_SHOWN:]))
     kinds = ", ".join(f"{count} {kind}" for kind, count in report.decisions.items())
     yield f"Segments: {report.segments}. Operator starts: {report.operator_starts}. Passes: {report.passes}."
     yield f"Decisions that came out the same: {kinds or 'none'}."
@@ -33,17 +33,17 @@ def report_lines(report: ReplayReport) -> Iterator[str]:
 
 
 def comparison_lines(comparison: WhatIfReport) -> Iterator[str]:
-    for changed in comparison.changed[:MOST_TOLD]:
+    for changed in comparison.changed[:MOST_SHOWN]:
         yield changed.workload
-        yield f"  as configured: {_fate(changed.configured)}"
-        yield f"  as proposed:   {_fate(changed.proposed)}"
-    yield from _untold(len(comparison.changed[MOST_TOLD:]))
+        yield f"  as configured: {_outcome(changed.configured)}"
+        yield f"  as proposed:   {_outcome(changed.proposed)}"
+    yield from _and_more(len(comparison.changed[MOST_SHOWN:]))
     yield f"As configured: {_totals(comparison.configured)}"
     yield f"As proposed:   {_totals(comparison.proposed)}"
     yield f"Workloads that would fare differently: {len(comparison.changed)}."
 
 
-def _untold(count: int) -> list[str]:
+def _and_more(count: int) -> list[str]:
     return [f"and {count} more; -o json shows all"] if count else []
 
 
@@ -51,12 +51,12 @@ def _decision(decision: Commitment | None) -> str:
     return encode(decision).decode() if decision else "nothing"
 
 
-def _fate(fate: ReplayedWorkload) -> str:
-    if fate.waited is None:
-        return f"not admitted: {fate.reason}" if fate.reason else "not admitted"
-    flavors = f" on {' + '.join(fate.flavors)}" if fate.flavors else ""
-    preempted = f", preemptions {fate.preemptions}" if fate.preemptions else ""
-    return f"admitted after {format_duration(round(fate.waited))}{flavors}, Pods {fate.pods}{preempted}"
+def _outcome(outcome: ReplayedWorkload) -> str:
+    if outcome.waited is None:
+        return f"not admitted: {outcome.reason}" if outcome.reason else "not admitted"
+    flavors = f" on {' + '.join(outcome.flavors)}" if outcome.flavors else ""
+    preempted = f", preemptions {outcome.preemptions}" if outcome.preemptions else ""
+    return f"admitted after {format_duration(round(outcome.waited))}{flavors}, Pods {outcome.pods}{preempted}"
 
 
 def _totals(totals: WhatIfTotals) -> str:

@@ -26,11 +26,11 @@ FAILURES = Counter("muster_journal_failures_total", "Attempts to write the journ
 BYTES = Gauge("muster_journal_bytes", "The size of the journal's segments.")
 
 WRITE_EVERY = 0.1
-PATIENCE_AT_EXIT = 2.0
+EXIT_TIMEOUT = 2.0
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 CHANGES_PER_LINE = 250  # The encoder holds the interpreter's lock for a whole line.
 MOST_UNWRITTEN = 500_000
-MOST_FACTS_HELD = 10_000
+MOST_HISTORY_HELD = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ class JournalWriter:
         self._folder = limits.folder
         self._segments = SegmentWriter(limits)
         self._unwritten: deque[Item | None] = deque()  # None stands for a gap
-        self._held: deque[HistoryEntry] = deque(maxlen=MOST_FACTS_HELD)
+        self._held: deque[HistoryEntry] = deque(maxlen=MOST_HISTORY_HELD)
         self._stopping = threading.Event()
         # Each counter has one writing thread, so neither needs a lock.
         self._snapshots_given = self._snapshots_taken = 0
@@ -75,21 +75,21 @@ class JournalWriter:
         self._unwritten.append(item)
 
     @contextmanager
-    def writing(self, ask_for_pass: Callable[[], object]) -> Iterator[None]:
+    def writing(self, request_cycle: Callable[[], object]) -> Iterator[None]:
         """Only a pass can give a snapshot, and an idle operator runs none. The thread calls `ask_for_pass`."""
-        thread = threading.Thread(target=self._run, args=[ask_for_pass], name="journal", daemon=True)
+        thread = threading.Thread(target=self._run, args=[request_cycle], name="journal", daemon=True)
         thread.start()
         try:
             yield
         finally:
             self._stopping.set()
-            thread.join(PATIENCE_AT_EXIT)
+            thread.join(EXIT_TIMEOUT)
 
-    def _run(self, ask_for_pass: Callable[[], object]) -> None:
+    def _run(self, request_cycle: Callable[[], object]) -> None:
         while not self._stopping.wait(WRITE_EVERY):
             self.write()
             if self.wants_snapshot and not self._stopping.is_set():
-                ask_for_pass()
+                request_cycle()
         self.write()
         self.close()
 
@@ -103,9 +103,9 @@ class JournalWriter:
         """Writes what has been taken so far."""
         items = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
         for _, group in groupby(items, type):
-            alike = list(group)
+            same_type = list(group)
             try:
-                self._write_alike(alike)
+                self._write_same_type(same_type)
             except Exception as error:
                 self._fail(error)
         try:
@@ -117,7 +117,7 @@ class JournalWriter:
         self._snapshots_taken += sum(isinstance(item, JournalSnapshot) for item in items)
         BYTES.set(self._segments.total)
 
-    def _write_alike(self, items: list[Item | None]) -> None:
+    def _write_same_type(self, items: list[Item | None]) -> None:
         changes: list[Change] = []
         for item in items:
             if item is None:

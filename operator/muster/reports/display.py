@@ -102,8 +102,8 @@ def show_overview(report: Overview, most_waiters: int) -> None:
     parts.append(Text())
     shown = report.waiters[: most_waiters or None]
     parts += _waiters(shown, report) if shown else [_text(f"No job waits in {where}.")]
-    if untold := len(report.waiters) - len(shown):
-        parts.append(_text(f"and {counted(untold, 'more job')}; --limit 0 shows all", "dim"))
+    if hidden := len(report.waiters) - len(shown):
+        parts.append(_text(f"and {counted(hidden, 'more job')}; --limit 0 shows all", "dim"))
     if report.waiters_elsewhere:
         parts.append(_text(f"Waiting in other namespaces: {counted(report.waiters_elsewhere, 'job')}; see -A.", "dim"))
     _print(*parts, *_partial_view(report))

@@ -27,19 +27,19 @@ from muster.scheduler.reasons import BETWEEN_BLOCKERS
 from muster.scheduler.workloads import Assignment
 
 
-def explanation(snapshot: ClusterSnapshot, case: WorkloadView, *, dry_run: bool = False) -> Explanation:
-    inquiry = ExplainInput(snapshot, case, summarise(snapshot, case), dry_run)
+def explanation(snapshot: ClusterSnapshot, view: WorkloadView, *, dry_run: bool = False) -> Explanation:
+    query = ExplainInput(snapshot, view, summarise(snapshot, view), dry_run)
     return Explanation(
         time=format_time(snapshot.now),
         withheld=tuple(map(str, snapshot.withheld)),
         dry_run=dry_run,
-        job=inquiry.summary,
-        sections=tuple(section for write in SECTIONS if (section := write(inquiry)) and section.lines),
+        job=query.summary,
+        sections=tuple(section for write in SECTIONS if (section := write(query)) and section.lines),
     )
 
 
-def _request(inquiry: ExplainInput) -> Section:
-    ask, summary = inquiry.case.request, inquiry.summary
+def _request(query: ExplainInput) -> Section:
+    ask, summary = query.view.request, query.summary
     lines, pod_sets = [], []
     for pod_set, spec in zip(ask.pod_sets, ask.spec.pod_sets, strict=True):
         each = {resource: format_amount(resource, amount) for resource, amount in pod_set.shape.demand}
@@ -58,73 +58,73 @@ def _request(inquiry: ExplainInput) -> Section:
     return Section(name="request", title="Asks for", lines=(*lines, words), facts=facts)
 
 
-MOST_NODES_TOLD = 8
+MOST_NODES_SHOWN = 8
 
 
-def _grant(inquiry: ExplainInput) -> Section | None:
-    case, outlook = inquiry.case, inquiry.snapshot.outlook
-    admit = outlook.admits.get(case.key) if outlook and inquiry.summary.state is JobPhase.ADMISSIBLE else None
-    if not (admission := admit.admission if admit else case.admission):
+def _grant(query: ExplainInput) -> Section | None:
+    view, next_cycle = query.view, query.snapshot.next_cycle
+    admit = next_cycle.admits.get(view.key) if next_cycle and query.summary.state is JobPhase.ADMISSIBLE else None
+    if not (admission := admit.admission if admit else view.admission):
         return None
-    named = len(case.request.pod_sets) > 1
+    named = len(view.request.pod_sets) > 1
     lines = [
         _assignment_words(assignment, named=named) for assignment in admission.assignments if assignment.count or named
     ]
     if admit:
         passed_over = admit.passed_over.words() if admit.passed_over else ""
     else:
-        reserved = find(case.status.conditions, Is.QUOTA_RESERVED)
+        reserved = find(view.status.conditions, Is.QUOTA_RESERVED)
         passed_over = reserved.message.partition(". Passed over: ")[2] if reserved else ""
     lines += [f"passed over: {words}" for words in passed_over.split(BETWEEN_BLOCKERS) if words]
     facts = {"admission": write_admission(admission).to_json(), "passedOver": passed_over or None}
-    if case.may_run and case.job:
-        if (rest := find(case.status.conditions, Is.ADMITTED)) and rest.message:
+    if view.may_run and view.job:
+        if (rest := find(view.status.conditions, Is.ADMITTED)) and rest.message:
             lines.append(rest.message)
-        if not Members(case).has_started and not inquiry.snapshot.withheld:
+        if not Members(view).has_started and not query.snapshot.withheld:
             lines.append("its Pods are not all on their nodes yet")
-        if (left := case.time_left) is not None and (admitted := case.since(Is.ADMITTED)):
+        if (left := view.time_left) is not None and (admitted := view.since(Is.ADMITTED)):
             facts["endsBy"] = format_time(admitted + left)
             lines.append(f"it is stopped at {facts['endsBy']} if it has not ended by then")
-        if (pending := find(case.status.conditions, Is.TIME_LIMIT_PENDING)) and pending.status == "True":
+        if (pending := find(view.status.conditions, Is.TIME_LIMIT_PENDING)) and pending.status == "True":
             lines.append(pending.message)
-    title = "Would get" if admit else "Had" if case.is_over else "Got"
+    title = "Would get" if admit else "Had" if view.is_over else "Got"
     return Section(name="grant", title=title, lines=tuple(lines), facts=facts)
 
 
 def _assignment_words(assignment: Assignment, *, named: bool) -> str:
     flavors = " + ".join(dict.fromkeys(flavor for flavor, _, _ in assignment.per_pod))
-    nodes = [node if count == 1 else f"{node} ({count})" for node, count in assignment.places[:MOST_NODES_TOLD]]
-    untold = len(assignment.places) - len(nodes)
+    nodes = [node if count == 1 else f"{node} ({count})" for node, count in assignment.places[:MOST_NODES_SHOWN]]
+    hidden = len(assignment.places) - len(nodes)
     words = f"{assignment.pod_set}: " if named else ""
     words += counted(assignment.count, "Pod")
     words += f" of flavor {flavors}" if flavors else ""
     words += f" on {', '.join(nodes)}" if nodes else ""
-    return words + (f" and {counted(untold, 'more node')}" if untold else "")
+    return words + (f" and {counted(hidden, 'more node')}" if hidden else "")
 
 
-def _not_started(inquiry: ExplainInput) -> Section | None:
-    condition = find(inquiry.case.status.conditions, Is.PODS_NOT_STARTED)
+def _not_started(query: ExplainInput) -> Section | None:
+    condition = find(query.view.status.conditions, Is.PODS_NOT_STARTED)
     if not condition or condition.status != "True":
         return None
     facts = {"since": condition.last_transition_time}
     return Section(name="kubelet", title="Not started", lines=(condition.message,), facts=facts)
 
 
-def _lost_nodes(inquiry: ExplainInput) -> Section | None:
-    condition = find(inquiry.case.status.conditions, Is.PODS_ON_LOST_NODES)
+def _lost_nodes(query: ExplainInput) -> Section | None:
+    condition = find(query.view.status.conditions, Is.PODS_ON_LOST_NODES)
     if not condition or condition.status != "True":
         return None
     facts = {"reason": condition.reason, "since": condition.last_transition_time}
     return Section(name="nodes", title="Lost nodes", lines=tuple(condition.message.split(". ")), facts=facts)
 
 
-MOST_POOLS_TOLD = 8
+MOST_POOLS_SHOWN = 8
 
 
-def _devices(inquiry: ExplainInput) -> Section | None:
-    case, health = inquiry.case, inquiry.snapshot.cache.devices
-    stored, cohort = case.status.admission, case.request.cohort
-    listed = [tier for pod_set in case.request.pod_sets for tier in pod_set.shape.tiers]
+def _devices(query: ExplainInput) -> Section | None:
+    view, health = query.view, query.snapshot.cache.devices
+    stored, cohort = view.status.admission, view.request.cohort
+    listed = [tier for pod_set in view.request.pod_sets for tier in pod_set.shape.tiers]
     taken = [part.tier.name for part in stored.pod_set_assignments if part.tier] if stored else []
     origin = next((tier.origin for tier in listed if tier.origin), None)
     if not listed and not taken and not cohort:
@@ -143,11 +143,11 @@ def _devices(inquiry: ExplainInput) -> Section | None:
     received = [(pool.driver, pool.pool, name) for pool in pools for name in pool.names]
     models = Counter(filter(None, map(health.model, received)))
     lines += [f"received {count} x {model}" for model, count in sorted(models.items())]
-    lines += [f"{pool.pool}: {', '.join(pool.names)}" for pool in pools[:MOST_POOLS_TOLD]]
-    if untold := len(pools[MOST_POOLS_TOLD:]):
-        lines.append(f"and {counted(untold, 'more pool')}")
-    tier = next((part.tier for part in case.admission.assignments if part.tier), None) if case.admission else None
-    lines += [f"{id[2]} of {id[1]} {fault}" for id in received if (fault := health.fault(id, tier))][:MOST_POOLS_TOLD]
+    lines += [f"{pool.pool}: {', '.join(pool.names)}" for pool in pools[:MOST_POOLS_SHOWN]]
+    if hidden := len(pools[MOST_POOLS_SHOWN:]):
+        lines.append(f"and {counted(hidden, 'more pool')}")
+    tier = next((part.tier for part in view.admission.assignments if part.tier), None) if view.admission else None
+    lines += [f"{id[2]} of {id[1]} {fault}" for id in received if (fault := health.fault(id, tier))][:MOST_POOLS_SHOWN]
     facts = {
         "policy": origin.policy if origin else cohort.policy if cohort else None,
         "revision": origin.revision if origin else None,
@@ -163,16 +163,16 @@ def _devices(inquiry: ExplainInput) -> Section | None:
 MOST_NAMED = 5
 
 
-def _queue_position(inquiry: ExplainInput) -> Section | None:
-    snapshot, summary = inquiry.snapshot, inquiry.summary
-    if not snapshot.outlook:
-        return _within_namespace(inquiry) if summary.state in (JobPhase.WAITING, JobPhase.UNKNOWN) else None
+def _queue_position(query: ExplainInput) -> Section | None:
+    snapshot, summary = query.snapshot, query.summary
+    if not snapshot.next_cycle:
+        return _within_namespace(query) if summary.state in (JobPhase.WAITING, JobPhase.UNKNOWN) else None
     if not summary.place or not summary.cluster_queue:
         return None
-    line = snapshot.outlook.lines[summary.cluster_queue]
+    line = snapshot.next_cycle.lines[summary.cluster_queue]
     ahead = line[: summary.place - 1]
     own = [key for key in ahead if key.namespace == summary.namespace]
-    named = [job_name(snapshot.cases[key]) for key in own[:MOST_NAMED]]
+    named = [job_name(snapshot.views[key]) for key in own[:MOST_NAMED]]
     lines = [f"place {summary.place} of {len(line)} in ClusterQueue {summary.cluster_queue}"]
     if ahead:
         more, others = len(own) - len(named), len(ahead) - len(own)
@@ -182,48 +182,48 @@ def _queue_position(inquiry: ExplainInput) -> Section | None:
             f"{counted(others, 'job')} of other namespaces" * bool(others),
         ]
         lines.append(f"behind {', '.join(filter(None, told))}")
-    if inquiry.case.status.nomination:
+    if query.view.status.nomination:
         lines.append("room that comes free is kept for it")
     facts = {"place": summary.place, "length": len(line), "aheadInNamespace": len(own)}
     return Section(name="line", title="In line", lines=tuple(lines), facts=facts)
 
 
-def _within_namespace(inquiry: ExplainInput) -> Section | None:
-    summary = inquiry.summary
-    local = inquiry.snapshot.cache.config.local_queues.get(Key(summary.namespace, summary.local_queue))
+def _within_namespace(query: ExplainInput) -> Section | None:
+    summary = query.summary
+    local = query.snapshot.cache.config.local_queues.get(Key(summary.namespace, summary.local_queue))
     if not local:
         return None
     pending, admitted = local.status.pending_workloads, local.status.admitted_workloads
     lines = [f"LocalQueue {summary.local_queue} has {pending} pending and {admitted} admitted"]
-    if inquiry.case.status.nomination:
+    if query.view.status.nomination:
         lines.append("room that comes free is kept for it")
     return Section(name="line", title="In line", lines=tuple(lines), facts={"pendingInLocalQueue": pending})
 
 
-def _blockers(inquiry: ExplainInput) -> Section | None:
-    summary = inquiry.summary
+def _blockers(query: ExplainInput) -> Section | None:
+    summary = query.summary
     if summary.state not in (JobPhase.WAITING, JobPhase.HELD, JobPhase.REJECTED):
         return None
-    if waiting := inquiry.waiting:
+    if waiting := query.waiting:
         blockers = [{"reason": blocker.code, "message": blocker.words()} for blocker in waiting.blockers]
     else:
         blockers = [{"reason": summary.reason, "message": summary.message}]
     is_one_cause = summary.state is JobPhase.HELD or summary.reason == CHECK_REJECTED  # and may quote anybody
     lines = (summary.message,) if is_one_cause else tuple(summary.message.split(BETWEEN_BLOCKERS))
-    lines += tuple(why_not_preempting(inquiry.case) if waiting else ())
+    lines += tuple(why_not_preempting(query.view) if waiting else ())
     return Section(name="blockers", title="Blocked by", lines=lines, facts={"blockers": blockers})
 
 
-def _checks(inquiry: ExplainInput) -> Section:
-    entries, queue = inquiry.case.status.admission_checks, inquiry.case.cluster_queue
+def _checks(query: ExplainInput) -> Section:
+    entries, queue = query.view.status.admission_checks, query.view.cluster_queue
     lines = []
     for entry in entries:
-        is_told_above = entry.state != "Ready" and entry.message in inquiry.summary.message
+        is_told_above = entry.state != "Ready" and entry.message in query.summary.message
         lines.append(
             f"{entry.name} is {entry.state}" + (f": {entry.message}" if entry.message and not is_told_above else "")
         )
     strategy = queue.spec.admission_checks_strategy if queue else None
-    if not entries and strategy and inquiry.summary.state in (JobPhase.ADMISSIBLE, JobPhase.WAITING):
+    if not entries and strategy and query.summary.state in (JobPhase.ADMISSIBLE, JobPhase.WAITING):
         for rule in strategy.admission_checks:
             where = f" on flavor {' or '.join(rule.on_flavors)}" if rule.on_flavors else ""
             lines.append(f"{rule.name} must be Ready before it starts{where}")
@@ -231,8 +231,8 @@ def _checks(inquiry: ExplainInput) -> Section:
     return Section(name="checks", title="Checks", lines=tuple(lines), facts=facts)
 
 
-def _memory(inquiry: ExplainInput) -> Section | None:
-    if not (kills := inquiry.case.status.memory_kills):
+def _memory(query: ExplainInput) -> Section | None:
+    if not (kills := query.view.status.memory_kills):
         return None
     telling = next((kill for kill in reversed(kills) if not kill.excused), kills[-1])
     lines = [*(f"run {kill.generation}: {describe(kill)}" for kill in kills), advice(telling)]
@@ -243,15 +243,15 @@ def _memory(inquiry: ExplainInput) -> Section | None:
     return Section(name="memory", title="Memory", lines=tuple(lines), facts=facts)
 
 
-def _earlier_runs(inquiry: ExplainInput) -> Section:
-    case, lines = inquiry.case, []
-    if case.status.generation > 1:
-        lines.append(f"it has been given quota {case.status.generation} times")
-    if (evicted := find(case.status.conditions, Is.EVICTED)) and not case.is_evicting:
+def _earlier_runs(query: ExplainInput) -> Section:
+    view, lines = query.view, []
+    if view.status.generation > 1:
+        lines.append(f"it has been given quota {view.status.generation} times")
+    if (evicted := find(view.status.conditions, Is.EVICTED)) and not view.is_evicting:
         lines.append(f"last evicted: {evicted.message.removeprefix('Previously: ')}")
-    if (overdue := find(case.status.conditions, Is.WAITING_TOO_LONG)) and overdue.status == "True":
+    if (overdue := find(view.status.conditions, Is.WAITING_TOO_LONG)) and overdue.status == "True":
         lines.append(overdue.message)
-    return Section(name="history", title="So far", lines=tuple(lines), facts={"runs": case.status.generation})
+    return Section(name="history", title="So far", lines=tuple(lines), facts={"runs": view.status.generation})
 
 
 SECTIONS: tuple[Callable[[ExplainInput], Section | None], ...] = (

@@ -25,7 +25,7 @@ def of_deleted_job(journal: Path, namespace: str, reference: str, now: float) ->
     if not found.facts:
         return None
     last = found.facts[-1]
-    job = next((fact.job for fact in reversed(found.facts) if fact.job), f"Workload/{last.workload.name}")
+    job = next((entry.job for entry in reversed(found.facts) if entry.job), f"Workload/{last.workload.name}")
     kind, _, name = job.partition("/")
     summary = Summary(
         kind=kind,
@@ -47,13 +47,13 @@ def of_deleted_job(journal: Path, namespace: str, reference: str, now: float) ->
 
 
 def _journal_section(found: JobHistory) -> Section:
-    lines = [words(fact) for fact in found.facts] or ["the journal holds nothing about it"]
+    lines = [words(entry) for entry in found.facts] or ["the journal holds nothing about it"]
     if found.flaws:
         lines.append(f"the journal is damaged, so do not rely on this: {found.flaws[0].place}: {found.flaws[0].cause}")
     entries = [
-        {name: value for name, value in msgspec.to_builtins(fact).items() if name not in ("type", "at")}
-        | {"workload": fact.workload.name, "time": moment(fact.at)}
-        for fact in found.facts
+        {name: value for name, value in msgspec.to_builtins(entry).items() if name not in ("type", "at")}
+        | {"workload": entry.workload.name, "time": moment(entry.at)}
+        for entry in found.facts
     ]
     facts = {"entries": entries, "damaged": bool(found.flaws)}
     return Section(name="journal", title="History", lines=tuple(lines), facts=facts)

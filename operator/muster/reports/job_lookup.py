@@ -28,10 +28,10 @@ class NoSuchJobError(BadInputError):
 def split_namespace(reference: str) -> tuple[str | None, str]:
     """`muster status -A` prints NAMESPACE/NAME. A first part that spells a kind is that kind."""
     first, _, rest = reference.partition("/")
-    return (first, rest) if rest and not _spelt(first) else (None, reference)
+    return (first, rest) if rest and not _kinds_named(first) else (None, reference)
 
 
-async def find_case(client: Client, snapshot: ClusterSnapshot, namespace: str, reference: str) -> WorkloadView:
+async def find_view(client: Client, snapshot: ClusterSnapshot, namespace: str, reference: str) -> WorkloadView:
     """`reference` is NAME or KIND/NAME."""
     spelling, _, name = reference.rpartition("/")
     kinds, key = _kinds(spelling), Key(namespace, name)
@@ -40,9 +40,9 @@ async def find_case(client: Client, snapshot: ClusterSnapshot, namespace: str, r
         choices = " or ".join(f"{owner.resource.kind.lower()}/{name}" for owner in found)
         raise BadInputError(f"several jobs are named {name}: say {choices}")
     if found:
-        return snapshot.cases[found[0].workload]
+        return snapshot.views[found[0].workload]
     if WORKLOADS in kinds and key in snapshot.cache.workloads:
-        return snapshot.cases[key]
+        return snapshot.views[key]
     for kind in kinds:
         try:
             obj = await client.get(kind, key)
@@ -56,13 +56,13 @@ async def find_case(client: Client, snapshot: ClusterSnapshot, namespace: str, r
     raise NoSuchJobError(f"there is no {kinds[0].kind} named {name} in namespace {namespace}{hint}")
 
 
-def _spelt(spelling: str) -> list[Resource]:
+def _kinds_named(spelling: str) -> list[Resource]:
     word = spelling.lower().partition(".")[0]
     return [kind for kind in _KINDS if word in ("", kind.kind.lower(), kind.plural)]
 
 
 def _kinds(spelling: str) -> list[Resource]:
-    if kinds := _spelt(spelling):
+    if kinds := _kinds_named(spelling):
         return kinds
     raise BadInputError(f"cannot explain a {spelling}: the kinds are {', '.join(kind.kind for kind in _KINDS)}")
 
@@ -112,7 +112,7 @@ async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str
     return job
 
 
-async def suppose(client: Client, snapshot: ClusterSnapshot, kind: Resource, job: Json) -> WorkloadView:
+async def add_unsaved_job(client: Client, snapshot: ClusterSnapshot, kind: Resource, job: Json) -> WorkloadView:
     """Adds a job that is not stored, as it would be once Muster holds it and has tried its Pods."""
     job["metadata"]["resourceVersion"] = "0"
     set_suspended(kind, job, True)
@@ -127,4 +127,4 @@ async def suppose(client: Client, snapshot: ClusterSnapshot, kind: Resource, job
         for each in owner.spec.pod_sets
     )
     snapshot.cache.jobs[owner.workload] = replace(owner, spec=replace(owner.spec, pod_sets=pod_sets))
-    return snapshot.cases[owner.workload]
+    return snapshot.views[owner.workload]

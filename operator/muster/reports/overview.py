@@ -19,8 +19,8 @@ from muster.reports.summary import summarise
 def overview(snapshot: ClusterSnapshot, namespace: str) -> Overview:
     """An empty namespace is all of them."""
     directory = snapshot.cache.config
-    cases = [case for case in snapshot.cases.values() if not case.is_over and not case.may_run]
-    waiters = [summarise(snapshot, case) for case in cases if namespace in ("", case.key.namespace)]
+    views = [view for view in snapshot.views.values() if not view.is_over and not view.may_run]
+    waiters = [summarise(snapshot, view) for view in views if namespace in ("", view.key.namespace)]
     return Overview(
         time=format_time(snapshot.now),
         withheld=tuple(map(str, snapshot.withheld)),
@@ -32,7 +32,7 @@ def overview(snapshot: ClusterSnapshot, namespace: str) -> Overview:
             if namespace in ("", key.namespace)
         ),
         waiters=tuple(sorted(waiters, key=_nearest_to_starting)),
-        waiters_elsewhere=len(cases) - len(waiters),
+        waiters_elsewhere=len(views) - len(waiters),
         devices=_devices(snapshot),
     )
 

@@ -40,17 +40,17 @@ class ClusterSnapshot:
             self._node_labels[change.name] = change.labels
 
     @cached_property
-    def cases(self) -> dict[Key, WorkloadView]:
+    def views(self) -> dict[Key, WorkloadView]:
         keys = sorted(self.cache.jobs.keys() | self.cache.workloads.keys())
-        cases = {key: case for key in keys if (case := self.cache.view(key, self.now))}
-        for key, case in cases.items():
-            self.cache.config.registry.observe(key, case)
-        return cases
+        views = {key: view for key in keys if (view := self.cache.view(key, self.now))}
+        for key, view in views.items():
+            self.cache.config.registry.observe(key, view)
+        return views
 
     def new_what_if(self) -> VirtualTime:
         """A new scheduler that knows what the operator's knows, and has not decided anything yet."""
         config = SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None)
-        return VirtualTime(config, (*self._changes, *filter(None, map(workload_info, self.cases.values()))), self.now)
+        return VirtualTime(config, (*self._changes, *filter(None, map(workload_info, self.views.values()))), self.now)
 
     def _shares_fairly_everywhere(self) -> bool:
         """The operator's flags are not on record, but it reports a share only for the queues that it weighs."""
@@ -58,7 +58,7 @@ class ClusterSnapshot:
         return bool(members) and all(queue.status.fair_sharing for queue in members)
 
     @cached_property
-    def outlook(self) -> "NextCycle | None":
+    def next_cycle(self) -> "NextCycle | None":
         """None if part of the cluster is hidden: the scheduler would take the room of others for free."""
         return None if self.withheld else NextCycle(self.new_what_if())
 

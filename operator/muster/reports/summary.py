@@ -15,7 +15,7 @@ from muster.reports.models import JobPhase, Summary
 from muster.reports.snapshot import ClusterSnapshot, NextCycle
 from muster.scheduler.reasons import Misconfigured, QueueStopped, Waiting
 
-Standing = tuple[JobPhase, str, str]  # with a reason and a message
+PhaseWithReason = tuple[JobPhase, str, str]  # with a reason and a message
 
 _HOLDS = (
     Misconfigured.code,
@@ -35,72 +35,76 @@ _BEGINS_WITH = {
 }
 
 
-def summarise(snapshot: ClusterSnapshot, case: WorkloadView) -> Summary:
-    outlook = snapshot.outlook
-    state, reason, message = _settled(case) or (_foreseen(outlook, case) if outlook else _recorded(snapshot, case))
-    since = case.since(_BEGINS_WITH[state]) if state in _BEGINS_WITH else case.waiting_since
-    local = snapshot.cache.config.local_queues.get(Key(case.key.namespace, case.request.spec.queue))
+def summarise(snapshot: ClusterSnapshot, view: WorkloadView) -> Summary:
+    next_cycle = snapshot.next_cycle
+    state, reason, message = _if_not_pending(view) or (
+        _from_next_cycle(next_cycle, view) if next_cycle else _from_status(snapshot, view)
+    )
+    since = view.since(_BEGINS_WITH[state]) if state in _BEGINS_WITH else view.waiting_since
+    local = snapshot.cache.config.local_queues.get(Key(view.key.namespace, view.request.spec.queue))
     return Summary(
-        kind=case.job.resource.kind if case.job else WORKLOADS.kind,
-        namespace=case.key.namespace,
-        name=job_name(case),
-        workload=case.key.name if case.workload else None,
-        local_queue=case.request.spec.queue,
-        cluster_queue=case.admission.queue if case.admission else local.spec.cluster_queue if local else None,
-        priority=(case.workload.spec if case.workload and not outlook else case.request.spec).priority,
+        kind=view.job.resource.kind if view.job else WORKLOADS.kind,
+        namespace=view.key.namespace,
+        name=job_name(view),
+        workload=view.key.name if view.workload else None,
+        local_queue=view.request.spec.queue,
+        cluster_queue=view.admission.queue if view.admission else local.spec.cluster_queue if local else None,
+        priority=(view.workload.spec if view.workload and not next_cycle else view.request.spec).priority,
         state=state,
         reason=reason,
         message=message,
-        since=format_time(since) if since and case.workload else None,
-        place=outlook.places.get(case.key) if outlook and state is JobPhase.WAITING else None,
+        since=format_time(since) if since and view.workload else None,
+        place=next_cycle.places.get(view.key) if next_cycle and state is JobPhase.WAITING else None,
     )
 
 
-def job_name(case: WorkloadView) -> str:
-    return case.job.key.name if case.job else case.key.name
+def job_name(view: WorkloadView) -> str:
+    return view.job.key.name if view.job else view.key.name
 
 
-def _told(state: JobPhase, case: WorkloadView, type: Is) -> Standing:
-    condition = find(case.status.conditions, type)
+def _from_condition(state: JobPhase, view: WorkloadView, type: Is) -> PhaseWithReason:
+    condition = find(view.status.conditions, type)
     return (state, condition.reason, condition.message) if condition else (state, state.value, "")
 
 
-def _settled(case: WorkloadView) -> Standing | None:
-    if case.job and (outcome := case.job.outcome):
+def _if_not_pending(view: WorkloadView) -> PhaseWithReason | None:
+    if view.job and (outcome := view.job.outcome):
         return JobPhase.FINISHED, "Succeeded" if outcome.succeeded else "Failed", outcome.message
-    if case.is_(Is.FINISHED):
-        return _told(JobPhase.FINISHED, case, Is.FINISHED)
-    if case.is_over:
+    if view.is_(Is.FINISHED):
+        return _from_condition(JobPhase.FINISHED, view, Is.FINISHED)
+    if view.is_over:
         return JobPhase.FINISHED, "Deleted", "it, or its job, is being deleted"
-    if case.is_evicting:
-        return _told(JobPhase.EVICTING, case, Is.EVICTED)
-    if case.admission:
-        return _told(JobPhase.ADMITTED if case.is_(Is.ADMITTED) else JobPhase.RESERVED, case, Is.ADMITTED)
+    if view.is_evicting:
+        return _from_condition(JobPhase.EVICTING, view, Is.EVICTED)
+    if view.admission:
+        return _from_condition(JobPhase.ADMITTED if view.is_(Is.ADMITTED) else JobPhase.RESERVED, view, Is.ADMITTED)
     return None
 
 
-def _foreseen(outlook: NextCycle, case: WorkloadView) -> Standing:
-    if hold := hold_on(case):
+def _from_next_cycle(next_cycle: NextCycle, view: WorkloadView) -> PhaseWithReason:
+    if hold := hold_on(view):
         return JobPhase.REJECTED if hold.is_rejection else JobPhase.HELD, hold.code, hold.message
-    if case.key in outlook.admits:
+    if view.key in next_cycle.admits:
         return JobPhase.ADMISSIBLE, "Fits", "quota and nodes are free for it now"
-    if not (waiting := outlook.waiting.get(case.key)):
+    if not (waiting := next_cycle.waiting.get(view.key)):
         return JobPhase.UNKNOWN, "NotInLine", "it stands in no queue's line"
     # Only the operator follows the requests for nodes.
-    if (reserved := find(case.status.conditions, Is.QUOTA_RESERVED)) and reserved.reason in SCALE_UP_REASONS:
-        return _told(JobPhase.WAITING, case, Is.QUOTA_RESERVED)
+    if (reserved := find(view.status.conditions, Is.QUOTA_RESERVED)) and reserved.reason in SCALE_UP_REASONS:
+        return _from_condition(JobPhase.WAITING, view, Is.QUOTA_RESERVED)
     state = JobPhase.REJECTED if waiting.rejected else JobPhase.WAITING if waiting.passes_by_itself else JobPhase.HELD
     return state, waiting.code, waiting.words()
 
 
-def _recorded(snapshot: ClusterSnapshot, case: WorkloadView) -> Standing:
-    if case.is_(Is.REJECTED):
-        return _told(JobPhase.REJECTED, case, Is.REJECTED)
-    if reserved := find(case.status.conditions, Is.QUOTA_RESERVED):
-        return _told(JobPhase.HELD if reserved.reason in _HOLDS else JobPhase.WAITING, case, Is.QUOTA_RESERVED)
-    if case.job and case.job.spec.fault:
-        return JobPhase.HELD, Misconfigured.code, case.job.spec.fault
-    key = Key(case.key.namespace, case.request.spec.queue)
+def _from_status(snapshot: ClusterSnapshot, view: WorkloadView) -> PhaseWithReason:
+    if view.is_(Is.REJECTED):
+        return _from_condition(JobPhase.REJECTED, view, Is.REJECTED)
+    if reserved := find(view.status.conditions, Is.QUOTA_RESERVED):
+        return _from_condition(
+            JobPhase.HELD if reserved.reason in _HOLDS else JobPhase.WAITING, view, Is.QUOTA_RESERVED
+        )
+    if view.job and view.job.spec.fault:
+        return JobPhase.HELD, Misconfigured.code, view.job.spec.fault
+    key = Key(view.key.namespace, view.request.spec.queue)
     local = snapshot.cache.config.local_queues.get(key)
     if not local and LOCAL_QUEUES not in snapshot.unread:
         return JobPhase.HELD, Misconfigured.code, f"LocalQueue {key.name} does not exist in namespace {key.namespace}"
@@ -112,12 +116,12 @@ def _recorded(snapshot: ClusterSnapshot, case: WorkloadView) -> Standing:
 @dataclass(frozen=True, slots=True)
 class ExplainInput:
     snapshot: ClusterSnapshot
-    case: WorkloadView
+    view: WorkloadView
     summary: Summary
     dry_run: bool = False
 
     @property
     def waiting(self) -> Waiting | None:
         """The scheduler's reason, if the whole cluster could be read."""
-        outlook = self.snapshot.outlook
-        return outlook.waiting.get(self.case.key) if outlook else None
+        next_cycle = self.snapshot.next_cycle
+        return next_cycle.waiting.get(self.view.key) if next_cycle else None

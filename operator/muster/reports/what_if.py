@@ -29,15 +29,15 @@ from muster.scheduler.virtual_time import VirtualTime
 from muster.scheduler.workloads import WorkloadInfo
 
 
-def start_section(inquiry: ExplainInput) -> Section | None:
-    snapshot, nomination = inquiry.snapshot, inquiry.case.status.nomination
-    if inquiry.summary.state is not JobPhase.WAITING:
+def start_section(query: ExplainInput) -> Section | None:
+    snapshot, nomination = query.snapshot, query.view.status.nomination
+    if query.summary.state is not JobPhase.WAITING:
         return None
     if nomination and nomination.reason == "ScaleUp":
         words = "when the nodes that it has asked for arrive, or sooner if others come free"
         return Section(name="start", title="Starts", lines=(words,), facts={"estimatedStart": None})
-    if snapshot.outlook:
-        found = forecast(snapshot.new_what_if(), inquiry.case.key)
+    if snapshot.next_cycle:
+        found = forecast(snapshot.new_what_if(), query.view.key)
     elif nomination and nomination.start_by:
         found = Forecast(parse_time(nomination.start_by))
     else:
@@ -55,7 +55,7 @@ def start_section(inquiry: ExplainInput) -> Section | None:
     return Section(name="start", title="Starts", lines=(words,), facts=facts)
 
 
-PATIENCE_SECONDS = 5.0
+FORECAST_TIMEOUT = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +68,7 @@ class Forecast:
 
 def forecast(time: VirtualTime, key: Key) -> Forecast:
     """Runs end when they said that they would, or never if they did not say. Nothing else arrives."""
-    give_up = monotonic() + PATIENCE_SECONDS
+    give_up = monotonic() + FORECAST_TIMEOUT
     while True:
         for decision in time.cycle():
             if isinstance(decision, Admit):
@@ -124,44 +124,44 @@ _CHECK_ADVICE = {
     "AwaitingApproval": "an approver runs `muster approve`",
     "AccessDenied": "a Role gives the job's ServiceAccount what it lacks",
 }
-MOST_QUEUES_TOLD = 8
+MOST_QUEUES_SHOWN = 8
 
 
-def remedies_section(inquiry: ExplainInput) -> Section | None:
-    summary, outlook, waiting = inquiry.summary, inquiry.snapshot.outlook, inquiry.waiting
+def remedies_section(query: ExplainInput) -> Section | None:
+    summary, next_cycle, waiting = query.summary, query.snapshot.next_cycle, query.waiting
     lines: list[str | None] = []
-    if summary.state is JobPhase.ADMISSIBLE and not inquiry.dry_run:
+    if summary.state is JobPhase.ADMISSIBLE and not query.dry_run:
         lines = ["the operator admits it in its next pass; if this lasts, check that the operator is running"]
-    elif waiting and outlook:
-        lines = [_advice(blocker, inquiry) for blocker in waiting.blockers[: reasons.MOST_BLOCKERS_TOLD]]
-        lines += _tried(inquiry.snapshot, inquiry.case.key, outlook)
+    elif waiting and next_cycle:
+        lines = [_advice(blocker, query) for blocker in waiting.blockers[: reasons.MOST_BLOCKERS_TOLD]]
+        lines += _working_variants(query.snapshot, query.view.key, next_cycle)
     elif summary.state in (JobPhase.WAITING, JobPhase.HELD, JobPhase.REJECTED):
-        objections = (verdict for verdict in inquiry.case.status.verdicts if verdict.state != "Ready")
+        objections = (verdict for verdict in query.view.status.verdicts if verdict.state != "Ready")
         lines = [_ADVICE.get(summary.reason), *(_CHECK_ADVICE.get(verdict.reason) for verdict in objections)]
     if summary.reason == reasons.Misconfigured.code and not summary.cluster_queue:
-        lines.append(_local_queues(inquiry))
+        lines.append(_local_queues(query))
     return Section(name="remedies", title="Would help", lines=tuple(dict.fromkeys(filter(None, lines))))
 
 
-def _local_queues(inquiry: ExplainInput) -> str | None:
-    known = inquiry.snapshot.cache.config.local_queues
-    names = sorted(key.name for key in known if key.namespace == inquiry.summary.namespace)
-    untold = ", and more" if names[MOST_QUEUES_TOLD:] else ""
-    return f"LocalQueues in this namespace: {', '.join(names[:MOST_QUEUES_TOLD])}{untold}" if names else None
+def _local_queues(query: ExplainInput) -> str | None:
+    known = query.snapshot.cache.config.local_queues
+    names = sorted(key.name for key in known if key.namespace == query.summary.namespace)
+    hidden = ", and more" if names[MOST_QUEUES_SHOWN:] else ""
+    return f"LocalQueues in this namespace: {', '.join(names[:MOST_QUEUES_SHOWN])}{hidden}" if names else None
 
 
-def _advice(blocker: reasons.Blocker, inquiry: ExplainInput) -> str | None:
+def _advice(blocker: reasons.Blocker, query: ExplainInput) -> str | None:
     match blocker:
         case reasons.QuotaShort(resource=resource):
             lack = format_amount(resource, blocker.needed - blocker.free)
             return f"{lack} more {resource} of flavor {blocker.flavor} in its quota, as other work ends or it is raised"
-        case reasons.RoomKept(until=float(until)) if until > inquiry.case.now:
-            gap = roughly(until - inquiry.case.now)
+        case reasons.RoomKept(until=float(until)) if until > query.view.now:
+            gap = roughly(until - query.view.now)
             return f"declare a run time under {gap} with the label {labels.MAX_EXEC_TIME}"
     return _ADVICE.get(blocker.code)
 
 
-def _tried(snapshot: ClusterSnapshot, key: Key, outlook: NextCycle) -> Iterator[str]:
+def _working_variants(snapshot: ClusterSnapshot, key: Key, next_cycle: NextCycle) -> Iterator[str]:
     """A smaller gang or a higher priority is offered only if the scheduler would then take it."""
     time = snapshot.new_what_if()
     time.cycle()
@@ -169,7 +169,7 @@ def _tried(snapshot: ClusterSnapshot, key: Key, outlook: NextCycle) -> Iterator[
     queue = scheduler.turns.usable_queue(waiter)
     if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in scheduler.state.ledger.runs:
         return
-    line = [scheduler.workloads[each] for each in outlook.lines.get(queue.name, ())]
+    line = [scheduler.workloads[each] for each in next_cycle.lines.get(queue.name, ())]
 
     def choice(variant: WorkloadInfo) -> Choice | None:
         if queue.strict and line and line[0] is not waiter and not _overtakes(variant, line[0], queue):

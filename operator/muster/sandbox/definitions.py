@@ -13,7 +13,7 @@ from muster.api.wire import Json
 from muster.kube.client import Client
 from muster.sandbox.errors import SandboxError
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 ROLES = Path(__file__).with_name("roles.yaml")  # Rendered from the chart, so that the sandbox needs no Helm.
 
 
@@ -38,7 +38,7 @@ async def install_crds(client: Client, crds: Sequence[Json]) -> None:
                 await client.apply(kind, manifest)
     for resource in map(defined_by, crds):
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 while not await client.serves(resource):  # noqa: ASYNC110 (discovery cannot be watched)
                     await asyncio.sleep(0.05)
         except TimeoutError:

@@ -45,7 +45,7 @@ QUEUE = "research"
 GPUS_PER_POD = 8
 TRIALS = 12
 URGENT = "urgent"
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 
 def fleet_for(*, with_dra: bool) -> Fleet:
@@ -267,13 +267,13 @@ class Demo:
         return condition["message"] if condition else None
 
     async def _until(self, job: Json, goal: str, look: Callable[[], Awaitable[T | None]]) -> T:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             self._sandbox.require_healthy()
             if seen := await look():
                 return seen
             await asyncio.sleep(0.1)
-        failure = f"the demo failed: Job {job['metadata']['name']} did not {goal} within {PATIENCE_SECONDS} s"
+        failure = f"the demo failed: Job {job['metadata']['name']} did not {goal} within {TIMEOUT_SECONDS} s"
         reason = await self._waiting_reason(job)
         raise SandboxError(f"{failure}: {reason}" if reason else failure)
 

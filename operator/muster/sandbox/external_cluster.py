@@ -30,11 +30,11 @@ class ExternalClusterNodes:
     async def add(self) -> None:
         """Simulated nodes of the same names, which a killed sandbox leaves behind, are replaced."""
         names = {node["metadata"]["name"] for node in self._wanted}
-        namesakes = [node for node in await self._client.list(NODES) if node["metadata"]["name"] in names]
-        for node in namesakes:
+        same_name = [node for node in await self._client.list(NODES) if node["metadata"]["name"] in names]
+        for node in same_name:
             if node["metadata"].get("labels", {}).get(SIMULATED_LABEL) != "true":
                 raise SandboxError(f"the cluster has a real node named {key_of(node)}: choose another model name")
-        await self._delete(namesakes)
+        await self._delete(same_name)
         for node in self._wanted:
             node["spec"]["taints"].append(TAINT)
             node["metadata"]["labels"][NO_LOAD_BALANCERS] = "true"
@@ -53,12 +53,12 @@ class ExternalClusterNodes:
             try:
                 for node in await self._client.list(NODES, labels=SIMULATED_LABEL):
                     if node["metadata"]["uid"] in uids:
-                        await self._beat(node)
+                        await self._renew_lease(node)
             except KubeError as error:
                 log.warning("cannot renew the simulated nodes' Leases: %s", error)
             await asyncio.sleep(LEASE_SECONDS / 4)
 
-    async def _beat(self, node: Json) -> None:
+    async def _renew_lease(self, node: Json) -> None:
         name = node["metadata"]["name"]
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"]}
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -40,7 +40,7 @@ class Kubelets:
         self._client = client
         self._background = background
         self._ready_nodes: set[str] = set()
-        self._lives: dict[Key, _SimulatedPod] = {}
+        self._pods: dict[Key, _SimulatedPod] = {}
         self._writes = asyncio.Semaphore(CONCURRENT_WRITES)
 
     async def start(self) -> None:
@@ -55,40 +55,40 @@ class Kubelets:
             self._ready_nodes.discard(key.name)
         elif key.name not in self._ready_nodes:
             self._ready_nodes.add(key.name)
-            for life in self._lives.values():
-                if life.pod["spec"]["nodeName"] == key.name:
-                    life.changed.set()
+            for sim in self._pods.values():
+                if sim.pod["spec"]["nodeName"] == key.name:
+                    sim.changed.set()
 
     def _on_pod(self, key: Key, pod: Json | None) -> None:
-        life = self._lives.get(key)
-        if life is None:
+        sim = self._pods.get(key)
+        if sim is None:
             if pod is not None:
-                self._lives[key] = _SimulatedPod(pod)
-                self._background.spawn(self._tend(self._lives[key]))
+                self._pods[key] = _SimulatedPod(pod)
+                self._background.spawn(self._run_pod(self._pods[key]))
             return
         if pod is None:
-            self._lives.pop(key).gone = True
+            self._pods.pop(key).gone = True
         else:
-            life.pod = pod
-        life.changed.set()
+            sim.pod = pod
+        sim.changed.set()
 
-    async def _tend(self, life: _SimulatedPod) -> None:
-        while not life.gone:
-            life.changed.clear()
+    async def _run_pod(self, sim: _SimulatedPod) -> None:
+        while not sim.gone:
+            sim.changed.clear()
             try:
-                next_look = await self._step(life)
+                next_look = await self._step(sim)
             except (ConflictError, NotFoundError):
                 next_look = None  # The newer truth is on its way.
             except KubeError as error:
-                log.warning("cannot simulate Pod %s: %s", key_of(life.pod), error)
+                log.warning("cannot simulate Pod %s: %s", key_of(sim.pod), error)
                 next_look = RETRY_SECONDS
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(next_look):
-                    await life.changed.wait()
+                    await sim.changed.wait()
 
-    async def _step(self, life: _SimulatedPod) -> float | None:
+    async def _step(self, sim: _SimulatedPod) -> float | None:
         """Does what is due. Returns the seconds until more will be, if that depends only on time."""
-        pod = life.pod
+        pod = sim.pod
         if not self.sees_ready(pod["spec"]["nodeName"]):
             return None
         if has_ended(pod):
@@ -96,40 +96,40 @@ class Kubelets:
                 async with self._writes:
                     await self._client.delete(PODS, key_of(pod), uid=pod["metadata"]["uid"], grace_seconds=0)
             return None
-        if isinstance(life.reported, Exited):
-            await self._report(life, Exited(life.reported.code))
+        if isinstance(sim.reported, Exited):
+            await self._report(sim, Exited(sim.reported.code))
             return None
         script, now = Script.of(pod), time.monotonic()
         endings: list[tuple[float, int]] = []
         is_deleted = "deletionTimestamp" in pod["metadata"]
         if is_deleted:
-            life.stopping_since = life.stopping_since or now
-            endings.append((life.stopping_since + script.stop_after, script.stop_exit_code))
-        elif life.reported != script.state:
+            sim.stopping_since = sim.stopping_since or now
+            endings.append((sim.stopping_since + script.stop_after, script.stop_exit_code))
+        elif sim.reported != script.state:
             is_new = isinstance(script.state, Running) and "containerStatuses" not in pod["status"]
-            await self._report(life, CREATING if is_new else script.state)
+            await self._report(sim, CREATING if is_new else script.state)
             return None
-        if life.running_since is not None and script.run_for is not None:
-            endings.append((life.running_since + script.run_for, script.exit_code))
+        if sim.running_since is not None and script.run_for is not None:
+            endings.append((sim.running_since + script.run_for, script.exit_code))
         if not endings:
             return None
         due, exit_code = min(endings)
         if due > now:
             return due - now
-        await self._report(life, Exited(exit_code, is_torn_down=is_deleted))
+        await self._report(sim, Exited(exit_code, is_torn_down=is_deleted))
         return None
 
-    async def _report(self, life: _SimulatedPod, state: State) -> None:
-        pod = life.pod
+    async def _report(self, sim: _SimulatedPod, state: State) -> None:
+        pod = sim.pod
         patch = {
             "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
             "status": status_for(pod, state, format_time(time.time())),
         }
         async with self._writes:
             written = await self._client.patch(PODS, key_of(pod), patch, status=True, kind="strategic")
-        life.reported = state
+        sim.reported = state
         if isinstance(state, Running):
-            life.running_since = life.running_since or time.monotonic()
-        if life.pod is pod:
-            life.pod = written
-        life.changed.set()
+            sim.running_since = sim.running_since or time.monotonic()
+        if sim.pod is pod:
+            sim.pod = written
+        sim.changed.set()

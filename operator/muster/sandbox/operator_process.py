@@ -33,7 +33,7 @@ class OperatorProcess(Component):
             return False
 
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 async def register_webhooks(client: Client, address: str | None = None) -> list[str]:
@@ -51,7 +51,7 @@ async def wait_for_webhooks(client: Client) -> None:
     forged = job | {"metadata": {"name": "probe", "annotations": {labels.STATE: "Released"}}}
     last = ""
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             while True:
                 try:
                     if (await client.create(JOBS, job, dry_run=True))["spec"]["suspend"]:

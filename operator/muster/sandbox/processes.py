@@ -36,7 +36,7 @@ class ProcessGroup:
         try_lock(self._lock)
         (self.folder / "lock.new").rename(self.folder / "lock")  # Never seen unlocked under this name.
         self._children: list[subprocess.Popen[bytes]] = []
-        self._warden = subprocess.Popen(
+        self._supervisor = subprocess.Popen(
             [sys.executable, "-I", "-S", supervisor.__file__, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -48,7 +48,7 @@ class ProcessGroup:
         for child in self._children:
             child.kill()
             child.wait()
-        self._warden.communicate()  # Its output closes when the folder is gone.
+        self._supervisor.communicate()  # Its output closes when the folder is gone.
         self._lock.close()
 
     def spawn(self, argv: list[str], log: Path, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
@@ -60,7 +60,7 @@ class ProcessGroup:
                 stderr=output,
                 cwd=self.folder,
                 env={**os.environ, **env},
-                process_group=self._warden.pid,
+                process_group=self._supervisor.pid,
             )
         self._children = [*(known for known in self._children if known.poll() is None), child]
         return child

@@ -93,11 +93,11 @@ async def _on_own_control_plane(stack: AsyncExitStack, fleet: Fleet) -> Sandbox:
 async def _on_users_cluster(stack: AsyncExitStack, fleet: Fleet, kubeconfig: Path) -> Sandbox:
     client = await stack.enter_async_context(await Client.connect(kubeconfig))
     await install_crds(client, crds())
-    guests = ExternalClusterNodes(client, fleet.nodes())
-    stack.push_async_callback(guests.remove)
-    await guests.add()
+    nodes = ExternalClusterNodes(client, fleet.nodes())
+    stack.push_async_callback(nodes.remove)
+    await nodes.add()
     background = await stack.enter_async_context(Background())
-    background.spawn(guests.keep_alive())
+    background.spawn(nodes.keep_alive())
     kubeconfig = Path.cwd() / kubeconfig  # The operator runs in another folder.
     return Sandbox(client, kubeconfig, kubeconfig, None, stack.enter_context(ProcessGroup()), background, [])
 

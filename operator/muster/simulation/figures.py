@@ -62,24 +62,24 @@ class RunFigures(Struct, frozen=True, rename="camel"):
     stuck: list[StuckJob]
 
 
-def sum_up(history: SimulationResult) -> RunFigures:
+def sum_up(result: SimulationResult) -> RunFigures:
     by_size: dict[tuple[int, int], list[JobRecord]] = {}
-    for fate in history.fates:
-        by_size.setdefault(_size_class(fate.job.gpus), []).append(fate)
+    for record in result.jobs:
+        by_size.setdefault(_size_class(record.job.gpus), []).append(record)
     return RunFigures(
-        name=history.name,
-        gpus=history.gpus,
-        span_seconds=round(history.end, 3),
-        gpu_hours=_hours(history.gpu_seconds(history.end)),
-        utilisation=_utilisation(history, history.end),
-        utilisation_during_arrivals=_utilisation(history, history.fates[-1].submitted),
-        summary=_group(history.fates),
+        name=result.name,
+        gpus=result.gpus,
+        span_seconds=round(result.end, 3),
+        gpu_hours=_hours(result.gpu_seconds(result.end)),
+        utilisation=_utilisation(result, result.end),
+        utilisation_during_arrivals=_utilisation(result, result.jobs[-1].submitted),
+        summary=_group(result.jobs),
         queues=[
-            QueueFigures(name, queue.quota, _hours(float(queue.held.gpu_seconds(history.end))), _group(queue.fates))
-            for name, queue in sorted(history.queues.items())
+            QueueFigures(name, queue.quota, _hours(float(queue.held.gpu_seconds(result.end))), _group(queue.jobs))
+            for name, queue in sorted(result.queues.items())
         ],
-        sizes=[SizeFigures(*size, _group(fates)) for size, fates in sorted(by_size.items())],
-        stuck=[StuckJob(f.job.name, f.job.line, f.reason) for f in history.fates if f.outcome is JobEnd.STUCK],
+        sizes=[SizeFigures(*size, _group(jobs)) for size, jobs in sorted(by_size.items())],
+        stuck=[StuckJob(f.job.name, f.job.line, f.reason) for f in result.jobs if f.outcome is JobEnd.STUCK],
     )
 
 
@@ -91,25 +91,25 @@ def _size_class(gpus: int) -> tuple[int, int]:
     return most // 2 + 1, most
 
 
-def _utilisation(history: SimulationResult, until: float) -> float | None:
-    return round(history.gpu_seconds(until) / (history.gpus * until), 6) if history.gpus and until else None
+def _utilisation(result: SimulationResult, until: float) -> float | None:
+    return round(result.gpu_seconds(until) / (result.gpus * until), 6) if result.gpus and until else None
 
 
 def _hours(seconds: float) -> float:
     return round(seconds / 3600, 3)
 
 
-def _group(fates: Sequence[JobRecord]) -> JobFigures:
-    waits = sorted(round(fate.started - fate.submitted, 3) for fate in fates if fate.started is not None)
-    outcomes = [fate.outcome for fate in fates]
+def _group(jobs: Sequence[JobRecord]) -> JobFigures:
+    waits = sorted(round(record.started - record.submitted, 3) for record in jobs if record.started is not None)
+    outcomes = [record.outcome for record in jobs]
     return JobFigures(
-        jobs=len(fates),
+        jobs=len(jobs),
         finished=outcomes.count(JobEnd.FINISHED),
         timed_out=outcomes.count(JobEnd.TIMED_OUT),
         stuck=outcomes.count(JobEnd.STUCK),
         wait_seconds=WaitPercentiles(*(waits[ceil(len(waits) * p / 100) - 1] for p in (50, 95, 100)))
         if waits
         else None,
-        preemptions=sum(len(fate.preempted_at) for fate in fates),
-        lost_gpu_hours=_hours(sum(fate.lost_gpu_seconds for fate in fates)),
+        preemptions=sum(len(record.preempted_at) for record in jobs),
+        lost_gpu_hours=_hours(sum(record.lost_gpu_seconds for record in jobs)),
     )

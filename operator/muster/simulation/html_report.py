@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.simulation.results import QueueHistory, SimulationResult, StepSeries
-from muster.simulation.tables import Table, printable, spell
+from muster.simulation.tables import Table, printable, short_duration
 
 COLOURS = 8
 _WIDTH = 1040
 
 
-def render(title: str, histories: Sequence[SimulationResult], tables: Sequence[Table], notes: Sequence[str]) -> str:
+def render(title: str, results: Sequence[SimulationResult], tables: Sequence[Table], notes: Sequence[str]) -> str:
     page = Element("html", lang="en")
     head = SubElement(page, "head")
     SubElement(head, "meta", charset="utf-8")
@@ -29,7 +29,7 @@ def render(title: str, histories: Sequence[SimulationResult], tables: Sequence[T
     _add(body, "h1", title)
     for note in notes:
         _add(body, "p", note, "note")
-    timelines = _Timelines(body, histories)
+    timelines = _Timelines(body, results)
     _table(body, tables[0])
     timelines.fleet()
     for table in tables[1:]:
@@ -123,16 +123,16 @@ class ChartAxes:
         step = next((step for step in _TIME_STEPS if step >= least), 86400 * ceil(least / 86400))
         for time in range(0, int(self.span) + 1, step):
             place = {"x": f"{self._x(time):.1f}", "y": str(_TOP + self.height + 16), "text-anchor": "middle"}
-            SubElement(svg, "text", place).text = spell(time)
+            SubElement(svg, "text", place).text = short_duration(time)
 
 
 class _Timelines:
     """Each configuration has a column of charts, on the same axes as its neighbour."""
 
-    def __init__(self, body: Element, histories: Sequence[SimulationResult]) -> None:
-        self._body, self._histories = body, histories
-        self._span = max(1.0, *(history.end for history in histories))
-        self.names = sorted({name for history in histories for name, queue in history.queues.items() if queue.fates})
+    def __init__(self, body: Element, results: Sequence[SimulationResult]) -> None:
+        self._body, self._results = body, results
+        self._span = max(1.0, *(result.end for result in results))
+        self.names = sorted({name for result in results for name, queue in result.queues.items() if queue.jobs})
         self._styles = {name: f"c{index % COLOURS}" for index, name in enumerate(self.names)}
 
     def fleet(self) -> None:
@@ -142,10 +142,10 @@ class _Timelines:
         legend = _add(self._body, "ul", style="legend")
         for name in self.names:
             _add(legend, "li", name, self._styles[name])
-        frame = self._frame(max(history.gpus for history in self._histories), 180)
-        for history, figure in zip(self._histories, self._figures(), strict=True):
-            layers = [self._layer(name, history.queues[name]) for name in self.names if name in history.queues]
-            figure.append(frame.draw(f"GPUs in use in the fleet, {history.name}", layers, history.gpus))
+        frame = self._frame(max(result.gpus for result in self._results), 180)
+        for result, figure in zip(self._results, self._figures(), strict=True):
+            layers = [self._layer(name, result.queues[name]) for name in self.names if name in result.queues]
+            figure.append(frame.draw(f"GPUs in use in the fleet, {result.name}", layers, result.gpus))
 
     def queue(self, name: str) -> None:
         _add(self._body, "h2", f"ClusterQueue {name}")
@@ -153,12 +153,12 @@ class _Timelines:
             "Above: GPUs in use, the nominal quota dashed, and a tick for each preemption. Below: GPUs waited for."
         )
         _add(self._body, "p", caption, "note")
-        queues = [history.queues.get(name, QueueHistory()) for history in self._histories]
+        queues = [result.queues.get(name, QueueHistory()) for result in self._results]
         waited = [averaged(queue.waiting, self._span) for queue in queues]
         upper = self._frame(max(max(queue.quota, *queue.held.values) for queue in queues), 100)
         lower = self._frame(max(series.max() for series in waited), 56)
         for queue, series, figure in zip(queues, waited, self._figures(), strict=True):
-            marks = [time for fate in queue.fates for time in fate.preempted_at]
+            marks = [time for record in queue.jobs for time in record.preempted_at]
             figure.append(upper.draw(f"GPUs in use in {name}", [self._layer(name, queue)], queue.quota, marks))
             figure.append(lower.draw(f"GPUs waited for in {name}", [("Waited for", "waiting", series)]))
 
@@ -166,12 +166,12 @@ class _Timelines:
         return name, self._styles[name], averaged(queue.held, self._span)
 
     def _frame(self, peak: float, height: int) -> ChartAxes:
-        return ChartAxes(self._span, peak, _WIDTH // len(self._histories), height)
+        return ChartAxes(self._span, peak, _WIDTH // len(self._results), height)
 
     def _figures(self) -> list[Element]:
         row = _add(self._body, "div", style="columns")
-        figures = [SubElement(row, "figure") for _ in self._histories]
+        figures = [SubElement(row, "figure") for _ in self._results]
         if len(figures) > 1:
-            for history, figure in zip(self._histories, figures, strict=True):
-                _add(figure, "figcaption", history.name)
+            for result, figure in zip(self._results, figures, strict=True):
+                _add(figure, "figcaption", result.name)
         return figures

@@ -52,7 +52,7 @@ class QueueHistory:
     quota: int = 0
     held: StepSeries = field(default_factory=StepSeries)
     waiting: StepSeries = field(default_factory=StepSeries)
-    fates: list[JobRecord] = field(default_factory=list)
+    jobs: list[JobRecord] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -60,11 +60,11 @@ class SimulationResult:
     name: str
     gpus: int
     queues: dict[str, QueueHistory]
-    fates: list[JobRecord] = field(default_factory=list)
+    jobs: list[JobRecord] = field(default_factory=list)
     end: float = 0.0
 
     @classmethod
-    def before(cls, scenario: Scenario, gpu_resource: str) -> "SimulationResult":
+    def empty(cls, scenario: Scenario, gpu_resource: str) -> "SimulationResult":
         gpus = sum(dict(node.allocatable).get(gpu_resource, 0) for node in scenario.nodes.values())
         queues = {
             name: QueueHistory(sum(quota.nominal for quota in queue.quotas if quota.resource == gpu_resource))
@@ -72,15 +72,15 @@ class SimulationResult:
         }
         return cls(scenario.name, gpus, queues)
 
-    def enter(self, job: TraceJob, queue: str, submitted: float) -> JobRecord:
-        fate = JobRecord(job, queue, submitted)
-        self.fates.append(fate)
-        self.queues.setdefault(queue, QueueHistory()).fates.append(fate)
-        return fate
+    def add_job(self, job: TraceJob, queue: str, submitted: float) -> JobRecord:
+        record = JobRecord(job, queue, submitted)
+        self.jobs.append(record)
+        self.queues.setdefault(queue, QueueHistory()).jobs.append(record)
+        return record
 
-    def record(self, fate: JobRecord, time: float, *, held: int = 0, waiting: int = 0) -> None:
-        self.queues[fate.queue].held.add(time, held)
-        self.queues[fate.queue].waiting.add(time, waiting)
+    def add_gpus(self, record: JobRecord, time: float, *, held: int = 0, waiting: int = 0) -> None:
+        self.queues[record.queue].held.add(time, held)
+        self.queues[record.queue].waiting.add(time, waiting)
 
     def gpu_seconds(self, until: float) -> float:
         return sum(float(queue.held.gpu_seconds(until)) for queue in self.queues.values())

@@ -39,7 +39,7 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "\ufffd" for character in text)
 
 
-def spell(seconds: float) -> str:
+def short_duration(seconds: float) -> str:
     """The two largest units: 45s, 3m20s, 2h5m, 3d4h."""
     whole = round(seconds)
     for large, small, units in ((86400, 3600, "dh"), (3600, 60, "hm"), (60, 1, "ms")):
@@ -72,7 +72,7 @@ def _headlines(run: RunFigures) -> dict[str, str]:
         "GPUs": f"{run.gpus:,}",
         "Utilisation": _percent(run.utilisation),
         "Utilisation during arrivals": _percent(run.utilisation_during_arrivals),
-        "Time to the last end": spell(run.span_seconds),
+        "Time to the last end": short_duration(run.span_seconds),
         "Jobs finished": f"{summary.finished:,} of {summary.jobs:,}",
         "Jobs out of time": f"{summary.timed_out:,}",
         **{label: cell for label, cell in _cells(summary).items() if label != "Jobs"},
@@ -84,9 +84,9 @@ def _cells(group: JobFigures) -> dict[str, str]:
     return {
         "Jobs": f"{group.jobs:,}",
         "Stuck": f"{group.stuck:,}",
-        "Wait p50": spell(waits.p50) if waits else NOTHING,
-        "Wait p95": spell(waits.p95) if waits else NOTHING,
-        "Worst wait": spell(waits.max) if waits else NOTHING,
+        "Wait p50": short_duration(waits.p50) if waits else NOTHING,
+        "Wait p95": short_duration(waits.p95) if waits else NOTHING,
+        "Worst wait": short_duration(waits.max) if waits else NOTHING,
         "Preemptions": f"{group.preemptions:,}",
         "Lost GPU-hours": f"{group.lost_gpu_hours:,.1f}",
     }

@@ -73,18 +73,18 @@ def parse_trace(text: str, source: str, date_order: DateOrder | None = None) -> 
     if not sheet.rows:
         raise BadInputError(f"{source}: there is no job below the header")
     times = [row.cells.get("submitted", "") for row in sheet.rows]
-    spelling = CellParser.of(sheet.separator, times, date_order)
+    parser = CellParser.of(sheet.separator, times, date_order)
     jobs, dated = [], set()
     for row in sheet.rows:
         try:
-            submitted, is_date = _required(row, "submitted", spelling.moment)
+            submitted, is_date = _required(row, "submitted", parser.moment)
             dated.add(is_date)
             if len(dated) > 1:
                 raise BadInputError(
                     f"submitted: dates and lengths of time are mixed in this column: {times[0]!r} is one,"
                     f" and {row.cells['submitted']!r} the other"
                 )
-            jobs.append(_job(row, submitted, spelling))
+            jobs.append(_job(row, submitted, parser))
         except BadInputError as error:
             raise BadInputError(f"{source}:{row.line}: {error}") from None
     if all(_is_day_number(cell) for cell in times):
@@ -96,25 +96,25 @@ def parse_trace(text: str, source: str, date_order: DateOrder | None = None) -> 
     return Trace(source, jobs, (*(_unread(source, title) for title in sheet.other_columns), *sheet.notes))
 
 
-def _job(row: Row, submitted: float, spelling: CellParser) -> TraceJob:
+def _job(row: Row, submitted: float, parser: CellParser) -> TraceJob:
     def priority(cell: str) -> int | str:
-        return cell.lower() if any(map(str.isalpha, cell)) else spelling.whole(cell, -(2**31), 2**31 - 1)
+        return cell.lower() if any(map(str.isalpha, cell)) else parser.whole(cell, -(2**31), 2**31 - 1)
 
     namespace, _, queue = _required(row, "queue", str.lower).rpartition("/")
-    pods = _optional(row, "pods", lambda cell: spelling.whole(cell, 1, MOST_PODS)) or 1
+    pods = _optional(row, "pods", lambda cell: parser.whole(cell, 1, MOST_PODS)) or 1
     rank = _optional(row, "priority", priority)
     return TraceJob(
         line=row.line,
         name=row.cells.get("name", f"line {row.line}"),
         submitted=submitted,
         queue=queue,
-        gpus_per_pod=_required(row, "gpus_per_pod", lambda cell: spelling.whole(cell, 0, MOST_GPUS_PER_POD)),
-        duration=_required(row, "duration", spelling.length),
+        gpus_per_pod=_required(row, "gpus_per_pod", lambda cell: parser.whole(cell, 0, MOST_GPUS_PER_POD)),
+        duration=_required(row, "duration", parser.length),
         namespace=namespace or row.cells.get("namespace", "").lower(),
         pods=pods,
-        min_pods=_optional(row, "min_pods", lambda cell: spelling.whole(cell, 1, pods)),
+        min_pods=_optional(row, "min_pods", lambda cell: parser.whole(cell, 1, pods)),
         priority="" if rank is None else rank,
-        max_run_time=_optional(row, "max_run_time", spelling.length) or None,
+        max_run_time=_optional(row, "max_run_time", parser.length) or None,
         cpu_per_pod=_optional(row, "cpu_per_pod", lambda cell: _demand("cpu", cell)) or 0,
         memory_per_pod=_optional(row, "memory_per_pod", lambda cell: _demand("memory", cell)) or 0,
         required_topology=row.cells.get("required_topology", ""),

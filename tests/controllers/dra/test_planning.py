@@ -268,7 +268,7 @@ def test_random_histories_promise_no_device_twice_and_replay_alike(seed, tmp_pat
         if rng.random() < 0.2:
             edit_devices(world, "h100-1", unhealthy=rng.random() < 0.5)
             world.change(held("theirs", "gone", f"gpu-{number}"))
-            world.scheduler.cut(world.now)
+            world.scheduler.start_segment(world.now)
         world.wait(10).settle()
         promised = {each.node: 0 for each in world.all(ChangeKind.DEVICE_SLICE)}
         for name in world.running:

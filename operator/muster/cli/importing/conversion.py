@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from muster.api.resources import CLUSTER_QUEUES
 from muster.api.wire import BadInputError, Json
-from muster.cli.importing.jobs import convert_job, queue_named, swap_marks
+from muster.cli.importing.jobs import convert_job, convert_labels, queue_named
 from muster.cli.importing.objects import KUEUE, ImportedObject, ImportNote, ImportResult
 from muster.cli.importing.queues import Known, convert_kueue_kind
 from muster.parse.manifests import Manifest
@@ -18,7 +18,7 @@ class Conversion:
 
     @property
     def is_whole(self) -> bool:
-        return all(note.fate is ImportResult.CHECK for note in self.notes)
+        return all(note.result is ImportResult.CHECK for note in self.notes)
 
 
 def convert(manifests: Sequence[Manifest], *, hold: bool = False) -> Conversion:
@@ -42,7 +42,7 @@ def convert(manifests: Sequence[Manifest], *, hold: bool = False) -> Conversion:
 
 def _convert(draft: ImportedObject, known: Known) -> list[Json]:
     if draft.manifest.group == KUEUE:
-        swap_marks(draft)
+        convert_labels(draft)
         return convert_kueue_kind(draft, known)
     if queue_named(draft.obj) is not None:
         return convert_job(draft)

@@ -79,7 +79,7 @@ def convert_job(draft: ImportedObject) -> list[Json]:
             for path in ("metadata.labels", "spec.template.metadata.labels"):
                 for key in _JOB_CONTROLLERS_OWN:
                     block(job, path).pop(key, None)
-    swap_marks(draft)
+    convert_labels(draft)
     set_suspended(resource, job, True)
     if fault := _fault_of(resource, job):
         draft.check(f"Muster will hold it until this is corrected: {fault}")
@@ -98,7 +98,7 @@ def _fault_of(resource: Resource, job: Json) -> str:
     return owner.spec.fault if owner and resource is not TRAIN_JOBS else ""  # its size comes from its runtime
 
 
-def swap_marks(draft: ImportedObject) -> None:
+def convert_labels(draft: ImportedObject) -> None:
     for path, found in blocks(draft.obj):
         if path.endswith(("labels", "annotations")):
             for key in [key for key in found if key.partition("/")[0].endswith(KUEUE)]:
@@ -126,7 +126,7 @@ def _convert_pod(draft: ImportedObject) -> list[Json]:
         size = "1"
     if not (size.isascii() and size.isdigit() and len(size) < 10 and int(size)):
         raise BadInputError(f"metadata.annotations[{_GROUP_SIZE}]: expected a number above zero")
-    swap_marks(draft)
+    convert_labels(draft)
     of_group = {
         key: marks.pop(key) for key in (labels.QUEUE_NAME, labels.PRIORITY_CLASS, labels.MAX_EXEC_TIME) if key in marks
     }

@@ -33,12 +33,12 @@ class ImportResult(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ImportNote:
-    fate: ImportResult
+    result: ImportResult
     subject: str
     words: str
 
     def __str__(self) -> str:
-        return f"{self.fate}: {self.subject}: {self.words}"
+        return f"{self.result}: {self.subject}: {self.words}"
 
 
 class ImportedObject:

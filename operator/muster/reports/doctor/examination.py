@@ -21,12 +21,12 @@ AREAS: dict[str, Callable[[ClusterReader], AsyncIterator[Finding]]] = {
 }
 
 
-async def examine(site: ClusterReader) -> DoctorReport:
+async def examine(cluster: ClusterReader) -> DoctorReport:
     findings = []
-    for area, look in AREAS.items():
+    for area, check in AREAS.items():
         found = []
         try:
-            async for finding in look(site):
+            async for finding in check(cluster):
                 found.append(finding)
         except ForbiddenError as error:
             if error.status == 401:

@@ -16,13 +16,13 @@ from muster.scheduler.dra.cel import evaluate
 from muster.scheduler.dra.values import EVERY_NODE, SOME_NODES, DeviceSlice
 
 
-async def dra(site: ClusterReader) -> AsyncIterator[Finding]:
-    if not await site.client.serves(resources.SLICES):
+async def dra(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    if not await cluster.client.serves(resources.SLICES):
         yield warning(
             "resource.k8s.io/v1 is not served", "if jobs are to claim devices, enable that API on the API server"
         )
         return
-    devices = await _devices(site)
+    devices = await _devices(cluster)
     for name, by_node in devices.items():
         if by_node.total():
             yield fine(f"the DeviceClass {name} has {by_node.total()} devices")
@@ -30,12 +30,12 @@ async def dra(site: ClusterReader) -> AsyncIterator[Finding]:
             fix = "see that its driver runs (`kubectl get resourceslices`), and that the class's selectors are right"
             yield warning(f"the DeviceClass {name} matches no device", fix)
     if incomplete := {
-        f"{driver}/{pool}" for (driver, pool), parts in (await _pools(site)).items() if not _is_whole(parts)
+        f"{driver}/{pool}" for (driver, pool), parts in (await _pools(cluster)).items() if not _is_whole(parts)
     }:
         yield warning(f"these pools lack slices, so they are not used: {some(incomplete)}", "restart their driver")
     driver, resource = NVIDIA
-    published = {parts[0].node for pool, parts in (await _pools(site)).items() if pool[0] == driver}
-    nodes = map(read_node, await site.all(resources.NODES))
+    published = {parts[0].node for pool, parts in (await _pools(cluster)).items() if pool[0] == driver}
+    nodes = map(read_node, await cluster.all(resources.NODES))
     if doubled := {node.name for node in nodes if node.name in published and dict(node.allocatable).get(resource)}:
         yield warning(
             f"these nodes offer their GPUs by DRA and as {resource}, so they get no claims: {some(doubled)}",
@@ -45,13 +45,13 @@ async def dra(site: ClusterReader) -> AsyncIterator[Finding]:
         yield fine("it is served, and there is no DeviceClass")
 
 
-async def agents(site: ClusterReader) -> AsyncIterator[Finding]:
-    policies, reports = await site.all(resources.MEMORY_POLICIES), await site.by_name(resources.NODE_MEMORIES)
+async def agents(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    policies, reports = await cluster.all(resources.MEMORY_POLICIES), await cluster.by_name(resources.NODE_MEMORIES)
     selectors = [read_selector(policy["spec"].get("nodeSelector") or {}) for policy in policies]
-    nodes = await site.by_name(resources.NODES)
+    nodes = await cluster.by_name(resources.NODES)
     governed = {n for n, node in nodes.items() if any(s.matches(node["metadata"].get("labels", {})) for s in selectors)}
     findings = []
-    for daemons in await site.installed(DAEMON_SETS, "agent"):
+    for daemons in await cluster.installed(DAEMON_SETS, "agent"):
         key, ready, wanted = (
             key_of(daemons),
             daemons["status"]["numberReady"],
@@ -75,10 +75,10 @@ async def agents(site: ClusterReader) -> AsyncIterator[Finding]:
         yield finding
 
 
-async def flavors(site: ClusterReader) -> AsyncIterator[Finding]:
-    members, queues = await _nodes_by_flavor(site), await site.all(resources.CLUSTER_QUEUES)
-    defined, growing = await site.by_name(resources.FLAVORS), _growing(queues)
-    nodes, topologies = await site.by_name(resources.NODES), await site.by_name(resources.TOPOLOGIES)
+async def flavors(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    members, queues = await _nodes_by_flavor(cluster), await cluster.all(resources.CLUSTER_QUEUES)
+    defined, growing = await cluster.by_name(resources.FLAVORS), _growing(queues)
+    nodes, topologies = await cluster.by_name(resources.NODES), await cluster.by_name(resources.TOPOLOGIES)
     findings = []
     for name, flavor in defined.items():
         spec = flavor.get("spec", {})
@@ -102,16 +102,18 @@ async def flavors(site: ClusterReader) -> AsyncIterator[Finding]:
         yield finding
 
 
-async def quota(site: ClusterReader) -> AsyncIterator[Finding]:
-    queues, members = await site.all(resources.CLUSTER_QUEUES), await _nodes_by_flavor(site)
+async def quota(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    queues, members = await cluster.all(resources.CLUSTER_QUEUES), await _nodes_by_flavor(cluster)
     promised: dict[tuple[str, str], Counter[str]] = {}
-    for holder in (*queues, *await site.all(resources.COHORTS)):
+    for holder in (*queues, *await cluster.all(resources.COHORTS)):
         for flavor, resource, nominal in _quotas(holder):
             promised.setdefault((flavor, resource), Counter())[holder["metadata"]["name"]] += nominal
-    offered = {node.name: dict(node.allocatable) for node in map(read_node, await site.all(resources.NODES))}
-    devices, growing, findings = await _devices(site), _growing(queues), []
+    offered = {node.name: dict(node.allocatable) for node in map(read_node, await cluster.all(resources.NODES))}
+    devices, growing, findings = await _devices(cluster), _growing(queues), []
     # What such a tier counts depends on its own requirements, so the DevicePolicy's status is the judge of it.
-    tiers = (tier for policy in await site.all(resources.DEVICE_POLICIES) for tier in policy["spec"].get("tiers", ()))
+    tiers = (
+        tier for policy in await cluster.all(resources.DEVICE_POLICIES) for tier in policy["spec"].get("tiers", ())
+    )
     renamed = {tier.get("resourceName") for tier in tiers}
     for (flavor, resource), holders in sorted(promised.items()):
         if not members.get(flavor) or flavor in growing or resource in renamed:
@@ -145,13 +147,15 @@ def _growing(queues: Iterable[Json]) -> set[str]:
     return {flavor for queue in queues if "autoscaling" in queue.get("spec", {}) for flavor, _, _ in _quotas(queue)}
 
 
-async def _nodes_by_flavor(site: ClusterReader) -> dict[str, list[str]]:
-    nodes = {name: node["metadata"].get("labels", {}) for name, node in (await site.by_name(resources.NODES)).items()}
+async def _nodes_by_flavor(cluster: ClusterReader) -> dict[str, list[str]]:
+    nodes = {
+        name: node["metadata"].get("labels", {}) for name, node in (await cluster.by_name(resources.NODES)).items()
+    }
     return {
         name: [
             node for node, has in nodes.items() if flavor.get("spec", {}).get("nodeLabels", {}).items() <= has.items()
         ]
-        for name, flavor in (await site.by_name(resources.FLAVORS)).items()
+        for name, flavor in (await cluster.by_name(resources.FLAVORS)).items()
     }
 
 
@@ -164,10 +168,10 @@ def _label_advice(wanted: dict[str, str], nodes: Iterable[Json]) -> str:
     return "add a node that has all of spec.nodeLabels"
 
 
-async def _pools(site: ClusterReader) -> dict[tuple[str, str], list[DeviceSlice]]:
+async def _pools(cluster: ClusterReader) -> dict[tuple[str, str], list[DeviceSlice]]:
     """The slices of each pool's newest generation."""
     pools: dict[tuple[str, str], list[DeviceSlice]] = {}
-    for found in sorted(map(read_slice, await site.all(resources.SLICES)), key=lambda found: -found.generation):
+    for found in sorted(map(read_slice, await cluster.all(resources.SLICES)), key=lambda found: -found.generation):
         parts = pools.setdefault((found.driver, found.pool), [])
         if not parts or parts[0].generation == found.generation:
             parts.append(found)
@@ -178,9 +182,9 @@ def _is_whole(parts: list[DeviceSlice]) -> bool:
     return len(parts) >= parts[0].parts
 
 
-async def _devices(site: ClusterReader) -> dict[str, Counter[str]]:
+async def _devices(cluster: ClusterReader) -> dict[str, Counter[str]]:
     """By class, then by node."""
-    slices = [part for parts in (await _pools(site)).values() if _is_whole(parts) for part in parts]
+    slices = [part for parts in (await _pools(cluster)).values() if _is_whole(parts) for part in parts]
     return {
         kind.name: Counter(
             part.node
@@ -188,7 +192,7 @@ async def _devices(site: ClusterReader) -> dict[str, Counter[str]]:
             for device in part.devices
             if all(evaluate(selector, part.driver, device) is True for selector in kind.selectors)
         )
-        for kind in map(read_class, await site.all(resources.DEVICE_CLASSES))
+        for kind in map(read_class, await cluster.all(resources.DEVICE_CLASSES))
     }
 
 

@@ -20,8 +20,8 @@ _APPLY_CRDS = "upgrade the chart, or run `kubectl apply --server-side --force-co
 _REINSTALL = "upgrade the chart with webhooks.enabled=true"
 
 
-async def version(site: ClusterReader) -> AsyncIterator[Finding]:
-    yield judge_version(await site.client.version())
+async def version(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    yield judge_version(await cluster.client.version())
 
 
 def judge_version(text: str) -> Finding:
@@ -34,12 +34,12 @@ def judge_version(text: str) -> Finding:
     return fine(f"Kubernetes {text}")
 
 
-async def definitions(site: ClusterReader) -> AsyncIterator[Finding]:
+async def definitions(cluster: ClusterReader) -> AsyncIterator[Finding]:
     missing, stale, unserved = [], [], []
     for crd in crds():
         name = crd["metadata"]["name"]
         try:  # by name, since a list of all CRDs can be hundreds of megabytes
-            stored = await site.client.get(resources.CRDS, Key("", name))
+            stored = await cluster.client.get(resources.CRDS, Key("", name))
         except NotFoundError:
             missing.append(name)
             continue
@@ -75,8 +75,8 @@ def _as_stored(schema: object) -> object:
     return schema
 
 
-async def operator(site: ClusterReader) -> AsyncIterator[Finding]:
-    deployments = await site.installed(DEPLOYMENTS, "operator")
+async def operator(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    deployments = await cluster.installed(DEPLOYMENTS, "operator")
     for deployment in deployments:
         key, ready, wanted = (
             key_of(deployment),
@@ -86,8 +86,8 @@ async def operator(site: ClusterReader) -> AsyncIterator[Finding]:
         if ready < max(wanted, 1):
             fix = f"see why: `kubectl describe -n {key.namespace} deployment/{key.name}`, and the logs of its Pods"
             yield (warning if ready else error)(f"{ready} of {wanted} replicas of {key} are ready", fix)
-    leases = await site.all(resources.LEASES, fields="metadata.name=muster")
-    held = [lease for lease in leases if _is_held(lease["spec"], site.now)]
+    leases = await cluster.all(resources.LEASES, fields="metadata.name=muster")
+    held = [lease for lease in leases if _is_held(lease["spec"], cluster.now)]
     if len(held) > 1:
         where = some(lease["metadata"]["namespace"] for lease in held)
         yield error(f"there are leaders in {where}, and each gives out all the quota", "uninstall all but one")
@@ -105,8 +105,8 @@ def _is_held(spec: Json, now: float) -> bool:
     return bool(now < parse_time(spec["renewTime"]) + spec.get("leaseDurationSeconds", 0) + CLOCK_SKEW)
 
 
-async def webhooks(site: ClusterReader) -> AsyncIterator[Finding]:
-    configuration = (await site.by_name(resources.MUTATING_WEBHOOKS)).get(CONFIGURATION)
+async def webhooks(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    configuration = (await cluster.by_name(resources.MUTATING_WEBHOOKS)).get(CONFIGURATION)
     expected = {POLICY_NAME}
     if not configuration:
         yield warning("none are registered: jobs need suspend: true, and tenants can skip the queue", _REINSTALL)
@@ -115,17 +115,17 @@ async def webhooks(site: ClusterReader) -> AsyncIterator[Finding]:
             obj["metadata"]["name"] for obj in policies(Installation("", "")) if "policyName" not in obj["spec"]
         }
         if all(hook["clientConfig"].get("caBundle") for hook in configuration.get("webhooks", ())):
-            yield await _call(site)
+            yield await _call(cluster)
         else:
             fix = "start the operator, or cert-manager if the chart uses it. Keep caBundle out of Git"
             yield error("they have no caBundle, so queued jobs cannot be created", fix)
-    bound = {binding["spec"]["policyName"] for binding in await site.all(resources.ADMISSION_POLICY_BINDINGS)}
-    if absent := expected - (bound & (await site.by_name(resources.ADMISSION_POLICIES)).keys()):
+    bound = {binding["spec"]["policyName"] for binding in await cluster.all(resources.ADMISSION_POLICY_BINDINGS)}
+    if absent := expected - (bound & (await cluster.by_name(resources.ADMISSION_POLICIES)).keys()):
         fix = _APPLY_CRDS if absent == {POLICY_NAME} else _REINSTALL
         yield error(f"these admission policies are missing or have no binding: {some(absent)}", fix)
 
 
-async def _call(site: ClusterReader) -> Finding:
+async def _call(cluster: ClusterReader) -> Finding:
     """Only the API server can tell whether it reaches them, so it is sent a Job, as a dry run."""
     template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "unused"}]}}
     metadata = {
@@ -134,7 +134,7 @@ async def _call(site: ClusterReader) -> Finding:
         "labels": {labels.QUEUE_NAME: "muster-doctor"},
     }
     try:
-        job = await site.client.create(
+        job = await cluster.client.create(
             resources.JOBS, {"metadata": metadata, "spec": {"template": template}}, dry_run=True
         )
     except ApiError as refusal:

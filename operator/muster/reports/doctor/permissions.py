@@ -69,16 +69,16 @@ def needs(namespace: str) -> Iterator[RequiredPermission]:
     yield from (RequiredPermission(r.LEASES, verb, namespace=namespace, name="muster") for verb in ("get", "patch"))
 
 
-async def permissions(site: ClusterReader) -> AsyncIterator[Finding]:
-    account = site.account or await _account_of_deployment(site)
-    namespace, name = split_account(account) if account else (site.client.namespace, "")
+async def permissions(cluster: ClusterReader) -> AsyncIterator[Finding]:
+    account = cluster.account or await _account_of_deployment(cluster)
+    namespace, name = split_account(account) if account else (cluster.client.namespace, "")
     groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
     subject = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups} if account else {}
 
     async def is_allowed(need: RequiredPermission) -> bool:
         review = {"spec": subject | {"resourceAttributes": need.attributes()}}
         return bool(
-            (await site.client.create(r.ACCESS_REVIEWS if account else _OWN_REVIEWS, review))["status"]["allowed"]
+            (await cluster.client.create(r.ACCESS_REVIEWS if account else _OWN_REVIEWS, review))["status"]["allowed"]
         )
 
     by_kind: dict[r.Resource, list[RequiredPermission]] = {}
@@ -87,7 +87,7 @@ async def permissions(site: ClusterReader) -> AsyncIterator[Finding]:
     lacking: dict[str, list[str]] = {}
     for kind, asked in by_kind.items():
         answers = await asyncio.gather(*map(is_allowed, asked))
-        if not all(answers) and await site.client.serves(kind):
+        if not all(answers) and await cluster.client.serves(kind):
             for need in (need for need, answer in zip(asked, answers, strict=True) if not answer):
                 lacking.setdefault(need.target, []).append(need.verb)
     who = f"the ServiceAccount {account}" if account else "your own user (no Deployment of the operator was found)"
@@ -105,8 +105,8 @@ def split_account(account: str) -> tuple[str, str]:
     return namespace, name
 
 
-async def _account_of_deployment(site: ClusterReader) -> str | None:
-    for deployment in await site.installed(DEPLOYMENTS, "operator"):
+async def _account_of_deployment(cluster: ClusterReader) -> str | None:
+    for deployment in await cluster.installed(DEPLOYMENTS, "operator"):
         name = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
         return f"{deployment['metadata']['namespace']}/{name}"
     return None
