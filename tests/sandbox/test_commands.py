@@ -62,7 +62,7 @@ async def test_nothing_outlives_the_sandbox(cause, status):
         journal = await eventually(lambda: beside_kubeconfig(Path(re.search("KUBECONFIG=(.*)", welcome)[1])))
         await eventually(lambda: segment_numbers(journal))
         children = children_of(process.pid)
-        assert len(children) == 6  # The warden, the control plane and the operator.
+        assert len(children) == 6  # The supervisor, the control plane and the operator.
         os.kill(children[-2], signal.SIGSTOP)  # Being paused saves none of them.
 
         process.send_signal(cause)

@@ -1,4 +1,4 @@
-"""`muster agent`: the node agent, its drill, and the way back without it."""
+"""`muster agent`: runs the node agent, tests a node's cgroups (`drill`), or puts their values back (`restore`)."""
 
 import re
 from pathlib import Path

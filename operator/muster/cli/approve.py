@@ -1,11 +1,11 @@
-"""`muster approve`."""
+"""`muster approve` and `muster revoke`: write the Approval that an approval check waits for."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from muster.cli.options import Context, Kubeconfig, Namespace
+from muster.cli.options import Context, Kubeconfig, Namespace, with_client
 
 Job = Annotated[str, typer.Argument(help="A job's name, or KIND/NAME, as in workload/train.")]
 Check = Annotated[str | None, typer.Option(metavar="NAME", help="Which approval check, if the job has several.")]
@@ -34,17 +34,14 @@ def _submit(
     kubeconfig: Path | None,
     context: str | None,
 ) -> None:
-    import asyncio
-
     from muster.controllers.checks.approving import submit_approval
-    from muster.kube.client import Client
 
-    async def write() -> None:
-        async with await Client.connect(kubeconfig, context) as client:
-            approval = await submit_approval(client, namespace or client.namespace, job, check, decision, comment)
-        typer.echo(f"{decision} by {approval.actor}: workload/{approval.workload_name}, check {approval.check}")
-
-    asyncio.run(write())
+    approval = with_client(
+        kubeconfig,
+        context,
+        lambda client: submit_approval(client, namespace or client.namespace, job, check, decision, comment),
+    )
+    typer.echo(f"{decision} by {approval.actor}: workload/{approval.workload_name}, check {approval.check}")
 
 
 def revoke(

@@ -1,11 +1,11 @@
-"""`muster import`."""
+"""`muster import`: prints Kueue's objects as Muster's. The conversion is in `importing/`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from muster.cli.options import Context, Format, Kubeconfig
+from muster.cli.options import Context, Format, Kubeconfig, with_client
 
 Files = Annotated[
     list[Path] | None,
@@ -28,22 +28,16 @@ def import_(
     context: Context = None,
 ) -> None:
     """Print Kueue's objects as Muster's, and list on stderr what cannot be carried over. It changes nothing."""
-    import asyncio
     import json
 
     from muster.api.wire import BadInputError
     from muster.cli.importing.conversion import convert
     from muster.cli.importing.sources import read_kueue, select
-    from muster.kube.client import Client
-    from muster.parse.manifests import Manifest, read_manifests
+    from muster.parse.manifests import read_manifests
     from muster.parse.yaml_files import format_documents
     from muster.reports.text import counted, printable
 
-    async def read_cluster() -> list[Manifest]:
-        async with await Client.connect(kubeconfig, context) as client:
-            return await read_kueue(client)
-
-    manifests = read_manifests(files) if files else asyncio.run(read_cluster())
+    manifests = read_manifests(files) if files else with_client(kubeconfig, context, read_kueue)
     if not manifests:
         raise BadInputError("the input has no objects")
     conversion = convert(select(manifests, queues) if queues else manifests, hold=hold)

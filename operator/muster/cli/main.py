@@ -1,6 +1,6 @@
-"""The `muster` command. Each subcommand is a module of this package with a function or group named `command`.
+"""The `muster` command, and the list of its subcommands.
 
-Those modules import what is heavy inside `command`, so that `--help` and the other subcommands do not pay for it.
+Each subcommand imports what is heavy inside its function, so that `--help` and the others do not pay for it.
 """
 
 import sys

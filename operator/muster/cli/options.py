@@ -1,13 +1,19 @@
-"""The options that pick a cluster, a namespace and a form of output, spelled as kubectl spells them."""
+"""The flags that several subcommands share, spelled as kubectl spells them, and the connection that they pick."""
 
+from collections.abc import Awaitable, Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError
+
+if TYPE_CHECKING:
+    from muster.kube.client import Client
+
+T = TypeVar("T")
 
 Kubeconfig = Annotated[
     Path | None,
@@ -28,11 +34,21 @@ class Format(StrEnum):
 
 
 Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print a report for programs.")]
-
-
 Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to serve /metrics, /healthz and /readyz.")]
 LogFormat = Annotated[Literal["json", "text"], typer.Option(help="The form of each line on stderr.")]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], typer.Option(help="The least severe level to log.")]
+
+
+def with_client(kubeconfig: Path | None, context: str | None, work: Callable[["Client"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from muster.kube.client import Client
+
+    async def run() -> T:
+        async with await Client.connect(kubeconfig, context) as client:
+            return await work(client)
+
+    return asyncio.run(run())
 
 
 def seconds_of(flag: str, text: str) -> float:

@@ -1,13 +1,15 @@
-"""`muster status`."""
+"""`muster status`, `muster explain` and `muster doctor`: the subcommands that read a cluster and print a report."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from muster.api.wire import BadInputError
-from muster.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, Output
+from muster.cli.options import AllNamespaces, Context, Kubeconfig, Namespace, Output, with_client
 from muster.journal.location import VARIABLE, beside_kubeconfig
+from muster.reports.text import counted, printable
 
 
 def status(
@@ -20,8 +22,6 @@ def status(
     context: Context = None,
 ) -> None:
     """Show the queues, and the jobs that wait with their reasons."""
-    import asyncio
-    import time
 
     from muster.kube.client import Client
     from muster.reports.display import serialise, show_overview
@@ -29,12 +29,11 @@ def status(
     from muster.reports.overview import overview
     from muster.reports.snapshot import read_cluster
 
-    async def look() -> Overview:
-        async with await Client.connect(kubeconfig, context) as client:
-            within = "" if all_namespaces else namespace or client.namespace
-            return overview(await read_cluster(client, within, time.time()), within)
+    async def read(client: Client) -> Overview:
+        within = "" if all_namespaces else namespace or client.namespace
+        return overview(await read_cluster(client, within, time.time()), within)
 
-    report = asyncio.run(look())
+    report = with_client(kubeconfig, context, read)
     if output:
         typer.echo(serialise(report, output))
     else:
@@ -69,9 +68,6 @@ def explain(
     if history and not folder:
         raise BadInputError("--history needs the operator's journal: name its folder with --journal")
 
-    import asyncio
-    import time
-
     from muster.kube.client import Client
     from muster.reports import job_history, job_lookup
     from muster.reports.display import serialise, show_explanation
@@ -81,27 +77,24 @@ def explain(
 
     picked = job_lookup.pick_manifest(Path(filename), job) if filename else None
 
-    async def ask() -> Explanation:
-        async with await Client.connect(kubeconfig, context) as client:
-            if picked:
-                kind, manifest = picked
-                stored = await job_lookup.dry_run(client, kind, manifest, namespace)
-                snapshot = await read_cluster(client, stored["metadata"]["namespace"], time.time())
-                return explanation(
-                    snapshot, await job_lookup.add_unsaved_job(client, snapshot, kind, stored), dry_run=True
-                )
-            named, reference = (namespace, job or "") if namespace else job_lookup.split_namespace(job or "")
-            within = named or client.namespace
-            snapshot = await read_cluster(client, within, time.time())
-            try:
-                report = explanation(snapshot, await job_lookup.find_view(client, snapshot, within, reference))
-            except job_lookup.NoSuchJobError:
-                if folder and (remembered := job_history.of_deleted_job(folder, within, reference, snapshot.now)):
-                    return remembered
-                raise
-            return job_history.with_history(report, folder) if folder and (history or journal) else report
+    async def read(client: Client) -> Explanation:
+        if picked:
+            kind, manifest = picked
+            stored = await job_lookup.dry_run(client, kind, manifest, namespace)
+            snapshot = await read_cluster(client, stored["metadata"]["namespace"], time.time())
+            return explanation(snapshot, await job_lookup.add_unsaved_job(client, snapshot, kind, stored), dry_run=True)
+        named, reference = (namespace, job or "") if namespace else job_lookup.split_namespace(job or "")
+        within = named or client.namespace
+        snapshot = await read_cluster(client, within, time.time())
+        try:
+            report = explanation(snapshot, await job_lookup.find_view(client, snapshot, within, reference))
+        except job_lookup.NoSuchJobError:
+            if folder and (remembered := job_history.of_deleted_job(folder, within, reference, snapshot.now)):
+                return remembered
+            raise
+        return job_history.with_history(report, folder) if folder and (history or journal) else report
 
-    report = asyncio.run(ask())
+    report = with_client(kubeconfig, context, read)
     if output:
         typer.echo(serialise(report, output))
     else:
@@ -124,23 +117,17 @@ def doctor(
     context: Context = None,
 ) -> None:
     """Check the installation, flavors and quota, and say how to fix what is wrong. Exits with 1 on an error."""
-    import asyncio
-    import time
 
-    from muster.kube.client import Client
     from muster.reports.display import serialise
     from muster.reports.doctor.examination import examine
-    from muster.reports.doctor.findings import ClusterReader, DoctorReport, Severity
+    from muster.reports.doctor.findings import ClusterReader, Severity
     from muster.reports.doctor.permissions import split_account
-    from muster.reports.text import counted, printable
-
-    async def look() -> DoctorReport:
-        async with await Client.connect(kubeconfig, context) as client:
-            return await examine(ClusterReader(client, service_account, time.time()))
 
     if service_account:
         split_account(service_account)
-    report = asyncio.run(look())
+    report = with_client(
+        kubeconfig, context, lambda client: examine(ClusterReader(client, service_account, time.time()))
+    )
     errors, warnings = report.count(Severity.ERROR), report.count(Severity.WARNING)
     if output:
         typer.echo(serialise(report, output))

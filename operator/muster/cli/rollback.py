@@ -1,4 +1,4 @@
-"""`muster rollback`."""
+"""`muster rollback`: undoes a DevicePolicy's canary or a MemoryPolicy's rollout."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from muster.api.wire import BadInputError, Key
-from muster.cli.options import Context, Kubeconfig
+from muster.cli.options import Context, Kubeconfig, with_client
 from muster.kube.errors import NotFoundError
+from muster.reports.text import printable
 
 if TYPE_CHECKING:
     from muster.api.resources import Resource
@@ -24,14 +25,11 @@ def rollback(
     context: Context = None,
 ) -> None:
     """Roll back a DevicePolicy's canary, or a MemoryPolicy's latest rollout, until the policy's spec is changed."""
-    import asyncio
     import time
 
     from muster.api.resources import DEVICE_POLICIES, MEMORY_POLICIES
     from muster.controllers.dra.rollback import roll_back_canary
     from muster.controllers.memory_policy.rollback import roll_back_rollout
-    from muster.kube.client import Client
-    from muster.reports.text import printable
 
     kind, _, name = policy.rpartition("/")
     ways = {DEVICE_POLICIES: roll_back_canary, MEMORY_POLICIES: roll_back_rollout}
@@ -39,15 +37,14 @@ def rollback(
     if not kinds or not name:
         raise BadInputError(f"{policy!r} is no policy: write NAME, devicepolicy/NAME or memorypolicy/NAME")
 
-    async def act() -> str:
-        async with await Client.connect(kubeconfig, context) as client:
-            resource = await _kind_of(client, kinds, name) if kinds[1:] else kinds[0]
-            try:
-                return await ways[resource](client, name, comment, time.time())
-            except NotFoundError:
-                raise _no_policy([resource], name) from None
+    async def act(client: "Client") -> str:
+        resource = await _kind_of(client, kinds, name) if kinds[1:] else kinds[0]
+        try:
+            return await ways[resource](client, name, comment, time.time())
+        except NotFoundError:
+            raise _no_policy([resource], name) from None
 
-    typer.echo(printable(asyncio.run(act())))
+    typer.echo(printable(with_client(kubeconfig, context, act)))
 
 
 async def _kind_of(client: "Client", kinds: "list[Resource]", name: str) -> "Resource":

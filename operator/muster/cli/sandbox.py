@@ -1,4 +1,4 @@
-"""`muster sandbox`: a local control plane with simulated GPU nodes, to play with."""
+"""`muster sandbox`, `muster demo` and `muster break-device`: a local control plane with simulated GPU nodes."""
 
 import shlex
 import sys
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from muster.api.wire import BadInputError
-from muster.cli.options import Context, Kubeconfig
+from muster.cli.options import Context, Kubeconfig, with_client
 
 if TYPE_CHECKING:
     from muster.sandbox.fleet import Fleet
@@ -133,14 +133,7 @@ def break_device(
     context: Context = None,
 ) -> None:
     """Break one of the sandbox's simulated GPUs, or mend it."""
-    import asyncio
-
-    from muster.kube.client import Client
     from muster.sandbox import device_faults
 
-    async def act() -> None:
-        async with await Client.connect(kubeconfig, context) as client:
-            await device_faults.break_device(client, node, device, how)
-
-    asyncio.run(act())
+    with_client(kubeconfig, context, lambda client: device_faults.break_device(client, node, device, how))
     typer.echo(f"{device} of {node} is {'mended' if how is DeviceFaultMode.MEND else 'broken'}.")

@@ -1,1 +1,1 @@
-"""The scheduler's input log and each Workload's history. Nothing that the operator decides is ever read from here."""
+"""A log of the scheduler's inputs and decisions, and of each Workload's history. The operator never reads it."""

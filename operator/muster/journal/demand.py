@@ -1,4 +1,4 @@
-"""What the world asked of the cluster during a journal, with all that Muster decided taken out."""
+"""Extracts from a journal the jobs, nodes and queues over time, without Muster's decisions, as input for a what-if."""
 
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -22,9 +22,9 @@ class DemandStep(NamedTuple):
 
 
 class RecordedDemand:
-    """Members' Pods are left out, since a plan holds their room. A Workload that ran to its end is in `durations`.
+    """Queued jobs' Pods are left out, since their admission reserves their nodes. A finished run is in `durations`.
 
-    Any other that is Gone was deleted, held or deactivated, which would have happened whatever the quota.
+    Any other Workload that is Gone was deleted, held or deactivated, which would have happened whatever the quota.
     """
 
     def __init__(self, folder: Path) -> None:

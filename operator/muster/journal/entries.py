@@ -1,6 +1,6 @@
-"""The journal's format: one JSON object on each line, closed by a sum that also covers the lines before it.
+"""The journal's format: one JSON object on each line, ending in a checksum that also covers the lines before it.
 
-A segment is a Header, the changes in force, a SnapshotEnd, and then changes, passes and facts as they happened.
+A segment is a SegmentHeader, the objects that exist, a SnapshotEnd, and then changes, cycles and history as they came.
 The scheduler's values are encoded from their types, so a class may be renamed, and a field with a default added. To
 rename or remove a field or a tag, raise FORMAT and go on reading the old form.
 """
@@ -28,7 +28,7 @@ _SEGMENT_NAME = re.compile(r"([0-9]{10})\.jsonl")
 
 
 class SegmentHeader(Struct, frozen=True, tag="Header"):
-    """`previous` is the last sum of the segment before. `first` marks the first segment of a process."""
+    """`previous` is the last checksum of the segment before. `first` marks the first segment of a process."""
 
     format: int
     at: float

@@ -1,4 +1,4 @@
-"""Finds one job's facts in a journal, and puts them in words."""
+"""Reads one job's history from a journal, and formats each entry as a line of text."""
 
 from pathlib import Path
 from typing import NamedTuple

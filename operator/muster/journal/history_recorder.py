@@ -1,4 +1,4 @@
-"""Puts each Workload's history in the journal. It looks at what was stored, so a write that failed leaves no trace."""
+"""Records each change of a Workload's status in the journal, as seen by the watch: a failed write leaves no entry."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,10 +17,7 @@ from muster.parse.workloads import NO_STATUS, StoredWorkload
 # The API server does not tell a watcher who made or deleted an object. Its audit log does.
 UNKNOWN_ACTOR = "unknown"
 _DECIDED = frozenset({"QuotaReserved", "Preempted", "Replanned", "RoomKept", "RoomReleased"})
-
-
-# A checker or a controller may write far more.
-LONGEST_MESSAGE = 1024
+LONGEST_MESSAGE = 1024  # an admission check or another controller may write far more
 
 
 class StatusChange(NamedTuple):
@@ -77,7 +74,7 @@ class HistoryRecorder:
         self._last_transitions: dict[Key, Json] = {}
 
     def take(self, resource: Resource, key: Key, obj: Json | None, now: float) -> bool:
-        """Stands in for the cache's `take`."""
+        """Passes a watch event on to the cache, and records what it changed."""
         before = self._cache.workloads.get(key) if resource is WORKLOADS else None
         reconfigured = self._cache.take(resource, key, obj, now)
         if resource is WORKLOADS and self._scheduler.is_recording:

@@ -1,4 +1,4 @@
-"""Makes one journal folder a byte-for-byte copy of another. Every call may block, and may raise OSError.
+"""The file operations with which a standby copies the leader's journal. Every call may block, and may raise OSError.
 
 A segment has one writer, who only appends. So of two files with the same header, one is a prefix of the other.
 """

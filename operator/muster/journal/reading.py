@@ -1,4 +1,4 @@
-"""Reads a journal, which may be damaged, forged or still growing. What is wrong with it is data, not an exception."""
+"""Reads a journal's files and verifies their checksums. Damage is reported as a JournalFlaw, not raised."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A scheduler that hands all that it is told, and all that it commits to, to the scribe."""
+"""The operator's scheduler when it keeps a journal: it passes each input and each decision to the JournalWriter."""
 
 import hashlib
 from collections.abc import Hashable
@@ -14,7 +14,7 @@ from muster.scheduler.decisions import Decision, Explain
 
 
 class RecordingScheduler(Scheduler):
-    """It is silent until its first pass, so a standby writes nothing."""
+    """Recording starts with the first cycle, so a standby writes nothing."""
 
     def __init__(self, policy: SchedulerConfig, writer: JournalWriter, actor: str) -> None:
         super().__init__(policy)
@@ -55,10 +55,10 @@ class RecordingScheduler(Scheduler):
         return decisions
 
     def start_segment(self, now: float) -> None:
-        """Starts a segment, just before the pass at `now`. Only references are copied here."""
+        """Starts a segment, just before the cycle at `now`. Only references are copied here."""
         carry = self.carry(now)
         self.resume(carry)
-        self._quota_versions.clear()  # They are by account, and the next pass makes new ones.
+        self._quota_versions.clear()  # They are by account, and the next cycle makes new ones.
         changes: list[list[Change]] = [list(in_force.values()) for in_force in self._in_force.values()]
         changes.append(list(self.workloads.values()))
         policy = self.state.catalog.policy

@@ -1,4 +1,4 @@
-"""Runs each segment through a new scheduler, and holds its decisions against the recorded ones."""
+"""`muster replay`: feeds a journal to a new scheduler, and compares its decisions with the recorded ones."""
 
 from collections import Counter
 from itertools import zip_longest
@@ -50,7 +50,7 @@ def replay(folder: Path) -> ReplayReport:
             case list() | SnapshotEnd() | CycleEntry() if time:
                 try:
                     differences = _replay_item(time, place, item, matched)
-                except Exception as error:  # The scheduler trusts its input, and a forged journal has not earned that.
+                except Exception as error:  # The scheduler does not validate its input, and a journal may be forged.
                     report.flaws.append(JournalFlaw(place, f"the core cannot take this: {error!r}"))
                     time = None
                     continue

@@ -1,4 +1,4 @@
-"""The journal's folder, as its one writer sees it. Every call may block, and may raise OSError."""
+"""Creates, appends to and prunes the journal's segment files. Every call may block, and may raise OSError."""
 
 import errno
 import mmap

@@ -1,4 +1,4 @@
-"""What another quota or policy would have decided.
+"""`muster replay --with`: what another quota or policy would have decided for the jobs in a journal.
 
 Once one decision differs, the recorded Pods and admissions no longer apply. So the journal's demand is run in virtual
 time: a run takes as long as it really did, and a victim leaves at once. It is run twice, as configured and as

@@ -76,7 +76,7 @@ class JournalWriter:
 
     @contextmanager
     def writing(self, request_cycle: Callable[[], object]) -> Iterator[None]:
-        """Only a pass can give a snapshot, and an idle operator runs none. The thread calls `ask_for_pass`."""
+        """Only a scheduling cycle can give a snapshot, and an idle operator runs none: hence `request_cycle`."""
         thread = threading.Thread(target=self._run, args=[request_cycle], name="journal", daemon=True)
         thread.start()
         try:

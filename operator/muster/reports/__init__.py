@@ -1,1 +1,1 @@
-"""What `muster status` and `muster explain` say. It reads the cluster once, asks the scheduler, and changes nothing."""
+"""What `muster status`, `explain` and `doctor` say. Each reads the cluster once and changes nothing."""

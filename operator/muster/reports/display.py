@@ -1,4 +1,4 @@
-"""Prints reports. Every string passes through `_text`, so none is read as markup or obeyed by the terminal."""
+"""Prints `muster status` and `explain`. Every string passes through `_text`, which disarms markup and escape codes."""
 
 import json
 from collections.abc import Sequence
@@ -79,8 +79,8 @@ def show_explanation(report: Explanation) -> None:
         headline += Text(": ") + _text(job.reason if job.state is JobPhase.FINISHED else job.state, style)
         if age := _age(job, report):
             headline += _text(f" {age} ago" if job.state is JobPhase.FINISHED else f" for {age}")
-    is_told_below = any(section.name == "blockers" for section in report.sections)
-    if job.message and not is_told_below and not (report.dry_run and job.state is JobPhase.ADMISSIBLE):
+    is_shown_below = any(section.name == "blockers" for section in report.sections)
+    if job.message and not is_shown_below and not (report.dry_run and job.state is JobPhase.ADMISSIBLE):
         headline += _text(f" ({job.message})")
     table = _table("", "")
     table.columns[0].no_wrap = True

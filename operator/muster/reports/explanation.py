@@ -1,7 +1,7 @@
-"""`muster explain`: a summary, then each section that has something to say.
+"""Builds the report of `muster explain`: a job's summary, then each section that has something to say.
 
-A new section is a file in `sections/` with a function from Inquiry to Section, and an entry in SECTIONS.
-It must work without `snapshot.outlook`, and name no object of another namespace.
+A new section is a function from ExplainInput to Section, and an entry in SECTIONS at the end of this file. It must
+work without `snapshot.next_cycle`, and name no object of another namespace.
 """
 
 from collections import Counter
@@ -26,6 +26,9 @@ from muster.reports.what_if import remedies_section, start_section
 from muster.scheduler.reasons import BETWEEN_BLOCKERS
 from muster.scheduler.workloads import Assignment
 
+MOST_NODES_SHOWN = MOST_POOLS_SHOWN = 8
+MOST_JOBS_SHOWN = 5
+
 
 def explanation(snapshot: ClusterSnapshot, view: WorkloadView, *, dry_run: bool = False) -> Explanation:
     query = ExplainInput(snapshot, view, summarise(snapshot, view), dry_run)
@@ -39,11 +42,11 @@ def explanation(snapshot: ClusterSnapshot, view: WorkloadView, *, dry_run: bool 
 
 
 def _request(query: ExplainInput) -> Section:
-    ask, summary = query.view.request, query.summary
+    request, summary = query.view.request, query.summary
     lines, pod_sets = [], []
-    for pod_set, spec in zip(ask.pod_sets, ask.spec.pod_sets, strict=True):
+    for pod_set, spec in zip(request.pod_sets, request.spec.pod_sets, strict=True):
         each = {resource: format_amount(resource, amount) for resource, amount in pod_set.shape.demand}
-        words = f"{spec.name}: " if len(ask.pod_sets) > 1 else ""
+        words = f"{spec.name}: " if len(request.pod_sets) > 1 else ""
         words += counted(spec.count, "Pod")
         words += f" (at least {spec.min_count})" if spec.min_count < spec.count else ""
         words += f", each with {', '.join(f'{amount} {name}' for name, amount in each.items())}" if each else ""
@@ -53,15 +56,13 @@ def _request(query: ExplainInput) -> Section:
     words = f"queue {summary.local_queue}"
     words += f" (ClusterQueue {summary.cluster_queue})" if summary.cluster_queue else ""
     words += f", priority {summary.priority}"
-    words += f", for at most {format_duration(ask.spec.max_seconds)}" if ask.spec.max_seconds else ""
-    facts = {"podSets": pod_sets, "maximumExecutionTimeSeconds": ask.spec.max_seconds}
+    words += f", for at most {format_duration(request.spec.max_seconds)}" if request.spec.max_seconds else ""
+    facts = {"podSets": pod_sets, "maximumExecutionTimeSeconds": request.spec.max_seconds}
     return Section(name="request", title="Asks for", lines=(*lines, words), facts=facts)
 
 
-MOST_NODES_SHOWN = 8
-
-
 def _grant(query: ExplainInput) -> Section | None:
+    """The flavors and nodes that the job got, or would get now."""
     view, next_cycle = query.view, query.snapshot.next_cycle
     admit = next_cycle.admits.get(view.key) if next_cycle and query.summary.state is JobPhase.ADMISSIBLE else None
     if not (admission := admit.admission if admit else view.admission):
@@ -103,6 +104,7 @@ def _assignment_words(assignment: Assignment, *, named: bool) -> str:
 
 
 def _not_started(query: ExplainInput) -> Section | None:
+    """What keeps a bound Pod from starting."""
     condition = find(query.view.status.conditions, Is.PODS_NOT_STARTED)
     if not condition or condition.status != "True":
         return None
@@ -111,14 +113,12 @@ def _not_started(query: ExplainInput) -> Section | None:
 
 
 def _lost_nodes(query: ExplainInput) -> Section | None:
+    """A tenant cannot read Nodes, so this repeats what the operator wrote."""
     condition = find(query.view.status.conditions, Is.PODS_ON_LOST_NODES)
     if not condition or condition.status != "True":
         return None
     facts = {"reason": condition.reason, "since": condition.last_transition_time}
     return Section(name="nodes", title="Lost nodes", lines=tuple(condition.message.split(". ")), facts=facts)
-
-
-MOST_POOLS_SHOWN = 8
 
 
 def _devices(query: ExplainInput) -> Section | None:
@@ -160,10 +160,8 @@ def _devices(query: ExplainInput) -> Section | None:
     return Section(name="devices", title="Devices", lines=tuple(lines), facts=facts)
 
 
-MOST_NAMED = 5
-
-
 def _queue_position(query: ExplainInput) -> Section | None:
+    """Jobs of other namespaces are counted, never named."""
     snapshot, summary = query.snapshot, query.summary
     if not snapshot.next_cycle:
         return _within_namespace(query) if summary.state in (JobPhase.WAITING, JobPhase.UNKNOWN) else None
@@ -172,16 +170,16 @@ def _queue_position(query: ExplainInput) -> Section | None:
     line = snapshot.next_cycle.lines[summary.cluster_queue]
     ahead = line[: summary.place - 1]
     own = [key for key in ahead if key.namespace == summary.namespace]
-    named = [job_name(snapshot.views[key]) for key in own[:MOST_NAMED]]
+    named = [job_name(snapshot.views[key]) for key in own[:MOST_JOBS_SHOWN]]
     lines = [f"place {summary.place} of {len(line)} in ClusterQueue {summary.cluster_queue}"]
     if ahead:
         more, others = len(own) - len(named), len(ahead) - len(own)
-        told = [
+        parts = [
             *named,
             f"{more} more here" if more else "",
             f"{counted(others, 'job')} of other namespaces" * bool(others),
         ]
-        lines.append(f"behind {', '.join(filter(None, told))}")
+        lines.append(f"behind {', '.join(filter(None, parts))}")
     if query.view.status.nomination:
         lines.append("room that comes free is kept for it")
     facts = {"place": summary.place, "length": len(line), "aheadInNamespace": len(own)}
@@ -218,9 +216,9 @@ def _checks(query: ExplainInput) -> Section:
     entries, queue = query.view.status.admission_checks, query.view.cluster_queue
     lines = []
     for entry in entries:
-        is_told_above = entry.state != "Ready" and entry.message in query.summary.message
+        is_shown_above = entry.state != "Ready" and entry.message in query.summary.message
         lines.append(
-            f"{entry.name} is {entry.state}" + (f": {entry.message}" if entry.message and not is_told_above else "")
+            f"{entry.name} is {entry.state}" + (f": {entry.message}" if entry.message and not is_shown_above else "")
         )
     strategy = queue.spec.admission_checks_strategy if queue else None
     if not entries and strategy and query.summary.state in (JobPhase.ADMISSIBLE, JobPhase.WAITING):
@@ -232,13 +230,14 @@ def _checks(query: ExplainInput) -> Section:
 
 
 def _memory(query: ExplainInput) -> Section | None:
+    """The runs that were OOM-killed, and a size to try."""
     if not (kills := query.view.status.memory_kills):
         return None
-    telling = next((kill for kill in reversed(kills) if not kill.excused), kills[-1])
-    lines = [*(f"run {kill.generation}: {describe(kill)}" for kill in kills), advice(telling)]
-    if not telling.cause:
+    relevant = next((kill for kill in reversed(kills) if not kill.excused), kills[-1])
+    lines = [*(f"run {kill.generation}: {describe(kill)}" for kill in kills), advice(relevant)]
+    if not relevant.cause:
         lines.append("No node agent reported it, so its cause and peak are not known")
-    size = None if telling.excused else suggested_bytes(telling)
+    size = None if relevant.excused else suggested_bytes(relevant)
     facts = {"kills": [kill.to_json() for kill in kills], "suggestedBytes": size}
     return Section(name="memory", title="Memory", lines=tuple(lines), facts=facts)
 

@@ -1,4 +1,4 @@
-"""The part of `muster explain` that comes from the journal, and so outlives the job."""
+"""The History section of `muster explain`. It comes from the journal, and so is there for a deleted job too."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Which job the user means: one that exists, or one in a file."""
+"""Finds the job that `muster explain` is asked about: one in the cluster, or one in a file, by a dry run."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What `-o json` and `-o yaml` print. Within one version, fields are only ever added."""
+"""The schema of `-o json` and `-o yaml` for `muster status` and `explain`. Within a version, fields are only added."""
 
 from enum import StrEnum
 
@@ -24,7 +24,7 @@ class JobPhase(StrEnum):
 
 
 class Summary(Model):
-    """How one job stands."""
+    """One job's phase, the reason for it, and its position in its queue."""
 
     kind: str
     namespace: str

@@ -1,4 +1,4 @@
-"""`muster status`: the queues, and who waits in them."""
+"""Builds the report of `muster status`: each queue's usage, and the jobs that wait."""
 
 from collections.abc import Mapping
 from math import inf

@@ -1,4 +1,4 @@
-"""One reading of the cluster, as far as the user may read it."""
+"""Lists the cluster once, as far as RBAC lets the user, and works out what the scheduler's next cycle would do."""
 
 from bisect import insort
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from muster.scheduler.virtual_time import VirtualTime
 
 
 class ClusterSnapshot:
-    """Take in every object before asking anything: the answers are kept."""
+    """Fill `cache` before reading any property: they are computed once."""
 
     def __init__(self, now: float) -> None:
         self.now = now
@@ -59,7 +59,7 @@ class ClusterSnapshot:
 
     @cached_property
     def next_cycle(self) -> "NextCycle | None":
-        """None if part of the cluster is hidden: the scheduler would take the room of others for free."""
+        """None if part of the cluster is hidden: the scheduler would count other tenants' nodes and quota as free."""
         return None if self.withheld else NextCycle(self.new_what_if())
 
 

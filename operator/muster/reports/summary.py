@@ -1,4 +1,4 @@
-"""How one job stands: from the scheduler where the whole cluster can be read, else from what the operator wrote."""
+"""One job's phase and reason: from the scheduler if the user may read the whole cluster, else from its status."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from muster.reports.models import JobPhase, Summary
 from muster.reports.snapshot import ClusterSnapshot, NextCycle
 from muster.scheduler.reasons import Misconfigured, QueueStopped, Waiting
 
-PhaseWithReason = tuple[JobPhase, str, str]  # with a reason and a message
+PhaseWithReason = tuple[JobPhase, str, str]  # and a message
 
 _HOLDS = (
     Misconfigured.code,
@@ -115,6 +115,8 @@ def _from_status(snapshot: ClusterSnapshot, view: WorkloadView) -> PhaseWithReas
 
 @dataclass(frozen=True, slots=True)
 class ExplainInput:
+    """What each section of `muster explain` is given."""
+
     snapshot: ClusterSnapshot
     view: WorkloadView
     summary: Summary

@@ -1,4 +1,4 @@
-"""Small pieces of wording."""
+"""Formats counts, durations and untrusted text for the terminal."""
 
 from muster.api.duration import format_duration
 

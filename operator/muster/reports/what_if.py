@@ -28,6 +28,8 @@ from muster.scheduler.search import Choice, Search
 from muster.scheduler.virtual_time import VirtualTime
 from muster.scheduler.workloads import WorkloadInfo
 
+FORECAST_TIMEOUT = 5.0  # seconds of real time
+
 
 def start_section(query: ExplainInput) -> Section | None:
     snapshot, nomination = query.snapshot, query.view.status.nomination
@@ -53,9 +55,6 @@ def start_section(query: ExplainInput) -> Section | None:
         words = f"{when}, if runs take the time that they declared and nothing arrives ahead of it"
     facts = {"estimatedStart": None if found.start is None else format_time(found.start)}
     return Section(name="start", title="Starts", lines=(words,), facts=facts)
-
-
-FORECAST_TIMEOUT = 5.0
 
 
 @dataclass(frozen=True, slots=True)

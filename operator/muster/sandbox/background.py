@@ -1,4 +1,4 @@
-"""Tasks that run for as long as a `with` block does."""
+"""Runs watches and other asyncio tasks for as long as an `async with` block lasts."""
 
 import asyncio
 from collections.abc import Coroutine

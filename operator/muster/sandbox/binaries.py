@@ -76,7 +76,6 @@ def _is_complete(prefix: Path, bundle: Bundle) -> bool:
 
 
 async def _download(prefix: Path, bundle: Bundle) -> None:
-
     try:
         import rattler  # Slow to load, and needed only once.
     except ModuleNotFoundError as error:

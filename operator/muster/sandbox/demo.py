@@ -158,12 +158,12 @@ class Demo:
         return await self._create(job)
 
     async def _expect_devices(self, job: Json, model: str) -> None:
-        async def told() -> list[tuple[str, str]] | None:
+        async def reported() -> list[tuple[str, str]] | None:
             pods = filter(is_running, await pods_of(self._client, job))
             known = [(p["spec"]["nodeName"], c["message"]) for p in pods if (c := condition_of(p, DEVICES_CONDITION))]
             return sorted(known) if len(known) == job["spec"]["parallelism"] else None
 
-        for node, message in await self._until(job, "get its devices", told):
+        for node, message in await self._until(job, "get its devices", reported):
             self._say(f"Its Pod on {node} has {message}.", "green")
             if CARDS[model].product not in message:
                 raise SandboxError(f"the demo failed: Job {job['metadata']['name']} should have got tier {model}")
@@ -195,7 +195,7 @@ class Demo:
         created = await self._client.create(resource, body)
 
         async def remove() -> None:
-            with contextlib.suppress(KubeError):  # It must not hide the error that ended the tour.
+            with contextlib.suppress(KubeError):  # It must not hide the error that ended the demo.
                 await self._client.delete(resource, key_of(created), uid=created["metadata"]["uid"])
                 if resource == NAMESPACES:  # Its Pods would otherwise outlast the kubelets that end them.
                     for pod in await self._client.list(PODS, self._namespace):

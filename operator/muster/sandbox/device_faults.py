@@ -1,4 +1,4 @@
-"""Breaks a simulated GPU in each of the ways in which a driver or a kubelet tells of a real one."""
+"""`muster break-device`: marks a simulated GPU unhealthy in each way that a DRA driver or a kubelet would."""
 
 import orjson
 
@@ -25,9 +25,11 @@ async def break_device(client: Client, node: str, name: str, how: str) -> None:
     if name not in new:
         raise BadInputError(f"node {node} has no device {name}; it has {', '.join(new)}")
     if how in ("report", "mend"):
-        told = await _report(client, (DRIVER, spec["pool"]["name"], name), "Healthy" if how == "mend" else "Unhealthy")
+        reported = await _report(
+            client, (DRIVER, spec["pool"]["name"], name), "Healthy" if how == "mend" else "Unhealthy"
+        )
         if how == "report":
-            if not told:
+            if not reported:
                 raise BadInputError(f"no running Pod has {name} of {node}, so there is no status to report it in")
             return
     marked = new[name]["attributes"] | {"health": {"string": "Unhealthy"}}
@@ -49,7 +51,7 @@ async def break_device(client: Client, node: str, name: str, how: str) -> None:
 
 async def _report(client: Client, device: tuple[str, str, str], health: str) -> bool:
     """Says whether a running Pod has the device."""
-    is_told = False
+    is_reported = False
     for claim in await client.list(CLAIMS):
         status, namespace = claim.get("status") or {}, claim["metadata"]["namespace"]
         results = status.get("allocation", {}).get("devices", {}).get("results", ())
@@ -59,8 +61,8 @@ async def _report(client: Client, device: tuple[str, str, str], health: str) -> 
             if is_running(pod := await client.get(PODS, Key(namespace, user["name"]))):
                 body = {"status": {"containerStatuses": _with_report(pod, "/".join(device), health)}}
                 await client.patch(PODS, key_of(pod), body, status=True)
-                is_told = True
-    return is_told
+                is_reported = True
+    return is_reported
 
 
 def _with_report(pod: Json, device: str, health: str) -> list[Json]:

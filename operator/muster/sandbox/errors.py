@@ -1,4 +1,4 @@
-"""How the sandbox says that it cannot go on."""
+"""The error that the sandbox reports to its user. It stands alone so that `muster` can import it cheaply."""
 
 
 class SandboxError(Exception):

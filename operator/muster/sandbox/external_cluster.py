@@ -1,4 +1,4 @@
-"""Keeps simulated nodes on a cluster that is somebody else's, without drawing its Pods or touching its nodes."""
+"""Adds simulated Nodes to the user's own test cluster, tainted to keep real Pods off, and renews their Leases."""
 
 import asyncio
 import contextlib
@@ -67,7 +67,7 @@ class ExternalClusterNodes:
             "spec": {"holderIdentity": name, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now},
         }
         await self._client.apply(LEASES, lease)
-        if condition_of(node, "Ready", "Unknown"):  # Beats were missed, as when a laptop sleeps.
+        if condition_of(node, "Ready", "Unknown"):  # Renewals were missed, as when a laptop sleeps.
             await self._client.patch(NODES, key_of(node), {"status": {"conditions": [READY]}}, status=True)
 
     async def _delete(self, nodes: list[Json]) -> None:

@@ -1,4 +1,4 @@
-"""Reads what has become of a Job: its Pods and its Workload."""
+"""Looks up a Job's Pods, Workload and conditions on the API server, for the demo and the tests."""
 
 from collections.abc import Container
 

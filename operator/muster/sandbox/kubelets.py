@@ -78,7 +78,7 @@ class Kubelets:
             try:
                 next_look = await self._step(sim)
             except (ConflictError, NotFoundError):
-                next_look = None  # The newer truth is on its way.
+                next_look = None  # The watch will deliver the newer state.
             except KubeError as error:
                 log.warning("cannot simulate Pod %s: %s", key_of(sim.pod), error)
                 next_look = RETRY_SECONDS

@@ -1,4 +1,4 @@
-"""The operator, run as a child of the sandbox."""
+"""Runs the operator as a child process of the sandbox, and registers its webhooks and admission policies."""
 
 import asyncio
 import sys

@@ -1,4 +1,4 @@
-"""Child processes and a private folder, neither of which outlives this process. `warden` sees to that."""
+"""Child processes and a private folder, neither of which outlives this process. `supervisor.py` sees to that."""
 
 import asyncio
 import contextlib
@@ -67,7 +67,7 @@ class ProcessGroup:
 
 
 def _remove_abandoned_folders() -> None:
-    """A folder is left behind only when its warden was killed too, as by a power cut."""
+    """A folder is left behind only when its supervisor was killed too, as by a power cut."""
     for folder in Path(tempfile.gettempdir()).glob(f"{FOLDER_PREFIX}*"):
         with contextlib.suppress(OSError):
             if folder.lstat().st_uid == os.getuid():

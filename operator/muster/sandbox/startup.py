@@ -1,4 +1,4 @@
-"""Puts a sandbox together: a cluster, Muster's CRDs, simulated nodes and their kubelets, and the operator."""
+"""Starts and stops a sandbox: a cluster, Muster's CRDs, simulated nodes and their kubelets, and the operator."""
 
 import asyncio
 import signal

@@ -1,6 +1,6 @@
 """Cleans up after a sandbox, however that ends. Run as a script by `processes.ProcessGroup`.
 
-The warden leads the process group that every component joins, and reads a pipe whose other end only the sandbox
+The supervisor leads the process group that every component joins, and reads a pipe whose other end only the sandbox
 holds. The kernel closes that end even on SIGKILL. Unlike PR_SET_PDEATHSIG, this works on macOS and from any thread.
 """
 

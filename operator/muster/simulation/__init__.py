@@ -1,1 +1,1 @@
-"""Runs a trace of jobs through the scheduler in virtual time. `player.py` is the heart of it."""
+"""`muster simulate`: runs a trace of jobs through the scheduler in virtual time. Start at `simulator.py`."""

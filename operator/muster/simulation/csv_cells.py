@@ -1,4 +1,4 @@
-"""Numbers, lengths of time and dates, as people and spreadsheets spell them. What has two readings is refused."""
+"""Parses the numbers, durations and dates in a trace's CSV cells. A cell with two possible readings is refused."""
 
 import re
 import reprlib

@@ -1,4 +1,4 @@
-"""Finds the header and the rows of a table that a spreadsheet saved."""
+"""Finds the separator, the header and the rows of a CSV file, as a spreadsheet may have saved it."""
 
 import csv
 import io

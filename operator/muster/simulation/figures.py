@@ -1,4 +1,4 @@
-"""Sums a history up. These values are what `-o json` prints."""
+"""Computes a simulation's utilisation, waits and preemptions. These values are what `-o json` prints."""
 
 from collections.abc import Sequence
 from math import ceil

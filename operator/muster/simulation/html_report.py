@@ -1,4 +1,8 @@
-"""The HTML report: one file, with no script and nothing to fetch. It is built as a tree, so text stays text."""
+"""The HTML report of a simulation, with SVG charts of GPUs over time.
+
+It is one file with no script and nothing to fetch, whose size does not depend on the length of the trace. It is built
+as an element tree, so that text from a trace cannot become markup.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

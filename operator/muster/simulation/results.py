@@ -1,4 +1,4 @@
-"""What happened in one simulation. Times are seconds since the first submission."""
+"""What happened to each job and queue in one simulation. Times are seconds since the first submission."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto

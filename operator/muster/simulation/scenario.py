@@ -1,4 +1,4 @@
-"""One configuration to try: the manifests, read into what the scheduler is told."""
+"""Reads the manifests of a simulation (queues, flavors, Nodes, priority classes) into the scheduler's values."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from muster.api.resource_flavor import ResourceFlavor
 from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Key
 from muster.api.workload_priority_class import WorkloadPriorityClass
-from muster.parse import config as intake
+from muster.parse import config as parse_config
 from muster.parse.manifests import Manifest
 from muster.parse.nodes import read_node
 from muster.parse.reading import parse, read_labels
@@ -79,17 +79,17 @@ class Scenario:
         if manifest.is_a(resources.CLUSTER_QUEUES):
             self._take_queue(manifest)
         elif manifest.is_a(resources.LOCAL_QUEUES):
-            local = intake.read_local_queue(manifest.parse(LocalQueue))
+            local = parse_config.read_local_queue(manifest.parse(LocalQueue))
             key = Key(local.key.namespace or "default", local.key.name)
             self.local_queues[key] = config.LocalQueueInfo(key, local.cluster_queue, local.stop, local.weight)
         elif manifest.is_a(resources.FLAVORS):
             flavor = manifest.parse(ResourceFlavor)
             with manifest.blamed():
-                self.others.append(intake.read_flavor(flavor))
+                self.others.append(parse_config.read_flavor(flavor))
         elif manifest.is_a(resources.COHORTS):
-            self.others.append(intake.read_cohort(manifest.parse(Cohort)))
+            self.others.append(parse_config.read_cohort(manifest.parse(Cohort)))
         elif manifest.is_a(resources.TOPOLOGIES):
-            self.others.append(intake.read_topology(manifest.parse(Topology)))
+            self.others.append(parse_config.read_topology(manifest.parse(Topology)))
         elif manifest.is_a(resources.WORKLOAD_PRIORITY_CLASSES):
             self.priorities[manifest.key.name] = manifest.parse(WorkloadPriorityClass).value
         elif manifest.is_a(resources.PRIORITY_CLASSES):
@@ -108,7 +108,7 @@ class Scenario:
     def _take_queue(self, manifest: Manifest) -> None:
         queue = manifest.parse(ClusterQueue)
         with manifest.blamed():
-            self.queues[manifest.key.name] = intake.read_cluster_queue(queue)
+            self.queues[manifest.key.name] = parse_config.read_cluster_queue(queue)
         if queue.spec.admission_checks_strategy:
             self.notes.append(f"The admission checks of ClusterQueue {manifest.key.name} count as Ready at once.")
 

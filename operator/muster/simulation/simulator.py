@@ -1,4 +1,4 @@
-"""Plays the cluster's part around the scheduler: jobs arrive, Pods start the moment they are admitted, and runs end."""
+"""Simulates the cluster around the scheduler: jobs arrive, Pods start the moment they are admitted, and runs end."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class Assumptions:
 
 @dataclass(slots=True, eq=False)
 class _SimulatedJob:
-    """A job on its way. Work is counted in seconds at the full size."""
+    """`done` and `saved` (at the last checkpoint) are work, in seconds at the full size. `ran` is wall time."""
 
     record: JobRecord
     workload: WorkloadInfo
@@ -88,9 +88,8 @@ class _SimulatedCluster:
             submitted=submitted,
             run_time=job.max_run_time,
         )
-        sim = self._jobs[workload.key] = _SimulatedJob(
-            self._result.add_job(job, local.cluster_queue, submitted), workload
-        )
+        record = self._result.add_job(job, local.cluster_queue, submitted)
+        sim = self._jobs[workload.key] = _SimulatedJob(record, workload)
         self._schedule(sim, submitted, self._enqueue)
 
     def _schedule(self, sim: _SimulatedJob, at: float, event: Callable[[_SimulatedJob], None]) -> None:
@@ -135,9 +134,9 @@ class _SimulatedCluster:
         needed = max(0.0, job.duration - sim.done) * job.pods / len(sim.pods)
         allowed = inf if job.max_run_time is None else max(0.0, job.max_run_time - sim.ran)
         if needed <= allowed + 1e-6:
-            self._schedule(sim, self._time.now + min(needed, allowed), self._finish)
+            self._schedule(sim, self._time.now + min(needed, allowed), partial(self._end, outcome=JobEnd.FINISHED))
         else:
-            self._schedule(sim, self._time.now + allowed, self._time_out)
+            self._schedule(sim, self._time.now + allowed, partial(self._end, outcome=JobEnd.TIMED_OUT))
 
     def _catch_up(self, sim: _SimulatedJob) -> None:
         if sim.pods:
@@ -158,12 +157,6 @@ class _SimulatedCluster:
         sim.record.lost_gpu_seconds += (sim.done - sim.saved) * sim.record.job.gpus
         sim.done, sim.stopping = sim.saved, False
         self._enqueue(sim)
-
-    def _finish(self, sim: _SimulatedJob) -> None:
-        self._end(sim, JobEnd.FINISHED)
-
-    def _time_out(self, sim: _SimulatedJob) -> None:
-        self._end(sim, JobEnd.TIMED_OUT)
 
     def _end(self, sim: _SimulatedJob, outcome: JobEnd) -> None:
         self._stop_pods(sim)

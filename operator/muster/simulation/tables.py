@@ -1,4 +1,4 @@
-"""The figures as tables of words, which the terminal and the page both show."""
+"""Lays a simulation's figures out as tables, for both the terminal and the HTML report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

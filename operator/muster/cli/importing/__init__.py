@@ -1,1 +1,1 @@
-"""Turns the objects of a Kueue installation into Muster's, and accounts for what has no equal."""
+"""Turns the objects of a Kueue installation into Muster's, and reports what has no equivalent."""

@@ -1,4 +1,4 @@
-"""One object while it is being converted, with the notes that its owner must read."""
+"""One of Kueue's objects while it is being converted, with notes on what was dropped or must be checked."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -11,7 +11,7 @@ from muster.parse.manifests import Manifest
 KUEUE = "kueue.x-k8s.io"
 KUEUE_PREFIX = f"{KUEUE}/"
 
-# What a cluster adds. Copied marks of Argo CD or Helm would have them prune the new object, or refuse to adopt it.
+# What a cluster adds. Copied labels of Argo CD or Helm would have them prune the new object, or refuse to adopt it.
 _WRITTEN = ("name", "generateName", "namespace", "labels", "annotations")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _OWNERSHIP = (

@@ -1,1 +1,1 @@
-"""Examines a cluster for what would keep Muster from working, and says how to fix each thing."""
+"""`muster doctor`: finds what would keep Muster from working in a cluster, and says how to fix each thing."""

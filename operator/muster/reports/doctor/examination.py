@@ -1,4 +1,4 @@
-"""Goes through every area. One that cannot be read is reported as such, and holds up no other."""
+"""Runs every check of `muster doctor`. One that cannot read the cluster gives a warning, and the rest still run."""
 
 from collections.abc import AsyncIterator, Callable
 

@@ -1,4 +1,4 @@
-"""What an examination reports. Its JSON is public."""
+"""What each check of `muster doctor` takes (a ClusterReader) and returns (Findings, whose JSON is public)."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -56,6 +56,8 @@ DAEMON_SETS = Resource("apps", "v1", "daemonsets", "DaemonSet", True)
 
 
 class ClusterReader:
+    """Lists each kind once, however many checks ask for it."""
+
     def __init__(self, client: Client, account: str | None, now: float) -> None:
         self.client = client
         self.account = account  # NAMESPACE/NAME of the operator's ServiceAccount, if the user has said

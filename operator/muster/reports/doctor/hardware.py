@@ -1,4 +1,4 @@
-"""Holds what is configured against what the nodes have: devices, agents, flavors and quota."""
+"""The checks of `muster doctor` that compare the configuration with the nodes: devices, agents, flavors and quota."""
 
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
@@ -110,7 +110,7 @@ async def quota(cluster: ClusterReader) -> AsyncIterator[Finding]:
             promised.setdefault((flavor, resource), Counter())[holder["metadata"]["name"]] += nominal
     offered = {node.name: dict(node.allocatable) for node in map(read_node, await cluster.all(resources.NODES))}
     devices, growing, findings = await _devices(cluster), _growing(queues), []
-    # What such a tier counts depends on its own requirements, so the DevicePolicy's status is the judge of it.
+    # What such a tier counts depends on its own requirements, so the DevicePolicy's status reports on it.
     tiers = (
         tier for policy in await cluster.all(resources.DEVICE_POLICIES) for tier in policy["spec"].get("tiers", ())
     )

@@ -1,4 +1,4 @@
-"""Examines what an installation consists of: Kubernetes itself, the CRDs, the operator and the webhooks."""
+"""The checks of `muster doctor` on the Kubernetes version, the CRDs, the operator's Deployment and the webhooks."""
 
 import re
 from collections.abc import AsyncIterator

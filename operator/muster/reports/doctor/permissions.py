@@ -1,4 +1,4 @@
-"""Asks the API server whether the operator may do all that the chart lets it, but for keeping a certificate."""
+"""The check of `muster doctor` on the operator's RBAC, by access reviews. Keeping a certificate is left out."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
