@@ -23,7 +23,7 @@ from muster.scheduler.config import (
     SchedulerConfig,
     TopologyInfo,
 )
-from muster.scheduler.cycle import OPERATOR_PASS_BUDGET, Scheduler
+from muster.scheduler.cycle import OPERATOR_CYCLE_BUDGET, Scheduler
 from muster.scheduler.decisions import Admit, Evict, Explain
 from muster.scheduler.placement.values import NodeInfo, Occupant, OccupantState, PodShape, Spanning
 from muster.scheduler.workloads import PodCharge, PodInfo, PodSetInfo, WorkloadInfo
@@ -54,7 +54,7 @@ class Cluster:
     """It drives a scheduler as the operator does. Pods appear, and victims go, as soon as that is decided."""
 
     def __init__(self, nodes, terms, seed=0, *, queues=None):
-        self.scheduler = Scheduler(SchedulerConfig(pass_budget=OPERATOR_PASS_BUDGET))
+        self.scheduler = Scheduler(SchedulerConfig(pass_budget=OPERATOR_CYCLE_BUDGET))
         self.rng, self.now, self.nodes = random.Random(seed), 100_000.0, nodes
         self.queues = [f"team-{number}" for number in range(queues or nodes // NODES_PER_QUEUE)]
         self.pods, self.submitted, self.evictions = {}, 0, 0

@@ -116,8 +116,8 @@ def backlog(nodes, terms, endings, patience):
     state = cluster.scheduler.state
     row |= {
         "pods": len(state.ledger.pods),
-        "waiting": len(state.lines.waiters),
-        "bands": sum(len(line.bands) for line in state.lines.by_queue.values()),
+        "waiting": len(state.pending.waiters),
+        "bands": sum(len(line.classes) for line in state.pending.by_queue.values()),
         "evictions": cluster.evictions,
         "endings": len(times),
         "ending_median_ms": round(statistics.median(times), 1) if times else None,

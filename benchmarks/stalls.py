@@ -25,14 +25,14 @@ from muster.controllers.scheduling_loop import FEED_SLICE
 from muster.sandbox import manifests
 from muster.sandbox.fleet import Fleet
 from muster.scheduler.config import SchedulerConfig
-from muster.scheduler.cycle import OPERATOR_PASS_BUDGET
+from muster.scheduler.cycle import OPERATOR_CYCLE_BUDGET
 
 PODS_PER_NODE, JOBS_PER_NODE, NODES_PER_QUEUE = 30, 20, 5
 
 
 class Timed:
     def __init__(self) -> None:
-        self.desk = SchedulerFeed(SchedulerConfig(pass_budget=OPERATOR_PASS_BUDGET))
+        self.desk = SchedulerFeed(SchedulerConfig(pass_budget=OPERATOR_CYCLE_BUDGET))
         self.longest_ms: dict[str, float] = {}
         self._version = 0
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from muster.scheduler.reasons import Grounds
+from muster.scheduler.reasons import PreemptionReason
 from tools.metrics_page import metrics
 from tools.reference import pages
 
@@ -47,7 +47,7 @@ def test_every_reason_is_in_the_reference():
     documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", page, re.MULTILINE))))
     used = {reason for file in (ROOT / "operator/muster").rglob("*.py") for reason in reasons_in(file)}
     assert {"WaitingForQuota", "BackingOff", "BindTimeout", "DeactivatedDueToAdmissionCheck"} <= used
-    missing = sorted((used | set(Grounds)) - documented)
+    missing = sorted((used | set(PreemptionReason)) - documented)
     assert not missing, f"docs/reference/reasons.md needs a row for {', '.join(missing)}"
 
 

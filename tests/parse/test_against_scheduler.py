@@ -14,7 +14,7 @@ from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import read_template, shape_of, shape_of_pod, within
 from muster.parse.reading import read_labels
 from muster.sandbox.background import Background
-from muster.scheduler.placement.fleet import NodeCache
+from muster.scheduler.placement.node_cache import NodeCache
 from muster.scheduler.placement.values import FilterKind, NoRoom, PlacementRequest
 from tests.harness.waiting import eventually
 from tests.parse import random_clusters

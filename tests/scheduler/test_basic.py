@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
 from muster.scheduler.decisions import Evict
-from muster.scheduler.placement.values import SILENCE, TaintInfo
+from muster.scheduler.placement.values import NOT_READY_TAINTS, TaintInfo
 from tests.scheduler.builders import GPU, LOWER, RECLAIM, gang, key, node, nodes, queue, sweep
 from tests.scheduler.world import World
 
@@ -86,7 +86,7 @@ def test_quick_victim_goes_before_a_slow_one_and_one_that_cannot_resume_goes_las
 def test_pods_on_a_silent_node_are_neither_victims_nor_counted_as_leaving():
     world = World(nodes(3), queue(gpus=16, preemption=LOWER)).submit(gang("well", priority=1), gang("lost"))
     [lost_on] = world.places("lost")
-    world.change(node(lost_on, taints=(TaintInfo(SILENCE[1]),)))
+    world.change(node(lost_on, taints=(TaintInfo(NOT_READY_TAINTS[1]),)))
     world.change(replace(world["lost"], evicting=True)).submit(gang("urgent", priority=9))
     assert victims(world) == ["well"]
 

@@ -11,9 +11,9 @@ from muster.journal.segments import JournalLimits
 from muster.scheduler.changes import ChangeKind
 from muster.scheduler.config import LocalQueueInfo, NamespaceInfo, PreemptionInfo, PreemptionScope
 from muster.scheduler.dra.values import DeviceClaim
-from muster.scheduler.placement import fleet, ground, pools
+from muster.scheduler.placement import cluster_state, fast_path, node_cache
 from muster.scheduler.placement.values import TolerationInfo
-from muster.scheduler.queue import hints, pending
+from muster.scheduler.queue import events, pending
 from muster.scheduler.quota import flavor_assignment
 from muster.scheduler.quota.tree import QuotaAccount
 from tests.journal.recorded import record
@@ -56,8 +56,8 @@ def guest(name, pods=1, gpus=8, **fields):
 
 @pytest.fixture(autouse=True)
 def small_caches(monkeypatch):
-    bounds = {fleet: "_MOST_ANSWERS", ground: "_MOST_SIEVES", flavor_assignment: "_MOST_MENUS", pools: "_MOST_MASKS"}
-    for module, bound in (bounds | {hints: "_FEW_BYTES"}).items():
+    bounds = {node_cache: "_MOST_ANSWERS", cluster_state: "_MOST_FILTER_RESULTS", flavor_assignment: "_MOST_CACHED"}
+    for module, bound in (bounds | {fast_path: "_MOST_MASKS", events: "_FEW_BYTES"}).items():
         monkeypatch.setattr(module, bound, 2)
 
 

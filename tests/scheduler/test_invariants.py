@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from muster.scheduler import cycle
-from muster.scheduler.placement.pools import Pools
+from muster.scheduler.placement.fast_path import FastPath
 from muster.scheduler.quota import flavor_assignment
 from tests.scheduler.seeded import seeded
 from tests.scheduler.turmoil import EVENTS, Turmoil, fingerprint, history
@@ -55,9 +55,9 @@ def test_short_cuts_change_no_decision(monkeypatch):
     monkeypatch.setattr(
         flavor_assignment.FlavorOptionsCache,
         "get",
-        lambda self, *ask: flavor_assignment.menu_for(*ask, self._catalog, self._inventory),
+        lambda self, *ask: flavor_assignment.flavor_options_for(*ask, self._catalog, self._inventory),
     )
-    monkeypatch.setattr(Pools, "place", lambda self, request: None)
+    monkeypatch.setattr(FastPath, "place", lambda self, request: None)
     assert fingerprint(range(4)) == with_short_cuts
 
 

@@ -13,7 +13,7 @@ from muster.scheduler.config import (
     ResourceGroupInfo,
     SchedulerConfig,
 )
-from muster.scheduler.reasons import Grounds
+from muster.scheduler.reasons import PreemptionReason
 from tests.scheduler.builders import GPU, LOWER, RECLAIM, cohort, gang, key, node, nodes, pod_set, queue, stranger
 from tests.scheduler.world import World
 
@@ -36,7 +36,7 @@ def grounds(world):
 def test_within_a_queue(reach, priority, older, evicts):
     world = World(nodes(2), queue(preemption=PreemptionInfo(within_queue=reach))).submit(gang("run", priority=1))
     world.change(gang("new", priority=priority, submitted=-1.0 if older else 1.0))
-    assert grounds(world) == [Grounds.IN_QUEUE] * evicts
+    assert grounds(world) == [PreemptionReason.IN_QUEUE] * evicts
     assert world.settle().running == ["new" if evicts else "run"]
 
 
@@ -53,7 +53,7 @@ def test_reclaim_takes_back_only_what_was_borrowed(reach, priority, evicts):
     world = World(nodes(2), queue("a", cohort="c", preemption=PreemptionInfo(reclaim=reach)), queue("b", cohort="c"))
     world.submit(gang("b0", to="b", priority=1), gang("b1", to="b", priority=1))
     world.submit([gang(name, to="a", priority=priority) for name in ("a0", "a1")]).settle()
-    assert grounds(world) == [Grounds.RECLAIM] * evicts
+    assert grounds(world) == [PreemptionReason.RECLAIM] * evicts
     assert world.running == (["a0", "b0"] if evicts else ["b0", "b1"])
 
 
@@ -71,7 +71,7 @@ def test_borrow_within_cohort(reach, threshold, priority, evicts):
     policy = PreemptionInfo(reclaim=PreemptionScope.ANY, while_borrowing=reach, borrowing_threshold=threshold)
     world = World(nodes(1), cohort("c", 8), queue("a", 0, cohort="c", preemption=policy), queue("b", 0, cohort="c"))
     world.submit(gang("run", to="b", priority=5)).submit(gang("new", to="a", priority=priority)).settle()
-    assert grounds(world) == [Grounds.WHILE_BORROWING] * evicts
+    assert grounds(world) == [PreemptionReason.WHILE_BORROWING] * evicts
 
 
 def test_fair_share_evicts_until_shares_are_even():
@@ -80,7 +80,7 @@ def test_fair_share_evicts_until_shares_are_even():
     for name in "ab":
         world.submit([gang(f"{name}{index}", to=name) for index in range(4)]).settle()
     assert world.running == ["a0", "a1", "b0", "b1"]
-    assert grounds(world) == [Grounds.FAIR_SHARE] * 2
+    assert grounds(world) == [PreemptionReason.FAIR_SHARE] * 2
 
 
 def test_a_cohort_reclaims_for_its_child_that_borrows_from_it():

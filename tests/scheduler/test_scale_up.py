@@ -66,4 +66,4 @@ def test_runs_and_requests_together_stay_within_quota(seed):
         world.wait(3)
         asked = asking(world)
         assert sum(pods for _, pods in asked.values()) + sum(map(world.size, world.running)) <= 6
-        assert world.running or asked or not world.scheduler.lines.waiters
+        assert world.running or asked or not world.scheduler.pending.waiters

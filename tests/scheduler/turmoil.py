@@ -112,7 +112,7 @@ class Turmoil(World):
         self.put([node(name, 8, *NODES[name]) for name in NODES])
         while running := self.settle().running:
             self.delete([[self[name], self.pods(name)] for name in running])
-        stuck = [w.key for w in self.all(ChangeKind.WORKLOAD) if self.scheduler.waiting(w.key).passes_by_itself]
+        stuck = [w.key for w in self.all(ChangeKind.WORKLOAD) if self.scheduler.waiting(w.key).is_transient]
         assert not stuck, f"{stuck} wait on an idle cluster"
         assert not self.scheduler.state.ledger.used, "quota is still charged"
 
@@ -209,7 +209,7 @@ class Turmoil(World):
             assert all(self.scheduler.waiting(key).rejected == decision.waiting.rejected for key in decision.keys)
 
     def _is_put_off(self, decision):
-        alarm = self.scheduler.lines.band_of(decision.key).alarm
+        alarm = self.scheduler.pending.class_of(decision.key).alarm
         return not decision.nomination.preempting and alarm is not None and alarm <= self.now + RESERVE_AFTER / 4
 
     def happen(self, event, rng):

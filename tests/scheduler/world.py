@@ -54,7 +54,7 @@ def _flat(values):
 def bounded_scheduler(policy):
     """A scheduler whose pass fails where it would go on for ever."""
     scheduler = Scheduler(policy)
-    take, decide, turns = scheduler.turns.take, scheduler.decide, []
+    take, decide, turns = scheduler.attempts.run, scheduler.decide, []
 
     def counted_take(band):
         turns.append(band.first)
@@ -65,7 +65,7 @@ def bounded_scheduler(policy):
         turns.clear()
         return decide(now)
 
-    scheduler.turns.take, scheduler.decide = counted_take, counted_decide
+    scheduler.attempts.run, scheduler.decide = counted_take, counted_decide
     return scheduler
 
 

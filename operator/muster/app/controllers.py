@@ -19,7 +19,7 @@ from muster.journal.writer import JournalWriter
 from muster.kube.client import Client
 from muster.kube.watch import Watch
 from muster.scheduler.config import SchedulerConfig
-from muster.scheduler.cycle import OPERATOR_PASS_BUDGET
+from muster.scheduler.cycle import OPERATOR_CYCLE_BUDGET
 from muster.webhooks.view import WebhookCache
 
 
@@ -29,7 +29,7 @@ class Controllers:
         policy = SchedulerConfig(
             fair_sharing=settings.fair_sharing,
             usage_half_life=settings.usage_half_life,
-            pass_budget=OPERATOR_PASS_BUDGET,
+            pass_budget=OPERATOR_CYCLE_BUDGET,
         )
         self._scribe = JournalWriter(settings.journal) if settings.journal else None
         recording = RecordingScheduler(policy, self._scribe, f"muster@{socket.gethostname()}") if self._scribe else None

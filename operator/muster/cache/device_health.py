@@ -12,7 +12,7 @@ from muster.parse.devices import TaintRule
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.dra.cel import evaluate
 from muster.scheduler.dra.inventory import Inventory
-from muster.scheduler.dra.shelves import Shelf
+from muster.scheduler.dra.pools import NodeDevices
 from muster.scheduler.dra.values import Device, DeviceClass, DeviceId, DeviceSlice, DeviceTaint, TierInfo
 from muster.scheduler.placement.values import NodeInfo
 
@@ -45,10 +45,12 @@ class DeviceHealth:
         self._marks: set[tuple[str, tuple[str, ...]]] = set()
         self._rules: dict[tuple[str, str], TaintRule] = {}  # by name and API version
         self._reports: dict[str, set[str]] = {}  # by node: what Pods' statuses have called Unhealthy
-        self._last: dict[str, tuple[Shelf, frozenset[DeviceId]]] = {}  # the last complete shelf, and the sick on it
+        self._last: dict[
+            str, tuple[NodeDevices, frozenset[DeviceId]]
+        ] = {}  # the last complete shelf, and the sick on it
 
     def take_slice(self, name: str, new: DeviceSlice | None) -> set[str]:
-        old = self.published.shelves.slices.get(name)
+        old = self.published.pools.slices.get(name)
         if new and (not old or new.generation != old.generation) and self._was_republished(new, old):
             self._reports.pop(new.node, None)
         nodes = self.published.set_slice(name, new)
@@ -68,7 +70,7 @@ class DeviceHealth:
         return self._refresh_under([rule for rule in (old, new) if rule and old != new])
 
     def _refresh_under(self, rules: list[TaintRule]) -> set[str]:
-        slices = self.published.shelves.slices.values()
+        slices = self.published.pools.slices.values()
         nodes = {each.node for rule in rules for each in slices if rule.covers(each.driver, each.pool)}
         for node in sorted(nodes):
             self._refresh(node)
@@ -104,7 +106,7 @@ class DeviceHealth:
             before = offers.pop(name, 0)
             if node and (count := dict(node.allocatable).get(resource)):
                 offers[name] = count
-            if bool(before) != (name in offers) and self.published.shelves.on(name):
+            if bool(before) != (name in offers) and self.published.pools.on(name):
                 self._refresh(name)
 
     def follow_policies(self) -> None:
@@ -118,17 +120,17 @@ class DeviceHealth:
                 resource: {node.name: n for node in self.all_nodes() if (n := dict(node.allocatable).get(resource))}
                 for _, resource in twins
             }
-            for node in self.published.shelves.nodes():
+            for node in self.published.pools.nodes():
                 self._refresh(node)
 
     def doubled(self, driver: str, resource: str) -> list[str]:
         """The nodes that offer their GPUs both ways."""
-        on = self.published.shelves.on
+        on = self.published.pools.on
         return sorted(node for node in self.plugins.get(resource, ()) if any(s.driver == driver for s in on(node)))
 
     def fault(self, id: DeviceId, tier: TierInfo | None) -> str:
         """What is wrong with a device that a run holds. A pool that is absent or half published tells nothing."""
-        shelves = [self.published.shelves.shelf(node) for node in self.published.shelves.nodes_of(id)]
+        shelves = [self.published.pools.devices_on(node) for node in self.published.pools.nodes_of(id)]
         if not (shelf := next((shelf for shelf in shelves if id in shelf.ids), None)):
             return "was withdrawn by its driver" if shelves and not any(s.is_partial for s in shelves) else ""
         device = shelf.devices[shelf.ids.index(id)]
@@ -144,23 +146,23 @@ class DeviceHealth:
         return "is reported unhealthy by the kubelet" if self._is_reported(shelf.node, id) else ""
 
     def model(self, id: DeviceId) -> str:
-        for shelf in map(self.published.shelves.shelf, self.published.shelves.nodes_of(id)):
+        for shelf in map(self.published.pools.devices_on, self.published.pools.nodes_of(id)):
             if id in shelf.ids:
                 return model_of(id[0], shelf.devices[shelf.ids.index(id)])
         return ""
 
     def choices(self, node: str, tier: TierInfo) -> list[set[str]]:
         """For each request of the tier, the models that it could get on the node."""
-        shelf = self.published.shelves.shelf(node)
-        pattern = self.published.lens(tier.claims).pattern(shelf)
-        usable = (pattern.sort(request)[1] for claim in tier.claims for request in claim.requests)
+        shelf = self.published.pools.devices_on(node)
+        pattern = self.published.index(tier.claims).pattern(shelf)
+        usable = (pattern.masks(request)[1] for claim in tier.claims for request in claim.requests)
         models = [model_of(id[0], device) for id, device in zip(shelf.ids, shelf.devices, strict=True)]
         return [{model for index, model in enumerate(models) if mask >> index & 1} for mask in usable]
 
     def census(self, held: Collection[DeviceId]) -> Counter[tuple[str, DeviceState]]:
         """By model. An unhealthy device counts as that even while it is used."""
         counts = Counter[tuple[str, DeviceState]]()
-        for shelf in map(self.published.shelves.shelf, self.published.shelves.nodes()):
+        for shelf in map(self.published.pools.devices_on, self.published.pools.nodes()):
             sick, withheld = self._sick(shelf), set(self._withheld(shelf))
             for id, device in zip(shelf.ids, shelf.devices, strict=True):
                 is_withheld = id in withheld or _keep_away(self._ruled(id, device))
@@ -187,14 +189,14 @@ class DeviceHealth:
                 return True
         return False
 
-    def _sick(self, shelf: Shelf) -> frozenset[DeviceId]:
+    def _sick(self, shelf: NodeDevices) -> frozenset[DeviceId]:
         return frozenset(
             id
             for id, device in zip(shelf.ids, shelf.devices, strict=True)
             if _keep_away(device.taints) or self._is_marked(device) or self._is_reported(shelf.node, id)
         )
 
-    def _withheld(self, shelf: Shelf) -> Iterator[DeviceId]:
+    def _withheld(self, shelf: NodeDevices) -> Iterator[DeviceId]:
         """kube-scheduler knows nothing of reports, and would take a reported device before those listed after it."""
         drivers = {driver for driver, resource in self._twins if shelf.node in self.plugins[resource]}
         for id, device in zip(shelf.ids, shelf.devices, strict=True):
@@ -209,14 +211,14 @@ class DeviceHealth:
         return replace(device, unhealthy=True) if id in withheld else device
 
     def _refresh(self, node: str) -> bool:
-        shelf = self.published.shelves.shelf(node)
+        shelf = self.published.pools.devices_on(node)
         withheld = set(self._withheld(shelf))
-        for each in self.published.shelves.on(node):
+        for each in self.published.pools.on(node):
             told = (self._as_told((each.driver, each.pool, device.name), device, withheld) for device in each.devices)
             self._tell(replace(each, devices=tuple(told)) if withheld or self._rules else each)
-        if shelf.is_partial or not self.published.shelves.on(node):
+        if shelf.is_partial or not self.published.pools.on(node):
             return False
-        before, was_sick = self._last.get(node, (Shelf(node), frozenset[DeviceId]()))
+        before, was_sick = self._last.get(node, (NodeDevices(node), frozenset[DeviceId]()))
         self._last[node] = shelf, (sick := self._sick(shelf))
         for id, device in zip(before.ids, before.devices, strict=True):
             if id not in shelf.ids:

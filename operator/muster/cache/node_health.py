@@ -13,7 +13,7 @@ from muster.api.duration import format_duration, parse_time
 from muster.api.wire import BadInputError, Json
 from muster.parse.failures import NODE_LOST, NODE_TAINTED, MemberProblem
 from muster.parse.member_pods import MemberPod
-from muster.scheduler.placement.values import SILENCE, NodeInfo, TaintInfo, tolerates
+from muster.scheduler.placement.values import NOT_READY_TAINTS, NodeInfo, TaintInfo, tolerates
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _FOR_EVER = 2**31  # seconds; much more would make no date
@@ -42,7 +42,7 @@ class NodeHealth:
             with suppress(KeyError, BadInputError):
                 since[TaintInfo(entry["key"], entry.get("value", ""), entry["effect"])] = parse_time(entry["timeAdded"])
         state = _State(
-            is_ready=not any(taint.key in SILENCE for taint in node.taints),
+            is_ready=not any(taint.key in NOT_READY_TAINTS for taint in node.taints),
             is_out_of_service=any(taint.key == OUT_OF_SERVICE for taint in node.taints),
             evicting=tuple((taint, since.get(taint, now)) for taint in node.taints if taint.effect == "NoExecute"),
         )
@@ -85,6 +85,6 @@ def _eviction(member: MemberPod, taint: TaintInfo, since: float) -> tuple[float,
         return None
     time = max(since, member.moved_at) + seconds if seconds > 0 else 0.0
     lasting = f" for more than {format_duration(seconds)}" if seconds > 0 else ""
-    if taint.key in SILENCE:
+    if taint.key in NOT_READY_TAINTS:
         return time, MemberProblem(NODE_LOST, f"is lost: the node is not ready{lasting}")
     return time, MemberProblem(NODE_TAINTED, f"does not tolerate the taint {taint.key}:NoExecute{lasting}")

@@ -140,7 +140,7 @@ class WorkloadReconciler:
     def _wants_dry_run(self, view: WorkloadView) -> bool:
         """Of waiters that ask for the same, only the one that is next may be about to preempt."""
         waiting = self._feed.scheduler.waiting(view.key)
-        is_next = self._feed.scheduler.lines.is_first(view.key)
+        is_next = self._feed.scheduler.pending.is_first(view.key)
         return wants_dry_run(view, waiting if waiting and (is_next or waiting.rejected) else None)
 
     async def _dry_run(self, view: WorkloadView) -> None:

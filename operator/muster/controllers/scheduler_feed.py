@@ -43,7 +43,7 @@ class SchedulerFeed:
     ) -> None:
         self.scheduler = scheduler or Scheduler(policy)
         self.cache = Cache(self._tell, self.touch, self.node_labels)
-        self.cache.devices.all_nodes = self.scheduler.state.fleet.nodes
+        self.cache.devices.all_nodes = self.scheduler.state.node_cache.nodes
         self.cache.overrun_date = partial(overrun_date, self.scheduler)
         self.shrinks = Shrinks(self.cache, self.scheduler)
         self.cohort_moves = CohortMoves(self.cache.config, self.scheduler)
@@ -55,7 +55,7 @@ class SchedulerFeed:
         self._alarms = Alarms()
 
     def node_labels(self, name: str) -> dict[str, str]:
-        node = self.scheduler.state.fleet.node(name)
+        node = self.scheduler.state.node_cache.node(name)
         return dict(node.labels) if node else {}
 
     def next_alarm(self) -> float | None:
@@ -80,7 +80,7 @@ class SchedulerFeed:
         if len(self.unfed) >= MOST_UNFED_ON_STANDBY:
             self.unfed.clear()
             self.scheduler.state.ledger.settle()
-            self.scheduler.state.ledger.take_suspects()
+            self.scheduler.state.ledger.take_rechecks()
 
     def update(self, now: float, most: int | None = None) -> None:
         """Tells the scheduler of the Workloads that have changed."""
@@ -118,9 +118,9 @@ class SchedulerFeed:
         if not (run := state.ledger.runs.get(key)):
             return False
         account, nodes = state.catalog.accounts.get(run.holding.queue), {each.node for each in run.holding.occupants}
-        if account and any(map(state.lines.has_waiters, state.catalog.queues_beside(account))):
+        if account and any(map(state.pending.has_waiters, state.catalog.queues_beside(account))):
             return True
-        return any(keep.nodes & nodes for keep in state.keeps.all())
+        return any(keep.nodes & nodes for keep in state.nominations.all())
 
     def most_grace(self, key: Key) -> int:
         run = self.scheduler.state.ledger.runs.get(key)

@@ -66,7 +66,7 @@ class SchedulingLoop:
                 for key in decision.keys:
                     self._queue.add_lazy(key)
                 if decision.waiting.code == AwaitingDryRun.code:
-                    for key in filter(self._feed.scheduler.lines.is_first, decision.keys):
+                    for key in filter(self._feed.scheduler.pending.is_first, decision.keys):
                         self._queue.add_first(key)
                 continue
             if preemptor := preemptor_of(decision):

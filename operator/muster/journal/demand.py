@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from muster.api.wire import BadInputError, Key
 from muster.journal.entries import CycleEntry, SegmentHeader, SnapshotEnd, identity
 from muster.journal.reading import JournalFlaw, read
-from muster.scheduler.carry import CarriedState
-from muster.scheduler.changes import Change, ChangeKind, Gone
+from muster.scheduler.changes import CarriedState, Change, ChangeKind, Gone
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.decisions import Admit, Evict
 from muster.scheduler.workloads import PodInfo, WorkloadInfo

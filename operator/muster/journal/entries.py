@@ -15,8 +15,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from muster.api.wire import Key
-from muster.scheduler.carry import CarriedState
-from muster.scheduler.changes import KINDS, Change, Gone
+from muster.scheduler.changes import KINDS, CarriedState, Change, Gone
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.decisions import Commitment
 

@@ -56,7 +56,7 @@ class RecordingScheduler(Scheduler):
 
     def start_segment(self, now: float) -> None:
         """Starts a segment, just before the cycle at `now`. Only references are copied here."""
-        carry = self.carry(now)
+        carry = self.carried_state(now)
         self.resume(carry)
         self._quota_versions.clear()  # They are by account, and the next cycle makes new ones.
         changes: list[list[Change]] = [list(in_force.values()) for in_force in self._in_force.values()]

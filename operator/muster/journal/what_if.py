@@ -23,8 +23,7 @@ from muster.journal.demand import RecordedDemand
 from muster.journal.entries import identity
 from muster.parse import config
 from muster.parse.manifests import Manifest, read_manifests
-from muster.scheduler.carry import CarriedState
-from muster.scheduler.changes import Change, ChangeKind, Configuration, Gone
+from muster.scheduler.changes import CarriedState, Change, ChangeKind, Configuration, Gone
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.decisions import Admit, Evict, Replan
 from muster.scheduler.reasons import Preempted

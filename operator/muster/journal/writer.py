@@ -16,8 +16,7 @@ from prometheus_client import Counter, Gauge
 
 from muster.journal.entries import CycleEntry, HistoryEntry, SegmentHeader, SnapshotEnd, pack
 from muster.journal.segments import JournalLimits, SegmentWriter
-from muster.scheduler.carry import CarriedState
-from muster.scheduler.changes import Change
+from muster.scheduler.changes import CarriedState, Change
 
 log = logging.getLogger(__name__)
 

@@ -72,9 +72,9 @@ class NextCycle:
         self.waiting = {key: scheduler.waiting(key) for key in scheduler.workloads}
         self.lines = {
             name: [
-                key for *_, key in sorted(entry for band in line.bands for entry in self._standings(scheduler, band))
+                key for *_, key in sorted(entry for band in line.classes for entry in self._standings(scheduler, band))
             ]
-            for name, line in scheduler.lines.by_queue.items()
+            for name, line in scheduler.pending.by_queue.items()
             if name
         }
         self.places = {key: place for line in self.lines.values() for place, key in enumerate(line, 1)}
@@ -84,7 +84,9 @@ class NextCycle:
         if band.waiting and band.waiting.rejected:
             return
         for submitted, key in band.members:
-            alone = EquivalenceClass(key, band.line, band.local_queue)  # the scheduler ranks a band by its first member
+            alone = EquivalenceClass(
+                key, band.pending_queue, band.local_queue
+            )  # the scheduler ranks a band by its first member
             alone.members.add((submitted, key))
             yield *scheduler.order.position(alone), key
 

@@ -91,7 +91,7 @@ def _from_next_cycle(next_cycle: NextCycle, view: WorkloadView) -> PhaseWithReas
     # Only the operator follows the requests for nodes.
     if (reserved := find(view.status.conditions, Is.QUOTA_RESERVED)) and reserved.reason in SCALE_UP_REASONS:
         return _from_condition(JobPhase.WAITING, view, Is.QUOTA_RESERVED)
-    state = JobPhase.REJECTED if waiting.rejected else JobPhase.WAITING if waiting.passes_by_itself else JobPhase.HELD
+    state = JobPhase.REJECTED if waiting.rejected else JobPhase.WAITING if waiting.is_transient else JobPhase.HELD
     return state, waiting.code, waiting.words()
 
 

@@ -22,7 +22,7 @@ from muster.reports.text import counted, roughly
 from muster.scheduler import reasons
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.decisions import Admit
-from muster.scheduler.quota.flavor_assignment import menu_for, sizes
+from muster.scheduler.quota.flavor_assignment import flavor_options_for, sizes
 from muster.scheduler.quota.runs import Run
 from muster.scheduler.search import Choice, Search
 from muster.scheduler.virtual_time import VirtualTime
@@ -165,7 +165,7 @@ def _working_variants(snapshot: ClusterSnapshot, key: Key, next_cycle: NextCycle
     time = snapshot.new_what_if()
     time.cycle()
     scheduler, waiter = time.scheduler, time.scheduler.workloads[key]
-    queue = scheduler.turns.usable_queue(waiter)
+    queue = scheduler.attempts.usable_queue(waiter)
     if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in scheduler.state.ledger.runs:
         return
     line = [scheduler.workloads[each] for each in next_cycle.lines.get(queue.name, ())]
@@ -173,7 +173,7 @@ def _working_variants(snapshot: ClusterSnapshot, key: Key, next_cycle: NextCycle
     def choice(variant: WorkloadInfo) -> Choice | None:
         if queue.strict and line and line[0] is not waiter and not _overtakes(variant, line[0], queue):
             return None
-        menu = menu_for(variant, queue, scheduler.state.catalog, scheduler.state.fleet.inventory)
+        menu = flavor_options_for(variant, queue, scheduler.state.catalog, scheduler.state.node_cache.inventory)
         return Search(scheduler.state, variant, queue, menu, sizes(variant, queue)).best()
 
     if len(waiter.pod_sets) == 1:
@@ -182,12 +182,12 @@ def _working_variants(snapshot: ClusterSnapshot, key: Key, next_cycle: NextCycle
         while too_many - fitting > 1:
             count = (fitting + too_many) // 2
             found = choice(replace(waiter, pod_sets=(replace(pod_set, count=count, min_count=count),)))
-            fitting, too_many = (count, too_many) if found and not found.clearing else (fitting, count)
+            fitting, too_many = (count, too_many) if found and not found.preemption else (fitting, count)
         if fitting:
             yield f"with {counted(fitting, 'Pod')} it would start now"
     for value, name in snapshot.priority_classes:
         if value > waiter.priority and (found := choice(replace(waiter, priority=value))):
-            victims = {victim.workload.key for victim, _ in found.clearing.victims} if found.clearing else set()
+            victims = {victim.workload.key for victim, _ in found.preemption.victims} if found.preemption else set()
             outcome = f"preempt {counted(len(victims), 'job')}" if victims else "start now"
             yield f"with priority class {name} ({value}) it would {outcome}"
             return

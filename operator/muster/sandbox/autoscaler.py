@@ -16,7 +16,7 @@ from muster.parse.pods import read_template, shape_of
 from muster.sandbox.background import Background
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.fleet import Fleet
-from muster.scheduler.placement import fleet as placement
+from muster.scheduler.placement import node_cache as placement
 from muster.scheduler.placement.values import NoRoom, PlacementRequest
 
 log = logging.getLogger(__name__)

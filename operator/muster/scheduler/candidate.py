@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.placement.values import FilterKind, NoRoom, PlacementRequest, Places
-from muster.scheduler.preemption.nominations import Keep
+from muster.scheduler.preemption.nominations import Nominee
 from muster.scheduler.quota.flavor_assignment import Counts, FlavorAssignment
 from muster.scheduler.quota.runs import Holding
 from muster.scheduler.reasons import Blocker, NodesTooSmall, QuotaShort, QuotaTooSmall, RoomKept, TierWithheld
@@ -17,30 +17,36 @@ Plan = tuple[Places, ...]
 
 
 class Candidate:
-    __slots__ = ("_requests", "account", "charge", "counts", "offer", "queue", "scarce", "state", "waiter")
+    __slots__ = ("_requests", "account", "charge", "counts", "flavor_assignment", "queue", "scarce", "state", "waiter")
 
     def __init__(
         self,
         state: SchedulerState,
         waiter: WorkloadInfo,
         queue: ClusterQueueInfo,
-        offer: FlavorAssignment,
+        flavor_assignment: FlavorAssignment,
         counts: Counts,
     ) -> None:
-        self.state, self.waiter, self.queue, self.offer, self.counts = state, waiter, queue, offer, counts
+        self.state, self.waiter, self.queue, self.flavor_assignment, self.counts = (
+            state,
+            waiter,
+            queue,
+            flavor_assignment,
+            counts,
+        )
         self.account = state.catalog.accounts[queue.name]
-        self.charge = offer.charge(counts)
+        self.charge = flavor_assignment.charge(counts)
         self.scarce: Collection[FlavorResource] = self.charge
         self._requests: list[PlacementRequest] | None = None
 
     @property
     def requests(self) -> list[PlacementRequest]:
         if self._requests is None:
-            self._requests = self.offer.requests(self.waiter, self.counts)
+            self._requests = self.flavor_assignment.requests(self.waiter, self.counts)
         return self._requests
 
     def admission(self, plan: Sequence[Places]) -> AdmissionInfo:
-        return self.offer.admission(self.waiter, self.queue.name, self.counts, plan)
+        return self.flavor_assignment.admission(self.waiter, self.queue.name, self.counts, plan)
 
     @property
     def is_nominated(self) -> bool:
@@ -49,7 +55,7 @@ class Candidate:
             return False
         counts = tuple(assignment.count for assignment in nomination.admission.assignments)
         admission = nomination.admission
-        return counts == self.counts and admission.queue == self.queue.name and self.offer.made(admission)
+        return counts == self.counts and admission.queue == self.queue.name and self.flavor_assignment.made(admission)
 
     @property
     def may_scale_up(self) -> bool:
@@ -62,120 +68,133 @@ class Candidate:
 
     def fits(self) -> bool:
         """Whether quota and nodes would do, whatever is kept for others."""
-        return not self._withheld() and self.account.admits(self.charge) and self.state.fleet.fits(self.requests)
+        return not self._withheld() and self.account.admits(self.charge) and self.state.node_cache.fits(self.requests)
 
     def _withheld(self) -> TierWithheld | None:
-        for option in self.offer.options:
+        for option in self.flavor_assignment.options:
             if option.opens_after and self.state.now < self.waiter.submitted + option.opens_after:
-                return TierWithheld(self.offer.tier, option.opens_after)
+                return TierWithheld(self.flavor_assignment.tier, option.opens_after)
         return None
 
     def find_scarce(self) -> None:
         """Narrows `scarce` to what is lacking. A queue that borrows only other things has taken nothing from it."""
-        short = [meter for meter, needed in self.charge.items() if needed > self.account.free(meter)]
+        short = [fr for fr, needed in self.charge.items() if needed > self.account.free(fr)]
         if 0 < len(short) < len(self.charge):
-            plan = self.state.fleet.place(self.requests)
+            plan = self.state.node_cache.place(self.requests)
             causes = plan.causes if isinstance(plan, NoRoom) else ()
             lacking = {cause.detail for cause in causes if cause.kind is FilterKind.RESOURCE}
             lacking.update(*(cause.detail.split(" + ") for cause in causes if cause.kind is FilterKind.DEVICE))
-            self.scarce = [meter for meter in self.charge if meter in short or meter[1] in lacking]
+            self.scarce = [fr for fr in self.charge if fr in short or fr[1] in lacking]
 
     def place(self) -> Plan | Blocker:
         """A plan, whatever is kept for others."""
         if short := self._withheld() or self._short_of_quota():
             return short
-        plan = self.state.fleet.place(self.requests)
-        return self.offer.short_of_nodes(self.waiter, plan) if isinstance(plan, NoRoom) else plan
+        plan = self.state.node_cache.place(self.requests)
+        return self.flavor_assignment.short_of_nodes(self.waiter, plan) if isinstance(plan, NoRoom) else plan
 
     def place_now(self) -> Plan | Blocker:
         """A plan that leaves alone what is kept for others."""
         plan = self.place()
-        if not isinstance(plan, tuple) or not self.state.keeps:
+        if not isinstance(plan, tuple) or not self.state.nominations:
             return plan
-        rivals = self.keeps_against(self.state.keeps.in_tree(self.account.root))
-        rivals = [keep for keep in rivals if not self.charge.keys().isdisjoint(keep.holding.charge)]
+        rivals = self.nominees_against(self.state.nominations.in_tree(self.account.root))
+        rivals = [nominee for nominee in rivals if not self.charge.keys().isdisjoint(nominee.holding.charge)]
         if rivals and not self._has_quota_beside(rivals):
             return self._kept(rivals)
-        nodes, keeps = {node for places in plan for node, _ in places}, self.state.keeps.all()
+        nodes, nominees = {node for places in plan for node, _ in places}, self.state.nominations.all()
         if not _reaches_across_nodes(self.waiter):
-            keeps = [keep for keep in keeps if keep.is_social or not nodes.isdisjoint(keep.nodes)]
-        if not (in_the_way := self.keeps_against(keeps)):
+            nominees = [
+                nominee for nominee in nominees if nominee.has_inter_pod_rules or not nodes.isdisjoint(nominee.nodes)
+            ]
+        if not (in_the_way := self.nominees_against(nominees)):
             return plan
-        with self.on_nodes_beside(self.keeps_against()):
-            elsewhere = self.state.fleet.place(self.requests)
+        with self.on_nodes_beside(self.nominees_against()):
+            elsewhere = self.state.node_cache.place(self.requests)
         return self._kept(in_the_way) if isinstance(elsewhere, NoRoom) else elsewhere
 
-    def keeps_against(self, among: Sequence[Keep] | None = None) -> list[Keep]:
+    def nominees_against(self, among: Sequence[Nominee] | None = None) -> list[Nominee]:
         state = self.state
-        if not (keeps := state.keeps.all() if among is None else among):
+        if not (nominees := state.nominations.all() if among is None else among):
             return []
-        state.ledger.shifts += len(keeps) // 16
-        return state.keeps.against(keeps, self.waiter, self.queue.name, self.account.borrows(self.charge), state.now)
+        state.ledger.work += len(nominees) // 16
+        return state.nominations.against(
+            nominees, self.waiter, self.queue.name, self.account.borrows(self.charge), state.now
+        )
 
     @contextmanager
-    def on_nodes_beside(self, keeps: Sequence[Keep], *, once_left: bool = False) -> Iterator[None]:
+    def on_nodes_beside(self, nominees: Sequence[Nominee], *, once_left: bool = False) -> Iterator[None]:
         """Supposes that the keeps' room is taken, and perhaps that all who are leaving have left. Quota stays."""
-        ledger, kept = self.state.ledger, self.state.keeps.room
-        if kept.is_exact_for(self.requests) and (not once_left or ledger.leaving_room.is_exact_for(self.requests)):
-            load = kept.add_to({}, 1, kept.rows_of(keep.waiter.key for keep in keeps)) if keeps else {}
-            with self.state.fleet.bearing(ledger.leaving_room.add_to(load, -1) if once_left else load):
+        ledger, kept = self.state.ledger, self.state.nominations.occupants
+        if kept.is_exact_for(self.requests) and (not once_left or ledger.leaving_occupants.is_exact_for(self.requests)):
+            load = kept.add_to({}, 1, kept.rows_of(nominee.waiter.key for nominee in nominees)) if nominees else {}
+            with self.state.node_cache.under_load(ledger.leaving_occupants.add_to(load, -1) if once_left else load):
                 yield
         else:
-            leaving = [each.room for each in ledger.soon_free()] if once_left else []
-            with ledger.supposing(without=leaving, plus=[keep.holding.room for keep in keeps if keep.nodes]):
+            leaving = [each.on_nodes for each in ledger.soon_free()] if once_left else []
+            with ledger.assuming(
+                without=leaving, plus=[nominee.holding.on_nodes for nominee in nominees if nominee.nodes]
+            ):
                 yield
 
-    def _has_quota_beside(self, keeps: Sequence[Keep]) -> bool:
+    def _has_quota_beside(self, nominees: Sequence[Nominee]) -> bool:
         state, account, own = self.state, self.account, self.waiter.nomination
         if not (own and (own.preempting or own.scale_up)):
-            stance = state.keeps.stance(self.waiter, account.name, account.borrows(self.charge), self.waiter.run_time)
-            if any(n > state.keeps.most_quota(stance, account, meter, state.now) for meter, n in self.charge.items()):
+            profile = state.nominations.profile(
+                self.waiter, account.name, account.borrows(self.charge), self.waiter.run_time
+            )
+            if any(n > state.nominations.most_quota(profile, account, fr, state.now) for fr, n in self.charge.items()):
                 return False
-        with state.ledger.supposing_quota(account.root, plus=map(self._binding_part, keeps)):
+        with state.ledger.assuming_quota(account.root, plus=map(self._binding_part, nominees)):
             return account.admits(self.charge)
 
-    def _binding_part(self, keep: Keep) -> Holding:
+    def _binding_part(self, nominee: Nominee) -> Holding:
         """Quota for every preemptor is there once all victims are gone, so none waits for the victims of a lesser."""
-        own, other = self.waiter, keep.waiter
+        own, other = self.waiter, nominee.waiter
         goes_first = (-own.priority, own.submitted, own.key) < (-other.priority, other.submitted, other.key)
         if goes_first and own.nomination and own.nomination.preempting and self.is_nominated:
-            return replace(keep.holding, charge={})
-        return keep.holding
+            return replace(nominee.holding, charge={})
+        return nominee.holding
 
-    def _competes_for_quota(self, keep: Keep) -> bool:
-        account = self.state.catalog.accounts.get(keep.holding.queue)
-        return bool(account and account.root is self.account.root and self.charge.keys() & keep.holding.charge.keys())
+    def _competes_for_quota(self, nominee: Nominee) -> bool:
+        account = self.state.catalog.accounts.get(nominee.holding.queue)
+        return bool(
+            account and account.root is self.account.root and self.charge.keys() & nominee.holding.charge.keys()
+        )
 
-    def quota_kept(self, keeps: Sequence[Keep]) -> RoomKept:
-        return self._kept([keep for keep in keeps if self._competes_for_quota(keep)])
+    def quota_kept(self, nominees: Sequence[Nominee]) -> RoomKept:
+        return self._kept([nominee for nominee in nominees if self._competes_for_quota(nominee)])
 
-    def _kept(self, keeps: Sequence[Keep]) -> RoomKept:
-        times = [keep.nomination.start_by for keep in keeps]
+    def _kept(self, nominees: Sequence[Nominee]) -> RoomKept:
+        times = [nominee.nomination.start_by for nominee in nominees]
         until = min(time for time in times if time is not None) if None not in times else None
-        preempting, scaling = any(k.nomination.preempting for k in keeps), any(k.nomination.scale_up for k in keeps)
-        return RoomKept(self.offer.flavors, preempting, until, scaling, self.offer.tier)
+        preempting, scaling = (
+            any(k.nomination.preempting for k in nominees),
+            any(k.nomination.scale_up for k in nominees),
+        )
+        return RoomKept(self.flavor_assignment.flavors, preempting, until, scaling, self.flavor_assignment.tier)
 
     def _short_of_quota(self) -> QuotaShort | None:
         account = self.account
         if account.admits(self.charge):
             return None
-        for meter, needed in self.charge.items():
-            if needed > (free := account.free(meter)):
-                most = account.most(meter)
-                borrows = most > account.nominal[meter]
-                return QuotaShort(account.name, *meter, needed, max(free, 0), most, borrows, self.offer.tier)
+        for fr, needed in self.charge.items():
+            if needed > (free := account.free(fr)):
+                most = account.most(fr)
+                borrows = most > account.nominal[fr]
+                return QuotaShort(account.name, *fr, needed, max(free, 0), most, borrows, self.flavor_assignment.tier)
         return None
 
     def impossibility(self) -> QuotaTooSmall | NodesTooSmall | None:
         """Why no wait or eviction could help, if so."""
-        for meter, needed in self.charge.items():
-            if needed > (most := self.account.most(meter)):
-                return QuotaTooSmall(self.account.name, *meter, needed, most, self.offer.tier)
-        if not self.may_scale_up and (no_room := self.state.fleet.never_fits(self.requests)):
-            return NodesTooSmall(self.offer.short_of_nodes(self.waiter, no_room))
+        for fr, needed in self.charge.items():
+            if needed > (most := self.account.most(fr)):
+                return QuotaTooSmall(self.account.name, *fr, needed, most, self.flavor_assignment.tier)
+        if not self.may_scale_up and (no_room := self.state.node_cache.never_fits(self.requests)):
+            return NodesTooSmall(self.flavor_assignment.short_of_nodes(self.waiter, no_room))
         return None
 
 
 def _reaches_across_nodes(waiter: WorkloadInfo) -> bool:
     """Rules about other Pods can make two plans clash that share no node."""
-    return any(pod_set.shape.is_social for pod_set in waiter.pod_sets)
+    return any(pod_set.shape.has_inter_pod_rules for pod_set in waiter.pod_sets)

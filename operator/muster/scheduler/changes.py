@@ -11,6 +11,7 @@ from muster.scheduler.config import (
     FlavorInfo,
     LocalQueueInfo,
     NamespaceInfo,
+    PastUse,
     TopologyInfo,
 )
 from muster.scheduler.dra.values import DeviceClaim, DeviceClass, DeviceSlice
@@ -60,3 +61,9 @@ KINDS: dict[type[Change], ChangeKind] = {
     TopologyInfo: ChangeKind.TOPOLOGY,
     WorkloadInfo: ChangeKind.WORKLOAD,
 }
+
+
+class CarriedState(Struct, frozen=True, omit_defaults=True):
+    past_uses: tuple[tuple[Key, PastUse], ...] = ()
+    # Runs of which only Pods are left, and the LocalQueue that each still counts against.
+    leftovers: tuple[tuple[Key, Key], ...] = ()

@@ -7,23 +7,22 @@ gives a turn to each band of waiters that is awake (`order`, `turn`), and lets r
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.scheduler.attempt import Turns
-from muster.scheduler.carry import CarriedState
-from muster.scheduler.changes import Change, ChangeKind, Gone
+from muster.scheduler.attempt import Attempts
+from muster.scheduler.changes import CarriedState, Change, ChangeKind, Gone
 from muster.scheduler.config import LocalQueueInfo, NamespaceInfo, SchedulerConfig
 from muster.scheduler.decisions import Admit, Decision, Explain, Nominate, Replan
 from muster.scheduler.dra.values import DeviceClaim, DeviceClass, DeviceSlice
-from muster.scheduler.placement.values import SILENCE, NodeInfo
-from muster.scheduler.queue.order import Order
+from muster.scheduler.placement.values import NOT_READY_TAINTS, NodeInfo
+from muster.scheduler.queue.events import Requeuer
+from muster.scheduler.queue.order import QueueOrder
 from muster.scheduler.queue.past_use import PastUses
-from muster.scheduler.queue.wakeups import Wakeups
-from muster.scheduler.quota.ledger import Movement
+from muster.scheduler.quota.ledger import LedgerChanges
 from muster.scheduler.reasons import Waiting
+from muster.scheduler.replanning import Replanner
 from muster.scheduler.state import SchedulerState
-from muster.scheduler.tending import Tending
 from muster.scheduler.workloads import AdmissionInfo, PodInfo, WorkloadInfo
 
-OPERATOR_PASS_BUDGET = 1000  # turns: a few tenths of a second
+OPERATOR_CYCLE_BUDGET = 1000  # turns: a few tenths of a second
 
 
 class Scheduler:
@@ -31,13 +30,13 @@ class Scheduler:
         policy = policy or SchedulerConfig()
         self.state = SchedulerState(policy)
         self.workloads: dict[Key, WorkloadInfo] = {}
-        self.lines = self.state.lines
+        self.pending = self.state.pending
         self.past_uses = PastUses(policy.usage_half_life)
-        self.turns = Turns(self.state, self._act)
-        self.order = Order(self.state, self.turns, self.past_uses)
+        self.attempts = Attempts(self.state, self._act)
+        self.order = QueueOrder(self.state, self.attempts, self.past_uses)
         self.is_behind = False  # the last pass ran out of budget, so another is due at once
-        self._tending = Tending(self.state, self._act)
-        self._wakeups = Wakeups(self.state, self.turns.hopes)
+        self._replanner = Replanner(self.state, self._act)
+        self._requeuer = Requeuer(self.state, self.attempts.hints)
         self._decisions: list[Decision] = []
         self._reconfigured = True
         self._relabelled: set[str] = set()
@@ -73,21 +72,21 @@ class Scheduler:
         if self._reconfigured:
             self._reconfigure()
         self._settle()
-        self.lines.ring(now)
-        self._wakeups.refresh()
-        self.turns.begin_pass(continued=self.is_behind)
-        self._tending.begin_pass()
+        self.pending.activate_due(now)
+        self._requeuer.refresh()
+        self.attempts.begin_cycle(continued=self.is_behind)
+        self._replanner.begin_cycle()
         while True:
-            self._tending.mend()
-            self.lines.try_gates(self.turns.gates.is_open)
-            self.is_behind = bool(self.lines.awake) and self.turns.are_spent
+            self._replanner.repair()
+            self.pending.recheck_prefilters(self.attempts.prefilters.passes)
+            self.is_behind = bool(self.pending.active) and self.attempts.are_spent
             if self.is_behind:
                 break
-            if self.lines.awake:
-                self.order.serve()
-            elif self._tending.may_grow:
-                self._tending.grow()
-            elif not self._tending.untended:
+            if self.pending.active:
+                self.order.attempt_active()
+            elif self._replanner.may_grow:
+                self._replanner.grow()
+            elif not self._replanner.to_repair:
                 break
         decisions, self._decisions = self._decisions, []
         return decisions
@@ -96,34 +95,34 @@ class Scheduler:
         """When `decide` has something to do although nothing changes."""
         if self.is_behind:
             return self.state.now
-        times = [self._wakeups.next_refresh(), self.lines.next_alarm()]
+        times = [self._requeuer.next_refresh(), self.pending.next_alarm()]
         return min((time for time in times if time is not None), default=None)
 
     def waiting(self, key: Key) -> Waiting | None:
         """Why a Workload waits, once a pass has looked at it."""
-        band = self.lines.band_of(key)
-        return band.waiting if band and key not in band.unexplained else None
+        eq_class = self.pending.class_of(key)
+        return eq_class.waiting if eq_class and key not in eq_class.unexplained else None
 
-    def carry(self, now: float) -> CarriedState:
+    def carried_state(self, now: float) -> CarriedState:
         runs = self.state.ledger.runs.values()
         leftovers = ((run.key, run.local_queue) for run in runs if not run.workload and run.pods and run.local_queue)
         return CarriedState(self.past_uses.all_as_of(now), tuple(leftovers))
 
-    def resume(self, carry: CarriedState) -> None:
+    def resume(self, carried: CarriedState) -> None:
         """Forgets all that neither the changes in force nor `carry` say. The next pass looks at everything anew.
 
         The journal does this to the live scheduler at each snapshot, and a replay to its own, so the two are alike.
         So any new state that outlasts a pass and can sway a decision is either dropped here or carried.
         """
         ledger = self.state.ledger
-        self.past_uses.restore_all(carry.past_uses)
+        self.past_uses.restore_all(carried.past_uses)
         ledger.changed_local_queues.update(self.state.catalog.local_queues)
-        for key, local_queue in carry.leftovers:
+        for key, local_queue in carried.leftovers:
             ledger.runs[key].local_queue = local_queue
-        for keep in sorted(self.state.keeps.all(), key=lambda keep: keep.waiter.key):
-            self.state.keeps.set(keep.waiter.key, keep.waiter)
-        self.turns.start_over()
-        self.lines.start_over()
+        for nominee in sorted(self.state.nominations.all(), key=lambda nominee: nominee.waiter.key):
+            self.state.nominations.set(nominee.waiter.key, nominee.waiter)
+        self.attempts.start_over()
+        self.pending.start_over()
         self.is_behind = False
         self._reconfigured = True
 
@@ -152,29 +151,29 @@ class Scheduler:
         if self.workloads.get(key) == workload:
             return
         ledger = self.state.ledger
-        waiter = self._file(key, workload)
+        waiter = self._store(key, workload)
         ledger.set_workload(key, workload if workload and workload.admission else None)
-        if ended := self.state.keeps.set(key, waiter):
-            ledger.movement.freed_queues.add(ended.holding.queue)
-            ledger.movement.eased_nodes |= ended.nodes
-            ledger.movement.room_freed = True
+        if ended := self.state.nominations.set(key, waiter):
+            ledger.changes.freed_queues.add(ended.holding.queue)
+            ledger.changes.freed_nodes |= ended.nodes
+            ledger.changes.node_freed = True
         if workload and workload.nomination and workload.nomination.preempting:
             # What is promised counts as used, so its queue may now be a borrower.
-            ledger.movement.rights_changed.add(workload.nomination.admission.queue)
+            ledger.changes.preemptible_changed.add(workload.nomination.admission.queue)
 
-    def _file(self, key: Key, workload: WorkloadInfo | None) -> WorkloadInfo | None:
+    def _store(self, key: Key, workload: WorkloadInfo | None) -> WorkloadInfo | None:
         """Stores the Workload, and has in a line what of it waits. Returns that."""
-        self.lines.release_rivals(key)
-        self.lines.remove(key)
+        self.pending.release_rivals(key)
+        self.pending.remove(key)
         if workload:
             self.workloads[key] = workload
         else:
             del self.workloads[key]
         waiter = workload.remainder() if workload and workload.admission else workload
         if waiter:
-            self.lines.add(waiter)
+            self.pending.add(waiter)
         else:
-            self.turns.forget(key)
+            self.attempts.forget(key)
         return waiter
 
     def _set_local_queue(self, queue: LocalQueueInfo) -> None:
@@ -184,43 +183,43 @@ class Scheduler:
         self._reconfigured |= self.state.catalog.put(replace(queue, past_use=None))
 
     def _set_node(self, name: str, node: NodeInfo | None) -> None:
-        fleet, ledger = self.state.fleet, self.state.ledger
-        if fleet.node(name) == node:
+        node_cache, ledger = self.state.node_cache, self.state.ledger
+        if node_cache.node(name) == node:
             return
         if node:
-            fleet.set_node(node)
+            node_cache.set_node(node)
         else:
-            fleet.remove_node(name)
-        ledger.suspect(name)
-        ledger.set_silent(name, bool(node and any(taint.key in SILENCE for taint in node.taints)))
-        ledger.movement.capacity_changed = ledger.movement.room_freed = True
+            node_cache.remove_node(name)
+        ledger.recheck(name)
+        ledger.set_not_ready(name, bool(node and any(taint.key in NOT_READY_TAINTS for taint in node.taints)))
+        ledger.changes.capacity_changed = ledger.changes.node_freed = True
 
     def _set_namespace(self, name: str, namespace: NamespaceInfo | None) -> None:
-        fleet = self.state.fleet
-        if fleet.namespace_labels(name) != (dict(namespace.labels) if namespace else None):
-            fleet.set_namespace(name, namespace.labels if namespace else None)
+        node_cache = self.state.node_cache
+        if node_cache.namespace_labels(name) != (dict(namespace.labels) if namespace else None):
+            node_cache.set_namespace(name, namespace.labels if namespace else None)
             self._relabelled.add(name)
 
     def _follow_namespaces(self) -> None:
         """Their labels decide which queues admit them, and, where a Pod's rule selects by those, who may sit where."""
         names, self._relabelled = self._relabelled, set()
-        self._reconfigured |= self.state.fleet.shuns_by_namespace_labels
-        self._tending.retry_wanting()
-        for band in self.lines.bands():
-            waiter = self.lines.waiters[band.first]
-            if waiter.key.namespace in names or any(pod_set.shape.is_social for pod_set in waiter.pod_sets):
-                band.usable_queue = band.prospects = None
-                self.lines.wake([band])
-        self.state.ledger.suspect_all()
+        self._reconfigured |= self.state.node_cache.uses_namespace_labels
+        self._replanner.retry_incomplete()
+        for eq_class in self.pending.classes():
+            waiter = self.pending.waiters[eq_class.first]
+            if waiter.key.namespace in names or any(pod_set.shape.has_inter_pod_rules for pod_set in waiter.pod_sets):
+                eq_class.usable_queue = eq_class.viability = None
+                self.pending.activate([eq_class])
+        self.state.ledger.recheck_all()
 
     def _reconfigure(self) -> None:
         self._reconfigured = False
         self.state.catalog.rebuild(self.state.ledger.used)
-        self.turns.follow_configuration()
-        self.lines.regroup()
-        self._wakeups.start_over()
-        self._tending.untended.update(self.state.ledger.runs)
-        self.state.ledger.suspect_all()
+        self.attempts.follow_configuration()
+        self.pending.regroup()
+        self._requeuer.start_over()
+        self._replanner.to_repair.update(self.state.ledger.runs)
+        self.state.ledger.recheck_all()
 
     def _act(self, decision: Decision) -> None:
         if isinstance(decision, Admit) and (run := self.workloads[decision.key]).admission:
@@ -230,13 +229,13 @@ class Scheduler:
             return
         self._decisions.append(decision)
         if isinstance(decision, Explain):
-            if not decision.waiting.passes_by_itself:
-                self.lines.release_rivals(decision.keys[0])
+            if not decision.waiting.is_transient:
+                self.pending.release_rivals(decision.keys[0])
             return
         before = self.workloads[decision.key]
         after = decision.applied_to(before)
         if isinstance(decision, Admit) and _is_plain(before, decision.admission):
-            self._file(decision.key, after)
+            self._store(decision.key, after)
             self.state.ledger.open_run(after, decision.admission)
         else:
             self._set_workload(decision.key, after)
@@ -246,18 +245,18 @@ class Scheduler:
         """Books what has changed, and wakes whom it may help."""
         ledger = self.state.ledger
         for run in ledger.settle():
-            self._tending.untended.add(run.key)
+            self._replanner.to_repair.add(run.key)
         while ledger.changed_local_queues:
             queue = ledger.changed_local_queues.pop()
             if queue in self.state.catalog.local_queues:
                 self.past_uses.record(queue, ledger.used_locally.get(queue, {}), self.state.now)
-        self.state.keeps.forget()
-        moved, ledger.movement = ledger.movement, Movement()
-        self.turns.gates.forget(moved.queues_with_other_runs)
-        if moved.room_freed or moved.freed_queues:
-            self._tending.retry_wanting()
-        if moved.capacity_changed or not self.lines.are_all_awake:
-            self._wakeups.follow(moved)
+        self.state.nominations.forget()
+        changes, ledger.changes = ledger.changes, LedgerChanges()
+        self.attempts.prefilters.forget(changes.queues_with_other_runs)
+        if changes.node_freed or changes.freed_queues:
+            self._replanner.retry_incomplete()
+        if changes.capacity_changed or not self.pending.are_all_active:
+            self._requeuer.follow(changes)
 
 
 def _is_plain(waiter: WorkloadInfo, admission: AdmissionInfo) -> bool:
@@ -265,6 +264,6 @@ def _is_plain(waiter: WorkloadInfo, admission: AdmissionInfo) -> bool:
     if waiter.nomination or waiter.evicting or waiter.avoid:
         return False
     for pod_set, assignment in zip(waiter.pod_sets, admission.assignments, strict=True):
-        if assignment.count != pod_set.count or assignment.tier or pod_set.shape.is_social:
+        if assignment.count != pod_set.count or assignment.tier or pod_set.shape.has_inter_pod_rules:
             return False
     return True

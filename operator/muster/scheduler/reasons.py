@@ -238,7 +238,7 @@ class EarlierPods(Reason, frozen=True, tag="EarlierPods"):
         return "Pods of an earlier run under this name are still there"
 
 
-class Grounds(StrEnum):
+class PreemptionReason(StrEnum):
     """The right by which one Workload evicts another."""
 
     IN_QUEUE = "InClusterQueue"
@@ -247,11 +247,11 @@ class Grounds(StrEnum):
     WHILE_BORROWING = "InCohortReclaimWhileBorrowing"
 
 
-_GROUNDS = {
-    Grounds.IN_QUEUE: "which goes first in the same queue",
-    Grounds.RECLAIM: "whose queue takes back quota that this one had borrowed",
-    Grounds.FAIR_SHARE: "whose queue has less than its fair share of the cohort",
-    Grounds.WHILE_BORROWING: "which has a higher priority, while this queue was borrowing",
+_PREEMPTION_WORDS = {
+    PreemptionReason.IN_QUEUE: "which goes first in the same queue",
+    PreemptionReason.RECLAIM: "whose queue takes back quota that this one had borrowed",
+    PreemptionReason.FAIR_SHARE: "whose queue has less than its fair share of the cohort",
+    PreemptionReason.WHILE_BORROWING: "which has a higher priority, while this queue was borrowing",
 }
 
 
@@ -259,14 +259,14 @@ class Preempted(Reason, frozen=True, tag="Preempted"):
     """`by` is told in words only to a victim in the same namespace."""
 
     code = "Preempted"
-    grounds: Grounds
+    grounds: PreemptionReason
     by: Key
     priority: int
     same_namespace: bool
 
     def words(self) -> str:
         who = f"Workload {self.by.name}" if self.same_namespace else "a Workload of another namespace"
-        return f"displaced by {who} (priority {self.priority}), {_GROUNDS[self.grounds]}"
+        return f"displaced by {who} (priority {self.priority}), {_PREEMPTION_WORDS[self.grounds]}"
 
 
 class PlaceLost(Reason, frozen=True, tag="PlaceLost"):
@@ -329,7 +329,7 @@ class Waiting(Struct, frozen=True, omit_defaults=True):
         return self.blockers[0].code
 
     @property
-    def passes_by_itself(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether it only takes other work to end, and nobody has to correct anything."""
         return not self.rejected and not isinstance(self.blockers[0], Misconfigured | QueueStopped)
 

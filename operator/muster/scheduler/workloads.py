@@ -85,18 +85,18 @@ class Assignment(Struct, frozen=True, gc=False, omit_defaults=True):
 
     def open_counts(self, taken: Iterable[str]) -> dict[str, int]:
         """The same, as a number for each node."""
-        room = self.count
+        left = self.count
         members: dict[str, int] = {}
         for node in taken:
             members[node] = members.get(node, 0) + 1
-            room -= 1
+            left -= 1
         counts: dict[str, int] = {}
         for node, count in self.places:
             if node in members:
                 count, members[node] = count - members[node], max(0, members[node] - count)
-            if count > 0 and room > 0:
-                counts[node] = counts.get(node, 0) + min(count, room)
-                room -= count
+            if count > 0 and left > 0:
+                counts[node] = counts.get(node, 0) + min(count, left)
+                left -= count
         return counts
 
     def surplus(self, taken: Iterable[str], *, divisible: bool) -> list[str]:
@@ -205,7 +205,7 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
         return not self.pod_sets
 
     @property
-    def grows_in_line(self) -> bool:
+    def grows_via_queue(self) -> bool:
         """Pods that must share a domain grow beside their peers, in `upkeep`."""
         return self.basic and not any(each.spanning.required or each.spanning.slice_level for each in self.pod_sets)
 
@@ -217,7 +217,7 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     def remainder(self) -> "WorkloadInfo | None":
         """The Pods that a basic run has no place for. They wait in line under its key, as any waiter does."""
         admission = self.admission
-        if not admission or not self.grows_in_line or self.evicting or not self.may_grow or admission.ask != self.ask:
+        if not admission or not self.grows_via_queue or self.evicting or not self.may_grow or admission.ask != self.ask:
             return None
         missing = [(pod_set, pod_set.count - admission.count_of(pod_set.name)) for pod_set in self.pod_sets]
         pod_sets = tuple(replace(pod_set, count=count, min_count=1) for pod_set, count in missing if count > 0)

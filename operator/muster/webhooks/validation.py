@@ -19,7 +19,7 @@ from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.dra.inventory import Inventory
 from muster.scheduler.placement.values import TolerationInfo
 from muster.scheduler.quota.catalog import Catalog
-from muster.scheduler.quota.flavor_assignment import menu_for, priority_refusal
+from muster.scheduler.quota.flavor_assignment import flavor_options_for, priority_refusal
 from muster.scheduler.reasons import PriorityTooHigh, QuotaTooSmall, Reason
 from muster.scheduler.workloads import WorkloadInfo
 from muster.webhooks.kinds import FIXED_SIZE
@@ -204,10 +204,10 @@ def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueueInfo, job:
     tolerant = (TolerationInfo(operator="Exists"),)
     pod_sets = tuple(replace(pod_set, shape=replace(pod_set.shape, tolerations=tolerant)) for pod_set in ask.pod_sets)
     workload = WorkloadInfo(key=job.workload, local_queue=ask.spec.queue, pod_sets=pod_sets)
-    menu, account = menu_for(workload, queue, catalog, Inventory()), catalog.accounts[queue.name]
+    menu, account = flavor_options_for(workload, queue, catalog, Inventory()), catalog.accounts[queue.name]
     least = tuple(pod_set.least for pod_set in ask.pod_sets)
     reasons: list[Reason] = []
-    for offer in menu.offers:
+    for offer in menu.assignments:
         over = [(meter, needed) for meter, needed in offer.charge(least).items() if needed > account.most(meter)]
         if not over:
             return

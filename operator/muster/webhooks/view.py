@@ -15,11 +15,11 @@ class WebhookCache:
         self._catalog = Catalog(self._state.catalog.policy)
 
     def namespace_labels(self, name: str) -> dict[str, str] | None:
-        labels = self._state.fleet.namespace_labels(name)
+        labels = self._state.node_cache.namespace_labels(name)
         return None if labels is None else dict(labels)
 
     def catalog(self) -> Catalog:
-        """The quota trees with nothing charged. The scheduler builds its own only when it decides: not on a standby."""
+        """The quota trees with nothing charged. The scheduler builds its own in a cycle, so not on a standby."""
         live, own = self._state.catalog, self._catalog
         own.local_queues = live.local_queues
         now = dict(live.flavors), dict(live.topologies), dict(live.queues), dict(live.cohorts)

@@ -147,12 +147,12 @@ async def planned_and_real(cluster, machines, asks):
             scheduler.apply(change)
     for machine in machines:
         scheduler.apply(read_node(machine))
-    fleet = scheduler.state.fleet
+    fleet = scheduler.state.node_cache
 
     def foreseen(node):
         [tier] = tiers(*asks[node][0], constraints=asks[node][1])
-        slot = fleet._ground.roster.slots[node]
-        return max((int(fleet.devices.room(sized)[0][slot]) for sized in fleet.inventory.sized(tier)), default=0)
+        slot = fleet._cluster.node_table.slots[node]
+        return max((int(fleet.devices.capacity(sized)[0][slot]) for sized in fleet.inventory.sized(tier)), default=0)
 
     async def allocated(node):
         count = 0

@@ -126,7 +126,7 @@ def test_nothing_is_kept_of_nodes_without_devices_since_no_slice_will_say_that_t
     for number in range(20):
         world.put(node(f"cpu-{number}", 0))
         world.submit(wanting(f"a{number}", BEST))
-    lenses = world.scheduler.state.fleet.inventory._lenses.values()
+    lenses = world.scheduler.state.node_cache.inventory._indexes.values()
     assert {name for lens in lenses for name in lens._by_node} == {"h100-0"}
 
 

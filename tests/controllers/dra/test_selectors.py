@@ -3,9 +3,8 @@ import sys
 
 import pytest
 
-from muster.scheduler.dra.cel import evaluate
-from muster.scheduler.dra.cost import cost_fault
-from muster.scheduler.dra.kinds import names_read
+from muster.scheduler.dra.cel import cost_fault, evaluate
+from muster.scheduler.dra.device_index import names_read
 from muster.scheduler.dra.values import Device
 
 CARD = Device("", (("d/model", "H100"), ("d/numa", 1)), (("d/driver", "570.1.2"),), (("d/memory", "81559Mi"),))

@@ -1,6 +1,6 @@
 """Short ways to write small fleets and requests."""
 
-from muster.scheduler.placement.fleet import NodeCache
+from muster.scheduler.placement.node_cache import NodeCache
 from muster.scheduler.placement.values import (
     NodeInfo,
     Occupant,

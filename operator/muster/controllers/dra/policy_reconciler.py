@@ -74,7 +74,7 @@ class DevicePolicyReconciler:
     async def _write_status(self, known: KnownPolicy) -> None:
         policy, spec, now = known.stored, known.stored.spec, time.time()
         key = Key("", policy.metadata.name)
-        tiers = tier_statuses(known.revision, self._feed.scheduler.state.fleet.inventory)
+        tiers = tier_statuses(known.revision, self._feed.scheduler.state.node_cache.inventory)
         news = {cohort: dict(sums) for cohort, sums in self._tally.news.items() if cohort.policy == key.name}
         canary = self._canary(known, spec.canary, tiers, news, now) if spec.canary else None
         doubled = self._feed.cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
@@ -107,7 +107,9 @@ class DevicePolicyReconciler:
             waits = [now - each.waiting_since for each in own if each.waiting_since is not None]
             return Sample(news.get(cohort, {}), waits, sum(each.gpus for each in own), devices)
 
-        converted = sample(pool_size(known.revision, self._feed.scheduler.state.fleet.inventory), is_converted=True)
+        converted = sample(
+            pool_size(known.revision, self._feed.scheduler.state.node_cache.inventory), is_converted=True
+        )
         control = sample(sum(self._feed.cache.devices.plugins[canary.resource_name].values()), is_converted=False)
         if converted.waits and canary.rollback.max_start_delay:
             self._queue.add_after(origin.policy, WAITERS_SECONDS)

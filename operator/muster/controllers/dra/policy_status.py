@@ -22,11 +22,11 @@ def tier_statuses(revision: ParsedPolicy, inventory: Inventory) -> tuple[TierSta
 def pool_size(revision: ParsedPolicy, inventory: Inventory) -> int:
     """How many devices some tier may use."""
     claims = tuple(claim for tier in _probes(revision) if not inventory.fault(tier) for claim in tier.claims)
-    lens, total = inventory.lens(claims), 0
-    for node in inventory.shelves.nodes():
-        pattern, usable = lens.pattern(inventory.shelves.shelf(node)), 0
+    lens, total = inventory.index(claims), 0
+    for node in inventory.pools.nodes():
+        pattern, usable = lens.pattern(inventory.pools.devices_on(node)), 0
         for claim in claims:
-            usable |= pattern.sort(claim.requests[0]).usable
+            usable |= pattern.masks(claim.requests[0]).usable
         total += usable.bit_count()
     return total
 

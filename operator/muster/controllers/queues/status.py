@@ -110,7 +110,7 @@ def _cohort(feed: SchedulerFeed, name: str, conditions: tuple[Condition, ...], n
 def _local_queue(feed: SchedulerFeed, key: Key, conditions: tuple[Condition, ...], now: float) -> LocalQueueStatus:
     state = feed.scheduler.state
     obstacle, queue = state.catalog.obstacle(key), state.catalog.queue_of(key)
-    if not obstacle and (namespace_labels := state.fleet.namespace_labels(key.namespace)) is not None:
+    if not obstacle and (namespace_labels := state.node_cache.namespace_labels(key.namespace)) is not None:
         obstacle = state.catalog.exclusion(key, namespace_labels)
     account = state.catalog.accounts.get(queue.name) if queue else None
     past = feed.scheduler.past_uses.stored(key) if queue and queue.orders_by_past_use else None

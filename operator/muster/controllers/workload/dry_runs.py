@@ -19,8 +19,8 @@ from muster.cache.view import DryRun, WorkloadView
 from muster.integrations.generic_job import GenericJob
 from muster.kube.client import Client
 from muster.kube.errors import ApiError
-from muster.scheduler.placement.openings import needs_of
-from muster.scheduler.placement.values import POD_SLOTS, SILENCE, Amounts
+from muster.scheduler.placement.node_fit import needs_of
+from muster.scheduler.placement.values import NOT_READY_TAINTS, POD_SLOTS, Amounts
 
 KEPT_SECONDS = 60.0  # for which a template's answer is used again
 FRESH_SECONDS = 4.0  # the same, if it is a refusal, or is to be ground for evicting
@@ -124,7 +124,7 @@ class DryRuns:
 
 
 def _is_default(toleration: Json) -> bool:
-    return toleration.get("key") in SILENCE and toleration.get("effect") == "NoExecute"
+    return toleration.get("key") in NOT_READY_TAINTS and toleration.get("effect") == "NoExecute"
 
 
 def _lacking(view: WorkloadView, quotas: list[Json]) -> Amounts:

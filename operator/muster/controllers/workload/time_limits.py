@@ -68,7 +68,7 @@ def overrun_date(scheduler: Scheduler, view: WorkloadView) -> float | None:
     tree = state.catalog.accounts_beside(account) if account else {}
     promised_end = (view.since(Is.QUOTA_RESERVED) or view.now) + view.time_left - COMMIT_LAG
     keeps = []
-    for keep in state.keeps.all():
+    for keep in state.nominations.all():
         date, charge, theirs = keep.nomination.start_by, keep.holding.charge, tree.get(keep.holding.queue)
         needs_quota = theirs and charge.keys() & admission.usage.keys() and not theirs.admits(charge)
         if date is not None and (keep.nodes & nodes or (needs_quota and promised_end <= date)):
@@ -78,7 +78,7 @@ def overrun_date(scheduler: Scheduler, view: WorkloadView) -> float | None:
     if account:
         borrows = any(account.borrowed(meter) for meter in admission.usage)
         waiter = replace(workload, run_time=rest, nomination=None)
-        keeps = state.keeps.against(keeps, waiter, admission.queue, borrows, view.now)
+        keeps = state.nominations.against(keeps, waiter, admission.queue, borrows, view.now)
     dates = (keep.nomination.start_by for keep in keeps)
     return min((date for date in dates if date is not None and date < view.now + rest), default=None)
 

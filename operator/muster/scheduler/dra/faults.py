@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from muster.api.quantity import parse_quantity
 from muster.scheduler.dra.cel import compile_fault, version_order
-from muster.scheduler.dra.kinds import Kind, judge, selectors_of
+from muster.scheduler.dra.device_index import Kind, run_selectors, selectors_of
 from muster.scheduler.dra.values import DeviceClass, DeviceRequest
 
 
@@ -34,16 +34,16 @@ def fault_of(request: DeviceRequest, kinds: Collection[Kind], classes: Mapping[s
     selectors = selectors_of(request, classes)
     if fault := next(filter(None, map(compile_fault, selectors)), ""):
         return f"has a selector that {fault}"
-    verdicts = {kind: judge(selectors, kind) for kind in kinds}
+    verdicts = {kind: run_selectors(selectors, kind) for kind in kinds}
     if errors := [verdict for verdict in verdicts.values() if isinstance(verdict, str)]:
         return f"has a selector that {min(errors)}"
     if selected := [device for (_, device), verdict in verdicts.items() if verdict]:
         taints = [t.key for device in selected for t in device.taints if not t.yields_to(request.tolerations)]
         return f"matches only devices that {f'have the taint {min(taints)}' if taints else 'are unhealthy or withheld'}"
-    in_class = [kind for kind in kinds if judge(classes[name].selectors, kind) is True]
+    in_class = [kind for kind in kinds if run_selectors(classes[name].selectors, kind) is True]
     if not in_class:
         return f"needs a device of class {name}, and no complete pool has one"
-    return _missed_floor(selectors, in_class) or f"matches no device of class {name}{_on_offer(in_class)}"
+    return _missed_floor(selectors, in_class) or f"matches no device of class {name}{_existing_values(in_class)}"
 
 
 def _missed_floor(selectors: Sequence[str], kinds: Sequence[Kind]) -> str:
@@ -55,7 +55,7 @@ def _missed_floor(selectors: Sequence[str], kinds: Sequence[Kind]) -> str:
                 values = dict(getattr(device, scale.field))
                 for key in [key for key in values if key.partition("/")[2] == name]:
                     raised: dict[str, Any] = {scale.field: tuple((values | {key: scale.top}).items())}
-                    if judge(selectors, (driver, replace(device, **raised))) is True:
+                    if run_selectors(selectors, (driver, replace(device, **raised))) is True:
                         near.append(values[key])
             if near:
                 best = max(sorted(near), key=scale.order)
@@ -63,7 +63,7 @@ def _missed_floor(selectors: Sequence[str], kinds: Sequence[Kind]) -> str:
     return ""
 
 
-def _on_offer(kinds: Sequence[Kind]) -> str:
+def _existing_values(kinds: Sequence[Kind]) -> str:
     """The values that exist, of the first attribute that the selectors read and that sets devices apart."""
     values: dict[str, set[str]] = {}
     for _, device in kinds:

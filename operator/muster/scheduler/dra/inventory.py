@@ -6,10 +6,10 @@ from itertools import islice, product
 from msgspec.structs import replace
 
 from muster.api.caching import BoundedDict
-from muster.scheduler.dra.cost import cost_fault
+from muster.scheduler.dra.cel import cost_fault
+from muster.scheduler.dra.device_index import DeviceIndex, Names, Pattern, names_for, selectors_of
 from muster.scheduler.dra.faults import fault_of
-from muster.scheduler.dra.kinds import Lens, Names, Pattern, names_for, selectors_of
-from muster.scheduler.dra.shelves import Shelves
+from muster.scheduler.dra.pools import ResourcePools
 from muster.scheduler.dra.values import (
     EVERY_NODE,
     MOST_PER_CLAIM,
@@ -22,7 +22,7 @@ from muster.scheduler.dra.values import (
     TierInfo,
 )
 
-_MOST_LENSES = 32
+_MOST_INDEXES = 32
 _MOST_ANSWERS = 4096
 _MOST_SIZES = 16
 
@@ -30,19 +30,19 @@ _MOST_SIZES = 16
 class Inventory:
     def __init__(self) -> None:
         self.version = 0
-        self.shelves = Shelves()
+        self.pools = ResourcePools()
         self.classes: dict[str, DeviceClass] = {}
-        self._lenses: dict[Names, Lens] = {}
+        self._indexes: dict[Names, DeviceIndex] = {}
         self._names = BoundedDict[Claims, Names](_MOST_ANSWERS)
-        self._patterns: dict[Lens, list[Pattern]] = {}
+        self._patterns: dict[DeviceIndex, list[Pattern]] = {}
         self._faults: dict[ClaimAsk, str] = {}
 
     def set_slice(self, name: str, new: DeviceSlice | None) -> set[str]:
         """Returns the nodes that it concerns."""
         self.version += 1
-        nodes = self.shelves.put(name, new)
-        for lens, node in product(self._lenses.values(), nodes):
-            lens.forget(node)
+        nodes = self.pools.put(name, new)
+        for device_index, node in product(self._indexes.values(), nodes):
+            device_index.forget(node)
         self._patterns.clear()
         self._faults.clear()
         return nodes
@@ -55,20 +55,20 @@ class Inventory:
             self.classes.pop(name, None)
         self._forget()
 
-    def lens(self, claims: Claims) -> Lens:
+    def index(self, claims: Claims) -> DeviceIndex:
         if self._names.is_full:  # the other answers are about the same claims
             self._forget()
         if claims not in self._names:
             selectors = (s for claim in claims for each in claim.requests for s in selectors_of(each, self.classes))
             self._names[claims] = names_for(selectors, (m.attribute for claim in claims for m in claim.matches))
         names = self._names[claims]
-        if names not in self._lenses:
-            if len(self._lenses) >= _MOST_LENSES:
-                self._patterns.pop(self._lenses.pop(next(iter(self._lenses))), None)
-            self._lenses[names] = Lens(names, self.classes)
-        return self._lenses[names]
+        if names not in self._indexes:
+            if len(self._indexes) >= _MOST_INDEXES:
+                self._patterns.pop(self._indexes.pop(next(iter(self._indexes))), None)
+            self._indexes[names] = DeviceIndex(names, self.classes)
+        return self._indexes[names]
 
-    def roams(self, claim: ClaimAsk) -> bool:
+    def is_for_all_nodes(self, claim: ClaimAsk) -> bool:
         """Whether a shared claim is for devices that every node can reach."""
         return bool(claim.shared) and self._serves(EVERY_NODE, claim, claim.requests)
 
@@ -97,7 +97,7 @@ class Inventory:
         for request in claim.requests:
             counts = {request.count}
             if request.takes_all:
-                counts = {pattern.sort(request).selected.bit_count() for pattern in self._in_reach(claim)}
+                counts = {pattern.masks(request).selected.bit_count() for pattern in self._in_reach(claim)}
             yield [replace(request, count=n) for n in sorted(counts, reverse=True) if 0 < n <= MOST_PER_CLAIM]
 
     def _fault(self, claim: ClaimAsk) -> str:
@@ -105,11 +105,11 @@ class Inventory:
             return fault
         patterns = self._in_reach(claim)
         for request in claim.requests:
-            if any(pattern.sort(request).usable and not pattern.sort(request).failing for pattern in patterns):
+            if any(pattern.masks(request).usable and not pattern.masks(request).failing for pattern in patterns):
                 continue
             if self._serves(SOME_NODES, claim, [request]):
                 return "matches only devices in slices with nodeSelector or perDeviceNodeSelection: not supported"
-            if not self.roams(claim) and self._serves(EVERY_NODE, claim, [request]):
+            if not self.is_for_all_nodes(claim) and self._serves(EVERY_NODE, claim, [request]):
                 return "matches only devices in slices with allNodes: supported only as the whole of a shared claim"
             return fault_of(request, {kind for pattern in patterns for kind in pattern.kinds}, self.classes)
         if any(request.takes_all for request in claim.requests) and not self._sized_claims(claim):
@@ -120,27 +120,29 @@ class Inventory:
         return ""
 
     def _cost_fault(self, claim: ClaimAsk) -> str:
-        lens = self.lens((claim,))
-        others = [lens.pattern(self.shelves.shelf(node)) for node in (EVERY_NODE, SOME_NODES)]
-        kinds = {kind for pattern in (*self._on_nodes(lens), *others) for kind in pattern.kinds}
+        device_index = self.index((claim,))
+        others = [device_index.pattern(self.pools.devices_on(node)) for node in (EVERY_NODE, SOME_NODES)]
+        kinds = {kind for pattern in (*self._on_nodes(device_index), *others) for kind in pattern.kinds}
         return cost_fault((each for request in claim.requests for each in request.selectors), len(kinds))
 
     def _serves(self, node: str, claim: ClaimAsk, requests: Iterable[DeviceRequest]) -> bool:
-        shelf = self.shelves.shelf(node)
-        return bool(shelf.ids) and all(self.lens((claim,)).pattern(shelf).sort(each).selected for each in requests)
+        node_devices = self.pools.devices_on(node)
+        return bool(node_devices.ids) and all(
+            self.index((claim,)).pattern(node_devices).masks(each).selected for each in requests
+        )
 
     def _in_reach(self, claim: ClaimAsk) -> list[Pattern]:
-        lens = self.lens((claim,))
-        if self.roams(claim):
-            return [lens.pattern(self.shelves.shelf(EVERY_NODE))]
-        return self._on_nodes(lens)
+        device_index = self.index((claim,))
+        if self.is_for_all_nodes(claim):
+            return [device_index.pattern(self.pools.devices_on(EVERY_NODE))]
+        return self._on_nodes(device_index)
 
-    def _on_nodes(self, lens: Lens) -> list[Pattern]:
-        if lens not in self._patterns:
-            nodes = (node for node in self.shelves.nodes() if node not in (EVERY_NODE, SOME_NODES))
-            self._patterns[lens] = list({lens.pattern(self.shelves.shelf(node)) for node in nodes})
-        return self._patterns[lens]
+    def _on_nodes(self, device_index: DeviceIndex) -> list[Pattern]:
+        if device_index not in self._patterns:
+            nodes = (node for node in self.pools.nodes() if node not in (EVERY_NODE, SOME_NODES))
+            self._patterns[device_index] = list({device_index.pattern(self.pools.devices_on(node)) for node in nodes})
+        return self._patterns[device_index]
 
     def _forget(self) -> None:
-        for answers in (self._lenses, self._names, self._patterns, self._faults):
+        for answers in (self._indexes, self._names, self._patterns, self._faults):
             answers.clear()

@@ -12,15 +12,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from muster.scheduler.dra.values import charge_of
-from muster.scheduler.placement.arrays import MOST_PODS, Ints
-from muster.scheduler.placement.ground import ClusterView, Ground
-from muster.scheduler.placement.layout import Layout
-from muster.scheduler.placement.nearness import packer_for
-from muster.scheduler.placement.openings import Openings, only
-from muster.scheduler.placement.packing import Packer
+from muster.scheduler.placement.allocatable import is_accelerator
+from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
+from muster.scheduler.placement.filters import levels_of
+from muster.scheduler.placement.node_fit import NodeFit, only
+from muster.scheduler.placement.node_table import MOST_PODS, Ints, Layout
+from muster.scheduler.placement.packing import Packer, packer_for
 from muster.scheduler.placement.pod_set import PodSetPlanner
-from muster.scheduler.placement.room import is_accelerator
-from muster.scheduler.placement.sieve import levels_of
 from muster.scheduler.placement.values import NoRoom, Occupant, OccupantState, PlacementRequest, Places, Spanning
 
 _MOST_ORDERS = 6
@@ -29,15 +27,17 @@ _Plan = dict[int, Places]  # by the number of the PodSet
 _Unit = tuple[int, ...]  # PodSets that share a domain, or a single one
 
 
-def plan_gang(ground: Ground, requests: Sequence[PlacementRequest], view: ClusterView) -> tuple[Places, ...] | NoRoom:
+def plan_gang(
+    cluster: ClusterState, requests: Sequence[PlacementRequest], view: ClusterView
+) -> tuple[Places, ...] | NoRoom:
     if any(request.avoid for request in requests):
-        plan = _GangPlanner(ground, requests, view, avoiding=True).plan()
+        plan = _GangPlanner(cluster, requests, view, avoiding=True).plan()
         if not isinstance(plan, NoRoom):
             return plan
     if len(requests) == 1:
-        places = PodSetPlanner(ground, requests[0], view).plan(0)
+        places = PodSetPlanner(cluster, requests[0], view).plan(0)
         return places if isinstance(places, NoRoom) else (places,)
-    return _GangPlanner(ground, requests, view, avoiding=False).plan()
+    return _GangPlanner(cluster, requests, view, avoiding=False).plan()
 
 
 def units_of(requests: Sequence[PlacementRequest]) -> list[_Unit]:
@@ -58,10 +58,10 @@ def _size(request: PlacementRequest) -> tuple[int, int, int]:
 
 class _GangPlanner:
     def __init__(
-        self, ground: Ground, requests: Sequence[PlacementRequest], view: ClusterView, *, avoiding: bool
+        self, cluster: ClusterState, requests: Sequence[PlacementRequest], view: ClusterView, *, avoiding: bool
     ) -> None:
-        self._ground, self._requests, self._view, self._avoiding = ground, requests, view, avoiding
-        self._shunned = False
+        self._cluster, self._requests, self._view, self._avoiding = cluster, requests, view, avoiding
+        self._repelled = False
 
     def plan(self) -> tuple[Places, ...] | NoRoom:
         plan = self._alone_too_large() or self._in_any_order(None)
@@ -72,7 +72,7 @@ class _GangPlanner:
         shapes = [request.shape for request in self._requests]
         return replace(
             plan,
-            depends_on_labels=self._shunned or any(shape.is_social for shape in shapes),
+            depends_on_labels=self._repelled or any(shape.has_inter_pod_rules for shape in shapes),
             more_pods_could_help=any(shape.affinity or shape.spread for shape in shapes),
         )
 
@@ -114,7 +114,7 @@ class _GangPlanner:
     def _group(self, unit: _Unit, ceiling: Ints | None) -> _Plan | NoRoom:
         members = [self._requests[index] for index in unit]
         leading = next((request for request in members if request.spanning.required), members[0])
-        layout = self._ground.roster.layout(levels_of(leading))
+        layout = self._cluster.node_table.layout(levels_of(leading))
         required = layout.depth(leading.spanning.required)
         preferred = (
             max(layout.depth(leading.spanning.preferred), required) if self._view is ClusterView.NOW else required
@@ -135,7 +135,7 @@ class _GangPlanner:
         terms = [term for request in self._requests for term in request.shape.affinity]
         if not terms:
             return None
-        layout = self._ground.roster.layout(tuple(sorted({term.topology_key for term in terms})))
+        layout = self._cluster.node_table.layout(tuple(sorted({term.topology_key for term in terms})))
         members = sorted(self._requests, key=_size, reverse=True)
         for domain in self._shared_domains(members, layout, len(layout.levels), None, at_least_one=False):
             if not isinstance(plan := self._in_any_order(domain), NoRoom):
@@ -153,31 +153,33 @@ class _GangPlanner:
             yield from [ceiling] * at_least_one
             return
         packers = [self._packer(request, layout, ceiling) for request in members]
-        rooms = [layout.totals(depth, packer.capacity) for packer in packers]
-        allowed = np.ones(len(rooms[0]), np.bool_)
+        availables = [layout.totals(depth, packer.capacity) for packer in packers]
+        allowed = np.ones(len(availables[0]), np.bool_)
         if placed := [layout.row_of[node] for member in members for node, _ in member.beside if node in layout.row_of]:
             allowed = np.arange(len(allowed)) == layout.domain_of[depth][placed[0]]
-        holding = allowed & np.all([room >= member.count for room, member in zip(rooms, members, strict=True)], axis=0)
-        domains = packers[0].rank(depth, np.flatnonzero(holding), rooms[0], members[0].count).tolist()
+        holding = allowed & np.all(
+            [available >= member.count for available, member in zip(availables, members, strict=True)], axis=0
+        )
+        domains = packers[0].rank(depth, np.flatnonzero(holding), availables[0], members[0].count).tolist()
         if at_least_one and not domains:
-            domains = [int(np.where(allowed, rooms[0], -1).argmax())]
+            domains = [int(np.where(allowed, availables[0], -1).argmax())]
         for domain in domains:
-            inside = only(self._ground.roster.size, layout.slots[layout.rows(depth, domain)])
+            inside = only(self._cluster.node_table.size, layout.slots[layout.rows(depth, domain)])
             yield inside if ceiling is None else np.minimum(inside, ceiling)
 
     def _packer(self, request: PlacementRequest, layout: Layout, ceiling: Ints | None) -> Packer:
-        openings = Openings(self._ground, request, self._view)
-        capacity = openings.capacity() if ceiling is None else np.minimum(openings.capacity(), ceiling)
-        return packer_for(openings, layout, replace(request, spanning=Spanning(), beside=()), capacity)
+        node_fit = NodeFit(self._cluster, request, self._view)
+        capacity = node_fit.capacity() if ceiling is None else np.minimum(node_fit.capacity(), ceiling)
+        return packer_for(node_fit, layout, replace(request, spanning=Spanning(), beside=()), capacity)
 
     def _unsettled(self, plan: _Plan) -> NoRoom | None:
         """Pods bind in any order, so a PodSet's affinity and spread must also hold if all the others come first."""
-        roster = self._ground.roster
+        node_table = self._cluster.node_table
         for index, places in plan.items():
             request = self._requests[index]
             if request.shape.affinity or request.shape.spread:
-                ceiling = np.zeros(roster.size, np.int64)
-                ceiling[[roster.slots[node] for node, _ in places]] = [pods for _, pods in places]
+                ceiling = np.zeros(node_table.size, np.int64)
+                ceiling[[node_table.slots[node] for node, _ in places]] = [pods for _, pods in places]
                 with self._occupying({other: plan[other] for other in plan if other != index}):
                     pinned = replace(request, spanning=Spanning(), beside=())
                     if no_room := self._planner(pinned, ceiling).shortfall(index):
@@ -186,9 +188,11 @@ class _GangPlanner:
 
     def _planner(self, request: PlacementRequest, ceiling: Ints | None) -> PodSetPlanner:
         if self._avoiding and request.avoid:
-            ceiling = np.where(self._ground.roster.named(request.avoid), 0, MOST_PODS if ceiling is None else ceiling)
-        planner = PodSetPlanner(self._ground, request, self._view, ceiling)
-        self._shunned |= planner.shunned
+            ceiling = np.where(
+                self._cluster.node_table.named(request.avoid), 0, MOST_PODS if ceiling is None else ceiling
+            )
+        planner = PodSetPlanner(self._cluster, request, self._view, ceiling)
+        self._repelled |= planner.repelled
         return planner
 
     @contextmanager
@@ -201,12 +205,12 @@ class _GangPlanner:
             for node, pods in places
         ]
         for occupant in occupants:
-            self._ground.count(occupant, occupant.count)
+            self._cluster.count(occupant, occupant.count)
         try:
             yield
         finally:
             for occupant in occupants:
-                self._ground.count(occupant, -occupant.count)
+                self._cluster.count(occupant, -occupant.count)
 
 
 def _orders(units: list[_Unit]) -> list[tuple[_Unit, ...]]:

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from muster.scheduler.placement.arrays import Ints
-from muster.scheduler.placement.layout import Layout
-from muster.scheduler.placement.room import is_accelerator
+from muster.scheduler.placement.allocatable import is_accelerator
+from muster.scheduler.placement.cluster_state import ClusterView
+from muster.scheduler.placement.node_fit import NodeFit, needs_of
+from muster.scheduler.placement.node_table import Ints, Layout
 from muster.scheduler.placement.values import PlacementRequest
 
 Spots = list[tuple[int, int]]
@@ -40,7 +41,7 @@ class Packer:
             completing = sum(pods for _, pods in self._close(gaps, capacity))
             if completing < sum(missing for _, missing in gaps):
                 return completing
-        return min(count, completing + int(self.allowed_room(capacity).max()))
+        return min(count, completing + int(self.allowed_available(capacity).max()))
 
     def pack(self) -> Spots:
         """Call only if all fit."""
@@ -56,37 +57,43 @@ class Packer:
             spots += self.fill(depth, domain, count - partial)
         if partial:
             parts = self.layout.inside(depth, domain, self.slice_depth)
-            room = self.layout.totals(self.slice_depth, self.capacity)
-            tightest = self.rank(self.slice_depth, parts[room[parts] >= partial], room, partial)[0]
+            available = self.layout.totals(self.slice_depth, self.capacity)
+            tightest = self.rank(self.slice_depth, parts[available[parts] >= partial], available, partial)[0]
             spots += self.fill(self.slice_depth, int(tightest), partial)
         return spots
 
     def domains(self, count: int) -> Iterator[tuple[int, int]]:
         """Each (depth, domain) with room for `count` Pods that the request allows, best first."""
         for depth in range(self.preferred, self.required, -1):
-            room = self.room(depth, self.capacity)
-            if self._beside and room[home := self._home(depth)] >= count:
+            available = self.available(depth, self.capacity)
+            if self._beside and available[home := self._home(depth)] >= count:
                 yield depth, home
             elif not self._beside:
-                yield from ((depth, d) for d in self.rank(depth, np.flatnonzero(room >= count), room, count).tolist())
-        room = self.allowed_room(self.capacity)
-        for domain in self.rank(self.required, np.flatnonzero(room >= count), room, count).tolist():
+                yield from (
+                    (depth, d) for d in self.rank(depth, np.flatnonzero(available >= count), available, count).tolist()
+                )
+        available = self.allowed_available(self.capacity)
+        for domain in self.rank(self.required, np.flatnonzero(available >= count), available, count).tolist():
             yield self.required, domain
 
-    def room(self, depth: int, capacity: Ints) -> Ints:
+    def available(self, depth: int, capacity: Ints) -> Ints:
         """The most Pods that each domain holds, in whole slices and a last one that may be short."""
         if self.slice_size == 1 or depth >= self.slice_depth:
             return self.layout.totals(depth, capacity)
         parts = self.layout.totals(self.slice_depth, capacity)
         firsts = self.layout.domain_of[self.slice_depth][self.layout.starts[depth]]
         over = parts % self.slice_size
-        room: Ints = np.add.reduceat(parts - over, firsts) + np.maximum.reduceat(over, firsts)
-        return room
+        available: Ints = np.add.reduceat(parts - over, firsts) + np.maximum.reduceat(over, firsts)
+        return available
 
-    def allowed_room(self, capacity: Ints) -> Ints:
+    def allowed_available(self, capacity: Ints) -> Ints:
         """The room of each required domain; members that are placed already leave only theirs."""
-        room = self.room(self.required, capacity)
-        return np.where(np.arange(len(room)) == self._home(self.required), room, 0) if self._beside else room
+        available = self.available(self.required, capacity)
+        return (
+            np.where(np.arange(len(available)) == self._home(self.required), available, 0)
+            if self._beside
+            else available
+        )
 
     def gaps(self) -> list[tuple[int, int]]:
         """(domain of a slice, Pods that it lacks) for the slices that placed members have begun."""
@@ -98,11 +105,11 @@ class Packer:
                 members[int(self.layout.domain_of[self.slice_depth][row])] += pods
         return [(domain, -pods % self.slice_size) for domain, pods in sorted(members.items()) if pods % self.slice_size]
 
-    def rank(self, depth: int, domains: Ints, room: Ints, count: int) -> Ints:
+    def rank(self, depth: int, domains: Ints, available: Ints, count: int) -> Ints:
         """The domains from best to worst for `count` Pods: the tightest, and then that in the fullest surroundings."""
         if len(domains) < 2:
             return domains
-        keys = [room[domains], self.layout.totals(depth, self.slack)[domains]]
+        keys = [available[domains], self.layout.totals(depth, self.slack)[domains]]
         if not wants_accelerators(self.request):
             keys.reverse()  # stay away from free accelerators above all
         keys += self._surroundings(depth, self.layout.starts[depth][domains])
@@ -112,15 +119,15 @@ class Packer:
         """Puts Pods into as few parts of a domain as will hold them, down to the nodes."""
         shares = [(domain, count)]
         for deeper in range(depth + 1, self.layout.node_depth + 1):
-            room = self.room(deeper, self.capacity)
+            available = self.available(deeper, self.capacity)
             if deeper <= self.slice_depth and self.slice_size > 1:
-                room = room - room % self.slice_size
+                available = available - available % self.slice_size
             slack = self.layout.totals(deeper, self.slack)
-            if len(room) > len(self.layout.starts[deeper - 1]):
+            if len(available) > len(self.layout.starts[deeper - 1]):
                 shares = [
                     share
                     for whole, pods in shares
-                    for share in fewest(self.layout.inside(deeper - 1, whole, deeper), room, slack, pods)
+                    for share in fewest(self.layout.inside(deeper - 1, whole, deeper), available, slack, pods)
                 ]
         return self._take(shares)
 
@@ -130,7 +137,7 @@ class Packer:
             slack = self.slack[candidates]
             candidates = candidates[slack <= np.partition(slack, count - 1)[count - 1]]
         keys = [self.slack[candidates], *self._surroundings(self.layout.node_depth, candidates)]
-        return self._take(sorted(in_turn(candidates[np.lexsort(keys[::-1])], self.capacity, count)))
+        return self._take(sorted(in_order(candidates[np.lexsort(keys[::-1])], self.capacity, count)))
 
     def _surroundings(self, depth: int, rows: Ints) -> list[Ints]:
         """The slack of the domains around each row, from the one above `depth` outwards."""
@@ -146,7 +153,7 @@ class Packer:
         left = self.request.count
         for domain, missing in gaps:
             rows = self.layout.inside(self.slice_depth, domain, self.layout.node_depth)
-            for row, pods in in_turn(rows[np.argsort(self.slack[rows], kind="stable")], capacity, min(missing, left)):
+            for row, pods in in_order(rows[np.argsort(self.slack[rows], kind="stable")], capacity, min(missing, left)):
                 spots.append((row, pods))
                 capacity[row] -= pods
                 left -= pods
@@ -165,11 +172,11 @@ def wants_accelerators(request: PlacementRequest) -> bool:
     return any(is_accelerator(resource) for resource, _ in request.shape.demand)
 
 
-def in_turn(parts: Ints, room: Ints, count: int) -> Spots:
+def in_order(parts: Ints, available: Ints, count: int) -> Spots:
     """Fills the parts one after another, as far as `count` goes."""
     shares: Spots = []
-    parts = parts[room[parts] > 0][:count]
-    for part, pods in zip(parts.tolist(), room[parts].tolist(), strict=True):
+    parts = parts[available[parts] > 0][:count]
+    for part, pods in zip(parts.tolist(), available[parts].tolist(), strict=True):
         shares.append((part, min(pods, count)))
         count -= pods
         if count <= 0:
@@ -177,14 +184,67 @@ def in_turn(parts: Ints, room: Ints, count: int) -> Spots:
     return shares
 
 
-def fewest(parts: Ints, room: Ints, slack: Ints, count: int) -> Spots:
+def fewest(parts: Ints, available: Ints, slack: Ints, count: int) -> Spots:
     """Fills the roomiest parts until what is left fits in one, and takes the tightest such for that."""
-    by_room = sorted(zip((-room[parts]).tolist(), slack[parts].tolist(), parts.tolist(), strict=True))
+    by_size = sorted(zip((-available[parts]).tolist(), slack[parts].tolist(), parts.tolist(), strict=True))
     shares: Spots = []
-    for minus_room, _, part in by_room:
-        if -minus_room >= count:
+    for minus_size, _, part in by_size:
+        if -minus_size >= count:
             break
-        shares.append((part, -minus_room))
-        count += minus_room
-    holding = ((-minus_room, spare, part) for minus_room, spare, part in by_room[len(shares) :] if -minus_room >= count)
+        shares.append((part, -minus_size))
+        count += minus_size
+    holding = ((-minus_size, spare, part) for minus_size, spare, part in by_size[len(shares) :] if -minus_size >= count)
     return [*shares, (min(holding)[2], count)]
+
+
+_FARTHEST = 2**16
+
+
+def packer_for(node_fit: NodeFit, layout: Layout, request: PlacementRequest, capacity: Ints) -> Packer:
+    """The kind that suits the view. `capacity` is by slot."""
+    slots = layout.slots
+    if node_fit.view is ClusterView.EMPTY:
+        return NearestPacker(layout, request, capacity[slots], _distances(node_fit, capacity)[slots])
+    return Packer(layout, request, capacity[slots], node_fit.allocatable.slack[slots])
+
+
+def _distances(node_fit: NodeFit, capacity: Ints) -> Ints:
+    """For each node, the share that is still taken of what the Pods would need there. Floats only order nodes."""
+    pods = np.clip(capacity, 1, max(node_fit.request.count, 1)).astype(np.float64)
+    taken = np.zeros(len(capacity))
+    for resource, amount in needs_of(node_fit.request.shape.demand):
+        if (free := node_fit.cluster.now.free.get(resource)) is not None:
+            taken = np.maximum(taken, 1 - free / (pods * amount))
+    if tier := node_fit.request.tier:
+        taken = np.maximum(taken, 1 - node_fit.cluster.devices_now.capacity(tier)[0] / pods)
+    return np.ceil(taken * _FARTHEST).astype(np.int64)
+
+
+class NearestPacker(Packer):
+    """Its `slack` is each node's distance."""
+
+    def domains(self, count: int) -> Iterator[tuple[int, int]]:
+        self.preferred = self.required  # a starving gang does not wait for a preference
+        return super().domains(count)
+
+    def rank(self, depth: int, domains: Ints, available: Ints, count: int) -> Ints:
+        return domains[np.lexsort((available[domains], self._distance(depth, count)[domains]))]
+
+    def fill(self, depth: int, domain: int, count: int) -> Spots:
+        if self.slice_size == 1 or depth >= self.slice_depth:
+            return self.fill_fullest(self.layout.rows(depth, domain), count)
+        available = self.layout.totals(self.slice_depth, self.capacity)
+        parts = self.rank(
+            self.slice_depth, self.layout.inside(depth, domain, self.slice_depth), available, self.slice_size
+        )
+        shares = in_order(parts, available - available % self.slice_size, count)
+        return [spot for part, pods in shares for spot in self.fill(self.slice_depth, part, pods)]
+
+    def _distance(self, depth: int, count: int) -> Ints:
+        """For each domain, the summed distance of its `count` nearest places."""
+        domain_of = self.layout.domain_of[depth]
+        order = np.lexsort((self.slack, domain_of))
+        capacity = self.capacity[order]
+        before = np.cumsum(capacity) - capacity
+        before -= before[self.layout.starts[depth]][domain_of]
+        return self.layout.totals(depth, np.clip(count - before, 0, capacity) * self.slack[order])

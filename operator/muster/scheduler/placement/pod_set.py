@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muster.scheduler.placement.arrays import Ints
-from muster.scheduler.placement.ground import ClusterView, Ground
-from muster.scheduler.placement.nearness import packer_for
-from muster.scheduler.placement.neighbours import mind_neighbours
-from muster.scheduler.placement.openings import Openings, only
-from muster.scheduler.placement.packing import Packer, Spots
-from muster.scheduler.placement.sieve import levels_of
+from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
+from muster.scheduler.placement.filters import levels_of
+from muster.scheduler.placement.inter_pod import apply_inter_pod_rules
+from muster.scheduler.placement.node_fit import NodeFit, only
+from muster.scheduler.placement.node_table import Ints
+from muster.scheduler.placement.one_by_one import OneByOnePlacer
+from muster.scheduler.placement.packing import Packer, Spots, packer_for
 from muster.scheduler.placement.values import FilterFailure, FilterKind, NoRoom, PlacementRequest, Places
-from muster.scheduler.placement.walk import Walk
 
 
 class _Attempt(NamedTuple):
@@ -26,38 +25,38 @@ class PodSetPlanner:
     """Good until the ground changes. `ceiling` limits the Pods on each node further, and is no cause."""
 
     def __init__(
-        self, ground: Ground, request: PlacementRequest, view: ClusterView, ceiling: Ints | None = None
+        self, cluster: ClusterState, request: PlacementRequest, view: ClusterView, ceiling: Ints | None = None
     ) -> None:
-        self._ground, self._request, self._view, self._ceiling = ground, request, view, ceiling
-        self._openings = Openings(ground, request, view)
-        self._ties = mind_neighbours(self._openings)
-        self._layout = ground.roster.layout(levels_of(request))
-        if view is ClusterView.HOPEFUL:  # keep to what a walk decides exactly
+        self._cluster, self._request, self._view, self._ceiling = cluster, request, view, ceiling
+        self._node_fit = NodeFit(cluster, request, view)
+        self._rules = apply_inter_pod_rules(self._node_fit)
+        self._layout = cluster.node_table.layout(levels_of(request))
+        if view is ClusterView.BEST_CASE:  # keep to what a walk decides exactly
             fewest_domains = sorted(
-                self._ties.apart, key=lambda codes: len(np.unique(codes[self._openings.sieve.mask]))
+                self._rules.apart, key=lambda codes: len(np.unique(codes[self._node_fit.feasible.mask]))
             )
-            self._ties.apart = [] if request.spanning.slice_size > 1 else fewest_domains[:1]
+            self._rules.apart = [] if request.spanning.slice_size > 1 else fewest_domains[:1]
 
     @property
-    def shunned(self) -> bool:
-        return self._ties.shunned
+    def repelled(self) -> bool:
+        return self._rules.repelled
 
     def fits(self) -> bool:
-        if not self._request.count or not self._openings.sieve.left:
+        if not self._request.count or not self._node_fit.feasible.left:
             return not self._request.count
         return self._is_lone() or self._best().fit == self._request.count
 
     def shortfall(self, pod_set: int) -> NoRoom | None:
         """Why the PodSet does not fit, if it does not."""
-        if not self._request.count or (self._openings.sieve.left and self._is_lone()):
+        if not self._request.count or (self._node_fit.feasible.left and self._is_lone()):
             return None
-        attempt = self._best() if self._openings.sieve.left else None
+        attempt = self._best() if self._node_fit.feasible.left else None
         return None if attempt and attempt.fit == self._request.count else self._no_room(pod_set, attempt)
 
     def plan(self, pod_set: int) -> Places | NoRoom:
         if not self._request.count:
             return ()
-        if not self._openings.sieve.left:
+        if not self._node_fit.feasible.left:
             return self._no_room(pod_set, None)
         if self._is_lone() and self._view is ClusterView.NOW:
             return ((self._fullest_node(), 1),)
@@ -91,8 +90,8 @@ class PodSetPlanner:
 
     def _fullest_node(self) -> str:
         layout = self._layout
-        slack = self._openings.room.slack
-        open_slack = np.where(self._openings.sieve.mask, slack, np.iinfo(np.int64).max)[layout.slots]
+        slack = self._node_fit.allocatable.slack
+        open_slack = np.where(self._node_fit.feasible.mask, slack, np.iinfo(np.int64).max)[layout.slots]
         row = int(open_slack.argmin())
         if layout.levels:
             rows = np.flatnonzero(open_slack == open_slack[row])
@@ -105,31 +104,31 @@ class PodSetPlanner:
         return layout.names[row]
 
     def _capacity(self) -> Ints:
-        capacity = self._openings.capacity()
+        capacity = self._node_fit.capacity()
         return capacity if self._ceiling is None else np.minimum(capacity, self._ceiling)
 
     def _packer(self, capacity: Ints) -> Packer:
-        return packer_for(self._openings, self._layout, self._request, capacity)
+        return packer_for(self._node_fit, self._layout, self._request, capacity)
 
     def _best(self) -> _Attempt:
         capacity = self._capacity()
-        return self._best_together(capacity) if self._ties.together else self._attempt(capacity)
+        return self._best_together(capacity) if self._rules.together else self._attempt(capacity)
 
     def _attempt(self, capacity: Ints) -> _Attempt:
         packer = self._packer(capacity)
-        if not self._ties.apart and not self._ties.balances:
+        if not self._rules.apart and not self._rules.spreads:
             return _Attempt(packer.fit(), packer)
-        spots = Walk(packer, self._ties).spots()
+        spots = OneByOnePlacer(packer, self._rules).spots()
         return _Attempt(sum(pods for _, pods in spots), packer, spots)
 
     def _best_together(self, capacity: Ints) -> _Attempt:
         """Tries the domains of a PodSet's affinity to itself: the tightest that could do, else the roomiest."""
-        layout, count = self._ground.roster.layout(self._ties.together), self._request.count
+        layout, count = self._cluster.node_table.layout(self._rules.together), self._request.count
         depth = len(layout.levels)
-        room = layout.totals(depth, capacity[layout.slots])
+        available = layout.totals(depth, capacity[layout.slots])
         best = None
-        for domain in np.lexsort((np.abs(room - count), room < count)).tolist():
-            if best and best.fit >= min(count, room[domain]):
+        for domain in np.lexsort((np.abs(available - count), available < count)).tolist():
+            if best and best.fit >= min(count, available[domain]):
                 break
             ceiling = only(len(capacity), layout.slots[layout.rows(depth, domain)])
             attempt = self._attempt(np.minimum(capacity, ceiling))
@@ -138,11 +137,11 @@ class PodSetPlanner:
         return best
 
     def _no_room(self, pod_set: int, attempt: _Attempt | None) -> NoRoom:
-        request, causes = self._request, self._openings.sieve.causes
+        request, causes = self._request, self._node_fit.feasible.causes
         fit, domain = 0, ""
         if attempt:
             fit, packer = attempt.fit, attempt.packer
-            if fit < packer.room(0, packer.capacity)[0] and fit == packer.allowed_room(packer.capacity).max():
+            if fit < packer.available(0, packer.capacity)[0] and fit == packer.allowed_available(packer.capacity).max():
                 domain = request.spanning.required
             causes += self._unused(attempt, in_one_domain=bool(domain))
             if request.count % packer.slice_size == 0 and not request.beside:
@@ -154,8 +153,8 @@ class PodSetPlanner:
             request.count,
             _most_common_first(causes),
             domain,
-            depends_on_labels=self._ties.shunned or shape.is_social,
-            more_pods_could_help=bool(shape.affinity or shape.spread) and self._view is not ClusterView.HOPEFUL,
+            depends_on_labels=self._rules.repelled or shape.has_inter_pod_rules,
+            more_pods_could_help=bool(shape.affinity or shape.spread) and self._view is not ClusterView.BEST_CASE,
         )
 
     def _unused(self, attempt: _Attempt, *, in_one_domain: bool) -> tuple[FilterFailure, ...]:
@@ -163,14 +162,14 @@ class PodSetPlanner:
         packer, layout = attempt.packer, self._layout
         offered = int(np.count_nonzero(packer.capacity))
         causes = []
-        if self._ties.together and self._ceiling is None:
-            causes.append(FilterFailure(FilterKind.POD_AFFINITY, "", self._openings.sieve.left - offered))
+        if self._rules.together and self._ceiling is None:
+            causes.append(FilterFailure(FilterKind.POD_AFFINITY, "", self._node_fit.feasible.left - offered))
         if attempt.spots is not None and not in_one_domain:
-            kind = FilterKind.SPREAD if self._ties.balances else FilterKind.ANTI_AFFINITY
+            kind = FilterKind.SPREAD if self._rules.spreads else FilterKind.ANTI_AFFINITY
             causes.append(FilterFailure(kind, "", offered - len(attempt.spots)))
         elif packer.slice_size > 1:
-            room = layout.totals(packer.slice_depth, packer.capacity)[layout.domain_of[packer.slice_depth]]
-            cramped = int(np.count_nonzero((packer.capacity > 0) & (room < packer.slice_size)))
+            available = layout.totals(packer.slice_depth, packer.capacity)[layout.domain_of[packer.slice_depth]]
+            cramped = int(np.count_nonzero((packer.capacity > 0) & (available < packer.slice_size)))
             causes.append(FilterFailure(FilterKind.SLICE, self._request.spanning.slice_level, cramped))
         return tuple(cause for cause in causes if cause.nodes)
 

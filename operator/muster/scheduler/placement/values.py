@@ -17,7 +17,7 @@ Places = tuple[tuple[str, int], ...]
 """(node, number of Pods), in rank order."""
 
 POD_SLOTS = "pods"
-SILENCE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # taints
+NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # taints
 
 
 class Operator(StrEnum):
@@ -170,7 +170,7 @@ class PodShape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=Tru
     tiers: tuple[TierInfo, ...] = ()  # the devices that would do, best first
 
     @property
-    def is_social(self) -> bool:
+    def has_inter_pod_rules(self) -> bool:
         """Whether it has rules about other Pods, so that labels matter."""
         return bool(self.affinity or self.anti_affinity or self.spread)
 
@@ -273,6 +273,51 @@ class NoRoom(Struct, frozen=True, gc=False, omit_defaults=True):
     more_pods_could_help: bool = False
 
     def words(self) -> str:
-        from muster.scheduler.placement.wording import describe
+        """Never names a Pod, which could be another tenant's."""
+        pods = "Pod fits" if self.wanted == 1 else "Pods fit"
+        where = f" in one {_level_name(self.domain)}" if self.domain else ""
+        summary = f"{self.fit} of {self.wanted} {pods}{where}"
+        clauses = [_clause(cause, first=not i) for i, cause in enumerate(self.causes[:_MOST_CAUSES])]
+        if rest := sum(cause.nodes for cause in self.causes[_MOST_CAUSES:]):
+            clauses.append(f"{rest} {'has another obstacle' if rest == 1 else 'have other obstacles'}")
+        return f"{summary}; {', '.join(clauses)}" if clauses else summary
 
-        return describe(self)
+
+_MOST_CAUSES = 5
+
+# What is said of one node, and of several.
+_PHRASES = {
+    FilterKind.CORDON: ("is cordoned", "are cordoned"),
+    FilterKind.TAINT: ("has the taint {}", "have the taint {}"),
+    FilterKind.SELECTOR: ("does not match the node selector", "do not match the node selector"),
+    FilterKind.NODE_AFFINITY: ("does not match the node affinity", "do not match the node affinity"),
+    FilterKind.VOLUME: ("cannot reach a volume", "cannot reach a volume"),
+    FilterKind.CHECK: ("is ruled out by an admission check", "are ruled out by an admission check"),
+    FilterKind.LEVEL: ("lacks the label {}", "lack the label {}"),
+    FilterKind.RESOURCE: ("lacks {}", "lack {}"),
+    FilterKind.DEVICE: ("lacks free matching devices of {}", "lack free matching devices of {}"),
+    FilterKind.SHARED_CLAIM: ("is not the one node of a shared claim", "are not the one node of a shared claim"),
+    FilterKind.POD_SLOTS: ("has no free Pod slot", "have no free Pod slot"),
+    FilterKind.PORT: ("has host port {} in use", "have host port {} in use"),
+    FilterKind.ANTI_AFFINITY: ("is ruled out by Pod anti-affinity", "are ruled out by Pod anti-affinity"),
+    FilterKind.OTHERS_ANTI_AFFINITY: (
+        "is ruled out by other Pods' anti-affinity",
+        "are ruled out by other Pods' anti-affinity",
+    ),
+    FilterKind.POD_AFFINITY: ("does not meet the Pod affinity", "do not meet the Pod affinity"),
+    FilterKind.SPREAD: ("would break the topology spread", "would break the topology spread"),
+    FilterKind.SLICE: ("is in no {} with room for a whole slice", "are in no {} with room for a whole slice"),
+}
+
+
+def _clause(cause: FilterFailure, *, first: bool) -> str:
+    if cause.kind is FilterKind.NO_NODES:
+        return f"no node has the labels {cause.detail}" if cause.detail else "the cluster has no nodes"
+    several = cause.nodes != 1
+    noun = (" nodes" if several else " node") if first else ""
+    detail = _level_name(cause.detail) if cause.kind is FilterKind.SLICE else cause.detail
+    return f"{cause.nodes}{noun} {_PHRASES[cause.kind][several].format(detail)}"
+
+
+def _level_name(label: str) -> str:
+    return "node" if label == "kubernetes.io/hostname" else label.rpartition("/")[2]

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from muster.api.wire import Key
 from muster.scheduler.config import PreemptionScope
-from muster.scheduler.placement.arrays import Mask
-from muster.scheduler.placement.room import Load
+from muster.scheduler.placement.allocatable import Load
+from muster.scheduler.placement.node_table import Mask
 from muster.scheduler.placement.values import Occupant, OccupantState
 from muster.scheduler.quota.catalog import Catalog
 from muster.scheduler.quota.ledger import Ledger
@@ -23,16 +23,16 @@ from muster.scheduler.workloads import FlavorResource, NominationInfo, WorkloadI
 
 
 @dataclass(frozen=True, slots=True)
-class Keep:
+class Nominee:
     waiter: WorkloadInfo
     nomination: NominationInfo
     holding: Holding
     nodes: frozenset[str]
-    is_social: bool
-    terms: tuple[float, float]  # as `_terms` has them
+    has_inter_pod_rules: bool
+    terms: tuple[float, float]  # as `_bounds` has them
 
 
-class Stance(Struct, frozen=True, cache_hash=True):
+class WaiterProfile(Struct, frozen=True, cache_hash=True):
     """Waiters, as keeps see them. A keep that binds the stance binds each of them, now and later."""
 
     shortest_run: float
@@ -42,86 +42,88 @@ class Stance(Struct, frozen=True, cache_hash=True):
     evicts_below: float = -inf  # the priority under which they may evict there
 
 
-class Keeps:
+class Nominations:
     """What depends on the accounts is remembered until `forget`, and must not be asked for inside a what-if."""
 
     def __init__(self, catalog: Catalog, ledger: Ledger) -> None:
         self._catalog, self._ledger = catalog, ledger
-        self._keeps: dict[Key, Keep] = {}
-        self._promised: dict[Key, Keep] = {}
-        self._aged: dict[str, set[Key]] = {}
-        self.room = ledger.fleet.layer(marks=2)  # with the bounds of `_terms`
-        self._trees: dict[QuotaAccount, list[Keep]] = {}
+        self._nominees: dict[Key, Nominee] = {}
+        self._promised: dict[Key, Nominee] = {}
+        self._overdue: dict[str, set[Key]] = {}
+        self.occupants = ledger.node_cache.occupant_table(marks=2)  # with the bounds of `_bounds`
+        self._trees: dict[QuotaAccount, list[Nominee]] = {}
         self._borrowers: dict[QuotaAccount, set[Key]] = {}
-        self._claims: dict[tuple[QuotaAccount, FlavorResource], list[tuple[int, float, float, Keep]]] = {}
+        self._claims: dict[tuple[QuotaAccount, FlavorResource], list[tuple[int, float, float, Nominee]]] = {}
 
     def __len__(self) -> int:
-        return len(self._keeps)
+        return len(self._nominees)
 
     def forget(self) -> None:
         self._trees.clear()
         self._borrowers.clear()
         self._claims.clear()
 
-    def set(self, key: Key, waiter: WorkloadInfo | None) -> Keep | None:
+    def set(self, key: Key, waiter: WorkloadInfo | None) -> Nominee | None:
         """Follows the waiter's nomination. Returns the keep that this ends or changes, if any."""
-        before = self._keeps.pop(key, None)
+        before = self._nominees.pop(key, None)
         if before:
             self.forget()
             self._promised.pop(key, None)
-            self._ledger.unforeseen_queues.add(before.holding.queue)
-            self.room.set(key, ())
-            self._aged.get(before.holding.queue, set()).discard(key)
+            self._ledger.stale_future_queues.add(before.holding.queue)
+            self.occupants.set(key, ())
+            self._overdue.get(before.holding.queue, set()).discard(key)
         if waiter and (nomination := waiter.nomination):
             self.forget()
-            keep = self._keeps[key] = _keep(waiter, nomination)
-            self.room.set(key, keep.holding.occupants, *keep.terms)
+            nominee = self._nominees[key] = _nominee(waiter, nomination)
+            self.occupants.set(key, nominee.holding.occupants, *nominee.terms)
             if nomination.preempting:
-                self._promised[key] = keep
-                self._ledger.unforeseen_queues.add(keep.holding.queue)
+                self._promised[key] = nominee
+                self._ledger.stale_future_queues.add(nominee.holding.queue)
             elif not nomination.scale_up:
-                self._aged.setdefault(nomination.admission.queue, set()).add(key)
+                self._overdue.setdefault(nomination.admission.queue, set()).add(key)
         return before if before and before.waiter != waiter else None
 
-    def has_aged(self, queue: str) -> bool:
+    def has_overdue(self, queue: str) -> bool:
         """A queue keeps room for one overdue waiter at a time."""
-        return bool(self._aged.get(queue))
+        return bool(self._overdue.get(queue))
 
-    def has_lesser(self, queue: str, priority: float) -> bool:
-        return any(self._keeps[key].waiter.priority < priority for key in self._aged.get(queue, ()))
+    def has_lower_overdue(self, queue: str, priority: float) -> bool:
+        return any(self._nominees[key].waiter.priority < priority for key in self._overdue.get(queue, ()))
 
     def dates(self) -> list[float]:
         """When each keep that can be backfilled needs its room."""
-        return [date for keep in self._keeps.values() if (date := keep.nomination.start_by) is not None]
+        return [date for nominee in self._nominees.values() if (date := nominee.nomination.start_by) is not None]
 
-    def after_preemption(self, but: Key | None) -> list[Keep]:
-        return [keep for key, keep in self._promised.items() if key != but]
+    def preemptors(self, but: Key | None) -> list[Nominee]:
+        return [nominee for key, nominee in self._promised.items() if key != but]
 
     def promised_in(self, queue: str) -> list[Holding]:
-        return [keep.holding for keep in self._promised.values() if keep.holding.queue == queue]
+        return [nominee.holding for nominee in self._promised.values() if nominee.holding.queue == queue]
 
     def promised_to(self, key: Key) -> list[Holding]:
-        return [keep.holding] if (keep := self._promised.get(key)) else []
+        return [nominee.holding] if (nominee := self._promised.get(key)) else []
 
-    def all(self) -> list[Keep]:
-        return list(self._keeps.values())
+    def all(self) -> list[Nominee]:
+        return list(self._nominees.values())
 
-    def in_tree(self, root: QuotaAccount) -> list[Keep]:
+    def in_tree(self, root: QuotaAccount) -> list[Nominee]:
         if root not in self._trees:
             ours = self._catalog.accounts_beside(root)
-            self._trees[root] = [keep for keep in self._keeps.values() if keep.holding.queue in ours]
+            self._trees[root] = [nominee for nominee in self._nominees.values() if nominee.holding.queue in ours]
         return self._trees[root]
 
-    def against(self, keeps: Iterable[Keep], waiter: WorkloadInfo, queue: str, borrows: bool, now: float) -> list[Keep]:
+    def against(
+        self, nominees: Iterable[Nominee], waiter: WorkloadInfo, queue: str, borrows: bool, now: float
+    ) -> list[Nominee]:
         """Those of the keeps that the waiter must leave alone."""
         return [
-            keep
-            for keep in keeps
-            if keep.waiter.key != waiter.key
-            and (keep.nomination.preempting or not self._yields(keep, waiter, queue, borrows, now))
+            nominee
+            for nominee in nominees
+            if nominee.waiter.key != waiter.key
+            and (nominee.nomination.preempting or not self._yields(nominee, waiter, queue, borrows, now))
         ]
 
-    def stance(self, waiter: WorkloadInfo, queue: str, borrows: bool, shortest_run: float | None) -> Stance:
+    def profile(self, waiter: WorkloadInfo, queue: str, borrows: bool, shortest_run: float | None) -> WaiterProfile:
         """For a waiter that has neither preempted nor asked for nodes.
 
         It names the queue only if today's keep there calls for that, since all queues can share one that does not.
@@ -130,8 +132,10 @@ class Keeps:
         preempts = catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
         evicts_below = waiter.priority if preempts else -inf
         spared = () if borrows else self._borrowing(catalog.accounts[queue].root)
-        is_home = self.has_lesser(queue, evicts_below) or any(key in spared for key in self._aged.get(queue, ()))
-        return Stance(
+        is_home = self.has_lower_overdue(queue, evicts_below) or any(
+            key in spared for key in self._overdue.get(queue, ())
+        )
+        return WaiterProfile(
             inf if shortest_run is None else shortest_run,
             waiter.submitted if waiter.nomination else inf,
             "" if borrows else next(iter(catalog.accounts_beside(catalog.accounts[queue]))),
@@ -139,48 +143,48 @@ class Keeps:
             evicts_below if is_home else -inf,
         )
 
-    def most_quota(self, stance: Stance, account: QuotaAccount, meter: FlavorResource, now: float) -> int:
+    def most_quota(self, profile: WaiterProfile, account: QuotaAccount, fr: FlavorResource, now: float) -> int:
         """No less than what the account has free beside the keeps that bind the stance."""
-        root, done, since = account.root, now + stance.shortest_run, stance.overdue_since
-        if (claims := self._claims.get((root, meter))) is None:
-            claims = self._claims[root, meter] = [
-                (max(0, amount - self._catalog.accounts[keep.holding.queue].unlent(meter)), *keep.terms, keep)
-                for keep in self.in_tree(root)
-                if (amount := keep.holding.charge.get(meter))
+        root, done, since = account.root, now + profile.shortest_run, profile.overdue_since
+        if (claims := self._claims.get((root, fr))) is None:
+            claims = self._claims[root, fr] = [
+                (max(0, amount - self._catalog.accounts[nominee.holding.queue].unlent(fr)), *nominee.terms, nominee)
+                for nominee in self.in_tree(root)
+                if (amount := nominee.holding.charge.get(fr))
             ]
-        free, spared = root.free(meter), self._spared_by(stance)
-        for amount, start_by, submitted, keep in claims:
+        free, spared = root.free(fr), self._spared_by(profile)
+        for amount, start_by, submitted, nominee in claims:
             if free <= 0:
                 break
-            if start_by < done and submitted < since and keep.waiter.key not in spared:
+            if start_by < done and submitted < since and nominee.waiter.key not in spared:
                 free -= amount
-        return account.unlent(meter) + max(0, free)
+        return account.unlent(fr) + max(0, free)
 
-    def rows_binding(self, stance: Stance, now: float) -> Mask:
+    def rows_binding(self, profile: WaiterProfile, now: float) -> Mask:
         """No more of `room` than is kept against the stance."""
-        start_by, submitted = self.room.marks
-        binding = (start_by < now + stance.shortest_run) & (submitted < stance.overdue_since)
-        strays = [key for queue in self._aged.keys() - self._catalog.accounts.keys() for key in self._aged[queue]]
-        rows: Mask = binding & ~self.room.rows_of([*self._spared_by(stance), *strays])
+        start_by, submitted = self.occupants.marks
+        binding = (start_by < now + profile.shortest_run) & (submitted < profile.overdue_since)
+        strays = [key for queue in self._overdue.keys() - self._catalog.accounts.keys() for key in self._overdue[queue]]
+        rows: Mask = binding & ~self.occupants.rows_of([*self._spared_by(profile), *strays])
         return rows
 
-    def binds_for_overdue(self, stance: Stance, now: float) -> bool:
+    def binds_for_overdue(self, profile: WaiterProfile, now: float) -> bool:
         """Whether room or quota that is kept for an overdue waiter is sure to bind the stance."""
-        spared, done = self._spared_by(stance), now + stance.shortest_run
-        for queue, keys in self._aged.items():
+        spared, done = self._spared_by(profile), now + profile.shortest_run
+        for queue, keys in self._overdue.items():
             for key in keys if queue in self._catalog.accounts else ():
-                start_by, submitted = self._keeps[key].terms
-                if start_by < done and submitted < stance.overdue_since and key not in spared:
+                start_by, submitted = self._nominees[key].terms
+                if start_by < done and submitted < profile.overdue_since and key not in spared:
                     return True
         return False
 
-    def promised_room(self) -> Load:
-        return self.room.add_to({}, 1, self.room.marks[1] == -inf) if self._promised else {}
+    def preemptors_load(self) -> Load:
+        return self.occupants.add_to({}, 1, self.occupants.marks[1] == -inf) if self._promised else {}
 
-    def _spared_by(self, stance: Stance) -> AbstractSet[Key]:
-        spared = self._borrowing(self._catalog.accounts[stance.lender_in].root) if stance.lender_in else frozenset()
-        for key in self._aged.get(stance.home, ()):
-            if (self._keeps[key].waiter.priority < stance.evicts_below) != (key in spared):
+    def _spared_by(self, profile: WaiterProfile) -> AbstractSet[Key]:
+        spared = self._borrowing(self._catalog.accounts[profile.lender_in].root) if profile.lender_in else frozenset()
+        for key in self._overdue.get(profile.home, ()):
+            if (self._nominees[key].waiter.priority < profile.evicts_below) != (key in spared):
                 spared = spared ^ {key}
         return spared
 
@@ -189,35 +193,35 @@ class Keeps:
         if root not in self._borrowers:
             accounts = self._catalog.accounts
             self._borrowers[root] = {
-                keep.waiter.key
-                for keep in self.in_tree(root)
-                if not keep.nomination.preempting and accounts[keep.holding.queue].borrows(keep.holding.charge)
+                nominee.waiter.key
+                for nominee in self.in_tree(root)
+                if not nominee.nomination.preempting and accounts[nominee.holding.queue].borrows(nominee.holding.charge)
             }
         return self._borrowers[root]
 
-    def _yields(self, keep: Keep, waiter: WorkloadInfo, queue: str, borrows: bool, now: float) -> bool:
+    def _yields(self, nominee: Nominee, waiter: WorkloadInfo, queue: str, borrows: bool, now: float) -> bool:
         own = waiter.nomination
         # Of two overdue waiters the older goes first, or each would wait for the other.
-        is_older = own and (waiter.submitted, waiter.key) < (keep.waiter.submitted, keep.waiter.key)
-        if own and (own.preempting or (is_older and (own.scale_up or not keep.nomination.scale_up))):
+        is_older = own and (waiter.submitted, waiter.key) < (nominee.waiter.submitted, nominee.waiter.key)
+        if own and (own.preempting or (is_older and (own.scale_up or not nominee.nomination.scale_up))):
             return True
         # The quota for a scale-up was found beside all that was kept then, so no later keep stands in its way.
-        if own and own.scale_up and not keep.nomination.scale_up and not keep.nodes:
+        if own and own.scale_up and not nominee.nomination.scale_up and not nominee.nodes:
             return True
-        start_by = keep.nomination.start_by
+        start_by = nominee.nomination.start_by
         if start_by is not None and waiter.run_time is not None and now + waiter.run_time <= start_by:
             return True
         # Waiting long earns no right against those who could take the room back at once.
-        if keep.holding.queue == queue:
+        if nominee.holding.queue == queue:
             may_preempt = self._catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
-            return may_preempt and waiter.may_preempt and waiter.priority > keep.waiter.priority
+            return may_preempt and waiter.may_preempt and waiter.priority > nominee.waiter.priority
         accounts = self._catalog.accounts
-        if keep.holding.queue not in accounts:
+        if nominee.holding.queue not in accounts:
             return True
-        return not borrows and keep.waiter.key in self._borrowing(accounts[queue].root)
+        return not borrows and nominee.waiter.key in self._borrowing(accounts[queue].root)
 
 
-def _terms(waiter: WorkloadInfo, nomination: NominationInfo) -> tuple[float, float]:
+def _bounds(waiter: WorkloadInfo, nomination: NominationInfo) -> tuple[float, float]:
     """A keep binds only a stance whose run would end after the first, and whose wait began after the second."""
     if nomination.preempting:
         return -inf, -inf
@@ -226,7 +230,7 @@ def _terms(waiter: WorkloadInfo, nomination: NominationInfo) -> tuple[float, flo
     return -inf if nomination.start_by is None else nomination.start_by, waiter.submitted
 
 
-def _keep(waiter: WorkloadInfo, nomination: NominationInfo) -> Keep:
+def _nominee(waiter: WorkloadInfo, nomination: NominationInfo) -> Nominee:
     admission = nomination.admission
     pod_sets = {pod_set.name: pod_set for pod_set in waiter.pod_sets}
     occupants = [
@@ -236,6 +240,6 @@ def _keep(waiter: WorkloadInfo, nomination: NominationInfo) -> Keep:
         for node, count in assignment.places
     ]
     holding = Holding(admission.queue, admission.usage, occupants)
-    is_social = any(pod_set.shape.is_social for pod_set in waiter.pod_sets)
+    has_inter_pod_rules = any(pod_set.shape.has_inter_pod_rules for pod_set in waiter.pod_sets)
     nodes = frozenset(occupant.node for occupant in occupants)
-    return Keep(waiter, nomination, holding, nodes, is_social, _terms(waiter, nomination))
+    return Nominee(waiter, nomination, holding, nodes, has_inter_pod_rules, _bounds(waiter, nomination))

@@ -14,84 +14,88 @@ from operator import attrgetter
 import numpy as np
 
 from muster.scheduler.candidate import Candidate, Plan
-from muster.scheduler.preemption.nominations import Keep
-from muster.scheduler.preemption.whatif import WhatIf
+from muster.scheduler.preemption.nominations import Nominee
+from muster.scheduler.preemption.what_if import WhatIf
 from muster.scheduler.workloads import NominationInfo
 
 MOST_DOUBLINGS = 13
 
 
-def reserve(bids: Sequence[Candidate], reserve_after: float) -> NominationInfo | None:
+def nominate_overdue(candidates: Sequence[Candidate], reserve_after: float) -> NominationInfo | None:
     """None if it would not fit even with every run gone: keeping room would then only waste it."""
     best: tuple[float, Candidate, NominationInfo] | None = None
-    for bid in bids:
-        if found := _first_fit(bid, before=best[0] if best else None):
-            best = found[0], bid, found[1]
+    for candidate in candidates:
+        if found := _first_fit(candidate, before=best[0] if best else None):
+            best = found[0], candidate, found[1]
     if not best:
         return None
-    start, bid, nomination = best
+    start, candidate, nomination = best
     if start < inf:
         return NominationInfo(nomination.admission, preempting=False, start_by=float(ceil(start)))
-    return _without_a_date(bid, reserve_after)
+    return _without_a_date(candidate, reserve_after)
 
 
-def _first_fit(bid: Candidate, before: float | None) -> tuple[float, NominationInfo] | None:
+def _first_fit(candidate: Candidate, before: float | None) -> tuple[float, NominationInfo] | None:
     """When enough runs will have ended, and the plan for then."""
-    ledger, keeps = bid.state.ledger, bid.keeps_against()
-    queues = bid.state.catalog.accounts_beside(bid.account)
+    ledger, nominees = candidate.state.ledger, candidate.nominees_against()
+    queues = candidate.state.catalog.accounts_beside(candidate.account)
     in_tree = (run for queue in queues for run in ledger.runs_by_queue.get(queue, {}).values())
-    meters = bid.charge.keys()
-    runs = [run for run in in_tree if not meters.isdisjoint(run.holding.charge)]
-    kept = [keep.holding for keep in keeps if not meters.isdisjoint(keep.holding.charge)]
+    frs = candidate.charge.keys()
+    runs = [run for run in in_tree if not frs.isdisjoint(run.holding.charge)]
+    kept = [nominee.holding for nominee in nominees if not frs.isdisjoint(nominee.holding.charge)]
     runs.sort(key=attrgetter("ends", "key"))
-    ledger.shifts += len(runs) // 4
-    with ledger.supposing_quota(bid.account.root, plus=kept), WhatIf(ledger) as what_if:
+    ledger.work += len(runs) // 4
+    with ledger.assuming_quota(candidate.account.root, plus=kept), WhatIf(ledger) as what_if:
         start = -inf
         for run in runs:
-            if bid.account.admits(bid.charge):
+            if candidate.account.admits(candidate.charge):
                 break
             what_if.take([run.holding.quota])
             start = run.ends
-        if not bid.account.admits(bid.charge) or (before is not None and max(start, bid.state.now) >= before):
+        if not candidate.account.admits(candidate.charge) or (
+            before is not None and max(start, candidate.state.now) >= before
+        ):
             return None
-        found = _first_room(bid, keeps, start)
-    if not found or (before is not None and max(found[0], bid.state.now) >= before):
+        found = _first_fit_on_nodes(candidate, nominees, start)
+    if not found or (before is not None and max(found[0], candidate.state.now) >= before):
         return None
-    return max(found[0], bid.state.now), NominationInfo(bid.admission(found[1]), preempting=False)
+    return max(found[0], candidate.state.now), NominationInfo(candidate.admission(found[1]), preempting=False)
 
 
-def _first_room(bid: Candidate, keeps: Sequence[Keep], earliest: float) -> tuple[float, Plan] | None:
+def _first_fit_on_nodes(
+    candidate: Candidate, nominees: Sequence[Nominee], earliest: float
+) -> tuple[float, Plan] | None:
     """Runs that end at the same time end together."""
-    ledger, fleet, kept = bid.state.ledger, bid.state.fleet, bid.state.keeps.room
-    is_exact = kept.is_exact_for(bid.requests) and ledger.running_room.is_exact_for(bid.requests)
-    kept_load = kept.add_to({}, 1, kept.rows_of(keep.waiter.key for keep in keeps))
-    (ends,) = ledger.running_room.marks
+    ledger, node_cache, kept = candidate.state.ledger, candidate.state.node_cache, candidate.state.nominations.occupants
+    is_exact = kept.is_exact_for(candidate.requests) and ledger.running_occupants.is_exact_for(candidate.requests)
+    kept_load = kept.add_to({}, 1, kept.rows_of(nominee.waiter.key for nominee in nominees))
+    (ends,) = ledger.running_occupants.marks
     times: list[float] = [earliest, *np.unique(ends[ends > earliest]).tolist()]
 
     def at(time: float) -> AbstractContextManager[None]:
-        ledger.shifts += len(ledger.runs) // 256
+        ledger.work += len(ledger.runs) // 256
         if is_exact:
             load = {resource: amounts.copy() for resource, amounts in kept_load.items()}
-            return fleet.bearing(ledger.running_room.add_to(load, -1, ends <= time))
-        ended = [run.holding.room for run in ledger.runs.values() if run.ends <= time]
-        return ledger.supposing(without=ended, plus=[keep.holding.room for keep in keeps])
+            return node_cache.under_load(ledger.running_occupants.add_to(load, -1, ends <= time))
+        ended = [run.holding.on_nodes for run in ledger.runs.values() if run.ends <= time]
+        return ledger.assuming(without=ended, plus=[nominee.holding.on_nodes for nominee in nominees])
 
     def fits(time: float) -> bool:
         with at(time):
-            return bid.fits()
+            return candidate.fits()
 
     index = 0 if fits(earliest) else bisect_left(times, True, 1, key=fits)
     if index == len(times):
         return None
     with at(times[index]):
-        plan = bid.place()
+        plan = candidate.place()
     return (times[index], plan) if isinstance(plan, tuple) else None
 
 
-def _without_a_date(bid: Candidate, reserve_after: float) -> NominationInfo:
+def _without_a_date(candidate: Candidate, reserve_after: float) -> NominationInfo:
     plan = None
-    if bid.account.admits(bid.charge):
-        overdue = int((bid.state.now - bid.waiter.submitted) / max(reserve_after, 1.0)) - 1
-        spare = (2 ** min(max(overdue, 0), MOST_DOUBLINGS) - 1) * sum(bid.counts)
-        plan = bid.state.fleet.nearest(bid.requests, spare)
-    return NominationInfo(bid.admission(plan or [()] * len(bid.counts)), preempting=False)
+    if candidate.account.admits(candidate.charge):
+        overdue = int((candidate.state.now - candidate.waiter.submitted) / max(reserve_after, 1.0)) - 1
+        spare = (2 ** min(max(overdue, 0), MOST_DOUBLINGS) - 1) * sum(candidate.counts)
+        plan = candidate.state.node_cache.nearest(candidate.requests, spare)
+    return NominationInfo(candidate.admission(plan or [()] * len(candidate.counts)), preempting=False)

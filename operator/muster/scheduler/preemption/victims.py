@@ -1,170 +1,324 @@
-"""Whom a waiter may evict, and by what right. `preemption` picks among them."""
+"""Finds a set of victims after which a waiter fits on quota, nodes and topology together, with none to spare."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from muster.scheduler.candidate import Candidate
+from muster.api.wire import Key
+from muster.scheduler.candidate import Candidate, Plan
 from muster.scheduler.config import PreemptionScope
-from muster.scheduler.placement.values import Occupant, OccupantState
-from muster.scheduler.quota.ledger import Ledger
-from muster.scheduler.quota.runs import Holding, Run, is_divisible, surplus_of
-from muster.scheduler.quota.tree import QuotaAccount, branches
-from muster.scheduler.reasons import Grounds
-from muster.scheduler.workloads import Assignment, FlavorResource, WorkloadInfo, total_usage
+from muster.scheduler.decisions import Evict, Replan
+from muster.scheduler.preemption.policy import (
+    Victim,
+    borrows_from,
+    cheapest_first,
+    is_in_scope,
+    possible_victims,
+    preemption_reason,
+    queues_with_victims,
+)
+from muster.scheduler.preemption.what_if import WhatIf
+from muster.scheduler.quota.flavor_assignment import flavor_options_for, sizes
+from muster.scheduler.quota.runs import Holding
+from muster.scheduler.quota.tree import Charge, QuotaAccount, branches
+from muster.scheduler.reasons import Preempted, PreemptionReason
+from muster.scheduler.workloads import AdmissionInfo, WorkloadInfo
 
-SLOW_TO_STOP = 300.0  # seconds of grace, past which a larger victim is the better one
-
-
-class Victim(Struct, eq=False):
-    """A whole run or, if the run allows it, one place of an `assignment`, with the Pod that has it."""
-
-    workload: WorkloadInfo
-    holding: Holding
-    account: QuotaAccount
-    assignment: Assignment | None = None
-    uid: str = ""
-
-    def size_against(self, bid: Candidate) -> float:
-        """What it holds, as a multiple of what the waiter needs."""
-        held = self.holding.charge
-        return max((held.get(meter, 0) / need for meter, need in bid.charge.items() if need), default=0.0)
+MOST_ALTERNATIVES = 8
 
 
-def exposed_accounts(bid: Candidate) -> list[QuotaAccount]:
-    """The queues in which the waiter may look for victims: its own, and those that borrow what it asks for."""
-    catalog, policy = bid.state.catalog, bid.queue.preemption
-    own = [] if policy.within_queue is PreemptionScope.NEVER else [bid.account]
-    others = () if policy.reclaim is PreemptionScope.NEVER else catalog.accounts_beside(bid.account).values()
-    return own + [other for other in others if other is not bid.account and any(map(other.borrowed, bid.charge))]
+@dataclass(frozen=True, slots=True)
+class PreemptionPlan:
+    """With no victims, those already leaving free enough."""
+
+    plan: Plan
+    victims: tuple[tuple[Victim, PreemptionReason], ...]
+    levels_borrowed: int
 
 
-def candidates(bid: Candidate, accounts: Iterable[QuotaAccount]) -> Iterator[Victim]:
-    ledger, policy = bid.state.ledger, bid.queue.preemption
-    eligible = [bid.state.fleet.eligible(request) for request in bid.requests]
-
-    def could_help(victim: Victim) -> bool:
-        if not bid.charge.keys().isdisjoint(victim.holding.charge):
-            return True
-        nodes = (occupant.node for occupant in victim.holding.occupants)
-        return victim.account is bid.account and any(accepts(node) for node in nodes for accepts in eligible)
-
-    for account in accounts:
-        reach = policy.within_queue if account is bid.account else policy.reclaim
-        for run in ledger.runs_by_queue.get(account.name, {}).values():
-            workload = run.workload
-            if workload and not workload.evicting and reaches(reach, bid.waiter, workload):
-                yield from filter(could_help, _victims(run, workload, account, ledger))
-
-
-def cheapest_first(bid: Candidate, victims: Iterable[Victim]) -> list[Victim]:
-    """Pods without a job go first, and a job that a stop would end goes last. Between them: borrowers before the
-    waiter's own queue, then the lowest priority, the quick to stop, the smallest, the newest.
-    """
-
-    def cost(victim: Victim) -> tuple[object, ...]:
-        workload, where = victim.workload, victim.holding.occupants[0] if victim.assignment else None
-        return (
-            not workload.is_ownerless,
-            not workload.resumable,
-            victim.account is bid.account,
-            workload.priority,
-            workload.grace > SLOW_TO_STOP,
-            victim.size_against(bid),
-            workload.grace,
-            not where
-            or where.standing is OccupantState.POD,  # An empty place, or a Pod that is stopping, loses no work.
-            -workload.admitted_at,
-            -workload.submitted,
-            workload.key,
-            where.node if where else "",
-            victim.uid,
+def choose_victims(candidate: Candidate, *, evict: bool = True, may_reclaim: bool = True) -> PreemptionPlan | None:
+    """`may_reclaim` is False where it is known that no run of another queue could be evicted."""
+    candidate.scarce = candidate.charge
+    queues = queues_with_victims(candidate) if evict and _may_preempt(candidate) else []
+    if evict and not any(possible_victims(candidate, queues)):
+        return None
+    ledger, nominations, root = candidate.state.ledger, candidate.state.nominations, candidate.account.root
+    with (
+        candidate.state.future_quota.applied(root),
+        ledger.assuming_quota(root, without=nominations.promised_to(candidate.waiter.key)),
+        candidate.on_nodes_beside(nominations.preemptors(but=candidate.waiter.key), once_left=True),
+    ):
+        if candidate.fits():
+            return _verified_plan(candidate, [])
+        victims = cheapest_first(
+            candidate, possible_victims(candidate, (a for a in queues if may_reclaim or a is candidate.account))
         )
-
-    return sorted(victims, key=cost)
-
-
-def reaches(reach: PreemptionScope, waiter: WorkloadInfo, other: WorkloadInfo) -> bool:
-    """Priorities are compared as given: a place in line earned by aging is no right to evict."""
-    if reach is PreemptionScope.ANY or other.priority < waiter.priority:
-        return reach is not PreemptionScope.NEVER
-    return (
-        reach is PreemptionScope.LOWER_OR_NEWER
-        and other.priority == waiter.priority
-        and other.submitted > waiter.submitted
-    )
+        ledger.work += len(victims)
+        if not victims:
+            return None
+        candidate.find_scarce()
+        for chosen in _victim_sets(candidate, victims):
+            if chosen and (
+                preemption := _verified_plan(candidate, chosen)
+                or _verified_plan(candidate, _smallest_first(candidate, chosen))
+            ):
+                return preemption
+    return None
 
 
-def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[Victim]:
-    """Stopping a Pod on a silent node would free nothing."""
-    leaving = ledger.leaving.get(run.key)
-    if is_divisible(workload):
-        surplus = {pod.uid for pod in surplus_of(run)}
-        for pod_set, assignment in workload.parts():
-            for pod in run.members(assignment):
-                if pod.member and pod.uid not in surplus and pod.occupant.node not in ledger.silent:
-                    holding = Holding(account.name, total_usage([pod.member.usage]), [pod.occupant])
-                    yield Victim(workload, holding, account, assignment, pod.uid)
-            for node in assignment.open_places(run.taken(assignment)):
-                place = Occupant(node, pod_set.shape, pod_set.labels, 1, OccupantState.PLANNED, assignment.tier)
-                holding = Holding(account.name, total_usage([assignment.per_pod]), [place])
-                yield Victim(workload, holding, account, assignment)
-    elif ledger.silent and any(pod.occupant.node in ledger.silent for pod in run.pods.values()):
-        return
-    elif leaving:
-        staying = list(run.holding.occupants)
-        for occupant in leaving.occupants:
-            staying.remove(occupant)
-        charge = {meter: amount - leaving.charge.get(meter, 0) for meter, amount in run.holding.charge.items()}
-        yield Victim(workload, Holding(account.name, charge, staying), account)
-    else:
-        yield Victim(workload, run.holding, account)
-
-
-def grounds(bid: Candidate, victim: Victim, *, strictly: bool = False) -> Grounds | None:
-    """The right to evict `victim` next, as the accounts stand.
-
-    Each right leaves the victim's side unable to claim the same right back, so evictions cannot loop.
-    `strictly`: a fair-share eviction must not even leave the victim's side with less than the waiter's.
-    """
-    if victim.account is bid.account:
-        return Grounds.IN_QUEUE
-    ours, theirs = branches(bid.account, victim.account)
-    if not _is_borrowed(victim, bid.scarce, theirs):
-        return None
-    if bid.levels_borrowed() < len(ours):
-        return Grounds.RECLAIM
-    if bid.state.catalog.shares_fairly(bid.account):
-        bid.account.charge_all(bid.charge)
-        our_share = ours[-1].share()
-        bid.account.charge_all(bid.charge, -1)
-        return Grounds.FAIR_SHARE if _is_fairer(our_share, theirs[-1], victim, strictly) else None
-    policy, priority = bid.queue.preemption, victim.workload.priority
-    if policy.while_borrowing is PreemptionScope.NEVER or priority >= bid.waiter.priority:
-        return None
-    return (
-        Grounds.WHILE_BORROWING
-        if policy.borrowing_threshold is None or priority <= policy.borrowing_threshold
-        else None
-    )
-
-
-def borrows_from(account: QuotaAccount, victim: Victim, meters: Iterable[FlavorResource]) -> bool:
-    """Whether the victim's side borrows one of the meters, as seen from the account. No right exists without that."""
-    return _is_borrowed(victim, meters, branches(account, victim.account)[1])
-
-
-def _is_borrowed(victim: Victim, meters: Iterable[FlavorResource], side: list[QuotaAccount]) -> bool:
-    held = victim.holding.charge
-    return any(held.get(meter) and all(account.borrowed(meter) for account in side) for meter in meters)
-
-
-def _is_fairer(our_share: float, theirs: QuotaAccount, victim: Victim, strictly: bool) -> bool:
-    if our_share >= theirs.share():
-        return False
-    if not strictly:
+def _may_preempt(candidate: Candidate) -> bool:
+    """A waiter that could never run without borrowing needs a policy that allows for that."""
+    if candidate.queue.preemption.while_borrowing is not PreemptionScope.NEVER or candidate.state.catalog.shares_fairly(
+        candidate.account
+    ):
         return True
-    victim.account.charge_all(victim.holding.charge, -1)
-    left = theirs.share()
-    victim.account.charge_all(victim.holding.charge)
-    return our_share <= left
+    *below_root, root = candidate.account.lineage()
+    return any(
+        all(amount <= account.nominal.get(fr, 0) for fr, amount in candidate.charge.items())
+        for account in below_root or [root]
+    )
+
+
+def _victim_sets(candidate: Candidate, victims: list[Victim]) -> Iterator[list[Victim] | None]:
+    """Sets that make room. Rights depend on who else goes, so each may still turn out unlawful."""
+    own = [victim for victim in victims if victim.account is candidate.account]
+    others = [victim for victim in victims if victim.account is not candidate.account]
+
+    def fits_unborrowed() -> bool:
+        return not candidate.levels_borrowed() and candidate.fits()
+
+    borrowed = _borrowed(candidate)
+
+    def fits_borrowing_no_more() -> bool:
+        return not _borrows_more(candidate, borrowed) and candidate.fits()
+
+    tried: set[tuple[object, ...]] = set()
+
+    def fewest(order: list[Victim], fits: Callable[[], bool] = candidate.fits) -> list[Victim] | None:
+        """Several of the orders below often come to the same."""
+        if (question := (fits, *order)) in tried:
+            return None
+        tried.add(question)
+        return _minimal_set(candidate, order, fits)
+
+    own_quota = [victim.holding.quota for victim in own]
+    with candidate.state.ledger.assuming(without=own_quota if others else ()):
+        may_evict_others = any(preemption_reason(candidate, victim) for victim in others)
+    anyone = fewest(victims if may_evict_others else own)
+    if anyone is None:
+        return
+    if not may_evict_others:
+        yield anyone
+        if others:
+            yield fewest(own, fits_unborrowed)
+        yield fewest(own, fits_borrowing_no_more)
+        return
+    allowed = _allowed_order(candidate, others)
+    yield fewest(allowed)
+    yield anyone
+    yield fewest(allowed + own)
+    yield fewest(victims, fits_unborrowed)
+    with candidate.state.ledger.assuming(without=own_quota):
+        once_own_are_gone = _allowed_order(candidate, others) if own else allowed
+    yield fewest(once_own_are_gone + own, fits_unborrowed)
+    yield fewest(own)
+    yield fewest(_allowed_order(candidate, _smallest_first(candidate, others)) + own)
+    yield fewest(own, fits_borrowing_no_more)
+    in_their_order = sorted(others, key=lambda victim: (victim.workload.priority, -victim.workload.submitted))
+    yield fewest(_allowed_order(candidate, in_their_order) + own)
+    if reachable := [victim for victim in others if preemption_reason(candidate, victim)]:
+        yield from islice(_alternatives(candidate, reachable + own), MOST_ALTERNATIVES)
+
+
+def _alternatives(candidate: Candidate, victims: list[Victim]) -> Iterator[list[Victim] | None]:
+    """The cheapest set may take more from a queue than it borrows. These each do without some of its members."""
+    spared_sets: list[frozenset[Victim]] = [frozenset()]
+    for spared in spared_sets:
+        chosen = _minimal_set(candidate, [victim for victim in victims if victim not in spared], candidate.fits)
+        yield chosen
+        wider = (
+            spared | {victim}
+            for victim in (chosen or ())[:MOST_ALTERNATIVES]
+            if victim.account is not candidate.account
+        )
+        spared_sets += [each for each in wider if each not in spared_sets]
+
+
+def _smallest_first(candidate: Candidate, victims: Sequence[Victim]) -> list[Victim]:
+    """A queue is safe once it stops borrowing, so this order reaches the most of its runs."""
+    return sorted(victims, key=lambda victim: victim.size_against(candidate))
+
+
+def _minimal_set(candidate: Candidate, victims: Sequence[Victim], fits: Callable[[], bool]) -> list[Victim] | None:
+    holdings = [victim.holding for victim in victims]
+    with WhatIf(candidate.state.ledger) as what_if:
+        enough = what_if.take_until(holdings, fits)
+        if enough is None:
+            return None
+        what_if.spare(holdings[:enough], fits)
+        return [victim for victim in victims[:enough] if victim.holding in what_if.gone]
+
+
+def _allowed_order(candidate: Candidate, others: Sequence[Victim]) -> list[Victim]:
+    """Those of other queues that could all be evicted in turn. Under fair sharing, the largest share first."""
+    fair = candidate.state.catalog.shares_fairly(candidate.account)
+    order: list[Victim] = []
+    with WhatIf(candidate.state.ledger) as what_if:
+        for strictly in (True, False) if fair else (False,):
+            taken = set(order)
+            remaining = [victim for victim in others if victim not in taken]
+            refused: set[tuple[object, ...]] = set()  # since the accounts last changed
+            for victim in _by_share(candidate, remaining) if fair else remaining:
+                charge = victim.holding.charge
+                held = tuple((fr, amount if strictly else bool(amount)) for fr, amount in charge.items())
+                case = victim.account, victim.workload.priority, held
+                if case not in refused and preemption_reason(candidate, victim, strictly=strictly):
+                    what_if.take([victim.holding.quota])
+                    order.append(victim)
+                    refused.clear()
+                else:
+                    refused.add(case)
+    return order
+
+
+def _by_share(candidate: Candidate, victims: Sequence[Victim]) -> Iterator[Victim]:
+    """Each time, the cheapest victim of whichever queue has the largest share at that moment."""
+    by_queue: dict[QuotaAccount, list[Victim]] = {}
+    for victim in reversed(victims):
+        by_queue.setdefault(victim.account, []).append(victim)
+    paths = {account: branches(candidate.account, account)[1][::-1] for account in by_queue}
+    shares = {step: step.share() for path in paths.values() for step in path}
+    while by_queue:
+        account = max(by_queue, key=lambda account: ([shares[step] for step in paths[account]], account.name))
+        yield by_queue[account].pop()
+        shares.update((step, step.share()) for step in account.lineage() if step in shares)
+        if not by_queue[account]:
+            del by_queue[account]
+
+
+def _verified_plan(candidate: Candidate, chosen: Sequence[Victim]) -> PreemptionPlan | None:
+    """Checks each victim's grounds in turn, and plans. Those of the own queue count as gone first."""
+    approved: list[tuple[Victim, PreemptionReason]] = []
+    borrowed = _borrowed(candidate)
+    with WhatIf(candidate.state.ledger) as what_if:
+        for victim in sorted(chosen, key=lambda victim: victim.account is not candidate.account):
+            if not (reason := preemption_reason(candidate, victim)):
+                return None
+            what_if.take([victim.holding])
+            approved.append((victim, reason))
+        if any(_could_preempt_back(candidate, victim, reason, chosen, what_if) for victim, reason in approved):
+            return None
+        evicts_own = any(reason is PreemptionReason.IN_QUEUE for _, reason in approved)
+        if evicts_own and _borrows_more(candidate, borrowed) and (rival := _rival(candidate)):
+            candidate.state.pending.give_way(candidate.waiter.key, to=rival)
+            return None
+        plan = candidate.place()
+        return PreemptionPlan(plan, tuple(approved), candidate.levels_borrowed()) if isinstance(plan, tuple) else None
+
+
+def _could_preempt_back(
+    candidate: Candidate, victim: Victim, reason: PreemptionReason, chosen: Sequence[Victim], what_if: WhatIf
+) -> bool:
+    """A waiter that borrows can be evicted in its turn, so its right must hold with all other victims gone.
+
+    So it must without the runs that the victim could displace in its own queue, to come back as an owner.
+    """
+    if reason in (PreemptionReason.IN_QUEUE, PreemptionReason.RECLAIM):
+        return False
+    what_if.put_back([victim.holding])
+    gone = {other.workload.key for other in chosen}
+    with candidate.state.ledger.assuming(without=_displaceable(candidate, victim, but=gone)):
+        holds = preemption_reason(candidate, victim)
+    what_if.take([victim.holding])
+    return not holds
+
+
+def _displaceable(candidate: Candidate, victim: Victim, but: set[Key]) -> list[Holding]:
+    ledger, policy = candidate.state.ledger, candidate.state.catalog.queues[victim.account.name].preemption
+    if PreemptionScope.NEVER in (policy.within_queue, policy.reclaim):
+        return []
+    return [
+        Holding(run.holding.queue, run.holding.charge, ())
+        for key, run in ledger.runs_by_queue[victim.account.name].items()
+        if key not in but and key not in ledger.leaving
+        if run.workload and is_in_scope(policy.within_queue, victim.workload, run.workload)
+    ]
+
+
+def _borrowed(candidate: Candidate) -> Charge:
+    return {fr: candidate.account.borrowed(fr) for fr in candidate.charge}
+
+
+def _borrows_more(candidate: Candidate, before: Charge) -> bool:
+    candidate.account.charge_all(candidate.charge)
+    after = _borrowed(candidate)
+    candidate.account.charge_all(candidate.charge, -1)
+    return any(after[fr] > amount for fr, amount in before.items())
+
+
+def _rival(candidate: Candidate) -> Key | None:
+    """A waiter of another queue that would have the right to evict this one as soon as it ran.
+
+    Evicting one's own to borrow more would then go in a circle: the rival evicts the newcomer, the newcomer's
+    victims reclaim from the rival, and the newcomer evicts them again.
+    """
+    state = candidate.state
+    catalog, pending = state.catalog, state.pending
+    newcomer = Victim(candidate.waiter, Holding(candidate.queue.name, candidate.charge, ()), candidate.account)
+    with state.ledger.assuming(plus=[newcomer.holding]):
+        for name in catalog.queues_beside(candidate.account):
+            queue, pending_queue = catalog.queues[name], pending.by_queue.get(name)
+            if not pending_queue or name == candidate.queue.name or queue.preemption.reclaim is PreemptionScope.NEVER:
+                continue
+            if not borrows_from(catalog.accounts[name], newcomer, candidate.charge):
+                continue
+            for eq_class in sorted(pending_queue.classes, key=pending.rank):
+                waiter = pending.waiters[eq_class.first]
+                if catalog.obstacle(waiter.local_queue_key) or (eq_class.waiting and not eq_class.waiting.is_transient):
+                    continue
+                if not waiter.may_preempt or not is_in_scope(queue.preemption.reclaim, waiter, candidate.waiter):
+                    continue
+                flavor_options = eq_class.flavor_options or flavor_options_for(
+                    waiter, queue, catalog, state.node_cache.inventory
+                )
+                least = (eq_class.sizes if eq_class.flavor_options else sizes(waiter, queue))[-1]
+                rivals = (
+                    Candidate(state, waiter, queue, flavor_assignment, least)
+                    for flavor_assignment in flavor_options.assignments
+                )
+                if any(_may_evict(rival, newcomer) for rival in rivals):
+                    return waiter.key
+    return None
+
+
+def _may_evict(candidate: Candidate, victim: Victim) -> bool:
+    return (
+        not candidate.charge.keys().isdisjoint(victim.holding.charge)
+        and bool(preemption_reason(candidate, victim))
+        and _may_preempt(candidate)
+    )
+
+
+def evictions(waiter: WorkloadInfo, preemption: PreemptionPlan) -> Iterator[Evict | Replan]:
+    by_run: dict[Key, list[tuple[Victim, PreemptionReason]]] = {}
+    for victim, why in preemption.victims:
+        by_run.setdefault(victim.workload.key, []).append((victim, why))
+    for key, victims in by_run.items():
+        first, why = victims[0]
+        reason = Preempted(why, waiter.key, waiter.priority, key.namespace == waiter.key.namespace)
+        rest = _without(first.workload.admission, [victim for victim, _ in victims]) if first.assignment else None
+        yield Replan(key, rest, reason) if rest and rest.count else Evict(key, reason)
+
+
+def _without(admission: AdmissionInfo | None, victims: list[Victim]) -> AdmissionInfo | None:
+    if not admission:
+        return None
+    assignments = []
+    for assignment in admission.assignments:
+        nodes = [victim.holding.occupants[0].node for victim in victims if victim.assignment is assignment]
+        places = Counter(dict(assignment.places)) - Counter(nodes)
+        assignments.append(replace(assignment, count=assignment.count - len(nodes), places=tuple(places.items())))
+    return replace(admission, assignments=tuple(assignments))

@@ -32,7 +32,7 @@ Position = tuple[bool, int, Precedence]
 T = TypeVar("T")
 
 
-class Likeness(Enum):
+class Equivalence(Enum):
     """How alike the waiters of one band must be."""
 
     SHAPE = auto()
@@ -42,8 +42,8 @@ class Likeness(Enum):
 
 @dataclass(slots=True, eq=False)
 class EquivalenceClass:
-    traits: Hashable
-    line: "PendingQueue"
+    class_key: Hashable
+    pending_queue: "PendingQueue"
     local_queue: Key
     # Members share a priority, so age alone orders them.
     members: "SortedList[tuple[float, Key]]" = field(default_factory=SortedList)
@@ -54,12 +54,14 @@ class EquivalenceClass:
     up_to_date: set[Key] | None = None
     alarm: float | None = None
     usable_queue: ClusterQueueInfo | Waiting | None = None  # or why it has none
-    menu: FlavorOptions | None = None
+    flavor_options: FlavorOptions | None = None
     sizes: list[Counts] = field(default_factory=list)
     least_charges: list[Charge] = field(default_factory=list)  # for each offer, at the smallest size
     position: Position | None = None  # in its line, leaving out past use
-    prospects: tuple[int, list[int], Waiting | None] | None = None
-    gates: dict[Hashable, tuple[Hashable, ...]] | None = None  # while it sleeps: each with the events that may open it
+    viability: tuple[int, list[int], Waiting | None] | None = None
+    prefilters: dict[Hashable, tuple[Hashable, ...]] | None = (
+        None  # while it sleeps: each with the events that may open it
+    )
 
     @property
     def first(self) -> Key:
@@ -71,9 +73,9 @@ class PendingQueue:
     """The line named "" has the waiters whose queue does not exist."""
 
     queue: str
-    bands: set[EquivalenceClass] = field(default_factory=set)
-    awake: set[EquivalenceClass] = field(default_factory=set)
-    behind: dict[Hashable, set[EquivalenceClass]] = field(default_factory=dict)  # by gate
+    classes: set[EquivalenceClass] = field(default_factory=set)
+    active: set[EquivalenceClass] = field(default_factory=set)
+    by_prefilter: dict[Hashable, set[EquivalenceClass]] = field(default_factory=dict)  # by gate
 
 
 _Alarm = tuple[float, int, EquivalenceClass]  # with a ticket, which breaks ties
@@ -84,80 +86,85 @@ class PendingQueues:
         self._catalog = catalog
         self.waiters: dict[Key, WorkloadInfo] = {}
         self.by_queue: dict[str, PendingQueue] = {}
-        self.awake: set[PendingQueue] = set()
-        self._band_of: dict[Key, EquivalenceClass] = {}
-        self._bands: dict[Hashable, EquivalenceClass] = {}
-        self._sleepers: dict[
+        self.active: set[PendingQueue] = set()
+        self._class_of: dict[Key, EquivalenceClass] = {}
+        self._classes: dict[Hashable, EquivalenceClass] = {}
+        self._inactive: dict[
             Hashable, dict[EquivalenceClass, int]
         ] = {}  # in the order in which they fell asleep, with tickets
-        self._gated: dict[Hashable, dict[Hashable, set[PendingQueue]]] = {}  # by event, then by gate
+        self._prefiltered: dict[Hashable, dict[Hashable, set[PendingQueue]]] = {}  # by event, then by gate
         self._announced: set[Hashable] = set()
-        self._sleeps_on: dict[EquivalenceClass, tuple[Hashable, ...]] = {}
+        self._awaited_by: dict[EquivalenceClass, tuple[Hashable, ...]] = {}
         self._alarms: list[_Alarm] = []
         self._tickets = count()
         self._gave_way_to: dict[Key, set[Key]] = {}
 
     @property
     def is_crowded(self) -> bool:
-        return len(self._bands) > CROWD
+        return len(self._classes) > CROWD
 
-    def bands(self) -> list[EquivalenceClass]:
-        return list(self._bands.values())
+    def classes(self) -> list[EquivalenceClass]:
+        return list(self._classes.values())
 
-    def band_of(self, key: Key) -> EquivalenceClass | None:
-        return self._band_of.get(key)
+    def class_of(self, key: Key) -> EquivalenceClass | None:
+        return self._class_of.get(key)
 
     def has_waiters(self, queue: str) -> bool:
         """Who only need other work to end."""
-        line = self.by_queue.get(queue)
-        return bool(line and any(band.waiting and band.waiting.passes_by_itself for band in line.bands))
+        pending_queue = self.by_queue.get(queue)
+        return bool(
+            pending_queue
+            and any(eq_class.waiting and eq_class.waiting.is_transient for eq_class in pending_queue.classes)
+        )
 
     def is_first(self, key: Key) -> bool:
         """Whether it is the one that is tried for its band."""
-        return key in self._band_of and self._band_of[key].first == key
+        return key in self._class_of and self._class_of[key].first == key
 
-    def add(self, waiter: WorkloadInfo, likeness: Likeness = Likeness.SHAPE) -> None:
-        traits = _traits(waiter, likeness)
-        band = self._bands.get(traits)
-        if not band:
-            band = self._bands[traits] = EquivalenceClass(traits, self._line_for(waiter), waiter.local_queue_key)
-            band.line.bands.add(band)
-        self.waiters[waiter.key], self._band_of[waiter.key] = waiter, band
-        band.members.add((waiter.submitted, waiter.key))
+    def add(self, waiter: WorkloadInfo, equivalence: Equivalence = Equivalence.SHAPE) -> None:
+        class_key = _class_key(waiter, equivalence)
+        eq_class = self._classes.get(class_key)
+        if not eq_class:
+            eq_class = self._classes[class_key] = EquivalenceClass(
+                class_key, self._queue_for(waiter), waiter.local_queue_key
+            )
+            eq_class.pending_queue.classes.add(eq_class)
+        self.waiters[waiter.key], self._class_of[waiter.key] = waiter, eq_class
+        eq_class.members.add((waiter.submitted, waiter.key))
         if waiter.run_time is not None:
-            band.run_times.add(waiter.run_time)
-        band.unexplained.add(waiter.key)
-        band.position = None
-        self.wake([band])
+            eq_class.run_times.add(waiter.run_time)
+        eq_class.unexplained.add(waiter.key)
+        eq_class.position = None
+        self.activate([eq_class])
 
-    def set_apart(self, key: Key, likeness: Likeness) -> bool:
+    def set_apart(self, key: Key, equivalence: Equivalence) -> bool:
         """Moves a waiter that cannot stand for the rest of its band. Returns whether it had to move."""
-        waiter, band = self.waiters[key], self._band_of[key]
-        if len(band.members) == 1 or band.traits == _traits(waiter, likeness):
+        waiter, eq_class = self.waiters[key], self._class_of[key]
+        if len(eq_class.members) == 1 or eq_class.class_key == _class_key(waiter, equivalence):
             return False
         self.remove(key)
-        self.add(waiter, likeness)
+        self.add(waiter, equivalence)
         return True
 
     def remove(self, key: Key) -> None:
-        band = self._band_of.pop(key, None)
-        if not band:
+        eq_class = self._class_of.pop(key, None)
+        if not eq_class:
             return
         waiter = self.waiters.pop(key)
-        band.unexplained.discard(key)
-        if band.up_to_date:
-            band.up_to_date.discard(key)
+        eq_class.unexplained.discard(key)
+        if eq_class.up_to_date:
+            eq_class.up_to_date.discard(key)
         if waiter.run_time is not None:
-            band.run_times.remove(waiter.run_time)
-        was_first, band.position = band.first == key, None
-        band.members.remove((waiter.submitted, key))
-        if not band.members:
-            self.wake([band])
-            band.line.bands.discard(band)
-            band.line.awake.discard(band)
-            del self._bands[band.traits]
+            eq_class.run_times.remove(waiter.run_time)
+        was_first, eq_class.position = eq_class.first == key, None
+        eq_class.members.remove((waiter.submitted, key))
+        if not eq_class.members:
+            self.activate([eq_class])
+            eq_class.pending_queue.classes.discard(eq_class)
+            eq_class.pending_queue.active.discard(eq_class)
+            del self._classes[eq_class.class_key]
         elif was_first:
-            self.wake([band])
+            self.activate([eq_class])
 
     def give_way(self, key: Key, to: Key) -> None:
         """The waiter holds back only because of another, and is woken when that one no longer waits as it did."""
@@ -168,113 +175,120 @@ class PendingQueues:
 
     def release_rivals(self, key: Key) -> None:
         if rivals := self._gave_way_to.pop(key, None):
-            self.wake(band for other in rivals if (band := self._band_of.get(other)))
+            self.activate(eq_class for other in rivals if (eq_class := self._class_of.get(other)))
 
-    def _line_for(self, waiter: WorkloadInfo) -> PendingQueue:
+    def _queue_for(self, waiter: WorkloadInfo) -> PendingQueue:
         queue = self._catalog.queue_of(waiter.local_queue_key)
         name = queue.name if queue else ""
         return self.by_queue.get(name) or self.by_queue.setdefault(name, PendingQueue(name))
 
     def regroup(self) -> None:
         """After the configuration changed: every band finds its line and its offers anew."""
-        self.by_queue, self.awake = {}, set()
-        self._sleepers, self._sleeps_on, self._gated = {}, {}, {}
-        for band in self._bands.values():
-            band.line = self._line_for(self.waiters[band.first])
-            band.line.bands.add(band)
-            band.usable_queue = band.menu = band.prospects = band.gates = band.position = None
-        self.wake(self._bands.values())
+        self.by_queue, self.active = {}, set()
+        self._inactive, self._awaited_by, self._prefiltered = {}, {}, {}
+        for eq_class in self._classes.values():
+            eq_class.pending_queue = self._queue_for(self.waiters[eq_class.first])
+            eq_class.pending_queue.classes.add(eq_class)
+            eq_class.usable_queue = eq_class.flavor_options = eq_class.viability = eq_class.prefilters = (
+                eq_class.position
+            ) = None
+        self.activate(self._classes.values())
 
     def start_over(self) -> None:
         """Leaves the bands as if their waiters had just been added."""
         self._alarms.clear()
         self._gave_way_to.clear()
-        for band in list(self._bands.values()):
-            band.alarm = None
-            if band.waiting and not band.waiting.passes_by_itself:  # Such a reason also says that it is nobody's rival.
-                band.waiting = None
-            if band.traits != _traits(self.waiters[band.first], Likeness.SHAPE):
-                for waiter in [self.waiters[key] for _, key in band.members]:
+        for eq_class in list(self._classes.values()):
+            eq_class.alarm = None
+            if (
+                eq_class.waiting and not eq_class.waiting.is_transient
+            ):  # Such a reason also says that it is nobody's rival.
+                eq_class.waiting = None
+            if eq_class.class_key != _class_key(self.waiters[eq_class.first], Equivalence.SHAPE):
+                for waiter in [self.waiters[key] for _, key in eq_class.members]:
                     self.remove(waiter.key)
                     self.add(waiter)
 
-    def sleep(self, band: EquivalenceClass, until: Iterable[Hashable], alarm: float | None = None) -> None:
+    def deactivate(self, eq_class: EquivalenceClass, until: Iterable[Hashable], alarm: float | None = None) -> None:
         """The band is not tried again before one of the named events, or the time of its alarm."""
-        self._stop_sleeping(band)
-        band.line.awake.discard(band)
-        events = self._sleeps_on[band] = tuple(until)
+        self._stop_waiting(eq_class)
+        eq_class.pending_queue.active.discard(eq_class)
+        events = self._awaited_by[eq_class] = tuple(until)
         ticket = self.ticket()
         for event in events:
-            self._sleepers.setdefault(event, {})[band] = ticket
-        if alarm is not None and (band.alarm is None or alarm < band.alarm):
-            band.alarm = alarm
-            heappush(self._alarms, (alarm, next(self._tickets), band))
-            if len(self._alarms) > 2 * len(self._bands):  # Those called off would pile up behind an earlier one.
+            self._inactive.setdefault(event, {})[eq_class] = ticket
+        if alarm is not None and (eq_class.alarm is None or alarm < eq_class.alarm):
+            eq_class.alarm = alarm
+            heappush(self._alarms, (alarm, next(self._tickets), eq_class))
+            if len(self._alarms) > 2 * len(self._classes):  # Those called off would pile up behind an earlier one.
                 self._alarms = list(filter(_is_set, self._alarms))
                 heapify(self._alarms)
 
-    def bar(self, band: EquivalenceClass, gates: dict[Hashable, tuple[Hashable, ...]]) -> None:
+    def add_prefilters(self, eq_class: EquivalenceClass, prefilters: dict[Hashable, tuple[Hashable, ...]]) -> None:
         """The sleeping band also has a turn when its line finds one of these gates open."""
-        band.gates = gates
-        for gate, events in gates.items():
-            band.line.behind.setdefault(gate, set()).add(band)
+        eq_class.prefilters = prefilters
+        for prefilter, events in prefilters.items():
+            eq_class.pending_queue.by_prefilter.setdefault(prefilter, set()).add(eq_class)
             for event in events:
-                self._gated.setdefault(event, {}).setdefault(gate, set()).add(band.line)
+                self._prefiltered.setdefault(event, {}).setdefault(prefilter, set()).add(eq_class.pending_queue)
 
     def ticket(self) -> int:
         return next(self._tickets)
 
     def stalest(self, event: Hashable, before: int) -> tuple[list[EquivalenceClass], bool]:
         """Some of those that have slept on the event since before a ticket, and whether there are more."""
-        stale = takewhile(lambda entry: entry[1] < before, self._sleepers.get(event, {}).items())
-        most = REFRESHED_AT_ONCE if self.is_crowded else len(self._bands)
-        bands = [band for band, _ in islice(stale, most + 1)]
-        return bands[:most], len(bands) > most
+        stale = takewhile(lambda entry: entry[1] < before, self._inactive.get(event, {}).items())
+        most = REFRESHED_AT_ONCE if self.is_crowded else len(self._classes)
+        classes = [eq_class for eq_class, _ in islice(stale, most + 1)]
+        return classes[:most], len(classes) > most
 
     @property
-    def are_all_awake(self) -> bool:
-        return not self._sleeps_on
+    def are_all_active(self) -> bool:
+        return not self._awaited_by
 
-    def has_sleepers(self, event: Hashable) -> bool:
-        return event in self._sleepers
+    def is_awaited(self, event: Hashable) -> bool:
+        return event in self._inactive
 
     def announce(self, event: Hashable) -> None:
-        if event in self._sleepers:
-            self.wake(list(self._sleepers[event]))
-        if event in self._gated:
+        if event in self._inactive:
+            self.activate(list(self._inactive[event]))
+        if event in self._prefiltered:
             self._announced.add(event)
 
-    def try_gates(self, is_open: Callable[[Hashable], bool]) -> None:
+    def recheck_prefilters(self, passes: Callable[[Hashable], bool]) -> None:
         """Wakes the lines whose gates have opened. Many events may have come since it was last done."""
         while self._announced:
-            for gate, lines in self._gated.get(self._announced.pop(), {}).items():
-                if not lines <= self.awake and is_open(gate):
-                    self.awake |= lines
+            for prefilter, pending_queues in self._prefiltered.get(self._announced.pop(), {}).items():
+                if not pending_queues <= self.active and passes(prefilter):
+                    self.active |= pending_queues
 
-    def wake(self, bands: Iterable[EquivalenceClass]) -> None:
-        for band in bands:
-            self._stop_sleeping(band)
-            band.line.awake.add(band)
-            self.awake.add(band.line)
+    def activate(self, classes: Iterable[EquivalenceClass]) -> None:
+        for eq_class in classes:
+            self._stop_waiting(eq_class)
+            eq_class.pending_queue.active.add(eq_class)
+            self.active.add(eq_class.pending_queue)
 
-    def _stop_sleeping(self, band: EquivalenceClass) -> None:
-        for event in self._sleeps_on.pop(band, ()):
-            del self._sleepers[event][band]
-            if not self._sleepers[event]:
-                del self._sleepers[event]
-        if band.gates:
-            for gate, events in band.gates.items():
-                if _leave(band.line.behind, gate, band):
+    def _stop_waiting(self, eq_class: EquivalenceClass) -> None:
+        for event in self._awaited_by.pop(eq_class, ()):
+            del self._inactive[event][eq_class]
+            if not self._inactive[event]:
+                del self._inactive[event]
+        if eq_class.prefilters:
+            for prefilter, events in eq_class.prefilters.items():
+                if _leave(eq_class.pending_queue.by_prefilter, prefilter, eq_class):
                     for event in events:
-                        if _leave(self._gated[event], gate, band.line) and not self._gated[event]:
-                            del self._gated[event]
-            band.gates = None
+                        if (
+                            _leave(self._prefiltered[event], prefilter, eq_class.pending_queue)
+                            and not self._prefiltered[event]
+                        ):
+                            del self._prefiltered[event]
+            eq_class.prefilters = None
 
-    def ring(self, now: float) -> None:
+    def activate_due(self, now: float) -> None:
         while (alarm := self.next_alarm()) is not None and alarm <= now:
-            band = heappop(self._alarms)[2]
-            band.alarm = None
-            self.wake([band])
+            eq_class = heappop(self._alarms)[2]
+            eq_class.alarm = None
+            self.activate([eq_class])
 
     def next_alarm(self) -> float | None:
         while self._alarms:
@@ -283,17 +297,17 @@ class PendingQueues:
             heappop(self._alarms)
         return None
 
-    def rank(self, band: EquivalenceClass) -> Rank:
+    def rank(self, eq_class: EquivalenceClass) -> Rank:
         """Priority, then age. All of a line age at one rate, so their order does not depend on the time."""
-        waiter = self.waiters[band.first]
-        queue = self._catalog.queues.get(band.line.queue)
+        waiter = self.waiters[eq_class.first]
+        queue = self._catalog.queues.get(eq_class.pending_queue.queue)
         per_hour = queue.priority_per_hour if queue else 0
         return per_hour * waiter.submitted / 3600 - waiter.priority, waiter.submitted, waiter.key
 
 
 def _is_set(alarm: _Alarm) -> bool:
-    time, _, band = alarm
-    return bool(band.members) and band.alarm == time
+    time, _, eq_class = alarm
+    return bool(eq_class.members) and eq_class.alarm == time
 
 
 def _leave(groups: dict[Hashable, set[T]], group: Hashable, member: T) -> bool:
@@ -305,18 +319,18 @@ def _leave(groups: dict[Hashable, set[T]], group: Hashable, member: T) -> bool:
     return True
 
 
-def _traits(waiter: WorkloadInfo, likeness: Likeness) -> Hashable:
-    if waiter.nomination or waiter.is_remainder or likeness is Likeness.NONE:
+def _class_key(waiter: WorkloadInfo, equivalence: Equivalence) -> Hashable:
+    if waiter.nomination or waiter.is_remainder or equivalence is Equivalence.NONE:
         return waiter.key
     pod_sets = waiter.pod_sets
-    by_labels = likeness is Likeness.LABELS or any(pod_set.shape.is_social for pod_set in pod_sets)
+    by_labels = equivalence is Equivalence.LABELS or any(pod_set.shape.has_inter_pod_rules for pod_set in pod_sets)
     if not by_labels:
         pod_sets = tuple(replace(pod_set, labels=()) for pod_set in pod_sets)
     return (
         waiter.key.namespace,
         waiter.local_queue,
         waiter.priority,
-        (waiter.barred_flavors, waiter.no_scale_up, waiter.grows_in_line, waiter.may_preempt),
+        (waiter.barred_flavors, waiter.no_scale_up, waiter.grows_via_queue, waiter.may_preempt),
         (waiter.needs_dry_run, waiter.namespace_lacks),
         pod_sets,
         by_labels,

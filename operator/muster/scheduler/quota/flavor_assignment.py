@@ -40,8 +40,8 @@ from muster.scheduler.workloads import (
     charged_once,
 )
 
-MOST_OFFERS = 256
-_MOST_MENUS = 4096
+MOST_ASSIGNMENTS = 256
+_MOST_CACHED = 4096
 _MOST_CHARGES = 8
 Counts = tuple[int, ...]
 
@@ -132,13 +132,13 @@ class FlavorAssignment:
 class FlavorOptions:
     """`refusals` say why flavors are left out. With no offers, they are why the Workload is Rejected."""
 
-    offers: tuple[FlavorAssignment, ...]
+    assignments: tuple[FlavorAssignment, ...]
     refusals: tuple[Blocker, ...]
-    stock: int | None = None  # the version of the inventory that it is good for, if it depends on that
+    inventory_version: int | None = None  # the version of the inventory that it is good for, if it depends on that
     opens_after: tuple[float, ...] = ()  # when offers that are withheld at first come into play
 
     def is_current(self, inventory: Inventory) -> bool:
-        return self.stock is None or self.stock == inventory.version
+        return self.inventory_version is None or self.inventory_version == inventory.version
 
 
 class FlavorOptionsCache:
@@ -146,7 +146,7 @@ class FlavorOptionsCache:
 
     def __init__(self, catalog: Catalog, inventory: Inventory) -> None:
         self._catalog, self._inventory = catalog, inventory
-        self._shared: dict[Hashable, FlavorOptions] = BoundedDict(_MOST_MENUS, 16 * MIB)
+        self._shared: dict[Hashable, FlavorOptions] = BoundedDict(_MOST_CACHED, 16 * MIB)
 
     def forget(self) -> None:
         """The configuration has changed."""
@@ -157,13 +157,15 @@ class FlavorOptionsCache:
             return FlavorOptions((), (too_high,))
         asks = [(s.shape.demand, s.shape.tolerations, s.shape.tiers, s.spanning, s.least) for s in workload.pod_sets]
         key = queue.groups, queue.ignores_undeclared, _most_pods(workload, queue), workload.barred_flavors, *asks
-        menu = self._shared.get(key)
-        if menu and menu.is_current(self._inventory):
-            return menu
-        menu = menu_for(workload, queue, self._catalog, self._inventory)
-        if not any(isinstance(refusal, GangTooLarge | NotCovered) for refusal in menu.refusals):  # They name the queue.
-            self._shared[key] = menu
-        return menu
+        flavor_options = self._shared.get(key)
+        if flavor_options and flavor_options.is_current(self._inventory):
+            return flavor_options
+        flavor_options = flavor_options_for(workload, queue, self._catalog, self._inventory)
+        if not any(
+            isinstance(refusal, GangTooLarge | NotCovered) for refusal in flavor_options.refusals
+        ):  # They name the queue.
+            self._shared[key] = flavor_options
+        return flavor_options
 
 
 def priority_refusal(queue: ClusterQueueInfo, priority: int, of_pods: Iterable[int | None]) -> PriorityTooHigh | None:
@@ -177,7 +179,9 @@ def priority_refusal(queue: ClusterQueueInfo, priority: int, of_pods: Iterable[i
     return None
 
 
-def menu_for(workload: WorkloadInfo, queue: ClusterQueueInfo, catalog: Catalog, inventory: Inventory) -> FlavorOptions:
+def flavor_options_for(
+    workload: WorkloadInfo, queue: ClusterQueueInfo, catalog: Catalog, inventory: Inventory
+) -> FlavorOptions:
     least = (workload.running or 0) + sum(pod_set.least for pod_set in workload.pod_sets)
     if queue.max_gang_size is not None and least > queue.max_gang_size:
         return FlavorOptions((), (GangTooLarge(queue.name, least, queue.max_gang_size),))
@@ -187,21 +191,23 @@ def menu_for(workload: WorkloadInfo, queue: ClusterQueueInfo, catalog: Catalog, 
     # PodSets that list the same tiers get the same one.
     lists = [tuple(tier.name for tier in pod_set.shape.tiers) or ("",) for pod_set in pod_sets]
     distinct = list(dict.fromkeys(lists))
-    offers: list[FlavorAssignment] = []
-    for names in islice(product(*distinct), MOST_OFFERS):
+    assignments: list[FlavorAssignment] = []
+    for names in islice(product(*distinct), MOST_ASSIGNMENTS):
         options = [each[names[distinct.index(listed)]] for each, listed in zip(by_tier, lists, strict=True)]
-        offers += (FlavorAssignment(each) for each in _combinations(options))
-        if len(offers) >= 4 * MOST_OFFERS:
+        assignments += (FlavorAssignment(each) for each in _combinations(options))
+        if len(assignments) >= 4 * MOST_ASSIGNMENTS:
             break
-    stock = inventory.version if any(pod_set.shape.tiers for pod_set in pod_sets) else None
-    waits = sorted({option.opens_after for offer in offers for option in offer.options} - {0.0})
-    return FlavorOptions(tuple(offers), tuple(dict.fromkeys(refusals)), stock, tuple(waits))
+    inventory_version = inventory.version if any(pod_set.shape.tiers for pod_set in pod_sets) else None
+    waits = sorted(
+        {option.opens_after for flavor_assignment in assignments for option in flavor_assignment.options} - {0.0}
+    )
+    return FlavorOptions(tuple(assignments), tuple(dict.fromkeys(refusals)), inventory_version, tuple(waits))
 
 
 def _combinations(options: list[list[PodSetFlavors]]) -> list[tuple[PodSetFlavors, ...]]:
-    combinations = list(islice(product(*options), MOST_OFFERS))
-    if len(combinations) == MOST_OFFERS:
-        combinations += (same for same in _on_same_flavors(options) if same not in combinations[:MOST_OFFERS])
+    combinations = list(islice(product(*options), MOST_ASSIGNMENTS))
+    if len(combinations) == MOST_ASSIGNMENTS:
+        combinations += (same for same in _on_same_flavors(options) if same not in combinations[:MOST_ASSIGNMENTS])
     return combinations
 
 
@@ -268,7 +274,7 @@ def _options_for(
                 else:
                     choices[-1].append(tuple((name, resource, demand[resource]) for resource in wanted))
     options: list[PodSetFlavors] = []
-    for parts in islice(product(*choices), 16 * MOST_OFFERS):
+    for parts in islice(product(*choices), 16 * MOST_ASSIGNMENTS):
         option = PodSetFlavors.of(tuple(sorted(entry for part in parts for entry in part)), catalog, tier)
         if refusal := _unusable(option, pod_set):
             refusals.append(refusal)

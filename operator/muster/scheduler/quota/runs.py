@@ -30,7 +30,7 @@ class Holding:
         return Holding(self.queue, self.charge, ())
 
     @property
-    def room(self) -> "Holding":
+    def on_nodes(self) -> "Holding":
         return Holding("", {}, self.occupants, self.devices)
 
 
@@ -98,8 +98,8 @@ def charge_for(run: Run) -> tuple[str, Charge]:
     if not admission:
         return min((member.queue for member in members), default=""), charge
     surplus = total_usage(pod.member.usage for pod in surplus_of(run) if pod.member)
-    for meter, amount in admission.usage.items():
-        charge[meter] = max(amount + surplus.get(meter, 0), charge.get(meter, 0))
+    for fr, amount in admission.usage.items():
+        charge[fr] = max(amount + surplus.get(fr, 0), charge.get(fr, 0))
     return admission.queue, charge
 
 
@@ -108,16 +108,16 @@ def surplus_of(run: Run) -> list[PodInfo]:
     return [pod for assignment in assignments for pod in run.surplus(assignment)]
 
 
-def leaving_part(run: Run, silent: Container[str]) -> Holding | None:
+def leaving_part(run: Run, not_ready: Container[str]) -> Holding | None:
     """The part of a run that is on its way out, and needs no eviction. Nothing leaves a `silent` node."""
     workload, holding = run.workload, run.holding
     if workload and workload.evicting and not workload.is_ownerless:  # It keeps all its quota until its last Pod goes.
-        return None if any(pod.occupant.node in silent for pod in run.pods.values()) else holding
+        return None if any(pod.occupant.node in not_ready for pod in run.pods.values()) else holding
     is_running = workload and not workload.evicting
-    pods = [pod for pod in (surplus_of(run) if is_running else run.pods.values()) if pod.occupant.node not in silent]
+    pods = [pod for pod in (surplus_of(run) if is_running else run.pods.values()) if pod.occupant.node not in not_ready]
     if not pods:
         return None
     admitted = workload.admission.usage if workload and workload.admission else {}
     held = total_usage(pod.member.usage for pod in pods if pod.member)
-    charge = {meter: min(amount, holding.charge[meter] - admitted.get(meter, 0)) for meter, amount in held.items()}
+    charge = {fr: min(amount, holding.charge[fr] - admitted.get(fr, 0)) for fr, amount in held.items()}
     return Holding(holding.queue, charge, [pod.occupant for pod in pods])

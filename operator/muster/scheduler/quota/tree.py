@@ -26,7 +26,7 @@ class QuotaAccount:
         "limiter",
         "name",
         "nominal",
-        "other_books",
+        "other_used",
         "parent",
         "root",
         "used",
@@ -39,7 +39,7 @@ class QuotaAccount:
         self.parent: QuotaAccount | None = None
         self.nominal: dict[FlavorResource, int] = {}
         self.used: dict[FlavorResource, int] = {}
-        self.other_books: dict[FlavorResource, int] = {}  # `Foresight` swaps them with `used`
+        self.other_used: dict[FlavorResource, int] = {}  # `Foresight` swaps them with `used`
         self._borrowing_limits: dict[FlavorResource, int] = {}
         self._lending_limits: dict[FlavorResource, int] = {}
         self._kept: dict[FlavorResource, int] = {}
@@ -49,19 +49,19 @@ class QuotaAccount:
         self._lineage: tuple[QuotaAccount, ...] = (self,)
         self._keeps_back = False  # here or further up
         for quota in quotas:
-            meter = quota.flavor, quota.resource
-            self.nominal[meter] = quota.nominal
+            fr = quota.flavor, quota.resource
+            self.nominal[fr] = quota.nominal
             if quota.borrowing_limit is not None:
-                self._borrowing_limits[meter] = quota.borrowing_limit
+                self._borrowing_limits[fr] = quota.borrowing_limit
             if quota.lending_limit is not None:
-                self._lending_limits[meter] = quota.lending_limit
+                self._lending_limits[fr] = quota.lending_limit
 
     def join(self, parent: "QuotaAccount") -> None:
         """Lends to `parent`. Children join first, and nothing is charged until the tree is whole."""
         self.parent = parent
-        self._kept = {meter: max(0, self.nominal[meter] - limit) for meter, limit in self._lending_limits.items()}
-        for meter, amount in self.nominal.items():
-            parent.nominal[meter] = parent.nominal.get(meter, 0) + amount - self._kept.get(meter, 0)
+        self._kept = {fr: max(0, self.nominal[fr] - limit) for fr, limit in self._lending_limits.items()}
+        for fr, amount in self.nominal.items():
+            parent.nominal[fr] = parent.nominal.get(fr, 0) + amount - self._kept.get(fr, 0)
 
     def take_root(self) -> None:
         """Once the tree is whole."""
@@ -76,70 +76,70 @@ class QuotaAccount:
         """This account, then each ancestor."""
         return self._lineage
 
-    def charge(self, meter: FlavorResource, amount: int) -> None:
+    def charge(self, fr: FlavorResource, amount: int) -> None:
         """A negative amount gives back."""
         account: QuotaAccount | None = self
         while account:
             used = account.used
-            before = used.get(meter, 0)
-            used[meter] = before + amount
-            if account._kept and (kept := account._kept.get(meter)):
+            before = used.get(fr, 0)
+            used[fr] = before + amount
+            if account._kept and (kept := account._kept.get(fr)):
                 amount = max(0, before + amount - kept) - max(0, before - kept)
             account = account.parent
 
-    def unlent(self, meter: FlavorResource) -> int:
+    def unlent(self, fr: FlavorResource) -> int:
         """What it and its cohorts keep back and do not use. So much can be charged before the root feels it."""
         if not self._keeps_back:
             return 0
-        return sum(max(0, each._kept.get(meter, 0) - each.used.get(meter, 0)) for each in self._lineage[:-1])
+        return sum(max(0, each._kept.get(fr, 0) - each.used.get(fr, 0)) for each in self._lineage[:-1])
 
     def charge_all(self, charge: Charge, sign: int = 1) -> None:
-        for meter, amount in charge.items():
+        for fr, amount in charge.items():
             if self._keeps_back:
-                self.charge(meter, sign * amount)
+                self.charge(fr, sign * amount)
             else:
                 for account in self._lineage:
-                    account.used[meter] = account.used.get(meter, 0) + sign * amount
+                    account.used[fr] = account.used.get(fr, 0) + sign * amount
 
-    def free(self, meter: FlavorResource) -> int:
+    def free(self, fr: FlavorResource) -> int:
         """What can be charged now, borrowing included. Negative when a quota has shrunk below its use."""
-        used = self.used.get(meter, 0)
+        used = self.used.get(fr, 0)
         if not self.parent:
-            return self.nominal.get(meter, 0) - used
+            return self.nominal.get(fr, 0) - used
         if not self._kept and not self._borrowing_limits:
-            free = self.limiter.free(meter)
+            free = self.limiter.free(fr)
             return free if free > 0 else 0
-        own = max(0, self._kept.get(meter, 0) - used)
-        return min(own + max(0, self.parent.free(meter)), self._limit(meter) - used)
+        own = max(0, self._kept.get(fr, 0) - used)
+        return min(own + max(0, self.parent.free(fr)), self._limit(fr) - used)
 
-    def most(self, meter: FlavorResource) -> int:
+    def most(self, fr: FlavorResource) -> int:
         """What could be charged if nobody else ran anything."""
         if not self.parent:
-            return self.nominal.get(meter, 0)
-        return min(self._kept.get(meter, 0) + self.parent.most(meter), self._limit(meter))
+            return self.nominal.get(fr, 0)
+        return min(self._kept.get(fr, 0) + self.parent.most(fr), self._limit(fr))
 
-    def _limit(self, meter: FlavorResource) -> int:
-        limit = self._borrowing_limits.get(meter)
-        return 1 << 126 if limit is None else self.nominal.get(meter, 0) + limit
+    def _limit(self, fr: FlavorResource) -> int:
+        limit = self._borrowing_limits.get(fr)
+        return 1 << 126 if limit is None else self.nominal.get(fr, 0) + limit
 
-    def overdraft(self, meter: FlavorResource) -> int:
+    def overdraft(self, fr: FlavorResource) -> int:
         """The most by which it, or a cohort above it, uses more than it may."""
-        limits = ((each, each._limit(meter) if each.parent else each.nominal.get(meter, 0)) for each in self._lineage)
-        return max(0, *(each.used.get(meter, 0) - limit for each, limit in limits))
+        limits = ((each, each._limit(fr) if each.parent else each.nominal.get(fr, 0)) for each in self._lineage)
+        return max(0, *(each.used.get(fr, 0) - limit for each, limit in limits))
 
     def admits(self, charge: Charge) -> bool:
-        for meter, amount in charge.items():
-            if amount > self.limiter.free(meter) and amount > self.free(meter):
+        for fr, amount in charge.items():  # noqa: SIM110 (a generator is slower)
+            if amount > self.limiter.free(fr) and amount > self.free(fr):
                 return False
         return True
 
-    def borrowed(self, meter: FlavorResource) -> int:
-        return max(0, self.used.get(meter, 0) - self.nominal.get(meter, 0)) if self.parent else 0
+    def borrowed(self, fr: FlavorResource) -> int:
+        return max(0, self.used.get(fr, 0) - self.nominal.get(fr, 0)) if self.parent else 0
 
     def borrows(self, charge: Charge) -> bool:
         used, nominal = self.used, self.nominal
-        for meter, amount in charge.items() if self.parent else ():
-            if used.get(meter, 0) + amount > nominal.get(meter, 0):
+        for fr, amount in charge.items() if self.parent else ():
+            if used.get(fr, 0) + amount > nominal.get(fr, 0):
                 return True
         return False
 
@@ -151,17 +151,17 @@ class QuotaAccount:
 
     def _passed_up(self, charge: Charge) -> Charge:
         """The part of a new charge that the parent would feel."""
-        beyond = {meter: self.used.get(meter, 0) - self._kept.get(meter, 0) for meter in charge}
-        return {meter: max(0, beyond[meter] + amount) - max(0, beyond[meter]) for meter, amount in charge.items()}
+        beyond = {fr: self.used.get(fr, 0) - self._kept.get(fr, 0) for fr in charge}
+        return {fr: max(0, beyond[fr] + amount) - max(0, beyond[fr]) for fr, amount in charge.items()}
 
     def share(self) -> float:
         """The weighted dominant share: the largest fraction of any resource of the cohort that is borrowed."""
         if not self.parent:
             return 0.0
         borrowed: dict[str, int] = {}
-        for meter in self.used:
-            if amount := self.borrowed(meter):
-                borrowed[meter[1]] = borrowed.get(meter[1], 0) + amount
+        for fr in self.used:
+            if amount := self.borrowed(fr):
+                borrowed[fr[1]] = borrowed.get(fr[1], 0) + amount
         if not borrowed:
             return 0.0
         pool = self.parent.pool()
@@ -172,8 +172,8 @@ class QuotaAccount:
         """The most that it could have of each resource, over all flavors."""
         if self._pool is None:
             self._pool = {}
-            for meter in self.nominal.keys() | self.root.nominal.keys():
-                self._pool[meter[1]] = self._pool.get(meter[1], 0) + self.most(meter)
+            for fr in self.nominal.keys() | self.root.nominal.keys():
+                self._pool[fr[1]] = self._pool.get(fr[1], 0) + self.most(fr)
         return self._pool
 
 

@@ -29,10 +29,10 @@ def crowd(bands, gpus=8, policy=None, **terms):
 
 
 def turns_for(world, event):
-    before = world.scheduler.turns.searches
+    before = world.scheduler.attempts.searches
     event()
     world.decide()
-    return world.scheduler.turns.searches - before
+    return world.scheduler.attempts.searches - before
 
 
 @pytest.mark.parametrize(("case", "gpus"), [*((case, 8) for case in TERMS), ("plain", 800)])
@@ -88,10 +88,10 @@ def test_preemptors_whose_victims_are_scattered_sleep_until_a_node_could_do():
     for n in range(4):
         world.submit(gang(f"low{n}", 1, 4, to="a", priority=-1000), gang(f"high{n}", 1, 4, to="a", priority=1000))
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])
-    shifts, pod = world.scheduler.state.ledger.shifts, stranger("n9", 1)
+    shifts, pod = world.scheduler.state.ledger.work, stranger("n9", 1)
     assert turns_for(world, lambda: world.put(pod)) == 0
     assert turns_for(world, lambda: world.delete(pod)) == 0
-    assert world.scheduler.state.ledger.shifts == shifts
+    assert world.scheduler.state.ledger.work == shifts
     world.finish("high0").settle()
     assert "w0" in world.running
 

@@ -1,11 +1,15 @@
 """Searches over which runs would have to be gone for a waiter to fit."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import TracebackType
 from typing import Self
 
+from muster.scheduler.preemption.nominations import Nominations
+from muster.scheduler.quota.catalog import Catalog
 from muster.scheduler.quota.ledger import Ledger
 from muster.scheduler.quota.runs import Holding
+from muster.scheduler.quota.tree import QuotaAccount
 
 
 class WhatIf:
@@ -63,3 +67,45 @@ class WhatIf:
             middle = len(holdings) // 2
             self.spare(holdings[middle:], fits)
             self.spare(holdings[:middle], fits)
+
+
+class FutureQuota:
+    def __init__(self, catalog: Catalog, ledger: Ledger, nominations: Nominations) -> None:
+        self._catalog, self._ledger, self._nominations = catalog, ledger, nominations
+        self._accounts: dict[str, QuotaAccount] = {}
+        self._trees: dict[QuotaAccount, set[QuotaAccount]] = {}
+
+    @contextmanager
+    def applied(self, root: QuotaAccount) -> Iterator[None]:
+        """In the block, the accounts of the tree show their second books. Not for use inside a what-if."""
+        if self._accounts is not self._catalog.accounts:
+            self._accounts, self._trees = self._catalog.accounts, {}
+        queues, stale = self._catalog.accounts_beside(root), self._ledger.stale_future_queues
+        if root not in self._trees:
+            self._trees[root] = {account for queue in queues.values() for account in queue.lineage()}
+            stale.update(queues)
+        self._swap(root)
+        try:
+            for name in stale & queues.keys():
+                stale.discard(name)
+                self._update(queues[name])
+            yield
+        finally:
+            self._swap(root)
+
+    def _swap(self, root: QuotaAccount) -> None:
+        for account in self._trees[root]:
+            account.used, account.other_used = account.other_used, account.used
+
+    def _update(self, queue: QuotaAccount) -> None:
+        ledger = self._ledger
+        due = dict.fromkeys(queue.used, 0) | ledger.used.get(queue.name, {})
+        leaving = ledger.leaving.keys() & ledger.runs_by_queue.get(queue.name, {}).keys()
+        promised = self._nominations.promised_in(queue.name)
+        for sign, holdings in (-1, [ledger.leaving[key] for key in leaving]), (1, promised):
+            for holding in holdings:
+                for fr, amount in holding.charge.items():
+                    due[fr] = due.get(fr, 0) + sign * amount
+        for fr, amount in due.items():
+            if difference := amount - queue.used.get(fr, 0):
+                queue.charge(fr, difference)

@@ -9,19 +9,19 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from muster.scheduler.placement.arrays import Ints, Mask
-from muster.scheduler.placement.ground import Ground
-from muster.scheduler.placement.room import Load
+from muster.scheduler.placement.allocatable import Load
+from muster.scheduler.placement.cluster_state import ClusterState
+from muster.scheduler.placement.node_table import Ints, Mask
 from muster.scheduler.placement.values import POD_SLOTS, Occupant, PlacementRequest, PodTerm
 
 _MOST_IN_A_ROW = 2**52  # so that sums fit an int64
 
 
-class Layer:
+class OccupantTable:
     """A row for each occupant, with the `marks` of its owner. Entries only pile up until somebody asks."""
 
-    def __init__(self, ground: Ground, marks: int = 0) -> None:
-        self._ground, self._nodes_version = ground, ground.nodes_version
+    def __init__(self, cluster: ClusterState, marks: int = 0) -> None:
+        self._cluster, self._nodes_version = cluster, cluster.nodes_version
         self._pending: dict[Hashable, tuple[Sequence[Occupant], tuple[float, ...]]] = {}
         self._rows: dict[Hashable, list[int]] = {}
         self._spare_rows: list[int] = []
@@ -29,7 +29,7 @@ class Layer:
         self._slots: Ints = np.zeros(0, np.int64)  # -1 for a spare row or an unknown node
         self._amounts: dict[str, Ints] = {}
         self._marks: NDArray[np.float64] = np.zeros((marks, 0))
-        self._aversions: dict[Hashable, set[PodTerm]] = {}
+        self._anti_affinities: dict[Hashable, set[PodTerm]] = {}
         self._cut_off: set[Hashable] = set()
 
     def set(self, owner: Hashable, occupants: Sequence[Occupant], *marks: float) -> None:
@@ -40,12 +40,15 @@ class Layer:
             self._erase(owner)
 
     def is_exact_for(self, requests: Sequence[PlacementRequest]) -> bool:
-        if any(request.shape.is_social or request.shape.ports or request.tier for request in requests):
+        if any(request.shape.has_inter_pod_rules or request.shape.ports or request.tier for request in requests):
             return False
         self._catch_up()
-        selects, terms = self._ground.census.selects, (term for terms in self._aversions.values() for term in terms)
-        shunned = any(selects(term, request.shape.namespace, request.labels) for term in terms for request in requests)
-        return not shunned and not self._cut_off
+        selects, terms = (
+            self._cluster.pod_index.selects,
+            (term for terms in self._anti_affinities.values() for term in terms),
+        )
+        repelled = any(selects(term, request.shape.namespace, request.labels) for term in terms for request in requests)
+        return not repelled and not self._cut_off
 
     @property
     def marks(self) -> NDArray[np.float64]:
@@ -65,7 +68,7 @@ class Layer:
         slots = self._slots[chosen]
         for resource, amounts in self._amounts.items() if len(chosen) else ():
             if resource not in load:
-                load[resource] = np.zeros(self._ground.roster.size, np.int64)
+                load[resource] = np.zeros(self._cluster.node_table.size, np.int64)
             np.add.at(load[resource], slots, sign * amounts[chosen])
         return load
 
@@ -76,13 +79,13 @@ class Layer:
                 self._erase(owner)
                 for occupant in occupants:
                     self._enter(owner, occupant, marks)
-        if self._nodes_version != self._ground.nodes_version:
-            self._nodes_version, slots = self._ground.nodes_version, self._ground.roster.slots
+        if self._nodes_version != self._cluster.nodes_version:
+            self._nodes_version, slots = self._cluster.nodes_version, self._cluster.node_table.slots
             self._slots = np.array([slots.get(node, -1) for node in self._nodes], np.int64)
             self._slots[self._spare_rows] = -1
 
     def _erase(self, owner: Hashable) -> None:
-        self._aversions.pop(owner, None)
+        self._anti_affinities.pop(owner, None)
         self._cut_off.discard(owner)
         for row in self._rows.pop(owner, ()):
             self._slots[row], self._marks[:, row] = -1, np.nan
@@ -95,7 +98,7 @@ class Layer:
             self._grow()
         row = self._spare_rows.pop()
         self._rows.setdefault(owner, []).append(row)
-        self._nodes[row], self._slots[row] = occupant.node, self._ground.roster.slots.get(occupant.node, -1)
+        self._nodes[row], self._slots[row] = occupant.node, self._cluster.node_table.slots.get(occupant.node, -1)
         self._marks[:, row] = marks
         for resource, amount in (*occupant.shape.demand, (POD_SLOTS, 1)):
             if resource not in self._amounts:
@@ -104,7 +107,7 @@ class Layer:
             if amount * occupant.count > _MOST_IN_A_ROW:
                 self._cut_off.add(owner)
         if occupant.shape.anti_affinity:
-            self._aversions.setdefault(owner, set()).update(occupant.shape.anti_affinity)
+            self._anti_affinities.setdefault(owner, set()).update(occupant.shape.anti_affinity)
 
     def _grow(self) -> None:
         size = len(self._slots)

@@ -10,11 +10,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from muster.api.caching import MIB, BoundedDict
-from muster.scheduler.placement.arrays import Ints
-from muster.scheduler.placement.roster import NodeTable
+from muster.scheduler.placement.node_table import Ints, NodeTable
 from muster.scheduler.placement.values import HostPort, Labels, Occupant, OccupantState, Operator, PodTerm
 
-Standings = frozenset[OccupantState]
+OccupantStates = frozenset[OccupantState]
 _Tally = dict[Occupant, int]  # keyed by the occupant with a count of one
 
 _NAMESPACE = "/namespace"  # indexed like a label; no real label key starts with a slash
@@ -25,15 +24,15 @@ _MOST_ANSWERS = 256
 K = TypeVar("K", bound=Hashable)
 
 
-class Census:
-    def __init__(self, roster: NodeTable) -> None:
+class PodIndex:
+    def __init__(self, node_table: NodeTable) -> None:
         self.namespaces: dict[str, Mapping[str, str]] = {}
-        self._roster = roster
+        self._node_table = node_table
         self._everyone: _Tally = {}
         self._by_label: dict[str, dict[str, _Tally]] = BoundedDict(_MOST_INDEXES)
         self._by_port: dict[int, _Tally] = {}
-        self._by_aversion: dict[PodTerm, _Tally] = {}
-        self._aversions_to: dict[tuple[str, str], set[PodTerm]] = {}
+        self._by_anti_affinity: dict[PodTerm, _Tally] = {}
+        self._anti_affinities_to: dict[tuple[str, str], set[PodTerm]] = {}
         self._answers: dict[Hashable, Ints] = BoundedDict(_MOST_ANSWERS, 16 * MIB)
 
     def count(self, occupant: Occupant, pods: int) -> None:
@@ -55,8 +54,8 @@ class Census:
         for port in one.shape.ports:
             _enter(self._by_port, port.port, one, total)
         for term in one.shape.anti_affinity:
-            _enter(self._by_aversion, term, one, total)
-            self._file_aversion(term)
+            _enter(self._by_anti_affinity, term, one, total)
+            self._index_anti_affinity(term)
 
     def forget_answers(self) -> None:
         self._answers.clear()
@@ -67,9 +66,9 @@ class Census:
         )
         return in_scope and term.selector.matches(dict(labels))
 
-    def selected(self, terms: tuple[PodTerm, ...], standings: Standings) -> Ints:
+    def selected(self, terms: tuple[PodTerm, ...], states: OccupantStates) -> Ints:
         """How many Pods on each node every one of the terms selects."""
-        if (answer := self._answers.get((terms, standings))) is not None:
+        if (answer := self._answers.get((terms, states))) is not None:
             return answer
         found = (
             (one, pods)
@@ -77,36 +76,36 @@ class Census:
             for one, pods in tally.items()
             if all(self.selects(term, one.shape.namespace, one.labels) for term in terms)
         )
-        return self._answer((terms, standings), found, standings)
+        return self._answer((terms, states), found, states)
 
-    def using(self, port: HostPort, standings: Standings) -> Ints:
+    def using(self, port: HostPort, states: OccupantStates) -> Ints:
         """How many Pods on each node have a host port that clashes with this one."""
-        if (answer := self._answers.get((port, standings))) is not None:
+        if (answer := self._answers.get((port, states))) is not None:
             return answer
         users = self._by_port.get(port.port, {}).items()
         found = ((one, pods) for one, pods in users if any(map(port.clashes, one.shape.ports)))
-        return self._answer((port, standings), found, standings)
+        return self._answer((port, states), found, states)
 
-    def averse(self, term: PodTerm, standings: Standings) -> Ints:
+    def with_anti_affinity(self, term: PodTerm, states: OccupantStates) -> Ints:
         """How many Pods on each node have this anti-affinity."""
-        if (answer := self._answers.get((term, standings))) is not None:
+        if (answer := self._answers.get((term, states))) is not None:
             return answer
-        return self._answer((term, standings), self._by_aversion[term].items(), standings)
+        return self._answer((term, states), self._by_anti_affinity[term].items(), states)
 
-    def aversions(self) -> Iterable[PodTerm]:
-        return self._by_aversion
+    def anti_affinities(self) -> Iterable[PodTerm]:
+        return self._by_anti_affinity
 
-    def aversions_to(self, namespace: str, labels: Labels) -> list[PodTerm]:
+    def anti_affinities_to(self, namespace: str, labels: Labels) -> list[PodTerm]:
         """The occupants' anti-affinities that select such a Pod, in no particular order."""
-        if not self._aversions_to:
+        if not self._anti_affinities_to:
             return []
-        filed = (term for label in (_ANY_LABEL, *labels) for term in self._aversions_to.get(label, ()))
+        filed = (term for label in (_ANY_LABEL, *labels) for term in self._anti_affinities_to.get(label, ()))
         return [term for term in filed if self.selects(term, namespace, labels)]
 
-    def _answer(self, question: Hashable, found: Iterable[tuple[Occupant, int]], standings: Standings) -> Ints:
-        counts = np.zeros(self._roster.size, np.int64)
+    def _answer(self, question: Hashable, found: Iterable[tuple[Occupant, int]], states: OccupantStates) -> Ints:
+        counts = np.zeros(self._node_table.size, np.int64)
         for one, pods in found:
-            if one.standing in standings and (slot := self._roster.slots.get(one.node)) is not None:
+            if one.standing in states and (slot := self._node_table.slots.get(one.node)) is not None:
                 counts[slot] += pods
         self._answers[question] = counts
         return counts
@@ -128,16 +127,16 @@ class Census:
                     _enter(index, value, one, pods)
         return self._by_label[key]
 
-    def _file_aversion(self, term: PodTerm) -> None:
+    def _index_anti_affinity(self, term: PodTerm) -> None:
         key, values = next(_demanded_labels(term), (_NAMESPACE, ()))
         for label in [_ANY_LABEL] if key == _NAMESPACE else {(key, value) for value in values}:
-            terms = self._aversions_to.setdefault(label, set())
-            if term in self._by_aversion:
+            terms = self._anti_affinities_to.setdefault(label, set())
+            if term in self._by_anti_affinity:
                 terms.add(term)
             else:
                 terms.discard(term)
             if not terms:
-                del self._aversions_to[label]
+                del self._anti_affinities_to[label]
 
 
 def _demanded_labels(term: PodTerm) -> Iterator[tuple[str, tuple[str, ...]]]:

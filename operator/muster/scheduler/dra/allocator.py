@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from muster.scheduler.dra.kinds import Pattern
+from muster.scheduler.dra.device_index import Pattern
 from muster.scheduler.dra.values import Claims, DeviceRequest
 
 MOST_STEPS = 5000  # a search that takes longer counts as failed
@@ -17,7 +17,7 @@ def allocate(pattern: Pattern, taken: int, claims: Claims) -> int | None:
     may_miss = False
     for claim in claims:
         for request in claim.requests:
-            selected, usable, failing = pattern.sort(request)
+            selected, usable, failing = pattern.masks(request)
             # A selector that fails on one device ends the whole allocation, and the order of pools is not promised.
             if failing & (-1 if request.takes_all else ~taken) or (usable & ~taken).bit_count() < request.count:
                 return None
@@ -36,7 +36,7 @@ def earmark(pattern: Pattern, taken: int, claims: Claims) -> int:
     """For a Pod that does not fit yet: takes what is there of what it needs, so that nobody else does."""
     for claim in claims:
         for request in claim.requests:
-            for _, index in zip(range(request.count), _bits(pattern.sort(request).usable & ~taken), strict=False):
+            for _, index in zip(range(request.count), _bits(pattern.masks(request).usable & ~taken), strict=False):
                 taken |= 1 << index
     return taken
 
@@ -71,16 +71,16 @@ class _Search:
         if position == len(self._requests):
             return taken
         pattern, (request, matches) = self._pattern, self._requests[position]
-        candidates = (pattern.sort(request).usable & ~taken) >> start << start
+        candidates = (pattern.masks(request).usable & ~taken) >> start << start
         tried = set()
         for index in _bits(candidates):
             self._step()
             if (candidates >> index).bit_count() < request.count - have:
                 break
-            likeness = pattern.kinds[index], pattern.consumes[index]
-            if likeness in tried or (joined := self._join(index, matches, agreed)) is None:
+            kind = pattern.kinds[index], pattern.consumes[index]
+            if kind in tried or (joined := self._join(index, matches, agreed)) is None:
                 continue
-            tried.add(likeness)
+            tried.add(kind)
             if self._draw(index):
                 if (found := self.first_set(position, have + 1, index + 1, taken | 1 << index, joined)) is not None:
                     return found
@@ -98,7 +98,7 @@ class _Search:
         if position == len(self._requests):
             return taken
         request, matches = self._requests[position]
-        selected, usable, _ = self._pattern.sort(request)
+        selected, usable, _ = self._pattern.masks(request)
         candidates = 1 << list(_bits(selected))[have] if request.takes_all else selected
         for index in _bits(candidates & ~taken):
             self._step()

@@ -6,68 +6,75 @@ nodes of each flavor stay in the order of their topology from one plan to the ne
 
 import numpy as np
 
-from muster.scheduler.placement.arrays import Ints, Mask
-from muster.scheduler.placement.ground import Ground
-from muster.scheduler.placement.layout import Layout
-from muster.scheduler.placement.openings import needs_of
+from muster.scheduler.placement.cluster_state import ClusterState
+from muster.scheduler.placement.filters import FeasibleNodes, levels_of
+from muster.scheduler.placement.node_fit import needs_of
+from muster.scheduler.placement.node_table import Ints, Layout, Mask
 from muster.scheduler.placement.packing import Spots, fewest, wants_accelerators
-from muster.scheduler.placement.sieve import Sieve, levels_of
 from muster.scheduler.placement.values import Amounts, Labels, PlacementRequest, Places
 
-_MOST_POOLS = 64
+_MOST_FLAVORS = 64
 _MOST_MASKS = 256
 _MOST_UPDATES = 24  # nodes, beyond which reading all anew is cheaper
 _MOST_ONE_BY_ONE = 16  # Pods without a topology request
 
 
-def is_simple(ground: Ground, request: PlacementRequest) -> bool:
+def is_simple(cluster: ClusterState, request: PlacementRequest) -> bool:
     """Whether node filters, resources and topology levels alone decide where it fits."""
     if not request.count or request.tier or request.beside or request.avoid or request.spanning.slice_level:
         return False
     shape = request.shape
-    return not (shape.is_social or shape.ports or ground.census.aversions_to(shape.namespace, request.labels))
+    return not (
+        shape.has_inter_pod_rules
+        or shape.ports
+        or cluster.pod_index.anti_affinities_to(shape.namespace, request.labels)
+    )
 
 
-class Pools:
-    def __init__(self, ground: Ground) -> None:
-        self._ground, self._nodes_version = ground, ground.nodes_version
-        self._pools: dict[tuple[Labels, tuple[str, ...]], _Pool] = {}
+class FastPath:
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster, self._nodes_version = cluster, cluster.nodes_version
+        self._by_flavor: dict[tuple[Labels, tuple[str, ...]], _FlavorNodes] = {}
 
     def place(self, request: PlacementRequest) -> Places | None:
         """None says nothing about whether it fits."""
-        ground = self._ground
-        if ground.now.is_bearing or not is_simple(ground, request) or not (sieve := ground.sieve(request)).left:
+        cluster = self._cluster
+        if (
+            cluster.now.is_under_load
+            or not is_simple(cluster, request)
+            or not (feasible := cluster.feasible(request)).left
+        ):
             return None
-        return self._pool(request.node_labels, levels_of(request)).place(request, sieve)
+        return self._nodes_of(request.node_labels, levels_of(request)).place(request, feasible)
 
-    def _pool(self, node_labels: Labels, levels: tuple[str, ...]) -> "_Pool":
-        ground, pools = self._ground, self._pools
-        if self._nodes_version != ground.nodes_version or len(pools) > _MOST_POOLS:
-            self._nodes_version = ground.nodes_version
-            pools.clear()
-        for each in pools.values():
-            each.stale |= ground.now.charged
-        ground.now.charged.clear()
-        if (pool := pools.get((node_labels, levels))) is None:
-            layout = ground.roster.layout(levels).around(ground.roster.labelled(node_labels))
-            pool = pools[node_labels, levels] = _Pool(ground, layout)
-        return pool
+    def _nodes_of(self, node_labels: Labels, levels: tuple[str, ...]) -> "_FlavorNodes":
+        cluster, by_flavor = self._cluster, self._by_flavor
+        if self._nodes_version != cluster.nodes_version or len(by_flavor) > _MOST_FLAVORS:
+            self._nodes_version = cluster.nodes_version
+            by_flavor.clear()
+        for each in by_flavor.values():
+            each.stale |= cluster.now.charged
+        cluster.now.charged.clear()
+        if (nodes := by_flavor.get((node_labels, levels))) is None:
+            layout = cluster.node_table.layout(levels).around(cluster.node_table.labelled(node_labels))
+            nodes = by_flavor[node_labels, levels] = _FlavorNodes(cluster, layout)
+        return nodes
 
 
-class _Pool:
+class _FlavorNodes:
     """A copy of the arrays of `Room`, by row of its layout."""
 
-    def __init__(self, ground: Ground, layout: Layout) -> None:
+    def __init__(self, cluster: ClusterState, layout: Layout) -> None:
         self.stale: set[int] = set()  # slots
-        self._room, self._layout = ground.now, layout
+        self._allocatable, self._layout = cluster.now, layout
         self._row_of = {slot: row for row, slot in enumerate(layout.slots.tolist())}
-        self._masks: dict[Sieve, Mask] = {}
+        self._masks: dict[FeasibleNodes, Mask] = {}
         self._read_all()
 
-    def place(self, request: PlacementRequest, sieve: Sieve) -> Places | None:
+    def place(self, request: PlacementRequest, feasible: FeasibleNodes) -> Places | None:
         self._catch_up()
         needs = needs_of(request.shape.demand)
-        rows = self._open_rows(needs, sieve)
+        rows = self._open_rows(needs, feasible)
         if rows is None or not len(rows):
             return None
         names = self._layout.names
@@ -79,11 +86,11 @@ class _Pool:
             spots = self._on_fullest_nodes(request.count, needs, rows)
         return tuple([(names[row], pods) for row, pods in spots]) or None
 
-    def _open_rows(self, needs: Amounts, sieve: Sieve) -> Ints | None:
-        if (mask := self._masks.get(sieve)) is None:
+    def _open_rows(self, needs: Amounts, feasible: FeasibleNodes) -> Ints | None:
+        if (mask := self._masks.get(feasible)) is None:
             if len(self._masks) >= _MOST_MASKS:
                 self._masks.clear()
-            mask = self._masks[sieve] = sieve.mask[self._layout.slots]
+            mask = self._masks[feasible] = feasible.mask[self._layout.slots]
         for resource, amount in needs:
             if resource not in self._free:
                 return None
@@ -122,10 +129,10 @@ class _Pool:
         capacity[rows] = pods
         required = layout.depth(request.spanning.required)
         for depth in range(max(layout.depth(request.spanning.preferred), required), required - 1, -1):
-            room = layout.totals(depth, capacity)
-            if len(domains := (room >= count).nonzero()[0]):
+            available = layout.totals(depth, capacity)
+            if len(domains := (available >= count).nonzero()[0]):
                 slack = self._slack[depth]
-                for key in (room, slack) if wants_accelerators(request) else (slack, room):
+                for key in (available, slack) if wants_accelerators(request) else (slack, available):
                     domains = _least(domains, key.take(domains))
                 return self._fill(depth, self._in_fullest_surroundings(depth, domains), count, capacity)
         return []
@@ -134,18 +141,18 @@ class _Pool:
         layout, shares = self._layout, [(domain, count)]
         for deeper in range(depth + 1, layout.node_depth + 1):
             if len(layout.starts[deeper]) > len(layout.starts[deeper - 1]):
-                room, slack = layout.totals(deeper, capacity), self._slack[deeper]
+                available, slack = layout.totals(deeper, capacity), self._slack[deeper]
                 shares = [
                     share
                     for whole, pods in shares
-                    for share in fewest(layout.inside(deeper - 1, whole, deeper), room, slack, pods)
+                    for share in fewest(layout.inside(deeper - 1, whole, deeper), available, slack, pods)
                 ]
         return shares
 
     def _read_all(self) -> None:
         layout = self._layout
-        self._free = {resource: free[layout.slots] for resource, free in self._room.free.items()}
-        slack = self._room.slack[layout.slots]
+        self._free = {resource: free[layout.slots] for resource, free in self._allocatable.free.items()}
+        slack = self._allocatable.slack[layout.slots]
         # By depth, then by domain. Depths that do not divide the nodes any further share one array.
         self._slack = [layout.totals(depth, slack) for depth in range(layout.node_depth + 1)]
         self._wider = [depth for depth, totals in enumerate(self._slack) if totals is not slack]
@@ -157,12 +164,12 @@ class _Pool:
         if len(slots) > _MOST_UPDATES:
             self._read_all()
             return
-        room, domain_of, slack = self._room, self._layout.domain_of, self._slack
+        allocatable, domain_of, slack = self._allocatable, self._layout.domain_of, self._slack
         for slot in slots:
             row = self._row_of[slot]
             for resource, free in self._free.items():
-                free[row] = room.free[resource].item(slot)
-            change = room.slack.item(slot) - slack[-1].item(row)
+                free[row] = allocatable.free[resource].item(slot)
+            change = allocatable.slack.item(slot) - slack[-1].item(row)
             slack[-1][row] += change
             for depth in self._wider:
                 slack[depth][domain_of[depth].item(row)] += change

@@ -1,15 +1,16 @@
-"""Keeps the plan of an admitted run true: drops places that are lost or no longer wanted, and finds new ones."""
+"""Which runs are looked after in a pass, and in what order. `upkeep` decides for each."""
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from msgspec.structs import replace
 
-from muster.scheduler.config import ClusterQueueInfo, QueueStop
-from muster.scheduler.decisions import Evict, Replan
+from muster.api.wire import Key
+from muster.scheduler.config import ClusterQueueInfo, PreemptionScope, QueueStop
+from muster.scheduler.decisions import Commitment, Evict, Nominate, Replan
 from muster.scheduler.placement.values import NoRoom, OccupantState
-from muster.scheduler.preemption.nominations import Keep
+from muster.scheduler.preemption.nominations import Nominee
 from muster.scheduler.quota.flavor_assignment import PodSetFlavors, options_by_tier, priority_refusal
 from muster.scheduler.quota.runs import Run, surplus_of
 from muster.scheduler.reasons import Outdated, PlaceLost, QueueStopped
@@ -17,13 +18,85 @@ from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import AdmissionInfo, Assignment, PodSetInfo, WorkloadInfo, as_places
 
 
-class Upkeep:
+class Replanner:
+    """`act` applies a decision to the state at once."""
+
+    def __init__(self, state: SchedulerState, act: Callable[[Commitment], None]) -> None:
+        self._state, self._pending, self._act = state, state.pending, act
+        self.to_repair: set[Key] = set()
+        self.may_grow: set[Key] = set()
+        self._incomplete: set[Key] = set()  # lack places or members
+        self._held_back: set[Key] = set()  # from growing, for the sake of waiters
+
+    def begin_cycle(self) -> None:
+        self.may_grow |= self._held_back
+
+    def retry_incomplete(self) -> None:
+        self.to_repair |= self._incomplete
+
+    def repair(self) -> None:
+        """The newest run gives way first where several have lost room on one node."""
+        runs, rechecks = self._state.ledger.runs, self._state.ledger.take_rechecks()
+        keys, self.to_repair = self.to_repair | rechecks, set()
+        self._incomplete -= keys
+        self.may_grow -= keys
+        self._held_back -= keys
+        for run in sorted((runs[key] for key in keys if key in runs), key=_newest_first):
+            if not (planner := RunPlanner.of(self._state, run)):
+                continue
+            if run.workload and run.workload.nomination and run.key not in self._pending.waiters:
+                self._act(Nominate(run.key, None))
+            lost = planner.lost_places() if run.key in rechecks else {}
+            planner = self._after(run, planner, planner.stop() or planner.trim(lost))
+            if planner and (planner := self._after(run, planner, planner.repair(lost))) and planner.is_incomplete:
+                self._incomplete.add(run.key)
+                self.may_grow.add(run.key)
+
+    def _after(self, run: Run, planner: "RunPlanner", decision: Commitment | None) -> "RunPlanner | None":
+        if not decision:
+            return planner
+        self._act(decision)
+        return RunPlanner.of(self._state, run)
+
+    def grow(self) -> None:
+        """Waiters have had their turn. Runs that must still let some go first are asked again in the next pass."""
+        keys, self.may_grow = self.may_grow, set()
+        self._held_back -= keys
+        runs = self._state.ledger.runs
+        workloads = (workload for key in keys if (workload := runs[key].workload))
+        for workload in sorted(workloads, key=lambda w: (-w.priority, w.submitted, w.key)):
+            run = runs[workload.key]
+            planner = RunPlanner.of(self._state, run)
+            queue = self._state.catalog.queues.get(run.holding.queue)
+            if not planner or not queue:
+                continue
+            blocked, contested = queue.strict and self._pending.has_waiters(queue.name), self._is_contested(queue.name)
+            if blocked or contested:
+                self._held_back.add(run.key)
+            if not blocked and (decision := planner.grow(may_borrow=not contested)):
+                self._act(decision)
+
+    def _is_contested(self, name: str) -> bool:
+        """Whether borrowing more could get a run evicted by a waiter, perhaps the very one that it has displaced."""
+        catalog = self._state.catalog
+        others = (catalog.queues[other] for other in catalog.queues_beside(catalog.accounts[name]) if other != name)
+        return any(
+            other.preemption.reclaim is not PreemptionScope.NEVER and self._pending.has_waiters(other.name)
+            for other in others
+        )
+
+
+def _newest_first(run: Run) -> tuple[float, Key]:
+    return -run.workload.admitted_at if run.workload else 0.0, run.key
+
+
+class RunPlanner:
     def __init__(self, state: SchedulerState, run: Run, workload: WorkloadInfo, admission: AdmissionInfo) -> None:
         self._state, self._run, self._workload, self._admission = state, run, workload, admission
         self._parts = workload.parts()
 
     @classmethod
-    def of(cls, state: SchedulerState, run: Run) -> "Upkeep | None":
+    def of(cls, state: SchedulerState, run: Run) -> "RunPlanner | None":
         workload = run.workload
         return (
             cls(state, run, workload, workload.admission)
@@ -60,7 +133,7 @@ class Upkeep:
             pinned = {pod.occupant.node for pod in members if pod.occupant.standing is OccupantState.PLANNED}
             request = PodSetFlavors.of(assignment.per_pod, self._state.catalog, assignment.tier).request(pod_set, 1)
             for node in pinned.union(assignment.open_places(self._run.taken(assignment))):
-                if not self._state.fleet.holds(node, request):
+                if not self._state.node_cache.holds(node, request):
                     lost[node] = lost.get(node, False) or node in pinned
         return lost
 
@@ -110,8 +183,8 @@ class Upkeep:
         lacking = [0 if started or is_basic else max(0, pod_set.least - a.count) for pod_set, a in self._parts]
         if not any(holes) and not any(lacking):
             return self._move_off_avoided() if started and self._workload.avoid else None
-        if mended := self._extend(holes, lacking, self._state.keeps.after_preemption(but=self._workload.key)):
-            return mended
+        if repaired := self._extend(holes, lacking, self._state.nominations.preemptors(but=self._workload.key)):
+            return repaired
         smaller = [replace(a, count=a.count - hole) for (_, a), hole in zip(self._parts, holes, strict=True)]
         is_enough = all(a.count >= pod_set.least for (pod_set, _), a in zip(self._parts, smaller, strict=True))
         if any(a.count for a in smaller) if is_basic else is_enough:
@@ -129,15 +202,15 @@ class Upkeep:
 
         if not any(holes := on_avoided(self._admission.assignments)):
             return None
-        keeps = self._state.keeps.after_preemption(but=self._workload.key)
-        moved = self._extend(holes, [0] * len(holes), keeps, leaving=avoid)
+        nominees = self._state.nominations.preemptors(but=self._workload.key)
+        moved = self._extend(holes, [0] * len(holes), nominees, leaving=avoid)
         return moved if moved and not any(on_avoided(moved.admission.assignments)) else None
 
     @property
-    def is_wanting(self) -> bool:
+    def is_incomplete(self) -> bool:
         is_short = any(self._admission.count_of(each.name) < each.count for each in self._workload.pod_sets)
-        is_in_line = self._workload.grows_in_line and self._admission.ask == self._workload.ask
-        return (is_short and not is_in_line) or any(self._holes())
+        is_queued = self._workload.grows_via_queue and self._admission.ask == self._workload.ask
+        return (is_short and not is_queued) or any(self._holes())
 
     def grow(self, *, may_borrow: bool) -> Replan | None:
         """An elastic gang grows as far as there is room; any other all the way or not at all."""
@@ -148,14 +221,14 @@ class Upkeep:
         # Members that are being preempted still stand in the places that it would grow into.
         if surplus_of(self._run) or self._outranks(queue):
             return None
-        if workload.grows_in_line:  # Its remainder joins the line once the admission is for the Pods' new shapes.
+        if workload.grows_via_queue:  # Its remainder joins the line once the admission is for the Pods' new shapes.
             return self._extend(nobody := [0] * len(self._parts), nobody, ())
         wanted = [0 if a.part else max(0, each.count - self._admission.count_of(each.name)) for each, a in self._parts]
-        keeps = self._state.keeps.all()
+        nominees = self._state.nominations.all()
 
         def attempt(fewer: int) -> Replan | None:
             more = [_whole_slices(pod_set, n - fewer) for (pod_set, _), n in zip(self._parts, wanted, strict=True)]
-            return self._extend([0] * len(more), more, keeps, may_borrow=may_borrow) if any(more) else None
+            return self._extend([0] * len(more), more, nominees, may_borrow=may_borrow) if any(more) else None
 
         whole = attempt(0)
         if whole or not (workload.divisible or any(pod_set.least < pod_set.count for pod_set, _ in self._parts)):
@@ -169,7 +242,7 @@ class Upkeep:
         self,
         holes: Sequence[int],
         more: Sequence[int],
-        keeps: Sequence[Keep],
+        nominees: Sequence[Nominee],
         *,
         may_borrow: bool = True,
         leaving: Container[str] = (),
@@ -188,16 +261,16 @@ class Upkeep:
                 hole + extra
                 and pod_set.spanning.required
                 and beside
-                and not any(state.fleet.node(n) for n, _ in beside)
+                and not any(state.node_cache.node(n) for n, _ in beside)
             ):
                 return None
             requests.append(option.request(pod_set, hole + extra, workload.avoid, beside))
             count = assignment.count + extra
             assignments.append(Assignment(pod_set.name, count, option.per_pod, beside, option.tier, assignment.part))
-        with state.ledger.supposing(plus=[keep.holding for keep in keeps]):
+        with state.ledger.assuming(plus=[nominee.holding for nominee in nominees]):
             if not self._affords(AdmissionInfo(self._admission.queue, tuple(assignments), workload.ask), may_borrow):
                 return None
-            plan = state.fleet.place(requests)
+            plan = state.node_cache.place(requests)
         if isinstance(plan, NoRoom):
             return None
         placed = [
@@ -208,7 +281,7 @@ class Upkeep:
 
     def _affords(self, admission: AdmissionInfo, may_borrow: bool) -> bool:
         held = self._run.holding
-        extra = {meter: more for meter, n in admission.usage.items() if (more := n - held.charge.get(meter, 0)) > 0}
+        extra = {fr: more for fr, n in admission.usage.items() if (more := n - held.charge.get(fr, 0)) > 0}
         queue = self._state.catalog.queues.get(admission.queue)
         if queue and admission.count > max(queue.max_gang_size or admission.count, self._admission.count):
             return False
@@ -228,7 +301,7 @@ class Upkeep:
             return None
         # Other flavors may need other checks, so new shapes must make do with the same ones.
         granted = {flavor for flavor, _, _ in assignment.per_pod}
-        by_tier = options_by_tier(pod_set, queue, catalog, self._state.fleet.inventory, (), [])
+        by_tier = options_by_tier(pod_set, queue, catalog, self._state.node_cache.inventory, (), [])
         tier = assignment.tier
         options = [o for o in by_tier.get(tier.name if tier else "", []) if set(o.flavors) == granted]
         # Members that have their devices keep them, so the others get the like, whatever the template says now.

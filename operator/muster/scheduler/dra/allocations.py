@@ -9,14 +9,16 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from muster.api.caching import BoundedDict
-from muster.scheduler.dra.allocation import allocate, earmark
+from muster.api.wire import Key
+from muster.scheduler.dra.allocator import allocate, earmark
+from muster.scheduler.dra.device_index import DeviceIndex, Pattern
 from muster.scheduler.dra.inventory import Inventory
-from muster.scheduler.dra.kinds import Lens, Pattern
-from muster.scheduler.dra.values import EVERY_NODE, ClaimAsk, Claims, DeviceId, TierInfo
-from muster.scheduler.placement.arrays import MOST_PODS, Ints
-from muster.scheduler.placement.roster import NodeTable
+from muster.scheduler.dra.values import EVERY_NODE, ClaimAsk, Claims, DeviceClaim, DeviceId, TierInfo
+from muster.scheduler.placement.node_table import MOST_PODS, Ints, NodeTable
+from muster.scheduler.workloads import PodInfo
 
 _MOST_TABLES = 128
 _MOST_ANSWERS = 16384
@@ -34,9 +36,9 @@ class _Table:
     answers: dict[Hashable, int] = field(default_factory=lambda: BoundedDict(_MOST_ANSWERS))
 
 
-class Books:
-    def __init__(self, inventory: Inventory, roster: NodeTable) -> None:
-        self._inventory, self._roster = inventory, roster
+class Allocations:
+    def __init__(self, inventory: Inventory, node_table: NodeTable) -> None:
+        self._inventory, self._node_table = inventory, node_table
         self.held: dict[DeviceId, int] = {}
         self.allocated: dict[str, str] = {}  # the node of each allocated claim, by namespace/name
         self._wants: dict[str, _Wants] = {}
@@ -47,7 +49,7 @@ class Books:
     def touch(self, nodes: Iterable[str]) -> None:
         if self._tables:
             self._touched.update(nodes)
-            if len(self._touched) > 2 * self._roster.size:
+            if len(self._touched) > 2 * self._node_table.size:
                 self.forget()
 
     def forget(self) -> None:
@@ -57,7 +59,7 @@ class Books:
     def hold(self, devices: Iterable[DeviceId], holders: int) -> None:
         for device in devices:
             _add(self.held, device, holders)
-            self.touch(self._inventory.shelves.nodes_of(device))
+            self.touch(self._inventory.pools.nodes_of(device))
 
     def want(self, node: str, tier: TierInfo, pods: int, *, kept: bool) -> None:
         if own := tier.own:
@@ -78,20 +80,20 @@ class Books:
             self.allocated[name] = node
         self.touch(node for claim, users in self._sharers.items() if claim.shared == name for _, node in users)
 
-    def room(self, tier: TierInfo) -> tuple[Ints, bool]:
+    def capacity(self, tier: TierInfo) -> tuple[Ints, bool]:
         """How many Pods each node has devices for, and whether they must all go to the same one."""
         unplaced: list[ClaimAsk] = []
         homes: set[str] = set()
         for claim in tier.shared:
             if home := self._home(claim):
                 homes.add(home)
-            elif not self._inventory.roams(claim):
+            elif not self._inventory.is_for_all_nodes(claim):
                 unplaced.append(claim)
             elif not self._count(EVERY_NODE, (), (claim,), {}):
-                return np.zeros(self._roster.size, np.int64), False
+                return np.zeros(self._node_table.size, np.int64), False
         pods = self._table(tier.own, tuple(unplaced))
         for home in homes - {EVERY_NODE}:
-            pods = pods * self._roster.named([home])
+            pods = pods * self._node_table.named([home])
         return pods, bool(unplaced)
 
     def serves(self, node: str, tier: TierInfo) -> bool:
@@ -102,7 +104,7 @@ class Books:
         for place in (node, EVERY_NODE) if tier.shared else (node,):
             wants = {key: pods for key, pods in self._wanted_on(place).items() if not key[0]}
             if wants:
-                pattern, held = self._state(place, self._lens(wants))
+                pattern, held = self._state(place, self._index(wants))
                 if not ours.isdisjoint(_serve(pattern, held, wants)[1]):
                     return False
         return True
@@ -113,7 +115,7 @@ class Books:
             return self.allocated[claim.shared]
         if claim not in self._sharers:
             return ""
-        return EVERY_NODE if self._inventory.roams(claim) else min(self._sharers[claim])[1]
+        return EVERY_NODE if self._inventory.is_for_all_nodes(claim) else min(self._sharers[claim])[1]
 
     def _wanted_on(self, node: str) -> _Wants:
         wants = self._wants.get(node, {})
@@ -123,37 +125,39 @@ class Books:
         return wants
 
     def _table(self, own: Claims, once: Claims) -> Ints:
-        roster = self._roster
+        node_table = self._node_table
         for each in self._tables.values() if self._touched else ():
             each.stale |= self._touched
         self._touched.clear()
         if (table := self._tables.get((own, once))) is None:
             table = self._tables[own, once] = _Table(np.zeros(0, np.int64), set())
-            table.stale.update(roster.slots)  # after it is weighed: the names are the roster's
-        if table.stale or len(table.pods) != roster.size:
-            table.pods = np.pad(table.pods, (0, roster.size - len(table.pods)))  # a copy: callers keep the old one
+            table.stale.update(node_table.slots)  # after it is weighed: the names are the roster's
+        if table.stale or len(table.pods) != node_table.size:
+            table.pods = np.pad(table.pods, (0, node_table.size - len(table.pods)))  # a copy: callers keep the old one
             for node in table.stale:
-                if (slot := roster.slots.get(node)) is not None:
+                if (slot := node_table.slots.get(node)) is not None:
                     table.pods[slot] = self._count(node, own, once, table.answers)
             table.stale = set()
         return table.pods
 
     def _count(self, node: str, own: Claims, once: Claims, answers: dict[Hashable, int]) -> int:
         wants = self._wanted_on(node)
-        pattern, held = self._state(node, self._lens(wants, own + once))
+        pattern, held = self._state(node, self._index(wants, own + once))
         key = pattern, held, frozenset(wants.items())
         if key not in answers:
             answers[key] = _most_pods(pattern, held, wants, own, once)
         return answers[key]
 
-    def _lens(self, wants: _Wants, more: Claims = ()) -> Lens:
+    def _index(self, wants: _Wants, more: Claims = ()) -> DeviceIndex:
         if wants:
             more = tuple(sorted({*more, *(claim for _, claims in wants for claim in claims)}))
-        return self._inventory.lens(more)
+        return self._inventory.index(more)
 
-    def _state(self, node: str, lens: Lens) -> tuple[Pattern, int]:
-        shelf, held = self._inventory.shelves.shelf(node), self.held
-        return lens.pattern(shelf), sum([1 << index for index, id in enumerate(shelf.ids) if id in held]) if held else 0
+    def _state(self, node: str, device_index: DeviceIndex) -> tuple[Pattern, int]:
+        node_devices, held = self._inventory.pools.devices_on(node), self.held
+        return device_index.pattern(node_devices), sum(
+            [1 << index for index, id in enumerate(node_devices.ids) if id in held]
+        ) if held else 0
 
 
 def _serve(pattern: Pattern, taken: int, wants: _Wants) -> tuple[int, Counter[Claims]]:
@@ -189,3 +193,56 @@ def _add(counts: dict[K, int], key: K, more: int) -> None:
     counts[key] = counts.get(key, 0) + more
     if not counts[key]:
         del counts[key]
+
+
+class PodClaims:
+    """A claim that no known Pod uses holds its devices by itself."""
+
+    def __init__(self, allocations: Allocations, pods: dict[str, PodInfo]) -> None:
+        self._allocations, self._pods = allocations, pods
+        self.claims: dict[Key, DeviceClaim] = {}
+        self._by_pod: dict[str, set[Key]] = {}
+        self._loose: dict[Key, DeviceClaim] = {}
+
+    def set_claim(self, key: Key, claim: DeviceClaim | None) -> list[str]:
+        """Returns the Pods that must be equipped again."""
+        before = self.claims.pop(key, None)
+        for uid in before.pods if before else ():
+            self._by_pod[uid].discard(key)
+            if not self._by_pod[uid]:
+                del self._by_pod[uid]
+        if claim:
+            self.claims[key] = claim
+            for uid in claim.pods:
+                self._by_pod.setdefault(uid, set()).add(key)
+        self._allocations.set_allocated(str(key), claim.node if claim else None)
+        self._review(key)
+        return sorted({uid for each in (before, claim) if each for uid in each.pods if uid in self._pods})
+
+    def note_pod(self, uid: str) -> None:
+        for key in self._by_pod.get(uid, ()):
+            self._review(key)
+
+    def equip(self, pod: PodInfo, tier: TierInfo | None) -> PodInfo:
+        """The Pod with the devices that it holds, and with what it still wants of its tier."""
+        occupant = pod.occupant
+        if not (tier or occupant.tier or occupant.devices or pod.uid in self._by_pod):
+            return pod
+        claims = [self.claims[key] for key in self._by_pod.get(pod.uid, ())]
+        served = {claim.entry for claim in claims} | {str(claim.key) for claim in claims}
+        wanted = tuple(ask for ask in tier.claims if (ask.shared or ask.entry) not in served) if tier else ()
+        devices = tuple(sorted(device for claim in claims for device in claim.devices))
+        tier = replace(tier, claims=wanted) if tier and wanted else None
+        return replace(pod, occupant=replace(occupant, tier=tier, devices=devices))
+
+    def lingering(self) -> tuple[DeviceId, ...]:
+        """Devices whose Pods are gone. Kubernetes is about to free them."""
+        return tuple(device for claim in self._loose.values() if claim.pods for device in claim.devices)
+
+    def _review(self, key: Key) -> None:
+        if before := self._loose.pop(key, None):
+            self._allocations.hold(before.devices, -1)
+        claim = self.claims.get(key)
+        if claim and not any(uid in self._pods for uid in claim.pods):
+            self._loose[key] = claim
+            self._allocations.hold(claim.devices, 1)

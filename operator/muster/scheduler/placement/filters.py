@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from muster.scheduler.placement.arrays import Mask
-from muster.scheduler.placement.roster import NodeTable
+from muster.scheduler.placement.node_table import Mask, NodeTable
 from muster.scheduler.placement.values import (
     FilterFailure,
     FilterKind,
@@ -15,10 +14,10 @@ from muster.scheduler.placement.values import (
 )
 
 _CORDON = TaintInfo("node.kubernetes.io/unschedulable")
-_PASSING_TAINTS = "node.kubernetes.io/"
+_TRANSIENT_TAINTS = "node.kubernetes.io/"
 
 
-class Sieve:
+class FeasibleNodes:
     """The nodes still in the running, and why the others dropped out, each for its first cause."""
 
     __slots__ = ("causes", "left", "mask")
@@ -26,10 +25,10 @@ class Sieve:
     def __init__(self, mask: Mask, left: int, causes: tuple[FilterFailure, ...] = ()) -> None:
         self.mask, self.left, self.causes = mask, left, causes
 
-    def copy(self) -> "Sieve":
-        return Sieve(self.mask, self.left, self.causes)
+    def copy(self) -> "FeasibleNodes":
+        return FeasibleNodes(self.mask, self.left, self.causes)
 
-    def keep(self, passing: Mask, kind: FilterKind, detail: str = "") -> None:
+    def narrow(self, passing: Mask, kind: FilterKind, detail: str = "") -> None:
         mask = self.mask & passing  # not in place: copies share the array
         left = int(np.count_nonzero(mask))
         if left < self.left:
@@ -37,24 +36,24 @@ class Sieve:
             self.mask, self.left = mask, left
 
 
-def sift(roster: NodeTable, request: PlacementRequest, *, hopeful: bool) -> Sieve:
+def filter_nodes(node_table: NodeTable, request: PlacementRequest, *, best_case: bool) -> FeasibleNodes:
     """A hopeful sieve overlooks what passes by itself: cordons, checks' bars, and the taints of node conditions."""
-    shape, flavor = request.shape, roster.labelled(request.node_labels)
-    sieve = Sieve(flavor, int(np.count_nonzero(flavor)))
-    if not sieve.left:
-        sieve.causes = (FilterFailure(FilterKind.NO_NODES, ",".join(map("=".join, request.node_labels)), 0),)
-        return sieve
-    _keep_unbarred(sieve, roster, shape.tolerations + request.tolerations, hopeful)
-    sieve.keep(roster.labelled(shape.node_selector), FilterKind.SELECTOR)
-    sieve.keep(roster.matching(shape.node_affinity), FilterKind.NODE_AFFINITY)
+    shape, flavor = request.shape, node_table.labelled(request.node_labels)
+    feasible = FeasibleNodes(flavor, int(np.count_nonzero(flavor)))
+    if not feasible.left:
+        feasible.causes = (FilterFailure(FilterKind.NO_NODES, ",".join(map("=".join, request.node_labels)), 0),)
+        return feasible
+    _filter_taints(feasible, node_table, shape.tolerations + request.tolerations, best_case)
+    feasible.narrow(node_table.labelled(shape.node_selector), FilterKind.SELECTOR)
+    feasible.narrow(node_table.matching(shape.node_affinity), FilterKind.NODE_AFFINITY)
     for affinity in shape.volume_affinity:
-        sieve.keep(roster.matching(affinity), FilterKind.VOLUME)
-    for selector in () if hopeful else shape.barred:
-        sieve.keep(~roster.matching((NodeTerm(selector),)), FilterKind.CHECK)
+        feasible.narrow(node_table.matching(affinity), FilterKind.VOLUME)
+    for selector in () if best_case else shape.barred:
+        feasible.narrow(~node_table.matching((NodeTerm(selector),)), FilterKind.CHECK)
     if request.spanning.is_asked:
         for level in levels_of(request):
-            sieve.keep(roster.column(level).codes != 0, FilterKind.LEVEL, level)
-    return sieve
+            feasible.narrow(node_table.column(level).codes != 0, FilterKind.LEVEL, level)
+    return feasible
 
 
 def levels_of(request: PlacementRequest) -> tuple[str, ...]:
@@ -68,23 +67,25 @@ def levels_of(request: PlacementRequest) -> tuple[str, ...]:
     return levels
 
 
-def untainted(roster: NodeTable, tolerations: tuple[TolerationInfo, ...]) -> Mask:
+def untainted(node_table: NodeTable, tolerations: tuple[TolerationInfo, ...]) -> Mask:
     """The nodes all of whose taints are tolerated."""
-    barriers = roster.barriers
+    barriers = node_table.barriers
     passing = [not found or all(tolerates(tolerations, taint) for taint in found[1]) for found in barriers.code_of]
     return np.array(passing, np.bool_)[barriers.codes]
 
 
-def _keep_unbarred(sieve: Sieve, roster: NodeTable, tolerations: tuple[TolerationInfo, ...], hopeful: bool) -> None:
+def _filter_taints(
+    feasible: FeasibleNodes, node_table: NodeTable, tolerations: tuple[TolerationInfo, ...], best_case: bool
+) -> None:
     barred: dict[tuple[FilterKind, str], list[int]] = {}
-    for barriers, code in roster.barriers.code_of.items():
+    for barriers, code in node_table.barriers.code_of.items():
         cordoned, taints = barriers or (False, ())
         for taint in (_CORDON, *taints) if cordoned else taints:
-            if not tolerates(tolerations, taint) and not (hopeful and taint.key.startswith(_PASSING_TAINTS)):
+            if not tolerates(tolerations, taint) and not (best_case and taint.key.startswith(_TRANSIENT_TAINTS)):
                 cause = (FilterKind.CORDON, "") if taint.key == _CORDON.key else (FilterKind.TAINT, taint.key)
                 barred.setdefault(cause, []).append(code)
                 break
     for cause, codes in sorted(barred.items()):
-        passing = np.ones(len(roster.barriers.code_of), np.bool_)
+        passing = np.ones(len(node_table.barriers.code_of), np.bool_)
         passing[codes] = False
-        sieve.keep(passing[roster.barriers.codes], *cause)
+        feasible.narrow(passing[node_table.barriers.codes], *cause)

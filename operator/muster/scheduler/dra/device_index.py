@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from muster.api.caching import MIB, BoundedDict, cached
+from muster.api.caching import MIB, BoundedDict, Memo, cached
 from muster.scheduler.dra.cel import evaluate, lists_domains
-from muster.scheduler.dra.shelves import Shelf
+from muster.scheduler.dra.pools import NodeDevices
 from muster.scheduler.dra.values import Device, DeviceClass, DeviceRequest
-from muster.scheduler.memo import Memo
 
 Names = frozenset[str] | None
 """None stands for all."""
@@ -22,7 +21,7 @@ Kind = tuple[str, Device]
 Texts = tuple[tuple[str, str], ...]
 
 _MOST_SHOWN = 4096
-_MOST_SORTED = 4096
+_MOST_MASKS = 4096
 _LITERAL = re.compile(r""""[^"\\]*"|'[^'\\]*'""")
 # With literals blanked: whatever could list a device's names, or work one out.
 _INDIRECT = re.compile(r"""[+\\{]|\b(all|exists\w*|map|filter|size|transform\w*)\s*\(|[\w\])]\[(?!\??""\])""")
@@ -54,7 +53,7 @@ def selectors_of(request: DeviceRequest, classes: Mapping[str, DeviceClass]) -> 
     return (*found.selectors, *request.selectors) if found else ("false",)
 
 
-def judge(selectors: Iterable[str], kind: Kind) -> bool | str:
+def run_selectors(selectors: Iterable[str], kind: Kind) -> bool | str:
     """As kube-scheduler does, it stops at the first selector that does not say yes."""
     return next((verdict for each in selectors if (verdict := evaluate(each, *kind)) is not True), True)
 
@@ -63,7 +62,7 @@ def is_usable(device: Device, request: DeviceRequest) -> bool:
     return not device.unhealthy and all(taint.yields_to(request.tolerations) for taint in device.taints)
 
 
-class Sorted(NamedTuple):
+class DeviceMasks(NamedTuple):
     """What one request makes of a pattern's devices, as bit masks."""
 
     selected: int
@@ -74,23 +73,23 @@ class Sorted(NamedTuple):
 class Pattern:
     """A shelf as a lens shows it. Sets of its devices are bit masks."""
 
-    def __init__(self, kinds: tuple[Kind, ...], shelf: Shelf, classes: Mapping[str, DeviceClass]) -> None:
-        self.kinds, self.consumes, self.counters = kinds, shelf.consumes, shelf.counters
-        self.is_partial, self.has_counters = shelf.is_partial, any(shelf.consumes)
+    def __init__(self, kinds: tuple[Kind, ...], node_devices: NodeDevices, classes: Mapping[str, DeviceClass]) -> None:
+        self.kinds, self.consumes, self.counters = kinds, node_devices.consumes, node_devices.counters
+        self.is_partial, self.has_counters = node_devices.is_partial, any(node_devices.consumes)
         self._classes = classes
-        self._sorted: dict[DeviceRequest, Sorted] = BoundedDict(_MOST_SORTED, MIB)
+        self._masks: dict[DeviceRequest, DeviceMasks] = BoundedDict(_MOST_MASKS, MIB)
 
-    def sort(self, request: DeviceRequest) -> Sorted:
-        if request not in self._sorted:
+    def masks(self, request: DeviceRequest) -> DeviceMasks:
+        if request not in self._masks:
             selectors = selectors_of(request, self._classes)
             selected = usable = failing = 0
             for index, kind in enumerate(self.kinds):
-                verdict = judge(selectors, kind)
+                verdict = run_selectors(selectors, kind)
                 selected |= (verdict is True) << index
                 usable |= (verdict is True and is_usable(kind[1], request)) << index
                 failing |= isinstance(verdict, str) << index
-            self._sorted[request] = Sorted(selected, usable, failing)
-        return self._sorted[request]
+            self._masks[request] = DeviceMasks(selected, usable, failing)
+        return self._masks[request]
 
     def value(self, index: int, attribute: str) -> object:
         device = self.kinds[index][1]
@@ -101,27 +100,29 @@ class Pattern:
         return None
 
 
-class Lens:
+class DeviceIndex:
     def __init__(self, names: Names, classes: Mapping[str, DeviceClass]) -> None:
         self._classes = classes
         shows = self._shows = Memo[str, bool](lambda name: names is None or name.partition("/")[2] in names)
         self._shown = Memo[Texts, Texts](lambda pairs: tuple(pair for pair in pairs if shows[pair[0]]))
-        self._by_node: dict[str, tuple[Shelf, Pattern]] = {}
+        self._by_node: dict[str, tuple[NodeDevices, Pattern]] = {}
         self._patterns: dict[object, Pattern] = {}
 
-    def pattern(self, shelf: Shelf) -> Pattern:
-        known = self._by_node.get(shelf.node)
-        if known and known[0] is shelf:
+    def pattern(self, node_devices: NodeDevices) -> Pattern:
+        known = self._by_node.get(node_devices.node)
+        if known and known[0] is node_devices:
             return known[1]
         if len(self._patterns) > 2 * len(self._by_node) + 64:  # forget the patterns of slices long gone
             self._patterns.clear()
         if len(self._shown) > _MOST_SHOWN:
             self._shown.clear()
-        kinds = tuple([(id[0], self._kind(device)) for id, device in zip(shelf.ids, shelf.devices, strict=True)])
-        key = kinds, shelf.consumes, shelf.counters, shelf.is_partial
-        pattern = self._patterns.get(key) or self._patterns.setdefault(key, Pattern(kinds, shelf, self._classes))
-        if shelf.ids:  # only a change of slices forgets a node, and one without devices may never have had any
-            self._by_node[shelf.node] = shelf, pattern
+        kinds = tuple(
+            [(id[0], self._kind(device)) for id, device in zip(node_devices.ids, node_devices.devices, strict=True)]
+        )
+        key = kinds, node_devices.consumes, node_devices.counters, node_devices.is_partial
+        pattern = self._patterns.get(key) or self._patterns.setdefault(key, Pattern(kinds, node_devices, self._classes))
+        if node_devices.ids:  # only a change of slices forgets a node, and one without devices may never have had any
+            self._by_node[node_devices.node] = node_devices, pattern
         return pattern
 
     def forget(self, node: str) -> None:

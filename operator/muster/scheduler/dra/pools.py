@@ -9,7 +9,7 @@ _Pool = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Shelf:
+class NodeDevices:
     """Devices are in the order in which kube-scheduler takes them: by driver, pool and slice, and as listed."""
 
     node: str
@@ -20,12 +20,12 @@ class Shelf:
     is_partial: bool = False  # one of the node's pools is being published
 
 
-class Shelves:
+class ResourcePools:
     def __init__(self) -> None:
         self.slices: dict[str, DeviceSlice] = {}
         self._pools: dict[_Pool, dict[str, DeviceSlice]] = {}
         self._on_node: dict[str, dict[str, DeviceSlice]] = {}
-        self._shelves: dict[str, Shelf] = {}
+        self._node_devices: dict[str, NodeDevices] = {}
 
     def nodes(self) -> Iterable[str]:
         return self._on_node
@@ -51,18 +51,18 @@ class Shelves:
             nodes.add(each.node)
             nodes.update(other.node for other in self._pools.get((each.driver, each.pool), {}).values())
         for node in nodes:
-            self._shelves.pop(node, None)
+            self._node_devices.pop(node, None)
         return nodes
 
     def nodes_of(self, device: DeviceId) -> set[str]:
         return {each.node for each in self._pools.get(device[:2], {}).values()}
 
-    def shelf(self, node: str) -> Shelf:
+    def devices_on(self, node: str) -> NodeDevices:
         if node not in self._on_node:
-            return Shelf(node)
-        return self._shelves.get(node) or self._shelves.setdefault(node, self._stock(node))
+            return NodeDevices(node)
+        return self._node_devices.get(node) or self._node_devices.setdefault(node, self._collect(node))
 
-    def _stock(self, node: str) -> Shelf:
+    def _collect(self, node: str) -> NodeDevices:
         ids: list[DeviceId] = []
         devices: list[Device] = []
         consumes: list[tuple[tuple[int, int], ...]] = []
@@ -81,7 +81,7 @@ class Shelves:
                     ids.append((driver, pool, device.name))
                     devices.append(device)
                     consumes.append(_uses(device, each.name, defined) if device.consumes else ())
-        return Shelf(node, tuple(ids), tuple(devices), tuple(consumes), tuple(counters), is_partial)
+        return NodeDevices(node, tuple(ids), tuple(devices), tuple(consumes), tuple(counters), is_partial)
 
     def _current(self, pool: _Pool) -> list[DeviceSlice]:
         """Nothing while slices are missing, or a device is listed twice."""

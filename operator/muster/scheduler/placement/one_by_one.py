@@ -10,18 +10,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from muster.scheduler.placement.arrays import Ints
-from muster.scheduler.placement.neighbours import Ties
+from muster.scheduler.placement.inter_pod import MemberRules
+from muster.scheduler.placement.node_table import Ints
 from muster.scheduler.placement.packing import Packer, Spots
 
 
-class Walk:
-    def __init__(self, packer: Packer, ties: Ties) -> None:
+class OneByOnePlacer:
+    def __init__(self, packer: Packer, rules: MemberRules) -> None:
         slots = packer.layout.slots
         self._packer = packer
         self._capacity = packer.capacity.copy()
-        self._apart = [(codes[slots], np.zeros(codes.max() + 1, np.int64)) for codes in ties.apart]
-        self._balances = [(balance.codes[slots], balance) for balance in ties.balances]
+        self._apart = [(codes[slots], np.zeros(codes.max() + 1, np.int64)) for codes in rules.apart]
+        self._spreads = [(counts.codes[slots], counts) for counts in rules.spreads]
 
     def spots(self) -> Spots:
         """Places for all the members, or else for as many as any allowed domain takes."""
@@ -31,15 +31,17 @@ class Walk:
             best = max(best, self._try(depth, domain), key=len)
             if len(best) == count:
                 break
-        room = packer.allowed_room(packer.capacity)
-        for domain in np.argsort(-room, kind="stable").tolist():
-            if len(best) < room[domain] < count:
+        available = packer.allowed_available(packer.capacity)
+        for domain in np.argsort(-available, kind="stable").tolist():
+            if len(best) < available[domain] < count:
                 best = max(best, self._try(packer.required, domain), key=len)
         return list(Counter(best).items())
 
     def _try(self, depth: int, domain: int) -> list[int]:
         packer, layout = self._packer, self._packer.layout
-        if not packer.allowed_room(packer.capacity)[layout.domain_of[packer.required][layout.starts[depth][domain]]]:
+        if not packer.allowed_available(packer.capacity)[
+            layout.domain_of[packer.required][layout.starts[depth][domain]]
+        ]:
             return []
         if packer.slice_size == 1 or (depth >= packer.slice_depth and not packer.gaps()):
             rows = sorted(self._take(layout.rows(depth, domain), packer.request.count))
@@ -58,8 +60,8 @@ class Walk:
             return rows
         parts = layout.inside(depth, int(layout.domain_of[depth][row]), packer.slice_depth)
         while size := min(packer.slice_size, count - len(rows)):
-            room = layout.totals(packer.slice_depth, self._capacity)
-            for part in packer.rank(packer.slice_depth, parts[room[parts] >= size], room, size).tolist():
+            available = layout.totals(packer.slice_depth, self._capacity)
+            for part in packer.rank(packer.slice_depth, parts[available[parts] >= size], available, size).tolist():
                 taken = self._take(layout.rows(packer.slice_depth, part), size)
                 if len(taken) == size:
                     rows += sorted(taken)
@@ -70,7 +72,7 @@ class Walk:
         return rows
 
     def _take(self, rows: slice, count: int) -> list[int]:
-        taken = self._pour(rows, count) if len(self._balances) == 1 and not self._apart else []
+        taken = self._pour(rows, count) if len(self._spreads) == 1 and not self._apart else []
         while len(taken) < count and (row := self._next(rows)) is not None:
             self._move(row, 1)
             taken.append(row)
@@ -78,35 +80,35 @@ class Walk:
 
     def _pour(self, rows: slice, count: int) -> list[int]:
         """A short cut for a lone spread: raises all domains at once to the highest level that `count` reaches."""
-        codes, balance = self._balances[0]
+        codes, counts = self._spreads[0]
         codes, capacity = codes[rows], self._capacity[rows]
-        room = np.zeros_like(balance.pods)
-        np.add.at(room, codes, capacity)
+        available = np.zeros_like(counts.pods)
+        np.add.at(available, codes, capacity)
 
         def poured(level: int) -> Ints:
-            return np.clip(level - balance.pods, 0, room)
+            return np.clip(level - counts.pods, 0, available)
 
-        highest = replace(balance, pods=balance.pods + room).ceiling()
+        highest = replace(counts, pods=counts.pods + available).ceiling()
         shares = poured(bisect_right(range(highest + 1), count, key=lambda level: int(poured(level).sum())) - 1)
         order = np.lexsort((self._packer.slack[rows], codes))
         codes, capacity = codes[order], capacity[order]
-        ahead = np.cumsum(capacity) - capacity - (np.cumsum(room) - room)[codes]  # within the node's domain
+        ahead = np.cumsum(capacity) - capacity - (np.cumsum(available) - available)[codes]  # within the node's domain
         taken = np.repeat(order + rows.start, np.clip(shares[codes] - ahead, 0, capacity))
         np.subtract.at(self._capacity, taken, 1)
-        balance.pods += shares
+        counts.pods += shares
         return list(taken.tolist())
 
     def _next(self, rows: slice) -> int | None:
         allowed = self._capacity[rows] > 0
         for codes, members in self._apart:
             allowed &= members[codes[rows]] == 0
-        for codes, balance in self._balances:
-            allowed &= (balance.pods < balance.ceiling())[codes[rows]]
+        for codes, counts in self._spreads:
+            allowed &= (counts.pods < counts.ceiling())[codes[rows]]
         candidates = np.flatnonzero(allowed) + rows.start
         if not len(candidates):
             return None
-        for codes, balance in self._balances:  # the emptiest domain first, which makes room in all the others
-            pods = balance.pods[codes[candidates]]
+        for codes, counts in self._spreads:  # the emptiest domain first, which makes room in all the others
+            pods = counts.pods[codes[candidates]]
             candidates = candidates[pods == pods.min()]
         return int(candidates[self._packer.slack[candidates].argmin()])
 
@@ -119,5 +121,5 @@ class Walk:
         for codes, members in self._apart:
             if codes[row]:
                 members[codes[row]] += pods
-        for codes, balance in self._balances:
-            balance.pods[codes[row]] += pods
+        for codes, counts in self._spreads:
+            counts.pods[codes[row]] += pods

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from muster.api.caching import cached
-from muster.scheduler.placement.arrays import MOST_PODS, Ints
+from muster.scheduler.placement.node_table import MOST_PODS, Ints
 from muster.scheduler.placement.values import POD_SLOTS, Amounts, NodeInfo
 
 MOST = 2**62
@@ -26,7 +26,7 @@ def is_accelerator(resource: str) -> bool:
     return "/" in resource and _ACCELERATOR.search(resource) is not None
 
 
-class _Account:
+class _NodeUsage:
     __slots__ = ("accelerators", "allocatable", "slot", "used")
 
     def __init__(self) -> None:
@@ -36,14 +36,14 @@ class _Account:
         self.used: dict[str, int] = {POD_SLOTS: 0}
 
 
-class Room:
+class Allocatable:
     """`free` is never below zero. `slack` orders nodes by free accelerators, and then by free CPU."""
 
     def __init__(self) -> None:
         self.free: dict[str, Ints] = {}
         self.slack: Ints = np.zeros(0, np.int64)
         self.charged: set[int] = set()  # the slots whose use has changed since `Pools` last looked
-        self._accounts: dict[str, _Account] = {}
+        self._usages: dict[str, _NodeUsage] = {}
         self._load: Load = {}
         self._overdrawn: set[str] = set()  # at least the nodes for which `free` hides a debt
 
@@ -52,33 +52,33 @@ class Room:
         if more := size - len(self.slack):
             self.slack = np.pad(self.slack, (0, more))
             self.free = {resource: np.pad(free, (0, more)) for resource, free in self.free.items()}
-        account = self._accounts.setdefault(node.name, _Account())
-        account.slot = slot
-        if account.used[POD_SLOTS]:
+        usage = self._usages.setdefault(node.name, _NodeUsage())
+        usage.slot = slot
+        if usage.used[POD_SLOTS]:
             self._overdrawn.add(node.name)
-        account.allocatable = {name: min(n, MOST_PODS if name == POD_SLOTS else MOST) for name, n in node.allocatable}
-        account.accelerators = tuple(filter(is_accelerator, account.allocatable))
-        for resource, allocatable in account.allocatable.items():
+        usage.allocatable = {name: min(n, MOST_PODS if name == POD_SLOTS else MOST) for name, n in node.allocatable}
+        usage.accelerators = tuple(filter(is_accelerator, usage.allocatable))
+        for resource, allocatable in usage.allocatable.items():
             if resource not in self.free:
                 self.free[resource] = np.zeros(size, np.int64)
-            self.free[resource][slot] = max(allocatable - account.used.get(resource, 0), 0)
-        self._weigh(account)
+            self.free[resource][slot] = max(allocatable - usage.used.get(resource, 0), 0)
+        self._weigh(usage)
 
     def close(self, name: str) -> None:
-        account = self._accounts.get(name)
-        if account is None:
+        usage = self._usages.get(name)
+        if usage is None:
             return
-        for resource in account.allocatable:
-            self.free[resource][account.slot] = 0
-        account.slot, account.allocatable = -1, {}
+        for resource in usage.allocatable:
+            self.free[resource][usage.slot] = 0
+        usage.slot, usage.allocatable = -1, {}
         self._overdrawn.discard(name)
-        if not account.used[POD_SLOTS]:
-            del self._accounts[name]
+        if not usage.used[POD_SLOTS]:
+            del self._usages[name]
 
     def charge(self, name: str, demand: Amounts, pods: int) -> None:
         """A negative number of Pods gives back."""
-        account = self._accounts.get(name) or self._accounts.setdefault(name, _Account())
-        used, allocatable, slot, load = account.used, account.allocatable, account.slot, self._load
+        usage = self._usages.get(name) or self._usages.setdefault(name, _NodeUsage())
+        used, allocatable, slot, load = usage.used, usage.allocatable, usage.slot, self._load
         for resource, amount in (*demand, (POD_SLOTS, 1)):
             total = used[resource] = used.get(resource, 0) + amount * pods
             left = allocatable.get(resource, 0) - total
@@ -90,30 +90,30 @@ class Room:
                 self.free[resource][slot] = left if left > 0 else 0
         if slot >= 0:
             self.charged.add(slot)
-            self._weigh(account)
+            self._weigh(usage)
         elif not used[POD_SLOTS]:
-            del self._accounts[name]
+            del self._usages[name]
 
     def left(self, load: Load) -> dict[str, Ints]:
         """What would be free under a load, below zero where that is a debt."""
         left = {resource: free.copy() for resource, free in self.free.items()}
         for name in list(self._overdrawn):
-            account = self._accounts[name]
-            debts = {resource: account.allocatable.get(resource, 0) - used for resource, used in account.used.items()}
+            usage = self._usages[name]
+            debts = {resource: usage.allocatable.get(resource, 0) - used for resource, used in usage.used.items()}
             if min(debts.values()) >= 0:
                 self._overdrawn.discard(name)
             for resource in debts.keys() & left.keys():
-                left[resource][account.slot] = max(debts[resource], -MOST)
+                left[resource][usage.slot] = max(debts[resource], -MOST)
         for resource in load.keys() & left.keys():
             left[resource] -= load[resource]
         return left
 
     @property
-    def is_bearing(self) -> bool:
+    def is_under_load(self) -> bool:
         return bool(self._load)
 
     @contextmanager
-    def bearing(self, load: Load) -> Iterator[None]:
+    def under_load(self, load: Load) -> Iterator[None]:
         """Only the arrays show the load. What is charged in the block must be given back in it."""
         assert not self._load
         before = self.free, self.slack
@@ -131,15 +131,15 @@ class Room:
             (self.free, self.slack), self._load = before, {}
 
     def used(self, name: str, resource: str) -> int:
-        account = self._accounts.get(name)
-        return account.used.get(resource, 0) if account else 0
+        usage = self._usages.get(name)
+        return usage.used.get(resource, 0) if usage else 0
 
     def allocatable(self, name: str, resource: str) -> int:
-        return self._accounts[name].allocatable.get(resource, 0)
+        return self._usages[name].allocatable.get(resource, 0)
 
-    def _weigh(self, account: _Account) -> None:
-        free, slot, accelerators = self.free, account.slot, 0
-        for resource in account.accelerators:
+    def _weigh(self, usage: _NodeUsage) -> None:
+        free, slot, accelerators = self.free, usage.slot, 0
+        for resource in usage.accelerators:
             accelerators += free[resource].item(slot)
         cpu = min(free["cpu"].item(slot), _ACCELERATOR_WEIGHT - 1) if "cpu" in free else 0
         self.slack[slot] = min(accelerators, _MOST_ACCELERATORS) * _ACCELERATOR_WEIGHT + cpu

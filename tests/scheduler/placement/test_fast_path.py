@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from muster.scheduler.placement import pools
+from muster.scheduler.placement import fast_path
 from muster.scheduler.placement.values import NoRoom, Occupant, Spanning
 from tests.scheduler.placement.builders import LEVELS, fleet_of, node, request
 
@@ -25,16 +25,16 @@ def any_request(rng):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_short_cut_finds_the_plan_that_the_planner_would(seed, monkeypatch):
-    monkeypatch.setattr(pools, "_MOST_UPDATES", 4 if seed % 2 else 100)
+    monkeypatch.setattr(fast_path, "_MOST_UPDATES", 4 if seed % 2 else 100)
     rng, occupants, plans = random.Random(seed), [], 0
     nodes = [any_node(rng, number) for number in range(40)]
     fleet, plain = fleet_of(nodes), fleet_of(nodes)
-    monkeypatch.setattr(plain._pools, "place", lambda request: None)
+    monkeypatch.setattr(plain._fast_path, "place", lambda request: None)
     for _ in range(300):
         asked = any_request(rng)
         plan = plain.place([asked])
         places = () if isinstance(plan, NoRoom) else plan[0]
-        assert fleet._pools.place(asked) == (places or None)
+        assert fleet._fast_path.place(asked) == (places or None)
         plans += bool(places)
         come = [Occupant(name, asked.shape, count=pods) for name, pods in places]
         gone = [occupants.pop(rng.randrange(len(occupants))) for _ in range(len(occupants) // 40)]

@@ -1,0 +1,172 @@
+"""Whom a waiter may evict, and by what right. `preemption` picks among them."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from muster.scheduler.candidate import Candidate
+from muster.scheduler.config import PreemptionScope
+from muster.scheduler.placement.values import Occupant, OccupantState
+from muster.scheduler.quota.ledger import Ledger
+from muster.scheduler.quota.runs import Holding, Run, is_divisible, surplus_of
+from muster.scheduler.quota.tree import QuotaAccount, branches
+from muster.scheduler.reasons import PreemptionReason
+from muster.scheduler.workloads import Assignment, FlavorResource, WorkloadInfo, total_usage
+
+SLOW_TO_STOP = 300.0  # seconds of grace, past which a larger victim is the better one
+
+
+class Victim(Struct, eq=False):
+    """A whole run or, if the run allows it, one place of an `assignment`, with the Pod that has it."""
+
+    workload: WorkloadInfo
+    holding: Holding
+    account: QuotaAccount
+    assignment: Assignment | None = None
+    uid: str = ""
+
+    def size_against(self, candidate: Candidate) -> float:
+        """What it holds, as a multiple of what the waiter needs."""
+        held = self.holding.charge
+        return max((held.get(fr, 0) / need for fr, need in candidate.charge.items() if need), default=0.0)
+
+
+def queues_with_victims(candidate: Candidate) -> list[QuotaAccount]:
+    """The queues in which the waiter may look for victims: its own, and those that borrow what it asks for."""
+    catalog, policy = candidate.state.catalog, candidate.queue.preemption
+    own = [] if policy.within_queue is PreemptionScope.NEVER else [candidate.account]
+    others = () if policy.reclaim is PreemptionScope.NEVER else catalog.accounts_beside(candidate.account).values()
+    return own + [
+        other for other in others if other is not candidate.account and any(map(other.borrowed, candidate.charge))
+    ]
+
+
+def possible_victims(candidate: Candidate, accounts: Iterable[QuotaAccount]) -> Iterator[Victim]:
+    ledger, policy = candidate.state.ledger, candidate.queue.preemption
+    eligible = [candidate.state.node_cache.eligible(request) for request in candidate.requests]
+
+    def could_help(victim: Victim) -> bool:
+        if not candidate.charge.keys().isdisjoint(victim.holding.charge):
+            return True
+        nodes = (occupant.node for occupant in victim.holding.occupants)
+        return victim.account is candidate.account and any(accepts(node) for node in nodes for accepts in eligible)
+
+    for account in accounts:
+        scope = policy.within_queue if account is candidate.account else policy.reclaim
+        for run in ledger.runs_by_queue.get(account.name, {}).values():
+            workload = run.workload
+            if workload and not workload.evicting and is_in_scope(scope, candidate.waiter, workload):
+                yield from filter(could_help, _victims(run, workload, account, ledger))
+
+
+def cheapest_first(candidate: Candidate, victims: Iterable[Victim]) -> list[Victim]:
+    """Pods without a job go first, and a job that a stop would end goes last. Between them: borrowers before the
+    waiter's own queue, then the lowest priority, the quick to stop, the smallest, the newest.
+    """
+
+    def cost(victim: Victim) -> tuple[object, ...]:
+        workload, where = victim.workload, victim.holding.occupants[0] if victim.assignment else None
+        return (
+            not workload.is_ownerless,
+            not workload.resumable,
+            victim.account is candidate.account,
+            workload.priority,
+            workload.grace > SLOW_TO_STOP,
+            victim.size_against(candidate),
+            workload.grace,
+            not where
+            or where.standing is OccupantState.POD,  # An empty place, or a Pod that is stopping, loses no work.
+            -workload.admitted_at,
+            -workload.submitted,
+            workload.key,
+            where.node if where else "",
+            victim.uid,
+        )
+
+    return sorted(victims, key=cost)
+
+
+def is_in_scope(scope: PreemptionScope, waiter: WorkloadInfo, other: WorkloadInfo) -> bool:
+    """Priorities are compared as given: a place in line earned by aging is no right to evict."""
+    if scope is PreemptionScope.ANY or other.priority < waiter.priority:
+        return scope is not PreemptionScope.NEVER
+    return (
+        scope is PreemptionScope.LOWER_OR_NEWER
+        and other.priority == waiter.priority
+        and other.submitted > waiter.submitted
+    )
+
+
+def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[Victim]:
+    """Stopping a Pod on a silent node would free nothing."""
+    leaving = ledger.leaving.get(run.key)
+    if is_divisible(workload):
+        surplus = {pod.uid for pod in surplus_of(run)}
+        for pod_set, assignment in workload.parts():
+            for pod in run.members(assignment):
+                if pod.member and pod.uid not in surplus and pod.occupant.node not in ledger.not_ready:
+                    holding = Holding(account.name, total_usage([pod.member.usage]), [pod.occupant])
+                    yield Victim(workload, holding, account, assignment, pod.uid)
+            for node in assignment.open_places(run.taken(assignment)):
+                place = Occupant(node, pod_set.shape, pod_set.labels, 1, OccupantState.PLANNED, assignment.tier)
+                holding = Holding(account.name, total_usage([assignment.per_pod]), [place])
+                yield Victim(workload, holding, account, assignment)
+    elif ledger.not_ready and any(pod.occupant.node in ledger.not_ready for pod in run.pods.values()):
+        return
+    elif leaving:
+        staying = list(run.holding.occupants)
+        for occupant in leaving.occupants:
+            staying.remove(occupant)
+        charge = {fr: amount - leaving.charge.get(fr, 0) for fr, amount in run.holding.charge.items()}
+        yield Victim(workload, Holding(account.name, charge, staying), account)
+    else:
+        yield Victim(workload, run.holding, account)
+
+
+def preemption_reason(candidate: Candidate, victim: Victim, *, strictly: bool = False) -> PreemptionReason | None:
+    """The right to evict `victim` next, as the accounts stand.
+
+    Each right leaves the victim's side unable to claim the same right back, so evictions cannot loop.
+    `strictly`: a fair-share eviction must not even leave the victim's side with less than the waiter's.
+    """
+    if victim.account is candidate.account:
+        return PreemptionReason.IN_QUEUE
+    ours, theirs = branches(candidate.account, victim.account)
+    if not _is_borrowed(victim, candidate.scarce, theirs):
+        return None
+    if candidate.levels_borrowed() < len(ours):
+        return PreemptionReason.RECLAIM
+    if candidate.state.catalog.shares_fairly(candidate.account):
+        candidate.account.charge_all(candidate.charge)
+        our_share = ours[-1].share()
+        candidate.account.charge_all(candidate.charge, -1)
+        return PreemptionReason.FAIR_SHARE if _is_fairer(our_share, theirs[-1], victim, strictly) else None
+    policy, priority = candidate.queue.preemption, victim.workload.priority
+    if policy.while_borrowing is PreemptionScope.NEVER or priority >= candidate.waiter.priority:
+        return None
+    return (
+        PreemptionReason.WHILE_BORROWING
+        if policy.borrowing_threshold is None or priority <= policy.borrowing_threshold
+        else None
+    )
+
+
+def borrows_from(account: QuotaAccount, victim: Victim, frs: Iterable[FlavorResource]) -> bool:
+    """Whether the victim's side borrows one of the meters, as seen from the account. No right exists without that."""
+    return _is_borrowed(victim, frs, branches(account, victim.account)[1])
+
+
+def _is_borrowed(victim: Victim, frs: Iterable[FlavorResource], side: list[QuotaAccount]) -> bool:
+    held = victim.holding.charge
+    return any(held.get(fr) and all(account.borrowed(fr) for account in side) for fr in frs)
+
+
+def _is_fairer(our_share: float, theirs: QuotaAccount, victim: Victim, strictly: bool) -> bool:
+    if our_share >= theirs.share():
+        return False
+    if not strictly:
+        return True
+    victim.account.charge_all(victim.holding.charge, -1)
+    left = theirs.share()
+    victim.account.charge_all(victim.holding.charge)
+    return our_share <= left
