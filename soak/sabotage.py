@@ -5,17 +5,17 @@ from unittest.mock import patch
 
 
 def doubles_quota():
-    from muster.kube.watch import Watch
+    from muster.kube.store import VersionStore
 
-    deliver = Watch._deliver
+    deliver = VersionStore._deliver
 
-    def deliver_more(watch, key, obj):
+    def deliver_more(store, key, obj):
         if obj and obj["kind"] == "ClusterQueue":
             for flavor in obj["spec"]["resourceGroups"][0]["flavors"]:
                 flavor["resources"][0]["nominalQuota"] = 2 * int(flavor["resources"][0]["nominalQuota"])
-        deliver(watch, key, obj)
+        deliver(store, key, obj)
 
-    patch.object(Watch, "_deliver", deliver_more).start()
+    patch.object(VersionStore, "_deliver", deliver_more).start()
 
 
 def skips_checks():
@@ -31,18 +31,18 @@ def frees_quota_early():
 
 
 def imagines_oom_kills():
-    from muster.kube.watch import Watch
+    from muster.kube.store import VersionStore
 
-    deliver = Watch._deliver
+    deliver = VersionStore._deliver
 
-    def deliver_as_failed(watch, key, obj):
+    def deliver_as_failed(store, key, obj):
         is_running = obj and obj["kind"] == "Pod" and obj["status"].get("phase") == "Running"
         if is_running and obj["metadata"]["uid"] < "4":  # a quarter of them, so that others are left to stop
             obj["status"]["phase"] = "Failed"
             obj["status"]["containerStatuses"][0]["state"] = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
-        deliver(watch, key, obj)
+        deliver(store, key, obj)
 
-    patch.object(Watch, "_deliver", deliver_as_failed).start()
+    patch.object(VersionStore, "_deliver", deliver_as_failed).start()
 
 
 def keeps_old_series():

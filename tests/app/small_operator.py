@@ -8,11 +8,12 @@ import os
 import pwd
 import sys
 
-from muster.api.resources import NAMESPACES, WORKLOADS
+from muster.api.resources import NAMESPACES, WORKLOADS, Resource
 from muster.cli.main import main
 from muster.kube.watch import Watch
 
 FAULT = os.environ.get("FAULT")
+WIDGETS = Resource("", "v1", "widgets", "Widget", True)
 
 
 class SlowWatch(Watch):
@@ -23,14 +24,15 @@ class SlowWatch(Watch):
         await super().run()
 
 
-class Controllers:
-    def __init__(self, client, settings):
+class Operator:
+    def __init__(self, client, kopf_feed, settings):
         self.settings = settings
-        resource = dataclasses.replace(WORKLOADS, plural="absents") if FAULT == "no-crd" else NAMESPACES
-        self.watches = [
-            Watch(client, NAMESPACES, lambda *_: None),
-            (SlowWatch if FAULT == "slow" else Watch)(client, resource, lambda *_: None),
-        ]
+        self.feeds = {NAMESPACES: (SlowWatch if FAULT == "slow" else Watch)(client, NAMESPACES, lambda *_: None)}
+        if FAULT == "no-crd":
+            absent = dataclasses.replace(WORKLOADS, plural="absents")
+            self.feeds[absent] = kopf_feed(client, absent, lambda *_: None)
+        if FAULT in ("widgets", "optional-widgets"):
+            watch_widgets(self.feeds, client, kopf_feed)
 
     def serving(self):
         return contextlib.nullcontext()
@@ -45,6 +47,20 @@ class Controllers:
             await asyncio.Event().wait()
 
 
+def watch_widgets(feeds, client, kopf_feed):
+    """Through kopf, as the real handlers do. Each delivery is a line of the log."""
+    from muster.app.handlers import watch_with_kopf
+
+    log, kind = logging.getLogger("small"), dataclasses.replace(WIDGETS, group=os.environ["WIDGET_GROUP"])
+
+    def on_change(key, obj):
+        log.info(f"{key.name}={obj and obj['size']}")
+
+    on_served = (lambda is_served: log.info(f"served={is_served}")) if FAULT == "optional-widgets" else None
+    watch_with_kopf(kind)
+    feeds[kind] = kopf_feed(client, kind, on_change, on_served=on_served)
+
+
 def forget_the_users_name():
     """As in the image, whose user is only a number."""
     pwd.getpwuid = {}.__getitem__
@@ -54,5 +70,5 @@ def forget_the_users_name():
 
 if __name__ == "__main__":
     forget_the_users_name()
-    sys.modules["muster.app.controllers"] = sys.modules[__name__]
+    sys.modules["muster.app.operator"] = sys.modules[__name__]
     main()

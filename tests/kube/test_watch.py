@@ -215,7 +215,7 @@ async def test_catching_up_delivers_what_a_dead_connection_has_kept_back(story, 
 
 
 async def test_a_list_lets_other_tasks_run(story, monkeypatch):
-    monkeypatch.setattr("muster.kube.watch.SLICE_SECONDS", -1)
+    monkeypatch.setattr("muster.kube.feed.SLICE_SECONDS", -1)
     for name in "abc":
         await story.put(name)
     glimpses = set()

@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from muster.api.wire import BadInputError
-from muster.kube.watch import Watch
+from muster.kube.feed import Feed
 
 
 class Address(NamedTuple):
@@ -35,7 +35,7 @@ class Address(NamedTuple):
 
 @asynccontextmanager
 async def serving(
-    address: Address, watches: Sequence[Watch], has_journal: Callable[[], bool] = lambda: True
+    address: Address, feeds: Sequence[Feed], has_journal: Callable[[], bool] = lambda: True
 ) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
@@ -44,7 +44,7 @@ async def serving(
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        if unread := [str(watch.resource) for watch in watches if not watch.synced.is_set()]:
+        if unread := [str(feed.resource) for feed in feeds if not feed.synced.is_set()]:
             return web.Response(status=503, text=f"still reading {', '.join(unread)}\n")
         if not has_journal():
             return web.Response(status=503, text="still copying the leader's journal\n")

@@ -1,34 +1,31 @@
-"""Wires the thin shell around the pure parts: watches feed the desk, `passes` decides, `steps` and `reports` write."""
+"""Puts the operator together: a feed for each kind, the cache, the scheduling loop and the reconcilers.
+
+handlers.py says which kind goes to which reconciler, and service.py when all this is started.
+"""
 
 import asyncio
+import socket
 import time
-from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 
+from prometheus_client import REGISTRY
+
+from muster.api import resources as r
 from muster.api.labels import WORKLOAD_UID
-from muster.api.resources import (
-    ADMISSION_CHECKS,
-    CLUSTER_QUEUES,
-    DEVICE_CLASSES,
-    DEVICE_POLICIES,
-    DRA,
-    JOBS,
-    NODES,
-    PODS,
-    SLICES,
-    Resource,
-)
-from muster.api.wire import Json, Key
+from muster.api.resources import Resource
+from muster.api.wire import Key
+from muster.app.handlers import HANDLERS, KOPF_KINDS, update_cache
+from muster.app.settings import OperatorSettings
 from muster.cache import objects, owned_objects
-from muster.cache.view import Timeouts
-from muster.controllers.checks.metrics import forget_check
 from muster.controllers.checks.runner import CheckRunner
-from muster.controllers.dra import metrics as device_tally
+from muster.controllers.dra.metrics import DeviceCollector
 from muster.controllers.dra.policy_reconciler import DevicePolicyReconciler
-from muster.controllers.podgroup import metrics as gang_metrics
-from muster.controllers.queues import metrics
+from muster.controllers.memory_policy.policy_reconciler import MemoryPolicyReconciler
+from muster.controllers.podgroup.metrics import PodGroupCollector
 from muster.controllers.queues.membership_record import MembershipRecord
+from muster.controllers.queues.metrics import KIND_SERVED, QueueCollector
 from muster.controllers.queues.reconciler import QueueReconciler
 from muster.controllers.queues.status import QueueKey
 from muster.controllers.reconciler import WorkloadReconciler
@@ -39,107 +36,147 @@ from muster.controllers.writer import EventPoster, Writer
 from muster.integrations.registry import OPTIONAL
 from muster.journal.history_recorder import HistoryRecorder
 from muster.journal.recording import RecordingScheduler
+from muster.journal.writer import JournalWriter
 from muster.kube.client import Client
 from muster.kube.events import EventRecorder
+from muster.kube.feed import Feed, FeedFactory, OnServed
 from muster.kube.queue import WorkQueue
+from muster.kube.store import OnChange
 from muster.kube.watch import Watch
 from muster.scheduler.config import SchedulerConfig
+from muster.scheduler.cycle import OPERATOR_CYCLE_BUDGET
+from muster.webhooks.view import WebhookCache
+
+_MEMORY_KINDS = (r.MEMORY_POLICIES, r.NODE_MEMORIES)
 
 
-def _optional(resource: Resource) -> Callable[[bool], None] | None:
-    """Muster runs without the custom job kinds, and without DRA. Claims then find no template, and say so."""
-    if resource in OPTIONAL:
-        return metrics.KIND_SERVED.labels(resource.kind).set
-    return (lambda _: None) if resource in DRA else None
-
-
-class Reconciler:
-    def __init__(
-        self, client: Client, policy: SchedulerConfig, timing: Timeouts, recording: RecordingScheduler | None = None
-    ) -> None:
-        self._timing = timing
+class Operator:
+    def __init__(self, client: Client, kopf_feed: FeedFactory, settings: OperatorSettings) -> None:
+        self._client, self._kopf_feed, self._settings = client, kopf_feed, settings
         self._is_leading = False
-        self.desk = SchedulerFeed(policy, self._changed, recording)
-        self.desk.makes_dry_runs = True
-        self._intake = HistoryRecorder(recording, self.desk.cache) if recording else self.desk.cache
-        self.watches = {
-            resource: Watch(client, resource, partial(self._take, resource), on_served=_optional(resource))
-            for resource in objects.RESOURCES
-        }
-        for resource in owned_objects.RESOURCES:
-            take, on_served = partial(self._take, resource), partial(self._companion_served, resource)
-            self.watches[resource] = Watch(client, resource, take, labels=WORKLOAD_UID, on_served=on_served)
+
+        config = SchedulerConfig(
+            fair_sharing=settings.fair_sharing,
+            usage_half_life=settings.usage_half_life,
+            pass_budget=OPERATOR_CYCLE_BUDGET,
+        )
+        journal = self._journal = JournalWriter(settings.journal) if settings.journal else None
+        recording = RecordingScheduler(config, journal, f"muster@{socket.gethostname()}") if journal else None
+        scheduler_feed = self.scheduler_feed = SchedulerFeed(config, self._changed, recording)
+        scheduler_feed.makes_dry_runs = True
+        cache = self.cache = scheduler_feed.cache
+        self.cache_input = HistoryRecorder(recording, cache) if recording else cache
+        self.feeds = self._make_feeds()
+
         self._events = EventRecorder(client)
-        self._queue: WorkQueue[Key | QueueKey] = WorkQueue("workloads", self._reconcile)
-        self._passes = SchedulingLoop(self.desk, self._queue)
-        writer, notices = Writer(client, self.watches), EventPoster(self._events)
-        self._steps = WorkloadReconciler(client, self.desk, self._queue, self._passes, writer, notices)
-        directory, stored = self.desk.cache.config, self.watches[ADMISSION_CHECKS].observe
-        self._checks = CheckRunner(client, directory.registry, directory.checks, stored, self._recheck_queues)
-        self.device_policies = DevicePolicyReconciler(client, self.desk, writer, notices)
-        self._reports = QueueReconciler(self.desk, self._queue, self._passes, writer, notices)
-        self._unqueued = UnqueuedWarnings(notices)
-        self._memberships = MembershipRecord(client, self.desk.cohort_moves)
-        self.desk.cohort_moves.on_change = self._cohorts_changed
+        writer, events = Writer(client, self.feeds), EventPoster(self._events)
+        queue = self._queue = WorkQueue[Key | QueueKey]("workloads", self._reconcile)
+        loop = self.scheduling_loop = SchedulingLoop(scheduler_feed, queue)
+        self.workload_reconciler = WorkloadReconciler(client, scheduler_feed, queue, loop, writer, events)
+        self.queue_reconciler = QueueReconciler(scheduler_feed, queue, loop, writer, events)
+        self.check_runner = CheckRunner(
+            client,
+            cache.config.registry,
+            cache.config.checks,
+            self.feeds[r.ADMISSION_CHECKS].observe,
+            self._recheck_queues,
+            self._make_feed,
+        )
+        self.device_policy_reconciler = DevicePolicyReconciler(client, scheduler_feed, writer, events)
+        self.device_policy_reconciler.serves_webhooks = bool(settings.webhooks)
+        self.memory_policy_reconciler = MemoryPolicyReconciler(
+            client, cache, scheduler_feed.node_labels, self.feeds[r.MEMORY_POLICIES].observe
+        )
+        self.unqueued_warnings = UnqueuedWarnings(events)
+        self._memberships = MembershipRecord(client, scheduler_feed.cohort_moves)
+        scheduler_feed.cohort_moves.on_change = self._cohorts_changed
+
+    def serving(self) -> AbstractAsyncContextManager[None]:
+        if not self._settings.webhooks:
+            return nullcontext()
+        from muster.app.webhooks import serving_webhooks
+
+        view = WebhookCache(self.scheduler_feed, lambda: all(feed.synced.is_set() for feed in self.feeds.values()))
+        return serving_webhooks(self._client, self._settings.webhooks, view)
 
     async def lead(self) -> None:
-        await self._memberships.load()
-        self.desk.cache.timeouts = replace(self._timing, leading_since=time.time())
-        self._is_leading = True
-        self._unqueued.lead()
-        for key in (*(self.desk.cache.workloads | self.desk.cache.jobs), *self.desk.cache.without_view()):
-            self.desk.touch(key)
-        await self._passes.run_one()
+        cache = self.cache
+        REGISTRY.register(QueueCollector(self.scheduler_feed))
+        REGISTRY.register(PodGroupCollector(cache))
+        REGISTRY.register(
+            DeviceCollector(self.scheduler_feed.device_tally, cache.devices, cache.pod_dependencies.device_claims)
+        )
+        ask_for_cycle = partial(asyncio.get_running_loop().call_soon_threadsafe, self.scheduling_loop.ask)
+        with self._journal.writing(ask_for_cycle) if self._journal else nullcontext():
+            await self.run_reconcilers()
+
+    async def run_reconcilers(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for run in (self._queue.run, self._events.run, self._passes.run, self._reports.run, self._checks.run):
-                tasks.create_task(run())
-            tasks.create_task(self.device_policies.run())
-            tasks.create_task(self._memberships.run())
+            tasks.create_task(self.memory_policy_reconciler.lead())
+            await self._memberships.load()
+            self.cache.timeouts = replace(self._settings.timing, leading_since=time.time())
+            self._is_leading = True
+            self.unqueued_warnings.lead()
+            for key in (*(self.cache.workloads | self.cache.jobs), *self.cache.without_view()):
+                self.scheduler_feed.touch(key)
+            await self.scheduling_loop.run_one()
+            for part in (
+                self._queue,
+                self._events,
+                self.scheduling_loop,
+                self.queue_reconciler,
+                self.check_runner,
+                self.device_policy_reconciler,
+                self._memberships,
+            ):
+                tasks.create_task(part.run())
 
-    def ask_for_pass(self) -> None:
-        self._passes.ask()
+    def _make_feeds(self) -> dict[Resource, Feed]:
+        feeds = {}
+        for kind in (*objects.RESOURCES, *owned_objects.RESOURCES, *_MEMORY_KINDS):
+            on_change = partial(HANDLERS.get(kind, update_cache), self, kind)
+            if kind in owned_objects.RESOURCES:
+                on_served = partial(self._owned_kind_served, kind)
+                feed: Feed = Watch(self._client, kind, on_change, labels=WORKLOAD_UID, on_served=on_served)
+            else:
+                feed = self._make_feed(kind, on_change, _if_optional(kind))
+            feeds[kind] = feed
+        return feeds
 
-    def _take(self, resource: Resource, key: Key, obj: Json | None) -> None:
-        if self._intake.take(resource, key, obj, time.time()):
-            self._passes.ask()
-            self._reports.note_reconfiguration()
-        if resource is PODS or resource is JOBS:
-            self._unqueued.take(resource, key, obj)
-        elif resource is CLUSTER_QUEUES and not obj:
-            metrics.forget_queue(key.name)
-            gang_metrics.forget_queue(key.name)
-            device_tally.forget_queue(key.name)
-        elif resource is ADMISSION_CHECKS and not obj:
-            forget_check(key.name)
-        elif resource is DEVICE_POLICIES:
-            self.device_policies.note_policy(key.name)
-            if not obj:
-                device_tally.forget_policy(key.name)
-        elif resource is SLICES or resource is DEVICE_CLASSES or resource is NODES:
-            self.device_policies.note_devices()
+    def _make_feed(self, kind: Resource, on_change: OnChange, on_served: OnServed | None) -> Feed:
+        make = self._kopf_feed if kind in KOPF_KINDS else Watch
+        return make(self._client, kind, on_change, on_served=on_served)
 
-    def _companion_served(self, resource: Resource, is_served: bool) -> None:
-        self.desk.cache.config.note_served(resource, is_served)
-        self._reports.note_reconfiguration()
+    def _owned_kind_served(self, kind: Resource, is_served: bool) -> None:
+        self.cache.config.note_served(kind, is_served)
+        self.queue_reconciler.note_reconfiguration()
 
     def _cohorts_changed(self) -> None:
         self._memberships.note_change()
-        self._reports.note_reconfiguration()
+        self.queue_reconciler.note_reconfiguration()
 
     def _recheck_queues(self) -> None:
-        if self.desk.cache.config.recheck_queues():
-            self._reports.note_reconfiguration()
+        if self.cache.config.recheck_queues():
+            self.queue_reconciler.note_reconfiguration()
 
     def _changed(self, key: Key | None) -> None:
+        """The cache has something new for the scheduler, and with `key`, for that Workload."""
         if not self._is_leading:
-            self.desk.stand_by()
+            self.scheduler_feed.stand_by()
             return
-        self._passes.ask()
+        self.scheduling_loop.ask()
         if key:
             self._queue.add(key)
 
     async def _reconcile(self, key: Key | QueueKey, lazy: bool) -> None:
         if isinstance(key, QueueKey):
-            await self._reports.reconcile(key, lazy)
+            await self.queue_reconciler.reconcile(key, lazy)
         else:
-            await self._steps.reconcile(key, lazy)
+            await self.workload_reconciler.reconcile(key, lazy)
+
+
+def _if_optional(kind: Resource) -> OnServed | None:
+    """Muster runs without the custom kinds of job, without DRA and without the memory CRDs."""
+    if kind in OPTIONAL:
+        return KIND_SERVED.labels(kind.kind).set
+    return (lambda _: None) if kind in (*r.DRA, *_MEMORY_KINDS) else None

@@ -1,34 +1,36 @@
-"""Runs the operator under kopf, which owns the signals, start-up and shutdown. app/service.py does the work."""
+"""Runs the operator under kopf, which owns the signals, start-up and shutdown. service.py does the work."""
 
 import asyncio
 import gc
-import itertools
 import logging
 import signal
+from collections.abc import Callable
 from typing import Any
 
-import aiohttp
 import kopf
 import uvloop
 
 from muster.api.resources import LEASES
 from muster.api.wire import BadInputError
-from muster.app.service import ControllersFactory, Options, serve
+from muster.app.service import Leadable, Options, serve
 from muster.kube.client import Client
-from muster.kube.credentials import Credentials
 from muster.kube.errors import ConfigError, KubeError
+from muster.kube.feed import FeedFactory
+from muster.kube.kopf_feed import KopfAdapter
 
 log = logging.getLogger(__name__)
 
 # Parsed JSON is freed by reference counting. At the default thresholds, one page of a list sets off many collections.
 GC_THRESHOLDS = (50_000, 20, 100)
 
+OperatorFactory = Callable[[Client, FeedFactory], Leadable]
 
-def run(options: Options, make_controllers: ControllersFactory) -> int:
+
+def run(options: Options, make_operator: OperatorFactory) -> int:
     """Return the exit code. What a user can put right is raised, as a KubeError or a BadInputError."""
     gc.set_threshold(*GC_THRESHOLDS)
     try:
-        uvloop.run(_operate(options, make_controllers))
+        uvloop.run(_operate(options, make_operator))
     except Exception as error:
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):
@@ -49,8 +51,8 @@ def _report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any])
         loop.default_exception_handler(context)
 
 
-async def _operate(options: Options, make_controllers: ControllersFactory) -> None:
-    registry = kopf.OperatorRegistry()
+async def _operate(options: Options, make_operator: OperatorFactory) -> None:
+    adapter = KopfAdapter()
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(_report_loop_error)
     main = asyncio.current_task()
@@ -64,24 +66,24 @@ async def _operate(options: Options, make_controllers: ControllersFactory) -> No
             if not await client.serves(LEASES):
                 raise ConfigError(f"{client.credentials.server} does not answer as a Kubernetes API server")
             connected.set_result(client)
-            await serve(client, options, make_controllers)
+            await serve(client, options, make_operator(client, adapter.feed))
 
     def end(_: object) -> None:
         logging.getLogger("kopf").setLevel(logging.CRITICAL)  # or its remarks on being stopped bury the cause
         ended.set()
 
-    @kopf.on.startup(registry=registry)
+    @kopf.on.startup()
     async def start(**_: Any) -> None:
         nonlocal service
         service = asyncio.create_task(connect_and_serve())
         service.add_done_callback(end)
 
-    @kopf.on.login(registry=registry)
+    @kopf.on.login()
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         client = await asyncio.shield(connected)
-        return kopf.AiohttpSession(server=client.credentials.server, aiohttp_session=_session(client.credentials))
+        return adapter.session(client.credentials)
 
-    @kopf.on.cleanup(registry=registry)
+    @kopf.on.cleanup()
     async def stop(**_: Any) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, log.info, "Already stopping")
@@ -92,33 +94,6 @@ async def _operate(options: Options, make_controllers: ControllersFactory) -> No
         for task in asyncio.all_tasks() - {main, asyncio.current_task()}:
             task.cancel()
 
-    # Left to make its own, kopf looks up the user's name, and the image's user has none.
-    identity: Any = "muster"
-    await kopf.operator(
-        registry=registry, settings=_settings(), identity=identity, standalone=True, clusterwide=True, stop_flag=ended
-    )
+    await adapter.run(stop=ended)
     if service and not service.cancelled():
         service.result()
-
-
-def _settings() -> kopf.OperatorSettings:
-    settings = kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    settings.persistence.finalizer = "muster.dev/unused"  # kopf strips its default one, whoever put it there
-    settings.networking.error_backoffs = itertools.repeat(1.0)  # an outage must not end the process
-    return settings
-
-
-def _session(credentials: Credentials) -> aiohttp.ClientSession:
-    """A session of kopf's own, since it closes what it is given, that signs with our current credentials."""
-
-    async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        await credentials.refresh()
-        request.server_hostname = credentials.server_name
-        if credentials.authorization:
-            request.headers["Authorization"] = credentials.authorization
-        return await send(request)
-
-    connector = aiohttp.TCPConnector(ssl=credentials.tls or True)
-    return aiohttp.ClientSession(connector=connector, proxy=credentials.proxy, middlewares=[sign])

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING, Protocol
 from prometheus_client import Gauge
 
 from muster.api import resources as r
+from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.app.endpoints import Address, serving
 from muster.app.settings import Replication
 from muster.kube.client import Client
+from muster.kube.feed import Feed
 from muster.kube.lease import DURATION_SECONDS, Lease
-from muster.kube.watch import Watch
 
 if TYPE_CHECKING:
     from muster.app.replication.replica import Replica
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 LEADER = Gauge("muster_leader", "1 if this replica makes the decisions, 0 if it stands by.")
 LEASE_NAME = "muster"
-# No leader writes these, and no plan names them. Catching up costs each watch a new connection and a list.
+# No leader writes these, and no plan names them. Catching up costs each feed a new connection and a list.
 _NOT_CAUGHT_UP = (
     r.NAMESPACES,
     r.LIMIT_RANGES,
@@ -44,18 +45,14 @@ _NOT_CAUGHT_UP = (
 
 class Leadable(Protocol):
     @property
-    def watches(self) -> Sequence[Watch]:
+    def feeds(self) -> Mapping[Resource, Feed]:
         """Run from the start, on standbys too."""
 
     def serving(self) -> AbstractAsyncContextManager[None]:
         """What every replica serves. It is entered before /readyz answers."""
 
     async def lead(self) -> None:
-        """Called once the Lease is held and every watch has all that the last leader wrote. Runs until cancelled."""
-
-
-class ControllersFactory(Protocol):
-    def __call__(self, client: Client, /) -> Leadable: ...
+        """Called once the Lease is held and every feed has all that the last leader wrote. Runs until cancelled."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,24 +66,24 @@ class Options:
     replication: Replication | None = None
 
 
-async def serve(client: Client, options: Options, make_controllers: ControllersFactory) -> None:
+async def serve(client: Client, options: Options, operator: Leadable) -> None:
     """Run until cancelled, or until any part fails."""
-    controllers = make_controllers(client)
+    feeds = list(operator.feeds.values())
     lease = None
     if options.leader_elect:
         key = Key(options.lease_namespace or client.namespace, LEASE_NAME)
         lease = Lease(client, key, duration=options.lease_duration)
     async with (
-        controllers.serving(),
+        operator.serving(),
         _replicating(client, lease, options.replication) as replica,
-        serving(options.listen, controllers.watches, lambda: not replica or replica.is_ready),
+        serving(options.listen, feeds, lambda: not replica or replica.is_ready),
     ):
         try:
             async with asyncio.TaskGroup() as tasks:
-                for watch in controllers.watches:
-                    tasks.create_task(_forever(f"the watch of {watch.resource}", watch.run))
-                for watch in controllers.watches:
-                    await watch.synced.wait()
+                for feed in feeds:
+                    tasks.create_task(_forever(f"the watch of {feed.resource}", feed.run))
+                for feed in feeds:
+                    await feed.synced.wait()
                 gc.freeze()  # or each full collection would walk the caches, and stall the loop
                 if lease:
                     await (replica.acquire_lease() if replica else lease.acquire())
@@ -94,11 +91,11 @@ async def serve(client: Client, options: Options, make_controllers: ControllersF
                     if replica:
                         await replica.take_over()
                     # A cache that lacks the last leader's admissions would give the same quota away again.
-                    behind = [watch for watch in controllers.watches if watch.resource not in _NOT_CAUGHT_UP]
-                    await asyncio.gather(*(watch.catch_up() for watch in behind))
+                    behind = [feed for feed in feeds if feed.resource not in _NOT_CAUGHT_UP]
+                    await asyncio.gather(*(feed.catch_up() for feed in behind))
                 LEADER.set_function(lambda: lease is None or lease.held)
                 log.info("Leading", extra={"server": client.credentials.server, "listen": str(options.listen)})
-                tasks.create_task(_forever("the controllers", controllers.lead))
+                tasks.create_task(_forever("the controllers", operator.lead))
         finally:
             has_led = lease and lease.held
             if lease:

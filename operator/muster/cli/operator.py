@@ -95,9 +95,9 @@ def operator(
     for number in (signal.SIGINT, signal.SIGTERM):  # until kopf takes the signals, there is nothing to clean up
         signal.signal(number, lambda *_: sys.exit(0))
 
-    from muster.app.controllers import Controllers
     from muster.app.endpoints import Address
     from muster.app.logs import configure_logs
+    from muster.app.operator import Operator
     from muster.app.runner import run
     from muster.app.service import Options
     from muster.app.settings import OperatorSettings, Replication, Webhooks
@@ -130,7 +130,7 @@ def operator(
         replication,
     )
     configure_logs(log_format, log_level)
-    raise typer.Exit(run(options, functools.partial(Controllers, settings=settings)))
+    raise typer.Exit(run(options, functools.partial(Operator, settings=settings)))
 
 
 def _lease_seconds(text: str) -> int:

@@ -11,7 +11,7 @@ from muster.cache.view import WorkloadView
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, InvalidError, NotFoundError
 from muster.kube.events import EventRecorder
-from muster.kube.watch import Watch
+from muster.kube.feed import Feed
 from muster.kube.writes import EventNote, Verb, Write
 
 MOST_AT_ONCE = 32  # more would only open connections, and each costs a TLS handshake
@@ -19,7 +19,7 @@ MOST_OF_ONE_STEP = 24  # a large gang leaves room for the others
 
 
 class Writer:
-    def __init__(self, client: Client, watches: Mapping[Resource, Watch]) -> None:
+    def __init__(self, client: Client, watches: Mapping[Resource, Feed]) -> None:
         self._client, self._watches = client, watches
         self._slots = asyncio.Semaphore(MOST_AT_ONCE)
 

@@ -46,8 +46,7 @@ class Transport:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
         self._session = aiohttp.ClientSession(
-            # No limit: a write must not queue for a connection after it has passed the fence.
-            connector=aiohttp.TCPConnector(limit=0, ssl=credentials.tls or True, socket_factory=_probed_socket),
+            connector=connector_for(credentials),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "muster", "Accept": "application/json", "Accept-Encoding": "identity"},
             read_bufsize=2**18,
@@ -143,6 +142,11 @@ class Transport:
             refused = isinstance(error.os_error, ConnectionRefusedError)
             cause = "connection refused" if refused else error.os_error.strerror or cause
         return UnreachableError(f"cannot reach the API server at {self._credentials.server}: {cause}")
+
+
+def connector_for(credentials: Credentials) -> aiohttp.TCPConnector:
+    # No limit: a write must not queue for a connection after it has passed the fence.
+    return aiohttp.TCPConnector(limit=0, ssl=credentials.tls or True, socket_factory=_probed_socket)
 
 
 async def _fenced_body(request: ApiRequest) -> AsyncGenerator[bytes, None]:

@@ -10,13 +10,14 @@ import pytest
 from muster.api import labels
 from muster.api.resources import ADMISSION_CHECKS, POD_GROUPS, PODS, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import key_of
-from muster.app.operator import Reconciler
+from muster.app.operator import Operator
+from muster.app.settings import OperatorSettings
 from muster.cache.view import Timeouts
 from muster.controllers.scheduler_feed import MOST_UNFED_ON_STANDBY
 from muster.kube.client import Client
 from muster.kube.events import EventRecorder
+from muster.kube.watch import Watch
 from muster.parse.admissions import write_charge
-from muster.scheduler.config import SchedulerConfig
 from tests.harness.builders import gang, manifest, nodes, pod, queue, stranger
 from tests.harness.devices import best_of, claim_template, claiming, device_queue, dra_fleet
 from tests.harness.in_process import leading
@@ -47,8 +48,8 @@ def member(number):
 
 
 async def test_a_standby_forgets_workloads_that_have_come_and_gone(client):
-    standby = Reconciler(client, SchedulerConfig(), Timeouts())
-    desk, stays = standby.desk, member(0)
+    standby = Operator(client, Watch, OperatorSettings())
+    desk, stays = standby.scheduler_feed, member(0)
     desk.cache.take(PODS, key_of(stays), stays, now=0)
     for passer in map(member, range(1, 4 * MOST_UNFED_ON_STANDBY)):
         desk.cache.take(PODS, key_of(passer), passer, now=0)

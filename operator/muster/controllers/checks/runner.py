@@ -12,8 +12,9 @@ from muster.api.wire import Json, Key
 from muster.controllers.checks.builtin.check import BuiltinCheck
 from muster.controllers.checks.registry import CheckRegistry
 from muster.kube.client import Client
+from muster.kube.feed import Feed, OnServed
 from muster.kube.queue import WorkQueue
-from muster.kube.watch import Watch
+from muster.kube.store import OnChange
 
 
 class CheckRunner:
@@ -26,9 +27,10 @@ class CheckRunner:
         checks: Mapping[str, AdmissionCheck],
         stored: Callable[[Json], None],
         recheck_queues: Callable[[], None],
+        make_feed: Callable[[Resource, OnChange, OnServed], Feed],
     ) -> None:
         self._client, self._registry, self._checks = client, registry, checks
-        self._stored, self._recheck_queues = stored, recheck_queues
+        self._stored, self._recheck_queues, self._make_feed = stored, recheck_queues, make_feed
         self._queue: WorkQueue[str] = WorkQueue("checks", self._reconcile, workers=2)
         self._tasks = asyncio.TaskGroup()
         self._started: set[BuiltinCheck] = set()
@@ -62,8 +64,8 @@ class CheckRunner:
         self._tasks.create_task(judge.run(self._client))
         for resource in judge.watches:
             on_served = partial(self._note_served, judge, resource)
-            watch = Watch(self._client, resource, partial(judge.on_event, resource), on_served=on_served)
-            self._tasks.create_task(watch.run())
+            feed = self._make_feed(resource, partial(judge.on_event, resource), on_served)
+            self._tasks.create_task(feed.run())
 
     def _note_served(self, judge: BuiltinCheck, resource: Resource, is_served: bool) -> None:
         self._registry.followed[resource] = is_served

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from muster.api.conditions import with_condition
 from muster.api.matching import LabelSelector
 from muster.api.memory_policy import MemoryPolicy, MemoryPolicyStatus, RolloutPhase, revision_for
-from muster.api.resources import MEMORY_POLICIES, NODE_MEMORIES
+from muster.api.resources import MEMORY_POLICIES
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.cache.memory_reports import MemoryReports, NodeReport, read_report
 from muster.cache.node_health import NodeHealth
@@ -20,7 +20,6 @@ from muster.kube.errors import ForbiddenError, InvalidError, NotFoundError
 from muster.kube.events import EventRecorder
 from muster.kube.queue import WorkQueue
 from muster.kube.revisions import keep_revision
-from muster.kube.watch import Watch
 from muster.parse.selectors import read_selector
 
 log = logging.getLogger(__name__)
@@ -48,11 +47,16 @@ class _Kept(NamedTuple):
 
 
 class MemoryPolicyReconciler:
-    def __init__(self, client: Client, cluster: Cluster, node_labels: Callable[[str], Mapping[str, str]]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        cluster: Cluster,
+        node_labels: Callable[[str], Mapping[str, str]],
+        stored: Callable[[Json], None],
+    ) -> None:
         self._client, self._cluster, self._node_labels = client, cluster, node_labels
         self._reports = cluster.memory_reports
-        self._policies = Watch(client, MEMORY_POLICIES, self._take_policy, on_served=lambda _: None)
-        self.watches = (self._policies, Watch(client, NODE_MEMORIES, self._take_report, on_served=lambda _: None))
+        self._stored = stored  # shows the cache a policy that has been written
         self._events = EventRecorder(client)
         self._queue: WorkQueue[str] = WorkQueue("memory-policies", self._reconcile, workers=2)
         self._kept: dict[str, _Kept] = {}
@@ -67,7 +71,7 @@ class MemoryPolicyReconciler:
             tasks.create_task(self._queue.run())
             tasks.create_task(self._events.run())
 
-    def _take_policy(self, key: Key, obj: Json | None) -> None:
+    def take_policy(self, key: Key, obj: Json | None) -> None:
         before = self._reports.policies.pop(key.name, None)
         policy = MemoryPolicy.model_validate(obj) if obj else None
         if policy:
@@ -82,7 +86,7 @@ class MemoryPolicyReconciler:
         if (_phase(before) is RolloutPhase.ROLLING_BACK) != (_phase(policy) is RolloutPhase.ROLLING_BACK):
             self._cluster.touch_killed()
 
-    def _take_report(self, key: Key, obj: Json | None) -> None:
+    def take_report(self, key: Key, obj: Json | None) -> None:
         before, report = self._reports.nodes.pop(key.name, NodeReport()), NodeReport()
         try:
             if obj:
@@ -161,7 +165,7 @@ class MemoryPolicyReconciler:
         version = policy.metadata.resource_version or ""
         stored = await self._client.replace_status(MEMORY_POLICIES, key, version, status.to_json())
         self._written_at[key.name] = time.monotonic()
-        self._policies.observe(stored)
+        self._stored(stored)
 
     def _announce(self, before: MemoryPolicy | None, policy: MemoryPolicy) -> None:
         """From what is seen, not from what was written here: `muster rollback` writes too."""
