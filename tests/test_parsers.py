@@ -16,7 +16,7 @@ from muster.api.resources import JOBS
 from muster.api.wire import BadInputError
 from muster.app.endpoints import Address
 from muster.controllers.checks.builtin.calendar import Recurrence
-from muster.integrations.registry import READERS
+from muster.integrations.registry import read_job
 from muster.parse.admissions import read_charge
 from muster.parse.manifests import parse_manifests
 from muster.sandbox.fleet import Fleet
@@ -102,7 +102,7 @@ def test_marks_on_a_job_are_read_or_named_as_its_fault(name, where, on_template,
     job = gang()
     job["metadata"] |= {"namespace": "a", "uid": "0", "resourceVersion": "1", "creationTimestamp": format_time(0)}
     (job["spec"]["template"] if on_template else job)["metadata"][where][name] = text
-    fault = READERS[JOBS](job).spec.fault
+    fault = read_job(JOBS, job).spec.fault
     assert not fault or labels.PREFIX in fault
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import yaml
 
+from muster.integrations.registry import JOB_KINDS
 from muster.sandbox import credentials
 from muster.sandbox.binaries import Bundle, fetch
 from muster.sandbox.definitions import ROLES
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 CHART = ROOT / "charts" / "muster"
 PLAIN_MANIFEST = ROOT / "deploy" / "muster.yaml"
 REGISTRATION = CHART / "files" / "webhooks.yaml"
+JOB_KIND_RULES = CHART / "files" / "job-kind-rules.yaml"
 NAMESPACE = "muster-system"
 HELM_VERSION = "4.2.0"
 HELM = Bundle(f"helm-{HELM_VERSION}", (f"kubernetes-helm=={HELM_VERSION}",), ("helm",), "Helm", "Helm (about 15 MB)")
@@ -53,6 +55,17 @@ def registration() -> str:
     return header + yaml.safe_dump_all(unaliased, sort_keys=False, width=120)
 
 
+def job_kind_rules() -> str:
+    """The part of the operator's ClusterRole that lets it suspend, resume and fail each kind of job."""
+    rules = [
+        {"apiGroups": [resource.group], "resources": [resource.plural + subresource], "verbs": verbs}
+        for resource in JOB_KINDS
+        for subresource, verbs in (("", ["list", "watch", "patch"]), ("/status", ["patch"]))
+    ]
+    header = "# Generated from operator/muster/integrations by `make generate`. Edit the code, not this file.\n"
+    return header + yaml.safe_dump(rules, sort_keys=False, default_flow_style=None)
+
+
 async def plain_manifest() -> str:
     objects = await _without_helms_labels(NAMESPACE)
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
@@ -79,6 +92,7 @@ async def _without_helms_labels(namespace: str) -> list[dict]:
 
 
 if __name__ == "__main__":
+    JOB_KIND_RULES.write_text(job_kind_rules(), encoding="utf-8")
     REGISTRATION.write_text(registration(), encoding="utf-8")
     PLAIN_MANIFEST.write_text(asyncio.run(plain_manifest()), encoding="utf-8")
     ROLES.write_text(asyncio.run(sandbox_roles()), encoding="utf-8")

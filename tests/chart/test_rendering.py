@@ -26,6 +26,7 @@ def named(objects, kind):
 
 
 async def test_generated_files_are_fresh():
+    assert chart.JOB_KIND_RULES.read_text() == chart.job_kind_rules(), "run `make generate`"
     assert chart.REGISTRATION.read_text() == chart.registration(), "run `make generate`"
     assert chart.PLAIN_MANIFEST.read_text() == await chart.plain_manifest(), "run `make generate`"
     assert chart.ROLES.read_text() == await chart.sandbox_roles(), "run `make generate`"

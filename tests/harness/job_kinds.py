@@ -10,8 +10,13 @@ from dataclasses import dataclass
 
 from muster.api import labels
 from muster.api.duration import format_time
-from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PODS, PYTORCH_JOBS, RAY_JOBS, TRAIN_JOBS, Resource
+from muster.api.resources import JOBS, PODS, Resource
 from muster.api.wire import Key, key_of
+from muster.integrations.jobset import JOB_SETS
+from muster.integrations.mpijob import MPI_JOBS
+from muster.integrations.pytorchjob import PYTORCH_JOBS
+from muster.integrations.rayjob import RAY_JOBS
+from muster.integrations.trainjob import TRAIN_JOBS
 from muster.kube.errors import ConflictError, NotFoundError
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.job_view import condition_of, is_owned

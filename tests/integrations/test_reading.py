@@ -1,16 +1,16 @@
-"""What the adapters of the custom kinds make of a job."""
+"""What the integrations of the custom kinds make of a job."""
 
 import pytest
 
 from muster.api import labels
-from muster.api.resources import JOB_SETS, JOBS, TRAIN_JOBS
+from muster.api.resources import JOBS
 from muster.api.wire import Key
 from muster.integrations.generic_job import Release
-from muster.integrations.jobset import read_job_set
-from muster.integrations.rayjob import read_ray_job
-from muster.integrations.registry import READERS
+from muster.integrations.jobset import JOB_SETS
+from muster.integrations.kind import Children
+from muster.integrations.registry import JOB_KINDS, read_job
 from muster.integrations.tracker import JobTracker
-from muster.integrations.trainjob import read_train_job
+from muster.integrations.trainjob import TRAIN_JOBS
 from muster.parse.member_pods import read_member
 from muster.parse.pod_dependencies import PodDependencies
 from tests.integrations.examples import example
@@ -23,8 +23,8 @@ def stored(kind, **spec):
     return job | {"metadata": job["metadata"] | STORED, "spec": job["spec"] | spec}
 
 
-def read(job):
-    return next(reader for resource, reader in READERS.items() if resource.kind == job["kind"])(job)
+def read(job, wrapped=None):
+    return read_job(next(resource for resource in JOB_KINDS if resource.kind == job["kind"]), job, Children(wrapped))
 
 
 def counts(owner):
@@ -32,7 +32,7 @@ def counts(owner):
 
 
 def test_jobset_frees_the_pods_of_jobs_that_have_succeeded():
-    owner = read_job_set(stored("jobset") | {"status": {"replicatedJobsStatus": [{"name": "workers", "succeeded": 1}]}})
+    owner = read(stored("jobset") | {"status": {"replicatedJobsStatus": [{"name": "workers", "succeeded": 1}]}})
     assert (counts(owner), owner.done, owner.late) == ({"workers": 4, "driver": 1}, (2, 0), ("driver",))
 
 
@@ -43,18 +43,18 @@ def test_jobset_role_has_the_claims_that_it_mounts_from_volume_claim_policies(co
     workers = job_set["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["spec"]
     workers["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     workers[containers] = [{"name": "save", "volumeMounts": [{"name": "checkpoints", "mountPath": "/out"}]}]
-    owner = read_job_set(job_set)
+    owner = read(job_set)
     assert [set(each.template.claims) for each in owner.spec.pod_sets] == [{"data", "checkpoints-pretrain"}, set()]
     assert "checkpoints" not in str(owner.marking(None))  # JobSet refuses a change to a template's volumes
 
 
 @pytest.mark.parametrize("resource", [JOB_SETS, TRAIN_JOBS])
 def test_gang_lacks_the_pods_that_have_succeeded_in_an_unfinished_child_job(resource):
-    families, key, job_set = JobTracker(), Key("team", "pretrain"), stored("jobset")
+    tracker, key, job_set = JobTracker(), Key("team", "pretrain"), stored("jobset")
     if resource is TRAIN_JOBS:
         parent = {"apiVersion": TRAIN_JOBS.api_version, "kind": "TrainJob", "uid": "1", "controller": True}
         job_set["metadata"]["ownerReferences"] = [parent]
-        list(families.take(TRAIN_JOBS, key, stored("trainjob")))
+        list(tracker.take(TRAIN_JOBS, key, stored("trainjob")))
 
     def child(succeeded, completions=2, uid="1"):
         parent = {"apiVersion": JOB_SETS.api_version, "kind": "JobSet", "name": key.name, "uid": uid}
@@ -66,7 +66,7 @@ def test_gang_lacks_the_pods_that_have_succeeded_in_an_unfinished_child_job(reso
         return {"metadata": metadata, "spec": spec, "status": {"succeeded": succeeded}}
 
     def done_after(kind, name, obj):
-        return [owner.done for _, _, owner in families.take(kind, Key("team", name), obj) if owner and owner.done]
+        return [owner.done for _, _, owner in tracker.take(kind, Key("team", name), obj) if owner and owner.done]
 
     assert done_after(JOBS, "first", child(1)) == []
     assert done_after(JOB_SETS, key.name, job_set) == [(1, 0)]
@@ -80,7 +80,7 @@ def test_gang_lacks_the_pods_that_have_succeeded_in_an_unfinished_child_job(reso
 def test_mark_that_only_an_earlier_run_had_is_blanked(mark):
     job = stored("jobset")
     job["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]["metadata"] = {"annotations": {mark: "old"}}
-    owner = read_job_set(job)
+    owner = read(job)
     marked = [owner.marked(slot, Release(2, "run-2", (4, 1))) for slot in owner.slots]
     assert [template["metadata"]["annotations"].get(mark) for template in marked] == ["", None]
 
@@ -114,13 +114,13 @@ def test_job_that_another_controller_manages_is_refused(kind, spec, is_refused):
 def test_jobset_that_starts_in_order_waits_only_for_its_first_job():
     job = stored("jobset", startupPolicy={"startupPolicyOrder": "InOrder"})
     del job["spec"]["replicatedJobs"][1]["dependsOn"]
-    assert read_job_set(job).late == ("driver",)
+    assert read(job).late == ("driver",)
 
 
 def test_jobset_with_exclusive_placement_is_refused():
     job = stored("jobset")
     job["metadata"]["annotations"]["alpha.jobset.sigs.k8s.io/exclusive-topology"] = "rack"
-    assert "exclusive-topology cannot be used in a gang" in read_job_set(job).spec.fault
+    assert "exclusive-topology cannot be used in a gang" in read(job).spec.fault
 
 
 def test_ranks_go_on_across_the_jobs_of_a_jobset():
@@ -137,7 +137,7 @@ def test_ranks_go_on_across_the_jobs_of_a_jobset():
 def test_size_of_a_ray_worker_group(group, expected):
     job = stored("rayjob", submissionMode="HTTPMode")
     job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0] |= group
-    assert counts(read_ray_job(job)) == {"head": 1, "gpu": expected}
+    assert counts(read(job)) == {"head": 1, "gpu": expected}
 
 
 @pytest.mark.parametrize(
@@ -149,17 +149,17 @@ def test_size_of_a_ray_worker_group(group, expected):
     ],
 )
 def test_rayjob_that_cannot_be_suspended_is_refused(spec, fault):
-    assert fault in read_ray_job(stored("rayjob", **spec)).spec.fault
+    assert fault in read(stored("rayjob", **spec)).spec.fault
 
 
 def test_roles_of_one_name_are_refused():
     job = stored("rayjob")
     job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["groupName"] = "Head"
-    assert "workerGroupSpecs[0].template: another role is named like Head" in read_ray_job(job).spec.fault
+    assert "workerGroupSpecs[0].template: another role is named like Head" in read(job).spec.fault
 
 
 def test_trainjob_waits_for_its_own_jobset():
     job, job_set = stored("trainjob"), stored("jobset")
-    assert "has not made its JobSet" in read_train_job(job, job_set).lacks
+    assert "has not made its JobSet" in read(job, job_set).lacks
     job_set["metadata"]["ownerReferences"] = [{"uid": "1", "controller": True}]
-    assert counts(read_train_job(job, job_set)) == {"workers": 4, "driver": 1}
+    assert counts(read(job, job_set)) == {"workers": 4, "driver": 1}

@@ -6,9 +6,9 @@ from functools import partial
 import pytest
 
 from muster.api import labels
-from muster.api.resources import CLUSTER_QUEUES, JOBS, POD_GROUPS, PODS, RAY_CLUSTERS
-from muster.integrations.registry import READERS
-from muster.integrations.suspension import is_suspended, set_suspended
+from muster.api.resources import CLUSTER_QUEUES, JOBS, POD_GROUPS, PODS
+from muster.integrations.rayjob import RAY_CLUSTERS
+from muster.integrations.registry import JOB_KINDS
 from muster.kube.errors import ApiError
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.pod_script import is_running
@@ -18,7 +18,7 @@ from tests.harness.waiting import eventually
 from tests.integrations.examples import KINDS, example
 from tests.integrations.test_kinds import has_condition, running
 
-KIND = {resource.kind: resource for resource in READERS}
+KIND = {resource.kind: resource for resource in JOB_KINDS}
 FORGED = {"metadata": {"annotations": {labels.CHARGE: "another-queue"}}}
 REPLICATED = [{"name": "node", "template": {"spec": {"template": FORGED}}}]
 FORGERIES = {
@@ -32,7 +32,7 @@ FORGERIES = {
 
 def written(name, *, suspend):
     *others, job = example(name)
-    set_suspended(KIND[job["kind"]], job, True)
+    JOB_KINDS[KIND[job["kind"]]].set_suspended(job, True)
     if not suspend:
         del job["spec"].get("runPolicy", job["spec"])["suspend"]
     return [*others, job]
@@ -61,9 +61,9 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
         jobs = {name: (await cluster.add(written(name, suspend=False)))[-1] for name in KINDS}
         for job in jobs.values():
             kind = KIND[job["kind"]]
-            assert is_suspended(kind, job)
+            assert JOB_KINDS[kind].is_suspended(job)
             resumed = {}
-            set_suspended(kind, resumed, False)
+            JOB_KINDS[kind].set_suspended(resumed, False)
             with pytest.raises(ApiError, match="only Muster starts"):
                 await cluster.patch(job, resumed)
             unqueued = {"apiVersion": job["apiVersion"], "kind": job["kind"], "metadata": {"name": "forged"}}

@@ -12,9 +12,10 @@ from muster.cache.owned_objects import FOR_NATIVE
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.integrations.generic_job import Release
 from muster.integrations.metadata import run_metadata
-from muster.integrations.registry import READERS
+from muster.integrations.registry import JOB_KINDS
 from muster.scheduler.config import SchedulerConfig
-from muster.webhooks.kinds import JOB_KINDS
+from muster.webhooks.installation import Installation
+from muster.webhooks.registration import manifests
 from muster.webhooks.review import Review
 from muster.webhooks.rules import answer
 from muster.webhooks.view import WebhookCache
@@ -166,4 +167,8 @@ def test_a_member_of_a_native_run_joins_its_group_at_birth(desk):
 
 
 def test_the_api_server_is_told_of_every_kind_that_is_queued():
-    assert set(READERS) == {kind.resource for kind in JOB_KINDS}
+    *policies, configuration = manifests(Installation("muster-system", "muster"))
+    reviewed = {(*rule["apiGroups"], *rule["resources"]) for rule in configuration["webhooks"][0]["rules"]}
+    for resource in JOB_KINDS:
+        assert (resource.group, resource.plural) in reviewed
+        assert f"{resource.plural}.muster.dev" in {policy["metadata"]["name"] for policy in policies}

@@ -1073,6 +1073,16 @@ spec:
       - UPDATE
       scope: Namespaced
     - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      resources:
+      - podgroups
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
       - ray.io
       apiVersions:
       - '*'
@@ -1088,16 +1098,6 @@ spec:
       - '*'
       resources:
       - trainjobs
-      operations:
-      - CREATE
-      - UPDATE
-      scope: Namespaced
-    - apiGroups:
-      - muster.dev
-      apiVersions:
-      - '*'
-      resources:
-      - podgroups
       operations:
       - CREATE
       - UPDATE
@@ -1123,16 +1123,26 @@ spec:
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
       ''] '').join('''') + oldObject.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?template.?metadata.?annotations.orValue({}).map(key, ''spec.template.metadata.annotations[''
-      + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.replicatedJobs[].template.metadata.labels['' + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.replicatedJobs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?replicatedJobs.orValue([]).map(each,
+      each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.replicatedJobs[].template.spec.template.metadata.labels[''
+      + key + ''] '').join('''') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, ''spec.replicatedJobs[].template.spec.template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({}).map(each, oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.pytorchReplicaSpecs[].template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.pytorchReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.mpiReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.mpiReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.rayClusterSpec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, ''spec.jobTemplate.metadata.annotations[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.spec.template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.jobTemplate.spec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?replicatedJobs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.replicatedJobs[].template.metadata.labels['' + key + '']
-      '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.replicatedJobs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''') + oldObject.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key,
-      ''spec.replicatedJobs[].template.spec.template.metadata.labels['' + key + ''] '').join('''') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.replicatedJobs[].template.spec.template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tasks.orValue([]).map(each,
+      ''spec.jobTemplate.spec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?tasks.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.tasks[].template.metadata.labels['' + key + ''] '').join('''')
       + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.tasks[].template.metadata.annotations['' + key +
       ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
@@ -1142,16 +1152,10 @@ spec:
       ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each,
       oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.jaxReplicaSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.mpiReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.mpiReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
       oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.paddleReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.pytorchReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.pytorchReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      ''spec.paddleReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({}).map(each,
       oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.tfReplicaSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.tfReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({}).map(each,
@@ -1162,11 +1166,6 @@ spec:
       ''spec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.labels['' + key +
       ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      ''spec.rayClusterSpec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
       + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
       ''spec.rayClusterConfig.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.rayClusterConfig.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,
@@ -1177,16 +1176,26 @@ spec:
     expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
       'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
       + key + '] ').join('') + object.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.template.metadata.annotations['
-      + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.metadata.labels['
-      + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.metadata.annotations['
-      + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
       + key + '] ').join('') + object.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
       'spec.replicatedJobs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
       'spec.replicatedJobs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?replicatedJobs.orValue([]).map(each,
       each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.labels['
       + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?tasks.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each, object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
+      'spec.pytorchReplicaSpecs[].template.metadata.labels[' + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
+      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
+      + key + '] ').join('')).join('') + object.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?tasks.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
       'spec.tasks[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
       'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
       'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
@@ -1195,16 +1204,10 @@ spec:
       'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
       object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
       + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
-      object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
       object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.paddleReplicaSpecs[].template.metadata.labels['
       + key + '] ').join('') + object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.paddleReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each,
-      object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.pytorchReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      'spec.paddleReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?tfReplicaSpecs.orValue({}).map(each,
       object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.tfReplicaSpecs[].template.metadata.labels['
       + key + '] ').join('') + object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       'spec.tfReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?xgbReplicaSpecs.orValue({}).map(each,
@@ -1215,11 +1218,6 @@ spec:
       'spec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.labels[' + key + ']
       ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      'spec.rayClusterSpec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
-      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
       + key + '] ').join('')).join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
       'spec.rayClusterConfig.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
       'spec.rayClusterConfig.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,

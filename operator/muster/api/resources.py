@@ -55,13 +55,6 @@ TAINT_RULES = tuple(
 )
 DRA = (DEVICE_CLASSES, *TAINT_RULES, SLICES, CLAIM_TEMPLATES, CLAIMS)  # served from Kubernetes 1.34 on
 
-JOB_SETS = Resource("jobset.x-k8s.io", "v1alpha2", "jobsets", "JobSet", True)
-MPI_JOBS = Resource("kubeflow.org", "v2beta1", "mpijobs", "MPIJob", True)
-PYTORCH_JOBS = Resource("kubeflow.org", "v1", "pytorchjobs", "PyTorchJob", True)
-RAY_JOBS = Resource("ray.io", "v1", "rayjobs", "RayJob", True)
-RAY_CLUSTERS = Resource("ray.io", "v1", "rayclusters", "RayCluster", True)
-TRAIN_JOBS = Resource("trainer.kubeflow.org", "v1alpha1", "trainjobs", "TrainJob", True)
-
 EVENTS = Resource("", "v1", "events", "Event", True)
 JOBS = Resource("batch", "v1", "jobs", "Job", True)
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease", True)

@@ -22,7 +22,7 @@ from muster.controllers.checks.registry import CheckRegistry
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.paths import at
 from muster.integrations.plain_pods import PlainGroup, is_plain, joining, read_gated_pod
-from muster.integrations.registry import READERS
+from muster.integrations.registry import JOB_KINDS
 from muster.integrations.tracker import JobTracker
 from muster.parse.config import read_namespace
 from muster.parse.devices import read_class, read_slice, read_taint_rule
@@ -46,7 +46,7 @@ RESOURCES = (
     resources.NAMESPACES,
     resources.NODES,
     resources.PODS,
-    *READERS,
+    *JOB_KINDS,
     resources.WORKLOADS,
     resources.POD_GROUPS,
 )
@@ -107,7 +107,7 @@ class Cache:
             self._take_pod(key, obj)
         elif resource is resources.WORKLOADS:
             self._take_workload(key, obj)
-        elif resource in READERS:
+        elif resource in JOB_KINDS:
             for kind, job, owner in self._job_tracker.take(resource, key, obj):
                 self._take_owner(kind, job, owner, now)
         elif resource is resources.POD_GROUPS:

@@ -1,1 +1,1 @@
-"""An adapter per job kind, and what keeps a job and its Workload in step."""
+"""One file for each kind of job that Muster queues. `kind.py` says what goes in one, and `registry.py` lists them."""

@@ -1,21 +1,79 @@
-"""The adapter for batch/v1 Jobs."""
+"""The batch/v1 Job: one PodSet, which may run below its `parallelism` if the Job is elastic."""
 
 from muster.api import labels
 from muster.api.duration import format_time, parse_time
 from muster.api.resources import JOBS
 from muster.api.wire import Json
 from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
+from muster.integrations.kind import Children, DocsRow, JobKind
 from muster.integrations.metadata import pod_set, run_metadata, template_generation
-from muster.integrations.reader import JobReader, is_managed
+from muster.integrations.reader import JobReader
 from muster.kube.writes import Verb, Write
 
 POD_SET = "main"
-_ANNOTATIONS = (
-    labels.MIN_PARALLELISM,
-    labels.COMPLETIONS_EQUAL_PARALLELISM,
-    labels.REQUESTED_PARALLELISM,
-    labels.GRANTED_PARALLELISM,
-)
+
+
+class BatchJobKind(JobKind):
+    resource = JOBS
+    controller = "kubernetes.io/job-controller"
+    templates_cel = "[[SPEC.template]]"
+    nested_metadata = ("spec.template.metadata",)
+    docs = DocsRow("`main`", title="Job, also Indexed or from a CronJob", example="cronjob")
+    annotations = (
+        labels.MIN_PARALLELISM,
+        labels.COMPLETIONS_EQUAL_PARALLELISM,
+        labels.REQUESTED_PARALLELISM,
+        labels.GRANTED_PARALLELISM,
+    )
+
+    def read(self, obj: Json, reader: JobReader, children: Children) -> "BatchJob":
+        spec, status = obj["spec"], obj.get("status") or {}
+        annotations, parallelism = reader.annotations, spec.get("parallelism", 1)
+        was_cut = annotations.get(labels.GRANTED_PARALLELISM) == str(parallelism)
+        requested = (annotations.number(labels.REQUESTED_PARALLELISM) if was_cut else None) or parallelism
+        follow = annotations.choice(labels.COMPLETIONS_EQUAL_PARALLELISM, "true", "false") == "true"
+        if follow and (spec.get("completionMode") != "Indexed" or spec.get("completions") != parallelism):
+            annotations.refuse(
+                labels.COMPLETIONS_EQUAL_PARALLELISM, "it needs an Indexed Job with completions = parallelism"
+            )
+            follow = False
+        completions = requested if follow else spec.get("completions")
+        count = requested if completions is None else min(requested, completions)
+
+        main = pod_set(POD_SET, spec["template"], count, "spec.template", reader.faults)
+        if (least := annotations.number(labels.MIN_PARALLELISM)) and main["count"]:
+            main["minCount"] = min(least, main["count"])
+        conditions = _true_conditions(status)
+        generation = template_generation(spec["template"], reader.workload.name)
+        suspended = bool(spec.get("suspend"))
+        has_pods = bool(status.get("active") or status.get("terminating"))
+        is_sweep = (completions or 0) > requested or "backoffLimitPerIndex" in spec
+        return BatchJob(
+            **reader.job_fields([main], is_sweep=is_sweep),
+            work_queues=(POD_SET,) if completions is None else (),
+            state=reader.state(suspended, generation, has_run="startTime" in status),
+            generation=generation,
+            started=parse_time(status["startTime"]) if "startTime" in status else None,
+            is_quiet=suspended and not has_pods and (not reader.is_marked or "Suspended" in conditions),
+            done=(_done(count, completions, status),),
+            outcome=_outcome(conditions),
+            parallelism=parallelism,
+            requested=requested,
+            completions_follow=follow,
+            names_policy=annotations.get(labels.SCHEDULING_POLICY) is not None,
+        )
+
+    def batch_job_specs(self, obj: Json) -> dict[str, Json]:
+        return {"spec": obj["spec"]}
+
+    def keep_on_reapply(self, old: Json, new: Json) -> None:
+        """A Job that runs below its size stays so when its full size is asked for again."""
+        annotations, before, spec = old["metadata"].get("annotations") or {}, old["spec"], new["spec"]
+        is_cut = annotations.get(labels.GRANTED_PARALLELISM) == str(before.get("parallelism"))
+        if is_cut and annotations.get(labels.REQUESTED_PARALLELISM) == str(spec.get("parallelism")):
+            if spec.get("completions") == spec["parallelism"] and before.get("completions") == before["parallelism"]:
+                spec["completions"] = before["completions"]
+            spec["parallelism"] = before["parallelism"]
 
 
 class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
@@ -90,52 +148,12 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
         return Write(Verb.STRATEGIC, JOBS, self.key, {"metadata": metadata, "spec": spec})
 
 
-def read_job(obj: Json) -> BatchJob | None:
-    """None for a Job that is not Muster's."""
-    if not is_managed(obj):
-        return None
-    spec, status = obj["spec"], obj.get("status") or {}
-    reader = JobReader(JOBS, obj, _ANNOTATIONS)
-    marks, parallelism = reader.annotations, spec.get("parallelism", 1)
-    was_cut = marks.get(labels.GRANTED_PARALLELISM) == str(parallelism)
-    requested = (marks.number(labels.REQUESTED_PARALLELISM) if was_cut else None) or parallelism
-    follow = marks.choice(labels.COMPLETIONS_EQUAL_PARALLELISM, "true", "false") == "true"
-    if follow and (spec.get("completionMode") != "Indexed" or spec.get("completions") != parallelism):
-        marks.refuse(labels.COMPLETIONS_EQUAL_PARALLELISM, "it needs an Indexed Job with completions = parallelism")
-        follow = False
-    completions = requested if follow else spec.get("completions")
-    count = requested if completions is None else min(requested, completions)
-
-    main = pod_set(POD_SET, spec["template"], count, "spec.template", reader.faults)
-    if (least := marks.number(labels.MIN_PARALLELISM)) and main["count"]:
-        main["minCount"] = min(least, main["count"])
-    conditions = _holding(status)
-    generation = template_generation(spec["template"], reader.workload.name)
-    suspended = bool(spec.get("suspend"))
-    has_pods = bool(status.get("active") or status.get("terminating"))
-    is_sweep = (completions or 0) > requested or "backoffLimitPerIndex" in spec
-    return BatchJob(
-        **reader.job_fields([main], is_sweep=is_sweep),
-        work_queues=(POD_SET,) if completions is None else (),
-        state=reader.state(suspended, generation, has_run="startTime" in status),
-        generation=generation,
-        started=parse_time(status["startTime"]) if "startTime" in status else None,
-        is_quiet=suspended and not has_pods and (not reader.is_marked or "Suspended" in conditions),
-        done=(_done(count, completions, status),),
-        outcome=_outcome(conditions),
-        parallelism=parallelism,
-        requested=requested,
-        completions_follow=follow,
-        names_policy=marks.get(labels.SCHEDULING_POLICY) is not None,
-    )
-
-
 def pods_done(job: Json) -> int:
     """How many of the Pods that a Job first ran together it will not make again."""
     spec, status = job["spec"], job.get("status") or {}
     parallelism, completions = spec.get("parallelism", 1), spec.get("completions")
     count: int = parallelism if completions is None else min(parallelism, completions)
-    outcome = _outcome(_holding(status))
+    outcome = _outcome(_true_conditions(status))
     return count if outcome and outcome.succeeded else _done(count, completions, status)
 
 
@@ -144,7 +162,7 @@ def _done(count: int, completions: int | None, status: Json) -> int:
     return count - min(count, max(left, 0))
 
 
-def _holding(status: Json) -> dict[str, Json]:
+def _true_conditions(status: Json) -> dict[str, Json]:
     return {c["type"]: c for c in status.get("conditions") or () if c["status"] == "True"}
 
 

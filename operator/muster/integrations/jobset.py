@@ -1,31 +1,48 @@
-"""The adapter for JobSets. Their templates' marks and gates may change while they are suspended, and as they resume."""
+"""The JobSet: a PodSet for each replicated job. Its templates can change only while suspended, or as it resumes."""
 
 from collections.abc import Mapping
 
 from muster.api import labels
-from muster.api.resources import JOB_SETS
+from muster.api.resources import Resource
 from muster.api.wire import Json
+from muster.integrations.kind import Children, DocsRow, JobKind
 from muster.integrations.paths import at
-from muster.integrations.reader import JobReader, is_managed
+from muster.integrations.reader import JobReader
 from muster.integrations.templated import JobProgress, PodRole, TemplatedJob, progress_by_conditions, templated_fields
 
-ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
+JOB_SETS = Resource("jobset.x-k8s.io", "v1alpha2", "jobsets", "JobSet", True)
+REPLICATED_TEMPLATES_CEL = "?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))"
+_ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
 _NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+
+
+class JobSetKind(JobKind):
+    resource = JOB_SETS
+    controller = "jobset.sigs.k8s.io/jobset-controller"
+    templates_cel = f"[SPEC.{REPLICATED_TEMPLATES_CEL}]"
+    nested_metadata = (
+        "spec.replicatedJobs[].template.metadata",
+        "spec.replicatedJobs[].template.spec.template.metadata",
+    )
+    docs = DocsRow("Each replicated job", late="One with `dependsOn`; with `InOrder`, all but the first")
+    makes_jobs = True
+    child_role_label = _ROLE_LABEL
+
+    def read(self, obj: Json, reader: JobReader, children: Children) -> "JobSet":
+        roles = roles_of(obj, children.done, reader.faults)
+        return JobSet(**templated_fields(self, obj, reader, roles, progress_of(obj)))
+
+    def batch_job_specs(self, obj: Json) -> dict[str, Json]:
+        return {
+            f"spec.replicatedJobs[{index}].template.spec": at(job, ("template", "spec")) or {}
+            for index, job in enumerate(at(obj, ("spec", "replicatedJobs")) or ())
+        }
 
 
 class JobSet(TemplatedJob, frozen=True, gc=False, kw_only=True):
     def failed_status(self, reason: str, message: str, time: str) -> Json:
         return TemplatedJob.failed_status(self, reason, message, time) | {"terminalState": "Failed"}
-
-
-def read_job_set(obj: Json, done: Mapping[str, int] | None = None) -> JobSet | None:
-    """`done` is the Pods of each replicated job that its child Jobs will not make again."""
-    if not is_managed(obj):
-        return None
-    reader = JobReader(JOB_SETS, obj)
-    roles = roles_of(obj, done or {}, reader.faults)
-    return JobSet(**templated_fields(reader, obj, roles, progress_of(obj)))
 
 
 def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[PodRole]:
@@ -45,7 +62,7 @@ def roles_of(job_set: Json, done: Mapping[str, int], faults: list[str]) -> list[
                 ("spec", "replicatedJobs", index, "template", "spec", "template"),
                 _with_policy_claims(job.get("template") or {}, job_set),
                 count=replicas * pods,
-                pod_labels={_NAME_LABEL: job_set["metadata"]["name"], ROLE_LABEL: name},
+                pod_labels={_NAME_LABEL: job_set["metadata"]["name"], _ROLE_LABEL: name},
                 is_late=bool(replicated.get("dependsOn")) or (in_order and index > 0),
                 is_work_queue=pods > 1 and "completions" not in job and job.get("completionMode") == "NonIndexed",
                 done=max(succeeded.get(name, 0) * pods, done.get(name, 0)),

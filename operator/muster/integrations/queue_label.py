@@ -1,11 +1,12 @@
-"""What a request to be queued looks like when it is misspelt or misplaced."""
+"""Recognises a queue label that is misspelt, or is in a place where it queues nothing."""
 
 import re
 
 from muster.api import labels
 from muster.api.caching import cached
 from muster.api.wire import Json
-from muster.integrations.reader import controller_of, has_parent
+from muster.integrations.reader import controller_of
+from muster.integrations.registry import has_parent
 
 _DOMAIN = "([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)"
 _NAME = "(.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name)"

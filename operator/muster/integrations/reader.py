@@ -1,4 +1,4 @@
-"""The part of reading a job that is the same for every kind."""
+"""Reads what is the same for every kind of job: Muster's labels and annotations, and the Workload's spec."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -9,41 +9,12 @@ from msgspec.structs import replace
 from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.pod_group import OnMemberFailure
-from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_CLUSTERS, RAY_JOBS, TRAIN_JOBS, Resource
+from muster.api.resources import Resource
 from muster.api.wire import Json, key_of
 from muster.api.workload import MAX_POD_SETS
 from muster.integrations.generic_job import JobState, OnTimeLimit, workload_key
 from muster.integrations.metadata import JOB_ANNOTATIONS, JOB_LABELS, MetadataReader
 from muster.parse.workloads import read_spec
-
-# A job that one of these controls is a part of it. A RayCluster makes one from its head's template, to clean Redis.
-PARENT_KINDS = sorted(f"{kind.group}/{kind.kind}" for kind in (JOB_SETS, MPI_JOBS, RAY_CLUSTERS, RAY_JOBS, TRAIN_JOBS))
-# What `managedBy` calls each kind's own controller, which leaves a job with any other value alone.
-_CONTROLLERS = {
-    JOBS: "kubernetes.io/job-controller",
-    JOB_SETS: "jobset.sigs.k8s.io/jobset-controller",
-    PYTORCH_JOBS: "kubeflow.org/training-operator",
-    MPI_JOBS: "kubeflow.org/mpi-operator",
-    TRAIN_JOBS: "trainer.kubeflow.org/trainjob-controller",
-    RAY_JOBS: "ray.io/kuberay-operator",
-}
-
-
-_ON_FAILURE = {MPI_JOBS: "RestartGroup"}  # MPI Operator replaces no worker that has failed
-
-
-def is_managed(obj: Json) -> bool:
-    """A child is never queued itself, whatever labels it inherits: its parent's controller suspends and resumes it."""
-    metadata = obj["metadata"]
-    is_marked = labels.STATE in (metadata.get("annotations") or ())
-    if "deletionTimestamp" in metadata or not (is_marked or labels.QUEUE_NAME in (metadata.get("labels") or ())):
-        return False
-    return not has_parent(obj)
-
-
-def has_parent(obj: Json) -> bool:
-    parent = controller_of(obj)
-    return f"{parent.get('apiVersion', '').partition('/')[0]}/{parent.get('kind')}" in PARENT_KINDS
 
 
 def controller_of(obj: Json) -> Json:
@@ -57,11 +28,17 @@ def packed(value: object, option: int | None = None) -> bytes:
 
 
 class JobReader:
-    """Collects the faults of one job while its adapter reads it."""
+    """Collects the faults of one job while its `JobKind` reads it."""
 
-    def __init__(self, resource: Resource, obj: Json, own_annotations: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        resource: Resource,
+        obj: Json,
+        own_annotations: Collection[str] = (),
+        on_member_failure: OnMemberFailure = OnMemberFailure.RESTART_MEMBER,
+    ) -> None:
         self.resource, self._metadata = resource, obj["metadata"]
-        self.key = key_of(obj)
+        self.key, self._on_member_failure = key_of(obj), on_member_failure
         self.workload = workload_key(resource.kind, self.key, self._metadata["uid"])
         self.faults: list[str] = []
         self.labels = MetadataReader(self._metadata.get("labels"), "metadata.labels", self.faults)
@@ -69,10 +46,6 @@ class JobReader:
         self.is_marked = self.annotations.get(labels.STATE) is not None
         self.labels.allow_only(JOB_LABELS)
         self.annotations.allow_only((*JOB_ANNOTATIONS, *own_annotations))
-        spec = obj.get("spec") or {}
-        for field, holder in (("spec", spec), ("spec.runPolicy", spec.get("runPolicy") or {})):
-            if (manager := holder.get("managedBy")) and manager != _CONTROLLERS[resource]:
-                self.faults.append(f"{field}.managedBy: only a job that {_CONTROLLERS[resource]} runs can be queued")
 
     def state(self, suspended: bool, generation: int, has_run: bool) -> JobState:
         mark = self.annotations.get(labels.STATE)
@@ -94,7 +67,7 @@ class JobReader:
         )
 
     def job_fields(self, pod_sets: Sequence[Json], *, is_sweep: bool = False) -> dict[str, Any]:
-        """Call it last: it takes in every fault so far."""
+        """The fields of a GenericJob that every kind has. Call it last: it takes in every fault so far."""
         if len(pod_sets) > MAX_POD_SETS:
             self.faults.append(f"it has Pods of {len(pod_sets)} shapes, and a Workload can have {MAX_POD_SETS}")
             pod_sets = pod_sets[:MAX_POD_SETS]
@@ -134,7 +107,7 @@ class JobReader:
             "priority_class_kind": kind,
             "is_queued": self.labels.get(labels.QUEUE_NAME) is not None,
             "is_paused": is_paused,
-            "on_member_failure": OnMemberFailure(on_failure or _ON_FAILURE.get(self.resource, "RestartMember")),
+            "on_member_failure": OnMemberFailure(on_failure or self._on_member_failure),
             "deadline": deadline,
             "retry_limit": retry_limit,
             "ready_timeout": ready_timeout,

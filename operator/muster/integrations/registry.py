@@ -1,22 +1,59 @@
-"""The job kinds that Muster queues."""
+"""Lists the kinds of job that Muster queues, and reads a job of any of them. After a change, run `make generate`."""
 
-from collections.abc import Callable
-
-from muster.api.resources import JOB_SETS, JOBS, MPI_JOBS, PYTORCH_JOBS, RAY_JOBS, TRAIN_JOBS, Resource
+from muster.api import labels
+from muster.api.resources import JOBS, Resource
 from muster.api.wire import Json
-from muster.integrations import kubeflow
-from muster.integrations.batch import read_job
+from muster.integrations.batch import BatchJobKind
 from muster.integrations.generic_job import GenericJob
-from muster.integrations.jobset import read_job_set
-from muster.integrations.rayjob import read_ray_job
-from muster.integrations.trainjob import read_train_job
+from muster.integrations.jobset import JobSetKind
+from muster.integrations.kind import Children, JobKind
+from muster.integrations.mpijob import MPIJobKind
+from muster.integrations.pytorchjob import PyTorchJobKind
+from muster.integrations.rayjob import RayJobKind
+from muster.integrations.reader import JobReader, controller_of
+from muster.integrations.trainjob import TrainJobKind
 
-READERS: dict[Resource, Callable[[Json], GenericJob | None]] = {
-    JOBS: read_job,
-    JOB_SETS: read_job_set,
-    PYTORCH_JOBS: kubeflow.read_pytorch_job,
-    TRAIN_JOBS: read_train_job,
-    MPI_JOBS: kubeflow.read_mpi_job,
-    RAY_JOBS: read_ray_job,
-}
-OPTIONAL = frozenset(READERS) - {JOBS}  # their CRDs may come and go
+_KINDS = (
+    BatchJobKind(),
+    JobSetKind(),
+    PyTorchJobKind(),
+    MPIJobKind(),
+    TrainJobKind(),
+    RayJobKind(),
+)
+
+JOB_KINDS: dict[Resource, JobKind] = {kind.resource: kind for kind in _KINDS}
+OPTIONAL = frozenset(JOB_KINDS) - {JOBS}  # their CRDs may come and go
+INTERMEDIATES = dict(each for kind in _KINDS for each in kind.intermediates)
+# A job that one of these controls is a part of it.
+PARENT_KINDS = sorted(
+    f"{resource.group}/{resource.kind}"
+    for resource in (*(kind.resource for kind in _KINDS if kind.makes_jobs), *INTERMEDIATES)
+)
+_NO_CHILDREN = Children()
+
+
+def read_job(resource: Resource, obj: Json, children: Children = _NO_CHILDREN) -> GenericJob | None:
+    """None for a job that Muster does not manage."""
+    if not is_managed(obj):
+        return None
+    kind, spec = JOB_KINDS[resource], obj.get("spec") or {}
+    reader = JobReader(resource, obj, kind.annotations, kind.on_member_failure)
+    for field, holder in (("spec", spec), ("spec.runPolicy", spec.get("runPolicy") or {})):
+        if (manager := holder.get("managedBy")) and manager != kind.controller:
+            reader.faults.append(f"{field}.managedBy: only a job that {kind.controller} runs can be queued")
+    return kind.read(obj, reader, children)
+
+
+def is_managed(obj: Json) -> bool:
+    """A child is never queued itself, whatever labels it inherits: its parent's controller suspends and resumes it."""
+    metadata = obj["metadata"]
+    is_marked = labels.STATE in (metadata.get("annotations") or ())
+    if "deletionTimestamp" in metadata or not (is_marked or labels.QUEUE_NAME in (metadata.get("labels") or ())):
+        return False
+    return not has_parent(obj)
+
+
+def has_parent(obj: Json) -> bool:
+    parent = controller_of(obj)
+    return f"{parent.get('apiVersion', '').partition('/')[0]}/{parent.get('kind')}" in PARENT_KINDS

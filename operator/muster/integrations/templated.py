@@ -1,4 +1,4 @@
-"""What the custom job kinds share: a `suspend` field, and a Pod template for each role, which Muster marks."""
+"""Suspends, resumes and fails a custom kind of job that has a `suspend` field and a Pod template for each role."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,10 @@ from muster.api import labels
 from muster.api.duration import format_time, parse_time
 from muster.api.wire import Json
 from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
+from muster.integrations.kind import JobKind
 from muster.integrations.metadata import pod_set, run_metadata, template_generation, without_run_metadata
 from muster.integrations.paths import Path, at, nested, put, remove
 from muster.integrations.reader import JobReader, packed
-from muster.integrations.suspension import is_suspended, suspend_path
 from muster.kube.writes import Verb, Write
 
 
@@ -60,12 +60,13 @@ class TemplateSlot(Struct, frozen=True, gc=False):
 
 
 class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
+    suspend_path: Path
     slots: tuple[TemplateSlot, ...]
     has_annotations: bool
     conditions: bytes  # all but Failed
 
     def hold(self) -> Write:
-        body = nested(suspend_path(self.resource), True) | {
+        body = nested(self.suspend_path, True) | {
             "metadata": {"uid": self.uid, "annotations": {labels.STATE: JobState.HELD.value}}
         }
         return Write(Verb.MERGE, self.resource, self.key, body)
@@ -75,7 +76,7 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
             return None
         return self._patch(
             *self.marking(release),
-            put(suspend_path(self.resource), False),
+            put(self.suspend_path, False),
             put(("metadata", "annotations", labels.STATE), JobState.RELEASED.value),
         )
 
@@ -128,8 +129,9 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
 
 
 def templated_fields(
-    reader: JobReader,
+    kind: JobKind,
     obj: Json,
+    reader: JobReader,
     roles: Sequence[PodRole],
     progress: JobProgress,
     generation: int | None = None,
@@ -151,7 +153,7 @@ def templated_fields(
         generation = min((template_generation(role.template, reader.workload.name) for role in kept), default=0)
     fields = reader.job_fields(list(pod_sets.values()))
     kept = kept[: len(fields["spec"].pod_sets)]
-    suspended = is_suspended(reader.resource, obj)
+    suspended = kind.is_suspended(obj)
     return fields | {
         "state": reader.state(suspended, generation, has_run=False),
         "generation": generation,
@@ -162,6 +164,7 @@ def templated_fields(
         "reusing_names": tuple(role.pod_set_name for role in kept if role.reuses_names),
         "work_queues": tuple(role.pod_set_name for role in kept if role.is_work_queue),
         "outcome": progress.outcome,
+        "suspend_path": kind.suspend_path,
         "slots": tuple(_slot(role, is_stored=at(obj, (*role.path, "spec")) is not None) for role in kept),
         "has_annotations": "annotations" in obj["metadata"],
         "conditions": packed([c for c in at(obj, ("status", "conditions")) or () if c["type"] != "Failed"]),

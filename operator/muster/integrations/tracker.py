@@ -1,54 +1,60 @@
-"""Reads jobs as they change. Some need their children too: a TrainJob its JobSet, and a JobSet its Jobs."""
+"""Reads jobs as their watch events arrive, and reads a parent again when one of its children changes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import orjson
 
-from muster.api.resources import JOB_SETS, JOBS, TRAIN_JOBS, Resource
+from muster.api.resources import JOBS, Resource
 from muster.api.wire import Json, Key
 from muster.integrations.batch import pods_done
 from muster.integrations.generic_job import GenericJob
-from muster.integrations.jobset import ROLE_LABEL, read_job_set
-from muster.integrations.reader import controller_of, is_managed
-from muster.integrations.registry import READERS
-from muster.integrations.trainjob import read_train_job
+from muster.integrations.kind import Children
+from muster.integrations.reader import controller_of
+from muster.integrations.registry import JOB_KINDS, is_managed, read_job
+
+_WRAPPERS = {resource.kind: kind for resource, kind in JOB_KINDS.items() if kind.wraps}
+_WITH_CHILD_JOBS = {resource.kind: kind for resource, kind in JOB_KINDS.items() if kind.child_role_label}
+# Their JSON is kept, since a change to another object has them, or their wrapper, read again.
+_KEPT = {each for kind in (*_WRAPPERS.values(), *_WITH_CHILD_JOBS.values()) for each in (kind.resource, kind.wraps)}
+
+ReadJobs = Iterator[tuple[Resource, Key, GenericJob | None]]
 
 
-class _Child(NamedTuple):
-    """A Job of a JobSet. It is suspended, not deleted, so a later run lacks the Pods that are `done`."""
+class _ChildJob(NamedTuple):
+    """It is suspended between runs, not deleted, so a later run lacks the Pods that are `done`."""
 
-    parent: Key
+    parent: tuple[Resource, Key]
     parent_uid: str
     role: str
     done: int
 
 
 class JobTracker:
-    """Parents and children may be seen in any order. A TrainJob and its JobSet have the same name."""
+    """Parents and children may be seen in any order."""
 
     def __init__(self) -> None:
         self._parents: dict[tuple[Resource, Key], bytes] = {}
-        self._children: dict[Key, _Child] = {}
-        self._done: dict[str, Counter[str]] = {}  # by the JobSet's UID, and by role
+        self._children: dict[Key, _ChildJob] = {}
+        self._done: dict[str, Counter[str]] = {}  # by the parent's UID, and by role
 
-    def take(self, resource: Resource, key: Key, obj: Json | None) -> Iterator[tuple[Resource, Key, GenericJob | None]]:
+    def take(self, resource: Resource, key: Key, obj: Json | None) -> ReadJobs:
         """Yields each job that this bears on, as it is now. None is for one that is gone, or is not Muster's."""
-        if resource in (JOB_SETS, TRAIN_JOBS):
+        if resource in _KEPT:
             self._parents.pop((resource, key), None)
-            if obj and (is_managed(obj) or controller_of(obj).get("kind") == TRAIN_JOBS.kind):
+            if obj and (is_managed(obj) or controller_of(obj).get("kind") in _WRAPPERS):
                 trimmed = obj | {"metadata": obj["metadata"] | {"managedFields": None}}
                 self._parents[resource, key] = orjson.dumps(trimmed)
-            yield from self._read_parents(resource, key)
+            yield from self._read_parent(resource, key)
             return
-        yield resource, key, READERS[resource](obj) if obj else None
+        yield resource, key, read_job(resource, obj) if obj else None
         if resource is JOBS:
             for parent in self._take_child(key, _read_child(key, obj) if obj else None):
-                yield from self._read_parents(JOB_SETS, parent)
+                yield from self._read_parent(*parent)
 
-    def _take_child(self, key: Key, child: _Child | None) -> set[Key]:
-        """Returns the JobSets whose counts have changed."""
+    def _take_child(self, key: Key, child: _ChildJob | None) -> set[tuple[Resource, Key]]:
+        """Returns the parents whose counts have changed."""
         if child == (before := self._children.get(key)):
             return set()
         if before:
@@ -61,19 +67,28 @@ class JobTracker:
             self._done.setdefault(child.parent_uid, Counter())[child.role] += child.done
         return {each.parent for each in (before, child) if each}
 
-    def _read_parents(self, changed: Resource, key: Key) -> Iterator[tuple[Resource, Key, GenericJob | None]]:
-        """A TrainJob is read from its JobSet too, but no JobSet from its TrainJob."""
-        job_set, train_job = (orjson.loads(self._parents.get((kind, key), b"null")) for kind in (JOB_SETS, TRAIN_JOBS))
-        done = self._done.get(job_set["metadata"]["uid"]) if job_set else None
-        if train_job or changed == TRAIN_JOBS:
-            yield TRAIN_JOBS, key, read_train_job(train_job, job_set, done) if train_job else None
-        if changed == JOB_SETS:
-            yield JOB_SETS, key, read_job_set(job_set, done) if job_set else None
+    def _read_parent(self, resource: Resource, key: Key) -> ReadJobs:
+        """A job that wraps it has the same name, and is read again too."""
+        for wrapper in _WRAPPERS.values():
+            if wrapper.wraps == resource and (wrapper.resource, key) in self._parents:
+                yield from self._read_parent(wrapper.resource, key)
+        if not (obj := self._load(resource, key)):
+            yield resource, key, None
+            return
+        wraps = JOB_KINDS[resource].wraps
+        wrapped = self._load(wraps, key) if wraps else None
+        done: Mapping[str, int] = self._done.get((wrapped or obj)["metadata"]["uid"], {})
+        yield resource, key, read_job(resource, obj, Children(wrapped, done))
+
+    def _load(self, resource: Resource, key: Key) -> Json | None:
+        obj: Json | None = orjson.loads(self._parents.get((resource, key), b"null"))
+        return obj
 
 
-def _read_child(key: Key, job: Json) -> _Child | None:
+def _read_child(key: Key, job: Json) -> _ChildJob | None:
     parent, metadata = controller_of(job), job["metadata"]
-    if parent.get("kind") != JOB_SETS.kind or "deletionTimestamp" in metadata or not (done := pods_done(job)):
+    kind = _WITH_CHILD_JOBS.get(parent.get("kind", ""))
+    if not kind or "deletionTimestamp" in metadata or not (done := pods_done(job)):
         return None
-    role = (metadata.get("labels") or {}).get(ROLE_LABEL, "")
-    return _Child(Key(key.namespace, parent["name"]), parent["uid"], role, done)
+    role = (metadata.get("labels") or {}).get(kind.child_role_label, "")
+    return _ChildJob((kind.resource, Key(key.namespace, parent["name"])), parent["uid"], role, done)

@@ -1,29 +1,79 @@
-"""The adapter for Kubeflow's TrainJob.
+"""Kubeflow's TrainJob, which wraps a JobSet.
 
 Trainer makes a JobSet of a TrainJob and its runtime even while it is suspended, so the PodSets are read from that.
 Trainer would undo a change to the JobSet, so the marks go in an entry of the TrainJob's `runtimePatches`.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import orjson
 from msgspec.structs import replace as replace_field
 
 from muster.api import labels
-from muster.api.resources import TRAIN_JOBS
+from muster.api.resources import Resource
 from muster.api.wire import Json
 from muster.integrations.generic_job import Release
-from muster.integrations.jobset import progress_of, roles_of
+from muster.integrations.jobset import JOB_SETS, REPLICATED_TEMPLATES_CEL, progress_of, roles_of
+from muster.integrations.kind import Children, DocsRow, JobKind
 from muster.integrations.metadata import template_generation
 from muster.integrations.paths import at, nested, put
-from muster.integrations.reader import JobReader, controller_of, is_managed, packed
+from muster.integrations.reader import JobReader, controller_of, packed
 from muster.integrations.templated import JobProgress, TemplatedJob, progress_by_conditions, templated_fields
 
+TRAIN_JOBS = Resource("trainer.kubeflow.org", "v1alpha1", "trainjobs", "TrainJob", True)
 MANAGER = labels.PREFIX + "gang"
 _PATCHES = ("spec", "runtimePatches")
 _JOBS = ("trainingRuntimeSpec", "template", "spec", "replicatedJobs")
 _POD = ("template", "spec", "template")
+
+
+class TrainJobKind(JobKind):
+    resource = TRAIN_JOBS
+    controller = "trainer.kubeflow.org/trainjob-controller"
+    templates_cel = (
+        "SPEC.?runtimePatches.orValue([])"
+        f".map(patch, patch.?trainingRuntimeSpec.?template.?spec.{REPLICATED_TEMPLATES_CEL})"
+    )
+    nested_metadata = ()
+    docs = DocsRow("Those of its JobSet", late="As in its JobSet")
+    annotations = (labels.GENERATION,)
+    can_grow = False
+    list_keys = ("manager",)
+    makes_jobs = True
+    wraps = JOB_SETS
+
+    def read(self, obj: Json, reader: JobReader, children: Children) -> "TrainJob":
+        job_set, patches = children.wrapped, at(obj, _PATCHES) or []
+        if not patches and reader.annotations.get(labels.GENERATION) not in (None, "0"):
+            reader.faults.append("spec.runtimePatches: it was dropped; Kubeflow Trainer must be a release that has it")
+        if job_set and controller_of(job_set).get("uid") != obj["metadata"]["uid"]:
+            job_set = None
+        roles = roles_of(job_set, children.done, reader.faults) if job_set else []
+        progress = progress_of(job_set) if job_set else JobProgress(False, True, None, None)
+        outcome = progress_by_conditions(obj, "Complete", has_pods=False).outcome
+        own = next((patch for patch in patches if patch.get("manager") == MANAGER), None)
+        generation = template_generation(at(own, (*_JOBS, 0, *_POD)) or {}, reader.workload.name)
+        fields = templated_fields(self, obj, reader, roles, replace(progress, outcome=outcome), generation)
+        # The runtime's own marks and gates stay where they are: a patch is merged with them.
+        bare = packed({"metadata": {}, "spec": {"schedulingGates": []}})
+        fields["slots"] = tuple(replace_field(slot, own=bare) for slot in fields["slots"])
+        no_job_set = "Kubeflow Trainer has not made its JobSet; see the TrainJob's Events and its runtime"
+        return TrainJob(
+            **fields,
+            lacks="" if job_set else no_job_set,
+            other_patches=packed([patch for patch in patches if patch is not own]),
+            job_names=tuple(role.name for role in roles),
+        )
+
+    def rules_while_running(self) -> dict[str, str]:
+        """Without numNodes it has its runtime's size, which the policy cannot know."""
+        new, old = (f"{obj}.spec.?trainer.?numNodes" for obj in ("object", "oldObject"))
+        return {
+            f"{new} == {old} || ({new}.hasValue() && {new}.value() < {old}.orValue(0))": (
+                "spec.trainer.numNodes: a running TrainJob cannot grow past its admission; "
+                f"annotate it {labels.PAUSED}=true first"
+            )
+        }
 
 
 class TrainJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
@@ -39,28 +89,3 @@ class TrainJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
             ]
             patches.append({"manager": MANAGER} | nested(_JOBS, jobs))
         return [put(_PATCHES, patches), put(run, str(release.generation if release else 0))]
-
-
-def read_train_job(obj: Json, job_set: Json | None = None, done: Mapping[str, int] | None = None) -> TrainJob | None:
-    if not is_managed(obj):
-        return None
-    reader, patches = JobReader(TRAIN_JOBS, obj, [labels.GENERATION]), at(obj, _PATCHES) or []
-    if not patches and reader.annotations.get(labels.GENERATION) not in (None, "0"):
-        reader.faults.append("spec.runtimePatches: it was dropped; Kubeflow Trainer must be a release that has it")
-    if job_set and controller_of(job_set).get("uid") != obj["metadata"]["uid"]:
-        job_set = None
-    roles = roles_of(job_set, done or {}, reader.faults) if job_set else []
-    progress = progress_of(job_set) if job_set else JobProgress(False, True, None, None)
-    outcome = progress_by_conditions(obj, "Complete", has_pods=False).outcome
-    own = next((patch for patch in patches if patch.get("manager") == MANAGER), None)
-    generation = template_generation(at(own, (*_JOBS, 0, *_POD)) or {}, reader.workload.name)
-    fields = templated_fields(reader, obj, roles, replace(progress, outcome=outcome), generation)
-    # The runtime's own marks and gates stay where they are: a patch is merged with them.
-    bare = packed({"metadata": {}, "spec": {"schedulingGates": []}})
-    fields["slots"] = tuple(replace_field(slot, own=bare) for slot in fields["slots"])
-    return TrainJob(
-        **fields,
-        lacks="" if job_set else "Kubeflow Trainer has not made its JobSet; see the TrainJob's Events and its runtime",
-        other_patches=packed([patch for patch in patches if patch is not own]),
-        job_names=tuple(role.name for role in roles),
-    )

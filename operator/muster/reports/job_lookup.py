@@ -9,8 +9,7 @@ from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.cache.view import WorkloadView
 from muster.controllers.workload.dry_runs import DryRuns
-from muster.integrations.registry import READERS
-from muster.integrations.suspension import set_suspended
+from muster.integrations.registry import JOB_KINDS
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, ForbiddenError, NotFoundError
 from muster.parse.pods import read_template
@@ -18,7 +17,7 @@ from muster.parse.text_files import source_name
 from muster.parse.yaml_files import read_documents
 from muster.reports.snapshot import ClusterSnapshot
 
-_KINDS = (*READERS, POD_GROUPS, WORKLOADS)
+_KINDS = (*JOB_KINDS, POD_GROUPS, WORKLOADS)
 
 
 class NoSuchJobError(BadInputError):
@@ -81,14 +80,14 @@ def pick_manifest(file: Path, name: str | None) -> tuple[Resource, Json]:
     jobs = [
         (kind, document)
         for document in documents
-        for kind in READERS
+        for kind in JOB_KINDS
         if (document.get("apiVersion"), document.get("kind")) == (kind.api_version, kind.kind)
     ]
     if not all(isinstance(job.get("metadata"), dict) for _, job in jobs):
         raise BadInputError(f"{source}: metadata: a job needs it, with a name or a generateName")
     jobs = [(kind, job) for kind, job in jobs if name in (None, job["metadata"].get("name"))]
     if not jobs:
-        kinds = " or ".join(f"{kind.api_version} {kind.kind}" for kind in READERS)
+        kinds = " or ".join(f"{kind.api_version} {kind.kind}" for kind in JOB_KINDS)
         raise BadInputError(f"{source} has no {kinds}" + (f" named {name}" if name else ""))
     if len(jobs) > 1:
         names = ", ".join(str(job["metadata"].get("name", "one without a name")) for _, job in jobs)
@@ -115,7 +114,7 @@ async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str
 async def add_unsaved_job(client: Client, snapshot: ClusterSnapshot, kind: Resource, job: Json) -> WorkloadView:
     """Adds a job that is not stored, as it would be once Muster holds it and has tried its Pods."""
     job["metadata"]["resourceVersion"] = "0"
-    set_suspended(kind, job, True)
+    JOB_KINDS[kind].set_suspended(job, True)
     key = key_of(job)
     snapshot.cache.take(kind, key, job, float("inf"))  # it arrives last in its second
     owner = next(each for each in snapshot.cache.jobs.values() if (each.resource, each.key) == (kind, key))

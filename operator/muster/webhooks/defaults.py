@@ -3,7 +3,6 @@
 from muster.api import labels
 from muster.api.resources import GROUP, POD_GROUPS
 from muster.api.wire import BadInputError
-from muster.integrations.suspension import set_suspended
 from muster.webhooks.review import Review
 
 
@@ -16,7 +15,7 @@ def default_queue(review: Review) -> None:
 
 def hold_new_job(review: Review) -> None:
     if review.old is None and review.job_kind and labels.QUEUE_NAME in review.labels:
-        set_suspended(review.job_kind, review.obj, True)
+        review.job_kind.set_suspended(review.obj, True)
 
 
 def gate_member(review: Review) -> None:

@@ -8,12 +8,11 @@ from collections.abc import Iterable, Mapping
 
 from muster.api import labels
 from muster.api.admission_policy import bound_policy, rule
-from muster.api.resources import GROUP, TRAIN_JOBS
+from muster.api.resources import GROUP, Resource
 from muster.api.wire import Json
-from muster.integrations.reader import PARENT_KINDS
-from muster.integrations.suspension import suspend_path
+from muster.integrations.kind import JobKind
+from muster.integrations.registry import INTERMEDIATES, JOB_KINDS, PARENT_KINDS
 from muster.webhooks.installation import Installation, metadata
-from muster.webhooks.kinds import JOB_KINDS, POD_MAKERS, RAY_CLUSTER, JobKind
 from muster.webhooks.queue_label import queue_label_policies
 
 _CREATES = "request.operation == 'CREATE'"
@@ -31,12 +30,13 @@ _SHARED = {"clusterWide": _CLUSTER_WIDE, "byParent": f"{HAS_PARENT} && variables
 _STAMPS = (labels.CHARGE, labels.PINNED_AT)  # written with the pin; the other marks come from a template
 _RUN_MARKS = tuple(key for key in labels.OWN_ON_POD if key not in _STAMPS)
 _JOB_SELECTOR = "batch.kubernetes.io/controller-uid"
-_PAUSE = f"annotate it {labels.PAUSED}=true"
+_POD_MAKERS = [f"{resource.group}/{resource.kind}" for resource in (*JOB_KINDS, *INTERMEDIATES)]
 
 
 def policies(installation: Installation) -> list[Json]:
     return [
-        *(manifest for kind in (*JOB_KINDS, RAY_CLUSTER) for manifest in _jobs(installation, kind)),
+        *(manifest for kind in JOB_KINDS.values() for manifest in _jobs(installation, kind)),
+        *(manifest for each in INTERMEDIATES.items() for manifest in _intermediates(installation, *each)),
         *_pods(installation),
         *_pod_groups(installation),
         *_records(installation),
@@ -48,29 +48,11 @@ def policies(installation: Installation) -> list[Json]:
 
 def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
     def suspended(obj: str) -> str:
-        return f"{obj}.?{'.?'.join(suspend_path(kind.resource))}.orValue(false)"
+        return f"{obj}.?{'.?'.join(kind.suspend_path)}.orValue(false)"
 
-    def templates(obj: str) -> str:
-        return f"({kind.templates.replace('SPEC', f'{obj}.spec')})"
-
-    def run_marks(obj: str) -> str:
-        """One string for each list that has a marked template."""
-        marks = _marks("template", (*labels.OWN_ON_POD, labels.POD_GROUP))
-        marked = f"some.filter(template, {_has_any('template', labels.OWN_ON_POD)})"
-        written = f"{marked}.map(template, {marks}.join(',') + string({gated('template')})).join(';')"
-        return f"{templates(obj)}.map(some, {written}).filter(text, text != '')"
-
-    rules = [rule(kind.resource.group, [kind.resource.plural], "CREATE", "UPDATE")]
-    unforged = {
-        f"sets.equivalent({run_marks('object')}, {_CREATES} ? [] : {run_marks('oldObject')}) || variables.byParent": (
-            f"only Muster sets its gate and these in a Pod template: {', '.join(labels.OWN_ON_POD)}. "
-            "Remove them from the manifest"
-        ),
-    }
-    if kind is RAY_CLUSTER:
-        return _policy(installation, kind.resource.plural, rules, unforged)
-    field, state = ".".join(suspend_path(kind.resource)), _mark("object", "annotations", labels.STATE)
+    field, state = ".".join(kind.suspend_path), _mark("object", "annotations", labels.STATE)
     unbound, had_parent = "template.?spec.?nodeName.orValue('') == ''", HAS_PARENT.replace("object.", "oldObject.")
+    templates = _templates(kind.templates_cel, "object")
     sizes = [key for key in labels.OWN_ON_JOB if key != labels.STATE]
     variables = {
         "queued": f"{_queue('object')}.hasValue()",
@@ -94,23 +76,46 @@ def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
         " || variables.byParent": (
             f"only Muster sets these: {', '.join(labels.OWN_ON_JOB)}. Remove them from the manifest"
         ),
-        **unforged,
-        f"!variables.queued || {templates('object')}.all(some, some.all(template, {unbound}))": (
+        **_unforged_templates(kind.templates_cel),
+        f"!variables.queued || {templates}.all(some, some.all(template, {unbound}))": (
             "nodeName in a Pod template would skip the queue: use a nodeSelector instead"
         ),
     }
-    if kind.resource is TRAIN_JOBS:  # without numNodes it has its runtime's size, which is not known here
-        new, old = (f"{obj}.spec.?trainer.?numNodes" for obj in ("object", "oldObject"))
-        stays = f"{new} == {old} || ({new}.hasValue() && {new}.value() < {old}.orValue(0))"
-        checks[f"!variables.wasQueued || {suspended('oldObject')} || {stays}"] = (
-            f"spec.trainer.numNodes: a running TrainJob cannot grow past its admission; {_PAUSE} first"
-        )
+    for holds, message in kind.rules_while_running().items():
+        checks[f"!variables.wasQueued || {suspended('oldObject')} || {holds}"] = message
+    rules = [rule(kind.resource.group, [kind.resource.plural], "CREATE", "UPDATE")]
     return _policy(installation, kind.resource.plural, rules, checks, variables)
+
+
+def _intermediates(installation: Installation, resource: Resource, templates_cel: str) -> list[Json]:
+    """Such a kind is never queued, but its templates become Pods as a job's do."""
+    rules = [rule(resource.group, [resource.plural], "CREATE", "UPDATE")]
+    return _policy(installation, resource.plural, rules, _unforged_templates(templates_cel))
+
+
+def _unforged_templates(templates_cel: str) -> dict[str, str]:
+    def run_marks(obj: str) -> str:
+        """One string for each list that has a marked template."""
+        marks = _marks("template", (*labels.OWN_ON_POD, labels.POD_GROUP))
+        marked = f"some.filter(template, {_has_any('template', labels.OWN_ON_POD)})"
+        written = f"{marked}.map(template, {marks}.join(',') + string({gated('template')})).join(';')"
+        return f"{_templates(templates_cel, obj)}.map(some, {written}).filter(text, text != '')"
+
+    return {
+        f"sets.equivalent({run_marks('object')}, {_CREATES} ? [] : {run_marks('oldObject')}) || variables.byParent": (
+            f"only Muster sets its gate and these in a Pod template: {', '.join(labels.OWN_ON_POD)}. "
+            "Remove them from the manifest"
+        ),
+    }
+
+
+def _templates(templates_cel: str, obj: str) -> str:
+    return f"({templates_cel.replace('SPEC', f'{obj}.spec')})"
 
 
 def _pods(installation: Installation) -> list[Json]:
     is_member = f"{_mark('object', 'labels', labels.POD_GROUP)}.hasValue()"
-    by_job = f"{_CONTROLLED.format(kinds=POD_MAKERS)} && variables.clusterWide"
+    by_job = f"{_CONTROLLED.format(kinds=_POD_MAKERS)} && variables.clusterWide"
     keeps_owner = (
         f"{_unchanged([_JOB_SELECTOR])}"
         " && object.metadata.?ownerReferences.orValue([]) == oldObject.metadata.?ownerReferences.orValue([])"

@@ -1,7 +1,7 @@
 """The policies that refuse what asks for a queue and would run outside it.
 
 Only a key that is being added is refused, so what is stored stays editable. Nor is an object refused for what it has
-from its controller: that one was judged when it was created.
+from its controller: that one was checked when it was created.
 """
 
 from muster.api import labels
@@ -9,40 +9,36 @@ from muster.api.admission_policy import bound_policy, rule
 from muster.api.resources import ADMISSION_POLICIES, GROUP, POD_GROUPS
 from muster.api.wire import Json
 from muster.integrations.queue_label import HOW_TO_QUEUE_A_POD, QUEUE_KEY
+from muster.integrations.registry import JOB_KINDS
 from muster.webhooks.installation import Installation, metadata
-from muster.webhooks.kinds import JOB_KINDS
 
-_QUEUED = [*(kind.resource for kind in JOB_KINDS), POD_GROUPS]
-# What makes Pods. Here a misspelt key, and a key in a template, are found too.
-_WORKLOADS = {
+_QUEUED = [*JOB_KINDS, POD_GROUPS]
+# What makes Pods and is not queued. In these and in the queued kinds, misspelt keys and templates are looked at too.
+_OTHER_WORKLOADS = {
     "": ["pods", "replicationcontrollers"],
     "apps": ["daemonsets", "deployments", "replicasets", "statefulsets"],
-    "batch": ["cronjobs", "jobs"],
+    "batch": ["cronjobs"],
     "batch.volcano.sh": ["jobs"],
-    "jobset.x-k8s.io": ["jobsets"],
     "kubeflow.org": ["*"],
     "leaderworkerset.x-k8s.io": ["leaderworkersets"],
     "ray.io": ["*"],
-    "trainer.kubeflow.org": ["trainjobs"],
-    GROUP: [POD_GROUPS.plural],
 }
-# Where those have labels and annotations. [] is each entry of a list, and {} each value of a map.
-_PLACES = (
-    "metadata",
+# Where those have labels and annotations, written as `JobKind.nested_metadata` is.
+_OTHER_PLACES = (
     "spec.template.metadata",
     "spec.jobTemplate.metadata",
     "spec.jobTemplate.spec.template.metadata",
-    "spec.replicatedJobs[].template.metadata",
-    "spec.replicatedJobs[].template.spec.template.metadata",
     "spec.tasks[].template.metadata",
     *(f"spec.leaderWorkerTemplate.{role}Template.metadata" for role in ("leader", "worker")),
-    *(f"spec.{kind}ReplicaSpecs{{}}.template.metadata" for kind in ("jax", "mpi", "paddle", "pytorch", "tf", "xgb")),
+    *(f"spec.{kind}ReplicaSpecs{{}}.template.metadata" for kind in ("jax", "paddle", "tf", "xgb")),
     *(
         f"{cluster}.{group}.template.metadata"
-        for cluster in ("spec", "spec.rayClusterSpec", "spec.rayClusterConfig")
+        for cluster in ("spec", "spec.rayClusterConfig")
         for group in ("headGroupSpec", "workerGroupSpecs[]")
     ),
 )
+_QUEUED_PLACES = tuple(place for kind in JOB_KINDS.values() for place in kind.nested_metadata)
+_PLACES = tuple(dict.fromkeys(("metadata", *_QUEUED_PLACES, *_OTHER_PLACES)))
 _KIND = "request.kind.group + '/' + request.kind.kind"
 _ADVICE = (
     f"variables.isJob ? 'to queue a ' + request.kind.kind + ', put {labels.QUEUE_NAME} in its metadata.labels'"
@@ -55,7 +51,11 @@ _ADVICE = (
 
 
 def queue_label_policies(installation: Installation) -> list[Json]:
-    known = [rule(group, plurals, "CREATE", "UPDATE") for group, plurals in _WORKLOADS.items()]
+    workloads = dict(_OTHER_WORKLOADS)
+    for resource in _QUEUED:
+        if (plurals := workloads.get(resource.group, [])) != ["*"]:
+            workloads[resource.group] = sorted({*plurals, resource.plural})
+    known = [rule(group, plurals, "CREATE", "UPDATE") for group, plurals in sorted(workloads.items())]
     # A tool may put one label on all that it applies, so Services, ConfigMaps and the like are left alone.
     group = "request.kind.group"
     is_custom = f"{group}.contains('.') && !{group}.endsWith('.k8s.io') && {group} != '{GROUP}'"

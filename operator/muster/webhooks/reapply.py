@@ -8,14 +8,14 @@ from typing import Any
 import orjson
 
 from muster.api import labels
-from muster.api.resources import JOBS
 from muster.api.wire import Json
 from muster.integrations.generic_job import JobState
-from muster.integrations.suspension import is_suspended, set_suspended
+from muster.integrations.registry import JOB_KINDS
 from muster.webhooks.review import Review
 
 _OWN = frozenset((*labels.OWN_ON_JOB, *labels.OWN_ON_POD, labels.POD_GROUP))
 _GATE = {"name": labels.GATE}
+_LIST_KEYS = ("name", *sorted(key for kind in JOB_KINDS.values() for key in kind.list_keys))
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _IGNORED = f"suspend is ignored while Muster runs this job; to stop it, annotate it {labels.PAUSED}=true"
 
@@ -31,14 +31,15 @@ def keep_suspension(review: Review) -> None:
     kind, old = review.job_kind, review.old_job
     if not kind or not old:
         return
-    if old.state is JobState.RELEASED and is_suspended(kind, review.obj):
-        set_suspended(kind, review.obj, False)
+    if old.state is JobState.RELEASED and kind.is_suspended(review.obj):
+        kind.set_suspended(review.obj, False)
         review.warnings.append(_IGNORED)
-    elif old.state is JobState.PAUSED and not is_suspended(kind, review.obj):  # paused before the webhooks were there
-        set_suspended(kind, review.obj, True)
+    elif old.state is JobState.PAUSED and not kind.is_suspended(review.obj):
+        # It was paused before the webhooks were installed.
+        kind.set_suspended(review.obj, True)
         review.mark("annotations", labels.STATE, JobState.HELD.value)
-    elif old.is_queued and review.old and is_suspended(kind, review.old) and _leaves_suspend_out(review):
-        set_suspended(kind, review.obj, True)
+    elif old.is_queued and review.old and kind.is_suspended(review.old) and _leaves_suspend_out(review):
+        kind.set_suspended(review.obj, True)
 
 
 def _leaves_suspend_out(review: Review) -> bool:
@@ -49,16 +50,9 @@ def _leaves_suspend_out(review: Review) -> bool:
     return b'"f:suspend"' not in orjson.dumps(review.obj["metadata"].get("managedFields"))
 
 
-def keep_granted_size(review: Review) -> None:
-    """A Job that runs below its size stays so when its full size is asked for again."""
-    if not review.old or review.job_kind is not JOBS:
-        return
-    marks, before, spec = review.old["metadata"].get("annotations") or {}, review.old["spec"], review.obj["spec"]
-    is_cut = marks.get(labels.GRANTED_PARALLELISM) == str(before.get("parallelism"))
-    if is_cut and marks.get(labels.REQUESTED_PARALLELISM) == str(spec.get("parallelism")):
-        if spec.get("completions") == spec["parallelism"] and before.get("completions") == before["parallelism"]:
-            spec["completions"] = before["completions"]
-        spec["parallelism"] = before["parallelism"]
+def keep_fields_of_kind(review: Review) -> None:
+    if review.old and review.job_kind:
+        review.job_kind.keep_on_reapply(review.old, review.obj)
 
 
 def keep_release(review: Review) -> None:
@@ -97,9 +91,9 @@ def _with_marks(old: Any, new: Any) -> Any:
 
 def _name_of(entry: object) -> str:
     fields = entry if isinstance(entry, dict) else {}
-    return str(fields.get("name") or fields.get("groupName") or fields.get("manager") or "")
+    return str(next(filter(None, map(fields.get, _LIST_KEYS)), ""))
 
 
 def _is_own_entry(entry: Json) -> bool:
-    """A TrainJob's marks are an entry of its runtimePatches."""
+    """An entry that Muster has added under its own name, as to a TrainJob's runtimePatches."""
     return str(entry.get("manager")).startswith(labels.PREFIX)

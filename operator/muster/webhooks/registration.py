@@ -8,8 +8,8 @@ from muster.api import labels
 from muster.api.admission_policy import rule
 from muster.api.resources import GROUP, MUTATING_WEBHOOKS, POD_GROUPS
 from muster.api.wire import Json
+from muster.integrations.registry import JOB_KINDS
 from muster.webhooks.installation import Installation, metadata
-from muster.webhooks.kinds import JOB_KINDS
 from muster.webhooks.policies import HAS_PARENT, gated, policies
 
 CONFIGURATION = "muster"
@@ -42,7 +42,7 @@ def webhook_configuration(installation: Installation) -> Json:
         }
 
     def jobs(*operations: str) -> list[Json]:
-        rules = [rule(kind.resource.group, [kind.resource.plural], *operations) for kind in JOB_KINDS]
+        rules = [rule(resource.group, [resource.plural], *operations) for resource in JOB_KINDS]
         return [*rules, rule(GROUP, [POD_GROUPS.plural], "CREATE")]
 
     unqueued = {"key": labels.QUEUE_NAME, "operator": "DoesNotExist"}

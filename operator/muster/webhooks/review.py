@@ -4,16 +4,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json
 from muster.integrations.generic_job import GenericJob
-from muster.integrations.reader import has_parent
-from muster.integrations.registry import READERS
+from muster.integrations.kind import JobKind
+from muster.integrations.registry import JOB_KINDS, has_parent, read_job
 from muster.webhooks.view import WebhookCache
 
 # The API server fills these in only after the webhooks have run.
 _NOT_YET_SET = {"name": "(new)", "uid": "", "resourceVersion": "", "creationTimestamp": "1970-01-01T00:00:00Z"}
-_JOB_KINDS = {(resource.group, resource.kind): resource for resource in READERS}
+_JOB_KINDS = {(resource.group, resource.kind): kind for resource, kind in JOB_KINDS.items()}
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Review:
         return self.old is None and (self.group, self.kind) == (group, kind)
 
     @cached_property
-    def job_kind(self) -> Resource | None:
+    def job_kind(self) -> JobKind | None:
         """None for what is no job, or only a part of one."""
         return None if has_parent(self.obj) else _JOB_KINDS.get((self.group, self.kind))
 
@@ -61,10 +60,10 @@ class Review:
     def _read(self, obj: Json) -> GenericJob | None:
         if not self.job_kind:
             return None
-        read = READERS[self.job_kind]
         given = {name: value for name, value in obj["metadata"].items() if value}
+        metadata = _NOT_YET_SET | given | {"namespace": self.namespace}
         try:
-            return read(obj | {"metadata": _NOT_YET_SET | given | {"namespace": self.namespace}})
+            return read_job(self.job_kind.resource, obj | {"metadata": metadata})
         except BadInputError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError):

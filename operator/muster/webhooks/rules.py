@@ -19,7 +19,7 @@ MUTATORS: tuple[Rule, ...] = (
     conversion.claim_devices,
     reapply.keep_marks,
     reapply.keep_suspension,
-    reapply.keep_granted_size,
+    reapply.keep_fields_of_kind,
     reapply.keep_release,
 )
 VALIDATORS: tuple[Rule, ...] = (

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from muster.api import labels
 from muster.api.duration import format_duration, parse_duration
-from muster.api.resources import GROUP, JOB_SETS, JOBS, POD_GROUPS, WORKLOAD_PRIORITY_CLASSES
+from muster.api.resources import GROUP, POD_GROUPS, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Json, Key
 from muster.cache.request import pod_priority, request_of
 from muster.integrations.generic_job import GenericJob, JobState
@@ -22,7 +22,6 @@ from muster.scheduler.quota.catalog import Catalog
 from muster.scheduler.quota.flavor_assignment import flavor_options_for, priority_refusal
 from muster.scheduler.reasons import PriorityTooHigh, QuotaTooSmall, Reason
 from muster.scheduler.workloads import WorkloadInfo
-from muster.webhooks.kinds import FIXED_SIZE
 from muster.webhooks.review import Review
 
 _STOP_EXIT_CODES = (143, 137)  # of SIGTERM and SIGKILL
@@ -50,14 +49,14 @@ def check_job(review: Review) -> None:
 
 def check_growth(review: Review) -> None:
     """A role's new Pods are born gated, and wait for quota. A new role has no gate in its template."""
-    job, old = review.job, review.old_job
-    if not old or old.state is not JobState.RELEASED or old.outcome:
+    kind, job, old = review.job_kind, review.job, review.old_job
+    if not kind or not old or old.state is not JobState.RELEASED or old.outcome:
         return
     admitted = {pod_set.name: pod_set.count for pod_set in old.spec.pod_sets}
     pod_sets = job.spec.pod_sets if job else ()
     if not job or any(pod_set.name not in admitted for pod_set in pod_sets):
         cannot = "get a new role"
-    elif review.job_kind in FIXED_SIZE and any(pod_set.count > admitted[pod_set.name] for pod_set in pod_sets):
+    elif not kind.can_grow and any(pod_set.count > admitted[pod_set.name] for pod_set in pod_sets):
         cannot = "grow past its admission"
     else:
         return
@@ -68,14 +67,9 @@ def check_growth(review: Review) -> None:
 
 
 def check_failure_policy(review: Review) -> None:
-    if review.old or not review.job or not review.job.is_queued:
+    if review.old or not review.job_kind or not review.job or not review.job.is_queued:
         return
-    specs = {"spec": review.obj["spec"]} if review.job_kind is JOBS else {}
-    for index, job in enumerate(
-        at(review.obj, ("spec", "replicatedJobs")) or () if review.job_kind is JOB_SETS else ()
-    ):
-        specs[f"spec.replicatedJobs[{index}].template.spec"] = at(job, ("template", "spec")) or {}
-    for field, spec in specs.items():
+    for field, spec in review.job_kind.batch_job_specs(review.obj).items():
         for index, rule in enumerate(at(spec, ("podFailurePolicy", "rules")) or ()):
             is_for_stops = any(
                 (pattern.get("type"), pattern.get("status", "True")) == ("DisruptionTarget", "True")

@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 
 from muster.api import labels
-from muster.integrations.batch import read_job
+from muster.api.resources import JOBS
+from muster.integrations.registry import read_job
 from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, STOP_AFTER, STUCK, ending_now, for_index
 from tests.controllers.podgroup.runs import AS_URGENT, preempting, stop_mark, terminating, uids
 from tests.harness.builders import gang, nodes, queue
@@ -42,7 +43,7 @@ def test_which_jobs_are_basic(spec, annotations, is_basic):
         "resourceVersion": "1",
         "creationTimestamp": "2027-01-01T00:00:00Z",
     }
-    assert read_job(job).spec.basic == is_basic
+    assert read_job(JOBS, job).spec.basic == is_basic
 
 
 async def test_it_runs_on_both_flavors_through_a_restart_and_loses_only_the_trial_that_is_killed(cluster):

@@ -38,17 +38,8 @@ rules:
   # Whether a waiter's Pods would be accepted. An admission policy lets it create Pods only as a dry run.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch, patch]}
-  - {apiGroups: [kubeflow.org], resources: [mpijobs, pytorchjobs], verbs: [list, watch, patch]}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs], verbs: [list, watch, patch]}
-  - {apiGroups: [ray.io], resources: [rayjobs], verbs: [list, watch, patch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets/status], verbs: [patch]}
-  - {apiGroups: [kubeflow.org], resources: [mpijobs/status, pytorchjobs/status], verbs: [patch]}
-  - {apiGroups: [trainer.kubeflow.org], resources: [trainjobs/status], verbs: [patch]}
-  - {apiGroups: [ray.io], resources: [rayjobs/status], verbs: [patch]}
+  {{- .Files.Get "files/job-kind-rules.yaml" | trim | nindent 2 }}
 
   # Devices. A claim is replaced by one for the chosen tier.
   - apiGroups: [resource.k8s.io]

@@ -3,11 +3,10 @@
 import copy
 
 from muster.api import labels
-from muster.api.resources import JOBS, POD_GROUPS, PODS, TRAIN_JOBS, Resource
+from muster.api.resources import JOBS, POD_GROUPS, PODS, Resource
 from muster.api.wire import BadInputError, Json
 from muster.cli.importing.objects import KUEUE, KUEUE_PREFIX, ImportedObject, block, blocks
-from muster.integrations.registry import READERS
-from muster.integrations.suspension import set_suspended
+from muster.integrations.registry import JOB_KINDS, read_job
 
 _SAME = {
     KUEUE_PREFIX + key.removeprefix(labels.PREFIX): key
@@ -59,7 +58,7 @@ def convert_job(draft: ImportedObject) -> list[Json]:
     if manifest.is_a(PODS):
         return _convert_pod(draft)
     is_cron = (manifest.group, manifest.kind) == ("batch", "CronJob")
-    resource = JOBS if is_cron else next(filter(manifest.is_a, READERS), None)
+    resource = JOBS if is_cron else next(filter(manifest.is_a, JOB_KINDS), None)
     if resource is None:
         raise BadInputError(
             f"Muster does not queue the kind {manifest.kind}. Keep it under Kueue, or run it with no queue"
@@ -80,7 +79,7 @@ def convert_job(draft: ImportedObject) -> list[Json]:
                 for key in _JOB_CONTROLLERS_OWN:
                     block(job, path).pop(key, None)
     convert_labels(draft)
-    set_suspended(resource, job, True)
+    JOB_KINDS[resource].set_suspended(job, True)
     if fault := _fault_of(resource, job):
         draft.check(f"Muster will hold it until this is corrected: {fault}")
     return [obj]
@@ -90,12 +89,12 @@ def _fault_of(resource: Resource, job: Json) -> str:
     stored: Json = copy.deepcopy(job) | {"apiVersion": resource.api_version, "kind": resource.kind}
     stored["metadata"] = _AS_STORED | stored["metadata"]
     try:
-        owner = READERS[resource](stored)
+        owner = read_job(resource, stored)
     except (KeyError, TypeError, AttributeError, ValueError):  # the readers count on the API server's validation
         raise BadInputError(
             f"it is not a valid {resource.kind}: see why with `kubectl apply --dry-run=server`"
         ) from None
-    return owner.spec.fault if owner and resource is not TRAIN_JOBS else ""  # its size comes from its runtime
+    return owner.spec.fault if owner and not JOB_KINDS[resource].wraps else ""  # its size is not in its manifest
 
 
 def convert_labels(draft: ImportedObject) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from muster.api import resources as r
 from muster.api.wire import BadInputError, Json
 from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
-from muster.integrations.registry import READERS
+from muster.integrations.registry import JOB_KINDS
 from muster.parse.volumes import VOLUME_KINDS
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine
 
@@ -21,7 +21,7 @@ _WITH_STATUS = (
     r.MEMORY_POLICIES,
     r.WORKLOADS,
     r.POD_GROUPS,
-    *READERS,
+    *JOB_KINDS,
     r.PODS,
 )
 _CONFIGURATION = (r.FLAVORS, r.TOPOLOGIES, r.WORKLOAD_PRIORITY_CLASSES, r.PRIORITY_CLASSES)
@@ -30,7 +30,7 @@ _FOR_CHECKS = (r.APPROVALS, r.ADMISSION_POLICIES, r.ADMISSION_POLICY_BINDINGS, V
 _MADE = (r.CLAIMS, r.PROVISIONING_REQUESTS, r.POD_TEMPLATES, r.NATIVE_POD_GROUPS, r.NATIVE_WORKLOADS)
 _VERBS = {
     "list watch": (*_WITH_STATUS, *_CONFIGURATION, *_SURROUNDINGS, *_FOR_CHECKS, *_MADE, r.NODE_MEMORIES),
-    "patch": (r.WORKLOADS, r.POD_GROUPS, r.PODS, *READERS),
+    "patch": (r.WORKLOADS, r.POD_GROUPS, r.PODS, *JOB_KINDS),
     "create delete": (r.WORKLOADS, r.POD_GROUPS, *_MADE),
     "list create": (r.EVENTS,),
     "list": (r.RESOURCE_QUOTAS,),
