@@ -22,12 +22,12 @@ from pathlib import Path
 import typer.main
 
 from muster.agent.cgroups import SETTINGS, Cgroups
-from muster.agent.notifier import Notifier
+from muster.agent.watcher import CgroupWatcher
 from muster.api.memory_policy import MemoryPolicyStatus, MemoryRules
 from muster.api.node_memory import AppliedPolicy, CgroupReport, Kill, MemoryTotals, NodeMemoryStatus, Setting
 from muster.cli.main import app, main
 
-for module in ("agent.service", "agent.drill", "process.endpoints", "process.logs"):
+for module in ("agent.service", "agent.drill", "app.endpoints", "app.logs"):
     importlib.import_module(f"muster.{module}")
 # What each fork would otherwise load or build on first use.
 for module in ("encodings.idna", "concurrent.futures.thread"):
@@ -137,19 +137,19 @@ def send(pid, number):
 def kill_at_write(pid, cgroup):
     """From now on, a change to a setting of the cgroup is the last thing that the process does."""
     cgroups = Cgroups(MOUNT)
-    notifier = Notifier(cgroups)
-    notifier.follow({cgroup: 0})
+    watcher = CgroupWatcher(cgroups)
+    watcher.follow({cgroup: 0})
     found = {file: cgroups.text(cgroup, file) for file in SETTINGS}
 
     def lie_in_wait():
         # The kernel tells of a file that is opened for writing, before anything is written.
         while all(cgroups.text(cgroup, file) == text for file, text in found.items()):
-            select.select([notifier.descriptor], [], [])
-            notifier.drain()
+            select.select([watcher.descriptor], [], [])
+            watcher.drain()
         os.kill(pid, signal.SIGKILL)
 
     os.sched_setscheduler(_fork(lie_in_wait), os.SCHED_FIFO, os.sched_param(50))
-    notifier.close()
+    watcher.close()
 
 
 def metrics():

@@ -12,10 +12,9 @@ from msgspec.structs import replace
 from muster.api.wire import BadInputError
 from muster.app.endpoints import Address
 from muster.app.replication import replica
-from muster.app.replication.access import Endpoint
-from muster.app.replication.follower import Follower
-from muster.app.replication.server import Server
-from muster.app.settings import Replication
+from muster.app.replication.replica import JournalFollower
+from muster.app.replication.server import JournalEndpoint, JournalServer
+from muster.app.settings import ReplicationSettings
 from muster.journal import mirror
 from muster.journal.replay import replay
 from muster.journal.segments import JournalLimits
@@ -39,13 +38,13 @@ async def pair(tmp_path, monkeypatch):
     monkeypatch.setattr(mirror, "CHUNK_SIZE", 1000)
     theirs, ours, address = tmp_path / "theirs", tmp_path / "ours", Address("127.0.0.1", free_port())
     short_story(theirs)
-    server = Server(theirs, address, FixedToken())
+    server = JournalServer(theirs, address, FixedToken())
     server.is_leader = True
     async with server.serving(), aiohttp.ClientSession() as session:
-        endpoint = Endpoint("leader", str(address), server.fingerprint)
+        endpoint = JournalEndpoint("leader", str(address), server.fingerprint)
 
         def follower(**limits):
-            return Follower(JournalLimits(ours, **limits), session, FixedToken())
+            return JournalFollower(JournalLimits(ours, **limits), session, FixedToken())
 
         yield SimpleNamespace(theirs=theirs, ours=ours, endpoint=endpoint, server=server, follower=follower)
 
@@ -104,7 +103,7 @@ async def test_a_replica_that_cannot_copy_gives_way_and_is_ready_in_the_end(pair
 
     held = {"metadata": {"annotations": pair.endpoint.annotations()}, "spec": {"holderIdentity": "leader"}}
     lease = SimpleNamespace(observed=held, acquire=acquire)
-    standby = replica.Replica(lease, Endpoint("standby", "127.0.0.1:1", b""), None, pair.follower())
+    standby = replica.JournalReplica(lease, JournalEndpoint("standby", "127.0.0.1:1", b""), None, pair.follower())
     pair.server.is_leader = False
     async with running(standby.acquire_lease()):
         await eventually(replica.COPY_FAILING._value.get)
@@ -123,4 +122,4 @@ async def test_a_replica_that_cannot_copy_gives_way_and_is_ready_in_the_end(pair
 )
 def test_bad_flags_are_refused(tmp_path, listen, has_journal, cause):
     with pytest.raises(BadInputError, match=cause):
-        Replication.parse(listen, JournalLimits(tmp_path) if has_journal else None, leader_elect=True)
+        ReplicationSettings.parse(listen, JournalLimits(tmp_path) if has_journal else None, leader_elect=True)

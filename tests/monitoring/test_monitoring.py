@@ -111,7 +111,7 @@ def agents_metrics(folder):
     (folder / "pod/memory.current").write_text("4096\n")
     track = SimpleNamespace(path="pod", container_id=None, pod=SimpleNamespace(namespace="team", name="train"))
     registry = CollectorRegistry()
-    registry.register(agent.PodUse(Cgroups(folder), lambda: [track]))
+    registry.register(agent.PodMemoryCollector(Cgroups(folder), lambda: [track]))
     for metric in (agent.SUSTAINED_HIGH, agent.MAX_REACHED, agent.OOM_KILLS, agent.STALLS, agent.CONDITION):
         registry.register(metric)
     agent.NamespaceSeries().follow({"team"}, now=0)

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from muster.agent.store import Store
+from muster.agent.state_file import StateFile
 from muster.api import device_policy, memory_policy
 from muster.api.check_settings import LEDGER_FORMAT
 from muster.api.crds import KINDS
@@ -69,8 +69,8 @@ def test_a_running_pod_stays_charged():
 
 @pytest.mark.parametrize("name", samples.AGENT_FILES)
 def test_the_agent_reads_its_state(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("muster.agent.store._BOOT_ID", tmp_path / "absent")
+    monkeypatch.setattr("muster.agent.state_file._BOOT_ID", tmp_path / "absent")
     for sample in recorded(f"agent-{Path(name).stem}"):
         (tmp_path / name).write_text(json.dumps(sample))
-        state = Store(tmp_path / name, samples.AGENT_FILES[name]).load()
+        state = StateFile(tmp_path / name, samples.AGENT_FILES[name]).load()
         assert lost(sample["content"], msgspec.to_builtins(state)) == []

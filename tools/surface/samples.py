@@ -10,9 +10,9 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from muster.agent import applier, keeper, orders
+from muster.agent import applier, cache, reconciler
 from muster.agent.incidents import IncidentHistory
-from muster.agent.store import Store
+from muster.agent.state_file import StateFile
 from muster.api import device_policy, memory_policy
 from muster.api.approval import approval_name
 from muster.api.check_settings import LEDGER_FORMAT
@@ -26,8 +26,8 @@ from tools.surface.instances import examples, full
 
 AGENT_FILES = {
     applier.FILE_NAME: dict[str, applier.SavedCgroup],
-    keeper.HISTORY_FILE: IncidentHistory,
-    orders.REVISIONS_FILE: dict[str, tuple[str, Json]],
+    reconciler.HISTORY_FILE: IncidentHistory,
+    cache.REVISIONS_FILE: dict[str, tuple[str, Json]],
 }
 
 
@@ -87,5 +87,5 @@ def _agent_files() -> Iterator[tuple[str, Json]]:
     with TemporaryDirectory() as folder:
         for name, shape in AGENT_FILES.items():
             schema, file = msgspec.json.schema(shape), Path(folder, name)
-            Store(file, shape).save(msgspec.convert(full(schema, schema.get("$defs")), shape))
+            StateFile(file, shape).save(msgspec.convert(full(schema, schema.get("$defs")), shape))
             yield f"agent-{file.stem}", json.loads(file.read_bytes()) | {"boot": ""}

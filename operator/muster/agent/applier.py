@@ -13,21 +13,21 @@ import msgspec
 
 from muster.agent.cgroups import HIGH, MAX, PROTECTIONS, SETTINGS, UNLIMITED, Cgroups, shown, whole_pages
 from muster.agent.plan import Goal
-from muster.agent.store import Store
+from muster.agent.state_file import StateFile
 from muster.agent.systemd import Systemd
 from muster.agent.tree import NodeProblem, Tree
 
 FILE_NAME = "saved-values.json"
 
 
-class Saved(msgspec.Struct):
+class SavedValue(msgspec.Struct):
     found: int
     ours: list[int]  # what the file holds unless somebody else wrote it: two values while a write is under way
 
 
 class SavedCgroup(msgspec.Struct):
     inode: int
-    files: dict[str, Saved] = {}
+    files: dict[str, SavedValue] = {}
 
 
 class _Write(NamedTuple):
@@ -56,7 +56,7 @@ class Applier:
     def __init__(self, cgroups: Cgroups, state_folder: Path, systemd: Systemd) -> None:
         self._cgroups = cgroups
         self._systemd = systemd
-        self._store = Store(state_folder / FILE_NAME, dict[str, SavedCgroup])
+        self._store = StateFile(state_folder / FILE_NAME, dict[str, SavedCgroup])
         self._saved = self._store.load() or {}
         self._actual: dict[str, dict[str, int | None]] = {}
 
@@ -112,7 +112,7 @@ class Applier:
         actual = self.actual(path, file)
         if actual is None:
             return None
-        saved = self._saved.setdefault(path, SavedCgroup(inode)).files.setdefault(file, Saved(actual, [actual]))
+        saved = self._saved.setdefault(path, SavedCgroup(inode)).files.setdefault(file, SavedValue(actual, [actual]))
         has_drifted = actual not in saved.ours
         if has_drifted:
             self._systemd.forget(path, file)
@@ -185,7 +185,7 @@ class Applier:
         saved = self._saved_for(path, file)
         return self.actual(path, file) not in (UNLIMITED, None, *(saved.ours if saved else ()))
 
-    def _saved_for(self, path: str, file: str) -> Saved | None:
+    def _saved_for(self, path: str, file: str) -> SavedValue | None:
         saved = self._saved.get(path)
         return saved.files.get(file) if saved else None
 

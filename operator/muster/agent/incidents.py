@@ -1,4 +1,4 @@
-"""Acts on the sensor's signals: records each, counts it, words its Event, and guards against stalls."""
+"""Records OOM kills, throttling and stalls, counts them, makes their Events, and takes the policy's stall action."""
 
 import logging
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from muster.agent.applier import Applier
 from muster.agent.cgroups import HIGH, KILL, MAX, UNLIMITED, Cgroups
 from muster.agent.plan import PolicyRevision
 from muster.agent.pods import LocalPod
-from muster.agent.sensor import MaxReached, OomKill, SeenCounters, Signal, Stall, SustainedHigh, Track
+from muster.agent.sensor import MaxReached, OomKill, SeenCounters, Signal, Stall, SustainedHigh, TrackedCgroup
 from muster.api.duration import format_time, parse_time
 from muster.api.labels import GENERATION, POD_GROUP
 from muster.api.memory_policy import StallAction
@@ -35,8 +35,8 @@ _ACTIONS = {
 }
 
 
-class Term(msgspec.Struct):
-    """The time of one revision of a policy on this node."""
+class RevisionRecord(msgspec.Struct):
+    """What has happened on this node under one revision of a policy."""
 
     revision: str
     mode: str
@@ -57,7 +57,7 @@ class IncidentHistory(msgspec.Struct):
     """All that a restarted agent needs to report nothing twice and to forget nothing."""
 
     tallies: dict[str, SeenCounters] | None = None
-    terms: dict[str, Term] = {}
+    terms: dict[str, RevisionRecord] = {}
     totals: dict[str, int] = {}
     kills: list[Json] = []
     stalls: dict[str, StallRecord] = {}
@@ -67,7 +67,7 @@ class IncidentHistory(msgspec.Struct):
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
+class IncidentEvent:
     """An Event about a Pod, or else about the node."""
 
     pod: LocalPod | None
@@ -75,7 +75,7 @@ class Notice:
     message: str
 
 
-class Incidents:
+class IncidentRecorder:
     def __init__(self, cgroups: Cgroups, applier: Applier, history: IncidentHistory) -> None:
         self._cgroups = cgroups
         self._applier = applier
@@ -84,7 +84,7 @@ class Incidents:
     def relieved(self) -> set[str]:
         return {path for path, stall in self._history.stalls.items() if stall.action == StallAction.RELIEVE}
 
-    def take(self, signal: Signal, policies: Sequence[PolicyRevision], now: float) -> Notice | None:
+    def take(self, signal: Signal, policies: Sequence[PolicyRevision], now: float) -> IncidentEvent | None:
         """`policies` are the one that governs the cgroup, if any, and then one that only observes it."""
         track = signal.track
         namespace = track.pod.namespace if track.pod else ""
@@ -94,21 +94,23 @@ class Incidents:
                 self._history.add("sustained_high")
                 metrics.SUSTAINED_HIGH.labels(namespace).inc()
                 high = _size(self._cgroups.value(track.path, HIGH))
-                return Notice(track.pod, "MemoryThrottled", f"{who} is being slowed down at memory.high of {high}")
+                return IncidentEvent(
+                    track.pod, "MemoryThrottled", f"{who} is being slowed down at memory.high of {high}"
+                )
             case MaxReached():
                 self._history.add("max_reached")
                 metrics.MAX_REACHED.labels(namespace).inc()
                 limit = _size(self._cgroups.value(track.path, MAX))
-                return Notice(track.pod, "MemoryMaxReached", f"{who} has reached memory.max of {limit}")
+                return IncidentEvent(track.pod, "MemoryMaxReached", f"{who} has reached memory.max of {limit}")
             case OomKill():
                 return self._take_kill(signal, policies, now)
             case Stall():
                 metrics.STALLS.labels(namespace).inc()
                 action = self._guard(track, policies, now)
                 message = f"{who} crawls above memory.high with nothing to reclaim: {_ACTIONS[action]}"
-                return Notice(track.pod, "MemoryStalled", message)
+                return IncidentEvent(track.pod, "MemoryStalled", message)
 
-    def _take_kill(self, kill: OomKill, policies: Sequence[PolicyRevision], now: float) -> Notice | None:
+    def _take_kill(self, kill: OomKill, policies: Sequence[PolicyRevision], now: float) -> IncidentEvent | None:
         track, limited = kill.track, kill.limited_by
         assert track.pod
         for earlier in reversed(self._history.kills):
@@ -121,7 +123,7 @@ class Incidents:
         limit = limited.oom_limit if limited and limited.oom_limit != UNLIMITED else None
         record = Kill(
             **_incident(track, policies, now),
-            id=f"{_place(track)}{track.tally.kills}",
+            id=f"{_place(track)}{track.seen.kills}",
             cause=kill.cause,
             processes=kill.processes,
             peak_bytes=track.peak,
@@ -131,9 +133,9 @@ class Incidents:
         self._record(record, policies)
         metrics.OOM_KILLS.labels(track.pod.namespace, kill.cause).inc()
         message = f"{_who(track)} was killed {_CAUSES[kill.cause]}; its peak was {_size(track.peak)}"
-        return Notice(track.pod, "OOMKilled", message)
+        return IncidentEvent(track.pod, "OOMKilled", message)
 
-    def _guard(self, track: Track, policies: Sequence[PolicyRevision], now: float) -> StallAction:
+    def _guard(self, track: TrackedCgroup, policies: Sequence[PolicyRevision], now: float) -> StallAction:
         high = self._cgroups.value(track.path, HIGH)
         # A memory.high that the kubelet set is not the agent's to lift, nor to kill for.
         is_ours = bool(policies) and self._applier.has_lowered(track.path, HIGH, high)
@@ -144,7 +146,7 @@ class Incidents:
             term.stalls += 1
         report = StalledPod(**_incident(track, policies, now), action=action).to_json() if track.pod else None
         revision = policies[0].revision if policies else None
-        self._history.stalls[track.path] = StallRecord(track.tally.inode, revision, action, report)
+        self._history.stalls[track.path] = StallRecord(track.seen.inode, revision, action, report)
         if action == StallAction.KILL:
             record = Kill(
                 **_incident(track, policies, now),
@@ -157,7 +159,7 @@ class Incidents:
             self._record(record, policies)
         return action
 
-    def _kill(self, track: Track) -> bool:
+    def _kill(self, track: TrackedCgroup) -> bool:
         try:
             self._cgroups.write(track.path, KILL, "1")
         except OSError as error:
@@ -171,11 +173,11 @@ class Incidents:
         for term in self._terms(policies):
             term.kills += 1
 
-    def _terms(self, policies: Sequence[PolicyRevision]) -> list[Term]:
+    def _terms(self, policies: Sequence[PolicyRevision]) -> list[RevisionRecord]:
         return [term for policy in policies if (term := self._history.terms.get(policy.name))]
 
 
-def _incident(track: Track, policies: Sequence[PolicyRevision], now: float) -> dict[str, Any]:
+def _incident(track: TrackedCgroup, policies: Sequence[PolicyRevision], now: float) -> dict[str, Any]:
     pod = track.pod
     assert pod
     generation = pod.labels.get(GENERATION, "")
@@ -192,12 +194,12 @@ def _incident(track: Track, policies: Sequence[PolicyRevision], now: float) -> d
     }
 
 
-def _place(track: Track) -> str:
+def _place(track: TrackedCgroup) -> str:
     assert track.pod
-    return f"{track.pod.uid}/{track.tally.inode}/"
+    return f"{track.pod.uid}/{track.seen.inode}/"
 
 
-def _who(track: Track) -> str:
+def _who(track: TrackedCgroup) -> str:
     if track.pod is None:
         return f"the cgroup {track.path}"
     return f"container {track.container}" if track.container else "a container" if track.container_id else "the Pod"

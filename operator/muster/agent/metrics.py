@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from muster.agent.cgroups import Cgroups
-from muster.agent.sensor import Track
+from muster.agent.sensor import TrackedCgroup
 from muster.api.node_memory import KillCause
 
 SUSTAINED_HIGH = Counter(
@@ -54,8 +54,8 @@ def _start_at_zero(namespace: str) -> None:
         OOM_KILLS.labels(namespace, cause)
 
 
-class PodUse(Collector):
-    def __init__(self, cgroups: Cgroups, tracks: Callable[[], Iterable[Track]]) -> None:
+class PodMemoryCollector(Collector):
+    def __init__(self, cgroups: Cgroups, tracks: Callable[[], Iterable[TrackedCgroup]]) -> None:
         self._cgroups = cgroups
         self._tracks = tracks
 

@@ -5,12 +5,11 @@ each Pod, scaled to fit the tenant and then the node, and handed down again. Anc
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from muster.agent.cgroups import HIGH, LOW, MAX, MIN, OOM_GROUP, PROTECTIONS, whole_pages
 from muster.agent.pods import LocalContainer, LocalNode, LocalPod
-from muster.agent.shares import divide, fit, least, resolve
 from muster.agent.tree import INNER, PodCgroup, Tree, parent_of
 from muster.api.matching import selects
 from muster.api.memory_policy import Amount, MemoryBudget, MemoryRules
@@ -51,17 +50,17 @@ class Goal:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class CgroupPlan:
     goals: dict[str, Goal] = field(default_factory=dict)  # by path
     shortfalls: list[str] = field(default_factory=list)  # each budget that was oversubscribed
 
 
 @dataclass(frozen=True, slots=True)
-class _Member:
+class _GovernedPod:
     pod: LocalPod
     path: str
     goal: Goal
-    parts: dict[str, Goal]  # of every container, by name
+    containers: dict[str, Goal]  # of every container, by name
     present: dict[str, str]  # the path of each that has a cgroup now, by name
 
 
@@ -71,71 +70,73 @@ def on_node(policies: Iterable[PolicyRevision], host: LocalNode) -> list[PolicyR
     return sorted(here, key=lambda policy: (-policy.rules.priority, policy.name))
 
 
-def plan(policies: Sequence[PolicyRevision], host: LocalNode, pods: Iterable[LocalPod], tree: Tree) -> Plan:
-    made = Plan()
+def plan(policies: Sequence[PolicyRevision], host: LocalNode, pods: Iterable[LocalPod], tree: Tree) -> CgroupPlan:
+    made = CgroupPlan()
     if not policies:
         return made
     placed = [(pod, tree.pods[pod.cgroup_uid]) for pod in pods if pod.cgroup_uid in tree.pods]
     claimants = Counter(pod.cgroup_uid for pod, _ in placed)  # of two mirrors of one static Pod, one is false
     placed = [(pod, cgroup) for pod, cgroup in placed if claimants[pod.cgroup_uid] == 1]
-    members = [
-        _member(policy, pod, cgroup)
+    governed_pods = [
+        _governed(policy, pod, cgroup)
         for pod, cgroup in placed
         if (policy := next((policy for policy in policies if policy.governs(pod)), None))
     ]
-    for member in members:
-        made.goals[member.path] = member.goal
-        made.goals.update({path: member.parts[name] for name, path in member.present.items()})
+    for governed in governed_pods:
+        made.goals[governed.path] = governed.goal
+        made.goals.update({path: governed.containers[name] for name, path in governed.present.items()})
     for path in (tree.root, *tree.classes):
         below = sum(pod.request for pod, cgroup in placed if cgroup.path.startswith(f"{path}/"))
         made.goals[path] = Goal(policies[0], request=below)
 
     node, root = policies[0].rules.node, made.goals[tree.root]
     pool = max(host.allocatable - amount("memory", node.headroom), 0)
-    tenants = _tenants(members)
+    tenants = _tenants(governed_pods)
     for file in (HIGH, MAX):
         if pool:
             root.cap(file, resolve(_size(node, file), root.request, pool))
         for _, budget, group in tenants:
             if (total := _for_group(budget, file, group)) is not None:
-                weights = {member.path: max(member.pod.request, LEAST_WEIGHT) for member in group}
+                weights = {governed.path: max(governed.pod.request, LEAST_WEIGHT) for governed in group}
                 for path, share in divide(total, weights).items():
                     made.goals[path].cap(file, share)
 
     for file in PROTECTIONS:
-        grants = {member.path: _claim(member, file) for member in members if _size(_workload(member), file)}
+        grants = {
+            governed.path: _claim(governed, file) for governed in governed_pods if _size(_workload(governed), file)
+        }
         for name, budget, group in tenants:
-            claims = {member.path: grants[member.path] for member in group if member.path in grants}
+            claims = {governed.path: grants[governed.path] for governed in group if governed.path in grants}
             grants |= _fit(made, name, file, _for_group(budget, file, group), claims)
         room = root.claim(least(pool, resolve(_size(node, file), root.request, pool)))
         grants = _fit(made, "the node", file, room, grants)
-        for member in members:
-            if member.path in grants:
-                _hand_down(member, file, grants[member.path])
-                for path in {parent_of(member.path), tree.root}:
+        for governed in governed_pods:
+            if governed.path in grants:
+                _hand_down(governed, file, grants[governed.path])
+                for path in {parent_of(governed.path), tree.root}:
                     values = made.goals[path].values
-                    values[file] = values.get(file, 0) + grants[member.path]
-    for member in members:
-        made.goals.update(_inner_goals(member, tree))
+                    values[file] = values.get(file, 0) + grants[governed.path]
+    for governed in governed_pods:
+        made.goals.update(_inner_goals(governed, tree))
     return made
 
 
-def _member(policy: PolicyRevision, pod: LocalPod, cgroup: PodCgroup) -> _Member:
+def _governed(policy: PolicyRevision, pod: LocalPod, cgroup: PodCgroup) -> _GovernedPod:
     workload = policy.rules.workload
     goal = Goal(policy, pod, None, pod.request, pod.limit)
-    parts = {c.name: _part(policy, pod, c) for c in pod.containers}
+    containers = {c.name: _container_goal(policy, pod, c) for c in pod.containers}
     # The Pod's cgroup is there before any container is, so its limit holds from a container's first instruction.
-    ceilings = {name: part.values.get(MAX, part.limit) for name, part in parts.items()}
-    if any(MAX in part.values for part in parts.values()) and None not in ceilings.values():
+    ceilings = {name: part.values.get(MAX, part.limit) for name, part in containers.items()}
+    if any(MAX in part.values for part in containers.values()) and None not in ceilings.values():
         goal.cap(MAX, whole_pages(pod.at_most(lambda c: ceilings[c.name])))
     if pod.own_request or pod.own_limit:
         for file in (HIGH, MAX):
             goal.cap(file, _share_of_pod(_size(workload, file), pod))
     present = {c.name: cgroup.containers[c.id] for c in pod.containers if c.id in cgroup.containers}
-    return _Member(pod, cgroup.path, goal, parts, present)
+    return _GovernedPod(pod, cgroup.path, goal, containers, present)
 
 
-def _part(policy: PolicyRevision, pod: LocalPod, container: LocalContainer) -> Goal:
+def _container_goal(policy: PolicyRevision, pod: LocalPod, container: LocalContainer) -> Goal:
     workload = policy.rules.workload
     goal = Goal(policy, pod, container.name, container.request or 0, container.limit)
     goal.cap(MAX, resolve(workload.max, container.request, container.limit))
@@ -154,52 +155,52 @@ def _share_of_pod(size: Amount | None, pod: LocalPod) -> int | None:
     return resolve(size, pod.own_request and pod.request, pod.own_limit and pod.limit)
 
 
-def _claims_of_parts(member: _Member, file: str) -> dict[str, int]:
-    size = _size(_workload(member), file)
-    return {name: part.claim(resolve(size, part.request, part.limit)) for name, part in member.parts.items()}
+def _container_claims(governed: _GovernedPod, file: str) -> dict[str, int]:
+    size = _size(_workload(governed), file)
+    return {name: part.claim(resolve(size, part.request, part.limit)) for name, part in governed.containers.items()}
 
 
-def _claim(member: _Member, file: str) -> int:
-    claims = _claims_of_parts(member, file)
-    whole = _share_of_pod(_size(_workload(member), file), member.pod) or 0
-    return member.goal.claim(max(whole, member.pod.at_most(lambda c: claims[c.name])))
+def _claim(governed: _GovernedPod, file: str) -> int:
+    claims = _container_claims(governed, file)
+    whole = _share_of_pod(_size(_workload(governed), file), governed.pod) or 0
+    return governed.goal.claim(max(whole, governed.pod.at_most(lambda c: claims[c.name])))
 
 
-def _hand_down(member: _Member, file: str, grant: int) -> None:
-    member.goal.values[file] = grant
-    claims = _claims_of_parts(member, file)
-    for name, share in fit(grant, {name: claims[name] for name in member.present}).items():
-        member.parts[name].values[file] = share
+def _hand_down(governed: _GovernedPod, file: str, grant: int) -> None:
+    governed.goal.values[file] = grant
+    claims = _container_claims(governed, file)
+    for name, share in fit(grant, {name: claims[name] for name in governed.present}).items():
+        governed.containers[name].values[file] = share
 
 
-def _inner_goals(member: _Member, tree: Tree) -> Iterator[tuple[str, Goal]]:
+def _inner_goals(governed: _GovernedPod, tree: Tree) -> Iterator[tuple[str, Goal]]:
     """A limit binds a whole subtree. Protection and group kill must be where the processes are."""
-    for name, path in member.present.items():
+    for name, path in governed.present.items():
         if (inner := f"{path}/{INNER}") in tree.inodes:
-            part = member.parts[name]
+            part = governed.containers[name]
             values = {file: value for file, value in part.values.items() if file not in (HIGH, MAX)}
             yield inner, replace(part, values=values)
 
 
-def _tenants(members: Iterable[_Member]) -> list[tuple[str, MemoryBudget, list[_Member]]]:
-    groups: dict[str, list[_Member]] = defaultdict(list)
+def _tenants(governed_pods: Iterable[_GovernedPod]) -> list[tuple[str, MemoryBudget, list[_GovernedPod]]]:
+    groups: dict[str, list[_GovernedPod]] = defaultdict(list)
     budgets: dict[str, MemoryBudget] = {}
-    for member in members:
-        policy = member.goal.policy
-        if tenant := next((t for t in policy.rules.tenants if member.pod.namespace in t.namespaces), None):
+    for governed in governed_pods:
+        policy = governed.goal.policy
+        if tenant := next((t for t in policy.rules.tenants if governed.pod.namespace in t.namespaces), None):
             name = f"tenant {tenant.name} of {policy.name}"
             budgets[name] = tenant
-            groups[name].append(member)
+            groups[name].append(governed)
     return [(name, budgets[name], groups[name]) for name in sorted(groups)]
 
 
-def _for_group(budget: MemoryBudget, file: str, group: Sequence[_Member]) -> int | None:
-    limits = [member.goal.limit or 0 for member in group]
-    request = sum(member.goal.request for member in group)
+def _for_group(budget: MemoryBudget, file: str, group: Sequence[_GovernedPod]) -> int | None:
+    limits = [governed.goal.limit or 0 for governed in group]
+    request = sum(governed.goal.request for governed in group)
     return resolve(_size(budget, file), request, sum(limits) if all(limits) else None)
 
 
-def _fit(made: Plan, whose: str, file: str, budget: int | None, claims: dict[str, int]) -> dict[str, int]:
+def _fit(made: CgroupPlan, whose: str, file: str, budget: int | None, claims: dict[str, int]) -> dict[str, int]:
     claimed = sum(claims.values())
     if budget is not None and claimed > budget:
         made.shortfalls.append(
@@ -209,9 +210,39 @@ def _fit(made: Plan, whose: str, file: str, budget: int | None, claims: dict[str
     return fit(claimed if budget is None else budget, claims)
 
 
-def _workload(member: _Member) -> MemoryBudget:
-    return member.goal.policy.rules.workload
+def _workload(governed: _GovernedPod) -> MemoryBudget:
+    return governed.goal.policy.rules.workload
 
 
 def _size(budget: MemoryBudget, file: str) -> Amount | None:
     return {MIN: budget.min, LOW: budget.low, HIGH: budget.high, MAX: budget.max}[file]
+
+
+# The arithmetic of budgets. Every result is a whole number of pages, rounded down.
+
+
+def resolve(size: Amount | None, request: int | None, limit: int | None) -> int | None:
+    """None if nothing is asked for, or a share of something that is absent."""
+    if size is None:
+        return None
+    if size.quantity is not None:
+        return whole_pages(amount("memory", size.quantity))
+    if size.percent_of_request is not None and request:
+        return whole_pages(request * size.percent_of_request // 100)
+    if size.percent_of_limit is not None and limit:
+        return whole_pages(limit * size.percent_of_limit // 100)
+    return None
+
+
+def divide(budget: int, weights: Mapping[str, int]) -> dict[str, int]:
+    total = sum(weights.values()) or 1
+    return {key: whole_pages(budget * weight // total) for key, weight in weights.items()}
+
+
+def fit(budget: int, claims: Mapping[str, int]) -> dict[str, int]:
+    """The claims if they fit the budget, or else each scaled down by the same factor."""
+    return divide(min(budget, sum(claims.values())), claims)
+
+
+def least(*sizes: int | None) -> int | None:
+    return min((size for size in sizes if size is not None), default=None)

@@ -1,4 +1,4 @@
-"""What the agent keeps of its Node and of each Pod on it."""
+"""Parses the agent's Node and its Pods into the few fields that memory policy needs."""
 
 import re
 from collections.abc import Callable
@@ -60,17 +60,17 @@ class LocalPod:
             for volume in spec.get("volumes", ())
             if volume.get("emptyDir", {}).get("medium") == "Memory"
         }
-        cast: list[tuple[Json, Role]] = [
+        roles: list[tuple[Json, Role]] = [
             (c, "sidecar" if c.get("restartPolicy") == "Always" else "init") for c in spec.get("initContainers", ())
         ]
-        cast += [(c, "main") for c in spec["containers"]]
+        roles += [(c, "main") for c in spec["containers"]]
         mirrored = metadata.get("annotations", {}).get(_MIRROR, "")
         return cls(
             metadata["namespace"],
             metadata["name"],
             metadata["uid"],
             mirrored if _STATIC_UID.fullmatch(mirrored) else metadata["uid"],
-            tuple(_container(c, role, statuses.get(c["name"], {}), tmpfs) for c, role in cast),
+            tuple(_container(c, role, statuses.get(c["name"], {}), tmpfs) for c, role in roles),
             metadata.get("labels", {}),
             _memory(spec, "overhead") or 0,
             _memory(spec.get("resources", {}), "requests"),

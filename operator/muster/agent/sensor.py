@@ -1,4 +1,4 @@
-"""Turns the kernel's counters into signals, each once: sustained high, the first max, a kill and a stall.
+"""Reads the cgroups' memory counters, and signals each incident once: sustained high, first max, kill and stall.
 
 A Pod's `memory.events` counts its whole subtree and outlives its containers, so kills are counted there. The
 containers' own counters, and `memory.events.local` above them, only tell who died and whose limit it was.
@@ -33,12 +33,14 @@ class SeenCounters(msgspec.Struct):
 
 
 @dataclass(slots=True)
-class Track:
+class TrackedCgroup:
+    """The last readings of one cgroup."""
+
     path: str
-    tally: SeenCounters
+    seen: SeenCounters
     pod: LocalPod | None = None
     container_id: str | None = None
-    parts: list["Track"] = field(default_factory=list)
+    containers: list["TrackedCgroup"] = field(default_factory=list)
     highs: int | None = None
     peak: int | None = None
     oom_at: float = -math.inf
@@ -47,7 +49,7 @@ class Track:
     throttled_at: float = -math.inf
     is_sustained: bool = False
     waited: tuple[float, float] | None = None  # when PSI was last read, and its total then
-    crawling_since: float | None = None
+    stalling_since: float | None = None
     is_stalled: bool = False
 
     @property
@@ -57,25 +59,25 @@ class Track:
 
 @dataclass(frozen=True, slots=True)
 class SustainedHigh:
-    track: Track
+    track: TrackedCgroup
 
 
 @dataclass(frozen=True, slots=True)
 class MaxReached:
-    track: Track
+    track: TrackedCgroup
 
 
 @dataclass(frozen=True, slots=True)
 class Stall:
-    track: Track
+    track: TrackedCgroup
 
 
 @dataclass(frozen=True, slots=True)
 class OomKill:
-    track: Track  # the container's, or the Pod's if that is gone already
+    track: TrackedCgroup  # the container's, or the Pod's if that is gone already
     processes: int
     cause: KillCause
-    limited_by: Track | None
+    limited_by: TrackedCgroup | None
 
 
 Signal = SustainedHigh | MaxReached | Stall | OomKill
@@ -90,22 +92,22 @@ class Sensor:
         self._root = ""
         self._root_waited = -1.0
         self._throttled: set[str] = set()
-        self.tracks: dict[str, Track] = {}
+        self.tracks: dict[str, TrackedCgroup] = {}
         self.pressures: dict[str, float] = {}  # in percent, by path, for the root and the Pods that have any
         self.has_psi = True
 
     def tallies(self) -> dict[str, SeenCounters]:
-        return {path: t.tally for path, t in self.tracks.items() if t.tally != SeenCounters(t.tally.inode)}
+        return {path: t.seen for path, t in self.tracks.items() if t.seen != SeenCounters(t.seen.inode)}
 
     def follow(self, tree: Tree, pods: Iterable[LocalPod]) -> set[str]:
         """Returns the paths that are new."""
-        tracks: dict[str, Track] = {}
+        tracks: dict[str, TrackedCgroup] = {}
 
-        def track(path: str, pod: LocalPod | None = None, container_id: str | None = None) -> Track:
+        def track(path: str, pod: LocalPod | None = None, container_id: str | None = None) -> TrackedCgroup:
             inode, known = tree.inodes.get(path, 0), self.tracks.get(path)
-            if known is None or known.tally.inode != inode:
-                tally = self._earlier.pop(path, None)
-                known = Track(path, tally if tally and tally.inode == inode else SeenCounters(inode))
+            if known is None or known.seen.inode != inode:
+                seen = self._earlier.pop(path, None)
+                known = TrackedCgroup(path, seen if seen and seen.inode == inode else SeenCounters(inode))
             known.pod, known.container_id = pod, container_id
             tracks[path] = known
             return known
@@ -114,7 +116,7 @@ class Sensor:
             track(path)
         for pod in pods:
             if cgroup := tree.pods.get(pod.cgroup_uid):
-                track(cgroup.path, pod).parts = [track(path, pod, id) for id, path in cgroup.containers.items()]
+                track(cgroup.path, pod).containers = [track(path, pod, id) for id, path in cgroup.containers.items()]
         new = {path for path, known in tracks.items() if self.tracks.get(path) is not known}
         self.tracks, self._root = tracks, tree.root
         self.pressures = {path: percent for path, percent in self.pressures.items() if path in tracks}
@@ -130,12 +132,12 @@ class Sensor:
         for track in self.tracks.values():
             if track.pod is None:
                 signals += self._take(track, self._cgroups.keyed(track.path, "memory.events.local"), now)
-        for path, (total, parts) in totals.items():
-            signals += self._count_pod(self.tracks[path], total, parts, now)
+        for path, (total, containers) in totals.items():
+            signals += self._count_pod(self.tracks[path], total, containers, now)
         is_history, self._is_baseline = self._is_baseline, False
         return [] if is_history else signals
 
-    def sample(self, now: float, rules_of: Callable[[Track], MemoryRules]) -> list[Signal]:
+    def sample(self, now: float, rules_of: Callable[[TrackedCgroup], MemoryRules]) -> list[Signal]:
         """What depends on the passing of time. A node at rest costs one read."""
         self._sample_pressure()
         signals: list[Signal] = []
@@ -146,49 +148,51 @@ class Sensor:
                 self._throttled.discard(path)
         return signals
 
-    def _read_pod(self, pod: Track) -> tuple[Counters, list[Counters]]:
+    def _read_pod(self, pod: TrackedCgroup) -> tuple[Counters, list[Counters]]:
         """The Pod's counters and its containers', with no kill between the two if that can be had."""
         total = self._cgroups.keyed(pod.path, "memory.events")
         for _ in range(3):
-            parts = [self._cgroups.keyed(part.path, "memory.events") for part in pod.parts]
-            if not any(events.get("oom") or events.get("oom_kill") for events in (total, *parts)):
+            containers = [self._cgroups.keyed(container.path, "memory.events") for container in pod.containers]
+            if not any(events.get("oom") or events.get("oom_kill") for events in (total, *containers)):
                 break
             before, total = total, self._cgroups.keyed(pod.path, "memory.events")
             if before.get("oom_kill") == total.get("oom_kill"):
                 break
-        return total, parts
+        return total, containers
 
-    def _count_pod(self, pod: Track, total: Counters, parts: list[Counters], now: float) -> Iterator[Signal]:
-        for part, events in zip(pod.parts, parts, strict=True):
-            yield from self._take(part, events, now)
+    def _count_pod(
+        self, pod: TrackedCgroup, total: Counters, containers: list[Counters], now: float
+    ) -> Iterator[Signal]:
+        for container, events in zip(pod.containers, containers, strict=True):
+            yield from self._take(container, events, now)
         yield from self._take(pod, self._cgroups.keyed(pod.path, "memory.events.local"), now, total.get("oom"))
-        kills = [events.get("oom_kill", 0) for events in parts]
+        kills = [events.get("oom_kill", 0) for events in containers]
         in_all = max(total.get("oom_kill", 0), sum(kills))  # mounted with memory_localevents, the Pod's stays at 0
-        for victim, counted in (*zip(pod.parts, kills, strict=True), (pod, in_all)):
-            processes = min(counted - victim.tally.kills, in_all - pod.tally.kills)
+        for victim, counted in (*zip(pod.containers, kills, strict=True), (pod, in_all)):
+            processes = min(counted - victim.seen.kills, in_all - pod.seen.kills)
             if victim is not pod:
-                victim.tally.kills = max(counted, victim.tally.kills)
+                victim.seen.kills = max(counted, victim.seen.kills)
             if processes > 0:
-                pod.tally.kills += processes
+                pod.seen.kills += processes
                 yield self._kill(victim, pod, processes, now)
 
-    def _take(self, track: Track, events: Counters, now: float, ooms: int | None = None) -> Iterator[Signal]:
+    def _take(self, track: TrackedCgroup, events: Counters, now: float, ooms: int | None = None) -> Iterator[Signal]:
         highs = events.get("high", 0)
         if highs > (track.highs or 0):
             track.highs, track.throttled_at = highs, now
             if track.throttled_since is None:
                 track.throttled_since = now
                 self._throttled.add(track.path)
-        if events.get("max") and not track.tally.reached_max:
-            track.tally.reached_max = True
+        if events.get("max") and not track.seen.reached_max:
+            track.seen.reached_max = True
             yield MaxReached(track)
         ooms = events.get("oom", 0) if ooms is None else ooms
-        if ooms > track.tally.ooms:
-            track.tally.ooms = ooms
+        if ooms > track.seen.ooms:
+            track.seen.ooms = ooms
             if not self._is_baseline:
                 track.oom_at, track.oom_limit = now, self._cgroups.value(track.path, MAX)
 
-    def _kill(self, victim: Track, pod: Track, processes: int, now: float) -> OomKill:
+    def _kill(self, victim: TrackedCgroup, pod: TrackedCgroup, processes: int, now: float) -> OomKill:
         victim.peak = self._cgroups.value(victim.path, "memory.peak")
         above = [self.tracks[path] for path in ancestors_of(pod.path)]
         limited = max([victim, pod, *above], key=lambda track: track.oom_at)  # of equals, the nearest
@@ -207,24 +211,24 @@ class Sensor:
         readings = ((path, self._cgroups.pressure(path)) for path in paths)
         self.pressures = {path: psi.recent_percent for path, psi in readings if psi and psi.recent_percent >= 1}
 
-    def _sample_throttled(self, track: Track, rules: MemoryRules, now: float) -> Iterator[Signal]:
+    def _sample_throttled(self, track: TrackedCgroup, rules: MemoryRules, now: float) -> Iterator[Signal]:
         assert track.throttled_since is not None
         lasted = track.throttled_at - track.throttled_since
         if not track.is_sustained and lasted > 0 and lasted >= parse_duration(rules.sustained_high_after):
             track.is_sustained = True
             yield SustainedHigh(track)
-        if not self._crawls(track, rules.stall.pressure_percent, now):
-            track.crawling_since, track.is_stalled = None, False
+        if not self._is_stalling(track, rules.stall.pressure_percent, now):
+            track.stalling_since, track.is_stalled = None, False
             if now - track.throttled_at > CALM_SECONDS:
                 track.throttled_since, track.is_sustained, track.waited = None, False, None
-        elif track.crawling_since is None:
-            track.crawling_since = now
-        elif not track.is_stalled and now - track.crawling_since >= parse_duration(rules.stall.after):
+        elif track.stalling_since is None:
+            track.stalling_since = now
+        elif not track.is_stalled and now - track.stalling_since >= parse_duration(rules.stall.after):
             track.is_stalled = True
             track.peak = self._cgroups.value(track.path, "memory.peak")
             yield Stall(track)
 
-    def _crawls(self, track: Track, percent: int, now: float) -> bool:
+    def _is_stalling(self, track: TrackedCgroup, percent: int, now: float) -> bool:
         """Reclaim cannot get it under memory.high, and its processes mostly wait. Without PSI: are throttled."""
         psi, before = self._cgroups.pressure(track.path), track.waited
         track.waited = (now, psi.full_seconds) if psi else None

@@ -1,4 +1,4 @@
-"""A ValidatingAdmissionPolicy with its binding.
+"""Builds a ValidatingAdmissionPolicy with its binding.
 
 Every field that the API server would default is spelled out, so what is stored equals what was applied.
 """

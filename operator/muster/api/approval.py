@@ -1,4 +1,4 @@
-"""The Approval kind, and the admission policy that makes it a person's word."""
+"""The Approval kind, and the admission policy that checks who wrote one."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""The ClusterQueue kind."""
+"""The ClusterQueue kind: quota by flavor, and the rules for ordering, borrowing and preemption."""
 
 from typing import Annotated, Literal
 

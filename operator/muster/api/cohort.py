@@ -1,4 +1,4 @@
-"""The Cohort kind."""
+"""The Cohort kind: queues that lend each other unused quota."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""What a Workload's admission says about devices. The tier is stored whole, so a run outlives its template."""
+"""The part of a Workload's admission that names its DRA devices. It is stored whole, to outlive its template."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The LocalQueue kind."""
+"""The LocalQueue kind: a namespace's way into a ClusterQueue."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The base of every model, and the marks on a model that only the API server acts on. crds.py collects them."""
+"""The base class of every API model, and its annotations for the CRD: CEL rules, list types and columns."""
 
 from dataclasses import dataclass
 from functools import cache

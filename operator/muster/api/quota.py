@@ -1,4 +1,4 @@
-"""What queues and cohorts share: how quota is given, how it is weighted, and how its use is reported."""
+"""The fields that queues and cohorts share: quotas, fair-sharing weights and reported usage."""
 
 from typing import Annotated
 

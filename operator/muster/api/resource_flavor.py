@@ -1,4 +1,4 @@
-"""The ResourceFlavor kind."""
+"""The ResourceFlavor kind: a sort of node that quota is given for."""
 
 from pydantic import Field
 

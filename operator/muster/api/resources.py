@@ -1,4 +1,4 @@
-"""Where each kind that Muster reads or writes is served."""
+"""The group, version and plural of each kind that Muster reads or writes."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A policy's spec as a ControllerRevision, whatever the policy's kind. `kube.revisions` stores them."""
+"""Builds the ControllerRevision of a policy's spec, whatever the policy's kind. kube/revisions.py stores it."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""The Topology kind."""
+"""The Topology kind: the node labels that group nodes into blocks, racks and hosts."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What every object on the wire has in common."""
+"""Types that every package uses: raw JSON, an object's namespace and name, and the error for bad input."""
 
 from typing import Any, NamedTuple
 

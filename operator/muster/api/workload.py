@@ -1,4 +1,4 @@
-"""The Workload kind.
+"""The Workload kind: what a job asks for, and what it was given.
 
 The API server's time per write of this kind limits Muster's throughput. So its lists are atomic unless they have
 several writers, its status has no patterns, and most of its rules sit on fields that are usually absent.

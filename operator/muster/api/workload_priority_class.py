@@ -1,4 +1,4 @@
-"""The WorkloadPriorityClass kind."""
+"""The WorkloadPriorityClass kind: a priority for queueing that is separate from the Pods' own."""
 
 from pydantic import Field
 

@@ -1,4 +1,4 @@
-"""The operator as a process: start-up, leadership, probes, logs and shutdown."""
+"""The operator as a process: kopf's handlers, start-up, leader election, probes, logs and shutdown."""
 
 from muster.kube import generated
 

@@ -12,7 +12,7 @@ import uvloop
 
 from muster.api.resources import LEASES
 from muster.api.wire import BadInputError
-from muster.app.service import Leadable, Options, serve
+from muster.app.service import LeaderElected, ProcessOptions, serve
 from muster.kube.client import Client
 from muster.kube.errors import ConfigError, KubeError
 from muster.kube.feed import FeedFactory
@@ -23,10 +23,10 @@ log = logging.getLogger(__name__)
 # Parsed JSON is freed by reference counting. At the default thresholds, one page of a list sets off many collections.
 GC_THRESHOLDS = (50_000, 20, 100)
 
-OperatorFactory = Callable[[Client, FeedFactory], Leadable]
+OperatorFactory = Callable[[Client, FeedFactory], LeaderElected]
 
 
-def run(options: Options, make_operator: OperatorFactory) -> int:
+def run(options: ProcessOptions, make_operator: OperatorFactory) -> int:
     """Return the exit code. What a user can put right is raised, as a KubeError or a BadInputError."""
     gc.set_threshold(*GC_THRESHOLDS)
     try:
@@ -51,7 +51,7 @@ def _report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any])
         loop.default_exception_handler(context)
 
 
-async def _operate(options: Options, make_operator: OperatorFactory) -> None:
+async def _operate(options: ProcessOptions, make_operator: OperatorFactory) -> None:
     adapter = KopfAdapter()
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(_report_loop_error)

@@ -1,4 +1,4 @@
-"""The life of one replica: fill the caches, wait for the Lease, catch up, lead. app/runner.py runs it."""
+"""What one replica does from start to stop: fill the caches, wait for the Lease, catch up, and lead."""
 
 import asyncio
 import gc
@@ -15,13 +15,13 @@ from muster.api import resources as r
 from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.app.endpoints import Address, serving
-from muster.app.settings import Replication
+from muster.app.settings import ReplicationSettings
 from muster.kube.client import Client
 from muster.kube.feed import Feed
 from muster.kube.lease import DURATION_SECONDS, Lease
 
 if TYPE_CHECKING:
-    from muster.app.replication.replica import Replica
+    from muster.app.replication.replica import JournalReplica
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ _NOT_CAUGHT_UP = (
 )
 
 
-class Leadable(Protocol):
+class LeaderElected(Protocol):
     @property
     def feeds(self) -> Mapping[Resource, Feed]:
         """Run from the start, on standbys too."""
@@ -56,17 +56,17 @@ class Leadable(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class ProcessOptions:
     listen: Address
     kubeconfig: Path | None = None
     context: str | None = None
     leader_elect: bool = True
     lease_namespace: str | None = None  # by default the context's, or the Pod's
     lease_duration: int = DURATION_SECONDS
-    replication: Replication | None = None
+    replication: ReplicationSettings | None = None
 
 
-async def serve(client: Client, options: Options, operator: Leadable) -> None:
+async def serve(client: Client, options: ProcessOptions, operator: LeaderElected) -> None:
     """Run until cancelled, or until any part fails."""
     feeds = list(operator.feeds.values())
     lease = None
@@ -105,8 +105,8 @@ async def serve(client: Client, options: Options, operator: Leadable) -> None:
 
 
 def _replicating(
-    client: Client, lease: Lease | None, settings: Replication | None
-) -> AbstractAsyncContextManager["Replica | None"]:
+    client: Client, lease: Lease | None, settings: ReplicationSettings | None
+) -> AbstractAsyncContextManager["JournalReplica | None"]:
     if not (lease and settings):
         return nullcontext()
     from muster.app.replication.replica import replicating

@@ -1,4 +1,4 @@
-"""What the operator's flags set for its controllers."""
+"""The operator's settings, parsed from its flags."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,7 @@ from muster.journal.segments import JournalLimits
 
 
 @dataclass(frozen=True, slots=True)
-class Webhooks:
+class WebhookSettings:
     listen: Address
     folder: Path | None
     secret: str
@@ -29,7 +29,7 @@ class Webhooks:
 
 
 @dataclass(frozen=True, slots=True)
-class Replication:
+class ReplicationSettings:
     listen: Address
     journal: JournalLimits
 
@@ -51,4 +51,4 @@ class OperatorSettings:
     fair_sharing: bool = False
     usage_half_life: float = 86400.0
     journal: JournalLimits | None = None
-    webhooks: Webhooks | None = None
+    webhooks: WebhookSettings | None = None

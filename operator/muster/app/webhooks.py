@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from muster.api.resources import NAMESPACES
 from muster.api.wire import Key
 from muster.app.endpoints import Address
-from muster.app.settings import Webhooks
+from muster.app.settings import WebhookSettings
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, KubeError, NotFoundError
 from muster.webhooks.certificates import CertificateFolder, CertificateSecret, CertificateSource, KeyPair, ReloadableTls
@@ -22,7 +22,9 @@ REFRESH_SECONDS = 5.0
 
 
 @asynccontextmanager
-async def serving_webhooks(leaders_client: Client, settings: Webhooks, view: WebhookCache) -> AsyncIterator[None]:
+async def serving_webhooks(
+    leaders_client: Client, settings: WebhookSettings, view: WebhookCache
+) -> AsyncIterator[None]:
     loop = asyncio.get_running_loop()
     async with Client(leaders_client.credentials) as client:  # the leader's may write only under the Lease
 

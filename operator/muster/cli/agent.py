@@ -62,7 +62,7 @@ def run(
 
     import asyncio
 
-    from muster.agent.keeper import AgentSettings
+    from muster.agent.reconciler import AgentSettings
     from muster.agent.service import Agent
     from muster.app.endpoints import Address, serving
     from muster.app.logs import configure_logs
@@ -103,10 +103,10 @@ def restore(
     mount: Mount = MOUNT, pods_cgroup: PodsCgroup = None, state: State = STATE, systemd_socket: SystemdSocket = SYSTEMD
 ) -> None:
     """Put back the values that a stopped agent had found on this node. It needs no API server."""
-    from muster.agent import keeper
+    from muster.agent import reconciler
     from muster.agent.tree import NodeProblem
 
-    result = keeper.restore(keeper.AgentSettings(mount, state, _inside_mount(pods_cgroup), systemd_socket))
+    result = reconciler.restore(reconciler.AgentSettings(mount, state, _inside_mount(pods_cgroup), systemd_socket))
     if isinstance(result, NodeProblem):
         raise BadInputError(result.message)
     typer.echo(f"restored {result.restored} values")

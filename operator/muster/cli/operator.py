@@ -99,8 +99,8 @@ def operator(
     from muster.app.logs import configure_logs
     from muster.app.operator import Operator
     from muster.app.runner import run
-    from muster.app.service import Options
-    from muster.app.settings import OperatorSettings, Replication, Webhooks
+    from muster.app.service import ProcessOptions
+    from muster.app.settings import OperatorSettings, ReplicationSettings, WebhookSettings
     from muster.cache.view import Timeouts
     from muster.journal.segments import JournalLimits
 
@@ -117,10 +117,10 @@ def operator(
         fair_sharing=fair_sharing,
         usage_half_life=_seconds("--usage-half-life", usage_half_life),
         journal=JournalLimits.parse(journal, journal_segment_size, journal_size) if journal else None,
-        webhooks=Webhooks.parse(webhook_listen, webhook_cert_dir, webhook_secret, webhook_host),
+        webhooks=WebhookSettings.parse(webhook_listen, webhook_cert_dir, webhook_secret, webhook_host),
     )
-    replication = Replication.parse(journal_listen, settings.journal, leader_elect) if journal_listen else None
-    options = Options(
+    replication = ReplicationSettings.parse(journal_listen, settings.journal, leader_elect) if journal_listen else None
+    options = ProcessOptions(
         Address.parse(listen),
         kubeconfig,
         context,

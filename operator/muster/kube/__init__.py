@@ -1,4 +1,4 @@
-"""The API server: requests, watches, the work queue, Events and the Lease."""
+"""Talks to the API server: requests, watches, kopf's feed, the work queue, Events and leader election."""
 
 from muster.kube import generated
 

@@ -1,4 +1,4 @@
-"""Finds the API server and who we are to it, as kubectl does, and keeps the token fresh."""
+"""Loads the kubeconfig or the service account, as kubectl does, and keeps the token fresh."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""What can go wrong with the API server. The text of each error is one line that a user can act on."""
+"""The errors of talking to the API server. The text of each is one line that a user can act on."""
 
 from muster.api.resources import GROUP, Resource
 

@@ -1,4 +1,4 @@
-"""Runs a reconciler for each key that needs it: never twice at once, fairly, and again after a failure.
+"""The work queue: reconciles each added key, never twice at once, fairly, and again after a failure.
 
 The urgent lane is for work that starts or stops something. The lazy lane is for writes that only explain, and
 gives way to it.
@@ -32,8 +32,8 @@ QUIET_RETRIES = 10  # a read that is still stale after this many is a fault
 K = TypeVar("K", bound=Hashable)
 
 
-class _FairLine(Generic[K]):
-    """A line without duplicates, in which namespaces take turns."""
+class _FairQueue(Generic[K]):
+    """A queue without duplicates, in which namespaces take turns."""
 
     def __init__(self) -> None:
         self._front: OrderedDict[K, None] = OrderedDict()
@@ -75,8 +75,8 @@ class WorkQueue(Generic[K]):
         self._name = name
         self._reconcile = reconcile
         self._workers = workers
-        self._urgent: _FairLine[K] = _FairLine()
-        self._lazy: _FairLine[K] = _FairLine()
+        self._urgent: _FairQueue[K] = _FairQueue()
+        self._lazy: _FairQueue[K] = _FairQueue()
         # Each key being reconciled, with the additions that must wait until it is done.
         self._running: dict[K, set[Callable[[K], None]]] = {}
         self._timers: dict[tuple[K, bool], tuple[float, asyncio.TimerHandle]] = {}
@@ -154,7 +154,7 @@ class WorkQueue(Generic[K]):
             if not lazy and not self._urgent:
                 return lazy_at - now
             key = self._lazy.pop() if lazy else self._urgent.pop()
-            if key in self._running:  # it stood in both lanes
+            if key in self._running:  # it was in both lanes
                 self._running[key].add(self.add_lazy if lazy else self.add)
                 continue
             if lazy:
@@ -209,9 +209,9 @@ class WorkQueue(Generic[K]):
             if earlier[0] <= due:
                 return
             earlier[1].cancel()
-        self._timers[key, lazy] = (due, asyncio.get_running_loop().call_later(seconds, self._ring, key, lazy))
+        self._timers[key, lazy] = (due, asyncio.get_running_loop().call_later(seconds, self._on_timer, key, lazy))
 
-    def _ring(self, key: K, lazy: bool) -> None:
+    def _on_timer(self, key: K, lazy: bool) -> None:
         del self._timers[key, lazy]
         if lazy:
             self.add_lazy(key)

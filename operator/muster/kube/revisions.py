@@ -1,4 +1,4 @@
-"""Keeps the history of a policy's spec. `api.revision` makes each entry; the policy itself is never written."""
+"""Stores a policy's history as ControllerRevisions, and prunes the oldest. api/revision.py builds each one."""
 
 from collections.abc import Collection
 from contextlib import suppress

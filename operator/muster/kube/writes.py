@@ -1,4 +1,4 @@
-"""What a reconciler wants done. Reconcilers are pure; `admission.steps` carries their steps out."""
+"""Describes writes to the API server as values, so that a reconciler can decide without any I/O."""
 
 from dataclasses import dataclass
 from enum import StrEnum

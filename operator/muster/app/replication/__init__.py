@@ -1,1 +1,1 @@
-"""Standbys copy the leader's journal, so that it outlives any one Pod. replica.py tells the story."""
+"""Standbys copy the leader's journal, so that it outlives any one Pod. Start with replica.py."""

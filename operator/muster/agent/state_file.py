@@ -1,4 +1,4 @@
-"""A file in the agent's state folder, which names its format and is replaced whole or not at all."""
+"""Saves the agent's state in files that name their format and are replaced atomically."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 T = TypeVar("T")
 
 
-class StoreError(Exception):
+class StateFileError(Exception):
     """The state cannot be read or written. The text says what to do."""
 
 
@@ -22,7 +22,7 @@ class _Envelope(msgspec.Struct):
     content: msgspec.Raw = msgspec.Raw(b"null")
 
 
-class Store(Generic[T]):
+class StateFile(Generic[T]):
     def __init__(self, file: Path, shape: type[T]) -> None:
         self._file = file
         self._shape = shape
@@ -36,14 +36,14 @@ class Store(Generic[T]):
             if envelope.boot != self._boot:
                 return None
             if envelope.format != FORMAT:
-                raise StoreError(f"{self._file} has format {envelope.format}: run the Muster that wrote it")
+                raise StateFileError(f"{self._file} has format {envelope.format}: run the Muster that wrote it")
             return msgspec.json.decode(envelope.content, type=self._shape)
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise StoreError(f"cannot read {self._file}: {error.strerror}") from None
+            raise StateFileError(f"cannot read {self._file}: {error.strerror}") from None
         except msgspec.DecodeError as error:
-            raise StoreError(f"{self._file} is damaged ({error}): drain the node, delete it and reboot") from None
+            raise StateFileError(f"{self._file} is damaged ({error}): drain the node, delete it and reboot") from None
 
     def save(self, content: T) -> None:
         data = msgspec.json.encode(_Envelope(FORMAT, self._boot, msgspec.Raw(msgspec.json.encode(content))))
@@ -58,5 +58,5 @@ class Store(Generic[T]):
                 os.fsync(stream.fileno())
             draft.replace(self._file)
         except OSError as error:
-            raise StoreError(f"cannot write {self._file}: {error.strerror}") from None
+            raise StateFileError(f"cannot write {self._file}: {error.strerror}") from None
         self._stored = data

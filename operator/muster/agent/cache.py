@@ -1,4 +1,4 @@
-"""Follows the Node, its Pods and the MemoryPolicies, and fetches the revision of each that this node is to have."""
+"""Watches the agent's Node, its Pods and the MemoryPolicies, and fetches the revisions that this node is to have."""
 
 import asyncio
 import contextlib
@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from muster.agent.keeper import Orders
 from muster.agent.plan import PolicyRevision
 from muster.agent.pods import LocalNode, LocalPod
-from muster.agent.store import Store, StoreError
+from muster.agent.reconciler import NodeInputs
+from muster.agent.state_file import StateFile, StateFileError
 from muster.agent.tree import NodeProblem
 from muster.api.memory_policy import REVISION_FORMAT, MemoryPolicyStatus, MemoryRules
 from muster.api.resources import CONTROLLER_REVISIONS, MEMORY_POLICIES, NODES, PODS
@@ -26,7 +26,7 @@ RETRY_SECONDS = 3.0
 REVISIONS_FILE = "revisions.json"
 
 
-class OrderBook:
+class AgentCache:
     def __init__(self, client: Client, node: str, state_folder: Path, changed: asyncio.Event) -> None:
         self._client = client
         self._node = node
@@ -38,10 +38,10 @@ class OrderBook:
         self._reassigned = asyncio.Event()
         self._policies: dict[str, PolicyRevision] | None = None
         # So that a restarted agent that cannot read a revision does not take protection from running Pods.
-        self._store = Store(state_folder / REVISIONS_FILE, dict[str, tuple[str, Json]])
+        self._store = StateFile(state_folder / REVISIONS_FILE, dict[str, tuple[str, Json]])
         self._roll_calls: dict[str, str] = {}
-        self._trouble: NodeProblem | None = None
-        self._orders: Orders | None = None
+        self._problem: NodeProblem | None = None
+        self._inputs: NodeInputs | None = None
         self.host: LocalNode | None = None
         self.watches = [
             Watch(client, NODES, self._on_node, fields=f"metadata.name={node}"),
@@ -50,12 +50,12 @@ class OrderBook:
             Watch(client, MEMORY_POLICIES, self._on_policy, on_served=lambda _: None),
         ]
 
-    def orders(self) -> Orders | None:
+    def inputs(self) -> NodeInputs | None:
         """None until all is known: acting on half of it would take protection from running Pods."""
-        if self._orders is None and self.host and self._policies is not None:
+        if self._inputs is None and self.host and self._policies is not None:
             pods, policies = tuple(self._pods.values()), tuple(self._policies.values())
-            self._orders = Orders(self.host, pods, policies, self._trouble, dict(self._roll_calls))
-        return self._orders
+            self._inputs = NodeInputs(self.host, pods, policies, self._problem, dict(self._roll_calls))
+        return self._inputs
 
     async def run(self) -> None:
         for watch in self.watches:
@@ -70,38 +70,38 @@ class OrderBook:
                 log.warning("Cannot fetch a revision; trying again", extra={"error": str(error)})
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
-            await (asyncio.sleep(RETRY_SECONDS) if self._trouble else self._reassigned.wait())
+            await (asyncio.sleep(RETRY_SECONDS) if self._problem else self._reassigned.wait())
 
     async def _fetch_all(self) -> None:
-        known = await asyncio.to_thread(self._recall) if self._policies is None else self._policies
-        policies, trouble = {}, None
+        known = await asyncio.to_thread(self._load_revisions) if self._policies is None else self._policies
+        policies, problem = {}, None
         for name, key in list(self._assigned.items()):
             policy = known.get(name)
             if policy is None or policy.revision != key.name:
                 try:
                     policy = PolicyRevision(name, key.name, _rules(await self._client.get(CONTROLLER_REVISIONS, key)))
                 except (NotFoundError, ForbiddenError, BadInputError) as error:  # the revision before it stays
-                    trouble = NodeProblem("RevisionUnreadable", f"MemoryPolicy {name}, revision {key}: {error}")
+                    problem = NodeProblem("RevisionUnreadable", f"MemoryPolicy {name}, revision {key}: {error}")
             if policy:
                 policies[name] = policy
-        if (policies, trouble) != (self._policies, self._trouble):
-            await asyncio.to_thread(self._remember, policies)
-            self._policies, self._trouble = policies, trouble
+        if (policies, problem) != (self._policies, self._problem):
+            await asyncio.to_thread(self._save_revisions, policies)
+            self._policies, self._problem = policies, problem
             self._note_change()
 
-    def _recall(self) -> dict[str, PolicyRevision]:
+    def _load_revisions(self) -> dict[str, PolicyRevision]:
         try:
             stored = (self._store.load() or {}).items()
             return {
                 name: PolicyRevision(name, revision, MemoryRules.model_validate(rules))
                 for name, (revision, rules) in stored
             }
-        except (StoreError, ValidationError) as error:
+        except (StateFileError, ValidationError) as error:
             log.warning("Cannot read the last revisions; fetching them", extra={"error": str(error)})
             return {}
 
-    def _remember(self, policies: dict[str, PolicyRevision]) -> None:
-        with contextlib.suppress(StoreError):  # the keeper reports a folder that cannot be written
+    def _save_revisions(self, policies: dict[str, PolicyRevision]) -> None:
+        with contextlib.suppress(StateFileError):  # the reconciler reports a folder that cannot be written
             self._store.save({name: (policy.revision, policy.rules.to_json()) for name, policy in policies.items()})
 
     def _on_node(self, _: Key, node: Json | None) -> None:
@@ -132,7 +132,7 @@ class OrderBook:
         self._reassigned.set()
 
     def _note_change(self) -> None:
-        self._orders = None
+        self._inputs = None
         self._changed.set()
 
 

@@ -1,17 +1,20 @@
 """Names, conditions and guards, on plain files. test_kernel.py has what only a kernel can show."""
 
+import errno
 import json
+import os
 import shutil
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 from prometheus_client import REGISTRY
 
-from muster.agent import keeper as keeping
-from muster.agent.keeper import AgentSettings, Keeper, Orders
+from muster.agent import reconciler
 from muster.agent.metrics import LINGER_SECONDS, NamespaceSeries
 from muster.agent.plan import PolicyRevision
 from muster.agent.pods import LocalContainer, LocalNode, LocalPod
+from muster.agent.reconciler import AgentSettings, NodeInputs, NodeReconciler
 from muster.api.conditions import find
 from muster.api.memory_policy import MemoryRules
 from tests.harness.plain_cgroups import make
@@ -28,17 +31,17 @@ POLICY = PolicyRevision("p", "p-1", MemoryRules.model_validate({"workload": WORK
 class Rig:
     def __init__(self, folder):
         self.mount, self.state = folder / "cgroup", folder / "state"
-        self.keeper = Keeper(AgentSettings(self.mount, self.state))
+        self.reconciler = NodeReconciler(AgentSettings(self.mount, self.state))
 
-    def turn(self, *policies, pod=POD):
-        return self.keeper.turn(Orders(LocalNode("uid", {}, 64 * GI), (pod,), policies))
+    def reconcile(self, *policies, pod=POD):
+        return self.reconciler.reconcile(NodeInputs(LocalNode("uid", {}, 64 * GI), (pod,), policies))
 
     def restart(self):
-        self.keeper.notifier.close()
-        self.keeper = Keeper(AgentSettings(self.mount, self.state))
+        self.reconciler.watcher.close()
+        self.reconciler = NodeReconciler(AgentSettings(self.mount, self.state))
 
     def reason(self, condition):
-        return find(self.keeper.status.conditions, condition).reason
+        return find(self.reconciler.status.conditions, condition).reason
 
     def changed(self):
         return {str(f.parent.relative_to(self.mount)) for f in self.mount.rglob("memory.min") if held(f) != "0"}
@@ -52,7 +55,7 @@ def held(file):
 def rig(tmp_path):
     rig = Rig(tmp_path)
     yield rig
-    rig.keeper.notifier.close()
+    rig.reconciler.watcher.close()
 
 
 @pytest.mark.parametrize(
@@ -69,7 +72,7 @@ def test_each_driver_and_runtime_gets_protection_from_the_root_down_and_nowhere_
     make(rig.mount, path)
     make(rig.mount, f"{path.rpartition('/')[0]}/crio-conmon-{ID}.scope")
     make(rig.mount, "system.slice")
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     parts = path.split("/")
     assert rig.changed() == {"/".join(parts[: end + 1]) for end in range(len(parts))}
     assert rig.reason("InSync") == "Applied"
@@ -79,17 +82,17 @@ def test_under_crun_protection_and_group_kill_reach_the_processes_and_are_put_ba
     inner = make(rig.mount, f"kubepods.slice/kubepods-pod{SLUG}.slice/crio-{ID}.scope/container")
     (inner / "memory.oom.group").write_text("1")
     files = [inner / f"memory.{name}" for name in ("min", "oom.group", "high", "max")]
-    rig.turn(PolicyRevision("p", "p-1", MemoryRules.model_validate({"workload": WORKLOAD | {"oomGroup": False}})))
+    rig.reconcile(PolicyRevision("p", "p-1", MemoryRules.model_validate({"workload": WORKLOAD | {"oomGroup": False}})))
     assert [held(file) for file in files] == [str(GI), "0", "max", "max"]
     assert (held(inner.parent / "memory.high"), rig.reason("InSync")) == (str(2 * GI), "Applied")
-    rig.turn()
+    rig.reconcile()
     assert [held(file) for file in files] == ["0", "1", "max", "max"]
 
 
 def test_a_nested_root_is_found_and_what_is_above_it_is_reported_not_written(rig):
     root = "kubelet.slice/kubelet-kubepods.slice"
     make(rig.mount, f"{root}/kubelet-kubepods-pod{SLUG}.slice/cri-containerd-{ID}.scope")
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     assert min(rig.changed()) == root
     assert rig.reason("InSync") == "AncestorUnprotected"
 
@@ -99,7 +102,7 @@ def test_the_tree_that_another_cgroup_driver_left_behind_is_passed_over(rig):
     make(rig.mount, f"kubepods.slice/kubepods-pod{SLUG}.slice/cri-containerd-{ID}.scope")
     (rig.mount / "kubepods/cgroup.events").write_text("populated 0\nfrozen 0\n")
     (rig.mount / "kubepods.slice/cgroup.events").write_text("populated 1\nfrozen 0\n")
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     assert {path.partition("/")[0] for path in rig.changed()} == {"kubepods.slice"}
 
 
@@ -121,7 +124,7 @@ def test_the_kubelets_memory_qos_is_not_fought(rig):
     container = make(rig.mount, PATH)
     (container / "memory.min").write_text(str(2 * GI))
     (container / "memory.high").write_text(str(3 * GI))
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     assert [int(held(container / f"memory.{name}")) / GI for name in ("min", "high", "max")] == [2, 3, 3]
     assert (rig.changed(), rig.reason("InSync")) == ({PATH}, "KubeletMemoryQoS")
 
@@ -129,37 +132,37 @@ def test_the_kubelets_memory_qos_is_not_fought(rig):
 def test_the_kubelets_throttle_on_a_whole_pod_is_not_fought(rig):
     high = make(rig.mount, PATH).parent / "memory.high"
     high.write_text(str(3 * GI))
-    rig.turn(POLICY, pod=replace(POD, own_request=2 * GI, own_limit=4 * GI))
+    rig.reconcile(POLICY, pod=replace(POD, own_request=2 * GI, own_limit=4 * GI))
     assert (held(high), rig.reason("InSync")) == (str(3 * GI), "KubeletMemoryQoS")
 
 
 @pytest.mark.parametrize("policies", [(POLICY,), ()])
 def test_a_throttle_that_the_kubelet_sets_later_is_neither_raised_nor_lifted(rig, policies):
     high = make(rig.mount, PATH) / "memory.high"
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     high.write_text(str(GI))
-    rig.turn(*policies)
+    rig.reconcile(*policies)
     assert held(high) == str(GI)
-    rig.turn()
+    rig.reconcile()
     assert held(high) == str(GI)
 
 
 def test_a_resize_to_the_policys_own_limit_is_not_undone(rig):
     limit = make(rig.mount, PATH) / "memory.max"
     limit.write_text(str(4 * GI))
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     resized = LocalPod("a", "x", UID, UID, (LocalContainer("main", 2 * GI, 3 * GI, id=ID),))
-    rig.turn(POLICY, pod=resized)
-    rig.turn(pod=resized)
+    rig.reconcile(POLICY, pod=resized)
+    rig.reconcile(pod=resized)
     assert held(limit) == str(3 * GI)
 
 
 def test_an_observing_policy_does_not_displace_an_enforced_one(rig):
     container = make(rig.mount, PATH)
     rules = {"mode": "Observe", "priority": 5, "workload": {"min": {"percentOfRequest": 25}}}
-    rig.turn(POLICY, PolicyRevision("o", "o-1", MemoryRules.model_validate(rules)))
+    rig.reconcile(POLICY, PolicyRevision("o", "o-1", MemoryRules.model_validate(rules)))
     assert held(container / "memory.min") == str(GI)
-    assert rig.keeper.status.cgroups[0].settings[0].desired == str(GI // 2)
+    assert rig.reconciler.status.cgroups[0].settings[0].desired == str(GI // 2)
 
 
 def test_counters_are_read_by_key_and_what_came_before_the_agent_is_not_counted(rig):
@@ -170,12 +173,12 @@ def test_counters_are_read_by_key_and_what_came_before_the_agent_is_not_counted(
             (folder / "memory.events").write_text(f"novel 7\noom_kill {kills}\noom {kills}\n")
 
     count(1)
-    assert rig.turn() == []
+    assert rig.reconcile() == []
     count(2)
-    assert [notice.reason for notice in rig.turn()] == ["OOMKilled"]
+    assert [event.reason for event in rig.reconcile()] == ["OOMKilled"]
     rig.restart()
-    assert rig.turn() == []
-    assert [(kill.cause, kill.processes) for kill in rig.keeper.status.kills] == [("OwnLimit", 1)]
+    assert rig.reconcile() == []
+    assert [(kill.cause, kill.processes) for kill in rig.reconciler.status.kills] == [("OwnLimit", 1)]
 
 
 @pytest.mark.parametrize(
@@ -191,31 +194,47 @@ def test_counters_are_read_by_key_and_what_came_before_the_agent_is_not_counted(
 def test_a_node_that_will_not_do_says_why_and_heals(rig, spoil, reason):
     make(rig.mount, PATH)
     spoil(rig)
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     assert (rig.reason("Supported"), rig.changed()) == (reason, set())
     rig.state.unlink(missing_ok=True)
     shutil.rmtree(rig.mount, ignore_errors=True)
     make(rig.mount, PATH)
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     assert rig.reason("InSync") == "Applied"
 
 
 def test_a_read_only_mount_without_psi_is_only_observed(rig, monkeypatch):
     make(rig.mount, PATH)
     (rig.mount / "kubepods/memory.pressure").unlink()
-    monkeypatch.setattr(keeping, "is_read_only", lambda *_: True)
-    rig.turn(POLICY)
+    monkeypatch.setattr(reconciler, "is_read_only", lambda *_: True)
+    rig.reconcile(POLICY)
     assert (rig.reason("Supported"), rig.reason("PressureKnown"), rig.changed()) == ("ReadOnly", "NoPSI", set())
-    assert not rig.keeper.status.policies[0].applied
+    assert not rig.reconciler.status.policies[0].applied
 
 
 def test_saved_values_of_a_newer_format_are_left_alone_and_those_of_another_boot_are_dropped(rig):
     make(rig.mount, PATH)
-    rig.turn(POLICY)
+    rig.reconcile(POLICY)
     file = rig.state / "saved-values.json"
     saved = json.loads(file.read_bytes())
     for change, reason in (({"format": 2}, "StateUnusable"), ({"boot": "another"}, "CgroupV2")):
         file.write_text(json.dumps(saved | change))
         rig.restart()
-        rig.turn()
+        rig.reconcile()
         assert (rig.reason("Supported"), len(rig.changed())) == (reason, 4)
+
+
+@pytest.mark.parametrize(("call", "number"), [("INotify.add_watch", errno.ENOSPC), ("INotify", errno.EMFILE)])
+def test_without_inotify_a_changed_value_is_found_by_polling(tmp_path, monkeypatch, call, number):
+    monkeypatch.setattr(f"muster.agent.watcher.{call}", Mock(side_effect=OSError(number, os.strerror(number))))
+    make(tmp_path / "cgroup", PATH)
+    polling = NodeReconciler(AgentSettings(tmp_path / "cgroup", tmp_path / "state", interval=0))
+    inputs, file = (
+        NodeInputs(LocalNode("uid", {}, 64 * GI), (POD,), (POLICY,)),
+        tmp_path / "cgroup" / PATH / "memory.min",
+    )
+    polling.reconcile(inputs)
+    file.write_text("4096")
+    polling.reconcile(inputs)
+    polling.watcher.close()
+    assert (polling.watcher.is_complete, held(file)) == (False, str(GI))
