@@ -1,21 +1,17 @@
 """Reads a text file that a person or a spreadsheet saved, in whatever encoding they chose."""
 
-import codecs
+import logging
 import sys
 from pathlib import Path
+
+from bs4 import UnicodeDammit
 
 from muster.api.wire import BadInputError
 
 STDIN = Path("-")
 MOST_BYTES = 64 * 2**20
 
-# UTF-32's little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what `read_text` refuses, and of empty files
 
 
 def source_name(path: Path) -> str:
@@ -35,17 +31,8 @@ def read_text(path: Path) -> str:
         raise BadInputError(f"{source}: {error.strerror}") from None
     if len(content) > MOST_BYTES:
         raise BadInputError(f"{source}: it is larger than {MOST_BYTES // 2**20} MiB")
-    text = _decode(content)
-    if text is None or "\0" in text:
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])  # a byte order mark comes first
+    text = decoded.unicode_markup or ""
+    if "\0" in text or (text and decoded.contains_replacement_characters):
         raise BadInputError(f"{source}: it is not plain text: save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(content: bytes) -> str | None:
-    marked = [encoding for mark, encoding in _MARKS if content.startswith(mark)]
-    for encoding in marked[:1] or ("utf-8-sig", "cp1252"):
-        try:
-            return content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return None
