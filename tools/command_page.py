@@ -1,4 +1,4 @@
-"""The reference page of the command, from its Typer application."""
+"""Generates the reference page of the `muster` command from its Typer application."""
 
 from collections.abc import Iterator
 from enum import EnumType

@@ -1,4 +1,4 @@
-"""The reference page of the metrics.
+"""Generates the reference page of the Prometheus metrics.
 
 It reads the source and not the registry, because a collector makes its families only at a scrape of a live operator.
 """

@@ -26,7 +26,7 @@ OF_DEVICES = {FilterKind.DEVICE, FilterKind.SHARED_CLAIM}  # tests/controllers/d
 SCHEDULERS_FILTERS = set(FilterKind) - MUSTERS_OWN - OF_DEVICES
 
 
-class Bench:
+class Comparison:
     """Shows the same objects to the API server and to a Fleet."""
 
     def __init__(self, cluster):
@@ -138,16 +138,16 @@ def _pin_narrows(request):
 async def test_planner_and_scheduler_agree_on_random_clusters(bare_cluster):
     namespaces = [bare_cluster.namespace, await bare_cluster.add_namespace({"tier": "second"})]
     cases = [Dice(seed, namespaces).case() for seed in SEEDS]
-    bench = Bench(bare_cluster)
+    comparison = Comparison(bare_cluster)
     async with Background() as background:
-        await background.follow(bench.watch())
-        await bench.build(cases)
-        plans = {case.name: bench.fleet.place([bench.request(case)]) for case in cases}
-        await bench.each(lambda case: bench.submit(case, _pins(case, plans[case.name])), cases)
+        await background.follow(comparison.watch())
+        await comparison.build(cases)
+        plans = {case.name: comparison.fleet.place([comparison.request(case)]) for case in cases}
+        await comparison.each(lambda case: comparison.submit(case, _pins(case, plans[case.name])), cases)
 
         def is_settled():
             for case in cases:
-                bound, plan = bench.bound(case), plans[case.name]
+                bound, plan = comparison.bound(case), plans[case.name]
                 assert bound is not None, case
                 assert isinstance(plan, NoRoom) or len(bound) == case.count, (plan, case)
             return True
@@ -156,14 +156,14 @@ async def test_planner_and_scheduler_agree_on_random_clusters(bare_cluster):
 
     outcomes, causes = Counter(), Counter()
     for case in cases:
-        request, plan, bound = bench.request(case), plans[case.name], bench.bound(case)
+        request, plan, bound = comparison.request(case), plans[case.name], comparison.bound(case)
         outcomes[case.count > 1, isinstance(plan, NoRoom)] += 1
         if isinstance(plan, NoRoom):
             causes.update({cause.kind for cause in plan.causes})
             assert len(bound) <= plan.fit or _pin_narrows(request), (plan, case)
         elif case.count == 1 and not _pin_narrows(request):
             others = tuple(node["metadata"]["name"] for node in case.nodes if node["metadata"]["name"] != bound[0])
-            assert bench.fleet.place([replace(request, avoid=others)]) == (((bound[0], 1),),), case
+            assert comparison.fleet.place([replace(request, avoid=others)]) == (((bound[0], 1),),), case
     assert len(outcomes) == 4
     assert min(outcomes.values()) >= 35, outcomes
     assert all(causes[kind] >= 4 for kind in SCHEDULERS_FILTERS), causes
@@ -178,10 +178,10 @@ async def test_pinned_pods_with_min_domains_cannot_share_a_node_beyond_the_skew(
         {"metadata": {"name": name, "labels": {HOST: name}}, "status": {"capacity": {"pods": "9"}}} for name in "ab"
     ]
     case = Case("even", nodes, [], {"metadata": {"labels": {"app": "x"}}, "spec": spec}, 3)
-    bench = Bench(bare_cluster)
+    comparison = Comparison(bare_cluster)
     async with Background() as background:
-        await background.follow(bench.watch())
-        await bench.build([case])
-        await bench.submit(case, ["a", "b", "a"])
-        assert sorted(await eventually(lambda: bench.bound(case))) == ["a", "b"]
-    assert bench.fleet.place([bench.request(case)]).fit == 2
+        await background.follow(comparison.watch())
+        await comparison.build([case])
+        await comparison.submit(case, ["a", "b", "a"])
+        assert sorted(await eventually(lambda: comparison.bound(case))) == ["a", "b"]
+    assert comparison.fleet.place([comparison.request(case)]).fit == 2

@@ -1,4 +1,4 @@
-"""The real kubectl is the judge of what a file means."""
+"""The real kubectl decides what a file means."""
 
 import json
 import random

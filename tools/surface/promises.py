@@ -1,4 +1,4 @@
-"""The public surface as a flat table of entries and their terms, and which changes to it would break somebody."""
+"""Lists the public fields, flags, metrics and labels as a flat table, and finds changes that would break users."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The job that a Workload stands for, whatever its kind. Each kind in `muster.integrations` fills this in."""
+"""GenericJob: a job of any kind as the controllers see it, and the writes that suspend, resume and fail it."""
 
 from enum import StrEnum
 from hashlib import blake2b
@@ -68,7 +68,7 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
     outcome: JobOutcome | None = None
     late: tuple[str, ...] = ()  # PodSets whose Pods may be made only once others run, so the start cannot wait for them
     reusing_names: tuple[str, ...] = ()  # PodSets in which an ended Pod keeps its successor from being made
-    lacks: str = ""  # what must exist before it can stand in line
+    lacks: str = ""  # what must exist before it can be queued
     work_queues: tuple[str, ...] = ()  # PodSets without completions: after one success, complete once no Pod runs
     leaves_pods: bool = False  # running, after it has ended
     own_group: str = ""  # a PodGroup that serves all its runs, and is not Muster's to make
@@ -91,7 +91,7 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
         raise NotImplementedError
 
     def disown(self) -> Write | None:
-        """The next write towards being free of Muster's marks. It is held."""
+        """The next write towards being free of Muster's labels, annotations and gate. It is held."""
         raise NotImplementedError
 
     def end(self, reason: str, message: str, now: float) -> Write | None:

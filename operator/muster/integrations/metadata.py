@@ -1,4 +1,4 @@
-"""The labels and annotations of a job: reading the user's, and adding and removing Muster's own."""
+"""Validates the muster.dev/ labels and annotations of a job, and writes those that mark its Pods as one run's."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -112,31 +112,31 @@ def pod_set(name: str, template: Json, count: int, field: str, faults: list[str]
     if count > MAX_POD_SET_COUNT:
         faults.append(f"{field}: {count} Pods are asked for, and a PodSet can have {MAX_POD_SET_COUNT}")
     template = without_run_metadata(template)
-    marks = MetadataReader(template["metadata"].get("annotations"), f"{field}.metadata.annotations", faults)
-    marks.allow_only(POD_ANNOTATIONS)
-    marks.choice(labels.SAFE_TO_FORCEFULLY_DELETE, "true", "false")
+    annotations = MetadataReader(template["metadata"].get("annotations"), f"{field}.metadata.annotations", faults)
+    annotations.allow_only(POD_ANNOTATIONS)
+    annotations.choice(labels.SAFE_TO_FORCEFULLY_DELETE, "true", "false")
     written: Json = {"name": name, "count": min(count, MAX_POD_SET_COUNT), "template": template}
-    request = _topology_request(marks, count)
+    request = _topology_request(annotations, count)
     return written | {"topologyRequest": request} if request else written
 
 
-def _topology_request(marks: MetadataReader, count: int) -> Json:
+def _topology_request(annotations: MetadataReader, count: int) -> Json:
     request = {
-        "required": marks.label_key(labels.REQUIRED_TOPOLOGY),
-        "preferred": marks.label_key(labels.PREFERRED_TOPOLOGY),
-        "unconstrained": marks.choice(labels.UNCONSTRAINED_TOPOLOGY, "true", "false") == "true",
-        "podSetSliceRequiredTopology": marks.label_key(labels.SLICE_TOPOLOGY),
-        "podSetSliceSize": (size := marks.number(labels.SLICE_SIZE, max(count, 1))),
-        "podSetGroupName": (marks.get(labels.POD_SET_GROUP) or "")[:256],
+        "required": annotations.label_key(labels.REQUIRED_TOPOLOGY),
+        "preferred": annotations.label_key(labels.PREFERRED_TOPOLOGY),
+        "unconstrained": annotations.choice(labels.UNCONSTRAINED_TOPOLOGY, "true", "false") == "true",
+        "podSetSliceRequiredTopology": annotations.label_key(labels.SLICE_TOPOLOGY),
+        "podSetSliceSize": (size := annotations.number(labels.SLICE_SIZE, max(count, 1))),
+        "podSetGroupName": (annotations.get(labels.POD_SET_GROUP) or "")[:256],
     }
     ways = (labels.REQUIRED_TOPOLOGY, labels.PREFERRED_TOPOLOGY, labels.UNCONSTRAINED_TOPOLOGY)
-    if len(given := [key for key in ways if marks.get(key) is not None]) > 1:
-        marks.refuse(given[1], f"it cannot be combined with {given[0]}")
+    if len(given := [key for key in ways if annotations.get(key) is not None]) > 1:
+        annotations.refuse(given[1], f"it cannot be combined with {given[0]}")
     for key, other in ((labels.SLICE_TOPOLOGY, labels.SLICE_SIZE), (labels.SLICE_SIZE, labels.SLICE_TOPOLOGY)):
-        if marks.get(key) is not None and marks.get(other) is None:
-            marks.refuse(key, f"it needs {other} too")
+        if annotations.get(key) is not None and annotations.get(other) is None:
+            annotations.refuse(key, f"it needs {other} too")
     if size and count % size:
-        marks.refuse(labels.SLICE_SIZE, f"{count} Pods do not make whole slices of {size}")
+        annotations.refuse(labels.SLICE_SIZE, f"{count} Pods do not make whole slices of {size}")
     return {field: value for field, value in request.items() if value}
 
 
@@ -158,7 +158,7 @@ def native_group(group: str, pod_set_name: str) -> str:
 
 
 def template_generation(template: Json, workload: str) -> int:
-    """0 unless the marks are this Workload's, and not, say, copied from another job's manifest."""
+    """0 unless its run labels are this Workload's, and not, say, copied from another job's manifest."""
     metadata = template.get("metadata") or {}
     if (metadata.get("annotations") or {}).get(labels.WORKLOAD) != workload:
         return 0

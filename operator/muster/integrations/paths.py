@@ -1,4 +1,4 @@
-"""Paths into a job's JSON: reading what is there, and the patches that write it."""
+"""Paths into a job's JSON: reads the value at one, and builds the patches that write it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A gated Pod that names a user's PodGroup, and which of the group's Pods it is like."""
+"""Plain Pods in a PodGroup that a user applied, read as a job. Pods with the same shape are one PodSet."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -91,6 +91,8 @@ def success_id(member: MemberPod) -> str:
 
 
 class SuccessCounter:
+    """The Pods of a group that have succeeded. No controller counts them, and they may be deleted."""
+
     def __init__(self, stored: Iterable[SucceededPods], seen: Iterable[MemberPod]) -> None:
         self._all = {id: (entry.run, entry.name) for entry in stored for id in entry.ids}
         self._all |= {success_id(member): (member.generation, member.pod_set) for member in seen}
@@ -116,7 +118,7 @@ class SuccessCounter:
 
 
 class PlainGroup(GenericJob, frozen=True, gc=False, kw_only=True):
-    """Nothing can be suspended or marked: gates hold the Pods, and only deletion stops one that was let go."""
+    """Nothing can be suspended or marked: gates hold the Pods, and only deletion stops one that was ungated."""
 
     gated_members: tuple[MemberPod, ...]
     succeeded: int
@@ -139,7 +141,7 @@ def read_plain_group(
     seen_to_succeed: Collection[MemberPod],
     workload: StoredWorkload | None,
 ) -> PlainGroup:
-    """`applicants` are the Pods that are still gated, and `members` those that were let go, in any run."""
+    """`members` are the Pods that were ungated, in any run."""
     reader = JobReader(POD_GROUPS, {"metadata": _as_a_job(group)})
     status = workload.status if workload else NO_STATUS
     gang = group.spec.scheduling_policy.gang
@@ -191,14 +193,14 @@ def read_plain_group(
     )
 
 
-def joining(owner: PlainGroup) -> list[MemberPod]:
+def joining(group: PlainGroup) -> list[MemberPod]:
     """A gated Pod is of no run, so it outlives an eviction. It joins the run that has a PodSet for it."""
-    if owner.started is None:
+    if group.started is None:
         return []
-    names = {part.name for part in owner.spec.pod_sets}
+    names = {part.name for part in group.spec.pod_sets}
     return [
-        replace(member, workload=owner.workload, generation=owner.generation)
-        for member in owner.gated_members
+        replace(member, workload=group.workload, generation=group.generation)
+        for member in group.gated_members
         if member.pod_set in names and not member.other_gates
     ]
 
@@ -215,7 +217,7 @@ def _least(written: Json) -> int:
 
 
 def _stored_pod_sets(workload: StoredWorkload | None) -> list[Json]:
-    """A member that was let go has been pinned, so only the Workload still knows what it asked for."""
+    """A member that was ungated has been pinned, so only the Workload still knows what it asked for."""
     return list(orjson.loads(workload.spec_json)["podSets"]) if workload and workload.spec_json else []
 
 

@@ -50,7 +50,7 @@ class JobProgress:
 
 
 class TemplateSlot(Struct, frozen=True, gc=False):
-    """Where a role's marks go. `own` is the part of the user's template that they are added to."""
+    """Where a role's marks go: a run's labels, annotations and gate. `own` is what the user's template has there."""
 
     pod_set: str
     path: Path

@@ -1,1 +1,1 @@
-"""The edge: Kubernetes JSON becomes the typed values of the scheduler here, once."""
+"""Turns Kubernetes' JSON into the scheduler's typed values, once, where it enters."""

@@ -1,4 +1,4 @@
-"""Turns admissions and charges from their stored forms into the scheduler's, and back."""
+"""Converts what Muster stores of a decision (admission, tier, nomination, charge) to the scheduler's form and back."""
 
 from math import ceil
 

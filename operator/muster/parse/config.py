@@ -1,4 +1,4 @@
-"""Reads the administrators' kinds into the scheduler's configuration."""
+"""Reads ClusterQueues, LocalQueues, Cohorts, ResourceFlavors and Topologies into the scheduler's configuration."""
 
 from collections.abc import Iterable
 

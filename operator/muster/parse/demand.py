@@ -1,4 +1,4 @@
-"""A Pod's demand, as the API server defaults it and kube-scheduler adds it up.
+"""Adds up a Pod's resource requests, as the API server defaults them and kube-scheduler sums them.
 
 Sums are kept in thousandths of a unit and rounded once at the end, as Kubernetes does.
 """

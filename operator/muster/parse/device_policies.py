@@ -1,4 +1,4 @@
-"""Turns a DevicePolicy into tiers. Each requirement becomes a selector, so kube-scheduler holds to it too."""
+"""Turns DevicePolicies into tiers of DRA requests. Each requirement becomes a selector that kube-scheduler obeys."""
 
 import json
 from collections.abc import Iterator
@@ -168,6 +168,8 @@ class KnownPolicy(NamedTuple):
 
 
 class DevicePolicies:
+    """Those that exist, and the canaries that are running."""
+
     def __init__(self) -> None:
         self.by_name: dict[str, KnownPolicy] = {}
         # Replaced whole, since the webhooks' thread reads it.

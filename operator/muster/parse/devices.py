@@ -1,4 +1,4 @@
-"""Reads ResourceSlices, DeviceClasses and the allocations of ResourceClaims. `claims.py` reads what is asked."""
+"""Reads ResourceSlices, DeviceClasses, DeviceTaintRules and claims' allocations. `claims.py` reads their requests."""
 
 import math
 import sys
@@ -104,7 +104,7 @@ def _counters(sets: list[Json] | None, name_field: str) -> Counters:
 
 
 class TaintRule(NamedTuple):
-    """An empty field stands for any. Kubernetes 1.35 dropped the last two."""
+    """Taints devices without their driver. An empty field stands for any. Kubernetes 1.35 dropped the last two."""
 
     taint: DeviceTaint
     driver: str

@@ -1,4 +1,4 @@
-"""Every way in which a member can fail, and what each means for its run. A new cause is one more row."""
+"""Reads from a Pod's status why it has failed or cannot start, and lists what each cause means for its run."""
 
 from dataclasses import dataclass, replace
 
@@ -65,7 +65,7 @@ class MemberFailure:
 
 @dataclass(slots=True)
 class ObservedProblem:
-    """A trouble that this process has seen on one member, without a break, since some time."""
+    """A problem that this process has seen on one member, without a break, since some time."""
 
     cause: FailureCause
     since: float

@@ -1,4 +1,4 @@
-"""A Pod, read twice: for the room that it holds, and, if it belongs to a gang, for where it stands."""
+"""Reads a Pod for the resources that it holds and, if it is a member of a PodGroup, for its state."""
 
 from contextlib import suppress
 
@@ -51,7 +51,7 @@ class MemberPod(Struct, frozen=True, gc=False):
     generation: int
     rank: int | None
     created: float
-    moved_at: float  # when it was made, let go or bound, whichever was last
+    moved_at: float  # when it was made, ungated or bound, whichever was last
     node: str  # where it is bound or pinned
     gated: GatedPodState | None
     is_bound: bool

@@ -1,4 +1,4 @@
-"""Reads a Node. A heartbeat gives an equal value, so it starts no work."""
+"""Reads a Node, and the resources that each Pod holds on one."""
 
 import sys
 
@@ -14,9 +14,11 @@ from muster.parse.selectors import read_taints
 from muster.scheduler.placement.values import NodeInfo, Occupant, OccupantState, PodShape, TaintInfo
 
 _NOT_READY = TaintInfo("node.kubernetes.io/not-ready")
+_MIRROR = "kubernetes.io/config.mirror"
 
 
 def read_node(obj: Json) -> NodeInfo:
+    """A heartbeat gives an equal value, so it starts no work."""
     metadata, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
     taints = read_taints(spec.get("taints"), "spec.taints")
     # The taint follows the condition only after a while, and a gang should not be sent there meanwhile.
@@ -33,10 +35,7 @@ def read_node(obj: Json) -> NodeInfo:
     )
 
 
-_MIRROR = "kubernetes.io/config.mirror"
-
-
-class _Granted(Wire):
+class _GrantedResources(Wire):
     """What the kubelet has given a container, or a whole Pod."""
 
     name: str = ""
@@ -54,7 +53,7 @@ def read_occupant(pod: Json) -> Occupant | None:
     aversions = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
     asks = spec.asks("spec", _resized(spec, status))
     if asks.pod_level and status.get("resources"):
-        held = dict(_held(asks.pod_level, parse(status, _Granted, "status"), status))
+        held = dict(_held(asks.pod_level, parse(status, _GrantedResources, "status"), status))
         asks = replace(asks, pod_level=tuple((resource, held.get(resource, 0)) for resource, _ in asks.pod_level))
     shape = PodShape(
         namespace,
@@ -62,7 +61,7 @@ def read_occupant(pod: Json) -> Occupant | None:
         anti_affinity=tuple(in_namespace(term.read(), namespace) for term in aversions),
         ports=spec.host_ports(),
     )
-    return Occupant(sys.intern(node), shared(shape), read_labels(metadata.get("labels")), 1, _standing(metadata))
+    return Occupant(sys.intern(node), shared(shape), read_labels(metadata.get("labels")), 1, _state(metadata))
 
 
 def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
@@ -70,7 +69,7 @@ def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
     reported = [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
     if not reported:
         return {}
-    statuses = {found.name: found for found in parse(reported, list[_Granted], "status.containerStatuses")}
+    statuses = {found.name: found for found in parse(reported, list[_GrantedResources], "status.containerStatuses")}
     resized = {}
     for role, container, _ in spec.roles():
         found = statuses.get(container.name)
@@ -82,7 +81,7 @@ def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
     return resized
 
 
-def _held(wanted: Millis, granted: _Granted, status: Json) -> Millis:
+def _held(wanted: Millis, granted: _GrantedResources, status: Json) -> Millis:
     """During a resize in place, the larger of old and new is held; if that cannot be, the old."""
     infeasible = any(
         condition.get("type") == "PodResizePending" and condition.get("reason") == "Infeasible"
@@ -92,7 +91,7 @@ def _held(wanted: Millis, granted: _Granted, status: Json) -> Millis:
     return largest(() if infeasible else wanted, *(read_millis(quantities, "status") for quantities in given))
 
 
-def _standing(metadata: Json) -> OccupantState:
+def _state(metadata: Json) -> OccupantState:
     if metadata.get("deletionTimestamp"):
         return OccupantState.TERMINATING
     for owner in metadata.get("ownerReferences") or ():

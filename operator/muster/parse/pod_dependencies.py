@@ -1,4 +1,4 @@
-"""What turns a template into a real Pod: LimitRanges, RuntimeClasses, and the volumes behind its claims."""
+"""The objects that affect a Pod besides its template: LimitRanges, RuntimeClasses, volumes, claims, DevicePolicies."""
 
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class PodDependencies:
             return put(self._runtime_classes, key.name, None if obj is None else _read_runtime_class(obj))
         if resource in VOLUME_KINDS:
             return self.volumes.update(resource, key, obj)
-        raise ValueError(f"{resource} are not among a Pod's surroundings")
+        raise ValueError(f"{resource} do not affect a Pod's shape")
 
     def default_requests(self, namespace: str) -> Millis:
         return self._default_requests.get(namespace, ())

@@ -1,4 +1,4 @@
-"""The parts of a Pod's spec that bear on where it goes, as they are on the wire."""
+"""The fields of a Pod's spec that affect scheduling, as structs to decode its JSON into."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal

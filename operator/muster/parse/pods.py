@@ -1,4 +1,4 @@
-"""Reads Pod templates and real Pods into the shapes that placement finds room for."""
+"""Reads Pod templates and real Pods into PodShapes: their requests and their scheduling constraints."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,7 +34,7 @@ class _OwnLabels(Struct, frozen=True, gc=False):
 
 
 class PodTemplateInfo(Struct, frozen=True, gc=False, cache_hash=True):
-    """What a Pod template says about placement, before its namespace, labels and surroundings are known."""
+    """What a Pod template says about placement, before its namespace, labels and dependencies are known."""
 
     asks: PodRequests
     base: PodShape

@@ -1,4 +1,4 @@
-"""Checks a piece of JSON against the structure that Kubernetes gives it, and shares equal values."""
+"""Decodes JSON into structs with errors that name the field, and interns equal values to save memory."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any, TypeVar, cast

@@ -1,4 +1,4 @@
-"""The nodes on which a Pod can have its volumes, as kube-scheduler works them out from claims and classes."""
+"""Works out from PersistentVolumeClaims and StorageClasses which nodes a Pod can use, as kube-scheduler does."""
 
 from typing import NamedTuple
 

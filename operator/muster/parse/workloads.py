@@ -1,4 +1,4 @@
-"""A Workload as Muster remembers it: templates are kept only for what they say about placement."""
+"""Reads a Workload into its cached form, which keeps of each Pod template only what affects scheduling."""
 
 from hashlib import blake2b
 from weakref import WeakValueDictionary

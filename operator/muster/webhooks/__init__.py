@@ -1,4 +1,4 @@
-"""What the API server asks Muster before it stores an object, and the policies that it enforces by itself.
+"""The mutating webhook, and the ValidatingAdmissionPolicies that the API server enforces by itself.
 
 `registration` says which requests come here, `rules` lists what is done to them, and `server` carries them.
 """

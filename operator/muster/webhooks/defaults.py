@@ -1,8 +1,9 @@
-"""Mutators for what is created: nothing that is queued may start before Muster lets it."""
+"""Mutators for new objects: they suspend a queued job, gate a PodGroup's Pod, and convert a canary's GPU requests."""
 
 from muster.api import labels
 from muster.api.resources import GROUP, POD_GROUPS
 from muster.api.wire import BadInputError
+from muster.controllers.dra.conversion import convert_pod
 from muster.webhooks.review import Review
 
 
@@ -33,3 +34,10 @@ def join_native_group(review: Review) -> None:
     """The field can be set only at a Pod's birth, and not on the template of a Job that exists."""
     if review.creates("", "Pod") and (group := review.annotations.get(labels.NATIVE_GROUP)):
         review.obj["spec"]["schedulingGroup"] = {"podGroupName": group}
+
+
+def claim_devices(review: Review) -> None:
+    """A canary's template says that its Pods are converted, so a replica with a stale cache need not know."""
+    resource, workload = review.annotations.get(labels.CLAIMS_FOR), review.annotations.get(labels.WORKLOAD)
+    if resource and workload and review.creates("", "Pod"):
+        convert_pod(review.obj["spec"], resource, workload)

@@ -1,4 +1,4 @@
-"""What differs between one installation's webhooks and policies and another's."""
+"""The settings that differ between installations, for generating the webhook configuration and the policies."""
 
 from dataclasses import dataclass
 

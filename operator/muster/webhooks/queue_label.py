@@ -1,4 +1,4 @@
-"""The policies that refuse what asks for a queue and would run outside it.
+"""The admission policies that refuse a queue label that is misspelt, misplaced, or on a kind that is not queued.
 
 Only a key that is being added is refused, so what is stored stays editable. Nor is an object refused for what it has
 from its controller: that one was checked when it was created.

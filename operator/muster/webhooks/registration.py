@@ -1,4 +1,4 @@
-"""The one source of the webhook configuration and the admission policies, for the sandbox and for a chart.
+"""Generates the MutatingWebhookConfiguration and lists the admission policies, for the chart and the sandbox.
 
 Every field that the API server would default is spelled out and caBundle is left out, so nothing shows as drift.
 The policy for Approvals is not here: it is installed with their CRD.

@@ -1,4 +1,4 @@
-"""One request to admit an object, as the rules see it."""
+"""One AdmissionReview request, as the webhook's mutators and validators see it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Every rule, in order, and the answer that they add up to. No rule does I/O."""
+"""Runs the webhook's mutators and validators in order, and builds the AdmissionReview's response. No rule does I/O."""
 
 import base64
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import orjson
 
 from muster.api.wire import BadInputError, Json
 from muster.integrations.paths import Path, put, remove
-from muster.webhooks import conversion, defaults, reapply, validation
+from muster.webhooks import defaults, reapply, validation
 from muster.webhooks.review import Review, Rule
 
 MUTATORS: tuple[Rule, ...] = (
@@ -16,7 +16,7 @@ MUTATORS: tuple[Rule, ...] = (
     defaults.hold_new_job,
     defaults.gate_member,
     defaults.join_native_group,
-    conversion.claim_devices,
+    defaults.claim_devices,
     reapply.keep_marks,
     reapply.keep_suspension,
     reapply.keep_fields_of_kind,

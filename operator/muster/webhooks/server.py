@@ -1,4 +1,4 @@
-"""Serves the webhooks on a thread of their own, so that a long pass of the operator keeps no request waiting."""
+"""Serves the webhook over HTTPS, on its own thread so that a long scheduling cycle keeps no request waiting."""
 
 import asyncio
 import logging

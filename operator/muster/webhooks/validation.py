@@ -1,4 +1,4 @@
-"""Validators. A fault of the object, or a rule that an administrator wrote, refuses the request.
+"""The webhook's validators. They refuse an invalid object, or one that breaks a limit of its queue.
 
 What another object may still cure only warns: a GitOps tool applies queues and jobs in any order.
 """

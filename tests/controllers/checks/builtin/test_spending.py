@@ -19,7 +19,7 @@ def at(hours):
     return MIDNIGHT + round(hours * HOUR)
 
 
-def books(stored=None):
+def new_spending(stored=None):
     budget = BudgetSettings.model_validate({"limit": 12, "period": "Day", "prices": PRICES})
     return Spending(BudgetRates(budget), stored, created=MIDNIGHT)
 
@@ -35,7 +35,7 @@ def spent(spending, hours):
 
 
 def test_a_reservation_turns_into_spending_and_the_rest_comes_back():
-    spending = books()
+    spending = new_spending()
     spending.open(A, run(admitted=None), at(0))
     assert (spent(spending, 1), spending.left_for(B, "research", at(1))) == ("", 6 * UNIT)
     spending.open(A, run(admitted=1), at(1))
@@ -46,7 +46,7 @@ def test_a_reservation_turns_into_spending_and_the_rest_comes_back():
 
 
 def test_many_small_charges_add_up_exactly():
-    spending = books()
+    spending = new_spending()
     for second in range(HOUR):
         spending.open(A, replace(run("a100", gpus=1), identity=("uid", second)), MIDNIGHT + second)
     spending.close(A, at(1))
@@ -54,7 +54,7 @@ def test_many_small_charges_add_up_exactly():
 
 
 def test_an_elastic_gang_reserves_its_full_size_and_pays_for_the_size_it_had():
-    spending = books()
+    spending = new_spending()
     spending.open(A, run(gpus=5, wanted=10), at(0))
     assert spending.left_for(B, "research", at(0)) == 6 * UNIT
     spending.open(A, run(gpus=10), at(1))
@@ -62,13 +62,13 @@ def test_an_elastic_gang_reserves_its_full_size_and_pays_for_the_size_it_had():
 
 
 def test_a_flavor_without_a_price_is_not_free():
-    spending = books()
+    spending = new_spending()
     spending.open(A, run("b200"), at(0))
     assert spent(spending, 1) == "3"
 
 
 def test_a_new_period_forgets_spending_and_keeps_reservations():
-    spending = books()
+    spending = new_spending()
     spending.open(A, run(admitted=23), at(23))
     assert spent(spending, 24.5) == "1.5"
     assert spending.left_for(B, "research", at(24.5)) == 9 * UNIT
@@ -76,11 +76,11 @@ def test_a_new_period_forgets_spending_and_keeps_reservations():
 
 @pytest.mark.parametrize(("ended", "total"), [(None, "9"), (2, "6"), (0.5, "1.5")])
 def test_a_restart_counts_every_second_once(ended, total):
-    before = books()
+    before = new_spending()
     before.open(A, run(), at(0))
     if ended and ended < 1:
         before.finish(A, run(), at(ended))
-    after = books(before.ledger(at(1)))
+    after = new_spending(before.ledger(at(1)))
     for _ in range(2):
         if ended:
             after.finish(A, run(), at(ended))
@@ -90,9 +90,9 @@ def test_a_restart_counts_every_second_once(ended, total):
 
 
 def test_a_ledger_from_an_earlier_period_is_not_charged_again():
-    before = books()
+    before = new_spending()
     before.open(A, run(), at(0))
-    assert spent(books(before.ledger(at(1))), 25) == ""
+    assert spent(new_spending(before.ledger(at(1))), 25) == ""
 
 
 def test_the_ledger_is_written_seldom_and_never_when_idle():

@@ -1,4 +1,4 @@
-"""The built-in checks. Each is a `BuiltinCheck`."""
+"""The admission checks that Muster answers itself. `check.py` has their interface, and this file lists them."""
 
 from muster.controllers.checks.builtin.approval import ApprovalCheck
 from muster.controllers.checks.builtin.budget import BudgetCheck

@@ -1,4 +1,4 @@
-"""The approval check. It trusts an Approval only if the admission policy was there to vet its creation."""
+"""The approval check: a job waits for an Approval, which counts only if the admission policy vetted its creation."""
 
 from dataclasses import dataclass
 

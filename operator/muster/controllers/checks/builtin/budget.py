@@ -1,4 +1,4 @@
-"""Holds a job whose run its queue cannot pay for. `spending` keeps the books, and `tariff` the prices."""
+"""The budget check: holds a job whose run its queue cannot pay for. `spending.py` has the prices and the sums."""
 
 import asyncio
 import time
@@ -37,7 +37,7 @@ class BudgetState:
     spending: Spending
     ledger: BudgetStatus | None  # what the status should hold
     is_counting: bool = False  # until then the stored ledger is the truth, as on a standby
-    announced: int = 0  # the changes that waiters have been told of
+    announced: int = 0  # the changes that waiting Workloads were requeued for
     written: int = 0  # and those that are in `ledger`
     written_at: int = 0
     extended: dict[Key, int] = field(default_factory=dict)  # seconds set aside for runs that wait for a higher limit
@@ -49,7 +49,6 @@ class BudgetCheck(BuiltinCheck):
     def __init__(self, context: CheckContext) -> None:
         super().__init__(context)
         self._states: dict[str, BudgetState] = {}
-        self._faults: dict[str, str] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
         self._faults.pop(name, None)
@@ -69,9 +68,6 @@ class BudgetCheck(BuiltinCheck):
                 self._states[name] = _initial_state(check, rates)
         except BadInputError as error:
             self._faults[name] = str(error)
-
-    def fault(self, check: AdmissionCheck) -> str:
-        return self._faults.get(check.metadata.name, "")
 
     def status(self, check: AdmissionCheck, now: float) -> AdmissionCheckStatus:
         state = self._states.get(check.metadata.name)
@@ -116,7 +112,7 @@ class BudgetCheck(BuiltinCheck):
             await asyncio.sleep(1)
 
     def tick(self, now: int) -> None:
-        """However many runs start and end, waiters look again once a second and the ledger is written less often."""
+        """However many runs start and end, Workloads are requeued once a second, and the ledger written less often."""
         for name, state in self._states.items():
             spending = _counting(state, now)
             has_changed = state.announced != spending.changes
@@ -193,7 +189,7 @@ def _seconds(case: WorkloadView, rates: BudgetRates) -> int:
 def _answer_before_start(
     spending: Spending, case: WorkloadView, queue: ClusterQueue, run: ChargedRun | None
 ) -> CheckAnswer:
-    """A waiter is priced on each flavor, and an admission on what it got."""
+    """A waiting Workload is priced on each flavor, and an admission on what it got."""
     rates, name, now = spending.rates, queue.metadata.name, int(case.now)
     seconds, wanted = _seconds(case, rates), _wanted(case, rates)
     costs = {flavor: rates.price(flavor) * wanted * seconds for flavor in _gpu_flavors(queue, rates)}

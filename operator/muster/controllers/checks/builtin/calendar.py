@@ -1,4 +1,4 @@
-"""Stretches of time that are named by a wall clock, right across daylight-saving changes."""
+"""Cron schedules and calendar periods in a time zone, correct across daylight-saving changes."""
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache

@@ -1,4 +1,4 @@
-"""What a built-in check is: a judge, which is shown a question and gives an answer. `verdicts` does the rest."""
+"""The interface of a built-in admission check: it is given a Workload, and returns an answer."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -30,41 +30,42 @@ class CheckRequest:
 
 @dataclass(frozen=True, slots=True)
 class CheckContext:
-    """What the operator lends to a judge."""
+    """What a built-in check may call in the operator."""
 
     requeue: Callable[[Iterable[Key]], None]  # the answers for these Workloads may have changed
     requeue_all: Callable[[str], None]  # and for every Workload under this check
     report: Callable[[str], None]  # this check's `fault` or `status` may have changed
     node_labels: Callable[[str], Mapping[str, str]]
-    is_served: Callable[[Resource], bool]  # of a kind that it follows
+    is_served: Callable[[Resource], bool]  # of a kind that it `watches`
     is_listed: Callable[[Resource], bool] = lambda _: True  # so that what it has not been shown does not exist
 
 
 class BuiltinCheck:
-    """One instance answers every check of its kind. Only `run` does I/O, so `muster explain` can ask a judge too."""
+    """One instance answers every check of its kind. Only `run` does I/O, so `muster explain` can call `answer`."""
 
     field: ClassVar[str]  # of AdmissionCheckSpec
-    watches: ClassVar[tuple[Resource, ...]] = ()  # watched once such a check exists; no question comes before that
+    watches: ClassVar[tuple[Resource, ...]] = ()  # watched once such a check exists; listed before any `answer`
 
     def __init__(self, context: CheckContext) -> None:
         self.context = context
+        self._faults: dict[str, str] = {}  # by the check's name; `configure` keeps it
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
         """Called with each stored version of a check, status included. None is its deletion."""
 
     def fault(self, check: AdmissionCheck) -> str:
         """Why the check cannot be Active, with the field named."""
-        return ""
+        return self._faults.get(check.metadata.name, "")
 
     def status(self, check: AdmissionCheck, now: float) -> AdmissionCheckStatus:
         """What the check's status should hold, but for the condition Active."""
         return check.status
 
     def on_event(self, resource: Resource, key: Key, obj: Json | None) -> None:
-        """A change to an object of a kind that it `follows`."""
+        """A change to an object of a kind that it `watches`."""
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
-        """Called at every look at the Workload, so it is quick and repeatable. None is silence."""
+        """Called at each reconcile of the Workload, so it must be quick and idempotent. None is no answer yet."""
         raise NotImplementedError
 
     def observe(self, key: Key, case: WorkloadView | None) -> None:

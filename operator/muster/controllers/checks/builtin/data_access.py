@@ -77,7 +77,7 @@ class _Permission:
     reviewed_at: float = -inf  # when the last review that was answered began
     failure: str = ""
     users: set[Key] = field(default_factory=set)
-    waiting: set[Key] = field(default_factory=set)  # for a review that is newer than their question
+    waiting: set[Key] = field(default_factory=set)  # for a review that is newer than their request
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,4 +1,4 @@
-"""The http check: when an outside service is asked, and what stands while it does not answer."""
+"""The http check: asks an outside service about each Workload, with retries, and keeps its last answer."""
 
 import asyncio
 import contextlib
@@ -34,7 +34,7 @@ TOKEN_SECONDS, MISSING_TOKEN_SECONDS = 30.0, 2.0
 
 @dataclass(slots=True)
 class _PendingRequest:
-    """Only a look at the Workload sends a request, so none is sent for one that has left the check."""
+    """Only a reconcile of the Workload sends a request, so none is sent for one that has left the check."""
 
     version: str
     due: float = 0.0
@@ -71,7 +71,7 @@ class _Requests(RemoteSession):
                 asked.was_answered, asked.due = True, case.now + spread * (1 - random.random())
         if asked.due < inf and case.due(asked.due):
             asked.due, asked.unsent = inf, request
-            # One that holds quota, and may have to be stopped, does not queue behind the waiters.
+            # One that holds quota, and may have to be stopped, does not queue behind those that wait.
             (self._queue.add_first if case.admission else self._queue.add)(case.key)
         return asked.answer
 
@@ -129,7 +129,7 @@ class _Requests(RemoteSession):
         asked.tries = asked.tries + 1 if answer.state == "Pending" else 0
         if answer.state == "Pending":
             asked.due = time.time() + (answer.retry_after or self._backoff(asked.tries))
-        elif answer.state != "Retry":  # that is asked again as a new question
+        elif answer.state != "Retry":  # that is asked again under a new version
             asked.due = time.time() + self._interval * random.uniform(0.8, 1)
 
     def _note_failure(self, asked: _PendingRequest, error: NoAnswerError) -> None:

@@ -1,4 +1,4 @@
-"""The JSON that the http check sends, and what it takes for an answer."""
+"""The JSON that the http check sends, and the replies that it accepts."""
 
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -73,7 +73,7 @@ def _pod_set(pod_set: Json) -> Json:
 
 
 def read_reply(body: bytes, request: tuple[str, str], retry_after: float | None = None) -> CheckAnswer:
-    """`question` is the check and the version. `retry_after` is the header's, and gives way to the body's."""
+    """`request` is the check and the version. `retry_after` is the header's, and gives way to the body's."""
     check, version = request
     try:
         reply = msgspec.json.decode(body, type=_Reply)

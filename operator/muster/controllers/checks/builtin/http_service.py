@@ -1,4 +1,4 @@
-"""One request to the service behind an http check."""
+"""The HTTP client of the http check: TLS, the token, and limits on time and size."""
 
 import asyncio
 import base64

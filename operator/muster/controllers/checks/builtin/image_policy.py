@@ -1,4 +1,4 @@
-"""Refuses a job with an image from the wrong registry, without a digest, or with a vulnerability that is too severe."""
+"""The imagePolicy check: refuses an image from the wrong registry, without a digest, or too vulnerable."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -56,7 +56,6 @@ class ImagePolicyCheck(BuiltinCheck):
     def __init__(self, context: CheckContext) -> None:
         super().__init__(context)
         self._allowed: dict[str, list[Repository]] = {}
-        self._faults: dict[str, str] = {}
         self._reports = VulnerabilityIndex()
         self._contents: dict[Key, WorkloadImages] = {}
         self._users: dict[Image, set[Key]] = {}
@@ -79,7 +78,7 @@ class ImagePolicyCheck(BuiltinCheck):
                 f"spec.imagePolicy.maxSeverity: {VULNERABILITY_REPORTS} cannot be read: "
                 "install Trivy Operator, and let Muster list and watch them"
             )
-        return self._faults.get(check.metadata.name, "")
+        return super().fault(check)
 
     def on_event(self, resource: Resource, key: Key, obj: Json | None) -> None:
         self.context.requeue({user for image in self._reports.take(key, obj) for user in self._users.get(image, ())})

@@ -1,4 +1,4 @@
-"""Image references, taken apart and completed as container runtimes do it."""
+"""Parses container image references, and fills in their defaults as container runtimes do."""
 
 import re
 import reprlib

@@ -1,4 +1,4 @@
-"""Keeps gangs out of maintenance windows. A window that selects nodes bars those, and any other holds the gang."""
+"""The maintenanceWindow check: keeps jobs out of a window, or off its nodes if it selects some."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,7 +48,6 @@ class MaintenanceWindowCheck(BuiltinCheck):
     def __init__(self, context: CheckContext) -> None:
         super().__init__(context)
         self._windows: dict[str, list[ParsedWindow]] = {}
-        self._faults: dict[str, str] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
         self._windows.pop(name, None)
@@ -61,9 +60,6 @@ class MaintenanceWindowCheck(BuiltinCheck):
                 ]
             except BadInputError as error:
                 self._faults[name] = str(error)
-
-    def fault(self, check: AdmissionCheck) -> str:
-        return self._faults.get(check.metadata.name, "")
 
     def answer(self, request: CheckRequest) -> CheckAnswer:
         case = request.case

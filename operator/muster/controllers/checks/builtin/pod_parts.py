@@ -1,4 +1,4 @@
-"""The parts of a Pod template that say who it runs as, what it runs and which data it names."""
+"""Reads from a Pod template what the http and dataAccess checks need: its ServiceAccount, images and data."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""For judges that have to ask somebody: each check has workers of its own, so a slow one holds up no other."""
+"""The base of checks that make requests. Each AdmissionCheck has its own workers, so a slow one delays no other."""
 
 import asyncio
 from functools import partial
@@ -21,11 +21,11 @@ REQUESTS = Counter(
 )
 
 SHORTEST_INTERVAL = 1.0
-REST_AFTER_FAILURE = 0.2  # failing can be very quick, and there may be a great many questions
+REST_AFTER_FAILURE = 0.2  # failing can be very quick, and there may be a great many requests
 
 
 class RemoteSession:
-    """What is known and under way for one generation of one check."""
+    """The answers and the requests in flight of one generation of one AdmissionCheck."""
 
     def __init__(self, check: AdmissionCheck, context: CheckContext) -> None:
         self.check, self.name, self.context = check, check.metadata.name, context

@@ -1,6 +1,6 @@
-"""A budget's settings as whole numbers, so that no sum is ever rounded.
+"""A budget's prices, and what each queue has spent and reserved in this period. Times are whole seconds.
 
-A price is in billionths of the unit for an hour. An amount is a price times GPU-seconds.
+Only GPU-seconds up to `countedUntil` are stored. Reservations and later use are read from the Workloads again.
 """
 
 from collections import Counter
@@ -20,6 +20,11 @@ UNIT = 3600 * _BILLION
 
 
 class BudgetRates:
+    """A budget's settings as whole numbers, so that no sum is ever rounded.
+
+    A price is in billionths of the unit for an hour. An amount is a price times GPU-seconds.
+    """
+
     def __init__(self, budget: BudgetSettings) -> None:
         self.unit, self.resources = budget.unit, frozenset(budget.resources)
         self.assumed_seconds = max(1, ceil(parse_duration(budget.assumed_run_time)))
@@ -79,7 +84,7 @@ class Balance(NamedTuple):
 class QueueAccount:
     settled: Counter[str] = field(default_factory=Counter)  # GPU-seconds by flavor
     runs: dict[Key, ChargedRun] = field(default_factory=dict)
-    balance: tuple[int, Balance] | None = None  # every waiter asks, so it is kept for the second
+    balance: tuple[int, Balance] | None = None  # each waiting Workload asks, so it is kept for the second
 
 
 class Spending:
