@@ -21,7 +21,7 @@ from muster.journal.history import history, words
 from muster.journal.replay import replay
 from muster.journal.segments import JournalLimits
 from muster.journal.wording import report_lines
-from muster.scheduler.changes import Change, ChangeKind, Gone
+from muster.scheduler.changes import KINDS, Change, ChangeKind, Gone
 from muster.scheduler.config import LocalQueueInfo, PreemptionInfo, PreemptionScope
 from muster.scheduler.decisions import Explain
 from tests.journal.recorded import end, forge, random_history, record, short_story
@@ -75,7 +75,7 @@ def test_past_use_is_carried_into_a_segment(tmp_path):
 def test_each_kind_of_change_can_be_told_from_its_type():
     """A snapshot relies on this to know what a Gone removes."""
     kinds = [kind for kind in get_args(Change) if kind is not Gone]
-    assert {kind.__name__ for kind in kinds} == set(ChangeKind)
+    assert sorted(KINDS[kind] for kind in kinds) == sorted(ChangeKind)
     assert {kind.__struct_fields__[0] for kind in kinds} <= {"name", "key", "uid"}
 
 

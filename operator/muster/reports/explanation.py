@@ -167,11 +167,11 @@ def _queue_position(query: ExplainInput) -> Section | None:
         return _within_namespace(query) if summary.state in (JobPhase.WAITING, JobPhase.UNKNOWN) else None
     if not summary.place or not summary.cluster_queue:
         return None
-    line = snapshot.next_cycle.lines[summary.cluster_queue]
-    ahead = line[: summary.place - 1]
+    pending = snapshot.next_cycle.pending[summary.cluster_queue]
+    ahead = pending[: summary.place - 1]
     own = [key for key in ahead if key.namespace == summary.namespace]
     named = [job_name(snapshot.views[key]) for key in own[:MOST_JOBS_SHOWN]]
-    lines = [f"place {summary.place} of {len(line)} in ClusterQueue {summary.cluster_queue}"]
+    lines = [f"place {summary.place} of {len(pending)} in ClusterQueue {summary.cluster_queue}"]
     if ahead:
         more, others = len(own) - len(named), len(ahead) - len(own)
         parts = [
@@ -182,7 +182,7 @@ def _queue_position(query: ExplainInput) -> Section | None:
         lines.append(f"behind {', '.join(filter(None, parts))}")
     if query.view.status.nomination:
         lines.append("room that comes free is kept for it")
-    facts = {"place": summary.place, "length": len(line), "aheadInNamespace": len(own)}
+    facts = {"place": summary.place, "length": len(pending), "aheadInNamespace": len(own)}
     return Section(name="line", title="In line", lines=tuple(lines), facts=facts)
 
 

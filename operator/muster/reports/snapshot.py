@@ -1,7 +1,7 @@
 """Lists the cluster once, as far as RBAC lets the user, and works out what the scheduler's next cycle would do."""
 
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from muster.api import resources
@@ -70,23 +70,23 @@ class NextCycle:
         scheduler = time.scheduler
         self.admits = {decision.key: decision for decision in time.cycle() if isinstance(decision, Admit)}
         self.waiting = {key: scheduler.waiting(key) for key in scheduler.workloads}
-        self.lines = {
-            name: [
-                key for *_, key in sorted(entry for band in line.classes for entry in self._standings(scheduler, band))
-            ]
-            for name, line in scheduler.pending.by_queue.items()
+        self.pending = {  # by ClusterQueue, in order
+            name: [key for *_, key in sorted(_sort_keys(scheduler, queue.classes))]
+            for name, queue in scheduler.pending.by_queue.items()
             if name
         }
-        self.places = {key: place for line in self.lines.values() for place, key in enumerate(line, 1)}
+        self.places = {key: place for keys in self.pending.values() for place, key in enumerate(keys, 1)}
 
-    @staticmethod
-    def _standings(scheduler: Scheduler, band: EquivalenceClass) -> Iterator[tuple[bool, int, Precedence, Key]]:
-        if band.waiting and band.waiting.rejected:
-            return
-        for submitted, key in band.members:
-            alone = EquivalenceClass(
-                key, band.pending_queue, band.local_queue
-            )  # the scheduler ranks a band by its first member
+
+def _sort_keys(
+    scheduler: Scheduler, classes: Iterable[EquivalenceClass]
+) -> Iterator[tuple[bool, int, Precedence, Key]]:
+    """The scheduler ranks a class by its first member, so each Workload is ranked as a class of one."""
+    for each in classes:
+        if each.waiting and each.waiting.rejected:
+            continue
+        for submitted, key in each.members:
+            alone = EquivalenceClass(key, each.pending_queue, each.local_queue)
             alone.members.add((submitted, key))
             yield *scheduler.order.position(alone), key
 

@@ -168,13 +168,13 @@ def _working_variants(snapshot: ClusterSnapshot, key: Key, next_cycle: NextCycle
     queue = scheduler.attempts.usable_queue(waiter)
     if not isinstance(queue, ClusterQueueInfo) or waiter.nomination or waiter.key in scheduler.state.ledger.runs:
         return
-    line = [scheduler.workloads[each] for each in next_cycle.lines.get(queue.name, ())]
+    pending = [scheduler.workloads[each] for each in next_cycle.pending.get(queue.name, ())]
 
     def choice(variant: WorkloadInfo) -> Choice | None:
-        if queue.strict and line and line[0] is not waiter and not _overtakes(variant, line[0], queue):
+        if queue.strict and pending and pending[0] is not waiter and not _overtakes(variant, pending[0], queue):
             return None
-        menu = flavor_options_for(variant, queue, scheduler.state.catalog, scheduler.state.node_cache.inventory)
-        return Search(scheduler.state, variant, queue, menu, sizes(variant, queue)).best()
+        options = flavor_options_for(variant, queue, scheduler.state.catalog, scheduler.state.node_cache.inventory)
+        return Search(scheduler.state, variant, queue, options, sizes(variant, queue)).best()
 
     if len(waiter.pod_sets) == 1:
         [pod_set] = waiter.pod_sets

@@ -1,4 +1,4 @@
-"""The check of `muster doctor` on the operator's RBAC, by access reviews. Keeping a certificate is left out."""
+"""The check of `muster doctor` on the operator's RBAC, by access reviews. Writing Secrets is left out."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
