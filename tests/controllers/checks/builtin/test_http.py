@@ -11,7 +11,7 @@ from muster.api.resources import ADMISSION_CHECKS
 from muster.controllers.checks.builtin.http_messages import API_VERSION
 from muster.kube.errors import InvalidError
 from muster.sandbox.credentials import SandboxCredentials
-from tests.controllers.checks.asking import activity, check, checked_queue, verdict
+from tests.controllers.checks.builtin.asking import activity, check, checked_queue, verdict
 from tests.harness.builders import gang, nodes
 from tests.harness.waiting import eventually
 

@@ -10,7 +10,7 @@ from muster.controllers.checks.builtin.approval import POLICY_LAG_SECONDS
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, InvalidError
 from muster.sandbox.credentials import TENANT
-from tests.controllers.checks.asking import activity, check, checked_queue, grant, verdict
+from tests.controllers.checks.builtin.asking import activity, check, checked_queue, grant, verdict
 from tests.harness.builders import gang, nodes
 from tests.harness.waiting import eventually
 

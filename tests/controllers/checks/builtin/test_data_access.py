@@ -4,7 +4,7 @@ from muster.api.check_settings import DataAccessSettings
 from muster.api.resources import GROUP
 from muster.api.wire import BadInputError
 from muster.controllers.checks.builtin.data_access import MOST_NEEDS, needs_of
-from tests.controllers.checks.asking import activity, check, checked_queue, grant, verdict
+from tests.controllers.checks.builtin.asking import activity, check, checked_queue, grant, verdict
 from tests.harness.builders import gang, nodes
 
 CLONE = {"volumeClaimTemplate": {"spec": {"dataSource": {"kind": "PersistentVolumeClaim", "name": "x"}}}}
