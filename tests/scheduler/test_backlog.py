@@ -160,7 +160,7 @@ class Hurried(Turmoil):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_invariants_hold_behind_gates_and_within_a_budget(seed, monkeypatch):
-    monkeypatch.setattr(pending, "CROWD", 0)
+    monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
     assert not history(seed, kind=Hurried if seed % 2 else Turmoil).leavers()
 
 
@@ -178,5 +178,5 @@ class Overdue(Turmoil):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_invariants_hold_behind_gates_where_much_room_is_kept(seed, monkeypatch):
-    monkeypatch.setattr(pending, "CROWD", 0)
+    monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
     assert not history(seed, kind=Overdue).leavers()

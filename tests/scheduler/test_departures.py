@@ -70,10 +70,10 @@ def assert_forgets(world, visit):
     assert min(remembered) >= ROUNDS - RECENT
 
 
-@pytest.mark.parametrize("crowd", [0, pending.CROWD])
+@pytest.mark.parametrize("crowd", [0, pending.LARGE_BACKLOG])
 @pytest.mark.parametrize("reserve_after", [None, 1.0, 86400.0])
 def test_jobs_with_their_pods_claims_and_namespaces(crowd, reserve_after, monkeypatch):
-    monkeypatch.setattr(pending, "CROWD", crowd)
+    monkeypatch.setattr(pending, "LARGE_BACKLOG", crowd)
     world = World(nodes(2), queue(gpus=16, preemption=LOWER, reserve_after=reserve_after, orders_by_past_use=True))
     world.submit(gang("resident", priority=9), gang("patient", 2, priority=-1))
 
@@ -91,7 +91,7 @@ def test_jobs_with_their_pods_claims_and_namespaces(crowd, reserve_after, monkey
 
 
 def test_nodes(monkeypatch):
-    monkeypatch.setattr(pending, "CROWD", 0)
+    monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
     world = World(nodes(2), queue(gpus=800, preemption=LOWER), stranger("n0"), stranger("n1"))
 
     def visit(name):

@@ -1,1 +1,1 @@
-"""Pure decisions: no I/O, no clock. Start reading at `cycle.py`."""
+"""Decides which Workloads are admitted, where, and who is preempted. No I/O and no clock. Start at `cycle.py`."""

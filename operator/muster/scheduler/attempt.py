@@ -1,4 +1,4 @@
-"""One band's turn in a pass: its first waiter starts, preempts, has room kept, or goes to sleep with a reason."""
+"""One attempt to admit a waiting Workload: it is admitted, preempts, is nominated, or is told why it waits."""
 
 from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
@@ -12,7 +12,7 @@ from muster.scheduler.placement.node_fit import needs_of
 from muster.scheduler.preemption.overdue import nominate_overdue
 from muster.scheduler.preemption.victims import PreemptionPlan, evictions
 from muster.scheduler.queue.events import ClusterEvent, QueueingHints
-from muster.scheduler.queue.pending import Equivalence, EquivalenceClass
+from muster.scheduler.queue.pending import Equivalence, EquivalenceClass, PrefilterEvents
 from muster.scheduler.queue.prefilters import NoOverduePrefilter, Prefilter, Prefilters
 from muster.scheduler.quota.flavor_assignment import FlavorOptions, FlavorOptionsCache, sizes
 from muster.scheduler.quota.runs import surplus_of
@@ -21,7 +21,6 @@ from muster.scheduler.reasons import (
     AwaitingScaleUp,
     AwaitingVictims,
     Behind,
-    Blocker,
     EarlierPods,
     NamespaceQuotaShort,
     NodesShort,
@@ -33,57 +32,35 @@ from muster.scheduler.search import Choice, Search
 from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import NominationInfo, WorkloadInfo
 
-# When one passing reason gives way to another, waiters further back than this keep the old one.
+# When one transient reason gives way to another, waiters further back than this keep the old one.
 FRESH_REASONS_PER_CLASS = 32
-WORK_PER_ATTEMPT = 32  # that take about as long
+WORK_PER_ATTEMPT = 32  # units of `Ledger.work` that take about as long as one attempt
 
 
 class Attempts:
-    """`act` applies a decision to the state at once, which may move the waiter to another band."""
+    """Tries the first waiter of an equivalence class, and counts attempts against the cycle's budget.
+
+    `act` applies a decision to the state at once, which may move the waiter to another class.
+    """
 
     def __init__(self, state: SchedulerState, act: Callable[[Decision], None]) -> None:
         self._state, self._pending, self._act = state, state.pending, act
         self.prefilters = Prefilters(state)
-        self._flavor_options = FlavorOptionsCache(state.catalog, state.node_cache.inventory)
+        self._options = FlavorOptionsCache(state.catalog, state.node_cache.inventory)
         self.hints = QueueingHints(state)
         self.searches = 0
-        self._taken = 0
+        self._made = 0
         self._work_before = 0
-        self._reserved_at: dict[Key, float] = {}
-        self._moved: set[Key] = set()
-        self._put_off: set[Key] = set()
-
-    def begin_cycle(self, *, continued: bool) -> None:
-        """Kept room moves once in a pass at most, or two keeps could chase each other for ever."""
-        self._taken, self._work_before = 0, self._state.ledger.work
-        if not continued:
-            self._moved.clear()
-            self._put_off.clear()
-
-    @property
-    def are_spent(self) -> bool:
-        """Work is counted and never timed, so that a replay stops where the pass did. One turn is always allowed."""
-        budget = self._state.catalog.policy.pass_budget
-        if budget is None or not self._taken:
-            return False
-        return self._taken + (self._state.ledger.work - self._work_before) // WORK_PER_ATTEMPT >= budget
-
-    def forget(self, key: Key) -> None:
-        self._reserved_at.pop(key, None)
-
-    def follow_configuration(self) -> None:
-        self.prefilters = Prefilters(self._state)
-        self._flavor_options.forget()
-
-    def start_over(self) -> None:
-        self._reserved_at.clear()
-        self.hints.start_over()
+        self._nominated_at: dict[Key, float] = {}  # of overdue waiters
+        self._moved: set[Key] = set()  # whose nomination was chosen in this cycle
+        self._put_off: set[Key] = set()  # who lost it again, and may not have another yet
 
     def run(self, eq_class: EquivalenceClass) -> bool:
-        """Returns whether the band's first waiter is left standing in the way of those behind it."""
-        # A strict line asks its sleepers again in every pass. If they counted, it might never get past them.
-        self._taken += eq_class in eq_class.pending_queue.active or bool(
-            eq_class.prefilters and self.prefilters.any_passes(eq_class.prefilters)
+        """Returns whether the waiter still waits, and so blocks those behind it in a StrictFIFO queue."""
+        # A strict queue retries its inactive classes in every cycle. If they counted, it might never get past them.
+        prefilters = eq_class.prefilters
+        self._made += eq_class in eq_class.pending_queue.active or bool(
+            prefilters and self.prefilters.any_passes(prefilters)
         )
         waiter = self._pending.waiters[eq_class.first]
         queue = self._queue_or_wait(eq_class, waiter)
@@ -91,88 +68,98 @@ class Attempts:
             return False
         if self._has_earlier_pods(waiter):
             return self._await_earlier_pods(eq_class, waiter)
-        search = self.search(eq_class, waiter, queue)
+        search = self._search(eq_class, waiter, queue)
         self.searches += 1
         if choice := search.best():
-            return self._follow(eq_class, choice, search)
+            return (
+                self._preempt(eq_class, choice, choice.preemption) if choice.preemption else self._admit(choice, search)
+            )
         if _depends_on_labels(search) and self._pending.set_apart(waiter.key, Equivalence.LABELS):
             return False
         viable = self._viable(eq_class, search)
         if not viable:
             return False
-        blockers = search.blockers
-        new_nodes = scale_up(waiter, search, eq_class.sizes) if queue.autoscales else None
+        new_nodes = scale_up(search) if queue.autoscales else None
         if isinstance(new_nodes, NominationInfo):
-            return self._await_nodes(eq_class, waiter, queue, new_nodes, blockers)
-        if self._nominate(waiter, self._reservation(waiter, queue, search, eq_class, viable)):
+            return self._await_nodes(eq_class, search, new_nodes)
+        if self._nominate(waiter, self._overdue_nomination(search, viable)):
             return False
-        if not queue.strict and self._backfill(eq_class, queue, search):
+        if not queue.strict and self._backfill(eq_class, search):
             return False
+        self._await_capacity(eq_class, search, viable, new_nodes)
+        return True
+
+    def _admit(self, choice: Choice, search: Search) -> bool:
+        admission, blockers = choice.candidate.admission(choice.plan), search.passed_over(choice)
+        passed_over = Waiting(tuple(dict.fromkeys(blockers))) if blockers else None
+        self._act(Admit(search.waiter.key, admission, self._state.now, passed_over))
+        return False
+
+    def _preempt(self, eq_class: EquivalenceClass, choice: Choice, preemption: PreemptionPlan) -> bool:
+        """Evicts the victims and nominates what they free. A later attempt admits the waiter, once they are gone."""
+        candidate, waiter = choice.candidate, choice.candidate.waiter
+        if preemption.victims and (objection := _objection(waiter, preemption)):
+            if isinstance(objection, NamespaceQuotaShort) and self._nominate(waiter, None):
+                return False
+            eq_class.unexplained.add(waiter.key)  # The dry run is made for whoever is told.
+            self._wait(eq_class, Waiting((objection,)), self.hints.of(waiter, candidate.queue, [objection]))
+            return True
+        stays = waiter.key in self._moved and choice.is_promised
+        self._moved.add(waiter.key)
+        moved = not stays and self._nominate(waiter, NominationInfo(candidate.admission(choice.plan), preempting=True))
+        for decision in list(evictions(waiter, preemption)):
+            self._act(decision)
+        if not moved:
+            self._wait(eq_class, Waiting((AwaitingVictims(),)), self.hints.of_preemptor(candidate.account.root))
+        return not moved
+
+    def _await_capacity(
+        self, eq_class: EquivalenceClass, search: Search, viable: list[int], no_scale_up: RoomKept | None
+    ) -> None:
+        waiter, queue, blockers = search.waiter, search.queue, search.blockers
         # Lead with a flavor that is worth waiting for.
         told = [blockers[index] for index in viable] + [b for index, b in enumerate(blockers) if index not in viable]
         told += search.refused_tiers
-        waiting = Waiting(tuple(dict.fromkeys([new_nodes, *told] if new_nodes else told)))
+        waiting = Waiting(tuple(dict.fromkeys([no_scale_up, *told] if no_scale_up else told)))
         alarms = [time for time in (self._alarm(waiter, queue), search.next_fallback()) if time is not None]
-        prefilters = (
-            self._failing_prefilters(waiter, queue, search, eq_class, viable) if self._pending.is_crowded else None
-        )
+        prefilters = self._failing_prefilters(eq_class, search, viable) if self._pending.is_large_backlog else None
         if prefilters:
-            hints = self.hints.with_prefilters(prefilters, search.candidates(eq_class.sizes[-1]))
+            hints = self.hints.with_prefilters(prefilters, search.smallest())
         else:
             hints = self.hints.of(waiter, queue, blockers)
-        self._explain_and_wait(eq_class, waiting, hints, min(alarms, default=None))
+        self._wait(eq_class, waiting, hints, min(alarms, default=None))
         if prefilters:
             self._pending.add_prefilters(eq_class, prefilters)
-        return True
 
     def _failing_prefilters(
-        self,
-        waiter: WorkloadInfo,
-        queue: ClusterQueueInfo,
-        search: Search,
-        eq_class: EquivalenceClass,
-        viable: list[int],
-    ) -> dict[Hashable, tuple[Hashable, ...]] | None:
-        """Gates of which one must open before the waiter can fare better, each with the events that may open it."""
-        current = waiter.nomination
+        self, eq_class: EquivalenceClass, search: Search, viable: list[int]
+    ) -> PrefilterEvents | None:
+        """Prefilters of which one must pass before the waiter can fare better. None if there are no such."""
+        waiter, queue, current = search.waiter, search.queue, search.waiter.nomination
         if queue.autoscales or (current and (current.preempting or current.scale_up)):
             return None
-        candidates = search.candidates(eq_class.sizes[-1])
+        candidates = search.smallest()
         if current and not _still_serves(current, candidates):
             return None
         prefilters: list[Prefilter] = []
-        if (
-            not current
-            and queue.reserve_after is not None
-            and waiter.submitted + queue.reserve_after <= self._state.now
-        ):
+        is_overdue = queue.reserve_after is not None and waiter.submitted + queue.reserve_after <= self._state.now
+        if is_overdue and not current:
             prefilters.append(NoOverduePrefilter(queue.name))
             if self.prefilters.passes(prefilters[0]):
                 return None
+        shortest_run = eq_class.run_times[0] if eq_class.run_times else None
         for index in viable:
-            if not (
-                closed := self.prefilters.failing(
-                    candidates[index], eq_class.run_times[0] if eq_class.run_times else None
-                )
-            ):
+            if not (failing := self.prefilters.failing(candidates[index], shortest_run)):
                 return None
-            prefilters += closed
+            prefilters += failing
         return {prefilter: self.prefilters.events_for(prefilter) for prefilter in prefilters}
 
-    def _await_nodes(
-        self,
-        eq_class: EquivalenceClass,
-        waiter: WorkloadInfo,
-        queue: ClusterQueueInfo,
-        nomination: NominationInfo,
-        blockers: Sequence[Blocker],
-    ) -> bool:
-        if self._nominate(waiter, nomination):
+    def _await_nodes(self, eq_class: EquivalenceClass, search: Search, nomination: NominationInfo) -> bool:
+        if self._nominate(search.waiter, nomination):
             return False
         asked = AwaitingScaleUp(nomination.admission.flavors, nomination.admission.count)
-        self._explain_and_wait(
-            eq_class, Waiting((asked, *dict.fromkeys(blockers))), self.hints.of(waiter, queue, blockers)
-        )
+        waiting = Waiting((asked, *dict.fromkeys(search.blockers)))
+        self._wait(eq_class, waiting, self.hints.of(search.waiter, search.queue, search.blockers))
         return True
 
     def _has_earlier_pods(self, waiter: WorkloadInfo) -> bool:
@@ -185,31 +172,27 @@ class Attempts:
         """They would be taken for the new members, and charged with them as one."""
         if self._pending.set_apart(waiter.key, Equivalence.NONE) or self._nominate(waiter, None):
             return False
-        self._explain_and_wait(eq_class, Waiting((EarlierPods(),)), [ClusterEvent.NODE_FREED])
+        self._wait(eq_class, Waiting((EarlierPods(),)), [ClusterEvent.NODE_FREED])
         return True
 
     def hold_behind(self, eq_class: EquivalenceClass) -> None:
-        """A strict line is blocked further up. What can never run is still told so."""
+        """A StrictFIFO queue is blocked further up. What can never run is still told so."""
         waiter = self._pending.waiters[eq_class.first]
         queue = self._queue_or_wait(eq_class, waiter)
-        if queue and self._viable(eq_class, self.search(eq_class, waiter, queue)):
-            self._explain_and_wait(eq_class, Waiting((Behind(queue.name),)), [ClusterEvent.CAPACITY_CHANGED])
+        if queue and self._viable(eq_class, self._search(eq_class, waiter, queue)):
+            self._wait(eq_class, Waiting((Behind(queue.name),)), [ClusterEvent.CAPACITY_CHANGED])
 
-    def search(self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> Search:
-        flavor_options = self.flavor_options(eq_class, waiter, queue)
-        return Search(self._state, waiter, queue, flavor_options, eq_class.sizes, self.prefilters)
+    def _search(self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> Search:
+        options = self.options_for(eq_class, waiter, queue)
+        return Search(self._state, waiter, queue, options, eq_class.sizes, self.prefilters)
 
-    def flavor_options(
-        self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo
-    ) -> FlavorOptions:
-        if not eq_class.flavor_options or not eq_class.flavor_options.is_current(self._state.node_cache.inventory):
-            eq_class.flavor_options, eq_class.sizes = self._flavor_options.get(waiter, queue), sizes(waiter, queue)
-            eq_class.viability = None
-            eq_class.least_charges = [
-                flavor_assignment.charge(eq_class.sizes[-1])
-                for flavor_assignment in eq_class.flavor_options.assignments
-            ]
-        return eq_class.flavor_options
+    def options_for(self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> FlavorOptions:
+        options = eq_class.flavor_options
+        if not options or not options.is_current(self._state.node_cache.inventory):
+            options = eq_class.flavor_options = self._options.get(waiter, queue)
+            eq_class.sizes, eq_class.viability = sizes(waiter, queue), None
+            eq_class.least_charges = [assignment.charge(eq_class.sizes[-1]) for assignment in options.assignments]
+        return options
 
     def usable_queue(self, waiter: WorkloadInfo) -> ClusterQueueInfo | Waiting:
         catalog, local = self._state.catalog, waiter.local_queue_key
@@ -228,43 +211,17 @@ class Attempts:
         if isinstance(queue, ClusterQueueInfo):
             return queue
         if not self._nominate(waiter, None):
-            self._explain_and_wait(eq_class, queue, [])
+            self._wait(eq_class, queue, [])
         return None
 
     def _viable(self, eq_class: EquivalenceClass, search: Search) -> list[int]:
-        """The offers that could ever work. With none, the band is Rejected."""
+        """The flavor assignments that could ever work, by index. With none, the class is Rejected."""
         if not eq_class.viability or eq_class.viability[0] != self.hints.capacity_version:
             eq_class.viability = (self.hints.capacity_version, *search.viability())
         _, viable, rejection = eq_class.viability
         if rejection and not self._nominate(self._pending.waiters[eq_class.first], None):
-            self._explain_and_wait(eq_class, rejection, [ClusterEvent.CAPACITY_CHANGED])
+            self._wait(eq_class, rejection, [ClusterEvent.CAPACITY_CHANGED])
         return viable
-
-    def _follow(self, eq_class: EquivalenceClass, choice: Choice, search: Search) -> bool:
-        waiter, admission = choice.candidate.waiter, choice.candidate.admission(choice.plan)
-        if not choice.preemption:
-            blockers = search.passed_over(choice)
-            passed_over = Waiting(tuple(dict.fromkeys(blockers))) if blockers else None
-            self._act(Admit(waiter.key, admission, self._state.now, passed_over))
-            return False
-        if choice.preemption.victims and (objection := _reason_not_to_evict(waiter, choice.preemption)):
-            if isinstance(objection, NamespaceQuotaShort) and self._nominate(waiter, None):
-                return False
-            eq_class.unexplained.add(waiter.key)  # The dry run is made for whoever is told.
-            self._explain_and_wait(
-                eq_class, Waiting((objection,)), self.hints.of(waiter, choice.candidate.queue, [objection])
-            )
-            return True
-        stays = waiter.key in self._moved and choice.is_promised
-        self._moved.add(waiter.key)
-        moved = not stays and self._nominate(waiter, NominationInfo(admission, preempting=True))
-        for decision in list(evictions(waiter, choice.preemption)):
-            self._act(decision)
-        if not moved:
-            self._explain_and_wait(
-                eq_class, Waiting((AwaitingVictims(),)), self.hints.of_preemptor(choice.candidate.account.root)
-            )
-        return not moved
 
     def _nominate(self, waiter: WorkloadInfo, nomination: NominationInfo | None) -> bool:
         if nomination == waiter.nomination:
@@ -272,30 +229,23 @@ class Attempts:
         self._act(Nominate(waiter.key, nomination))
         return True
 
-    def _reservation(
-        self,
-        waiter: WorkloadInfo,
-        queue: ClusterQueueInfo,
-        search: Search,
-        eq_class: EquivalenceClass,
-        viable: list[int],
-    ) -> NominationInfo | None:
-        now, current = self._state.now, waiter.nomination
-        # A run that is under way does not starve, and must not take the one reservation of its queue.
+    def _overdue_nomination(self, search: Search, viable: list[int]) -> NominationInfo | None:
+        now, waiter, queue, current = self._state.now, search.waiter, search.queue, search.waiter.nomination
+        # A run that is under way does not starve, and must not take the one nomination of its queue.
         if queue.reserve_after is None or waiter.is_remainder or now < waiter.submitted + queue.reserve_after:
             return None
         if current and (current.preempting or current.scale_up):
             current = None
         if not current and self._state.nominations.has_overdue(queue.name):
             return None
-        candidates = search.candidates(eq_class.sizes[-1])
-        recent = now - self._reserved_at.get(waiter.key, -inf) < _review_period(queue.reserve_after)
+        candidates = search.smallest()
+        recent = now - self._nominated_at.get(waiter.key, -inf) < _review_period(queue.reserve_after)
         if waiter.key in self._moved and not current:
             self._put_off.add(waiter.key)
         if waiter.key in self._moved or (current and recent and _still_serves(current, candidates)):
             return current
         self._moved.add(waiter.key)
-        self._reserved_at[waiter.key] = now
+        self._nominated_at[waiter.key] = now
         return nominate_overdue([candidates[index] for index in viable], queue.reserve_after)
 
     def _alarm(self, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> float | None:
@@ -307,16 +257,12 @@ class Attempts:
         if waiter.key in self._put_off:
             return self._state.now + _review_period(queue.reserve_after)
         current = waiter.nomination
-        if (
-            current
-            and current.start_by is None
-            and any(assignment.places for assignment in current.admission.assignments)
-        ):
+        if current and current.start_by is None and current.has_nodes:
             return self._state.now + max(queue.reserve_after, 1.0)
         return None
 
-    def _backfill(self, eq_class: EquivalenceClass, queue: ClusterQueueInfo, search: Search) -> bool:
-        """Starts the first of the band that would be done before the kept room is needed."""
+    def _backfill(self, eq_class: EquivalenceClass, search: Search) -> bool:
+        """Admits the first of the class that would be done before the nominated capacity is needed."""
         if not eq_class.run_times or not any(isinstance(blocker, RoomKept) for blocker in search.blockers):
             return False
         now = self._state.now
@@ -325,16 +271,17 @@ class Attempts:
                 break
             members = (self._pending.waiters[key] for _, key in eq_class.members if key not in self._state.ledger.runs)
             if waiter := next((w for w in members if w.run_time is not None and now + w.run_time <= date), None):
-                shorter = self.search(eq_class, waiter, queue)
+                shorter = self._search(eq_class, waiter, search.queue)
                 self.searches += 1
                 if (choice := shorter.best()) and not choice.preemption:
-                    self._follow(eq_class, choice, shorter)
+                    self._admit(choice, shorter)
                     return True
         return False
 
-    def _explain_and_wait(
+    def _wait(
         self, eq_class: EquivalenceClass, waiting: Waiting, until: list[Hashable], alarm: float | None = None
     ) -> None:
+        """Gives the class its reason, and deactivates it until one of the events or the alarm."""
         before, keys = eq_class.waiting, eq_class.unexplained
         if before != waiting:
             if before and before.is_transient and waiting.is_transient:
@@ -350,16 +297,38 @@ class Attempts:
             self._act(Explain(tuple(sorted(keys)), waiting))
         self._pending.deactivate(eq_class, until, alarm)
 
+    def begin_cycle(self, *, continued: bool) -> None:
+        """A nomination moves once in a cycle at most, or two could chase each other for ever."""
+        self._made, self._work_before = 0, self._state.ledger.work
+        if not continued:
+            self._moved.clear()
+            self._put_off.clear()
 
-def _reason_not_to_evict(
-    waiter: WorkloadInfo, preemption: PreemptionPlan
-) -> AwaitingDryRun | NamespaceQuotaShort | None:
+    @property
+    def are_spent(self) -> bool:
+        """Work is counted, never timed, so that a replay stops where the cycle did. One attempt is always allowed."""
+        budget = self._state.catalog.policy.pass_budget
+        if budget is None or not self._made:
+            return False
+        return self._made + (self._state.ledger.work - self._work_before) // WORK_PER_ATTEMPT >= budget
+
+    def forget(self, key: Key) -> None:
+        self._nominated_at.pop(key, None)
+
+    def follow_configuration(self) -> None:
+        self.prefilters = Prefilters(self._state)
+        self._options.forget()
+
+    def start_over(self) -> None:
+        self._nominated_at.clear()
+        self.hints.start_over()
+
+
+def _objection(waiter: WorkloadInfo, preemption: PreemptionPlan) -> AwaitingDryRun | NamespaceQuotaShort | None:
     """Why the victims might go in vain."""
     if waiter.needs_dry_run:
         return AwaitingDryRun()
-    beside = [
-        victim.holding for victim, _ in preemption.victims if victim.workload.key.namespace == waiter.key.namespace
-    ]
+    beside = [each.holding for each, _ in preemption.victims if each.workload.key.namespace == waiter.key.namespace]
     for resource, lacking in waiter.namespace_lacks:
         pods = (occupant for holding in beside for occupant in holding.occupants)
         if sum(pod.count * dict(needs_of(pod.shape.demand)).get(resource, 0) for pod in pods) < lacking:
@@ -372,13 +341,10 @@ def _depends_on_labels(search: Search) -> bool:
 
 
 def _review_period(reserve_after: float) -> float:
-    """Kept room moves at most this often, since each move is a write."""
+    """An overdue waiter's nomination moves at most this often, since each move is a write."""
     return max(1.0, reserve_after / 4)
 
 
 def _still_serves(current: NominationInfo, candidates: Sequence[Candidate]) -> bool:
     candidate = next((candidate for candidate in candidates if candidate.is_nominated), None)
-    if not candidate:
-        return False
-    has_nodes = any(assignment.places for assignment in current.admission.assignments)
-    return has_nodes or not candidate.account.admits(candidate.charge)
+    return bool(candidate and (current.has_nodes or not candidate.account.admits(candidate.charge)))

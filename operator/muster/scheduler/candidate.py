@@ -1,4 +1,4 @@
-"""One waiter on one offer at one size: the unit that is tried against quota and nodes."""
+"""One way to admit a waiting Workload (a flavor assignment and a size), and whether it fits quota and nodes."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +17,8 @@ Plan = tuple[Places, ...]
 
 
 class Candidate:
+    """A waiter with one flavor assignment and one number of Pods for each PodSet. `charge` is the quota it needs."""
+
     __slots__ = ("_requests", "account", "charge", "counts", "flavor_assignment", "queue", "scarce", "state", "waiter")
 
     def __init__(
@@ -27,13 +29,8 @@ class Candidate:
         flavor_assignment: FlavorAssignment,
         counts: Counts,
     ) -> None:
-        self.state, self.waiter, self.queue, self.flavor_assignment, self.counts = (
-            state,
-            waiter,
-            queue,
-            flavor_assignment,
-            counts,
-        )
+        self.state, self.waiter, self.queue = state, waiter, queue
+        self.flavor_assignment, self.counts = flavor_assignment, counts
         self.account = state.catalog.accounts[queue.name]
         self.charge = flavor_assignment.charge(counts)
         self.scarce: Collection[FlavorResource] = self.charge
@@ -53,9 +50,8 @@ class Candidate:
         nomination = self.waiter.nomination
         if not nomination or nomination.admission.ask != self.waiter.ask:
             return False
-        counts = tuple(assignment.count for assignment in nomination.admission.assignments)
-        admission = nomination.admission
-        return counts == self.counts and admission.queue == self.queue.name and self.flavor_assignment.made(admission)
+        held = nomination.admission
+        return held.counts == self.counts and held.queue == self.queue.name and self.flavor_assignment.made(held)
 
     @property
     def may_scale_up(self) -> bool:
@@ -67,7 +63,7 @@ class Candidate:
         return self.account.levels_borrowed(self.charge)
 
     def fits(self) -> bool:
-        """Whether quota and nodes would do, whatever is kept for others."""
+        """Whether quota and nodes would do, ignoring nominations."""
         return not self._withheld() and self.account.admits(self.charge) and self.state.node_cache.fits(self.requests)
 
     def _withheld(self) -> TierWithheld | None:
@@ -87,62 +83,57 @@ class Candidate:
             self.scarce = [fr for fr in self.charge if fr in short or fr[1] in lacking]
 
     def place(self) -> Plan | Blocker:
-        """A plan, whatever is kept for others."""
+        """Nodes for its Pods, ignoring nominations."""
         if short := self._withheld() or self._short_of_quota():
             return short
         plan = self.state.node_cache.place(self.requests)
         return self.flavor_assignment.short_of_nodes(self.waiter, plan) if isinstance(plan, NoRoom) else plan
 
     def place_now(self) -> Plan | Blocker:
-        """A plan that leaves alone what is kept for others."""
+        """Nodes for its Pods, without using quota or nodes that are nominated for other Workloads."""
         plan = self.place()
         if not isinstance(plan, tuple) or not self.state.nominations:
             return plan
         rivals = self.nominees_against(self.state.nominations.in_tree(self.account.root))
         rivals = [nominee for nominee in rivals if not self.charge.keys().isdisjoint(nominee.holding.charge)]
         if rivals and not self._has_quota_beside(rivals):
-            return self._kept(rivals)
+            return self._blocked_by(rivals)
         nodes, nominees = {node for places in plan for node, _ in places}, self.state.nominations.all()
-        if not _reaches_across_nodes(self.waiter):
-            nominees = [
-                nominee for nominee in nominees if nominee.has_inter_pod_rules or not nodes.isdisjoint(nominee.nodes)
-            ]
+        if not self.waiter.has_inter_pod_rules:  # Such rules can make two plans clash that share no node.
+            nominees = [each for each in nominees if each.has_inter_pod_rules or not nodes.isdisjoint(each.nodes)]
         if not (in_the_way := self.nominees_against(nominees)):
             return plan
         with self.on_nodes_beside(self.nominees_against()):
             elsewhere = self.state.node_cache.place(self.requests)
-        return self._kept(in_the_way) if isinstance(elsewhere, NoRoom) else elsewhere
+        return self._blocked_by(in_the_way) if isinstance(elsewhere, NoRoom) else elsewhere
 
     def nominees_against(self, among: Sequence[Nominee] | None = None) -> list[Nominee]:
         state = self.state
         if not (nominees := state.nominations.all() if among is None else among):
             return []
         state.ledger.work += len(nominees) // 16
-        return state.nominations.against(
-            nominees, self.waiter, self.queue.name, self.account.borrows(self.charge), state.now
-        )
+        borrows = self.account.borrows(self.charge)
+        return state.nominations.against(nominees, self.waiter, self.queue.name, borrows, state.now)
 
     @contextmanager
     def on_nodes_beside(self, nominees: Sequence[Nominee], *, once_left: bool = False) -> Iterator[None]:
-        """Supposes that the keeps' room is taken, and perhaps that all who are leaving have left. Quota stays."""
-        ledger, kept = self.state.ledger, self.state.nominations.occupants
-        if kept.is_exact_for(self.requests) and (not once_left or ledger.leaving_occupants.is_exact_for(self.requests)):
-            load = kept.add_to({}, 1, kept.rows_of(nominee.waiter.key for nominee in nominees)) if nominees else {}
-            with self.state.node_cache.under_load(ledger.leaving_occupants.add_to(load, -1) if once_left else load):
+        """Assumes that the nominees run and, if `once_left`, that all leaving Pods are gone. Quota is untouched."""
+        ledger, nominated = self.state.ledger, self.state.nominations.occupants
+        leavers = ledger.leaving_occupants
+        if nominated.is_exact_for(self.requests) and (not once_left or leavers.is_exact_for(self.requests)):
+            load = nominated.add_to({}, 1, nominated.rows_of(each.waiter.key for each in nominees)) if nominees else {}
+            with self.state.node_cache.under_load(leavers.add_to(load, -1) if once_left else load):
                 yield
         else:
             leaving = [each.on_nodes for each in ledger.soon_free()] if once_left else []
-            with ledger.assuming(
-                without=leaving, plus=[nominee.holding.on_nodes for nominee in nominees if nominee.nodes]
-            ):
+            with ledger.assuming(without=leaving, plus=[each.holding.on_nodes for each in nominees if each.nodes]):
                 yield
 
     def _has_quota_beside(self, nominees: Sequence[Nominee]) -> bool:
         state, account, own = self.state, self.account, self.waiter.nomination
         if not (own and (own.preempting or own.scale_up)):
-            profile = state.nominations.profile(
-                self.waiter, account.name, account.borrows(self.charge), self.waiter.run_time
-            )
+            borrows = account.borrows(self.charge)
+            profile = state.nominations.profile(self.waiter, account.name, borrows, self.waiter.run_time)
             if any(n > state.nominations.most_quota(profile, account, fr, state.now) for fr, n in self.charge.items()):
                 return False
         with state.ledger.assuming_quota(account.root, plus=map(self._binding_part, nominees)):
@@ -150,28 +141,20 @@ class Candidate:
 
     def _binding_part(self, nominee: Nominee) -> Holding:
         """Quota for every preemptor is there once all victims are gone, so none waits for the victims of a lesser."""
-        own, other = self.waiter, nominee.waiter
-        goes_first = (-own.priority, own.submitted, own.key) < (-other.priority, other.submitted, other.key)
-        if goes_first and own.nomination and own.nomination.preempting and self.is_nominated:
+        own = self.waiter.nomination
+        if own and own.preempting and self.waiter.priority_order < nominee.waiter.priority_order and self.is_nominated:
             return replace(nominee.holding, charge={})
         return nominee.holding
 
-    def _competes_for_quota(self, nominee: Nominee) -> bool:
-        account = self.state.catalog.accounts.get(nominee.holding.queue)
-        return bool(
-            account and account.root is self.account.root and self.charge.keys() & nominee.holding.charge.keys()
-        )
+    def quota_blocked_by(self, nominees: Sequence[Nominee]) -> RoomKept:
+        tree, frs = self.state.catalog.accounts_beside(self.account), self.charge.keys()
+        return self._blocked_by([n for n in nominees if n.holding.queue in tree and frs & n.holding.charge.keys()])
 
-    def quota_kept(self, nominees: Sequence[Nominee]) -> RoomKept:
-        return self._kept([nominee for nominee in nominees if self._competes_for_quota(nominee)])
-
-    def _kept(self, nominees: Sequence[Nominee]) -> RoomKept:
+    def _blocked_by(self, nominees: Sequence[Nominee]) -> RoomKept:
         times = [nominee.nomination.start_by for nominee in nominees]
         until = min(time for time in times if time is not None) if None not in times else None
-        preempting, scaling = (
-            any(k.nomination.preempting for k in nominees),
-            any(k.nomination.scale_up for k in nominees),
-        )
+        preempting = any(nominee.nomination.preempting for nominee in nominees)
+        scaling = any(nominee.nomination.scale_up for nominee in nominees)
         return RoomKept(self.flavor_assignment.flavors, preempting, until, scaling, self.flavor_assignment.tier)
 
     def _short_of_quota(self) -> QuotaShort | None:
@@ -193,8 +176,3 @@ class Candidate:
         if not self.may_scale_up and (no_room := self.state.node_cache.never_fits(self.requests)):
             return NodesTooSmall(self.flavor_assignment.short_of_nodes(self.waiter, no_room))
         return None
-
-
-def _reaches_across_nodes(waiter: WorkloadInfo) -> bool:
-    """Rules about other Pods can make two plans clash that share no node."""
-    return any(pod_set.shape.has_inter_pod_rules for pod_set in waiter.pod_sets)

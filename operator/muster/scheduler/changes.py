@@ -1,4 +1,4 @@
-"""Everything that the scheduler can be told. A value replaces the one of the same name."""
+"""The scheduler's input: objects that were added, changed or deleted. A value replaces the one of the same name."""
 
 from enum import StrEnum
 
@@ -64,6 +64,8 @@ KINDS: dict[type[Change], ChangeKind] = {
 
 
 class CarriedState(Struct, frozen=True, omit_defaults=True):
+    """What a scheduler knows beyond the changes in force. With both, a new one goes on exactly as the old one."""
+
     past_uses: tuple[tuple[Key, PastUse], ...] = ()
     # Runs of which only Pods are left, and the LocalQueue that each still counts against.
     leftovers: tuple[tuple[Key, Key], ...] = ()

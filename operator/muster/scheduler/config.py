@@ -1,4 +1,4 @@
-"""What administrators configure, as the scheduler sees it."""
+"""Queues, cohorts, flavors and the operator's settings, as the scheduler sees them."""
 
 from enum import StrEnum
 
@@ -18,7 +18,7 @@ class SchedulerConfig(Struct, frozen=True, omit_defaults=True):
     usage_half_life: float = 86400.0
     # How soon a waiter's reason catches up with admissions around it. None: only when it might start.
     refresh_after: float | None = 2.0
-    # After about this many turns' worth of work a pass returns, and leaves the rest to the next. None: no limit.
+    # A cycle returns after about this many attempts' worth of work, and leaves the rest to the next. None: no limit.
     pass_budget: int | None = None
 
 

@@ -1,7 +1,15 @@
-"""The scheduler's front door: `apply` changes, then `decide`.
+"""The scheduling cycle: `apply` what changed in the cluster, then `decide` what to admit and whom to preempt.
 
-A pass settles the accounts (`ledger`), wakes whom that may help (`wakeups`), mends the plans of runs (`tending`),
-gives a turn to each band of waiters that is awake (`order`, `turn`), and lets runs grow into what is left.
+A *waiter* is a Workload without an admission, and a *run* is one with an admission. `Scheduler.decide` has the steps.
+One waiter's way through them:
+
+    queue/pending.py        groups it with its like, and knows whether trying it could help
+    queue/order.py          says when it is next
+    attempt.py              admits it, nominates capacity for it, or records why it waits
+      search.py             tries its sizes and its flavors (quota/flavor_assignment.py)
+      candidate.py          checks one of those against quota (quota/tree.py) and nodes (placement/)
+      preemption/victims.py chooses the victims, if it does not fit
+    replanning.py           repairs and grows its plan once it runs
 """
 
 from msgspec.structs import replace
@@ -22,7 +30,7 @@ from muster.scheduler.replanning import Replanner
 from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import AdmissionInfo, PodInfo, WorkloadInfo
 
-OPERATOR_CYCLE_BUDGET = 1000  # turns: a few tenths of a second
+OPERATOR_CYCLE_BUDGET = 1000  # attempts: a few tenths of a second
 
 
 class Scheduler:
@@ -34,14 +42,146 @@ class Scheduler:
         self.past_uses = PastUses(policy.usage_half_life)
         self.attempts = Attempts(self.state, self._act)
         self.order = QueueOrder(self.state, self.attempts, self.past_uses)
-        self.is_behind = False  # the last pass ran out of budget, so another is due at once
+        self.is_behind = False  # the last cycle ran out of budget, so another is due at once
         self._replanner = Replanner(self.state, self._act)
         self._requeuer = Requeuer(self.state, self.attempts.hints)
         self._decisions: list[Decision] = []
         self._reconfigured = True
         self._relabelled: set[str] = set()
 
+    def decide(self, now: float) -> list[Decision]:
+        """Runs one cycle. The decisions are in the order in which they must be written."""
+        self.state.now = now
+
+        # 1. Catch up with what `apply` was given: rebuild the quota trees, and recount usage.
+        if self._relabelled:
+            self._follow_namespaces()
+        if self._reconfigured:
+            self._reconfigure()
+        self._settle()
+
+        # 2. Activate the waiters whose alarm is due, or whose reason is out of date.
+        self.pending.activate_due(now)
+        self._requeuer.refresh()
+
+        # Every decision is applied at once (`_act`), and may give the steps below more to do.
+        self.attempts.begin_cycle(continued=self.is_behind)
+        self._replanner.begin_cycle()
+        while True:
+            # 3. Runs that lost a place get another, shrink, or are evicted.
+            self._replanner.repair()
+            self.pending.recheck_prefilters(self.attempts.prefilters.passes)
+            self.is_behind = bool(self.pending.active) and self.attempts.are_spent
+            if self.is_behind:
+                break
+            if self.pending.active:
+                # 4. Try the active waiters in order. Each is admitted, preempts, or gets a reason to wait.
+                self.order.attempt_active()
+            elif self._replanner.may_grow:
+                # 5. Runs below their full size grow into what is left.
+                self._replanner.grow()
+            elif not self._replanner.to_repair:
+                break
+
+        decisions, self._decisions = self._decisions, []
+        return decisions
+
+    def _act(self, decision: Decision) -> None:
+        """Records a decision, and changes the state as if it were already written."""
+        if isinstance(decision, Admit) and (run := self.workloads[decision.key]).admission:
+            self._act(Replan(run.key, run.admission.plus(decision.admission)))
+            if run.nomination:
+                self._act(Nominate(run.key, None))
+            return
+        self._decisions.append(decision)
+        if isinstance(decision, Explain):
+            if not decision.waiting.is_transient:
+                self.pending.release_rivals(decision.keys[0])
+            return
+        before = self.workloads[decision.key]
+        after = decision.applied_to(before)
+        if isinstance(decision, Admit) and _is_plain(before, decision.admission):
+            self._store(decision.key, after)
+            self.state.ledger.open_run(after, decision.admission)
+        else:
+            self._set_workload(decision.key, after)
+        self._settle()
+
+    def _settle(self) -> None:
+        """Recounts the usage of the runs that changed, and activates the waiters whom that may help."""
+        ledger = self.state.ledger
+        for run in ledger.settle():
+            self._replanner.to_repair.add(run.key)
+        while ledger.changed_local_queues:
+            queue = ledger.changed_local_queues.pop()
+            if queue in self.state.catalog.local_queues:
+                self.past_uses.record(queue, ledger.used_locally.get(queue, {}), self.state.now)
+        self.state.nominations.forget()
+        changes, ledger.changes = ledger.changes, LedgerChanges()
+        self.attempts.prefilters.forget(changes.queues_with_other_runs)
+        if changes.node_freed or changes.freed_queues:
+            self._replanner.retry_incomplete()
+        if changes.capacity_changed or not self.pending.are_all_active:
+            self._requeuer.follow(changes)
+
+    def _follow_namespaces(self) -> None:
+        """Their labels decide which queues admit them, and, where a Pod's rule selects by those, who may sit where."""
+        names, self._relabelled = self._relabelled, set()
+        self._reconfigured |= self.state.node_cache.uses_namespace_labels
+        self._replanner.retry_incomplete()
+        for eq_class in self.pending.classes():
+            waiter = self.pending.waiters[eq_class.first]
+            if waiter.key.namespace in names or waiter.has_inter_pod_rules:
+                eq_class.usable_queue = eq_class.viability = None
+                self.pending.activate([eq_class])
+        self.state.ledger.recheck_all()
+
+    def _reconfigure(self) -> None:
+        self._reconfigured = False
+        self.state.catalog.rebuild(self.state.ledger.used)
+        self.attempts.follow_configuration()
+        self.pending.regroup()
+        self._requeuer.start_over()
+        self._replanner.to_repair.update(self.state.ledger.runs)
+        self.state.ledger.recheck_all()
+
+    def next_alarm(self) -> float | None:
+        """When `decide` has something to do although nothing changes."""
+        if self.is_behind:
+            return self.state.now
+        times = [self._requeuer.next_refresh(), self.pending.next_alarm()]
+        return min((time for time in times if time is not None), default=None)
+
+    def waiting(self, key: Key) -> Waiting | None:
+        """Why a Workload waits, once a cycle has looked at it."""
+        eq_class = self.pending.class_of(key)
+        return eq_class.waiting if eq_class and key not in eq_class.unexplained else None
+
+    def carried_state(self, now: float) -> CarriedState:
+        runs = self.state.ledger.runs.values()
+        leftovers = ((run.key, run.local_queue) for run in runs if not run.workload and run.pods and run.local_queue)
+        return CarriedState(self.past_uses.all_as_of(now), tuple(leftovers))
+
+    def resume(self, carried: CarriedState) -> None:
+        """Forgets all that neither the changes in force nor `carried` say. The next cycle looks at everything anew.
+
+        The journal does this to the live scheduler at each snapshot, and a replay to its own, so the two are alike.
+        So any new state that outlasts a cycle and can sway a decision is either dropped here or in `CarriedState`.
+        """
+        ledger = self.state.ledger
+        self.past_uses.restore_all(carried.past_uses)
+        ledger.changed_local_queues.update(self.state.catalog.local_queues)
+        for key, local_queue in carried.leftovers:
+            ledger.runs[key].local_queue = local_queue
+        for nominee in sorted(self.state.nominations.all(), key=lambda nominee: nominee.waiter.key):
+            self.state.nominations.set(nominee.waiter.key, nominee.waiter)
+        self.attempts.start_over()
+        self.pending.start_over()
+        self.is_behind = False
+        self._reconfigured = True
+
     def apply(self, change: Change) -> None:
+        """Takes note of one added, changed or deleted object. Nothing is decided before the next cycle."""
         match change:
             case WorkloadInfo():
                 self._set_workload(change.key, change)
@@ -63,68 +203,6 @@ class Scheduler:
                 self._set_local_queue(change)
             case _:
                 self._reconfigured |= self.state.catalog.put(change)
-
-    def decide(self, now: float) -> list[Decision]:
-        """Admits everything that fits. The decisions are in the order in which they must be committed."""
-        self.state.now = now
-        if self._relabelled:
-            self._follow_namespaces()
-        if self._reconfigured:
-            self._reconfigure()
-        self._settle()
-        self.pending.activate_due(now)
-        self._requeuer.refresh()
-        self.attempts.begin_cycle(continued=self.is_behind)
-        self._replanner.begin_cycle()
-        while True:
-            self._replanner.repair()
-            self.pending.recheck_prefilters(self.attempts.prefilters.passes)
-            self.is_behind = bool(self.pending.active) and self.attempts.are_spent
-            if self.is_behind:
-                break
-            if self.pending.active:
-                self.order.attempt_active()
-            elif self._replanner.may_grow:
-                self._replanner.grow()
-            elif not self._replanner.to_repair:
-                break
-        decisions, self._decisions = self._decisions, []
-        return decisions
-
-    def next_alarm(self) -> float | None:
-        """When `decide` has something to do although nothing changes."""
-        if self.is_behind:
-            return self.state.now
-        times = [self._requeuer.next_refresh(), self.pending.next_alarm()]
-        return min((time for time in times if time is not None), default=None)
-
-    def waiting(self, key: Key) -> Waiting | None:
-        """Why a Workload waits, once a pass has looked at it."""
-        eq_class = self.pending.class_of(key)
-        return eq_class.waiting if eq_class and key not in eq_class.unexplained else None
-
-    def carried_state(self, now: float) -> CarriedState:
-        runs = self.state.ledger.runs.values()
-        leftovers = ((run.key, run.local_queue) for run in runs if not run.workload and run.pods and run.local_queue)
-        return CarriedState(self.past_uses.all_as_of(now), tuple(leftovers))
-
-    def resume(self, carried: CarriedState) -> None:
-        """Forgets all that neither the changes in force nor `carry` say. The next pass looks at everything anew.
-
-        The journal does this to the live scheduler at each snapshot, and a replay to its own, so the two are alike.
-        So any new state that outlasts a pass and can sway a decision is either dropped here or carried.
-        """
-        ledger = self.state.ledger
-        self.past_uses.restore_all(carried.past_uses)
-        ledger.changed_local_queues.update(self.state.catalog.local_queues)
-        for key, local_queue in carried.leftovers:
-            ledger.runs[key].local_queue = local_queue
-        for nominee in sorted(self.state.nominations.all(), key=lambda nominee: nominee.waiter.key):
-            self.state.nominations.set(nominee.waiter.key, nominee.waiter)
-        self.attempts.start_over()
-        self.pending.start_over()
-        self.is_behind = False
-        self._reconfigured = True
 
     def _drop(self, gone: Gone) -> None:
         match gone.kind:
@@ -158,11 +236,11 @@ class Scheduler:
             ledger.changes.freed_nodes |= ended.nodes
             ledger.changes.node_freed = True
         if workload and workload.nomination and workload.nomination.preempting:
-            # What is promised counts as used, so its queue may now be a borrower.
+            # A preemptor's nomination counts as used, so its queue may now be a borrower.
             ledger.changes.preemptible_changed.add(workload.nomination.admission.queue)
 
     def _store(self, key: Key, workload: WorkloadInfo | None) -> WorkloadInfo | None:
-        """Stores the Workload, and has in a line what of it waits. Returns that."""
+        """Stores the Workload, and queues the part of it that waits. Returns that part."""
         self.pending.release_rivals(key)
         self.pending.remove(key)
         if workload:
@@ -200,67 +278,9 @@ class Scheduler:
             node_cache.set_namespace(name, namespace.labels if namespace else None)
             self._relabelled.add(name)
 
-    def _follow_namespaces(self) -> None:
-        """Their labels decide which queues admit them, and, where a Pod's rule selects by those, who may sit where."""
-        names, self._relabelled = self._relabelled, set()
-        self._reconfigured |= self.state.node_cache.uses_namespace_labels
-        self._replanner.retry_incomplete()
-        for eq_class in self.pending.classes():
-            waiter = self.pending.waiters[eq_class.first]
-            if waiter.key.namespace in names or any(pod_set.shape.has_inter_pod_rules for pod_set in waiter.pod_sets):
-                eq_class.usable_queue = eq_class.viability = None
-                self.pending.activate([eq_class])
-        self.state.ledger.recheck_all()
-
-    def _reconfigure(self) -> None:
-        self._reconfigured = False
-        self.state.catalog.rebuild(self.state.ledger.used)
-        self.attempts.follow_configuration()
-        self.pending.regroup()
-        self._requeuer.start_over()
-        self._replanner.to_repair.update(self.state.ledger.runs)
-        self.state.ledger.recheck_all()
-
-    def _act(self, decision: Decision) -> None:
-        if isinstance(decision, Admit) and (run := self.workloads[decision.key]).admission:
-            self._act(Replan(run.key, run.admission.plus(decision.admission)))
-            if run.nomination:
-                self._act(Nominate(run.key, None))
-            return
-        self._decisions.append(decision)
-        if isinstance(decision, Explain):
-            if not decision.waiting.is_transient:
-                self.pending.release_rivals(decision.keys[0])
-            return
-        before = self.workloads[decision.key]
-        after = decision.applied_to(before)
-        if isinstance(decision, Admit) and _is_plain(before, decision.admission):
-            self._store(decision.key, after)
-            self.state.ledger.open_run(after, decision.admission)
-        else:
-            self._set_workload(decision.key, after)
-        self._settle()
-
-    def _settle(self) -> None:
-        """Books what has changed, and wakes whom it may help."""
-        ledger = self.state.ledger
-        for run in ledger.settle():
-            self._replanner.to_repair.add(run.key)
-        while ledger.changed_local_queues:
-            queue = ledger.changed_local_queues.pop()
-            if queue in self.state.catalog.local_queues:
-                self.past_uses.record(queue, ledger.used_locally.get(queue, {}), self.state.now)
-        self.state.nominations.forget()
-        changes, ledger.changes = ledger.changes, LedgerChanges()
-        self.attempts.prefilters.forget(changes.queues_with_other_runs)
-        if changes.node_freed or changes.freed_queues:
-            self._replanner.retry_incomplete()
-        if changes.capacity_changed or not self.pending.are_all_active:
-            self._requeuer.follow(changes)
-
 
 def _is_plain(waiter: WorkloadInfo, admission: AdmissionInfo) -> bool:
-    """Whether it ends no keep, and needs no upkeep until something else changes: no later plan can spoil its own."""
+    """Whether it ends no nomination, and needs no repair until something changes: no later plan can spoil its own."""
     if waiter.nomination or waiter.evicting or waiter.avoid:
         return False
     for pod_set, assignment in zip(waiter.pod_sets, admission.assignments, strict=True):

@@ -1,4 +1,4 @@
-"""Everything that the scheduler can decide. It acts as if each were already committed."""
+"""The scheduler's output: admit, replan, nominate, evict, explain. It acts as if each were already written."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ class Replan(Struct, frozen=True, tag="Replan"):
 
 
 class Nominate(Struct, frozen=True, tag="Nominate"):
-    """Keep room for a waiter, or stop keeping it."""
+    """Reserve capacity for a waiting Workload, or end that reservation."""
 
     key: Key
     nomination: NominationInfo | None

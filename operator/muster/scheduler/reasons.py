@@ -239,7 +239,7 @@ class EarlierPods(Reason, frozen=True, tag="EarlierPods"):
 
 
 class PreemptionReason(StrEnum):
-    """The right by which one Workload evicts another."""
+    """Why one Workload may preempt another."""
 
     IN_QUEUE = "InClusterQueue"
     RECLAIM = "InCohortReclamation"

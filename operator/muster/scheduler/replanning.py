@@ -1,4 +1,4 @@
-"""Which runs are looked after in a pass, and in what order. `upkeep` decides for each."""
+"""Repairs the plans of admitted Workloads when nodes, Pods or specs change, and grows those below full size."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -19,7 +19,7 @@ from muster.scheduler.workloads import AdmissionInfo, Assignment, PodSetInfo, Wo
 
 
 class Replanner:
-    """`act` applies a decision to the state at once."""
+    """Picks the runs to repair or grow in a cycle, and their order. `act` applies a decision to the state at once."""
 
     def __init__(self, state: SchedulerState, act: Callable[[Commitment], None]) -> None:
         self._state, self._pending, self._act = state, state.pending, act
@@ -35,7 +35,7 @@ class Replanner:
         self.to_repair |= self._incomplete
 
     def repair(self) -> None:
-        """The newest run gives way first where several have lost room on one node."""
+        """The newest run gives way first where several have lost their place on one node."""
         runs, rechecks = self._state.ledger.runs, self._state.ledger.take_rechecks()
         keys, self.to_repair = self.to_repair | rechecks, set()
         self._incomplete -= keys
@@ -59,12 +59,12 @@ class Replanner:
         return RunPlanner.of(self._state, run)
 
     def grow(self) -> None:
-        """Waiters have had their turn. Runs that must still let some go first are asked again in the next pass."""
+        """Called once waiters have been tried. Runs that must let some go first are asked again in the next cycle."""
         keys, self.may_grow = self.may_grow, set()
         self._held_back -= keys
         runs = self._state.ledger.runs
         workloads = (workload for key in keys if (workload := runs[key].workload))
-        for workload in sorted(workloads, key=lambda w: (-w.priority, w.submitted, w.key)):
+        for workload in sorted(workloads, key=lambda workload: workload.priority_order):
             run = runs[workload.key]
             planner = RunPlanner.of(self._state, run)
             queue = self._state.catalog.queues.get(run.holding.queue)
@@ -91,6 +91,8 @@ def _newest_first(run: Run) -> tuple[float, Key]:
 
 
 class RunPlanner:
+    """Works out the next change to one run's plan: drops places that are lost or not wanted, and finds new ones."""
+
     def __init__(self, state: SchedulerState, run: Run, workload: WorkloadInfo, admission: AdmissionInfo) -> None:
         self._state, self._run, self._workload, self._admission = state, run, workload, admission
         self._parts = workload.parts()
@@ -98,11 +100,9 @@ class RunPlanner:
     @classmethod
     def of(cls, state: SchedulerState, run: Run) -> "RunPlanner | None":
         workload = run.workload
-        return (
-            cls(state, run, workload, workload.admission)
-            if workload and workload.admission and not workload.evicting
-            else None
-        )
+        if not workload or not workload.admission or workload.evicting:
+            return None
+        return cls(state, run, workload, workload.admission)
 
     def stop(self) -> Evict | None:
         """Ends a run that its queue no longer wants, or that no change of places could mend."""
@@ -126,7 +126,7 @@ class RunPlanner:
         return bool(priority_refusal(queue, self._workload.priority, (s.priority for s in self._workload.pod_sets)))
 
     def lost_places(self) -> dict[str, bool]:
-        """Each node that has no more room for an unbound place, and whether a member is already pinned there."""
+        """Each node on which an unbound place no longer fits, and whether a member is already pinned there."""
         lost: dict[str, bool] = {}
         for pod_set, assignment in self._parts:
             members = self._run.members(assignment)
@@ -213,7 +213,7 @@ class RunPlanner:
         return (is_short and not is_queued) or any(self._holes())
 
     def grow(self, *, may_borrow: bool) -> Replan | None:
-        """An elastic gang grows as far as there is room; any other all the way or not at all."""
+        """An elastic gang grows as far as it fits; any other all the way or not at all."""
         workload, catalog = self._workload, self._state.catalog
         queue = catalog.queues.get(self._admission.queue)
         if not queue or not workload.may_grow or catalog.obstacle(workload.local_queue_key) or any(self._holes()):
@@ -221,7 +221,7 @@ class RunPlanner:
         # Members that are being preempted still stand in the places that it would grow into.
         if surplus_of(self._run) or self._outranks(queue):
             return None
-        if workload.grows_via_queue:  # Its remainder joins the line once the admission is for the Pods' new shapes.
+        if workload.grows_via_queue:  # Its remainder is queued once the admission is for the Pods' new shapes.
             return self._extend(nobody := [0] * len(self._parts), nobody, ())
         wanted = [0 if a.part else max(0, each.count - self._admission.count_of(each.name)) for each, a in self._parts]
         nominees = self._state.nominations.all()
@@ -257,12 +257,8 @@ class RunPlanner:
             taken = self._run.taken(assignment)
             beside = as_places(sorted(taken) + [node for node in assignment.open_places(taken) if node not in leaving])
             # Members on deleted nodes do not tell which domain the others must join.
-            if (
-                hole + extra
-                and pod_set.spanning.required
-                and beside
-                and not any(state.node_cache.node(n) for n, _ in beside)
-            ):
+            must_join = hole + extra and pod_set.spanning.required and beside
+            if must_join and not any(state.node_cache.node(node) for node, _ in beside):
                 return None
             requests.append(option.request(pod_set, hole + extra, workload.avoid, beside))
             count = assignment.count + extra

@@ -1,4 +1,4 @@
-"""The one snapshot that every decision is made on."""
+"""Everything that a scheduling cycle reads: configuration, nodes, usage, nominations and waiting Workloads."""
 
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.placement.node_cache import NodeCache

@@ -1,4 +1,4 @@
-"""What is asked for, what was granted, and the Pods that came of it."""
+"""Workloads, their admissions and their Pods, as the scheduler sees them. The journal stores all of these."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -11,6 +11,7 @@ from muster.scheduler.dra.values import TierInfo, charge_of
 from muster.scheduler.placement.values import Amounts, Labels, Occupant, Places, PodShape, Spanning
 
 FlavorResource = tuple[str, str]
+"""(flavor, resource). As in Kueue, variables of this type are called `fr`."""
 Usage = tuple[tuple[str, str, int], ...]
 """(flavor, resource, amount), sorted."""
 
@@ -100,7 +101,7 @@ class Assignment(Struct, frozen=True, gc=False, omit_defaults=True):
         return counts
 
     def surplus(self, taken: Iterable[str], *, divisible: bool) -> list[str]:
-        """A node name for each member that the admission has no more room for.
+        """A node name for each member that no longer has a place in the admission.
 
         Preemption takes single places out of a `divisible` run's plan. An open place elsewhere saves no member then.
         """
@@ -132,6 +133,10 @@ class AdmissionInfo(Struct, frozen=True, gc=False):
     def count(self) -> int:
         return sum(assignment.count for assignment in self.assignments)
 
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(assignment.count for assignment in self.assignments)
+
     def count_of(self, pod_set: str) -> int:
         return sum(assignment.count for assignment in self.assignments if assignment.pod_set == pod_set)
 
@@ -148,7 +153,7 @@ class AdmissionInfo(Struct, frozen=True, gc=False):
 
 
 class NominationInfo(Struct, frozen=True, gc=False, omit_defaults=True):
-    """Room kept for a waiter: what its victims free, or what frees itself once it has waited too long.
+    """Capacity reserved for a waiter: what its victims free, or what comes free once it has waited too long.
 
     `start_by` is known when the runs in its way have declared their run times.
     """
@@ -156,11 +161,15 @@ class NominationInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     admission: AdmissionInfo
     preempting: bool
     start_by: float | None = None
-    scale_up: bool = False  # only quota is kept, while an autoscaler is asked for the nodes
+    scale_up: bool = False  # only quota is reserved, while an autoscaler is asked for the nodes
+
+    @property
+    def has_nodes(self) -> bool:
+        return any(assignment.places for assignment in self.admission.assignments)
 
 
 class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A waiter or, with an admission, a run."""
+    """A Workload. Without an admission it is called a waiter, and with one a run."""
 
     key: Key
     local_queue: str
@@ -196,6 +205,14 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
         return Key(self.key.namespace, self.local_queue)
 
     @property
+    def priority_order(self) -> tuple[int, float, Key]:
+        return -self.priority, self.submitted, self.key
+
+    @property
+    def has_inter_pod_rules(self) -> bool:
+        return any(pod_set.shape.has_inter_pod_rules for pod_set in self.pod_sets)
+
+    @property
     def is_remainder(self) -> bool:
         return self.running is not None
 
@@ -206,7 +223,7 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def grows_via_queue(self) -> bool:
-        """Pods that must share a domain grow beside their peers, in `upkeep`."""
+        """Whether its missing Pods wait in the queue. Pods that must share a domain grow in `replanning.py` instead."""
         return self.basic and not any(each.spanning.required or each.spanning.slice_level for each in self.pod_sets)
 
     def parts(self) -> list[tuple[PodSetInfo, Assignment]]:
@@ -215,7 +232,7 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
         return [(by_name[each.pod_set], each) for each in assignments if each.pod_set in by_name]
 
     def remainder(self) -> "WorkloadInfo | None":
-        """The Pods that a basic run has no place for. They wait in line under its key, as any waiter does."""
+        """The Pods that a basic run has no place for. They are queued under its key, as any waiter is."""
         admission = self.admission
         if not admission or not self.grows_via_queue or self.evicting or not self.may_grow or admission.ask != self.ask:
             return None
@@ -245,7 +262,7 @@ class PodCharge(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class PodInfo(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A Pod that holds room: bound to a node, or a member pinned to one."""
+    """A Pod that uses a node's resources: bound to the node, or a member pinned to it."""
 
     uid: str
     occupant: Occupant

@@ -167,7 +167,7 @@ def test_anti_affinity_follows_namespace_labels():
 
 
 def test_kept_room_attracts_nobody():
-    fleet = fleet_of(node("a"), stranger("a", 0, app="cache", standing=OccupantState.KEPT))
+    fleet = fleet_of(node("a"), stranger("a", 0, app="cache", standing=OccupantState.NOMINATED))
     assert not fleet.fits([request(rules={"affinity": (term("cache"),)})])
 
 
@@ -231,7 +231,7 @@ def test_nearest_takes_the_rack_closest_to_being_free():
 
 ARRIVALS = {
     "a Pod that fits too": (stranger("a", 4), True),
-    "kept room": (stranger("a", 8, standing=OccupantState.KEPT, **PORT, **APART), True),
+    "kept room": (stranger("a", 8, standing=OccupantState.NOMINATED, **PORT, **APART), True),
     "a Pod that takes the GPUs": (stranger("a", 5), False),
     "a Pod with the port": (stranger("a", 0, **PORT), False),
     "a Pod that it shuns": (stranger("a", 0, app="train"), False),
@@ -256,7 +256,7 @@ def test_eligible_looks_at_no_pod():
     "value",
     [
         node("a", taints=(TaintInfo("t"),)),
-        stranger("a", standing=OccupantState.KEPT, **APART, **PORT),
+        stranger("a", standing=OccupantState.NOMINATED, **APART, **PORT),
         spanning(2, required="rack", rules=SPREAD, beside=(("a", 1),)),
         PlacementRequest(PodShape("team", anti_affinity=(PodTerm(EVERYTHING, "host", (), EVERYTHING),)), (), 1),
         fleet_of(node("a")).place([request(gpus=9)]),

@@ -1,1 +1,1 @@
-"""Which devices exist, who holds them, and how many Pods each node has devices for. Start at `inventory.py`."""
+"""DRA devices: which exist, which are allocated, and how many Pods each node has devices for. See `inventory.py`."""

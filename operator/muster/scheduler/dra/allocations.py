@@ -1,4 +1,4 @@
-"""Who holds which devices, who is about to, and so how many more Pods each node has devices for.
+"""Tracks allocated and planned DRA devices, and counts how many more Pods each node has devices for.
 
 A plan holds no particular device, since kube-scheduler picks them. It is a want on a node, served in thought.
 """
@@ -24,12 +24,12 @@ _MOST_TABLES = 128
 _MOST_ANSWERS = 16384
 
 K = TypeVar("K", bound=Hashable)
-_Wants = dict[tuple[bool, Claims], int]  # how many Pods, by whether it is only kept room, and by their claims
+_Wants = dict[tuple[bool, Claims], int]  # how many Pods, by whether they are only nominated, and by their claims
 
 
 @dataclass(slots=True)
 class _Table:
-    """The room on every node for one kind of Pod. Nodes in one state share one search."""
+    """How many Pods of one kind each node has devices for. Nodes in the same state share one search."""
 
     pods: Ints
     stale: set[str]
@@ -37,6 +37,8 @@ class _Table:
 
 
 class Allocations:
+    """The devices that are held or planned on each node."""
+
     def __init__(self, inventory: Inventory, node_table: NodeTable) -> None:
         self._inventory, self._node_table = inventory, node_table
         self.held: dict[DeviceId, int] = {}
@@ -61,13 +63,13 @@ class Allocations:
             _add(self.held, device, holders)
             self.touch(self._inventory.pools.nodes_of(device))
 
-    def want(self, node: str, tier: TierInfo, pods: int, *, kept: bool) -> None:
+    def want(self, node: str, tier: TierInfo, pods: int, *, nominated: bool) -> None:
         if own := tier.own:
-            _add(self._wants.setdefault(node, {}), (kept, own), pods)
+            _add(self._wants.setdefault(node, {}), (nominated, own), pods)
             if not self._wants[node]:
                 del self._wants[node]
         for claim in tier.shared:
-            _add(self._sharers.setdefault(claim, {}), (kept, node), pods)
+            _add(self._sharers.setdefault(claim, {}), (nominated, node), pods)
             self.touch([node for _, node in self._sharers[claim]])
             if not self._sharers[claim]:
                 del self._sharers[claim]
@@ -131,7 +133,7 @@ class Allocations:
         self._touched.clear()
         if (table := self._tables.get((own, once))) is None:
             table = self._tables[own, once] = _Table(np.zeros(0, np.int64), set())
-            table.stale.update(node_table.slots)  # after it is weighed: the names are the roster's
+            table.stale.update(node_table.slots)  # after it is weighed: the node table owns the names
         if table.stale or len(table.pods) != node_table.size:
             table.pods = np.pad(table.pods, (0, node_table.size - len(table.pods)))  # a copy: callers keep the old one
             for node in table.stale:
@@ -155,9 +157,8 @@ class Allocations:
 
     def _state(self, node: str, device_index: DeviceIndex) -> tuple[Pattern, int]:
         node_devices, held = self._inventory.pools.devices_on(node), self.held
-        return device_index.pattern(node_devices), sum(
-            [1 << index for index, id in enumerate(node_devices.ids) if id in held]
-        ) if held else 0
+        taken = sum([1 << index for index, id in enumerate(node_devices.ids) if id in held]) if held else 0
+        return device_index.pattern(node_devices), taken
 
 
 def _serve(pattern: Pattern, taken: int, wants: _Wants) -> tuple[int, Counter[Claims]]:
@@ -196,7 +197,10 @@ def _add(counts: dict[K, int], key: K, more: int) -> None:
 
 
 class PodClaims:
-    """A claim that no known Pod uses holds its devices by itself."""
+    """Joins allocated claims to their Pods, so that assuming a Pod gone frees its devices too.
+
+    A claim that no known Pod uses holds its devices by itself.
+    """
 
     def __init__(self, allocations: Allocations, pods: dict[str, PodInfo]) -> None:
         self._allocations, self._pods = allocations, pods

@@ -1,4 +1,4 @@
-"""Foresees which of a node's devices kube-scheduler gives one Pod: the first set, in shelf order, that will do."""
+"""Predicts which of a node's devices kube-scheduler allocates to one Pod: the first set, in its order, that fits."""
 
 from collections.abc import Iterator
 

@@ -1,6 +1,7 @@
-"""Runs device selectors with Kubernetes' `quantity` and `semver`. The library is loaded by the first selector.
+"""Evaluates the CEL selectors of DRA requests, with Kubernetes' `quantity` and `semver`, and bounds their cost.
 
-It has no opaque types for Python, so both travel as bytes in a canonical spelling, which makes `==` right too.
+The library is loaded by the first selector. It has no opaque types for Python, so quantities and versions travel as
+bytes in a canonical spelling, which makes `==` right too.
 """
 
 import re
@@ -196,6 +197,7 @@ _UNREADABLE = re.compile(r"""//|\"{3}|'{3}|\b[rR][bB]?["']""")  # where _TOKEN c
 
 
 def cost_fault(selectors: Iterable[str], kinds: int) -> str:
+    """Refuses costly selectors before they run. A timeout would stop them too, but not alike in a replay."""
     if (steps := sum(map(most_steps, selectors))) * kinds <= MOST_STEPS:
         return ""
     each = f"up to {steps:,}" if steps <= MOST_STEPS else f"over {MOST_STEPS:,}"
@@ -207,7 +209,7 @@ def cost_fault(selectors: Iterable[str], kinds: int) -> str:
 
 @cached()
 def most_steps(expression: str) -> int:
-    """An estimate from above: each token counts once for each turn of the loops around it."""
+    """An upper estimate: each token counts once for each iteration of the loops around it."""
     is_plain = not _UNREADABLE.search(expression)
     tokens = _TOKEN.findall(expression) if is_plain else re.findall(r"\w+|\S", expression)
     # A bound value can be used many times, so each binding can multiply a size.

@@ -1,6 +1,7 @@
-"""Devices that a selector cannot tell apart are one kind, and nodes with the same kinds are one pattern.
+"""Groups DRA devices and nodes that selectors cannot tell apart, so that each selector runs once for each group.
 
-Every real device has a UUID of its own, so kinds exist only through a lens: the names that the selectors read.
+Such devices are one `Kind`, and nodes with the same kinds are one `Pattern`. Every real device has its own UUID, so
+each `DeviceIndex` looks only at the attributes that some selectors read.
 """
 
 import re
@@ -71,11 +72,11 @@ class DeviceMasks(NamedTuple):
 
 
 class Pattern:
-    """A shelf as a lens shows it. Sets of its devices are bit masks."""
+    """A node's devices, reduced to the attributes of one index. Sets of them are bit masks."""
 
-    def __init__(self, kinds: tuple[Kind, ...], node_devices: NodeDevices, classes: Mapping[str, DeviceClass]) -> None:
-        self.kinds, self.consumes, self.counters = kinds, node_devices.consumes, node_devices.counters
-        self.is_partial, self.has_counters = node_devices.is_partial, any(node_devices.consumes)
+    def __init__(self, kinds: tuple[Kind, ...], on_node: NodeDevices, classes: Mapping[str, DeviceClass]) -> None:
+        self.kinds, self.consumes, self.counters = kinds, on_node.consumes, on_node.counters
+        self.is_partial, self.has_counters = on_node.is_partial, any(on_node.consumes)
         self._classes = classes
         self._masks: dict[DeviceRequest, DeviceMasks] = BoundedDict(_MOST_MASKS, MIB)
 
@@ -101,6 +102,8 @@ class Pattern:
 
 
 class DeviceIndex:
+    """Each node's `Pattern`, for selectors that read only these attribute names."""
+
     def __init__(self, names: Names, classes: Mapping[str, DeviceClass]) -> None:
         self._classes = classes
         shows = self._shows = Memo[str, bool](lambda name: names is None or name.partition("/")[2] in names)
@@ -108,21 +111,19 @@ class DeviceIndex:
         self._by_node: dict[str, tuple[NodeDevices, Pattern]] = {}
         self._patterns: dict[object, Pattern] = {}
 
-    def pattern(self, node_devices: NodeDevices) -> Pattern:
-        known = self._by_node.get(node_devices.node)
-        if known and known[0] is node_devices:
+    def pattern(self, on_node: NodeDevices) -> Pattern:
+        known = self._by_node.get(on_node.node)
+        if known and known[0] is on_node:
             return known[1]
         if len(self._patterns) > 2 * len(self._by_node) + 64:  # forget the patterns of slices long gone
             self._patterns.clear()
         if len(self._shown) > _MOST_SHOWN:
             self._shown.clear()
-        kinds = tuple(
-            [(id[0], self._kind(device)) for id, device in zip(node_devices.ids, node_devices.devices, strict=True)]
-        )
-        key = kinds, node_devices.consumes, node_devices.counters, node_devices.is_partial
-        pattern = self._patterns.get(key) or self._patterns.setdefault(key, Pattern(kinds, node_devices, self._classes))
-        if node_devices.ids:  # only a change of slices forgets a node, and one without devices may never have had any
-            self._by_node[node_devices.node] = node_devices, pattern
+        kinds = tuple([(id[0], self._kind(device)) for id, device in zip(on_node.ids, on_node.devices, strict=True)])
+        key = kinds, on_node.consumes, on_node.counters, on_node.is_partial
+        pattern = self._patterns.get(key) or self._patterns.setdefault(key, Pattern(kinds, on_node, self._classes))
+        if on_node.ids:  # only a change of slices forgets a node, and one without devices may never have had any
+            self._by_node[on_node.node] = on_node, pattern
         return pattern
 
     def forget(self, node: str) -> None:

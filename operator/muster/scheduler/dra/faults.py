@@ -1,4 +1,4 @@
-"""Says why a request can get no device, and which device comes nearest."""
+"""Explains why a DRA request matches no device, and which device comes nearest."""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The devices that exist. `books.py` knows who holds them, and `faults.py` why a tier can get none."""
+"""The DRA devices and DeviceClasses that exist, and whether a claim could be served if all devices were free."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice, product
@@ -126,9 +126,9 @@ class Inventory:
         return cost_fault((each for request in claim.requests for each in request.selectors), len(kinds))
 
     def _serves(self, node: str, claim: ClaimAsk, requests: Iterable[DeviceRequest]) -> bool:
-        node_devices = self.pools.devices_on(node)
-        return bool(node_devices.ids) and all(
-            self.index((claim,)).pattern(node_devices).masks(each).selected for each in requests
+        on_node = self.pools.devices_on(node)
+        return bool(on_node.ids) and all(
+            self.index((claim,)).pattern(on_node).masks(each).selected for each in requests
         )
 
     def _in_reach(self, claim: ClaimAsk) -> list[Pattern]:

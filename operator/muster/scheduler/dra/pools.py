@@ -1,4 +1,4 @@
-"""Sorts slices onto a shelf for each node. A pool counts only once its newest generation is complete."""
+"""Collects each node's devices from ResourceSlices. A pool counts only once its newest generation is complete."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class NodeDevices:
 
 
 class ResourcePools:
+    """ResourceSlices by pool and by node."""
+
     def __init__(self) -> None:
         self.slices: dict[str, DeviceSlice] = {}
         self._pools: dict[_Pool, dict[str, DeviceSlice]] = {}
@@ -34,7 +36,7 @@ class ResourcePools:
         return self._on_node.get(node, {}).values()
 
     def put(self, name: str, new: DeviceSlice | None) -> set[str]:
-        """Returns the nodes whose shelves this may change."""
+        """Returns the nodes whose devices this may change."""
         old = self.slices.pop(name, None)
         if old:
             del self._pools[old.driver, old.pool][name], self._on_node[old.node][name]

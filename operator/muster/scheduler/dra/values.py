@@ -1,4 +1,4 @@
-"""Devices, and what is asked of them. All values are frozen, hashable and survive a trip through JSON."""
+"""DRA devices, slices and claims as the scheduler sees them. All are frozen, hashable and stored in the journal."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -86,7 +86,7 @@ class DeviceClaim(Struct, frozen=True, gc=False, omit_defaults=True):
 class DeviceRequest(Struct, frozen=True, order=True, gc=False, cache_hash=True, omit_defaults=True):
     """A chosen subrequest is named request/subrequest.
 
-    With `takes_all`, `count` is how many matching devices the node must have; zero until an offer settles it.
+    With `takes_all`, `count` is how many matching devices the node must have; zero until `Inventory.sized` sets it.
     """
 
     name: str

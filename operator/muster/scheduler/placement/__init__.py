@@ -1,1 +1,1 @@
-"""Finds nodes for whole gangs, by the rules of kube-scheduler. Start at `fleet.py`."""
+"""Finds nodes for whole gangs, by the rules of kube-scheduler. Start at `node_cache.py`."""

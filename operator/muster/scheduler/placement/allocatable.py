@@ -1,4 +1,4 @@
-"""What is used and free on each node. The books are Python's exact integers; the arrays mirror them."""
+"""Each node's allocatable, used and free resources, as exact integers and mirrored in arrays."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""All that is known of nodes and occupants, kept consistent. The planner reads it; `Fleet` changes it."""
+"""The indexes of nodes, Pods and devices, kept consistent. The planners read them; `NodeCache` changes them."""
 
 from collections.abc import Collection, Hashable
 from enum import Enum, auto
@@ -24,12 +24,14 @@ class ClusterView(Enum):
 
 
 class ClusterState:
+    """`now` counts every Pod, and `empty` only the permanent ones."""
+
     def __init__(self) -> None:
         self.node_table = NodeTable()
         self.pod_index = PodIndex(self.node_table)
         self.now = Allocatable()
         self.empty = Allocatable()
-        self.kept = Allocatable()  # knows no nodes: it only adds up
+        self.nominated = Allocatable()  # knows no nodes: it only adds up
         self.inventory = Inventory()
         self.devices_now = Allocations(self.inventory, self.node_table)
         self.devices_empty = Allocations(self.inventory, self.node_table)
@@ -56,8 +58,8 @@ class ClusterState:
         self.now.charge(occupant.node, occupant.shape.demand, pods)
         if occupant.standing is OccupantState.PERMANENT:
             self.empty.charge(occupant.node, occupant.shape.demand, pods)
-        elif occupant.standing is OccupantState.KEPT:
-            self.kept.charge(occupant.node, occupant.shape.demand, pods)
+        elif occupant.standing is OccupantState.NOMINATED:
+            self.nominated.charge(occupant.node, occupant.shape.demand, pods)
 
     def touch_devices(self, nodes: Collection[str]) -> None:
         """The devices of these nodes may have changed."""
@@ -68,7 +70,9 @@ class ClusterState:
         for allocations in (self.devices_now, self.devices_empty)[: 1 + (occupant.standing is OccupantState.PERMANENT)]:
             allocations.hold(occupant.devices, pods)
             if occupant.tier:
-                allocations.want(occupant.node, occupant.tier, pods, kept=occupant.standing is OccupantState.KEPT)
+                allocations.want(
+                    occupant.node, occupant.tier, pods, nominated=occupant.standing is OccupantState.NOMINATED
+                )
 
     def feasible(self, request: PlacementRequest, view: ClusterView = ClusterView.NOW) -> FeasibleNodes:
         """Shared between callers: narrow a copy."""

@@ -1,4 +1,4 @@
-"""A short cut for the common PodSet: one with no rules about other Pods, no host ports, no devices and no slices.
+"""Places the common PodSet quickly: one with no rules about other Pods, no host ports, no devices and no slices.
 
 It finds the very plan that `pod_set.py` would, or gives up and leaves the reasons to it. It is faster because the
 nodes of each flavor stay in the order of their topology from one plan to the next, with the slack of every domain.
@@ -62,7 +62,7 @@ class FastPath:
 
 
 class _FlavorNodes:
-    """A copy of the arrays of `Room`, by row of its layout."""
+    """A copy of the arrays of `Allocatable` for one flavor's nodes, by row of its layout."""
 
     def __init__(self, cluster: ClusterState, layout: Layout) -> None:
         self.stale: set[int] = set()  # slots

@@ -37,7 +37,7 @@ class FeasibleNodes:
 
 
 def filter_nodes(node_table: NodeTable, request: PlacementRequest, *, best_case: bool) -> FeasibleNodes:
-    """A hopeful sieve overlooks what passes by itself: cordons, checks' bars, and the taints of node conditions."""
+    """`best_case` ignores what is transient: cordons, nodes that checks rule out, and taints of node conditions."""
     shape, flavor = request.shape, node_table.labelled(request.node_labels)
     feasible = FeasibleNodes(flavor, int(np.count_nonzero(flavor)))
     if not feasible.left:

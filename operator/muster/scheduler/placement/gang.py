@@ -1,7 +1,7 @@
-"""Plans all the PodSets of a gang together.
+"""Finds nodes for all the PodSets of a gang together.
 
-Each PodSet is planned on the ground as its predecessors leave it. Packing several sizes is a hard problem, so
-a few orders are tried, the largest PodSet first: a plan that is found holds, but a contrived one may be missed.
+Each PodSet is planned on what the earlier ones leave free. Packing several sizes is a hard problem, so only a few
+orders are tried, the largest PodSet first: a plan that is found holds, but a contrived one may be missed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -131,7 +131,7 @@ class _GangPlanner:
         return replace(failure, domain=leading.spanning.required)
 
     def _around_affinity(self) -> _Plan | None:
-        """PodSets that need each other near may fit only if the first leaves room: tries each domain for all."""
+        """PodSets with affinity to each other may fit only in some domains: tries each domain for all of them."""
         terms = [term for request in self._requests for term in request.shape.affinity]
         if not terms:
             return None
@@ -147,22 +147,20 @@ class _GangPlanner:
     ) -> Iterator[Ints | None]:
         """A ceiling for each domain that holds every member by itself, best first.
 
-        If there is none, `at_least_one` gives the roomiest, to learn how much is missing there.
+        If there is none, `at_least_one` gives the one with most capacity, to learn how much is missing there.
         """
         if not layout.names:
             yield from [ceiling] * at_least_one
             return
         packers = [self._packer(request, layout, ceiling) for request in members]
-        availables = [layout.totals(depth, packer.capacity) for packer in packers]
-        allowed = np.ones(len(availables[0]), np.bool_)
+        totals = [layout.totals(depth, packer.capacity) for packer in packers]
+        allowed = np.ones(len(totals[0]), np.bool_)
         if placed := [layout.row_of[node] for member in members for node, _ in member.beside if node in layout.row_of]:
             allowed = np.arange(len(allowed)) == layout.domain_of[depth][placed[0]]
-        holding = allowed & np.all(
-            [available >= member.count for available, member in zip(availables, members, strict=True)], axis=0
-        )
-        domains = packers[0].rank(depth, np.flatnonzero(holding), availables[0], members[0].count).tolist()
+        holding = allowed & np.all([pods >= each.count for pods, each in zip(totals, members, strict=True)], axis=0)
+        domains = packers[0].rank(depth, np.flatnonzero(holding), totals[0], members[0].count).tolist()
         if at_least_one and not domains:
-            domains = [int(np.where(allowed, availables[0], -1).argmax())]
+            domains = [int(np.where(allowed, totals[0], -1).argmax())]
         for domain in domains:
             inside = only(self._cluster.node_table.size, layout.slots[layout.rows(depth, domain)])
             yield inside if ceiling is None else np.minimum(inside, ceiling)
@@ -188,9 +186,8 @@ class _GangPlanner:
 
     def _planner(self, request: PlacementRequest, ceiling: Ints | None) -> PodSetPlanner:
         if self._avoiding and request.avoid:
-            ceiling = np.where(
-                self._cluster.node_table.named(request.avoid), 0, MOST_PODS if ceiling is None else ceiling
-            )
+            avoided = self._cluster.node_table.named(request.avoid)
+            ceiling = np.where(avoided, 0, MOST_PODS if ceiling is None else ceiling)
         planner = PodSetPlanner(self._cluster, request, self._view, ceiling)
         self._repelled |= planner.repelled
         return planner

@@ -1,6 +1,6 @@
 """The rules between Pods, as kube-scheduler applies them: anti-affinity, affinity and topology spread.
 
-What occupants decide narrows the openings. What a PodSet's members decide for each other comes back as `MemberRules`.
+Rules about existing Pods narrow the feasible nodes. Rules among the PodSet's own Pods come back as `MemberRules`.
 """
 
 from dataclasses import dataclass, field
@@ -13,8 +13,8 @@ from muster.scheduler.placement.node_fit import NodeFit
 from muster.scheduler.placement.node_table import MOST_PODS, Ints, LabelColumn, Mask
 from muster.scheduler.placement.values import FilterKind, OccupantState, PlacementRequest, PodTerm, Spread
 
-# Kept room is for Pods that may never come, so it keeps others away but attracts nobody.
-_FIRM = frozenset(OccupantState) - {OccupantState.KEPT}
+# Nominated Pods may never come, so they count for anti-affinity but not for affinity.
+_FIRM = frozenset(OccupantState) - {OccupantState.NOMINATED}
 _SPREADING = _FIRM - {OccupantState.TERMINATING}
 
 
@@ -35,6 +35,8 @@ class SpreadCounts:
 
 @dataclass(slots=True)
 class MemberRules:
+    """What the Pods of one PodSet demand of each other."""
+
     apart: list[Ints] = field(default_factory=list)  # domain codes: one member in each, any number in code 0
     together: tuple[str, ...] = ()  # label keys on which all members' nodes must agree
     spreads: list[SpreadCounts] = field(default_factory=list)
@@ -132,9 +134,8 @@ def _spread_counts(
     node_table, shape = cluster.node_table, request.shape
     counted = _having(cluster, tuple(other.topology_key for other in shape.spread))
     if spread.honors_affinity:
-        counted &= node_table.labelled(shape.node_selector + request.node_labels) & node_table.matching(
-            shape.node_affinity
-        )
+        counted &= node_table.labelled(shape.node_selector + request.node_labels)
+        counted &= node_table.matching(shape.node_affinity)
     if spread.honors_taints:
         counted &= untainted(node_table, shape.tolerations + request.tolerations)
     return SpreadCounts(column.codes, column.totals(pods * counted), np.unique(column.codes[counted]), spread)

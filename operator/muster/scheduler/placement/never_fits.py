@@ -1,4 +1,4 @@
-"""Proves that a gang cannot run on these nodes whatever ends. Every test here is one that any plan must pass."""
+"""Proves that a gang would not fit even on idle nodes. Every test here is one that any plan must pass."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The nodes, what occupies them, and the questions that admission asks of them.
+"""The scheduler's cache of nodes and the Pods on them. It answers whether and where a gang fits.
 
 A plan honours the hard filters of kube-scheduler, and does not depend on the order in which nodes and occupants
 arrived. `gang.py` is the next step.
@@ -103,7 +103,7 @@ class NodeCache:
             self._never.clear()
 
     def place(self, requests: Sequence[PlacementRequest]) -> tuple[Places, ...] | NoRoom:
-        """Nodes for all the PodSets together. The fleet stays as it was."""
+        """Nodes for all the PodSets together. The cache stays as it was."""
         if len(requests) == 1 and (places := self._fast_path.place(requests[0])):
             return (places,)
         return plan_gang(self._cluster, requests, ClusterView.NOW)
@@ -131,7 +131,7 @@ class NodeCache:
         return tuple(canonical(self._cluster, request) for request in requests)
 
     def never_fits(self, requests: Sequence[PlacementRequest]) -> NoRoom | None:
-        """Why no wait or eviction can make room, if that can be proved."""
+        """Why no wait or eviction can make the gang fit, if that can be proved."""
         key = self.canonical(requests)
         if key not in self._never:
             self._never[key] = prove_never_fits(self._cluster, key)
@@ -161,9 +161,8 @@ class NodeCache:
         if slot is None or not cluster.feasible(request).mask[slot]:
             return False
         for resource, _ in needs_of(request.shape.demand):
-            if cluster.now.used(node, resource) - cluster.kept.used(node, resource) > cluster.now.allocatable(
-                node, resource
-            ):
+            used = cluster.now.used(node, resource) - cluster.nominated.used(node, resource)
+            if used > cluster.now.allocatable(node, resource):
                 return False
         if request.tier and not self.devices.serves(node, request.tier):
             return False

@@ -1,4 +1,4 @@
-"""How many Pods of one request each node could take, and why the others can take none."""
+"""How many Pods of one PodSet each node could take, and why the others can take none."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ _PERMANENT = frozenset({OccupantState.PERMANENT})
 
 
 class NodeFit:
-    """Starts from node filters, resources, host ports and devices. `neighbours.py` adds the rules between Pods."""
+    """Starts from node filters, resources, host ports and devices. `inter_pod.py` adds the rules between Pods."""
 
     def __init__(self, cluster: ClusterState, request: PlacementRequest, view: ClusterView) -> None:
         self.cluster, self.request, self.view = cluster, request, view
@@ -44,16 +44,14 @@ class NodeFit:
 
     def _limit_by_devices(self, tier: TierInfo) -> None:
         cluster = self.cluster
-        pods, on_one_node = (cluster.devices_now if self.view is ClusterView.NOW else cluster.devices_empty).capacity(
-            tier
-        )
+        devices = cluster.devices_now if self.view is ClusterView.NOW else cluster.devices_empty
+        pods, on_one_node = devices.capacity(tier)
         self.limit(pods, FilterKind.DEVICE, tier.resources)
         if on_one_node and self.feasible.left and self.request.count > 1:
             slots, capacity = cluster.node_table.layout(()).slots, self.capacity()
             enough = capacity >= self.request.count
-            if (
-                self.view is not ClusterView.BEST_CASE or not enough.any()
-            ):  # the tightest that will do, else the roomiest
+            if self.view is not ClusterView.BEST_CASE or not enough.any():
+                # The tightest that will do, else the largest.
                 best = np.lexsort((np.abs(capacity - self.request.count)[slots], ~enough[slots]))[:1]
                 self.limit(only(len(capacity), slots[best]), FilterKind.SHARED_CLAIM)
 
@@ -88,7 +86,7 @@ def only(size: int, slots: Ints) -> Ints:
 
 
 class FitBounds:
-    """Good until the ground changes."""
+    """Upper bounds on how many Pods fit under a load, ignoring inter-Pod rules and devices. Stale after any change."""
 
     def __init__(self, cluster: ClusterState, load: Load) -> None:
         self._cluster, self._left = cluster, cluster.now.left(load)

@@ -1,4 +1,7 @@
-"""The array types of placement. Unless said otherwise, an array has one entry per slot of the roster."""
+"""The nodes and their labels as arrays, with one entry for each node's numbered slot.
+
+Slots depend on the order of arrival, so nothing may be decided by them: a `Layout` gives the order by name.
+"""
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
@@ -18,8 +21,9 @@ MOST_PODS = 2**31
 
 
 class Layout:
-    """Depth 0 is the whole fleet, depth i is `levels[i - 1]`, and the last depth is the nodes themselves.
+    """The nodes in the order of a topology, so that every domain is a range of consecutive rows.
 
+    Depth 0 is the whole cluster, depth i is `levels[i - 1]`, and the last depth is the nodes themselves.
     A domain is known by its whole path, so racks of one name in two blocks are two racks.
     """
 

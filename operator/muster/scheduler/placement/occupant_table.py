@@ -1,4 +1,4 @@
-"""Occupants as a table, so that a what-if about thousands of them is a few operations on arrays.
+"""Pods on nodes as a table, so that assuming thousands of them added or gone is a few operations on arrays.
 
 A table knows only resources. That is the whole truth for the requests that `is_exact_for` accepts, and a bound for
 the others.

@@ -1,4 +1,4 @@
-"""Places members one at a time, for a PodSet in which each narrows the choice of the next.
+"""Places Pods one at a time, for a PodSet in which each Pod narrows the choice of nodes for the next.
 
 That is the case with spread, and with anti-affinity over domains of several nodes. One such rule is decided
 exactly. With several, or with slices, a plan that exists may be missed; one that is found always holds.
@@ -31,7 +31,7 @@ class OneByOnePlacer:
             best = max(best, self._try(depth, domain), key=len)
             if len(best) == count:
                 break
-        available = packer.allowed_available(packer.capacity)
+        available = packer.in_required_domains(packer.capacity)
         for domain in np.argsort(-available, kind="stable").tolist():
             if len(best) < available[domain] < count:
                 best = max(best, self._try(packer.required, domain), key=len)
@@ -39,9 +39,8 @@ class OneByOnePlacer:
 
     def _try(self, depth: int, domain: int) -> list[int]:
         packer, layout = self._packer, self._packer.layout
-        if not packer.allowed_available(packer.capacity)[
-            layout.domain_of[packer.required][layout.starts[depth][domain]]
-        ]:
+        required_domain = layout.domain_of[packer.required][layout.starts[depth][domain]]
+        if not packer.in_required_domains(packer.capacity)[required_domain]:
             return []
         if packer.slice_size == 1 or (depth >= packer.slice_depth and not packer.gaps()):
             rows = sorted(self._take(layout.rows(depth, domain), packer.request.count))
@@ -72,24 +71,24 @@ class OneByOnePlacer:
         return rows
 
     def _take(self, rows: slice, count: int) -> list[int]:
-        taken = self._pour(rows, count) if len(self._spreads) == 1 and not self._apart else []
+        taken = self._take_evenly(rows, count) if len(self._spreads) == 1 and not self._apart else []
         while len(taken) < count and (row := self._next(rows)) is not None:
             self._move(row, 1)
             taken.append(row)
         return taken
 
-    def _pour(self, rows: slice, count: int) -> list[int]:
+    def _take_evenly(self, rows: slice, count: int) -> list[int]:
         """A short cut for a lone spread: raises all domains at once to the highest level that `count` reaches."""
         codes, counts = self._spreads[0]
         codes, capacity = codes[rows], self._capacity[rows]
         available = np.zeros_like(counts.pods)
         np.add.at(available, codes, capacity)
 
-        def poured(level: int) -> Ints:
+        def shares_at(level: int) -> Ints:
             return np.clip(level - counts.pods, 0, available)
 
         highest = replace(counts, pods=counts.pods + available).ceiling()
-        shares = poured(bisect_right(range(highest + 1), count, key=lambda level: int(poured(level).sum())) - 1)
+        shares = shares_at(bisect_right(range(highest + 1), count, key=lambda level: int(shares_at(level).sum())) - 1)
         order = np.lexsort((self._packer.slack[rows], codes))
         codes, capacity = codes[order], capacity[order]
         ahead = np.cumsum(capacity) - capacity - (np.cumsum(available) - available)[codes]  # within the node's domain
@@ -107,7 +106,7 @@ class OneByOnePlacer:
         candidates = np.flatnonzero(allowed) + rows.start
         if not len(candidates):
             return None
-        for codes, counts in self._spreads:  # the emptiest domain first, which makes room in all the others
+        for codes, counts in self._spreads:  # the emptiest domain first, which lets all the others take more
             pods = counts.pods[codes[candidates]]
             candidates = candidates[pods == pods.min()]
         return int(candidates[self._packer.slack[candidates].argmin()])

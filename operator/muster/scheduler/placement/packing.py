@@ -1,4 +1,4 @@
-"""Chooses among the nodes that have room for a PodSet, so that whole nodes and whole domains stay free.
+"""Bin packing: chooses among the feasible nodes for a PodSet, so that whole nodes and whole domains stay free.
 
 Without a topology request the fullest nodes are filled first. With one, the PodSet takes the tightest domain
 that holds it, and as few of its parts as it can. Arrays here are by row of a `Layout`.
@@ -41,7 +41,7 @@ class Packer:
             completing = sum(pods for _, pods in self._close(gaps, capacity))
             if completing < sum(missing for _, missing in gaps):
                 return completing
-        return min(count, completing + int(self.allowed_available(capacity).max()))
+        return min(count, completing + int(self.in_required_domains(capacity).max()))
 
     def pack(self) -> Spots:
         """Call only if all fit."""
@@ -63,16 +63,15 @@ class Packer:
         return spots
 
     def domains(self, count: int) -> Iterator[tuple[int, int]]:
-        """Each (depth, domain) with room for `count` Pods that the request allows, best first."""
+        """Each (depth, domain) that holds `count` Pods and that the request allows, best first."""
         for depth in range(self.preferred, self.required, -1):
             available = self.available(depth, self.capacity)
             if self._beside and available[home := self._home(depth)] >= count:
                 yield depth, home
             elif not self._beside:
-                yield from (
-                    (depth, d) for d in self.rank(depth, np.flatnonzero(available >= count), available, count).tolist()
-                )
-        available = self.allowed_available(self.capacity)
+                ranked = self.rank(depth, np.flatnonzero(available >= count), available, count)
+                yield from ((depth, domain) for domain in ranked.tolist())
+        available = self.in_required_domains(self.capacity)
         for domain in self.rank(self.required, np.flatnonzero(available >= count), available, count).tolist():
             yield self.required, domain
 
@@ -86,8 +85,8 @@ class Packer:
         available: Ints = np.add.reduceat(parts - over, firsts) + np.maximum.reduceat(over, firsts)
         return available
 
-    def allowed_available(self, capacity: Ints) -> Ints:
-        """The room of each required domain; members that are placed already leave only theirs."""
+    def in_required_domains(self, capacity: Ints) -> Ints:
+        """How many Pods each required domain holds; members that are placed already allow only their own domain."""
         available = self.available(self.required, capacity)
         return (
             np.where(np.arange(len(available)) == self._home(self.required), available, 0)
@@ -185,7 +184,7 @@ def in_order(parts: Ints, available: Ints, count: int) -> Spots:
 
 
 def fewest(parts: Ints, available: Ints, slack: Ints, count: int) -> Spots:
-    """Fills the roomiest parts until what is left fits in one, and takes the tightest such for that."""
+    """Fills the largest parts until what is left fits in one, and takes the tightest such for that."""
     by_size = sorted(zip((-available[parts]).tolist(), slack[parts].tolist(), parts.tolist(), strict=True))
     shares: Spots = []
     for minus_size, _, part in by_size:
@@ -221,7 +220,7 @@ def _distances(node_fit: NodeFit, capacity: Ints) -> Ints:
 
 
 class NearestPacker(Packer):
-    """Its `slack` is each node's distance."""
+    """For a nomination: of the empty cluster, takes what is closest to being free. `slack` is each node's distance."""
 
     def domains(self, count: int) -> Iterator[tuple[int, int]]:
         self.preferred = self.required  # a starving gang does not wait for a preference
@@ -234,9 +233,8 @@ class NearestPacker(Packer):
         if self.slice_size == 1 or depth >= self.slice_depth:
             return self.fill_fullest(self.layout.rows(depth, domain), count)
         available = self.layout.totals(self.slice_depth, self.capacity)
-        parts = self.rank(
-            self.slice_depth, self.layout.inside(depth, domain, self.slice_depth), available, self.slice_size
-        )
+        inside = self.layout.inside(depth, domain, self.slice_depth)
+        parts = self.rank(self.slice_depth, inside, available, self.slice_size)
         shares = in_order(parts, available - available % self.slice_size, count)
         return [spot for part, pods in shares for spot in self.fill(self.slice_depth, part, pods)]
 

@@ -1,4 +1,4 @@
-"""Who is on the nodes, indexed for the rules that concern other Pods: host ports, (anti-)affinity and spread.
+"""The Pods on each node, indexed for the rules that concern other Pods: host ports, (anti-)affinity and spread.
 
 An index of a label is built when a selector first asks for it, so a cluster without such rules pays for none.
 """

@@ -1,4 +1,4 @@
-"""Plans one PodSet: finds its openings, applies the rules between Pods, and packs. `gang.py` combines PodSets."""
+"""Finds nodes for one PodSet: filters them, applies inter-Pod rules, and packs. `gang.py` combines PodSets."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class _Attempt(NamedTuple):
 
 
 class PodSetPlanner:
-    """Good until the ground changes. `ceiling` limits the Pods on each node further, and is no cause."""
+    """Stale after any change. `ceiling` further limits the Pods on each node, and is never reported as a cause."""
 
     def __init__(
         self, cluster: ClusterState, request: PlacementRequest, view: ClusterView, ceiling: Ints | None = None
@@ -31,7 +31,7 @@ class PodSetPlanner:
         self._node_fit = NodeFit(cluster, request, view)
         self._rules = apply_inter_pod_rules(self._node_fit)
         self._layout = cluster.node_table.layout(levels_of(request))
-        if view is ClusterView.BEST_CASE:  # keep to what a walk decides exactly
+        if view is ClusterView.BEST_CASE:  # use only what `OneByOnePlacer` decides exactly
             fewest_domains = sorted(
                 self._rules.apart, key=lambda codes: len(np.unique(codes[self._node_fit.feasible.mask]))
             )
@@ -122,7 +122,7 @@ class PodSetPlanner:
         return _Attempt(sum(pods for _, pods in spots), packer, spots)
 
     def _best_together(self, capacity: Ints) -> _Attempt:
-        """Tries the domains of a PodSet's affinity to itself: the tightest that could do, else the roomiest."""
+        """Tries the domains of a PodSet's affinity to itself: the tightest that could do, else the largest."""
         layout, count = self._cluster.node_table.layout(self._rules.together), self._request.count
         depth = len(layout.levels)
         available = layout.totals(depth, capacity[layout.slots])
@@ -141,7 +141,10 @@ class PodSetPlanner:
         fit, domain = 0, ""
         if attempt:
             fit, packer = attempt.fit, attempt.packer
-            if fit < packer.available(0, packer.capacity)[0] and fit == packer.allowed_available(packer.capacity).max():
+            if (
+                fit < packer.available(0, packer.capacity)[0]
+                and fit == packer.in_required_domains(packer.capacity).max()
+            ):
                 domain = request.spanning.required
             causes += self._unused(attempt, in_one_domain=bool(domain))
             if request.count % packer.slice_size == 0 and not request.beside:

@@ -1,4 +1,4 @@
-"""The values that placement works on. All are frozen, hashable and survive a trip through JSON."""
+"""Nodes, Pod shapes, selectors and placement failures. All are frozen, hashable and stored in the journal."""
 
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
@@ -180,11 +180,11 @@ class OccupantState(StrEnum):
     TERMINATING = "Terminating"  # holds everything, but spread does not count it
     PERMANENT = "Permanent"  # a DaemonSet's or static Pod, which is there on the empty cluster too
     PLANNED = "Planned"  # a plan's unfilled place
-    KEPT = "Kept"  # room kept for a waiter, which may overcommit the node
+    NOMINATED = "Kept"  # nominated for a waiting Workload, which may overcommit the node
 
 
 class Occupant(Struct, frozen=True, gc=False, omit_defaults=True):
-    """`count` equal Pods that take room on a node, or will. They hold `devices`, and have yet to get `tier`."""
+    """`count` equal Pods that are on a node, or will be. They hold `devices`, and have yet to get `tier`."""
 
     node: str
     shape: PodShape
@@ -261,7 +261,7 @@ class NoRoom(Struct, frozen=True, gc=False, omit_defaults=True):
     """Why a gang does not fit: only `fit` of the `wanted` Pods of its PodSet number `pod_set` do.
 
     `domain` is the required level, if that is what limited `fit`. `depends_on_labels` says that a Workload of
-    the same shape with other labels might fare better; `more_pods_could_help`, that an arrival might make room.
+    the same shape with other labels might fare better; `more_pods_could_help`, that a new Pod might make it fit.
     """
 
     pod_set: int

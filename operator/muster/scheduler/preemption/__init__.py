@@ -1,1 +1,1 @@
-"""Which runs may be evicted for a waiting Workload, and the capacity that is then nominated for it."""
+"""Preemption and nominations. `victims.py` chooses whom to evict, by the rules of `policy.py`."""

@@ -1,4 +1,4 @@
-"""Upper bounds on what a waiter could get by evicting, for `gatekeeper`. They follow the rules of `victims`."""
+"""Upper bounds on the quota that preemption could free, for the prefilters. They follow the rules of `policy.py`."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -18,7 +18,7 @@ FlavorResources = tuple[FlavorResource, ...]
 
 
 class PreemptorKey(Struct, frozen=True, cache_hash=True):
-    """Waiters that want a meter. If `reclaiming`, by a right against another queue that borrows one of those."""
+    """Preemptors that need one resource. With `reclaiming`, from another queue that borrows one of those."""
 
     queue: str
     fr: FlavorResource
@@ -39,7 +39,7 @@ class PreemptionBounds:
         self._borrowers: dict[tuple[QuotaAccount, FlavorResources], list[QuotaAccount]] = {}
 
     def forget(self, changed_queues: Iterable[str]) -> None:
-        """What follows from a queue's own runs is kept for the other queues."""
+        """What was worked out from a queue's own runs stays valid for the queues that did not change."""
         for answers in (self.most_quota, self._claimable, self._asked, self._shares, self._borrowers):
             answers.clear()
         for queue in changed_queues:
@@ -93,14 +93,14 @@ class PreemptionBounds:
         return (run for run in runs if run.workload and run.workload.priority < below and not run.workload.evicting)
 
     def _claimable_for(self, queue: str, fr: FlavorResource) -> tuple[int, float]:
-        """What is free, and what it has a right to, on the books that preemption sees."""
+        """What the queue has free in `FutureQuota`, and the most that it could reclaim."""
         catalog = self._state.catalog
         root = catalog.accounts[queue].root
         tree = catalog.accounts_beside(root)
         with self._state.future_quota.applied(root):
             if root not in self._shares:
                 self._shares[root] = _largest_shares(tree.values() if catalog.shares_fairly(tree[queue]) else [])
-            # A turn asks about one queue, and an event about all. For those, the books are turned over only once.
+            # An attempt asks about one queue, and an event about all. For those, future quota is applied only once.
             is_survey = self._asked.setdefault((root, fr), queue) != queue
             for name in tree if is_survey else [queue]:
                 self._claimable[name, fr] = tree[name].free(fr), self._reclaimable(name, fr, self._shares[root])

@@ -1,6 +1,7 @@
-"""Room kept for waiters, and whom each keep holds back.
+"""Nominations: quota and nodes reserved for a Workload that has preempted, is overdue, or awaits a scale-up.
 
-Keeps are not in the ledger. They are supposed for a moment, and only for a waiter that would otherwise fit.
+They are not in the ledger. They are assumed for a moment, and only against a waiter that would otherwise fit.
+A nomination binds a waiter that may not use its capacity.
 """
 
 from collections.abc import Iterable
@@ -24,6 +25,8 @@ from muster.scheduler.workloads import FlavorResource, NominationInfo, WorkloadI
 
 @dataclass(frozen=True, slots=True)
 class Nominee:
+    """A waiting Workload with a nomination, and the quota and nodes that this reserves."""
+
     waiter: WorkloadInfo
     nomination: NominationInfo
     holding: Holding
@@ -33,12 +36,12 @@ class Nominee:
 
 
 class WaiterProfile(Struct, frozen=True, cache_hash=True):
-    """Waiters, as keeps see them. A keep that binds the stance binds each of them, now and later."""
+    """What nominations look at in a group of waiters. One that binds the profile binds each of them, now and later."""
 
     shortest_run: float
-    overdue_since: float  # no later than any was submitted for whom room is kept
+    overdue_since: float  # no later than any of them that has a nomination was submitted
     lender_in: str = ""  # a queue of their tree, if they may not be borrowing
-    home: str = ""  # their queue, where its keep is judged by rules of its own
+    home: str = ""  # their queue, whose nominee is judged by rules of its own
     evicts_below: float = -inf  # the priority under which they may evict there
 
 
@@ -64,7 +67,7 @@ class Nominations:
         self._claims.clear()
 
     def set(self, key: Key, waiter: WorkloadInfo | None) -> Nominee | None:
-        """Follows the waiter's nomination. Returns the keep that this ends or changes, if any."""
+        """Follows the waiter's nomination. Returns the nominee that this ends or changes, if any."""
         before = self._nominees.pop(key, None)
         if before:
             self.forget()
@@ -84,14 +87,14 @@ class Nominations:
         return before if before and before.waiter != waiter else None
 
     def has_overdue(self, queue: str) -> bool:
-        """A queue keeps room for one overdue waiter at a time."""
+        """A queue nominates one overdue waiter at a time."""
         return bool(self._overdue.get(queue))
 
     def has_lower_overdue(self, queue: str, priority: float) -> bool:
         return any(self._nominees[key].waiter.priority < priority for key in self._overdue.get(queue, ()))
 
     def dates(self) -> list[float]:
-        """When each keep that can be backfilled needs its room."""
+        """When each nominee whose capacity can be backfilled needs it."""
         return [date for nominee in self._nominees.values() if (date := nominee.nomination.start_by) is not None]
 
     def preemptors(self, but: Key | None) -> list[Nominee]:
@@ -115,7 +118,7 @@ class Nominations:
     def against(
         self, nominees: Iterable[Nominee], waiter: WorkloadInfo, queue: str, borrows: bool, now: float
     ) -> list[Nominee]:
-        """Those of the keeps that the waiter must leave alone."""
+        """Those of the nominees whose capacity the waiter may not use."""
         return [
             nominee
             for nominee in nominees
@@ -126,15 +129,14 @@ class Nominations:
     def profile(self, waiter: WorkloadInfo, queue: str, borrows: bool, shortest_run: float | None) -> WaiterProfile:
         """For a waiter that has neither preempted nor asked for nodes.
 
-        It names the queue only if today's keep there calls for that, since all queues can share one that does not.
+        It names the queue only if the current nominee there calls for that, so that most queues share one profile.
         """
         catalog = self._catalog
         preempts = catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
         evicts_below = waiter.priority if preempts else -inf
         spared = () if borrows else self._borrowing(catalog.accounts[queue].root)
-        is_home = self.has_lower_overdue(queue, evicts_below) or any(
-            key in spared for key in self._overdue.get(queue, ())
-        )
+        overdue = self._overdue.get(queue, ())
+        is_home = self.has_lower_overdue(queue, evicts_below) or any(key in spared for key in overdue)
         return WaiterProfile(
             inf if shortest_run is None else shortest_run,
             waiter.submitted if waiter.nomination else inf,
@@ -144,7 +146,7 @@ class Nominations:
         )
 
     def most_quota(self, profile: WaiterProfile, account: QuotaAccount, fr: FlavorResource, now: float) -> int:
-        """No less than what the account has free beside the keeps that bind the stance."""
+        """An upper bound on what the account has free beside the nominations that bind the profile."""
         root, done, since = account.root, now + profile.shortest_run, profile.overdue_since
         if (claims := self._claims.get((root, fr))) is None:
             claims = self._claims[root, fr] = [
@@ -161,7 +163,7 @@ class Nominations:
         return account.unlent(fr) + max(0, free)
 
     def rows_binding(self, profile: WaiterProfile, now: float) -> Mask:
-        """No more of `room` than is kept against the stance."""
+        """Rows of `occupants` that are sure to bind the profile."""
         start_by, submitted = self.occupants.marks
         binding = (start_by < now + profile.shortest_run) & (submitted < profile.overdue_since)
         strays = [key for queue in self._overdue.keys() - self._catalog.accounts.keys() for key in self._overdue[queue]]
@@ -169,7 +171,7 @@ class Nominations:
         return rows
 
     def binds_for_overdue(self, profile: WaiterProfile, now: float) -> bool:
-        """Whether room or quota that is kept for an overdue waiter is sure to bind the stance."""
+        """Whether an overdue waiter's nomination is sure to bind the profile."""
         spared, done = self._spared_by(profile), now + profile.shortest_run
         for queue, keys in self._overdue.items():
             for key in keys if queue in self._catalog.accounts else ():
@@ -189,7 +191,7 @@ class Nominations:
         return spared
 
     def _borrowing(self, root: QuotaAccount) -> AbstractSet[Key]:
-        """The keeps of a tree that would borrow, but for those of preemptors."""
+        """The nominees of a cohort tree that would borrow, except preemptors."""
         if root not in self._borrowers:
             accounts = self._catalog.accounts
             self._borrowers[root] = {
@@ -205,13 +207,13 @@ class Nominations:
         is_older = own and (waiter.submitted, waiter.key) < (nominee.waiter.submitted, nominee.waiter.key)
         if own and (own.preempting or (is_older and (own.scale_up or not nominee.nomination.scale_up))):
             return True
-        # The quota for a scale-up was found beside all that was kept then, so no later keep stands in its way.
+        # The quota for a scale-up was found beside all nominations at the time, so no later one stands in its way.
         if own and own.scale_up and not nominee.nomination.scale_up and not nominee.nodes:
             return True
         start_by = nominee.nomination.start_by
         if start_by is not None and waiter.run_time is not None and now + waiter.run_time <= start_by:
             return True
-        # Waiting long earns no right against those who could take the room back at once.
+        # Being overdue is no protection against those who could preempt the nominee as soon as it ran.
         if nominee.holding.queue == queue:
             may_preempt = self._catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
             return may_preempt and waiter.may_preempt and waiter.priority > nominee.waiter.priority
@@ -222,7 +224,7 @@ class Nominations:
 
 
 def _bounds(waiter: WorkloadInfo, nomination: NominationInfo) -> tuple[float, float]:
-    """A keep binds only a stance whose run would end after the first, and whose wait began after the second."""
+    """A nomination binds only a profile whose run ends after the first, and whose wait began after the second."""
     if nomination.preempting:
         return -inf, -inf
     if nomination.scale_up:  # These are few, so bounds do without them.
@@ -234,12 +236,11 @@ def _nominee(waiter: WorkloadInfo, nomination: NominationInfo) -> Nominee:
     admission = nomination.admission
     pod_sets = {pod_set.name: pod_set for pod_set in waiter.pod_sets}
     occupants = [
-        Occupant(node, pod_set.shape, pod_set.labels, count, OccupantState.KEPT, assignment.tier)
+        Occupant(node, pod_set.shape, pod_set.labels, count, OccupantState.NOMINATED, assignment.tier)
         for assignment in admission.assignments
         if (pod_set := pod_sets.get(assignment.pod_set))
         for node, count in assignment.places
     ]
     holding = Holding(admission.queue, admission.usage, occupants)
-    has_inter_pod_rules = any(pod_set.shape.has_inter_pod_rules for pod_set in waiter.pod_sets)
     nodes = frozenset(occupant.node for occupant in occupants)
-    return Nominee(waiter, nomination, holding, nodes, has_inter_pod_rules, _bounds(waiter, nomination))
+    return Nominee(waiter, nomination, holding, nodes, waiter.has_inter_pod_rules, _bounds(waiter, nomination))

@@ -1,7 +1,7 @@
-"""Which room to keep for a waiter that is overdue.
+"""Chooses the capacity to nominate for an overdue Workload: one that has waited past its queue's `reserveAfter`.
 
-If the runs in its way have declared their run times, it is the room that comes free first, and short runs may
-use it meanwhile. If not, quota is kept first, then the nodes closest to being free. Those may hold a run that
+If the runs in its way have declared their run times, it is the capacity that comes free first, and short runs may
+use it meanwhile. If not, quota is nominated first, then the nodes closest to being free. Those may hold a run that
 never ends, so the set of nodes doubles with each `reserveAfter` that passes.
 """
 
@@ -22,7 +22,7 @@ MOST_DOUBLINGS = 13
 
 
 def nominate_overdue(candidates: Sequence[Candidate], reserve_after: float) -> NominationInfo | None:
-    """None if it would not fit even with every run gone: keeping room would then only waste it."""
+    """None if it would not fit even with every run gone: a nomination would then only waste capacity."""
     best: tuple[float, Candidate, NominationInfo] | None = None
     for candidate in candidates:
         if found := _first_fit(candidate, before=best[0] if best else None):
@@ -37,45 +37,44 @@ def nominate_overdue(candidates: Sequence[Candidate], reserve_after: float) -> N
 
 def _first_fit(candidate: Candidate, before: float | None) -> tuple[float, NominationInfo] | None:
     """When enough runs will have ended, and the plan for then."""
-    ledger, nominees = candidate.state.ledger, candidate.nominees_against()
+    ledger, now, nominees = candidate.state.ledger, candidate.state.now, candidate.nominees_against()
     queues = candidate.state.catalog.accounts_beside(candidate.account)
     in_tree = (run for queue in queues for run in ledger.runs_by_queue.get(queue, {}).values())
     frs = candidate.charge.keys()
     runs = [run for run in in_tree if not frs.isdisjoint(run.holding.charge)]
-    kept = [nominee.holding for nominee in nominees if not frs.isdisjoint(nominee.holding.charge)]
+    nominated = [nominee.holding for nominee in nominees if not frs.isdisjoint(nominee.holding.charge)]
     runs.sort(key=attrgetter("ends", "key"))
     ledger.work += len(runs) // 4
-    with ledger.assuming_quota(candidate.account.root, plus=kept), WhatIf(ledger) as what_if:
+    with ledger.assuming_quota(candidate.account.root, plus=nominated), WhatIf(ledger) as what_if:
         start = -inf
         for run in runs:
             if candidate.account.admits(candidate.charge):
                 break
             what_if.take([run.holding.quota])
             start = run.ends
-        if not candidate.account.admits(candidate.charge) or (
-            before is not None and max(start, candidate.state.now) >= before
-        ):
+        if not candidate.account.admits(candidate.charge) or (before is not None and max(start, now) >= before):
             return None
         found = _first_fit_on_nodes(candidate, nominees, start)
-    if not found or (before is not None and max(found[0], candidate.state.now) >= before):
+    if not found or (before is not None and max(found[0], now) >= before):
         return None
-    return max(found[0], candidate.state.now), NominationInfo(candidate.admission(found[1]), preempting=False)
+    return max(found[0], now), NominationInfo(candidate.admission(found[1]), preempting=False)
 
 
 def _first_fit_on_nodes(
     candidate: Candidate, nominees: Sequence[Nominee], earliest: float
 ) -> tuple[float, Plan] | None:
     """Runs that end at the same time end together."""
-    ledger, node_cache, kept = candidate.state.ledger, candidate.state.node_cache, candidate.state.nominations.occupants
-    is_exact = kept.is_exact_for(candidate.requests) and ledger.running_occupants.is_exact_for(candidate.requests)
-    kept_load = kept.add_to({}, 1, kept.rows_of(nominee.waiter.key for nominee in nominees))
+    state = candidate.state
+    ledger, node_cache, nominated = state.ledger, state.node_cache, state.nominations.occupants
+    is_exact = nominated.is_exact_for(candidate.requests) and ledger.running_occupants.is_exact_for(candidate.requests)
+    nominated_load = nominated.add_to({}, 1, nominated.rows_of(nominee.waiter.key for nominee in nominees))
     (ends,) = ledger.running_occupants.marks
     times: list[float] = [earliest, *np.unique(ends[ends > earliest]).tolist()]
 
     def at(time: float) -> AbstractContextManager[None]:
         ledger.work += len(ledger.runs) // 256
         if is_exact:
-            load = {resource: amounts.copy() for resource, amounts in kept_load.items()}
+            load = {resource: amounts.copy() for resource, amounts in nominated_load.items()}
             return node_cache.under_load(ledger.running_occupants.add_to(load, -1, ends <= time))
         ended = [run.holding.on_nodes for run in ledger.runs.values() if run.ends <= time]
         return ledger.assuming(without=ended, plus=[nominee.holding.on_nodes for nominee in nominees])

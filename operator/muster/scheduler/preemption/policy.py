@@ -1,4 +1,4 @@
-"""Whom a waiter may evict, and by what right. `preemption` picks among them."""
+"""Which runs a queue's preemption policy lets a Workload evict, and in what order. `victims.py` picks among them."""
 
 from collections.abc import Iterable, Iterator
 
@@ -36,12 +36,11 @@ def queues_with_victims(candidate: Candidate) -> list[QuotaAccount]:
     catalog, policy = candidate.state.catalog, candidate.queue.preemption
     own = [] if policy.within_queue is PreemptionScope.NEVER else [candidate.account]
     others = () if policy.reclaim is PreemptionScope.NEVER else catalog.accounts_beside(candidate.account).values()
-    return own + [
-        other for other in others if other is not candidate.account and any(map(other.borrowed, candidate.charge))
-    ]
+    return own + [q for q in others if q is not candidate.account and any(map(q.borrowed, candidate.charge))]
 
 
 def possible_victims(candidate: Candidate, accounts: Iterable[QuotaAccount]) -> Iterator[Victim]:
+    """The runs of these queues that are within the policy's scope, and hold quota or nodes that the waiter wants."""
     ledger, policy = candidate.state.ledger, candidate.queue.preemption
     eligible = [candidate.state.node_cache.eligible(request) for request in candidate.requests]
 
@@ -74,8 +73,7 @@ def cheapest_first(candidate: Candidate, victims: Iterable[Victim]) -> list[Vict
             workload.grace > SLOW_TO_STOP,
             victim.size_against(candidate),
             workload.grace,
-            not where
-            or where.standing is OccupantState.POD,  # An empty place, or a Pod that is stopping, loses no work.
+            not where or where.standing is OccupantState.POD,  # An empty place or a stopping Pod loses no work.
             -workload.admitted_at,
             -workload.submitted,
             workload.key,
@@ -87,7 +85,7 @@ def cheapest_first(candidate: Candidate, victims: Iterable[Victim]) -> list[Vict
 
 
 def is_in_scope(scope: PreemptionScope, waiter: WorkloadInfo, other: WorkloadInfo) -> bool:
-    """Priorities are compared as given: a place in line earned by aging is no right to evict."""
+    """Priorities are compared as given: aging moves a Workload up the queue, but lets it preempt nobody."""
     if scope is PreemptionScope.ANY or other.priority < waiter.priority:
         return scope is not PreemptionScope.NEVER
     return (
@@ -98,7 +96,7 @@ def is_in_scope(scope: PreemptionScope, waiter: WorkloadInfo, other: WorkloadInf
 
 
 def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[Victim]:
-    """Stopping a Pod on a silent node would free nothing."""
+    """Stopping a Pod on a node that is not ready would free nothing."""
     leaving = ledger.leaving.get(run.key)
     if is_divisible(workload):
         surplus = {pod.uid for pod in surplus_of(run)}
@@ -124,9 +122,9 @@ def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Le
 
 
 def preemption_reason(candidate: Candidate, victim: Victim, *, strictly: bool = False) -> PreemptionReason | None:
-    """The right to evict `victim` next, as the accounts stand.
+    """Why `victim` may be evicted next, as quota stands. None if it may not.
 
-    Each right leaves the victim's side unable to claim the same right back, so evictions cannot loop.
+    Each reason leaves the victim's side unable to preempt back for the same reason, so evictions cannot loop.
     `strictly`: a fair-share eviction must not even leave the victim's side with less than the waiter's.
     """
     if victim.account is candidate.account:
@@ -144,15 +142,12 @@ def preemption_reason(candidate: Candidate, victim: Victim, *, strictly: bool = 
     policy, priority = candidate.queue.preemption, victim.workload.priority
     if policy.while_borrowing is PreemptionScope.NEVER or priority >= candidate.waiter.priority:
         return None
-    return (
-        PreemptionReason.WHILE_BORROWING
-        if policy.borrowing_threshold is None or priority <= policy.borrowing_threshold
-        else None
-    )
+    is_protected = policy.borrowing_threshold is not None and priority > policy.borrowing_threshold
+    return None if is_protected else PreemptionReason.WHILE_BORROWING
 
 
 def borrows_from(account: QuotaAccount, victim: Victim, frs: Iterable[FlavorResource]) -> bool:
-    """Whether the victim's side borrows one of the meters, as seen from the account. No right exists without that."""
+    """Whether the victim's side borrows one of the resources, seen from the account. If not, it is safe."""
     return _is_borrowed(victim, frs, branches(account, victim.account)[1])
 
 

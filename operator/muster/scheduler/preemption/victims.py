@@ -1,4 +1,7 @@
-"""Finds a set of victims after which a waiter fits on quota, nodes and topology together, with none to spare."""
+"""Chooses the victims of a preemption: the runs to evict so that a Workload fits quota, nodes and topology together.
+
+`choose_victims` is the entry point. `policy.py` says which runs may be evicted, and which of them cost least.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +35,7 @@ MOST_ALTERNATIVES = 8
 
 @dataclass(frozen=True, slots=True)
 class PreemptionPlan:
-    """With no victims, those already leaving free enough."""
+    """The victims, and the nodes that the preemptor then gets. With no victims, Pods already leaving free enough."""
 
     plan: Plan
     victims: tuple[tuple[Victim, PreemptionReason], ...]
@@ -40,40 +43,40 @@ class PreemptionPlan:
 
 
 def choose_victims(candidate: Candidate, *, evict: bool = True, may_reclaim: bool = True) -> PreemptionPlan | None:
-    """`may_reclaim` is False where it is known that no run of another queue could be evicted."""
+    """The first set of victims that is enough, has none to spare, and that the policy allows. None if there is none.
+
+    Without `evict`, only the Pods that are already leaving count. `may_reclaim` is False where it is known that no run
+    of another queue could be evicted.
+    """
     candidate.scarce = candidate.charge
     queues = queues_with_victims(candidate) if evict and _may_preempt(candidate) else []
     if evict and not any(possible_victims(candidate, queues)):
         return None
     ledger, nominations, root = candidate.state.ledger, candidate.state.nominations, candidate.account.root
-    with (
+    with (  # The cluster as it soon will be: those who are leaving have left, and other preemptors run.
         candidate.state.future_quota.applied(root),
         ledger.assuming_quota(root, without=nominations.promised_to(candidate.waiter.key)),
         candidate.on_nodes_beside(nominations.preemptors(but=candidate.waiter.key), once_left=True),
     ):
         if candidate.fits():
             return _verified_plan(candidate, [])
-        victims = cheapest_first(
-            candidate, possible_victims(candidate, (a for a in queues if may_reclaim or a is candidate.account))
-        )
+        queues = [queue for queue in queues if may_reclaim or queue is candidate.account]
+        victims = cheapest_first(candidate, possible_victims(candidate, queues))
         ledger.work += len(victims)
         if not victims:
             return None
         candidate.find_scarce()
-        for chosen in _victim_sets(candidate, victims):
-            if chosen and (
-                preemption := _verified_plan(candidate, chosen)
-                or _verified_plan(candidate, _smallest_first(candidate, chosen))
-            ):
-                return preemption
+        for chosen in filter(None, _victim_sets(candidate, victims)):
+            plan = _verified_plan(candidate, chosen) or _verified_plan(candidate, _smallest_first(candidate, chosen))
+            if plan:
+                return plan
     return None
 
 
 def _may_preempt(candidate: Candidate) -> bool:
     """A waiter that could never run without borrowing needs a policy that allows for that."""
-    if candidate.queue.preemption.while_borrowing is not PreemptionScope.NEVER or candidate.state.catalog.shares_fairly(
-        candidate.account
-    ):
+    policy, catalog = candidate.queue.preemption, candidate.state.catalog
+    if policy.while_borrowing is not PreemptionScope.NEVER or catalog.shares_fairly(candidate.account):
         return True
     *below_root, root = candidate.account.lineage()
     return any(
@@ -83,7 +86,10 @@ def _may_preempt(candidate: Candidate) -> bool:
 
 
 def _victim_sets(candidate: Candidate, victims: list[Victim]) -> Iterator[list[Victim] | None]:
-    """Sets that make room. Rights depend on who else goes, so each may still turn out unlawful."""
+    """Sets after which the candidate fits, best first.
+
+    Whether a run may be evicted depends on who else goes, so `_verified_plan` may still refuse any of them.
+    """
     own = [victim for victim in victims if victim.account is candidate.account]
     others = [victim for victim in victims if victim.account is not candidate.account]
 
@@ -139,11 +145,8 @@ def _alternatives(candidate: Candidate, victims: list[Victim]) -> Iterator[list[
     for spared in spared_sets:
         chosen = _minimal_set(candidate, [victim for victim in victims if victim not in spared], candidate.fits)
         yield chosen
-        wider = (
-            spared | {victim}
-            for victim in (chosen or ())[:MOST_ALTERNATIVES]
-            if victim.account is not candidate.account
-        )
+        firsts = (chosen or ())[:MOST_ALTERNATIVES]
+        wider = (spared | {victim} for victim in firsts if victim.account is not candidate.account)
         spared_sets += [each for each in wider if each not in spared_sets]
 
 
@@ -153,6 +156,7 @@ def _smallest_first(candidate: Candidate, victims: Sequence[Victim]) -> list[Vic
 
 
 def _minimal_set(candidate: Candidate, victims: Sequence[Victim], fits: Callable[[], bool]) -> list[Victim] | None:
+    """Takes victims in order until the candidate fits, then spares every one that it can."""
     holdings = [victim.holding for victim in victims]
     with WhatIf(candidate.state.ledger) as what_if:
         enough = what_if.take_until(holdings, fits)
@@ -200,7 +204,7 @@ def _by_share(candidate: Candidate, victims: Sequence[Victim]) -> Iterator[Victi
 
 
 def _verified_plan(candidate: Candidate, chosen: Sequence[Victim]) -> PreemptionPlan | None:
-    """Checks each victim's grounds in turn, and plans. Those of the own queue count as gone first."""
+    """Checks that each victim may be evicted, and finds the nodes. Those of the own queue count as gone first."""
     approved: list[tuple[Victim, PreemptionReason]] = []
     borrowed = _borrowed(candidate)
     with WhatIf(candidate.state.ledger) as what_if:
@@ -222,7 +226,7 @@ def _verified_plan(candidate: Candidate, chosen: Sequence[Victim]) -> Preemption
 def _could_preempt_back(
     candidate: Candidate, victim: Victim, reason: PreemptionReason, chosen: Sequence[Victim], what_if: WhatIf
 ) -> bool:
-    """A waiter that borrows can be evicted in its turn, so its right must hold with all other victims gone.
+    """A waiter that borrows can be preempted itself, so its reason must hold with all other victims gone.
 
     So it must without the runs that the victim could displace in its own queue, to come back as an owner.
     """
@@ -260,7 +264,7 @@ def _borrows_more(candidate: Candidate, before: Charge) -> bool:
 
 
 def _rival(candidate: Candidate) -> Key | None:
-    """A waiter of another queue that would have the right to evict this one as soon as it ran.
+    """A waiter of another queue that could preempt this one as soon as it ran.
 
     Evicting one's own to borrow more would then go in a circle: the rival evicts the newcomer, the newcomer's
     victims reclaim from the rival, and the newcomer evicts them again.
@@ -281,28 +285,22 @@ def _rival(candidate: Candidate) -> Key | None:
                     continue
                 if not waiter.may_preempt or not is_in_scope(queue.preemption.reclaim, waiter, candidate.waiter):
                     continue
-                flavor_options = eq_class.flavor_options or flavor_options_for(
-                    waiter, queue, catalog, state.node_cache.inventory
-                )
-                least = (eq_class.sizes if eq_class.flavor_options else sizes(waiter, queue))[-1]
-                rivals = (
-                    Candidate(state, waiter, queue, flavor_assignment, least)
-                    for flavor_assignment in flavor_options.assignments
-                )
+                known = eq_class.flavor_options
+                options = known or flavor_options_for(waiter, queue, catalog, state.node_cache.inventory)
+                least = (eq_class.sizes if known else sizes(waiter, queue))[-1]
+                rivals = (Candidate(state, waiter, queue, each, least) for each in options.assignments)
                 if any(_may_evict(rival, newcomer) for rival in rivals):
                     return waiter.key
     return None
 
 
 def _may_evict(candidate: Candidate, victim: Victim) -> bool:
-    return (
-        not candidate.charge.keys().isdisjoint(victim.holding.charge)
-        and bool(preemption_reason(candidate, victim))
-        and _may_preempt(candidate)
-    )
+    competes = not candidate.charge.keys().isdisjoint(victim.holding.charge)
+    return competes and bool(preemption_reason(candidate, victim)) and _may_preempt(candidate)
 
 
 def evictions(waiter: WorkloadInfo, preemption: PreemptionPlan) -> Iterator[Evict | Replan]:
+    """Turns the victims into decisions: a run stops whole, or goes on without some of its Pods."""
     by_run: dict[Key, list[tuple[Victim, PreemptionReason]]] = {}
     for victim, why in preemption.victims:
         by_run.setdefault(victim.workload.key, []).append((victim, why))

@@ -1,8 +1,7 @@
-"""Searches over which runs would have to be gone for a waiter to fit."""
+"""Temporary views of the ledger for preemption: with some runs gone, and with quota as it soon will be."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from types import TracebackType
 from typing import Self
 
 from muster.scheduler.preemption.nominations import Nominations
@@ -22,9 +21,7 @@ class WhatIf:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.put_back(list(self.gone))
 
     def take(self, holdings: Iterable[Holding]) -> None:
@@ -70,6 +67,11 @@ class WhatIf:
 
 
 class FutureQuota:
+    """Quota as preemption sees it: the runs that are leaving have left, and the preemptors run.
+
+    Each account has a second count of usage for that, which is updated when asked for, for the queues that changed.
+    """
+
     def __init__(self, catalog: Catalog, ledger: Ledger, nominations: Nominations) -> None:
         self._catalog, self._ledger, self._nominations = catalog, ledger, nominations
         self._accounts: dict[str, QuotaAccount] = {}
@@ -77,7 +79,7 @@ class FutureQuota:
 
     @contextmanager
     def applied(self, root: QuotaAccount) -> Iterator[None]:
-        """In the block, the accounts of the tree show their second books. Not for use inside a what-if."""
+        """In the block, the tree's accounts show their future usage. Not for use inside a what-if."""
         if self._accounts is not self._catalog.accounts:
             self._accounts, self._trees = self._catalog.accounts, {}
         queues, stale = self._catalog.accounts_beside(root), self._ledger.stale_future_queues

@@ -1,4 +1,4 @@
-"""What a band can sleep until."""
+"""The cluster events after which a Workload that did not fit is tried again, like kube-scheduler's queueing hints."""
 
 from collections.abc import Hashable, Sequence
 from enum import IntEnum, auto
@@ -7,6 +7,7 @@ from muster.api.caching import MIB, size_of
 from muster.scheduler.candidate import Candidate
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.placement.values import PlacementRequest
+from muster.scheduler.queue.pending import PrefilterEvents
 from muster.scheduler.quota.ledger import LedgerChanges
 from muster.scheduler.quota.tree import QuotaAccount
 from muster.scheduler.reasons import Blocker, NodesShort, RoomKept
@@ -15,7 +16,7 @@ from muster.scheduler.workloads import WorkloadInfo
 
 
 class ClusterEvent(IntEnum):
-    """Some are announced in a pair too: those about quota with the queue's account and with its root, ROOM_FREED with
+    """Some are announced in a pair too: those about quota with the queue's account and with its root, NODE_FREED with
     the node, and CAPACITY_CHANGED with requests that could now fit, or no longer could.
     """
 
@@ -26,13 +27,15 @@ class ClusterEvent(IntEnum):
     PODS_ARRIVED = auto()
     CAPACITY_CHANGED = auto()
     ANTI_AFFINITY_CHANGED = auto()  # a permanent Pod with an anti-affinity came or went
-    OUTDATED = auto()  # never announced: in a pair with another event, it brings the reasons of gated bands up to date
+    OUTDATED = auto()  # never announced: paired with another event, it refreshes the reasons of prefiltered classes
 
 
 _FEW_BYTES = MIB
 
 
 class QueueingHints:
+    """Picks the events that a class which did not fit waits for."""
+
     def __init__(self, state: SchedulerState) -> None:
         self._state, self._pending = state, state.pending
         self.capacity_version = 0
@@ -61,14 +64,12 @@ class QueueingHints:
     def of_preemptor(self, root: QuotaAccount) -> list[Hashable]:
         events: list[Hashable] = [(ClusterEvent.QUOTA_FREED, root), ClusterEvent.NODE_FREED]
         events += [ClusterEvent.PODS_ARRIVED, ClusterEvent.CAPACITY_CHANGED]
-        if not self._pending.is_crowded:  # The preemptions of others can at most offer it a neater plan.
+        if not self._pending.is_large_backlog:  # The preemptions of others can at most offer it a neater plan.
             events += [(ClusterEvent.PREEMPTIBLE_CHANGED, root), ClusterEvent.BEGAN_TO_LEAVE]
         return events
 
-    def with_prefilters(
-        self, prefilters: dict[Hashable, tuple[Hashable, ...]], candidates: Sequence[Candidate]
-    ) -> list[Hashable]:
-        """Behind gates, a change of nodes matters only if it changes which offers could ever work."""
+    def with_prefilters(self, prefilters: PrefilterEvents, candidates: Sequence[Candidate]) -> list[Hashable]:
+        """For a class with prefilters, a change of nodes matters only if it changes which flavors could ever work."""
         outdated: list[Hashable] = [*{(ClusterEvent.OUTDATED, events[0]): None for events in prefilters.values()}]
         if any(pod_set.shape.tiers or pod_set.shape.has_inter_pod_rules for pod_set in candidates[0].waiter.pod_sets):
             return [ClusterEvent.CAPACITY_CHANGED, *outdated]
@@ -87,7 +88,7 @@ class QueueingHints:
         ]
 
     def _sweep(self) -> None:
-        """Forgets the questions that nobody sleeps on. Where nodes never change, nothing else would."""
+        """Forgets the requests that no class waits on. Where nodes never change, nothing else would."""
         matters = self._pending.is_awaited
         self._ever_fits = {
             q: fits for q, fits in self._ever_fits.items() if matters((ClusterEvent.CAPACITY_CHANGED, q))
@@ -95,7 +96,7 @@ class QueueingHints:
         self._bytes_until_sweep = max(_FEW_BYTES, size_of(self._ever_fits))
 
     def follow_capacity(self) -> list[Hashable]:
-        """What nodes can ever hold has changed. Returns the events of those sleepers to whom that matters."""
+        """What nodes can ever hold has changed. Returns the events of the classes to which that matters."""
         self.capacity_version += 1
         events: list[Hashable] = [ClusterEvent.CAPACITY_CHANGED]
         for question, fitted in list(self._ever_fits.items()):
@@ -107,6 +108,8 @@ class QueueingHints:
 
 
 class Requeuer:
+    """Announces changes in the ledger as events: at once to those they may help, and later to refresh reasons."""
+
     def __init__(self, state: SchedulerState, hints: QueueingHints) -> None:
         self._state, self._pending, self._hints = state, state.pending, hints
         self._refresh_at: dict[Hashable, float] = {}
@@ -151,10 +154,10 @@ class Requeuer:
             self._refresh_soon((ClusterEvent.QUOTA_FREED, accounts[name].root))
 
     def refresh(self) -> None:
-        """Wakes those whose reasons are due to catch up."""
+        """Activates the classes whose reasons are due for a refresh."""
         now, delay = self._state.now, self._state.catalog.policy.refresh_after or 0.0
         due = (event for event, time in self._refresh_at.items() if time <= now)
-        # All are picked before any is woken, because the events are in no fixed order.
+        # All are picked before any is activated, because the events are in no fixed order.
         for event, (classes, has_more) in {e: self._pending.stalest(e, self._stale_before[e]) for e in due}.items():
             self._pending.activate(classes)
             if has_more:

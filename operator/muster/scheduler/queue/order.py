@@ -1,4 +1,4 @@
-"""Whose turn is next: among the bands of one line, and among lines."""
+"""The order in which waiting Workloads are tried: within one ClusterQueue, and across ClusterQueues."""
 
 from collections.abc import Iterator
 from heapq import heapify, heappop, heappush
@@ -22,45 +22,43 @@ class QueueOrder:
         self._state, self._pending, self._attempts, self._past_uses = state, state.pending, attempts, past_uses
 
     def attempt_active(self) -> None:
-        """Gives a turn to every band that is awake, while turns last. Bands that this wakes are for the next call."""
+        """Attempts every active class, while the budget lasts. Classes that this activates are for the next call."""
         pending_queues = sorted(self._pending.active, key=lambda pending_queue: pending_queue.queue)
-        walks = [self._walk(pending_queue) for pending_queue in pending_queues]
+        iterators = [self._in_order(pending_queue) for pending_queue in pending_queues]
         self._pending.active = set()
-        if len(walks) == 1:
-            for _ in walks[0]:
+        if len(iterators) == 1:
+            for _ in iterators[0]:
                 if self._attempts.are_spent:
                     self._pending.active.update(pending_queues)
                     break
             return
         prefilters = self._attempts.prefilters
-        heads = ((index, eq_class) for index, walk in enumerate(walks) if (eq_class := next(walk, None)))
-        heap = [(self._cross_queue_rank(eq_class), index, eq_class, prefilters.version) for index, eq_class in heads]
+        heads = ((index, eq_class) for index, iterator in enumerate(iterators) if (eq_class := next(iterator, None)))
+        heap = [(self._rank(eq_class), index, eq_class, prefilters.version) for index, eq_class in heads]
         heapify(heap)
         while heap and not self._attempts.are_spent:
             rank, index, eq_class, version = heappop(heap)
-            # Claims only weaken as others are admitted, so a stale one is put back, never skipped.
+            # Ranks only get worse as others are admitted, so a stale one is put back, never skipped.
             if (
                 heap
                 and version != prefilters.version
                 and self._is_due(eq_class)
-                and (fresh := self._cross_queue_rank(eq_class)) > rank
+                and (fresh := self._rank(eq_class)) > rank
             ):
                 heappush(heap, (fresh, index, eq_class, prefilters.version))
-            elif following := next(walks[index], None):
-                heappush(heap, (self._cross_queue_rank(following), index, following, prefilters.version))
+            elif following := next(iterators[index], None):
+                heappush(heap, (self._rank(following), index, following, prefilters.version))
         self._pending.active.update(pending_queues[index] for _, index, _, _ in heap)
 
-    def _walk(self, pending_queue: PendingQueue) -> Iterator[EquivalenceClass]:
-        """Yields each band just before its turn, which it takes when the walk is resumed."""
+    def _in_order(self, pending_queue: PendingQueue) -> Iterator[EquivalenceClass]:
+        """Yields each class just before its attempt, which is made when the iterator is resumed."""
         queue = self._state.catalog.queues.get(pending_queue.queue)
         strict = bool(queue and queue.strict)
-        # The ticket decides only for a stale entry, which takes no turn.
+        # The ticket decides only for a stale entry, which is not attempted.
         tickets, position = count(), self.position
         entering = pending_queue.active
         if strict:
-            entering = entering | {
-                eq_class for eq_class in pending_queue.classes if not (eq_class.waiting and eq_class.waiting.rejected)
-            }
+            entering = entering | {c for c in pending_queue.classes if not (c.waiting and c.waiting.rejected)}
         heap = [(position(eq_class), next(tickets), eq_class) for eq_class in entering]
         heapify(heap)
 
@@ -84,9 +82,9 @@ class QueueOrder:
                     self._attempts.hold_behind(eq_class)
             else:
                 yield eq_class
-                if not eq_class.members:  # another line has preempted its run, which woke this line anew
+                if not eq_class.members:  # another queue preempted its run, which activated this queue anew
                     return
-                if not (strict or self._is_due(eq_class)):  # another line has taken what had opened its gate
+                if not (strict or self._is_due(eq_class)):  # another queue took what its prefilter passed on
                     continue
                 key = eq_class.first
                 if self._attempts.run(eq_class) and strict:
@@ -96,13 +94,11 @@ class QueueOrder:
                         enter(moved)
 
     def _first_passing(self, pending_queue: PendingQueue) -> EquivalenceClass | None:
-        firsts: dict[Key, tuple[Position, EquivalenceClass]] = {}  # Past use is the same for all bands of a LocalQueue.
+        firsts: dict[Key, tuple[Position, EquivalenceClass]] = {}  # A LocalQueue's classes share one past use.
         for prefilter in filter(self._attempts.prefilters.passes, pending_queue.by_prefilter):
             for eq_class in pending_queue.by_prefilter[prefilter]:
-                position, first = (
-                    eq_class.position or self._settled_position(eq_class),
-                    firsts.get(eq_class.local_queue),
-                )
+                position = eq_class.position or self._settled_position(eq_class)
+                first = firsts.get(eq_class.local_queue)
                 if not first or position < first[0]:
                     firsts[eq_class.local_queue] = position, eq_class
         classes = [eq_class for _, eq_class in firsts.values()]
@@ -115,7 +111,7 @@ class QueueOrder:
         return eq_class in eq_class.pending_queue.active or bool(eq_class.members and queue and queue.strict)
 
     def position(self, eq_class: EquivalenceClass) -> Position:
-        """What a line is sorted by: kept room; the LocalQueue that has used least, where that counts; priority, age."""
+        """Within a queue: nominees; the LocalQueue that has used least, where that counts; then priority and age."""
         position, catalog = eq_class.position or self._settled_position(eq_class), self._state.catalog
         queue = catalog.queues.get(eq_class.pending_queue.queue)
         if not (queue and queue.orders_by_past_use):
@@ -126,23 +122,18 @@ class QueueOrder:
         return ordinary, priority, (share / weight if weight else inf, rank)
 
     def _settled_position(self, eq_class: EquivalenceClass) -> Position:
-        """The part that changes only with the band's first member."""
-        queue, waiter = (
-            self._state.catalog.queues.get(eq_class.pending_queue.queue),
-            self._pending.waiters[eq_class.first],
-        )
+        """The part that changes only with the class's first member."""
+        queue = self._state.catalog.queues.get(eq_class.pending_queue.queue)
+        waiter = self._pending.waiters[eq_class.first]
         # Whoever passed a higher priority here, by aging or by having used less, would be evicted by it at once.
         priority_first = bool(queue and not queue.strict and queue.preemption.within_queue is not PreemptionScope.NEVER)
         is_nominated = waiter.nomination and (waiter.nomination.preempting or not priority_first)
-        eq_class.position = (
-            not is_nominated,
-            -waiter.priority if priority_first else 0,
-            (0.0, self._pending.rank(eq_class)),
-        )
+        priority = -waiter.priority if priority_first else 0
+        eq_class.position = not is_nominated, priority, (0.0, self._pending.rank(eq_class))
         return eq_class.position
 
-    def _cross_queue_rank(self, eq_class: EquivalenceClass) -> CrossQueueRank:
-        """Between lines: who stays within quota, or has the smallest share; then priority and age."""
+    def _rank(self, eq_class: EquivalenceClass) -> CrossQueueRank:
+        """Across queues: who stays within quota, or has the smallest share; then priority and age."""
         waiter = self._pending.waiters[eq_class.first]
         queue = self._attempts.queue_for(eq_class, waiter) if eq_class.pending_queue.queue else None
         if not isinstance(queue, ClusterQueueInfo):
@@ -156,7 +147,7 @@ class QueueOrder:
         account = self._state.catalog.accounts[queue.name]
         if not account.parent:
             return ()
-        self._attempts.flavor_options(eq_class, waiter, queue)
+        self._attempts.options_for(eq_class, waiter, queue)
         charges = eq_class.least_charges
         charge = next(filter(account.admits, charges), charges[0] if charges else None)
         if not charge or not (levels := account.levels_borrowed(charge)):

@@ -1,4 +1,4 @@
-"""Each LocalQueue's use of resources, decayed over time, for queues that order their waiters by it."""
+"""Each LocalQueue's past use of resources, decayed over time, for ClusterQueues that order Workloads by it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,7 @@
-"""Waiters, grouped so that the cost of a pass follows what changed.
+"""The waiting Workloads of each ClusterQueue, grouped so that the cost of a cycle follows what changed.
 
-Waiters that ask for the same thing form a band, and only its first is tried. A band that does not fit sleeps
-until something happens that could change that. The bands of one ClusterQueue form its line.
+Workloads that ask for the same thing form an equivalence class, and only its first is tried. A class that does not
+fit is inactive until an event (`events.py`) or its alarm activates it, or one of its prefilters passes.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -22,26 +22,29 @@ from muster.scheduler.quota.tree import Charge
 from muster.scheduler.reasons import Waiting
 from muster.scheduler.workloads import WorkloadInfo
 
-# With more bands than this, they sleep behind gates, and their reasons are refreshed a few at a time.
-CROWD = 256
+# With more classes than this, inactive ones get prefilters, and their reasons are refreshed a few at a time.
+LARGE_BACKLOG = 256
 REFRESHED_AT_ONCE = 16
 
 Rank = tuple[float, float, Key]
 Precedence = tuple[float, Rank]
 Position = tuple[bool, int, Precedence]
+PrefilterEvents = dict[Hashable, tuple[Hashable, ...]]  # each prefilter, with the events after which it may pass
 T = TypeVar("T")
 
 
 class Equivalence(Enum):
-    """How alike the waiters of one band must be."""
+    """How alike the Workloads of one class must be."""
 
     SHAPE = auto()
     LABELS = auto()  # other Pods' rules single out its labels
-    NONE = auto()  # its case is its own
+    NONE = auto()  # it is a class by itself
 
 
 @dataclass(slots=True, eq=False)
 class EquivalenceClass:
+    """Waiting Workloads that ask for the same thing, so that trying the first answers for all."""
+
     class_key: Hashable
     pending_queue: "PendingQueue"
     local_queue: Key
@@ -56,12 +59,10 @@ class EquivalenceClass:
     usable_queue: ClusterQueueInfo | Waiting | None = None  # or why it has none
     flavor_options: FlavorOptions | None = None
     sizes: list[Counts] = field(default_factory=list)
-    least_charges: list[Charge] = field(default_factory=list)  # for each offer, at the smallest size
-    position: Position | None = None  # in its line, leaving out past use
-    viability: tuple[int, list[int], Waiting | None] | None = None
-    prefilters: dict[Hashable, tuple[Hashable, ...]] | None = (
-        None  # while it sleeps: each with the events that may open it
-    )
+    least_charges: list[Charge] = field(default_factory=list)  # for each flavor assignment, at the least size
+    position: Position | None = None  # in its queue, leaving out past use
+    viability: tuple[int, list[int], Waiting | None] | None = None  # a capacity version, and `Search.viability` then
+    prefilters: PrefilterEvents | None = None  # while it is inactive
 
     @property
     def first(self) -> Key:
@@ -70,18 +71,20 @@ class EquivalenceClass:
 
 @dataclass(slots=True, eq=False)
 class PendingQueue:
-    """The line named "" has the waiters whose queue does not exist."""
+    """The waiting Workloads of one ClusterQueue. The one named "" has those whose queue does not exist."""
 
     queue: str
     classes: set[EquivalenceClass] = field(default_factory=set)
     active: set[EquivalenceClass] = field(default_factory=set)
-    by_prefilter: dict[Hashable, set[EquivalenceClass]] = field(default_factory=dict)  # by gate
+    by_prefilter: dict[Hashable, set[EquivalenceClass]] = field(default_factory=dict)  # inactive ones
 
 
 _Alarm = tuple[float, int, EquivalenceClass]  # with a ticket, which breaks ties
 
 
 class PendingQueues:
+    """The `PendingQueue` of every ClusterQueue, and what each inactive class waits for."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self.waiters: dict[Key, WorkloadInfo] = {}
@@ -89,10 +92,8 @@ class PendingQueues:
         self.active: set[PendingQueue] = set()
         self._class_of: dict[Key, EquivalenceClass] = {}
         self._classes: dict[Hashable, EquivalenceClass] = {}
-        self._inactive: dict[
-            Hashable, dict[EquivalenceClass, int]
-        ] = {}  # in the order in which they fell asleep, with tickets
-        self._prefiltered: dict[Hashable, dict[Hashable, set[PendingQueue]]] = {}  # by event, then by gate
+        self._inactive: dict[Hashable, dict[EquivalenceClass, int]] = {}  # by event, oldest first, with tickets
+        self._prefiltered: dict[Hashable, dict[Hashable, set[PendingQueue]]] = {}  # by event, then by prefilter
         self._announced: set[Hashable] = set()
         self._awaited_by: dict[EquivalenceClass, tuple[Hashable, ...]] = {}
         self._alarms: list[_Alarm] = []
@@ -100,8 +101,8 @@ class PendingQueues:
         self._gave_way_to: dict[Key, set[Key]] = {}
 
     @property
-    def is_crowded(self) -> bool:
-        return len(self._classes) > CROWD
+    def is_large_backlog(self) -> bool:
+        return len(self._classes) > LARGE_BACKLOG
 
     def classes(self) -> list[EquivalenceClass]:
         return list(self._classes.values())
@@ -110,15 +111,12 @@ class PendingQueues:
         return self._class_of.get(key)
 
     def has_waiters(self, queue: str) -> bool:
-        """Who only need other work to end."""
-        pending_queue = self.by_queue.get(queue)
-        return bool(
-            pending_queue
-            and any(eq_class.waiting and eq_class.waiting.is_transient for eq_class in pending_queue.classes)
-        )
+        """Whether any of its waiters only needs other work to end."""
+        classes = self.by_queue[queue].classes if queue in self.by_queue else ()
+        return any(eq_class.waiting and eq_class.waiting.is_transient for eq_class in classes)
 
     def is_first(self, key: Key) -> bool:
-        """Whether it is the one that is tried for its band."""
+        """Whether it is the one that is tried for its class."""
         return key in self._class_of and self._class_of[key].first == key
 
     def add(self, waiter: WorkloadInfo, equivalence: Equivalence = Equivalence.SHAPE) -> None:
@@ -138,7 +136,7 @@ class PendingQueues:
         self.activate([eq_class])
 
     def set_apart(self, key: Key, equivalence: Equivalence) -> bool:
-        """Moves a waiter that cannot stand for the rest of its band. Returns whether it had to move."""
+        """Moves a waiter that cannot stand for the rest of its class. Returns whether it had to move."""
         waiter, eq_class = self.waiters[key], self._class_of[key]
         if len(eq_class.members) == 1 or eq_class.class_key == _class_key(waiter, equivalence):
             return False
@@ -167,7 +165,7 @@ class PendingQueues:
             self.activate([eq_class])
 
     def give_way(self, key: Key, to: Key) -> None:
-        """The waiter holds back only because of another, and is woken when that one no longer waits as it did."""
+        """The waiter holds back only because of another, and is activated when that one no longer waits as it did."""
         rivals = self._gave_way_to.setdefault(to, set())
         rivals.add(key)
         if len(rivals) > 2 * len(self.waiters):  # Most have left.
@@ -183,7 +181,7 @@ class PendingQueues:
         return self.by_queue.get(name) or self.by_queue.setdefault(name, PendingQueue(name))
 
     def regroup(self) -> None:
-        """After the configuration changed: every band finds its line and its offers anew."""
+        """After the configuration changed: every class finds its queue and its flavors anew."""
         self.by_queue, self.active = {}, set()
         self._inactive, self._awaited_by, self._prefiltered = {}, {}, {}
         for eq_class in self._classes.values():
@@ -195,22 +193,20 @@ class PendingQueues:
         self.activate(self._classes.values())
 
     def start_over(self) -> None:
-        """Leaves the bands as if their waiters had just been added."""
+        """Leaves the classes as if their waiters had just been added."""
         self._alarms.clear()
         self._gave_way_to.clear()
         for eq_class in list(self._classes.values()):
             eq_class.alarm = None
-            if (
-                eq_class.waiting and not eq_class.waiting.is_transient
-            ):  # Such a reason also says that it is nobody's rival.
-                eq_class.waiting = None
+            if eq_class.waiting and not eq_class.waiting.is_transient:
+                eq_class.waiting = None  # Such a reason also says that it is nobody's rival.
             if eq_class.class_key != _class_key(self.waiters[eq_class.first], Equivalence.SHAPE):
                 for waiter in [self.waiters[key] for _, key in eq_class.members]:
                     self.remove(waiter.key)
                     self.add(waiter)
 
     def deactivate(self, eq_class: EquivalenceClass, until: Iterable[Hashable], alarm: float | None = None) -> None:
-        """The band is not tried again before one of the named events, or the time of its alarm."""
+        """The class is not tried again before one of the named events, or the time of its alarm."""
         self._stop_waiting(eq_class)
         eq_class.pending_queue.active.discard(eq_class)
         events = self._awaited_by[eq_class] = tuple(until)
@@ -224,8 +220,8 @@ class PendingQueues:
                 self._alarms = list(filter(_is_set, self._alarms))
                 heapify(self._alarms)
 
-    def add_prefilters(self, eq_class: EquivalenceClass, prefilters: dict[Hashable, tuple[Hashable, ...]]) -> None:
-        """The sleeping band also has a turn when its line finds one of these gates open."""
+    def add_prefilters(self, eq_class: EquivalenceClass, prefilters: PrefilterEvents) -> None:
+        """The inactive class is also attempted when one of these prefilters passes."""
         eq_class.prefilters = prefilters
         for prefilter, events in prefilters.items():
             eq_class.pending_queue.by_prefilter.setdefault(prefilter, set()).add(eq_class)
@@ -236,9 +232,9 @@ class PendingQueues:
         return next(self._tickets)
 
     def stalest(self, event: Hashable, before: int) -> tuple[list[EquivalenceClass], bool]:
-        """Some of those that have slept on the event since before a ticket, and whether there are more."""
+        """Some of the classes that have awaited the event since before a ticket, and whether there are more."""
         stale = takewhile(lambda entry: entry[1] < before, self._inactive.get(event, {}).items())
-        most = REFRESHED_AT_ONCE if self.is_crowded else len(self._classes)
+        most = REFRESHED_AT_ONCE if self.is_large_backlog else len(self._classes)
         classes = [eq_class for eq_class, _ in islice(stale, most + 1)]
         return classes[:most], len(classes) > most
 
@@ -256,7 +252,7 @@ class PendingQueues:
             self._announced.add(event)
 
     def recheck_prefilters(self, passes: Callable[[Hashable], bool]) -> None:
-        """Wakes the lines whose gates have opened. Many events may have come since it was last done."""
+        """Activates the queues in which a prefilter now passes. Many events may have come since the last call."""
         while self._announced:
             for prefilter, pending_queues in self._prefiltered.get(self._announced.pop(), {}).items():
                 if not pending_queues <= self.active and passes(prefilter):
@@ -298,7 +294,7 @@ class PendingQueues:
         return None
 
     def rank(self, eq_class: EquivalenceClass) -> Rank:
-        """Priority, then age. All of a line age at one rate, so their order does not depend on the time."""
+        """Priority, then age. All of a queue age at one rate, so their order does not depend on the time."""
         waiter = self.waiters[eq_class.first]
         queue = self._catalog.queues.get(eq_class.pending_queue.queue)
         per_hour = queue.priority_per_hour if queue else 0

@@ -1,8 +1,8 @@
-"""Cheap tests that a waiter must pass before a turn can be of any use to it.
+"""Prefilters: cheap tests that a waiting Workload must pass before a full attempt can be of any use.
 
-In a large backlog, whatever frees quota or room could help thousands of bands, and helps one. So a band sleeps
-behind a gate for each of its offers, which it shares with many others, and has a turn only when one is open.
-An open gate promises nothing. A closed one is a proof. `gatekeeper.py` picks and judges them.
+In a large backlog, freed quota or nodes could help thousands of equivalence classes, and help one. So an inactive
+class has a failing prefilter for each of its flavor assignments, shared with many other classes, and is attempted only
+when one passes. A prefilter that passes promises nothing. One that fails proves that the attempt would fail.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ from muster.scheduler.workloads import FlavorResource
 
 
 class QuotaPrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when the queue has this much free; with a stance, beside what is kept for others."""
+    """Passes when the queue has this much free; with a profile, beside the nominations that bind it."""
 
     queue: str
     fr: FlavorResource
@@ -36,7 +36,7 @@ class QuotaPrefilter(Struct, frozen=True, cache_hash=True):
 
 
 class NominalQuotaPrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when the queue could have this much without borrowing."""
+    """Passes when the queue could have this much without borrowing."""
 
     queue: str
     fr: FlavorResource
@@ -44,16 +44,16 @@ class NominalQuotaPrefilter(Struct, frozen=True, cache_hash=True):
 
 
 class PreemptionQuotaPrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when evictions might give the claimant this much quota."""
+    """Passes when evictions might give the preemptor this much quota."""
 
     preemptor: PreemptorKey
     needed: int
 
 
 class NodesPrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when this many Pods fit on the nodes. The request's own count is 1, so that all sizes share its answer.
+    """Passes when this many Pods fit on the nodes. The request's own count is 1, so that all sizes share its answer.
 
-    With a stance, they must fit beside what is kept for others. If `soon`, on the nodes as preemption sees them.
+    With a profile, they must fit beside nominations. If `soon`, on the nodes as preemption sees them.
     """
 
     request: PlacementRequest
@@ -63,7 +63,7 @@ class NodesPrefilter(Struct, frozen=True, cache_hash=True):
 
 
 class OwnVictimNodesPrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when what a waiter may evict in its own queue makes room for this many Pods, or is not all on `nodes`."""
+    """Passes when this many Pods fit in place of the victims in the own queue, or those are not all on `nodes`."""
 
     request: PlacementRequest
     pods: int
@@ -73,16 +73,16 @@ class OwnVictimNodesPrefilter(Struct, frozen=True, cache_hash=True):
 
 
 class OwnVictimsPrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when a waiter may evict anything in its own queue."""
+    """Passes when a waiter may evict anything in its own queue."""
 
     queue: str
     priority: int
 
 
 class NeedsVictimsPrefilter(Struct, frozen=True, cache_hash=True):
-    """Open unless the request would fit with nobody evicted, while room kept for the overdue binds the stance.
+    """Passes unless the request would fit with nobody evicted, while an overdue nomination binds the profile.
 
-    Evicting nobody earns no claim on that room. `plain` is one Pod of the request, which many bands share.
+    A plan without victims may not take that capacity. `plain` is one Pod of the request, which many classes share.
     """
 
     queue: str
@@ -93,39 +93,29 @@ class NeedsVictimsPrefilter(Struct, frozen=True, cache_hash=True):
 
 
 class BothPrefilters(Struct, frozen=True, cache_hash=True):
-    """For gates that open by turns, such as kept quota and kept room. Behind only one, a band would wake each time."""
+    """For two that pass alternately, such as quota and nodes. With only one, a class would be retried each time."""
 
     first: "Prefilter"
     second: "Prefilter"
 
 
 class NoOverduePrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when the queue keeps room for no overdue waiter."""
+    """Passes when the queue has nominated no overdue waiter."""
 
     queue: str
 
 
 class LowerOverduePrefilter(Struct, frozen=True, cache_hash=True):
-    """Open when the queue keeps room for an overdue waiter of lower priority, which a shared stance overlooks."""
+    """Passes when the queue has an overdue nominee of lower priority, which a shared profile overlooks."""
 
     queue: str
     priority: int
 
 
 Prefilter = (
-    QuotaPrefilter
-    | NominalQuotaPrefilter
-    | PreemptionQuotaPrefilter
-    | NodesPrefilter
-    | OwnVictimNodesPrefilter
-    | OwnVictimsPrefilter
-    | NeedsVictimsPrefilter
-    | BothPrefilters
-    | NoOverduePrefilter
-    | LowerOverduePrefilter
-)
-
-
+    QuotaPrefilter | NominalQuotaPrefilter | PreemptionQuotaPrefilter | NodesPrefilter | OwnVictimNodesPrefilter
+    | OwnVictimsPrefilter | NeedsVictimsPrefilter | BothPrefilters | NoOverduePrefilter | LowerOverduePrefilter
+)  # fmt: skip
 T = TypeVar("T", bound=Hashable)
 
 
@@ -136,7 +126,7 @@ def _shared(value: T) -> T:
 
 
 class Prefilters:
-    """Answers hold until `forget`, and must not be asked for inside a what-if."""
+    """Picks and evaluates prefilters. Answers hold until `forget`, and must not be asked for inside a what-if."""
 
     def __init__(self, state: SchedulerState) -> None:
         self._state = state
@@ -145,7 +135,7 @@ class Prefilters:
         self.passes: Callable[[Hashable], bool] = self._results.__getitem__
         self._quota: dict[tuple[str, FlavorResource, WaiterProfile | None], int] = {}
         self._bounds_by_profile: dict[tuple[WaiterProfile | None, bool], FitBounds] = {}
-        self._bounds_by_rows: dict[bytes, FitBounds] = {}  # by the keeps that bind, which many stances have in common
+        self._bounds_by_rows: dict[bytes, FitBounds] = {}  # by the binding nominations, which profiles share
         self._preemption = PreemptionBounds(state)
 
     def forget(self, changed_queues: Iterable[str]) -> None:
@@ -158,25 +148,25 @@ class Prefilters:
         return any(map(self.passes, prefilters))
 
     def failing(self, candidate: Candidate, shortest_run: float | None) -> Sequence[Prefilter]:
-        """Gates that together keep the bid, and those like it, from starting and from preempting. Perhaps none."""
+        """Prefilters that together prove that the candidate can neither start nor preempt. Perhaps none."""
         if not candidate.queue.preemption.is_allowed:
             return self._against_starting(candidate, shortest_run)
-        # Only the gates against starting know of room that is kept for the overdue, so with aging they come first.
+        # Only the prefilters against starting know of overdue nominations, so with aging they come first.
         after_preemption = self.against_preemption(candidate)
         if after_preemption and candidate.queue.reserve_after is None:
             return after_preemption
         no_victims, priority = self._against_victims(candidate, shortest_run), candidate.waiter.priority
         if not no_victims or not (prefilters := self._against_starting(candidate, shortest_run)):
             return after_preemption
-        if (
-            candidate.queue.preemption.within_queue is PreemptionScope.NEVER
-            or self._state.nominations.has_lower_overdue(candidate.queue.name, priority)
+        queue, nominations = candidate.queue, self._state.nominations
+        if queue.preemption.within_queue is PreemptionScope.NEVER or nominations.has_lower_overdue(
+            queue.name, priority
         ):
             return [*prefilters, *no_victims]
         return [*prefilters, *no_victims, _shared(LowerOverduePrefilter(candidate.queue.name, priority))]
 
     def against_evicting(self, candidate: Candidate) -> Sequence[Prefilter]:
-        """It has no right against anybody, so it waits like those of a queue without preemption."""
+        """It may evict nobody, so it waits like those of a queue without preemption."""
         queue, priority = candidate.queue.name, candidate.waiter.priority
         if not candidate.requests or self._preemption.has_own_runs(queue, priority):
             return []
@@ -187,11 +177,8 @@ class Prefilters:
         """It can evict nobody, or needs to evict nobody."""
         no_victims, queue = self.against_evicting(candidate), candidate.queue.name
         # A gang that may start smaller could need victims to start whole.
-        if (
-            not candidate.charge
-            or not self._state.nominations.has_overdue(queue)
-            or candidate.counts != (candidate.waiter.pod_sets[0].count,)
-        ):
+        is_whole = candidate.charge and candidate.counts == (candidate.waiter.pod_sets[0].count,)
+        if not is_whole or not self._state.nominations.has_overdue(queue):
             return no_victims
         (request,) = candidate.requests
         plain = _shared(replace(request, shape=replace(request.shape, namespace=""), labels=(), count=1))
@@ -201,23 +188,21 @@ class Prefilters:
             return []
         if self.passes(own := _shared(OwnVictimsPrefilter(queue, candidate.waiter.priority))):
             return [need]
-        can_evict = (
-            no_victims[0]
-            if no_victims
-            else _preemption_quota_prefilter(candidate, _scarcest_first(candidate)[0], tuple(candidate.charge))
-        )
-        return [BothPrefilters(can_evict, need), own]
+        if no_victims:
+            return [BothPrefilters(no_victims[0], need), own]
+        reclaim = _preemption_quota(candidate, _scarcest_first(candidate)[0], tuple(candidate.charge))
+        return [BothPrefilters(reclaim, need), own]
 
     def _against_starting(self, candidate: Candidate, shortest_run: float | None) -> Sequence[Prefilter]:
-        # One for whom room is kept has a stance of its own, and must hear when it could keep nodes as well as quota.
+        # A nominee has a profile of its own, and must hear when nodes could be nominated as well as quota.
         if self._state.nominations and not candidate.waiter.nomination:
-            return self._kept_from(candidate, shortest_run)
+            return self._against_nominations(candidate, shortest_run)
         if prefilter := self._short_of_quota(candidate, None) or self._short_of_nodes(candidate, None):
             return [prefilter]
-        return self._kept_from(candidate, shortest_run) if self._state.nominations else []
+        return self._against_nominations(candidate, shortest_run) if self._state.nominations else []
 
     def against_preemption(self, candidate: Candidate) -> Sequence[Prefilter]:
-        """Who cannot fit after any lawful eviction cannot fit now either."""
+        """Who cannot fit after any allowed eviction cannot fit now either."""
         if prefilter := self._short_after_evicting(candidate, ()):
             return [prefilter]
         if not (no_reclaim := self.against_reclaiming(candidate)):
@@ -236,7 +221,7 @@ class Prefilters:
         return self._short_after_evicting(candidate, tuple(candidate.charge))
 
     def events_for(self, prefilter: Prefilter) -> tuple[Hashable, ...]:
-        """The first is what dates the reason of a band behind the gate."""
+        """The events after which it may pass. The first also makes the class's reason out of date."""
         accounts = self._state.catalog.accounts
         match prefilter:
             case BothPrefilters():
@@ -251,11 +236,8 @@ class Prefilters:
                 return (ClusterEvent.NODE_FREED,)
             case OwnVictimNodesPrefilter():
                 freed = ((ClusterEvent.NODE_FREED, node) for node in prefilter.nodes)
-                return (
-                    *freed,
-                    ClusterEvent.CAPACITY_CHANGED,
-                    (ClusterEvent.PREEMPTIBLE_CHANGED, accounts[prefilter.queue]),
-                )
+                victims_changed = ClusterEvent.PREEMPTIBLE_CHANGED, accounts[prefilter.queue]
+                return *freed, ClusterEvent.CAPACITY_CHANGED, victims_changed
             case OwnVictimsPrefilter():
                 return ((ClusterEvent.PREEMPTIBLE_CHANGED, accounts[prefilter.queue]),)
             case PreemptionQuotaPrefilter():
@@ -263,12 +245,8 @@ class Prefilters:
                 return (ClusterEvent.QUOTA_FREED, root), (ClusterEvent.PREEMPTIBLE_CHANGED, root)
             case NeedsVictimsPrefilter() | LowerOverduePrefilter():
                 root = accounts[prefilter.queue].root
-                return (
-                    (ClusterEvent.QUOTA_FREED, root),
-                    (ClusterEvent.PREEMPTIBLE_CHANGED, root),
-                    ClusterEvent.NODE_FREED,
-                    ClusterEvent.BEGAN_TO_LEAVE,
-                )
+                of_quota = (ClusterEvent.QUOTA_FREED, root), (ClusterEvent.PREEMPTIBLE_CHANGED, root)
+                return *of_quota, ClusterEvent.NODE_FREED, ClusterEvent.BEGAN_TO_LEAVE
             case NominalQuotaPrefilter() | NoOverduePrefilter():
                 return ((ClusterEvent.QUOTA_FREED, accounts[prefilter.queue]),)
         root = accounts[prefilter.queue].root
@@ -276,12 +254,10 @@ class Prefilters:
             return (ClusterEvent.QUOTA_FREED, root), (ClusterEvent.PREEMPTIBLE_CHANGED, root)
         return ((ClusterEvent.QUOTA_FREED, root),)
 
-    def _kept_from(self, candidate: Candidate, shortest_run: float | None) -> list[Prefilter]:
+    def _against_nominations(self, candidate: Candidate, shortest_run: float | None) -> list[Prefilter]:
         queue, frs = candidate.queue.name, _scarcest_first(candidate)
         past_nominal = [_shared(NominalQuotaPrefilter(queue, fr, candidate.charge[fr])) for fr in frs]
-        borrowing = [
-            prefilter for prefilter in past_nominal if candidate.account.parent and not self.passes(prefilter)
-        ][:1]
+        borrowing = [each for each in past_nominal if candidate.account.parent and not self.passes(each)][:1]
         borrows = bool(borrowing or not candidate.account.parent)
         exact = _shared(self._state.nominations.profile(candidate.waiter, queue, borrows, shortest_run))
         quota = self._short_of_quota(candidate, exact)
@@ -305,13 +281,11 @@ class Prefilters:
         return None
 
     def _short_after_evicting(self, candidate: Candidate, reclaiming: FlavorResources) -> Prefilter | None:
-        prefilters = (_preemption_quota_prefilter(candidate, fr, reclaiming) for fr in _scarcest_first(candidate))
+        prefilters = (_preemption_quota(candidate, fr, reclaiming) for fr in _scarcest_first(candidate))
         return next(filterfalse(self.passes, prefilters), None)
 
     def _short_of_nodes(self, candidate: Candidate, profile: WaiterProfile | None) -> NodesPrefilter | None:
-        prefilters = (
-            _shared(NodesPrefilter(request, pods, profile)) for request, pods in _least_requests(candidate.requests)
-        )
+        prefilters = (_shared(NodesPrefilter(*least, profile)) for least in _least_requests(candidate.requests))
         return next((prefilter for prefilter in prefilters if not self.passes(prefilter)), None)
 
     def _evaluate(self, prefilter: Hashable) -> bool:
@@ -322,23 +296,19 @@ class Prefilters:
         if isinstance(prefilter, QuotaPrefilter):
             return prefilter.needed <= self._quota_for(prefilter.queue, prefilter.fr, prefilter.profile)
         if isinstance(prefilter, NodesPrefilter):
-            return prefilter.pods <= self._fit_bounds(prefilter.profile, soon=prefilter.soon).most_pods(
-                prefilter.request
-            )
+            bounds = self._fit_bounds(prefilter.profile, soon=prefilter.soon)
+            return prefilter.pods <= bounds.most_pods(prefilter.request)
         if isinstance(prefilter, OwnVictimNodesPrefilter):
             occupants = self._preemption.own_occupants(prefilter.queue, prefilter.priority)
             if not {occupant.node for occupant in occupants}.issubset(prefilter.nodes):
                 return True
-            return prefilter.pods <= self._fit_bounds(None, soon=True).most_pods_instead_of(
-                prefilter.request, occupants
-            )
+            bounds = self._fit_bounds(None, soon=True)
+            return prefilter.pods <= bounds.most_pods_instead_of(prefilter.request, occupants)
         if isinstance(prefilter, OwnVictimsPrefilter):
             return self._preemption.has_own_runs(prefilter.queue, prefilter.priority)
         if isinstance(prefilter, NeedsVictimsPrefilter):
-            return not (
-                self._fits_soon(prefilter)
-                and self._state.nominations.binds_for_overdue(prefilter.profile, self._state.now)
-            )
+            binds = self._state.nominations.binds_for_overdue
+            return not (self._fits_soon(prefilter) and binds(prefilter.profile, self._state.now))
         if isinstance(prefilter, NominalQuotaPrefilter):
             return not self._state.catalog.accounts[prefilter.queue].borrows({prefilter.fr: prefilter.needed})
         if isinstance(prefilter, LowerOverduePrefilter):
@@ -347,7 +317,7 @@ class Prefilters:
         return not self._state.nominations.has_overdue(prefilter.queue)
 
     def _fits_soon(self, prefilter: NeedsVictimsPrefilter) -> bool:
-        """Where resources are the whole truth about a request, the outlook is no mere bound."""
+        """Where resources are the whole truth about a request, `FitBounds` is exact."""
         state, request = self._state, prefilter.request
         return (
             all(needed <= self._preemption.soon_free(prefilter.queue, fr) for fr, needed in prefilter.charge)
@@ -375,17 +345,14 @@ class Prefilters:
             self._bounds_by_profile[profile, soon] = fit_bounds
         return fit_bounds
 
-    def _fit_bounds_beside(self, kept: Mask) -> FitBounds:
-        if (key := kept.tobytes()) not in self._bounds_by_rows:
-            self._bounds_by_rows[key] = self._state.node_cache.fit_bounds(
-                self._state.nominations.occupants.add_to({}, 1, kept)
-            )
+    def _fit_bounds_beside(self, rows: Mask) -> FitBounds:
+        if (key := rows.tobytes()) not in self._bounds_by_rows:
+            load = self._state.nominations.occupants.add_to({}, 1, rows)
+            self._bounds_by_rows[key] = self._state.node_cache.fit_bounds(load)
         return self._bounds_by_rows[key]
 
 
-def _preemption_quota_prefilter(
-    candidate: Candidate, fr: FlavorResource, reclaiming: FlavorResources
-) -> PreemptionQuotaPrefilter:
+def _preemption_quota(candidate: Candidate, fr: FlavorResource, reclaiming: FlavorResources) -> Prefilter:
     preemptor = _shared(PreemptorKey(candidate.queue.name, fr, candidate.waiter.priority, reclaiming))
     return _shared(PreemptionQuotaPrefilter(preemptor, candidate.charge[fr]))
 
@@ -396,7 +363,7 @@ def _scarcest_first(candidate: Candidate) -> list[FlavorResource]:
 
 
 def _least_requests(requests: Sequence[PlacementRequest]) -> Iterator[tuple[PlacementRequest, int]]:
-    """What each PodSet needs at the least, and how often. That which asks least is first, since most bands share it."""
+    """What each PodSet needs at the least, and how often. The smallest request is first: most classes share it."""
     for request in requests:
         shape = request.shape
         accelerators = tuple(need for need in shape.demand if is_accelerator(need[0]))
@@ -408,7 +375,7 @@ def _least_requests(requests: Sequence[PlacementRequest]) -> Iterator[tuple[Plac
 
 
 def _rounded(profile: WaiterProfile) -> Iterator[WaiterProfile]:
-    """Stances that fewer keeps bind and more bands share, the roughest first, and then the stance itself."""
+    """Profiles that fewer nominations bind and more classes share, the roughest first, then the profile itself."""
     for seconds in (4096, 512, 64):
         yield replace(profile, overdue_since=profile.overdue_since // seconds * seconds)
     yield profile

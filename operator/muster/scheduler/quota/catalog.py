@@ -1,4 +1,4 @@
-"""The configuration, and what follows from it: the quota trees and which queues are usable."""
+"""The queues, cohorts and flavors in force, and what follows from them: quota trees, and which queues are usable."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The choices of tier and flavor that a queue has for a Workload, best first."""
+"""Lists the ResourceFlavors and device tiers that a ClusterQueue could assign to a Workload, best first."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -78,7 +78,7 @@ class PodSetFlavors:
 
 @dataclass(frozen=True)
 class FlavorAssignment:
-    """An option for each PodSet."""
+    """One choice of flavors for each PodSet of a Workload."""
 
     options: tuple[PodSetFlavors, ...]
     _charges: dict[Counts, Charge] = field(default_factory=dict, compare=False)
@@ -130,19 +130,19 @@ class FlavorAssignment:
 
 @dataclass(frozen=True, slots=True)
 class FlavorOptions:
-    """`refusals` say why flavors are left out. With no offers, they are why the Workload is Rejected."""
+    """`refusals` say why flavors are left out. With no assignments, they are why the Workload is Rejected."""
 
     assignments: tuple[FlavorAssignment, ...]
     refusals: tuple[Blocker, ...]
     inventory_version: int | None = None  # the version of the inventory that it is good for, if it depends on that
-    opens_after: tuple[float, ...] = ()  # when offers that are withheld at first come into play
+    opens_after: tuple[float, ...] = ()  # when assignments that are withheld at first become usable
 
     def is_current(self, inventory: Inventory) -> bool:
         return self.inventory_version is None or self.inventory_version == inventory.version
 
 
 class FlavorOptionsCache:
-    """Waiters of one shape share a menu, across all queues that list the same flavors."""
+    """Workloads of one shape share their options, across all queues that list the same flavors."""
 
     def __init__(self, catalog: Catalog, inventory: Inventory) -> None:
         self._catalog, self._inventory = catalog, inventory
@@ -157,15 +157,13 @@ class FlavorOptionsCache:
             return FlavorOptions((), (too_high,))
         asks = [(s.shape.demand, s.shape.tolerations, s.shape.tiers, s.spanning, s.least) for s in workload.pod_sets]
         key = queue.groups, queue.ignores_undeclared, _most_pods(workload, queue), workload.barred_flavors, *asks
-        flavor_options = self._shared.get(key)
-        if flavor_options and flavor_options.is_current(self._inventory):
-            return flavor_options
-        flavor_options = flavor_options_for(workload, queue, self._catalog, self._inventory)
-        if not any(
-            isinstance(refusal, GangTooLarge | NotCovered) for refusal in flavor_options.refusals
-        ):  # They name the queue.
-            self._shared[key] = flavor_options
-        return flavor_options
+        found = self._shared.get(key)
+        if found and found.is_current(self._inventory):
+            return found
+        found = flavor_options_for(workload, queue, self._catalog, self._inventory)
+        if not any(isinstance(each, GangTooLarge | NotCovered) for each in found.refusals):  # They name the queue.
+            self._shared[key] = found
+        return found
 
 
 def priority_refusal(queue: ClusterQueueInfo, priority: int, of_pods: Iterable[int | None]) -> PriorityTooHigh | None:
@@ -198,9 +196,7 @@ def flavor_options_for(
         if len(assignments) >= 4 * MOST_ASSIGNMENTS:
             break
     inventory_version = inventory.version if any(pod_set.shape.tiers for pod_set in pod_sets) else None
-    waits = sorted(
-        {option.opens_after for flavor_assignment in assignments for option in flavor_assignment.options} - {0.0}
-    )
+    waits = sorted({option.opens_after for each in assignments for option in each.options} - {0.0})
     return FlavorOptions(tuple(assignments), tuple(dict.fromkeys(refusals)), inventory_version, tuple(waits))
 
 
@@ -212,7 +208,7 @@ def _combinations(options: list[list[PodSetFlavors]]) -> list[tuple[PodSetFlavor
 
 
 def _on_same_flavors(options: list[list[PodSetFlavors]]) -> Iterator[tuple[PodSetFlavors, ...]]:
-    """Every PodSet on its second choice, then on its third: the offers that a cut-off product would miss most."""
+    """Every PodSet on its second choice, then on its third: what a cut-off product would miss most."""
     for rank in range(max(map(len, options))):
         yield tuple(choices[min(rank, len(choices) - 1)] for choices in options)
 

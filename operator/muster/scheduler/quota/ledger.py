@@ -1,4 +1,4 @@
-"""Who holds what. The only writer of quota charges and of occupants on nodes. `runs` says what each holds."""
+"""The quota and nodes that admitted Workloads and Pods use. Nothing else charges quota or puts Pods on nodes."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ class LedgerChanges:
     charged_queues: set[str] = field(default_factory=set)
     preemptible_changed: set[str] = field(default_factory=set)  # queues whose runs may be evicted on other terms
     queues_with_other_runs: set[str] = field(default_factory=set)  # in any respect
-    freed_nodes: set[str] = field(default_factory=set)  # where room came free, or is about to
+    freed_nodes: set[str] = field(default_factory=set)  # where resources came free, or are about to
     node_freed: bool = False
     began_to_leave: bool = False
     pods_arrived: bool = False
@@ -51,7 +51,7 @@ class Ledger:
         self.changes = LedgerChanges()
         self.work = 0  # the work of what-ifs, in holdings and occupants moved; long scans add their like
         self.changed_local_queues: set[Key] = set()
-        self.stale_future_queues: set[str] = set()  # for `Foresight`
+        self.stale_future_queues: set[str] = set()  # for `FutureQuota`
         self._unbound_on: dict[str, set[Key]] = {}
         self._rechecks: set[Key] = set()
         self._stale: dict[Key, Run] = {}
@@ -84,7 +84,7 @@ class Ledger:
         run = self.runs[key] = Run(key, workload, {}, holding, places, nodes, local_queue, end_of(workload))
         self.runs_by_queue.setdefault(queue, {})[key] = run
         self.running_occupants.set(key, places, run.ends)
-        self._book(holding, local_queue, 1)
+        self._charge(holding, local_queue, 1)
         self.stale_future_queues.add(queue)
         self.changes.queues_with_other_runs.add(queue)
         self.changes.charged_queues.add(queue)
@@ -178,7 +178,7 @@ class Ledger:
         return stale
 
     def used_when_settled(self) -> dict[str, dict[FlavorResource, int]]:
-        """What `used` will be in the next pass."""
+        """What `used` will be in the next cycle."""
         used = {queue: dict(charge) for queue, charge in self.used.items()}
         for run in self._stale.values():
             _tally(used, run.holding.queue, run.holding.charge, -1)
@@ -202,8 +202,8 @@ class Ledger:
             self.changes.node_freed = True
             self.changes.freed_nodes.update(occupant.node for occupant in open_before)
         if (before.queue, before.charge, local_before) != (queue, charge, run.local_queue):
-            self._book(before, local_before, -1)
-            self._book(run.holding, run.local_queue, 1)
+            self._charge(before, local_before, -1)
+            self._charge(run.holding, run.local_queue, 1)
             if before.queue != queue or any(amount > charge.get(fr, 0) for fr, amount in before.charge.items()):
                 self.changes.freed_queues.add(before.queue)
             self.changes.charged_queues.add(queue)
@@ -212,7 +212,7 @@ class Ledger:
         self.changes.queues_with_other_runs.update((before.queue, queue))
         self._index(run, before.queue)
 
-    def _book(self, holding: Holding, local_queue: Key | None, sign: int) -> None:
+    def _charge(self, holding: Holding, local_queue: Key | None, sign: int) -> None:
         if not holding.charge:
             return
         _tally(self.used, holding.queue, holding.charge, sign)
@@ -240,7 +240,7 @@ class Ledger:
         self.leaving_occupants.set(key, leaving.occupants if leaving else ())
         if leaving:
             self.changes.freed_nodes.update(occupant.node for occupant in leaving.occupants)
-            # Those who preempt count on room that is about to be free.
+            # Preemptors count on resources that are about to be free.
             self.changes.began_to_leave |= key not in self.leaving
             if key not in self.leaving or self.leaving[key].charge != leaving.charge:
                 self.changes.preemptible_changed.add(leaving.queue)

@@ -1,4 +1,4 @@
-"""What one run holds, worked out from its Workload and its Pods. `ledger` books it.
+"""The quota and nodes that one admitted Workload, a run, holds. `ledger.py` adds these up.
 
 A run is charged its admission and the Pods that have lost their place in it, or all its live Pods if that is more.
 It occupies its Pods' nodes, plus each planned place that no member has taken yet.
@@ -17,7 +17,7 @@ from muster.scheduler.workloads import Assignment, PodInfo, WorkloadInfo, total_
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Holding:
-    """Quota of one queue, and room on nodes."""
+    """Quota of one queue, and resources on nodes."""
 
     queue: str
     charge: Charge
@@ -26,7 +26,7 @@ class Holding:
 
     @property
     def quota(self) -> "Holding":
-        """The same without its room, for what-ifs that do not look at nodes."""
+        """Only the quota, for what-ifs that do not look at nodes."""
         return Holding(self.queue, self.charge, ())
 
     @property
@@ -54,7 +54,7 @@ class Run:
         return [pod for pod in self.pods.values() if pod.member and pod.member.belongs_to(assignment)]
 
     def surplus(self, assignment: Assignment) -> list[PodInfo]:
-        """The members that it no longer has room for. On one node, those that are stopping anyway come first."""
+        """The members that no longer have a place. On one node, those that are stopping anyway come first."""
         divisible = bool(self.workload and self.workload.divisible)
         if not divisible and len(self.pods) <= assignment.count:
             return []
@@ -109,7 +109,7 @@ def surplus_of(run: Run) -> list[PodInfo]:
 
 
 def leaving_part(run: Run, not_ready: Container[str]) -> Holding | None:
-    """The part of a run that is on its way out, and needs no eviction. Nothing leaves a `silent` node."""
+    """The part of a run that is on its way out, and needs no eviction. Nothing leaves a `not_ready` node."""
     workload, holding = run.workload, run.holding
     if workload and workload.evicting and not workload.is_ownerless:  # It keeps all its quota until its last Pod goes.
         return None if any(pod.occupant.node in not_ready for pod in run.pods.values()) else holding
