@@ -1,13 +1,13 @@
 """Measures the scheduler alone, in CPU time. From the repository's root: python -m benchmarks.scheduler [STUDY...]
 
 placing  Pods placed in a second, while an empty cluster is filled.
-backlog  The passes after a restart and after one Job ends, on a full cluster, by size and by the queues' terms.
+backlog  The cycles after a restart and after one Job ends, on a full cluster, by size and by the queues' terms.
 gang     One gang of 1,024 Pods in one block: on free nodes, and by preemption.
 devices  A gang of 64 that tries three tiers, on 40,000 devices.
 
 It prints one JSON document. Each row names its size: terms other than plain run on one cohort tree, 500 nodes, unless
 told otherwise. A figure is null if its study ran out of --patience before it was reached, and `endings` says how many
-passes the median and the p99 rest on.
+cycles the median and the p99 rest on.
 """
 
 import argparse
@@ -19,7 +19,7 @@ import sys
 import time
 from multiprocessing import get_context
 
-from benchmarks.core_cluster import PREEMPTING, TERMS, WAITERS_PER_NODE, Cluster
+from benchmarks.scheduler_cluster import PREEMPTING, TERMS, WAITERS_PER_NODE, Cluster
 from muster.app.runner import GC_THRESHOLDS
 from muster.scheduler.decisions import Admit, Evict
 
@@ -33,12 +33,12 @@ class OutOfPatienceError(Exception):
 
 
 class Stopwatch:
-    """Times the passes of a cluster, and nothing else."""
+    """Times the cycles of a cluster, and nothing else."""
 
     def __init__(self, cluster, patience=float("inf")):
         self.cluster, self.patience, self.longest = cluster, patience, 0.0
 
-    def _pass(self):
+    def _cycle(self):
         start = time.process_time()
         decisions = self.cluster.scheduler.decide(self.cluster.now)
         seconds = time.process_time() - start
@@ -48,18 +48,18 @@ class Stopwatch:
         return seconds, decisions
 
     def decide(self):
-        """One pass, with those that its budget made necessary: their seconds together, and their decisions."""
-        seconds, decisions = self._pass()
+        """One cycle, with those that its budget made necessary: their seconds together, and their decisions."""
+        seconds, decisions = self._cycle()
         while self.cluster.scheduler.is_behind:
-            more_seconds, more = self._pass()
+            more_seconds, more = self._cycle()
             seconds, decisions = seconds + more_seconds, decisions + more
         return seconds, decisions
 
     def settle(self):
-        """Carries out what each pass decides, until all is quiet. Returns the seconds that the passes took."""
+        """Carries out what each cycle decides, until all is quiet. Returns the seconds that the cycles took."""
         total = 0.0
         while True:
-            seconds, decisions = self._pass()
+            seconds, decisions = self._cycle()
             total += seconds
             if not self.cluster.carry_out(decisions) and not self.cluster.scheduler.is_behind:
                 return total
@@ -117,7 +117,7 @@ def backlog(nodes, terms, endings, patience):
     row |= {
         "pods": len(state.ledger.pods),
         "waiting": len(state.pending.waiters),
-        "bands": sum(len(line.classes) for line in state.pending.by_queue.values()),
+        "bands": sum(len(queue.classes) for queue in state.pending.by_queue.values()),
         "evictions": cluster.evictions,
         "endings": len(times),
         "ending_median_ms": round(statistics.median(times), 1) if times else None,
@@ -177,7 +177,7 @@ def main():
     parser.add_argument("--nodes", type=int, default=5000, help="the largest size; the gang needs 600")
     parser.add_argument("--terms", nargs="+", choices=list(TERMS), default=list(TERMS))
     parser.add_argument("--endings", type=int, default=200, help="how many Jobs end")
-    parser.add_argument("--patience", type=float, default=30, help="seconds of passes for one backlog")
+    parser.add_argument("--patience", type=float, default=30, help="seconds of cycles for one backlog")
     parser.add_argument("--all-at-full-size", action="store_true", help="not only plain terms; add --patience")
     options = parser.parse_args()
     if unknown := set(options.studies) - set(STUDIES):

@@ -10,7 +10,7 @@ from muster.journal.recording import RecordingScheduler
 from muster.journal.segments import JournalLimits
 from muster.journal.writer import JournalWriter
 from tests.scheduler.builders import LOWER, gang, nodes, queue
-from tests.scheduler.turmoil import EVENTS, Turmoil
+from tests.scheduler.random_world import EVENTS, RandomWorld
 from tests.scheduler.world import World
 
 
@@ -40,7 +40,7 @@ def end(world):
 def random_history(folder, seed, steps=60, pass_budget=None):
     """Segments start at random moments: while bands sleep, room is kept and victims are leaving."""
     rng = random.Random(seed)
-    world = Turmoil(rng)
+    world = RandomWorld(rng)
     world.policy = replace(world.policy, pass_budget=pass_budget)
     record(world, JournalLimits(folder))
     world.decide()

@@ -9,16 +9,16 @@ from tests.scheduler.builders import GPU
 
 
 @dataclass
-class Books:
+class Usage:
     quota: Counter = field(default_factory=Counter)  # GPUs by (queue, flavor)
-    room: Counter = field(default_factory=Counter)  # GPUs by node
+    on_nodes: Counter = field(default_factory=Counter)  # GPUs by node
 
     def add(self, admission, sign=1):
         for assignment in admission.assignments:
             ((flavor, _, gpus),) = assignment.per_pod
             self.quota[admission.queue, flavor] += sign * gpus * assignment.count
             for node, pods in assignment.places:
-                self.room[node] += sign * gpus * pods
+                self.on_nodes[node] += sign * gpus * pods
         return self
 
 
@@ -26,14 +26,14 @@ def gpus_of(shape):
     return dict(shape.demand)[GPU]
 
 
-def books(world, *, leavers=True, without=()):
-    """A run is charged its admission and displaced Pods, or all its Pods, and takes their room and its open places."""
-    result, pods_by_run = Books(), {}
+def usage(world, *, leavers=True, without=()):
+    """A run is charged its admission and displaced Pods, or all its Pods, and takes their nodes and its open places."""
+    result, pods_by_run = Usage(), {}
     gone = set() if leavers else {pod.uid for name in world.leavers() for pod in world.surplus(name)}
     for pod in world.all(ChangeKind.POD):
         owner = pod.member.workload if pod.member else None
         if pod.uid not in gone and not (owner and owner.name in without):
-            result.room[pod.occupant.node] += gpus_of(pod.occupant.shape)
+            result.on_nodes[pod.occupant.node] += gpus_of(pod.occupant.shape)
             pods_by_run.setdefault(owner, []).append(pod)
     runs = {w.key: w for w in world.all(ChangeKind.WORKLOAD) if w.admission and w.key.name not in without}
     for key in (runs.keys() | pods_by_run.keys()) - {None}:
@@ -43,7 +43,7 @@ def books(world, *, leavers=True, without=()):
             real[pod.member.queue, flavor] += gpus
         displaced = [pod for pod in world.displaced(key.name) if pod in pods] if run else []
         if run and (leavers or not run.evicting):
-            granted = Books().add(run.admission).quota
+            granted = Usage().add(run.admission).quota
             for pod in displaced:
                 ((flavor, _, gpus),) = pod.member.usage
                 granted[pod.member.queue, flavor] += gpus
@@ -53,7 +53,7 @@ def books(world, *, leavers=True, without=()):
                     pod.occupant.node for pod in pods if pod.member.belongs_to(assignment) and pod not in displaced
                 ]
                 for node in assignment.open_places(taken):
-                    result.room[node] += gpus_of(pod_set.shape)
+                    result.on_nodes[node] += gpus_of(pod_set.shape)
         result.quota.update(real | granted)
     return result
 
@@ -90,13 +90,15 @@ def affords(world, before, after):
     return not overdrafts(world, after) - overdrafts(world, before)
 
 
-def free_gpus(world, room, name):
+def free_gpus(world, on_nodes, name):
     node = world.get(ChangeKind.NODE, name)
-    return dict(node.allocatable)[GPU] - room[name] if node else -1
+    return dict(node.allocatable)[GPU] - on_nodes[name] if node else -1
 
 
-def has_room(world, held, admission):
+def fits(world, held, admission):
     """Whether the admission fits on top of what is held."""
-    after = Books(held.quota.copy(), held.room.copy()).add(admission)
+    after = Usage(held.quota.copy(), held.on_nodes.copy()).add(admission)
     nodes = [node for assignment in admission.assignments for node, _ in assignment.places]
-    return affords(world, held.quota, after.quota) and all(free_gpus(world, after.room, node) >= 0 for node in nodes)
+    return affords(world, held.quota, after.quota) and all(
+        free_gpus(world, after.on_nodes, node) >= 0 for node in nodes
+    )

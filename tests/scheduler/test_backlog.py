@@ -1,4 +1,4 @@
-"""Large backlogs: gates, refreshes and the budget of a pass. Work is counted in turns, never timed."""
+"""Large backlogs: prefilters, refreshes and the budget of a cycle. Work is counted in attempts, never timed."""
 
 import random
 
@@ -10,7 +10,7 @@ from muster.scheduler.config import ClusterQueueInfo, NamespaceInfo, PreemptionI
 from muster.scheduler.decisions import Explain
 from muster.scheduler.queue import pending
 from tests.scheduler.builders import GPU, gang, node, nodes, pod_set, queue, stranger
-from tests.scheduler.turmoil import Turmoil, history
+from tests.scheduler.random_world import RandomWorld, history
 from tests.scheduler.world import World
 
 TERMS = {
@@ -21,14 +21,14 @@ TERMS = {
 QUEUES = "abcd"
 
 
-def crowd(bands, gpus=8, policy=None, **terms):
-    """Four nodes, and waiters that each need one. No two have the same priority, so each is a band."""
+def backlog(classes, gpus=8, policy=None, **terms):
+    """Four nodes, and waiters that each need one. No two have the same priority, so each is its own class."""
     queues = [queue(name, gpus, cohort="all", **terms) for name in QUEUES]
     world = World(nodes(4), queues, policy=policy or SchedulerConfig())
-    return world.enqueue([gang(f"w{i}", to=QUEUES[i % 4], priority=-i) for i in range(bands)])
+    return world.enqueue([gang(f"w{i}", to=QUEUES[i % 4], priority=-i) for i in range(classes)])
 
 
-def turns_for(world, event):
+def attempts_for(world, event):
     before = world.scheduler.attempts.searches
     event()
     world.decide()
@@ -36,76 +36,76 @@ def turns_for(world, event):
 
 
 @pytest.mark.parametrize(("case", "gpus"), [*((case, 8) for case in TERMS), ("plain", 800)])
-def test_a_run_that_ends_gives_a_turn_to_few_however_many_shapes_wait(case, gpus):
-    world = crowd(400, gpus, **TERMS[case]).step()
-    assert turns_for(world, lambda: world.delete(world["w0"], world.pods("w0"))) <= 3
+def test_a_run_that_ends_retries_few_however_many_shapes_wait(case, gpus):
+    world = backlog(400, gpus, **TERMS[case]).step()
+    assert attempts_for(world, lambda: world.delete(world["w0"], world.pods("w0"))) <= 3
     assert world.running == ["w1", "w2", "w3", "w4"]
 
 
-def test_a_new_node_wakes_only_those_whose_prospects_it_changes():
-    world = crowd(300).step()
-    assert turns_for(world, lambda: world.put(node("n4"))) == 0
+def test_a_new_node_retries_only_those_whose_viability_it_changes():
+    world = backlog(300).step()
+    assert attempts_for(world, lambda: world.put(node("n4"))) == 0
     world.delete(world.all(ChangeKind.NODE))
     world.decide()
     assert world.why("w299").rejected
 
 
 @pytest.mark.parametrize("case", ["plain", "preempting"])
-def test_quota_that_comes_free_but_is_kept_gives_a_turn_to_few(case):
-    world = crowd(0, reserve_after=60.0, **TERMS[case])
+def test_quota_that_comes_free_but_is_nominated_retries_few(case):
+    world = backlog(0, reserve_after=60.0, **TERMS[case])
     world.submit([gang(f"run{i}", 1, 4, to="ab"[i // 4]) for i in range(8)])
     world.submit(gang("large", 4, to="a")).wait(61)
     world.submit([gang(f"w{i}", 1, 4, to="b", priority=-i) for i in range(300)])
-    assert turns_for(world, lambda: world.delete(world["run0"], world.pods("run0"))) <= 3
+    assert attempts_for(world, lambda: world.delete(world["run0"], world.pods("run0"))) <= 3
     assert len(world.running) == 7
     world.delete(world["large"])
     assert "w0" in world.step().running
 
 
 @pytest.mark.parametrize("borrowed", [False, True])
-def test_those_with_a_right_to_reclaim_sleep_while_only_kept_room_is_in_their_way(borrowed):
+def test_those_who_may_reclaim_are_not_retried_while_only_a_nomination_is_in_their_way(borrowed):
     terms = {"cohort": "all", "reserve_after": 60.0, "preemption": PreemptionInfo(reclaim=PreemptionScope.ANY)}
     world = World(nodes(4), queue("a", 800, **terms), queue("b", 0 if borrowed else 8, **terms))
     world.submit([gang(f"run{i}", 1, 4, to="a") for i in range(7)], gang("guest", 1, 4, to="b"))
     world.submit(gang("large", 4, to="a")).wait(61).finish("run0")
     world.submit([gang(f"w{i}", 1, 4, to="a", priority=-i) for i in range(300)])
-    assert turns_for(world, lambda: world.delete(world["run1"], world.pods("run1"))) <= 3
+    assert attempts_for(world, lambda: world.delete(world["run1"], world.pods("run1"))) <= 3
     assert len(world.running) == 6
     world.delete(world["large"])
     assert "w0" in world.step().running
 
 
-def test_a_run_that_starts_wakes_none_of_its_queue_that_could_not_evict_it():
+def test_a_run_that_starts_retries_none_of_its_queue_that_could_not_evict_it():
     world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(PreemptionScope.LOWER)))
     world.submit([gang(f"run{i}", 1, 7, to="a", priority=1000) for i in range(4)])
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])
-    assert turns_for(world, lambda: world.enqueue(gang("small", 1, 1, to="a", priority=1000))) == 1
+    assert attempts_for(world, lambda: world.enqueue(gang("small", 1, 1, to="a", priority=1000))) == 1
     assert "small" in world.running
 
 
-def test_preemptors_whose_victims_are_scattered_sleep_until_a_node_could_do():
+def test_preemptors_whose_victims_are_scattered_are_not_retried_until_a_node_could_do():
     world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(PreemptionScope.LOWER)))
     for n in range(4):
         world.submit(gang(f"low{n}", 1, 4, to="a", priority=-1000), gang(f"high{n}", 1, 4, to="a", priority=1000))
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])
     shifts, pod = world.scheduler.state.ledger.work, stranger("n9", 1)
-    assert turns_for(world, lambda: world.put(pod)) == 0
-    assert turns_for(world, lambda: world.delete(pod)) == 0
+    assert attempts_for(world, lambda: world.put(pod)) == 0
+    assert attempts_for(world, lambda: world.delete(pod)) == 0
     assert world.scheduler.state.ledger.work == shifts
     world.finish("high0").settle()
     assert "w0" in world.running
 
 
-def test_a_new_namespace_wakes_nobody_else():
-    world = crowd(300).step()
-    assert turns_for(world, lambda: world.put(NamespaceInfo("another", (("tier", "gold"),)))) == 0
+def test_a_new_namespace_retries_nobody_else():
+    world = backlog(300).step()
+    assert attempts_for(world, lambda: world.put(NamespaceInfo("another", (("tier", "gold"),)))) == 0
 
 
 def test_reasons_catch_up_a_few_at_a_time_and_then_all_is_quiet():
-    world = crowd(0).submit([gang(f"run{i}", 1, 4, to="a") for i in range(8)])
+    world = backlog(0).submit([gang(f"run{i}", 1, 4, to="a") for i in range(8)])
     world.submit([gang(f"w{i}", to="b", priority=-i) for i in range(300)]).finish("run0")
     world.now += 2
-    assert 0 < turns_for(world, lambda: None) <= 2 * pending.REFRESHED_AT_ONCE
+    assert 0 < attempts_for(world, lambda: None) <= 2 * pending.REFRESHED_AT_ONCE
     world.wait(600)
     assert {world.why(f"w{i}").words() for i in range(300)} == {
         f"needs 8 {GPU} of flavor h100; queue b has 4 of 32 free, counting what it may borrow"
@@ -114,28 +114,28 @@ def test_reasons_catch_up_a_few_at_a_time_and_then_all_is_quiet():
 
 
 @pytest.mark.parametrize("strict", [False, True])
-def test_passes_within_a_budget_decide_what_one_pass_would(strict):
+def test_cycles_within_a_budget_decide_what_one_cycle_would(strict):
     def decided(budget):
-        world = crowd(0, policy=SchedulerConfig(pass_budget=budget), strict=strict)
+        world = backlog(0, policy=SchedulerConfig(pass_budget=budget), strict=strict)
         world.enqueue(
             [gang(f"w{i}", pod_sets=(pod_set(1, 1 + i % 3),), to=QUEUES[i % 4], priority=-i) for i in range(60)]
         )
-        turns = [turns_for(world, lambda: None)]
+        attempts = [attempts_for(world, lambda: None)]
         while world.scheduler.is_behind:
             assert world.scheduler.next_alarm() == world.now
-            turns.append(turns_for(world, lambda: None))
+            attempts.append(attempts_for(world, lambda: None))
         assert all(world.scheduler.waiting(w.key) for w in world.scheduler.workloads.values() if not w.admission)
-        return turns, [decision for decision in world.decisions if not isinstance(decision, Explain)]
+        return attempts, [decision for decision in world.decisions if not isinstance(decision, Explain)]
 
     (_,), whole = decided(None)
-    turns, in_parts = decided(5)
+    attempts, in_parts = decided(5)
     assert in_parts == whole
-    assert len(turns) > 3
-    assert max(turns) <= 5 + len(QUEUES) * strict
+    assert len(attempts) > 3
+    assert max(attempts) <= 5 + len(QUEUES) * strict
 
 
-class Hurried(Turmoil):
-    """Each pass is cut into parts of a few turns."""
+class SmallBudget(RandomWorld):
+    """Each cycle is cut into parts of a few attempts."""
 
     def decide(self):
         scheduler, decide = self.scheduler, self.scheduler.decide
@@ -149,7 +149,7 @@ class Hurried(Turmoil):
                 if not scheduler.is_behind:
                     return decisions
                 decisions += decide(now)
-            raise AssertionError("the passes do not catch up")
+            raise AssertionError("the cycles do not catch up")
 
         scheduler.decide = in_parts
         try:
@@ -159,13 +159,13 @@ class Hurried(Turmoil):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_invariants_hold_behind_gates_and_within_a_budget(seed, monkeypatch):
+def test_invariants_hold_with_prefilters_and_within_a_budget(seed, monkeypatch):
     monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
-    assert not history(seed, kind=Hurried if seed % 2 else Turmoil).leavers()
+    assert not history(seed, kind=SmallBudget if seed % 2 else RandomWorld).leavers()
 
 
-class Overdue(Turmoil):
-    """Every queue keeps room for the overdue, almost at once."""
+class Overdue(RandomWorld):
+    """Every queue nominates an overdue waiter, almost at once."""
 
     def put(self, *values):
         super().put(*map(self._aging, values))
@@ -177,6 +177,6 @@ class Overdue(Turmoil):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_invariants_hold_behind_gates_where_much_room_is_kept(seed, monkeypatch):
+def test_invariants_hold_with_prefilters_and_many_nominations(seed, monkeypatch):
     monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
     assert not history(seed, kind=Overdue).leavers()

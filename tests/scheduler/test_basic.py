@@ -39,7 +39,7 @@ def test_running_sweep_takes_back_all_of_its_queues_quota():
     assert not world["sweep"].nomination
 
 
-def test_freed_room_goes_to_a_sweep_or_a_waiter_by_their_place_in_line():
+def test_freed_capacity_goes_to_a_sweep_or_a_waiter_by_their_place_in_the_queue():
     world = World(nodes(3), queue(gpus=24)).submit(gang("first"), gang("second"))
     world.submit(sweep("sweep", 24, priority=5), gang("humble"), gang("urgent", priority=9))
     assert world.finish("first").running == ["second", "sweep", "urgent"]
@@ -83,7 +83,7 @@ def test_quick_victim_goes_before_a_slow_one_and_one_that_cannot_resume_goes_las
     assert victims(world) == ["quick", "slow", "workers"]
 
 
-def test_pods_on_a_silent_node_are_neither_victims_nor_counted_as_leaving():
+def test_pods_on_a_node_that_is_not_ready_are_neither_victims_nor_counted_as_leaving():
     world = World(nodes(3), queue(gpus=16, preemption=LOWER)).submit(gang("well", priority=1), gang("lost"))
     [lost_on] = world.places("lost")
     world.change(node(lost_on, taints=(TaintInfo(NOT_READY_TAINTS[1]),)))

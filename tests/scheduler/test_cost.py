@@ -1,4 +1,4 @@
-"""The work of a pass follows what changed, not how many wait. Work is counted in function calls."""
+"""The work of a cycle follows what changed, not how many wait. Work is counted in function calls."""
 
 import cProfile
 

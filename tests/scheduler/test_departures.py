@@ -70,16 +70,16 @@ def assert_forgets(world, visit):
     assert min(remembered) >= ROUNDS - RECENT
 
 
-@pytest.mark.parametrize("crowd", [0, pending.LARGE_BACKLOG])
+@pytest.mark.parametrize("threshold", [0, pending.LARGE_BACKLOG])
 @pytest.mark.parametrize("reserve_after", [None, 1.0, 86400.0])
-def test_jobs_with_their_pods_claims_and_namespaces(crowd, reserve_after, monkeypatch):
-    monkeypatch.setattr(pending, "LARGE_BACKLOG", crowd)
+def test_jobs_with_their_pods_claims_and_namespaces(threshold, reserve_after, monkeypatch):
+    monkeypatch.setattr(pending, "LARGE_BACKLOG", threshold)
     world = World(nodes(2), queue(gpus=16, preemption=LOWER, reserve_after=reserve_after, orders_by_past_use=True))
     world.submit(gang("resident", priority=9), gang("patient", 2, priority=-1))
 
     def visit(name):
         run, waiter, urgent = f"{name}-run", f"{name}-waiter", f"{name}-urgent"
-        tenant = [NamespaceInfo(name, (("team", name),)), LocalQueueInfo(Key(name, "q"), "q")] if not crowd else []
+        tenant = [NamespaceInfo(name, (("team", name),)), LocalQueueInfo(Key(name, "q"), "q")] if not threshold else []
         world.change(tenant).submit(guest(run, priority=1), guest(waiter, 2)).wait(2)
         (pod,) = world.pods(run)
         claim = DeviceClaim(key(name), (("driver", pod.occupant.node, name),), pod.occupant.node, (pod.uid,), "own")

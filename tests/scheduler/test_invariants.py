@@ -1,4 +1,4 @@
-"""The design's invariants under random histories. `Turmoil` holds the checks.
+"""The design's invariants under random histories. `RandomWorld` holds the checks.
 
 To search further, set MUSTER_EXAMPLES to a larger number.
 """
@@ -16,8 +16,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from muster.scheduler import cycle
 from muster.scheduler.placement.fast_path import FastPath
 from muster.scheduler.quota import flavor_assignment
+from tests.scheduler.random_world import EVENTS, RandomWorld, fingerprint, history
 from tests.scheduler.seeded import seeded
-from tests.scheduler.turmoil import EVENTS, Turmoil, fingerprint, history
 
 # Hypothesis mixes in the constants that it finds in the source. None has this length, so no edit changes the examples.
 seeds = st.binary(min_size=37, max_size=37)
@@ -28,7 +28,7 @@ class Cluster(RuleBasedStateMachine):
 
     @initialize(seed=seeds)
     def begin(self, seed):
-        self.world = Turmoil(random.Random(seed))
+        self.world = RandomWorld(random.Random(seed))
 
     @rule(seed=seeds)
     def happen(self, seed):
@@ -45,7 +45,7 @@ TestCluster.settings = seeded(35, stateful_step_count=60)
 
 
 @pytest.mark.parametrize("seed", [236, 244, 474, 500, 604])
-def test_histories_that_invite_eviction_circles_or_missed_turns(seed):
+def test_histories_that_invite_eviction_circles_or_missed_attempts(seed):
     assert not history(seed).leavers()
 
 
@@ -63,7 +63,7 @@ def test_short_cuts_change_no_decision(monkeypatch):
 
 def test_decisions_do_not_depend_on_the_hash_seed():
     def fingerprint_with(hash_seed):
-        code = "from tests.scheduler.turmoil import fingerprint; print(fingerprint(range(4)))"
+        code = "from tests.scheduler.random_world import fingerprint; print(fingerprint(range(4)))"
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         return subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[2])
 

@@ -41,20 +41,20 @@ def crowded(rng, preemption):
 
 def fits(world, without=()):
     (asked,) = world["new"].pod_sets
-    held = audit.books(world, without={"new", *without})
+    held = audit.usage(world, without={"new", *without})
     for names in combinations_with_replacement(RACKS, asked.count):
         if not asked.spanning.required or len({RACKS[name] for name in names}) == 1:
             per_pod = (("h100", GPU, audit.gpus_of(asked.shape)),)
             assignment = Assignment("main", asked.count, per_pod, tuple(Counter(names).items()))
-            if audit.has_room(world, held, AdmissionInfo("a", (assignment,), "")):
+            if audit.fits(world, held, AdmissionInfo("a", (assignment,), "")):
                 return True
     return False
 
 
-def is_lawful(world, victims):
+def is_allowed(world, victims):
     """Another queue loses a run only while it borrows, and only to a queue that then does not."""
     nominal = {each.name: each.quotas[0].nominal for each in world.all(ChangeKind.CLUSTER_QUEUE)}
-    left = audit.books(world, without={"new", *victims}).quota
+    left = audit.usage(world, without={"new", *victims}).quota
     (asked,) = world["new"].pod_sets
     borrows = left["a", "h100"] + asked.count * audit.gpus_of(asked.shape) > nominal["a"]
     for name in "bc":
@@ -90,18 +90,18 @@ def check_newcomer(seed):
         return
     assert world.why("new").rejected == (not fits(world, others))
 
-    def make_room(names):
-        return is_lawful(world, names) and fits(world, names)
+    def would_do(names):
+        return is_allowed(world, names) and fits(world, names)
 
     if victims:
         assert set(victims) <= set(within_reach(world, preemption))
-        assert make_room(victims)
-        assert not [fewer for fewer in subsets(victims) if len(fewer) < len(victims) and make_room(fewer)], "spare"
+        assert would_do(victims)
+        assert not [fewer for fewer in subsets(victims) if len(fewer) < len(victims) and would_do(fewer)], "spare"
         world.put([replace(world[name], local_queue="elsewhere") for name in victims])
         assert "new" in world.settle().running
         assert len(world.evictions) == len(victims)
     elif world["new"].pod_sets[0].count * audit.gpus_of(world["new"].pod_sets[0].shape) <= _nominal(world):
-        assert not [names for names in subsets(within_reach(world, preemption)) if make_room(names)], "missed"
+        assert not [names for names in subsets(within_reach(world, preemption)) if would_do(names)], "missed"
 
 
 def _nominal(world):

@@ -1,4 +1,4 @@
-"""Who goes first: priority, age, fair shares, past use, and room kept for the overdue."""
+"""Who goes first: priority, age, fair shares, past use, and nominations for the overdue."""
 
 from collections import Counter
 
@@ -69,7 +69,7 @@ def test_stored_use_decays_and_is_weighted(days_ago, weight, first):
 
 
 @pytest.mark.parametrize(("hours", "next_up"), [(1, "urgent"), (3, "patient")])
-def test_aging_raises_the_place_in_line(hours, next_up):
+def test_aging_raises_the_place_in_the_queue(hours, next_up):
     world = World(nodes(1), queue(priority_per_hour=10))
     world.submit(gang("run", priority=20), gang("patient")).wait(hours * HOUR).submit(gang("urgent", priority=20))
     assert world.finish("run").running == [next_up]

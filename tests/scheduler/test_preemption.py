@@ -1,4 +1,4 @@
-"""Who may evict whom, how few, and what becomes of the room."""
+"""Who may evict whom, how few, and what becomes of the freed capacity."""
 
 import pytest
 from msgspec.structs import replace
@@ -122,7 +122,7 @@ def test_nobody_is_evicted_for_a_gang_that_would_still_not_fit():
     assert not world.submit(gang("new", 2, priority=1)).evictions
 
 
-def test_freed_room_is_kept_through_slow_victims_and_a_restart():
+def test_freed_capacity_stays_nominated_through_slow_victims_and_a_restart():
     world = World(nodes(3), queue(gpus=24, preemption=LOWER), queue("other", 24))
     world.submit(gang("v0"), gang("v1"), gang("v2")).submit(gang("new", 2, priority=1))
     assert world.evicting == ["v1", "v2"]
@@ -133,7 +133,7 @@ def test_freed_room_is_kept_through_slow_victims_and_a_restart():
     assert len(world.evictions) == 2
 
 
-def test_victim_keeps_its_place_in_line():
+def test_victim_keeps_its_place_in_the_queue():
     world = World(nodes(1), queue(preemption=LOWER)).submit(gang("victim"), gang("later"))
     assert world.submit(gang("new", priority=1)).settle().finish("new").running == ["victim"]
 

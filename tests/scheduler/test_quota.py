@@ -114,7 +114,7 @@ def test_preference_decides_between_borrowing_and_preempting(prefers_preemption,
 
 
 @pytest.mark.parametrize("first_choice", [[node("n0"), stranger("n0")], node("n0", unschedulable=True), []])
-def test_flavor_with_quota_but_no_room_is_passed_over(first_choice):
+def test_flavor_with_quota_but_full_nodes_is_passed_over(first_choice):
     world = World(first_choice, node("a0", model="a100"), queue(gpus={"h100": 8, "a100": 8})).submit(gang("job"))
     assert (world.flavor("job"), world.places("job")) == ("a100", {"a0": 1})
 

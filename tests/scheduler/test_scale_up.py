@@ -22,20 +22,20 @@ def test_flavor_at_zero_is_asked_for_and_then_used():
     assert (world.change(nodes(2)).running, asking(world)) == (["job"], {})
 
 
-def test_nothing_is_asked_for_without_quota_or_while_another_flavor_has_room():
+def test_nothing_is_asked_for_without_quota_or_while_another_flavor_has_free_nodes():
     world = World(nodes(1, model="a100"), queue(gpus={"h100": 8, "a100": 8}, autoscales=True))
     world.submit(gang("fits"), gang("huge", 2))
     assert (world.flavor("fits"), world.why("huge").code, asking(world)) == ("a100", "ExceedsQuota", {})
 
 
-def test_kept_quota_is_neither_asked_for_again_nor_taken():
+def test_nominated_quota_is_neither_asked_for_again_nor_taken():
     world = World(nodes(1), queue(gpus=16, autoscales=True)).submit(gang("a", 2)).submit(gang("b", 2), gang("small"))
     assert (asking(world), world.running) == ({"a": ("h100", 2)}, [])
     assert "whose nodes have been asked for" in world.why("b").words()
     assert asking(world.finish("a")) == {"b": ("h100", 2)}
 
 
-def test_last_in_line_withdraws_when_quota_shrinks():
+def test_last_in_the_queue_withdraws_when_quota_shrinks():
     world = World(queue(gpus=16, autoscales=True)).submit(gang("a"), gang("b"))
     assert list(asking(world.change(queue(gpus=8, autoscales=True)))) == ["a"]
     assert asking(world.change(queue(gpus=8))) == {}
@@ -57,10 +57,10 @@ def test_elastic_gang_asks_for_all_or_else_for_its_least(gpus, pods):
 def test_runs_and_requests_together_stay_within_quota(seed):
     random = Random(seed)
     world = World(nodes(1), stranger("n0"), queue(gpus=48, autoscales=True, reserve_after=random.choice([None, 5])))
-    for turn in range(25):
-        world.submit(gang(f"job{turn}", random.randint(1, 4), priority=random.randint(0, 2)))
+    for number in range(25):
+        world.submit(gang(f"job{number}", random.randint(1, 4), priority=random.randint(0, 2)))
         if random.random() < 0.3:
-            world.change(nodes(1, prefix=f"new{turn}-"))
+            world.change(nodes(1, prefix=f"new{number}-"))
         if world.running and random.random() < 0.4:
             world.finish(random.choice(world.running))
         world.wait(3)

@@ -6,38 +6,19 @@ from itertools import count
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.scheduler.changes import ChangeKind, Gone
+from muster.scheduler.changes import KINDS, ChangeKind, Gone
 from muster.scheduler.config import (
-    ClusterQueueInfo,
-    CohortInfo,
-    FlavorInfo,
     LocalQueueInfo,
-    NamespaceInfo,
     SchedulerConfig,
-    TopologyInfo,
 )
 from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Evict, Explain, Replan
-from muster.scheduler.dra.values import DeviceClaim, DeviceClass, DeviceSlice
-from muster.scheduler.placement.values import NodeInfo, Occupant, OccupantState
+from muster.scheduler.dra.values import DeviceClaim
+from muster.scheduler.placement.values import Occupant, OccupantState
 from muster.scheduler.workloads import PodCharge, PodInfo, WorkloadInfo
 from tests.scheduler.builders import FLAVORS, key
 
-KINDS = {
-    ClusterQueueInfo: ChangeKind.CLUSTER_QUEUE,
-    CohortInfo: ChangeKind.COHORT,
-    DeviceClaim: ChangeKind.DEVICE_CLAIM,
-    DeviceClass: ChangeKind.DEVICE_CLASS,
-    DeviceSlice: ChangeKind.DEVICE_SLICE,
-    FlavorInfo: ChangeKind.FLAVOR,
-    LocalQueueInfo: ChangeKind.LOCAL_QUEUE,
-    NamespaceInfo: ChangeKind.NAMESPACE,
-    NodeInfo: ChangeKind.NODE,
-    PodInfo: ChangeKind.POD,
-    TopologyInfo: ChangeKind.TOPOLOGY,
-    WorkloadInfo: ChangeKind.WORKLOAD,
-}
-MOST_TURNS_IN_A_PASS = 20_000
+MOST_ATTEMPTS_IN_A_CYCLE = 20_000
 
 
 def _name(value):
@@ -52,20 +33,20 @@ def _flat(values):
 
 
 def bounded_scheduler(policy):
-    """A scheduler whose pass fails where it would go on for ever."""
+    """A scheduler whose cycle fails where it would go on for ever."""
     scheduler = Scheduler(policy)
-    take, decide, turns = scheduler.attempts.run, scheduler.decide, []
+    run, decide, attempts = scheduler.attempts.run, scheduler.decide, []
 
-    def counted_take(band):
-        turns.append(band.first)
-        assert len(turns) < MOST_TURNS_IN_A_PASS, f"the pass does not end: {turns[-6:]}"
-        return take(band)
+    def counted_run(eq_class):
+        attempts.append(eq_class.first)
+        assert len(attempts) < MOST_ATTEMPTS_IN_A_CYCLE, f"the cycle does not end: {attempts[-6:]}"
+        return run(eq_class)
 
     def counted_decide(now):
-        turns.clear()
+        attempts.clear()
         return decide(now)
 
-    scheduler.attempts.run, scheduler.decide = counted_take, counted_decide
+    scheduler.attempts.run, scheduler.decide = counted_run, counted_decide
     return scheduler
 
 
@@ -114,7 +95,7 @@ class World:
         self.scheduler = self.fresh_scheduler(shuffle)
 
     def decide(self):
-        """One pass, committed. No Pod comes or goes."""
+        """One cycle, committed. No Pod comes or goes."""
         decisions = self.scheduler.decide(self.now)
         for decision in decisions:
             self.commit(decision)

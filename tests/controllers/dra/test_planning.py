@@ -126,8 +126,8 @@ def test_nothing_is_kept_of_nodes_without_devices_since_no_slice_will_say_that_t
     for number in range(20):
         world.put(node(f"cpu-{number}", 0))
         world.submit(wanting(f"a{number}", BEST))
-    lenses = world.scheduler.state.node_cache.inventory._indexes.values()
-    assert {name for lens in lenses for name in lens._by_node} == {"h100-0"}
+    indexes = world.scheduler.state.node_cache.inventory._indexes.values()
+    assert {name for index in indexes for name in index._by_node} == {"h100-0"}
 
 
 def test_a_shared_claim_brings_the_gang_to_one_node_and_is_charged_once():
@@ -173,7 +173,7 @@ def test_preemption_takes_only_those_with_the_devices_and_waits_for_their_claims
     assert len(world.evictions) == 1
 
 
-def test_devices_are_kept_for_a_waiter_that_is_overdue():
+def test_devices_are_nominated_for_a_waiter_that_is_overdue():
     world = rack(gpu_nodes(1), reserve_after=60).submit(wanting("a", ONE), wanting("big", BEST)).wait(100)
     assert world.submit(wanting("small", ONE)).why("small").code == "RoomKeptForOther"
     assert world.finish("a").running == ["big"]
@@ -242,7 +242,7 @@ def test_a_selector_runs_once_for_each_kind_of_device():
     assert 2 <= evaluate.cache_info().misses - before <= 4  # its own and the class's, on two kinds
 
 
-def test_a_selector_that_is_costly_for_the_fleet_never_runs():
+def test_a_selector_that_is_costly_for_the_cluster_never_runs():
     digits = "[0,1,2,3,4,5,6,7,8,9]"
     loops = f'{digits}.all(a, {digits}.all(b, quantity("1Gi").add(a).isInteger()))'
     by_device = f'{loops} && device.attributes["{DRIVER}"].uuid != ""'

@@ -87,7 +87,7 @@ def test_loops_and_growing_strings_are_refused_before_they_run(expression):
     assert "cost too much" in cost_fault([expression], kinds=1)
 
 
-def test_a_plain_selector_may_run_for_each_device_of_a_large_fleet():
+def test_a_plain_selector_may_run_for_each_device_of_a_large_cluster():
     assert not cost_fault([f'{OF}.uuid != "GPU-1" && {MEMORY}.compareTo(quantity("80Gi")) >= 0'], kinds=40_000)
 
 

@@ -1,4 +1,4 @@
-"""Short ways to write small fleets and requests."""
+"""Short ways to write small clusters and requests."""
 
 from muster.scheduler.placement.node_cache import NodeCache
 from muster.scheduler.placement.values import (
@@ -22,8 +22,8 @@ def pairs(mapping):
 
 
 def node(name, gpus=8, cpu=64, pods=110, taints=(), cordoned=False, **labels):
-    room = pairs({GPU: gpus, "cpu": cpu * 1000, "pods": pods})
-    return NodeInfo(name, pairs({"host": name, **labels}), taints, cordoned, room)
+    allocatable = pairs({GPU: gpus, "cpu": cpu * 1000, "pods": pods})
+    return NodeInfo(name, pairs({"host": name, **labels}), taints, cordoned, allocatable)
 
 
 def racks(**gpus_by_rack):
@@ -55,9 +55,9 @@ def term(app, key="host"):
     return PodTerm(selector(app), key, ("team",))
 
 
-def fleet_of(*things):
-    fleet = NodeCache()
+def cache_of(*things):
+    cache = NodeCache()
     for group in things:
         for thing in group if isinstance(group, list) else [group]:
-            fleet.set_node(thing) if isinstance(thing, NodeInfo) else fleet.add(thing)
-    return fleet
+            cache.set_node(thing) if isinstance(thing, NodeInfo) else cache.add(thing)
+    return cache

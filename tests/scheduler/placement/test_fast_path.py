@@ -1,4 +1,4 @@
-"""Holds the short cut against the planner, on a fleet that keeps changing."""
+"""Holds the short cut against the planner, on a cluster that keeps changing."""
 
 import random
 
@@ -6,7 +6,7 @@ import pytest
 
 from muster.scheduler.placement import fast_path
 from muster.scheduler.placement.values import NoRoom, Occupant, Spanning
-from tests.scheduler.placement.builders import LEVELS, fleet_of, node, request
+from tests.scheduler.placement.builders import LEVELS, cache_of, node, request
 
 
 def any_node(rng, number):
@@ -28,19 +28,19 @@ def test_short_cut_finds_the_plan_that_the_planner_would(seed, monkeypatch):
     monkeypatch.setattr(fast_path, "_MOST_UPDATES", 4 if seed % 2 else 100)
     rng, occupants, plans = random.Random(seed), [], 0
     nodes = [any_node(rng, number) for number in range(40)]
-    fleet, plain = fleet_of(nodes), fleet_of(nodes)
+    cache, plain = cache_of(nodes), cache_of(nodes)
     monkeypatch.setattr(plain._fast_path, "place", lambda request: None)
     for _ in range(300):
         asked = any_request(rng)
         plan = plain.place([asked])
         places = () if isinstance(plan, NoRoom) else plan[0]
-        assert fleet._fast_path.place(asked) == (places or None)
+        assert cache._fast_path.place(asked) == (places or None)
         plans += bool(places)
         come = [Occupant(name, asked.shape, count=pods) for name, pods in places]
         gone = [occupants.pop(rng.randrange(len(occupants))) for _ in range(len(occupants) // 40)]
         changed = [any_node(rng, rng.randrange(45))] if rng.random() < 0.02 else []
         occupants += come
-        for each in fleet, plain:
+        for each in cache, plain:
             for change, things in (each.add, come), (each.remove, gone), (each.set_node, changed):
                 for thing in things:
                     change(thing)

@@ -18,7 +18,7 @@ from muster.scheduler.placement.values import (
     TaintInfo,
     TolerationInfo,
 )
-from tests.scheduler.placement.builders import GPU, LEVELS, fleet_of, node, racks, request, selector, stranger, term
+from tests.scheduler.placement.builders import GPU, LEVELS, cache_of, node, racks, request, selector, stranger, term
 
 APART = {"anti_affinity": (term("train"),)}
 SPREAD = {"spread": (Spread(selector("train"), "rack"),)}
@@ -81,7 +81,7 @@ PLANS = {
 
 @pytest.mark.parametrize(("things", "asked", "expected"), PLANS.values(), ids=PLANS)
 def test_plan(things, asked, expected):
-    assert fleet_of(things).place([asked]) == (tuple(expected.items()),)
+    assert cache_of(things).place([asked]) == (tuple(expected.items()),)
 
 
 FAILURES = {
@@ -119,68 +119,68 @@ FAILURES = {
 @pytest.mark.parametrize(("words", "case"), FAILURES.items(), ids=FAILURES)
 def test_failure_says_why(words, case):
     things, asked = case
-    assert fleet_of(things).place([asked]).words() == words
+    assert cache_of(things).place([asked]).words() == words
 
 
 def test_failure_tells_whether_it_can_be_shared_and_what_could_cure_it():
-    fleet = fleet_of(node("a"), stranger("a", 0, **APART))
-    too_large, shunned = fleet.place([request(gpus=9)]), fleet.place([request()])
-    lonely = fleet.place([request(app="x", rules={"affinity": (term("cache"),)})])
+    cache = cache_of(node("a"), stranger("a", 0, **APART))
+    too_large, shunned = cache.place([request(gpus=9)]), cache.place([request()])
+    lonely = cache.place([request(app="x", rules={"affinity": (term("cache"),)})])
     assert [failure.depends_on_labels for failure in (too_large, shunned)] == [False, True]
     assert [failure.more_pods_could_help for failure in (too_large, shunned, lonely)] == [False, False, True]
 
 
 def test_launcher_does_not_spoil_the_workers_nor_they_the_launcher():
-    fleet = fleet_of(node("a", cpu=8), node("b", cpu=9))
-    assert fleet.place([request(1, 0), request(2, 8, cpu=8)]) == ((("b", 1),), (("a", 1), ("b", 1)))
-    fleet = fleet_of(node("a", cpu=8), node("b", cpu=8))
+    cache = cache_of(node("a", cpu=8), node("b", cpu=9))
+    assert cache.place([request(1, 0), request(2, 8, cpu=8)]) == ((("b", 1),), (("a", 1), ("b", 1)))
+    cache = cache_of(node("a", cpu=8), node("b", cpu=8))
     launcher = request(1, 0, rules={"node_selector": (("host", "a"),)})
-    assert fleet.place([launcher, request(1, 8, cpu=8)]) == ((("a", 1),), (("b", 1),))
+    assert cache.place([launcher, request(1, 8, cpu=8)]) == ((("a", 1),), (("b", 1),))
 
 
 def test_pod_sets_of_a_group_share_a_rack():
-    fleet = fleet_of(racks(a1=[8, 8], a2=[8, 8, 8]))
+    cache = cache_of(racks(a1=[8, 8], a2=[8, 8, 8]))
     leader, workers = (spanning(count, required="rack", group="g") for count in (1, 2))
-    assert fleet.place([leader, workers]) == ((("a2-2", 1),), (("a2-0", 1), ("a2-1", 1)))
-    assert fleet.place([workers, workers]).domain == "rack"
-    assert fleet.never_fits([workers, workers]).domain == "rack"
+    assert cache.place([leader, workers]) == ((("a2-2", 1),), (("a2-0", 1), ("a2-1", 1)))
+    assert cache.place([workers, workers]).domain == "rack"
+    assert cache.never_fits([workers, workers]).domain == "rack"
 
 
 def test_pod_sets_with_affinity_to_each_other_find_a_rack_for_all():
     together = {"affinity": (term("train", "rack"),)}
-    plan = fleet_of(racks(a1=[8, 8], a2=[8, 8, 8])).place([request(1, rules=together), request(2, rules=together)])
+    plan = cache_of(racks(a1=[8, 8], a2=[8, 8, 8])).place([request(1, rules=together), request(2, rules=together)])
     assert {name for places in plan for name, _ in places} == {"a2-0", "a2-1", "a2-2"}
 
 
 def test_plan_does_not_count_on_a_pod_set_binding_first():
     first_of_its_kind = request(rules={"affinity": (term("train"),), "node_selector": (("host", "a"),)})
     elsewhere = request(1, 0, rules={"node_selector": (("host", "b"),)})
-    assert isinstance(fleet_of(node("a"), node("b")).place([first_of_its_kind, elsewhere]), NoRoom)
+    assert isinstance(cache_of(node("a"), node("b")).place([first_of_its_kind, elsewhere]), NoRoom)
 
 
 def test_anti_affinity_follows_namespace_labels():
     aversion = PodTerm(EVERYTHING, "host", namespace_selector=selector("noisy"))
-    fleet = fleet_of(node("a"), stranger("a", 0, namespace="quiet", anti_affinity=(aversion,)))
-    assert fleet.fits([request()])
-    fleet.set_namespace("team", {"app": "noisy"})
-    assert not fleet.fits([request()])
+    cache = cache_of(node("a"), stranger("a", 0, namespace="quiet", anti_affinity=(aversion,)))
+    assert cache.fits([request()])
+    cache.set_namespace("team", {"app": "noisy"})
+    assert not cache.fits([request()])
 
 
-def test_kept_room_attracts_nobody():
-    fleet = fleet_of(node("a"), stranger("a", 0, app="cache", standing=OccupantState.NOMINATED))
-    assert not fleet.fits([request(rules={"affinity": (term("cache"),)})])
+def test_nominated_capacity_attracts_nobody():
+    cache = cache_of(node("a"), stranger("a", 0, app="cache", standing=OccupantState.NOMINATED))
+    assert not cache.fits([request(rules={"affinity": (term("cache"),)})])
 
 
 def test_occupant_comes_before_its_node_and_outlives_it():
-    fleet = fleet_of(stranger("a"), node("a"))
-    fleet.remove_node("a")
-    fleet.set_node(node("a"))
-    assert not fleet.fits([request()])
-    fleet.remove(stranger("a"))
-    assert fleet.fits([request()])
+    cache = cache_of(stranger("a"), node("a"))
+    cache.remove_node("a")
+    cache.set_node(node("a"))
+    assert not cache.fits([request()])
+    cache.remove(stranger("a"))
+    assert cache.fits([request()])
     with pytest.raises(KeyError):
-        fleet.remove(stranger("a"))
-    assert not fleet.fits([request(2)])
+        cache.remove(stranger("a"))
+    assert not cache.fits([request(2)])
 
 
 NEVER = {
@@ -199,39 +199,39 @@ NEVER = {
 
 @pytest.mark.parametrize(("things", "asked", "never"), NEVER.values(), ids=NEVER)
 def test_never_fits(things, asked, never):
-    assert (fleet_of(things).never_fits(asked) is not None) == never
+    assert (cache_of(things).never_fits(asked) is not None) == never
 
 
 def test_never_minds_the_labels_that_a_permanent_pod_tolerates():
     outsiders = PodTerm(Selector((Requirement("app", Operator.NOT_IN, ("train",)),)), "host", ("team",))
-    fleet = fleet_of(node("a"), stranger("a", 0, standing=OccupantState.PERMANENT, anti_affinity=(outsiders,)))
-    assert fleet.never_fits([request()]) is None
-    assert fleet.never_fits([request(app="other")]).depends_on_labels
+    cache = cache_of(node("a"), stranger("a", 0, standing=OccupantState.PERMANENT, anti_affinity=(outsiders,)))
+    assert cache.never_fits([request()]) is None
+    assert cache.never_fits([request(app="other")]).depends_on_labels
 
 
-def test_never_is_taken_back_when_the_fleet_grows():
-    fleet = fleet_of(node("a"))
-    assert fleet.never_fits([request(2)]).words() == "1 of 2 Pods fit"
-    fleet.set_node(node("b"))
-    assert fleet.never_fits([request(2)]) is None
-    assert fleet.allocatable(())[GPU] == 16
+def test_never_is_taken_back_when_the_cluster_grows():
+    cache = cache_of(node("a"))
+    assert cache.never_fits([request(2)]).words() == "1 of 2 Pods fit"
+    cache.set_node(node("b"))
+    assert cache.never_fits([request(2)]) is None
+    assert cache.allocatable(())[GPU] == 16
 
 
 def test_nearest_takes_the_nodes_closest_to_being_free():
     busy = [stranger(name, gpus) for name, gpus in zip("abcd", (8, 1, 4, 2), strict=True)]
-    fleet = fleet_of([*map(node, "abcd")], node("e", cordoned=True), busy)
-    assert fleet.nearest([request(2)], spare=1) == ((("b", 1), ("d", 1), ("c", 1)),)
-    assert fleet.nearest([request(5)]) is None
+    cache = cache_of([*map(node, "abcd")], node("e", cordoned=True), busy)
+    assert cache.nearest([request(2)], spare=1) == ((("b", 1), ("d", 1), ("c", 1)),)
+    assert cache.nearest([request(5)]) is None
 
 
 def test_nearest_takes_the_rack_closest_to_being_free():
-    fleet = fleet_of(racks(a1=[8, 8], a2=[8, 8, 8]), [*map(stranger, ("a1-0", "a1-1", "a2-0", "a2-1"))])
-    assert fleet.nearest([spanning(2, required="rack")], spare=2) == ((("a2-0", 1), ("a2-2", 1), ("a2-1", 1)),)
+    cache = cache_of(racks(a1=[8, 8], a2=[8, 8, 8]), [*map(stranger, ("a1-0", "a1-1", "a2-0", "a2-1"))])
+    assert cache.nearest([spanning(2, required="rack")], spare=2) == ((("a2-0", 1), ("a2-2", 1), ("a2-1", 1)),)
 
 
 ARRIVALS = {
     "a Pod that fits too": (stranger("a", 4), True),
-    "kept room": (stranger("a", 8, standing=OccupantState.NOMINATED, **PORT, **APART), True),
+    "a nomination": (stranger("a", 8, standing=OccupantState.NOMINATED, **PORT, **APART), True),
     "a Pod that takes the GPUs": (stranger("a", 5), False),
     "a Pod with the port": (stranger("a", 0, **PORT), False),
     "a Pod that it shuns": (stranger("a", 0, app="train"), False),
@@ -243,12 +243,12 @@ ARRIVALS = {
 @pytest.mark.parametrize(("arrival", "holds"), ARRIVALS.values(), ids=ARRIVALS)
 def test_planned_place_after(arrival, holds):
     asked = request(1, 4, rules=APART | PORT)
-    fleet = fleet_of(node("a"), Occupant("a", asked.shape, asked.labels, 1, OccupantState.PLANNED), arrival)
-    assert fleet.holds("a", asked) == holds
+    cache = cache_of(node("a"), Occupant("a", asked.shape, asked.labels, 1, OccupantState.PLANNED), arrival)
+    assert cache.holds("a", asked) == holds
 
 
 def test_eligible_looks_at_no_pod():
-    eligible = fleet_of(node("a"), node("b", cordoned=True), stranger("a")).eligible(request())
+    eligible = cache_of(node("a"), node("b", cordoned=True), stranger("a")).eligible(request())
     assert [eligible(name) for name in "abc"] == [True, False, False]
 
 
@@ -259,7 +259,7 @@ def test_eligible_looks_at_no_pod():
         stranger("a", standing=OccupantState.NOMINATED, **APART, **PORT),
         spanning(2, required="rack", rules=SPREAD, beside=(("a", 1),)),
         PlacementRequest(PodShape("team", anti_affinity=(PodTerm(EVERYTHING, "host", (), EVERYTHING),)), (), 1),
-        fleet_of(node("a")).place([request(gpus=9)]),
+        cache_of(node("a")).place([request(gpus=9)]),
     ],
 )
 def test_values_survive_json(value):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from muster.scheduler.placement.values import NoRoom, Occupant, OccupantState, Spanning, Spread
-from tests.scheduler.placement.builders import LEVELS, fleet_of, node, request, selector, stranger, term
+from tests.scheduler.placement.builders import LEVELS, cache_of, node, request, selector, stranger, term
 
 seeded = settings(max_examples=250, derandomize=True, deadline=None, database=None)
 apps = st.sampled_from(["train", "other"])
@@ -68,10 +68,10 @@ def may_bind(nodes, bound, pod):
     def selects_pod(rule):
         return rule.selector.matches(dict(pod.labels))
 
-    room = Counter(dict(next(one.allocatable for one in nodes if one.name == pod.node)))
+    allocatable = Counter(dict(next(one.allocatable for one in nodes if one.name == pod.node)))
     for other in [*bound, pod]:
-        room.subtract(dict(other.shape.demand) if other.node == pod.node else {})
-    checks = [room[resource] >= 0 for resource, _ in pod.shape.demand]
+        allocatable.subtract(dict(other.shape.demand) if other.node == pod.node else {})
+    checks = [allocatable[resource] >= 0 for resource, _ in pod.shape.demand]
     for other in bound:
         checks += [not (selects_pod(rule) and near(other, rule.topology_key)) for rule in other.shape.anti_affinity]
     for rule in pod.shape.anti_affinity:
@@ -123,9 +123,9 @@ def can_be_placed(nodes, occupants, asked):
 @seeded
 @given(clusters(), requests(st.none(), whole | sliced, most=6) | requests(rules, whole))
 def test_pod_set_is_placed_exactly_when_it_can_be(cluster, asked):
-    fleet = fleet_of(*cluster)
-    plan = fleet.place([asked])
-    assert fleet.fits([asked]) == (not isinstance(plan, NoRoom)) == can_be_placed(*cluster, asked)
+    cache = cache_of(*cluster)
+    plan = cache.place([asked])
+    assert cache.fits([asked]) == (not isinstance(plan, NoRoom)) == can_be_placed(*cluster, asked)
     if isinstance(plan, NoRoom):
         assert plan.fit < asked.count
         assert not plan.fit or can_be_placed(*cluster, replace(asked, count=plan.fit))
@@ -135,7 +135,7 @@ def test_pod_set_is_placed_exactly_when_it_can_be(cluster, asked):
 @given(clusters(), any_request)
 def test_plan_keeps_its_topology_and_binds_in_any_order(cluster, asked):
     nodes, occupants = cluster
-    plan = fleet_of(*cluster).place([asked])
+    plan = cache_of(*cluster).place([asked])
     if not isinstance(plan, NoRoom):
         names = names_of(plan[0])
         assert len(names) == asked.count
@@ -145,11 +145,11 @@ def test_plan_keeps_its_topology_and_binds_in_any_order(cluster, asked):
 
 @seeded
 @given(clusters(), gangs)
-def test_plan_for_several_pod_sets_binds_and_leaves_the_fleet_alone(cluster, gang):
+def test_plan_for_several_pod_sets_binds_and_leaves_the_cluster_alone(cluster, gang):
     nodes, occupants = cluster
-    fleet = fleet_of(*cluster)
-    plan = fleet.place(gang)
-    assert fleet.place(gang) == plan
+    cache = cache_of(*cluster)
+    plan = cache.place(gang)
+    assert cache.place(gang) == plan
     if not isinstance(plan, NoRoom):
         placed = [(asked, names_of(places)) for asked, places in zip(gang, plan, strict=True)]
         assert all(len(names) == asked.count and spans_rightly(nodes, asked, names) for asked, names in placed)
@@ -157,14 +157,14 @@ def test_plan_for_several_pod_sets_binds_and_leaves_the_fleet_alone(cluster, gan
         assert spans_rightly(nodes, request(spanning=Spanning("rack")), grouped)
         pods = [pod for asked, names in placed for pod in members(asked, names)]
         assert any(all_bind(nodes, occupants, list(order)) for order in permutations(pods))
-        assert fleet.never_fits(gang) is None
+        assert cache.never_fits(gang) is None
 
 
 @seeded
 @given(clusters(), any_request)
 def test_never_is_never_said_of_what_can_be_placed(cluster, asked):
     nodes, occupants = cluster
-    if fleet_of(*cluster).never_fits([asked]):
+    if cache_of(*cluster).never_fits([asked]):
         assert not can_be_placed(nodes, [], asked)
         assert not can_be_placed(nodes, occupants, asked)
 
@@ -173,7 +173,7 @@ def test_never_is_never_said_of_what_can_be_placed(cluster, asked):
 @given(clusters(), requests(st.none(), whole | sliced, most=6))
 def test_nearest_is_a_plan_for_the_empty_cluster(cluster, asked):
     nodes, _ = cluster
-    plan = fleet_of(*cluster).nearest([asked])
+    plan = cache_of(*cluster).nearest([asked])
     assert (plan is not None) == can_be_placed(nodes, [], asked)
     if plan:
         assert spans_rightly(nodes, asked, names_of(plan[0]))
@@ -184,16 +184,16 @@ def test_nearest_is_a_plan_for_the_empty_cluster(cluster, asked):
 @given(clusters(), requests(st.none() | rules, whole | sliced, most=6), st.data())
 def test_lost_members_are_replaced_within_the_topology(cluster, asked, data):
     nodes, _ = cluster
-    fleet = fleet_of(*cluster)
-    plan = fleet.place([asked])
+    cache = cache_of(*cluster)
+    plan = cache.place([asked])
     if isinstance(plan, NoRoom) or asked.count % (asked.spanning.slice_size or 1):
         return
     names = data.draw(st.permutations(names_of(plan[0])))
     kept = names[data.draw(st.integers(1, len(names))) :]
     for member in members(asked, kept):
-        fleet.add(replace(member, standing=OccupantState.PLANNED))
-    assert all(fleet.holds(name, asked) for name in kept)
-    again = fleet.place([replace(asked, count=len(names) - len(kept), beside=tuple(Counter(kept).items()))])
+        cache.add(replace(member, standing=OccupantState.PLANNED))
+    assert all(cache.holds(name, asked) for name in kept)
+    again = cache.place([replace(asked, count=len(names) - len(kept), beside=tuple(Counter(kept).items()))])
     if not (isinstance(again, NoRoom) and asked.shape.is_social and asked.spanning.slice_size):
         assert spans_rightly(nodes, asked, kept + names_of(again[0]))
 
@@ -203,14 +203,14 @@ def test_lost_members_are_replaced_within_the_topology(cluster, asked, data):
 def test_history_makes_no_difference(cluster, gang, random):
     nodes, occupants = cluster
     passing = stranger(nodes[0].name, 1, app="train", anti_affinity=(term("train", "rack"),))
-    churned = fleet_of(node("gone", block="z", rack="z"), node(nodes[-1].name, 1, rack="old", block="b"), passing)
+    churned = cache_of(node("gone", block="z", rack="z"), node(nodes[-1].name, 1, rack="old", block="b"), passing)
     for thing in random.sample(nodes + occupants, len(nodes + occupants)):
         churned.place(gang)
         churned.never_fits(gang)
         churned.add(thing) if isinstance(thing, Occupant) else churned.set_node(thing)
     churned.remove_node("gone")
     churned.remove(passing)
-    fresh = fleet_of(*cluster)
+    fresh = cache_of(*cluster)
     assert churned.place(gang) == fresh.place(gang)
     assert churned.never_fits(gang) == fresh.never_fits(gang)
     assert churned.nearest(gang, spare=1) == fresh.nearest(gang, spare=1)

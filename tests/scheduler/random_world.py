@@ -19,7 +19,7 @@ RESERVE_AFTER = 60.0
 NODES = {f"n{index}": ("a100" if index > 3 else "h100", f"r{index // 2}") for index in range(6)}
 
 
-class Turmoil(World):
+class RandomWorld(World):
     def __init__(self, rng):
         super().__init__(policy=SchedulerConfig(fair_sharing=rng.random() < 0.3, refresh_after=rng.choice([None, 2.0])))
         self._preemptors = set()
@@ -118,7 +118,7 @@ class Turmoil(World):
 
     def decide(self):
         decisions = super().decide()
-        self._check_books()
+        self._check_usage()
         self._check_victims_were_enough()
         for workload in () if self.scheduler.is_behind else self.all(ChangeKind.WORKLOAD):
             if not workload.admission:
@@ -133,7 +133,7 @@ class Turmoil(World):
         if isinstance(decision, Explain):
             super().commit(decision)
             return
-        workload, before, promises = self[decision.key.name], audit.books(self), self._good_promises()
+        workload, before, promises = self[decision.key.name], audit.usage(self), self._good_promises()
         super().commit(decision)
         if isinstance(decision, Admit | Replan):
             self._check_admission(workload, decision, before)
@@ -144,26 +144,26 @@ class Turmoil(World):
             ):
                 return  # Its nomination, which it has just used, ends with the next decision.
             broken = promises - self._good_promises() - {workload.key}
-            assert not broken, f"{workload.key} took what was kept for {broken}"
+            assert not broken, f"{workload.key} took what was nominated for {broken}"
         if isinstance(cause, Preempted):
             assert isinstance(decision, Evict) or workload.divisible, "a gang was preempted in part"
-            self._check_right(self[cause.by.name], workload)
+            self._check_policy(self[cause.by.name], workload)
             self._preemptors.add(cause.by)
 
-    def _check_books(self):
+    def _check_usage(self):
         used = self.scheduler.state.ledger.used
         charged = {(name, flavor): gpus for name in used for (flavor, _), gpus in used[name].items()}
-        assert charged == +audit.books(self).quota
+        assert charged == +audit.usage(self).quota
 
     def _check_victims_were_enough(self):
         preemptors, self._preemptors = self._preemptors, set()
         assert not preemptors or preemptors <= self._good_promises(), f"{preemptors} evicted in vain"
 
     def _check_admission(self, workload, decision, before):
-        after, admission = audit.books(self), decision.admission
+        after, admission = audit.usage(self), decision.admission
         assert audit.affords(self, before.quota, after.quota), f"{workload.key} exceeds quota"
-        for name in after.room - before.room:
-            assert audit.free_gpus(self, after.room, name) >= 0, f"{workload.key} overfills {name}"
+        for name in after.on_nodes - before.on_nodes:
+            assert audit.free_gpus(self, after.on_nodes, name) >= 0, f"{workload.key} overfills {name}"
             assert not self.get(ChangeKind.NODE, name).unschedulable
         for asked, assignment in self[workload.key.name].parts():
             places = [NODES[name] for name, _ in assignment.places]
@@ -175,15 +175,15 @@ class Turmoil(World):
             assert self.get(ChangeKind.CLUSTER_QUEUE, admission.queue).stop is QueueStop.NONE
             assert not self.pods(workload.key.name), "Pods of an earlier run would join this one"
 
-    def _check_right(self, preemptor, victim):
+    def _check_policy(self, preemptor, victim):
         policy = self.get(ChangeKind.CLUSTER_QUEUE, preemptor.local_queue).preemption
-        reach = policy.within_queue if victim.admission.queue == preemptor.local_queue else policy.reclaim
+        scope = policy.within_queue if victim.admission.queue == preemptor.local_queue else policy.reclaim
         newer = victim.priority == preemptor.priority and victim.submitted > preemptor.submitted
-        assert reach is not PreemptionScope.NEVER
+        assert scope is not PreemptionScope.NEVER
         assert (
-            reach is PreemptionScope.ANY
+            scope is PreemptionScope.ANY
             or victim.priority < preemptor.priority
-            or (newer and reach is PreemptionScope.LOWER_OR_NEWER)
+            or (newer and scope is PreemptionScope.LOWER_OR_NEWER)
         )
 
     def _good_promises(self):
@@ -191,17 +191,17 @@ class Turmoil(World):
         promised = {w.key: w.nomination.admission for w in self.all(ChangeKind.WORKLOAD) if _preempts(w)}
         if not promised:
             return set()
-        held, good = audit.books(self, leavers=False), set()
+        held, good = audit.usage(self, leavers=False), set()
         for admission in promised.values():
             held.add(admission)
         for key, admission in promised.items():
-            if audit.has_room(self, held.add(admission, -1), admission):
+            if audit.fits(self, held.add(admission, -1), admission):
                 good.add(key)
             held.add(admission)
         return good
 
     def check_nothing_was_missed(self):
-        """A new Scheduler has slept through nothing. It may move kept room sooner, and then the two differ rightly."""
+        """A new Scheduler tries every waiter. It may move a nomination sooner, and then the two differ rightly."""
         for decision in self.fresh_scheduler().decide(self.now):
             if isinstance(decision, Nominate) and (self[decision.key.name].nomination or self._is_put_off(decision)):
                 return
@@ -220,23 +220,23 @@ class Turmoil(World):
 
 
 EVENTS = {
-    Turmoil.arrive: 6,
-    Turmoil.start: 5,
-    Turmoil.end: 5,
-    Turmoil.let_one_go: 4,
-    Turmoil.pass_time: 3,
-    Turmoil.edit: 2,
-    Turmoil.lose_pod: 2,
-    Turmoil.add_stranger: 1,
-    Turmoil.change_node: 1,
-    Turmoil.change_queue: 1,
-    Turmoil.change_cohort: 1,
-    Turmoil.crash: 1,
-    Turmoil.calm_down: 1,
+    RandomWorld.arrive: 6,
+    RandomWorld.start: 5,
+    RandomWorld.end: 5,
+    RandomWorld.let_one_go: 4,
+    RandomWorld.pass_time: 3,
+    RandomWorld.edit: 2,
+    RandomWorld.lose_pod: 2,
+    RandomWorld.add_stranger: 1,
+    RandomWorld.change_node: 1,
+    RandomWorld.change_queue: 1,
+    RandomWorld.change_cohort: 1,
+    RandomWorld.crash: 1,
+    RandomWorld.calm_down: 1,
 }
 
 
-def history(seed, steps=60, kind=Turmoil):
+def history(seed, steps=60, kind=RandomWorld):
     rng = random.Random(seed)
     world = kind(rng)
     for event in rng.choices(list(EVENTS), list(EVENTS.values()), k=steps):

@@ -64,8 +64,8 @@ class Cluster:
 
     def configure(self, terms, borrowing_limit=None):
         gpus = self.nodes * 8 // len(self.queues) // len(MODELS)
-        meters = [(model, name, amount * gpus) for model in MODELS for name, amount in PER_GPU.items()]
-        quotas = tuple(QuotaLimits(*meter, borrowing_limit) for meter in meters)
+        amounts = [(model, name, amount * gpus) for model in MODELS for name, amount in PER_GPU.items()]
+        quotas = tuple(QuotaLimits(*amount_of, borrowing_limit) for amount_of in amounts)
         groups = (ResourceGroupInfo(tuple(PER_GPU), MODELS),)
         for number, name in enumerate(self.queues):
             department = CohortInfo(f"department-{number // 20}", f"tree-{number // 100}")
@@ -131,7 +131,7 @@ class Cluster:
 
 
 def _nodes(count):
-    room = ("cpu", 104_000), ("memory", 1024 * GIB), (GPU, 8), ("pods", 110)
+    allocatable = ("cpu", 104_000), ("memory", 1024 * GIB), (GPU, 8), ("pods", 110)
     for n in range(count):
         name, model = f"node-{n}", MODELS[n * len(MODELS) // count]
         yield NodeInfo(
@@ -139,5 +139,5 @@ def _nodes(count):
             (("block", f"b{n // 256}"), ("host", name), ("model", model), ("rack", f"r{n // 16}")),
             (),
             False,
-            room,
+            allocatable,
         )
