@@ -6,7 +6,7 @@ import pytest
 from muster.api.caching import MIB, BoundedDict, cached, size_of
 from muster.api.resources import WORKLOADS
 from muster.scheduler.dra.cel import _compile
-from muster.scheduler.placement.values import Operator, Requirement, Selector
+from muster.scheduler.placement.values import Requirement, Selector, SelectorOperator
 from tests.controllers.checks.virtual import Virtual, workload
 
 
@@ -22,7 +22,7 @@ def kept_by(work):
 
 
 def selector(number):
-    return Selector((Requirement("host", Operator.NOT_IN, tuple(f"node-{number}-{n}" for n in range(1000))),))
+    return Selector((Requirement("host", SelectorOperator.NOT_IN, tuple(f"node-{number}-{n}" for n in range(1000))),))
 
 
 def test_a_size_is_what_python_allocates():

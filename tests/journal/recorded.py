@@ -38,7 +38,7 @@ def end(world):
 
 
 def random_history(folder, seed, steps=60, pass_budget=None):
-    """Segments start at random moments: while bands sleep, room is kept and victims are leaving."""
+    """Segments start at random moments: while classes are inactive, capacity is nominated and victims are leaving."""
     rng = random.Random(seed)
     world = RandomWorld(rng)
     world.policy = replace(world.policy, pass_budget=pass_budget)

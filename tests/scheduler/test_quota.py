@@ -15,7 +15,7 @@ from muster.scheduler.config import (
     QuotaLimits,
     ResourceGroupInfo,
 )
-from muster.scheduler.placement.values import Operator, Requirement, Selector
+from muster.scheduler.placement.values import Requirement, Selector, SelectorOperator
 from muster.scheduler.reasons import QuotaShort
 from tests.scheduler.builders import GPU, LOWER, NAMESPACE, cohort, gang, key, node, nodes, pod_set, queue, stranger
 from tests.scheduler.world import World
@@ -148,7 +148,7 @@ def test_stopped_queue_admits_nobody_and_resumes(kind, stop, left):
 
 
 def test_namespace_selector_follows_the_labels():
-    selector = Selector((Requirement("tier", Operator.IN, ("gold",)),))
+    selector = Selector((Requirement("tier", SelectorOperator.IN, ("gold",)),))
     world = World(nodes(1), queue(namespaces=selector), NamespaceInfo(NAMESPACE)).submit(gang("job"))
     assert "namespaceSelector" in world.why("job").words()
     assert world.change(NamespaceInfo(NAMESPACE, (("tier", "gold"),))).running == ["job"]

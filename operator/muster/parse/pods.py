@@ -16,11 +16,11 @@ from muster.scheduler.placement.values import (
     NOTHING,
     Labels,
     NodeAffinity,
-    Operator,
     PodShape,
     PodTerm,
     Requirement,
     Selector,
+    SelectorOperator,
     Spread,
     TolerationInfo,
 )
@@ -189,8 +189,8 @@ def _shape(
 def _narrowed(selector: Selector, own: _OwnLabels, labels: Labels) -> Selector:
     if selector == NOTHING:
         return selector
-    same = (Requirement(key, Operator.IN, (value,)) for key, value in labels if key in own.match)
-    other = (Requirement(key, Operator.NOT_IN, (value,)) for key, value in labels if key in own.mismatch)
+    same = (Requirement(key, SelectorOperator.IN, (value,)) for key, value in labels if key in own.match)
+    other = (Requirement(key, SelectorOperator.NOT_IN, (value,)) for key, value in labels if key in own.mismatch)
     return selector_of((*selector.requirements, *same, *other))
 
 

@@ -11,9 +11,9 @@ from muster.scheduler.placement.values import (
     NOTHING,
     NodeAffinity,
     NodeTerm,
-    Operator,
     Requirement,
     Selector,
+    SelectorOperator,
     TaintInfo,
     TolerationInfo,
 )
@@ -23,15 +23,15 @@ Effect = Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"]
 
 class _Expression(Wire):
     key: str
-    operator: Operator
+    operator: SelectorOperator
     values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.operator in (Operator.IN, Operator.NOT_IN) and not self.values:
+        if self.operator in (SelectorOperator.IN, SelectorOperator.NOT_IN) and not self.values:
             raise ValueError(f"the operator {self.operator} needs values")
-        if self.operator in (Operator.EXISTS, Operator.DOES_NOT_EXIST) and self.values:
+        if self.operator in (SelectorOperator.EXISTS, SelectorOperator.DOES_NOT_EXIST) and self.values:
             raise ValueError(f"the operator {self.operator} takes no values")
-        if self.operator in (Operator.GT, Operator.LT) and len(self.values) != 1:
+        if self.operator in (SelectorOperator.GT, SelectorOperator.LT) and len(self.values) != 1:
             raise ValueError(f"the operator {self.operator} needs exactly one value")
 
     def read(self) -> Requirement:
@@ -43,11 +43,13 @@ class WireSelector(Wire):
     match_expressions: tuple[_Expression, ...] = ()
 
     def __post_init__(self) -> None:
-        if any(expression.operator in (Operator.GT, Operator.LT) for expression in self.match_expressions):
+        if any(
+            expression.operator in (SelectorOperator.GT, SelectorOperator.LT) for expression in self.match_expressions
+        ):
             raise ValueError("a label selector knows only In, NotIn, Exists and DoesNotExist")
 
     def read(self) -> Selector:
-        labels = [Requirement(key, Operator.IN, (value,)) for key, value in self.match_labels.items()]
+        labels = [Requirement(key, SelectorOperator.IN, (value,)) for key, value in self.match_labels.items()]
         return selector_of([*labels, *(expression.read() for expression in self.match_expressions)])
 
 
@@ -57,7 +59,7 @@ class _NodeTerm(Wire):
 
     def __post_init__(self) -> None:
         for field in self.match_fields:
-            if field.key != "metadata.name" or field.operator not in (Operator.IN, Operator.NOT_IN):
+            if field.key != "metadata.name" or field.operator not in (SelectorOperator.IN, SelectorOperator.NOT_IN):
                 raise ValueError("matchFields knows only metadata.name, with In or NotIn")
 
     def read(self) -> NodeTerm:

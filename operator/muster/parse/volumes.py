@@ -6,7 +6,7 @@ from muster.api.resources import STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, Resour
 from muster.api.wire import BadInputError, Json, Key
 from muster.parse.reading import parse, put, shared
 from muster.parse.selectors import WireNodeSelector, selector_of
-from muster.scheduler.placement.values import NodeAffinity, NodeTerm, Operator, Requirement
+from muster.scheduler.placement.values import NodeAffinity, NodeTerm, Requirement, SelectorOperator
 
 VOLUME_KINDS = (STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES)
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"  # it outranks the field
@@ -17,7 +17,7 @@ _ZONE_LABELS = {
     "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
     "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
 }
-_IN_NO_ZONE = NodeTerm(selector_of(Requirement(key, Operator.DOES_NOT_EXIST) for key in _ZONE_LABELS))
+_IN_NO_ZONE = NodeTerm(selector_of(Requirement(key, SelectorOperator.DOES_NOT_EXIST) for key in _ZONE_LABELS))
 
 
 class _Claim(NamedTuple):
@@ -71,7 +71,9 @@ def _read_late_class(obj: Json) -> tuple[NodeAffinity, ...] | None:
         return None
     allowed = (term.get("matchLabelExpressions") or () for term in obj.get("allowedTopologies") or ())
     terms = tuple(
-        NodeTerm(selector_of(Requirement(each["key"], Operator.IN, tuple(sorted(each["values"]))) for each in term))
+        NodeTerm(
+            selector_of(Requirement(each["key"], SelectorOperator.IN, tuple(sorted(each["values"]))) for each in term)
+        )
         for term in allowed
     )
     return (terms,) if terms else ()
@@ -88,8 +90,8 @@ def _read_volume(obj: Json) -> tuple[NodeAffinity, ...]:
 
 def _zone_affinity(key: str, value: str) -> NodeAffinity:
     zones = tuple(sorted(value.split("__")))
-    terms = [_IN_NO_ZONE, NodeTerm(selector_of([Requirement(key, Operator.IN, zones)]))]
+    terms = [_IN_NO_ZONE, NodeTerm(selector_of([Requirement(key, SelectorOperator.IN, zones)]))]
     if newer := _ZONE_LABELS[key]:
-        instead = [Requirement(key, Operator.DOES_NOT_EXIST), Requirement(newer, Operator.IN, zones)]
+        instead = [Requirement(key, SelectorOperator.DOES_NOT_EXIST), Requirement(newer, SelectorOperator.IN, zones)]
         terms.append(NodeTerm(selector_of(instead)))
     return tuple(terms)

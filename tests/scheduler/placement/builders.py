@@ -5,12 +5,12 @@ from muster.scheduler.placement.values import (
     NodeInfo,
     Occupant,
     OccupantState,
-    Operator,
     PlacementRequest,
     PodShape,
     PodTerm,
     Requirement,
     Selector,
+    SelectorOperator,
 )
 
 GPU = "nvidia.com/gpu"
@@ -48,7 +48,7 @@ def stranger(on, gpus=8, cpu=1, *, app="other", standing=OccupantState.POD, coun
 
 
 def selector(app):
-    return Selector((Requirement("app", Operator.IN, (app,)),))
+    return Selector((Requirement("app", SelectorOperator.IN, (app,)),))
 
 
 def term(app, key="host"):

@@ -7,12 +7,12 @@ from muster.scheduler.placement.values import (
     NoRoom,
     Occupant,
     OccupantState,
-    Operator,
     PlacementRequest,
     PodShape,
     PodTerm,
     Requirement,
     Selector,
+    SelectorOperator,
     Spanning,
     Spread,
     TaintInfo,
@@ -203,7 +203,7 @@ def test_never_fits(things, asked, never):
 
 
 def test_never_minds_the_labels_that_a_permanent_pod_tolerates():
-    outsiders = PodTerm(Selector((Requirement("app", Operator.NOT_IN, ("train",)),)), "host", ("team",))
+    outsiders = PodTerm(Selector((Requirement("app", SelectorOperator.NOT_IN, ("train",)),)), "host", ("team",))
     cache = cache_of(node("a"), stranger("a", 0, standing=OccupantState.PERMANENT, anti_affinity=(outsiders,)))
     assert cache.never_fits([request()]) is None
     assert cache.never_fits([request(app="other")]).depends_on_labels

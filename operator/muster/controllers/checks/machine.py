@@ -13,7 +13,7 @@ from muster.cache.view import WorkloadView
 from muster.controllers.checks.answers import entry_for
 from muster.controllers.checks.verdicts import RETRY_LIMIT, TIMED_OUT, VerdictReview
 from muster.kube.writes import EventNote
-from muster.scheduler.placement.values import Operator, Requirement, Selector
+from muster.scheduler.placement.values import Requirement, Selector, SelectorOperator
 
 REASON = "AdmissionCheck"
 REJECTED = "AdmissionCheckRejected"
@@ -75,7 +75,7 @@ def _selection(view: WorkloadView, verdict: Verdict) -> Exclusion | None:
     """The plan must meet the node selector that a verdict adds. A bar has the terms that all PodSets share."""
     added = {update.name: set(update.node_selector.items()) for update in verdict.pod_set_updates}
     terms = sorted(set.intersection(*(added.get(pod_set.name, set()) for pod_set in view.request.pod_sets)))
-    others = tuple(Selector((Requirement(key, Operator.NOT_IN, (value,)),)) for key, value in terms)
+    others = tuple(Selector((Requirement(key, SelectorOperator.NOT_IN, (value,)),)) for key, value in terms)
     words = f"check {verdict.check} allows only nodes with {', '.join(map('='.join, terms))}"
     return Exclusion(words, others) if terms else None
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.api.caching import BoundedDict
-from muster.scheduler.placement.values import Labels, NodeAffinity, NodeInfo, Operator, Requirement, TaintInfo
+from muster.scheduler.placement.values import Labels, NodeAffinity, NodeInfo, Requirement, SelectorOperator, TaintInfo
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -169,7 +169,7 @@ class NodeTable:
                 mask &= self._meeting(requirement)
             for requirement in term.fields.requirements:
                 named = self.named(requirement.values)
-                mask &= named if requirement.operator is Operator.IN else ~named
+                mask &= named if requirement.operator is SelectorOperator.IN else ~named
             matching |= mask
         return matching
 
@@ -180,10 +180,10 @@ class NodeTable:
 
     def _meeting(self, requirement: Requirement) -> Mask:
         column = self.column(requirement.key)
-        if requirement.operator in (Operator.IN, Operator.NOT_IN):
+        if requirement.operator in (SelectorOperator.IN, SelectorOperator.NOT_IN):
             listed = np.zeros(len(column.code_of), np.bool_)
             listed[[column.code_of[value] for value in requirement.values if value in column.code_of]] = True
-            accepted = listed if requirement.operator is Operator.IN else ~listed
+            accepted = listed if requirement.operator is SelectorOperator.IN else ~listed
         else:
             accepted = np.array([requirement.accepts(value) for value in column.code_of], np.bool_)
         return accepted[column.codes]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from muster.api.caching import MIB, BoundedDict
 from muster.scheduler.placement.node_table import Ints, NodeTable
-from muster.scheduler.placement.values import HostPort, Labels, Occupant, OccupantState, Operator, PodTerm
+from muster.scheduler.placement.values import HostPort, Labels, Occupant, OccupantState, PodTerm, SelectorOperator
 
 OccupantStates = frozenset[OccupantState]
 _Tally = dict[Occupant, int]  # keyed by the occupant with a count of one
@@ -142,7 +142,7 @@ class PodIndex:
 def _demanded_labels(term: PodTerm) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Labels of which a selected Pod must have one of the values."""
     for requirement in term.selector.requirements:
-        if requirement.operator is Operator.IN:
+        if requirement.operator is SelectorOperator.IN:
             yield requirement.key, requirement.values
     if term.namespace_selector is None:
         yield _NAMESPACE, term.namespaces

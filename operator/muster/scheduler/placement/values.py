@@ -20,7 +20,7 @@ POD_SLOTS = "pods"
 NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # taints
 
 
-class Operator(StrEnum):
+class SelectorOperator(StrEnum):
     IN = "In"
     NOT_IN = "NotIn"
     EXISTS = "Exists"
@@ -31,25 +31,25 @@ class Operator(StrEnum):
 
 class Requirement(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
     key: str
-    operator: Operator
+    operator: SelectorOperator
     values: tuple[str, ...] = ()
 
     def accepts(self, value: str | None) -> bool:
         """Whether a label's value meets the requirement; None stands for a missing label."""
         match self.operator:
-            case Operator.IN:
+            case SelectorOperator.IN:
                 return value in self.values
-            case Operator.NOT_IN:
+            case SelectorOperator.NOT_IN:
                 return value not in self.values
-            case Operator.EXISTS:
+            case SelectorOperator.EXISTS:
                 return value is not None
-            case Operator.DOES_NOT_EXIST:
+            case SelectorOperator.DOES_NOT_EXIST:
                 return value is None
         number = _int64(value)
         bound = _int64(self.values[0]) if len(self.values) == 1 else None
         if number is None or bound is None:
             return False
-        return number > bound if self.operator is Operator.GT else number < bound
+        return number > bound if self.operator is SelectorOperator.GT else number < bound
 
 
 def _int64(text: str | None) -> int | None:
@@ -69,7 +69,7 @@ class Selector(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=Tru
 
 
 EVERYTHING = Selector()
-NOTHING = Selector((Requirement("", Operator.IN),))
+NOTHING = Selector((Requirement("", SelectorOperator.IN),))
 
 
 class TaintInfo(Struct, frozen=True, order=True, gc=False):
