@@ -19,11 +19,11 @@ def doubles_quota():
 
 
 def skips_checks():
-    patch("muster.controllers.checks.machine.explain_unready", lambda case: "").start()
+    patch("muster.controllers.checks.controller.explain_unready", lambda case: "").start()
 
 
 def starts_part_of_a_gang():
-    patch("muster.controllers.podgroup.members.Members.is_feasible", True).start()
+    patch("muster.cache.members.Members.is_feasible", True).start()
 
 
 def frees_quota_early():

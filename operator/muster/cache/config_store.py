@@ -17,10 +17,10 @@ from muster.api.resource_flavor import ResourceFlavor
 from muster.api.resources import Resource
 from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Json, Key
-from muster.cache.answer import CheckAnswer
 from muster.cache.owned_objects import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
 from muster.cache.view import WorkloadView
-from muster.controllers.checks.machine import queue_fault
+from muster.controllers.checks.answers import CheckAnswer
+from muster.controllers.checks.controller import queue_fault
 from muster.controllers.checks.registry import CheckRegistry
 from muster.parse import config as intake
 from muster.scheduler import config

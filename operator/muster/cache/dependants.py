@@ -6,7 +6,7 @@ from muster.api import resources
 from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.cache.config_store import ConfigStore
-from muster.controllers.checks.machine import names
+from muster.controllers.checks.controller import names
 from muster.integrations.generic_job import GenericJob
 from muster.parse.pods import PodTemplateInfo
 from muster.parse.volumes import VOLUME_KINDS

@@ -12,11 +12,11 @@ from muster.api.pod_group import Phase, PodGroup, Transition
 from muster.api.resource_flavor import ResourceFlavor
 from muster.api.wire import Key
 from muster.api.workload import Is, Verdict, WorkloadStatus
-from muster.cache.answer import CheckAnswer, Exclusion
 from muster.cache.device_health import DeviceHealth
 from muster.cache.memory_reports import MemoryReports
 from muster.cache.node_health import NodeHealth
 from muster.cache.owned_objects import OwnedObjects
+from muster.controllers.checks.answers import CheckAnswer
 from muster.integrations.generic_job import GenericJob
 from muster.kube.writes import EventNote
 from muster.parse.claims import ClaimSources
@@ -24,7 +24,7 @@ from muster.parse.failures import MemberFailure, ObservedProblem
 from muster.parse.member_pods import MemberPod
 from muster.parse.workloads import ParsedSpec, StoredWorkload
 from muster.scheduler.decisions import Commitment
-from muster.scheduler.placement.values import Amounts
+from muster.scheduler.placement.values import Amounts, Selector
 from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
 
 Checks = set[str]
@@ -121,6 +121,15 @@ class LocalState:
     taken_back: str = ""  # why the last admission was never stored
     limit_in_line: int | None = None  # the time limit that the scheduler last knew of it as a waiter
     verdicts: dict[str, Verdict] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Exclusion:
+    """Nodes and flavors that a check keeps a Workload from, while it may go elsewhere."""
+
+    words: str
+    nodes: tuple[Selector, ...] = ()
+    flavors: tuple[str, ...] = ()
 
 
 class CanaryCohort(NamedTuple):

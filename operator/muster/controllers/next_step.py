@@ -2,12 +2,11 @@
 
 from muster.api.resources import WORKLOADS
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import machine
-from muster.controllers.dra.condition import tell_members
+from muster.controllers.checks import controller
+from muster.controllers.dra.controller import note_received, tell_members
 from muster.controllers.dra.conversion import follow_rollback
-from muster.controllers.dra.receipt import note_received
-from muster.controllers.memory_policy.kills import end_at_repeat, note_kills, stop_killed_run
-from muster.controllers.podgroup.endings import fail_job, note_deletion, watch_deadline, watch_group
+from muster.controllers.memory_policy.controller import end_at_repeat, note_kills, stop_killed_run
+from muster.controllers.podgroup.controller import fail_job, note_deletion, watch_deadline, watch_group
 from muster.controllers.podgroup.failures import watch_members
 from muster.controllers.podgroup.lost_nodes import clear_lost_nodes, report_lost_nodes
 from muster.controllers.podgroup.own_group import await_members, await_replacements, record_successes
@@ -16,9 +15,9 @@ from muster.controllers.podgroup.slow_starts import report_slow_starts
 from muster.controllers.podgroup.start import advance
 from muster.controllers.podgroup.stops import end_unresumable, hold_unadmitted, stop_leftovers
 from muster.controllers.podgroup.timeouts import watch_binding, watch_controller, watch_release
-from muster.controllers.provisioning.attempts import follow_scale_up
+from muster.controllers.provisioning.controller import follow_scale_up
 from muster.controllers.provisioning.requests import sync_request
-from muster.controllers.workload.commits import commit, give_back, pass_checks, take_back
+from muster.controllers.workload.controller import commit, give_back, pass_checks, take_back
 from muster.controllers.workload.explanations import explain
 from muster.controllers.workload.holds import obey_holds
 from muster.controllers.workload.job_sync import let_go, sync_workload
@@ -32,8 +31,8 @@ RULES = (
     record_successes,
     obey_holds,
     follow_rollback,
-    machine.review,
-    machine.enforce,
+    controller.review,
+    controller.enforce,
     pass_checks,
     watch_release,
     watch_group,
@@ -86,7 +85,7 @@ def _decide_status(view: WorkloadView, commitment: Commitment | None) -> Step | 
         rule(view)
     if commitment:
         take_back(view)
-    return None if machine.is_only_news(view) else _write_status(view, lazy=False)
+    return None if controller.is_only_news(view) else _write_status(view, lazy=False)
 
 
 def _explain_status(view: WorkloadView, waiting: Waiting | None) -> Step | None:

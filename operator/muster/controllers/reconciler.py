@@ -10,8 +10,9 @@ from muster.api.workload import Is
 from muster.cache.view import LocalState, PodWarning, WorkloadView
 from muster.controllers.next_step import next_step
 from muster.controllers.podgroup import metrics as gang_metrics
-from muster.controllers.podgroup.endings import GROUP_DELETED
+from muster.controllers.podgroup.controller import GROUP_DELETED
 from muster.controllers.podgroup.lost_nodes import force_out
+from muster.controllers.podgroup.pod_events import why_not_created, why_not_started
 from muster.controllers.podgroup.slow_starts import silent_member
 from muster.controllers.podgroup.stops import finish_stops, remove
 from muster.controllers.podgroup.timeouts import WRITE_REFUSED, awaits_start, lacks_members
@@ -20,7 +21,6 @@ from muster.controllers.queues.status import QueueKey
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.controllers.scheduling_loop import SchedulingLoop
 from muster.controllers.workload.dry_runs import DryRuns
-from muster.controllers.workload.event_reading import why_not_created, why_not_started
 from muster.controllers.workload.preemption_guard import adopt_real_templates, wants_dry_run
 from muster.controllers.writer import EventPoster, Writer
 from muster.kube.client import Client

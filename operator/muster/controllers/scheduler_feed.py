@@ -3,17 +3,17 @@
 import logging
 from collections.abc import Callable
 from functools import partial
+from heapq import heappop, heappush
 
 from msgspec.structs import replace
 
 from muster.api.cluster_queue import ClusterQueueSpec
 from muster.api.duration import parse_duration
 from muster.api.wire import Key
-from muster.cache.alarms import Alarms
 from muster.cache.cohort_moves import CohortMoves
 from muster.cache.counts import WorkloadCounts
 from muster.cache.objects import Cache
-from muster.cache.shrinks import Shrinks
+from muster.cache.pending_decisions import Shrinks
 from muster.cache.view import WorkloadView
 from muster.controllers.dra.metrics import DeviceCounts
 from muster.controllers.workload.time_limits import overrun_date
@@ -182,3 +182,30 @@ def preemptor_of(commitment: Commitment) -> Key | None:
     if isinstance(commitment, Evict) and isinstance(commitment.reason, Preempted):
         return commitment.reason.by
     return commitment.preempted.by if isinstance(commitment, Replan) and commitment.preempted else None
+
+
+class Alarms:
+    def __init__(self) -> None:
+        self._times: dict[Key, float] = {}
+        self._heap: list[tuple[float, Key]] = []
+
+    def set(self, key: Key, time: float | None) -> None:
+        if time is None:
+            self._times.pop(key, None)
+        elif self._times.get(key) != time:
+            self._times[key] = time
+            heappush(self._heap, (time, key))
+        if len(self._heap) > 2 * len(self._times) + 64:
+            self._heap = sorted((time, key) for key, time in self._times.items())
+
+    def next(self) -> float | None:
+        while self._heap and self._times.get(self._heap[0][1]) != self._heap[0][0]:
+            heappop(self._heap)
+        return self._heap[0][0] if self._heap else None
+
+    def ring(self, now: float) -> list[Key]:
+        due = []
+        while (time := self.next()) is not None and time <= now:
+            due.append(key := heappop(self._heap)[1])
+            del self._times[key]
+        return due

@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from muster.api.duration import parse_time
 from muster.api.workload import Is
+from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import machine
-from muster.controllers.podgroup.members import Members
+from muster.controllers.checks import controller
 from muster.controllers.podgroup.stops import is_resumable
-from muster.controllers.provisioning.attempts import open_request, resting_flavors
+from muster.controllers.provisioning.controller import open_request, resting_flavors
 from muster.controllers.workload import preemption_guard
 from muster.controllers.workload.holds import hold_on
 from muster.scheduler.workloads import PodSetInfo, WorkloadInfo
@@ -18,7 +18,7 @@ def workload_info(view: WorkloadView, *, vetted: bool = False) -> WorkloadInfo |
     """None if it neither holds quota nor stands in line. `vetted`: dry runs are being made."""
     if view.is_over or (not view.workload and (view.local.creation_refused or not view.job or not view.job.is_queued)):
         return None
-    machine.review(view)
+    controller.review(view)
     ask, admission = view.request, view.admission
     released = bool(admission) and view.is_(Is.ADMITTED)
     takes_dry_runs = vetted and not admission and preemption_guard.takes_dry_runs(view)
@@ -40,12 +40,12 @@ def workload_info(view: WorkloadView, *, vetted: bool = False) -> WorkloadInfo |
         admitted_at=(view.since(Is.ADMITTED if released else Is.QUOTA_RESERVED) or 0.0) if admission else 0.0,
         released=released,
         started=released and Members(view).has_started,
-        may_grow=not admission or not (lacks_tolerations or machine.unready(view)),
+        may_grow=not admission or not (lacks_tolerations or controller.unready(view)),
         evicting=view.is_evicting,
         no_scale_up=() if admission and not ask.spec.basic else resting_flavors(view),
         may_scale_up=not (admission and request and request.run),
         basic=ask.spec.basic,
-        checked_flavors=machine.unchecked_flavors(view) if ask.spec.basic else (),
+        checked_flavors=controller.unchecked_flavors(view) if ask.spec.basic else (),
         may_preempt=preemption_guard.may_preempt(view),
         preempts_for=preemption_guard.existing_pods(view) if vetted and ask.spec.basic else None,
         needs_dry_run=takes_dry_runs and not dry_run,

@@ -12,9 +12,9 @@ from muster.api.duration import format_duration, format_time
 from muster.api.quantity import format_amount
 from muster.api.wire import Key
 from muster.api.workload import Is
+from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.controllers.memory_policy.wording import advice, describe, suggested_bytes
-from muster.controllers.podgroup.members import Members
+from muster.controllers.memory_policy.controller import advice, describe, suggested_bytes
 from muster.controllers.workload.holds import CHECK_REJECTED
 from muster.controllers.workload.preemption_guard import why_not_preempting
 from muster.parse.admissions import write_admission

@@ -8,7 +8,7 @@ from muster.api.resources import LOCAL_QUEUES, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.cache.view import WorkloadView
-from muster.controllers.provisioning.wording import SCALE_UP_REASONS
+from muster.controllers.provisioning.controller import SCALE_UP_REASONS
 from muster.controllers.workload.holds import hold_on
 from muster.controllers.workload.preemption_guard import PODS_REFUSED
 from muster.reports.models import JobPhase, Summary

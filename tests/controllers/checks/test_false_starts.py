@@ -2,7 +2,7 @@
 
 from muster.api import resources
 from muster.api.wire import Key
-from muster.cache.answer import CheckAnswer
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.approval import ApprovalCheck
 from muster.controllers.queues.status import QueueKey, status_step
 from muster.sandbox.job_view import condition_of

@@ -6,7 +6,7 @@ from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.resources import CLAIM_TEMPLATES, CLAIMS, DEVICE_POLICIES
 from muster.api.wire import Key
-from muster.controllers.dra.audit import has_only, stray_claims
+from muster.cache.member_claims import has_only, stray_claims
 from muster.parse.claims import ClaimSources, PodClaim
 from muster.parse.member_pods import read_member
 from muster.parse.pod_dependencies import PodDependencies

@@ -9,7 +9,7 @@ from muster.api.wire import BadInputError, Key
 from muster.cache.device_health import DeviceHealth
 from muster.controllers.dra.canary import CanaryVerdict, Sample, next_canary
 from muster.controllers.dra.conversion import as_written, convert_pod
-from muster.controllers.dra.policy_status import pool_size
+from muster.controllers.dra.policy_reconciler import pool_size
 from muster.parse.device_policies import apply_policy, bucket, convert, plugin_counts, read_revision
 from muster.parse.devices import read_class, read_slice
 from muster.parse.nodes import read_node

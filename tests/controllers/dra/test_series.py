@@ -4,7 +4,7 @@ from prometheus_client import generate_latest
 
 from muster.api.resources import CLUSTER_QUEUES, DEVICE_POLICIES, WORKLOADS
 from muster.api.wire import Key
-from muster.cache.eviction import roll_back
+from muster.cache.changes import roll_back
 from muster.controllers.dra import metrics
 from tests.controllers.checks.virtual import Virtual
 from tests.harness.builders import manifest

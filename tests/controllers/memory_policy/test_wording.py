@@ -3,7 +3,7 @@
 import pytest
 
 from muster.api.workload import MemoryKill
-from muster.controllers.memory_policy.wording import advice, describe
+from muster.controllers.memory_policy.controller import advice, describe
 from tests.controllers.memory_policy.reports import MIB
 
 

@@ -1,12 +1,32 @@
 """`status.admissionChecks`, in Kueue's shape: Muster posts each question there, and a controller its answer."""
 
+from dataclasses import dataclass
+
 from muster.api.duration import format_time, parse_time
 from muster.api.wire import BadInputError
-from muster.api.workload import AdmissionCheckState, Verdict
-from muster.cache.answer import CheckAnswer
+from muster.api.workload import AdmissionCheckState, CheckState, PodSetUpdate, Verdict
+from muster.scheduler.placement.values import Selector
 
 ANSWERED = "Answered"
 AWAITING_QUOTA = "AwaitingQuota"
+UNANSWERED = "Unanswered"  # the reason with which a built-in check tells of an outage: its timeout runs on
+
+
+@dataclass(frozen=True, slots=True)
+class CheckAnswer:
+    """Pending is a reasoned "not yet", such as an open window. From a built-in check it is not silence."""
+
+    state: CheckState
+    reason: str  # one CamelCase word from a small set: it becomes a metric's label
+    message: str = ""
+    actor: str = ""  # who said so, if not the check itself
+    is_undecided: bool = False  # with Pending: somebody has yet to answer, so nothing is withdrawn
+    stops_run: bool = False  # even if the check guards only the start
+    changes_at: float | None = None  # when the clock alone may change the answer
+    retry_after: float | None = None
+    barred_nodes: tuple[Selector, ...] = ()  # with Ready: where the gang must not be planned
+    barred_flavors: tuple[str, ...] = ()
+    updates: tuple[PodSetUpdate, ...] = ()
 
 
 def entry_for(verdict: Verdict, posted: AdmissionCheckState | None, *, is_new_question: bool) -> AdmissionCheckState:

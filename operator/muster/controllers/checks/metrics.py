@@ -7,7 +7,7 @@ from muster.api.duration import parse_time
 from muster.api.workload import Is, Verdict
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.answers import ANSWERED, AWAITING_QUOTA
-from muster.controllers.checks.machine import REASON
+from muster.controllers.checks.controller import REASON
 
 CHECK = "check"
 

@@ -7,8 +7,8 @@ from muster.api.conditions import find
 from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.api.workload import MAX_VERDICT_MESSAGE
-from muster.cache.answer import CheckAnswer
 from muster.cache.view import WorkloadView
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin import BUILTIN_CHECKS
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 

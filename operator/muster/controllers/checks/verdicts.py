@@ -15,10 +15,10 @@ from math import ceil, inf
 from muster.api.admission_check import AdmissionCheck
 from muster.api.duration import format_duration, format_time, parse_duration, parse_time
 from muster.api.workload import MAX_VERDICT_MESSAGE, AdmissionCheckState, Verdict
-from muster.cache.answer import UNANSWERED, CheckAnswer, Exclusion
-from muster.cache.eviction import backoff
-from muster.cache.view import WorkloadView
+from muster.cache.changes import backoff
+from muster.cache.view import Exclusion, WorkloadView
 from muster.controllers.checks import answers
+from muster.controllers.checks.answers import UNANSWERED, CheckAnswer
 
 RETRY_LIMIT = "RetryLimitExceeded"
 TIMED_OUT = "TimedOut"

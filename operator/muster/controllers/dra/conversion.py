@@ -8,9 +8,9 @@ from muster.api.device_policy import CanaryPhase
 from muster.api.quantity import parse_quantity
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
-from muster.cache.eviction import evict
+from muster.cache.changes import evict
 from muster.cache.view import WorkloadView
-from muster.controllers.dra.narrowing import narrowed_devices
+from muster.controllers.dra.claims import narrowed_devices
 from muster.kube.writes import Step, Verb, Write, step
 from muster.parse.device_policies import CONVERTED_ENTRY, request_name
 from muster.parse.devices import ENTRY

@@ -14,7 +14,7 @@ from muster.api.workload import Is
 from muster.cache.device_health import DeviceHealth
 from muster.cache.device_policy import origin_of
 from muster.cache.view import CanaryCohort, WorkloadView
-from muster.controllers.dra.condition import devices_of
+from muster.controllers.dra.controller import devices_of
 from muster.parse.claims import ClaimSources
 from muster.parse.failures import CAUSES
 from muster.scheduler.decisions import Admit, Commitment

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
 
+from prometheus_client import Counter, Gauge
+
 from muster.api.conditions import with_condition
 from muster.api.matching import LabelSelector
 from muster.api.memory_policy import MemoryPolicy, MemoryPolicyStatus, RolloutPhase, revision_for
@@ -13,7 +15,6 @@ from muster.api.resources import MEMORY_POLICIES
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.cache.memory_reports import MemoryReports, NodeReport, read_report
 from muster.cache.node_health import NodeHealth
-from muster.controllers.memory_policy import metrics
 from muster.controllers.memory_policy.rollout import SUPERSEDED, UP_TO_DATE, RolloutNode, RolloutView, next_status
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, InvalidError, NotFoundError
@@ -82,7 +83,7 @@ class MemoryPolicyReconciler:
         else:
             self._kept.pop(key.name, None)
             self._written_at.pop(key.name, None)
-            metrics.forget(key.name)
+            _forget_metrics(key.name)
         if (_phase(before) is RolloutPhase.ROLLING_BACK) != (_phase(policy) is RolloutPhase.ROLLING_BACK):
             self._cluster.touch_killed()
 
@@ -117,7 +118,7 @@ class MemoryPolicyReconciler:
             else:
                 await self._write(policy, status)
         if name in self._reports.policies:
-            metrics.show(name, status)
+            _set_metrics(name, status)
         if _is_under_way(policy):
             self._queue.add_after(name, TICK_SECONDS)
 
@@ -174,7 +175,7 @@ class MemoryPolicyReconciler:
         if not new or (old and old.model_dump(include=stage) == new.model_dump(include=stage)):
             return
         if new.phase is RolloutPhase.ROLLING_BACK:
-            metrics.ROLLBACKS.labels(name, new.reason).inc()
+            ROLLBACKS.labels(name, new.reason).inc()
         about = {"apiVersion": policy.api_version, "kind": policy.kind, "name": name, "uid": policy.metadata.uid}
         message = f"Revision {new.revision}: {new.message}"
         self._events.emit(about, new.phase.value, message, warning=new.reason not in (None, SUPERSEDED))
@@ -193,3 +194,21 @@ def _gist(status: MemoryPolicyStatus) -> object:
     """All but counts and words."""
     rollout = status.rollout and status.rollout.model_copy(update={"message": ""})
     return rollout, status.observed_generation, status.revision_namespace, [c.reason for c in status.conditions]
+
+
+PHASE = Gauge("muster_memory_rollout_phase", "1 for the phase of a MemoryPolicy's latest rollout.", ["policy", "phase"])
+NODES = Gauge("muster_memory_revision_nodes", "Nodes that report a revision.", ["policy", "revision"])
+ROLLBACKS = Counter("muster_memory_rollbacks_total", "Revisions that were taken back.", ["policy", "reason"])
+
+
+def _set_metrics(policy: str, status: MemoryPolicyStatus) -> None:
+    for phase in RolloutPhase:
+        PHASE.labels(policy, phase.value).set(bool(status.rollout and status.rollout.phase is phase))
+    NODES.remove_by_labels({"policy": policy})
+    for use in status.revisions:
+        NODES.labels(policy, use.revision).set(use.nodes)
+
+
+def _forget_metrics(policy: str) -> None:
+    for metric in (PHASE, NODES, ROLLBACKS):
+        metric.remove_by_labels({"policy": policy})

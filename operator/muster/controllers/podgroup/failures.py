@@ -2,10 +2,10 @@
 
 from muster.api.duration import format_duration
 from muster.api.pod_group import OnMemberFailure
-from muster.cache.eviction import avoid_nodes, block_preemption, end, roll_back
+from muster.cache.changes import avoid_nodes, block_preemption, end, roll_back
+from muster.cache.members import Members
 from muster.cache.view import RunObservations, WorkloadView
-from muster.controllers.dra.condition import device_trouble
-from muster.controllers.podgroup.members import Members
+from muster.controllers.dra.controller import device_trouble
 from muster.integrations.generic_job import GenericJob, JobState
 from muster.kube.writes import EventNote
 from muster.parse.failures import (

@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 from muster.api.conditions import find, is_true
 from muster.api.resources import PODS, WORKLOADS
 from muster.api.workload import Is
+from muster.cache.members import Members
 from muster.cache.objects import Cache
 from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.members import Members
 from muster.controllers.queues.metrics import QUEUE, WAIT_BUCKETS
 from muster.kube.writes import Step
 

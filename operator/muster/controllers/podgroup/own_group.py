@@ -2,11 +2,11 @@
 
 from muster.api.duration import format_duration, format_time
 from muster.api.pod_group import MAX_TRANSITIONS, Phase, Transition
-from muster.cache.eviction import evict, roll_back
+from muster.cache.changes import evict, roll_back
+from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.endings import DEADLINE_EXCEEDED, missed_deadline
+from muster.controllers.podgroup.controller import DEADLINE_EXCEEDED, missed_deadline
 from muster.controllers.podgroup.failures import is_in_doubt, observed_run
-from muster.controllers.podgroup.members import Members
 from muster.controllers.podgroup.timeouts import NO_REPLACEMENT
 from muster.integrations.plain_pods import PlainGroup
 from muster.kube.writes import EventNote

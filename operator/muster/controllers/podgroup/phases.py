@@ -8,9 +8,9 @@ from muster.api.pod_group import MAX_TRANSITIONS, Phase, PodGroup, PodGroupStatu
 from muster.api.resources import POD_GROUPS, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
+from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.endings import CANCELLATIONS
-from muster.controllers.podgroup.members import Members
+from muster.controllers.podgroup.controller import CANCELLATIONS
 from muster.controllers.podgroup.native import native_verdict
 from muster.controllers.podgroup.own_group import note_wait
 from muster.kube.writes import Step, delete, replace_status, step

@@ -1,8 +1,8 @@
 """What keeps a bound member from starting, in its kubelet's words. `failures` decides how long that may last."""
 
 from muster.api.workload import Is
+from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.members import Members
 from muster.kube.writes import EventNote
 from muster.parse.failures import MEMBER_FAILED
 from muster.parse.member_pods import MemberPod

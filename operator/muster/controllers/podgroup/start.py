@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator
 
+import orjson
+
 from muster.api import labels
 from muster.api.duration import format_duration
 from muster.api.resources import POD_GROUPS, WORKLOADS
 from muster.api.wire import Json, Key
+from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.controllers.checks.machine import unready
-from muster.controllers.dra.conversion import make_claims, replaced_resource
-from muster.controllers.dra.narrowing import narrow
+from muster.controllers.checks.controller import unready
+from muster.controllers.dra.claims import narrow
+from muster.controllers.dra.conversion import as_written, make_claims, replaced_resource
 from muster.controllers.podgroup.failures import is_in_doubt, stranded
-from muster.controllers.podgroup.members import Members
 from muster.controllers.podgroup.native import is_native, make_native, noting_strays
-from muster.controllers.podgroup.pins import pins
-from muster.controllers.podgroup.real_shapes import learn_real_shapes
 from muster.controllers.podgroup.stops import removal
 from muster.controllers.podgroup.timeouts import BIND_TIMEOUT, unbindable
+from muster.controllers.podgroup.ungate import pins
 from muster.integrations.generic_job import GenericJob, JobState, Release
-from muster.kube.writes import Step, Verb, Write, step
+from muster.integrations.metadata import without_run_metadata
+from muster.kube.writes import EventNote, Step, Verb, Write, step
 from muster.parse.member_pods import MemberPod
 from muster.parse.workloads import StoredWorkload
 from muster.scheduler.reasons import Preempted
@@ -125,3 +127,30 @@ def _ungate(view: WorkloadView, roll: Members) -> Step | None:
     if not roll.has_started and (not roll.is_feasible or unready(view)):
         return None
     return step(*(write for part in roll.pod_sets for write in pins(view, part)))
+
+
+# Per PodSet and run. Members that differ from each other would otherwise take turns for ever.
+MOST_LESSONS = 3
+
+
+def learn_real_shapes(view: WorkloadView, roll: Members, workload: StoredWorkload) -> Step | None:
+    """The changed spec makes the scheduler plan again: in place if it can, else from the start."""
+    run = f"{view.status.generation}/"
+    lessons = [entry for entry in workload.observed_in_run.split() if entry.startswith(run)]
+    for part in roll.pod_sets:
+        lesson, index = run + part.pod_set.name, view.request.pod_sets.index(part.pod_set)
+        member = next((m for m in part.members if m.is_active and not part.is_planned(m)), None)
+        if not member or not member.gated or view.request.fault or lessons.count(lesson) >= MOST_LESSONS:
+            continue
+        annotation = labels.OBSERVED_IN_RUN.replace("/", "~1")
+        spec = without_run_metadata({"spec": as_written(orjson.loads(member.gated.spec), part.assignment.tier)})["spec"]
+        operations = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": workload.version},
+            {"op": "add", "path": f"/metadata/annotations/{annotation}", "value": " ".join([*lessons, lesson])},
+            {"op": "replace", "path": f"/spec/podSets/{index}/template/spec", "value": spec},
+        ]
+        note = EventNote(
+            "PodsDiffer", f"Pod {member.key.name} asks for more than its template, and is planned as it is"
+        )
+        return Step((Write(Verb.JSON, WORKLOADS, view.key, {"operations": operations}),), (note,))
+    return None

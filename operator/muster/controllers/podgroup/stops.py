@@ -9,7 +9,7 @@ from muster.api.duration import format_time
 from muster.api.resources import PODS
 from muster.api.wire import Json
 from muster.api.workload import Is
-from muster.cache.eviction import end
+from muster.cache.changes import end
 from muster.cache.view import WorkloadView
 from muster.integrations.generic_job import JobState
 from muster.kube.writes import Step, Verb, Write, delete, step

@@ -2,12 +2,12 @@
 
 from muster.api.duration import format_duration, parse_time
 from muster.api.workload import Is
-from muster.cache.eviction import avoid_nodes, block_preemption, roll_back
+from muster.cache.changes import avoid_nodes, block_preemption, roll_back
+from muster.cache.member_claims import stray_claims
+from muster.cache.members import AssignmentMembers, Members
 from muster.cache.view import WorkloadView
-from muster.controllers.dra.audit import stray_claims
-from muster.controllers.dra.condition import devices_of
+from muster.controllers.dra.controller import devices_of
 from muster.controllers.podgroup.failures import observed_run
-from muster.controllers.podgroup.members import AssignmentMembers, Members
 from muster.integrations.generic_job import JobState
 from muster.parse.member_pods import MemberPod
 

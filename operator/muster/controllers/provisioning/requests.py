@@ -7,7 +7,7 @@ from muster.api.wire import Json, Key
 from muster.api.workload import ScaleUpRequest
 from muster.cache.owned_objects import FOR_SCALE_UP, owned_object
 from muster.cache.view import WorkloadView
-from muster.controllers.provisioning.attempts import open_request, settings_of, wanted_admission
+from muster.controllers.provisioning.controller import open_request, settings_of, wanted_admission
 from muster.kube.writes import Step, Verb, Write, delete, step
 from muster.scheduler.workloads import Assignment
 

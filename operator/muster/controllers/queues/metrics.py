@@ -14,7 +14,7 @@ from muster.api.workload import Is
 from muster.cache.counts import WorkloadState
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.metrics import count_verdicts
-from muster.controllers.provisioning.attempts import EVENT_PREFIX
+from muster.controllers.provisioning.controller import EVENT_PREFIX
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.scheduler.decisions import Commitment, Replan
 

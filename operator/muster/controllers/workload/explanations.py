@@ -4,7 +4,7 @@ from muster.api.conditions import find
 from muster.api.duration import format_duration, parse_duration
 from muster.api.workload import Is
 from muster.cache.view import WorkloadView
-from muster.controllers.provisioning.wording import scale_up_news
+from muster.controllers.provisioning.controller import scale_up_news
 from muster.controllers.workload.holds import hold_on
 from muster.controllers.workload.preemption_guard import why_not_preempting
 from muster.kube.writes import EventNote

@@ -6,10 +6,10 @@ from muster.api.conditions import find
 from muster.api.duration import parse_time
 from muster.api.labels import PAUSED
 from muster.api.workload import Is
-from muster.cache.eviction import evict, is_deactivated
+from muster.cache.changes import evict, is_deactivated
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import machine
-from muster.controllers.memory_policy.kills import awaited_backoff, awaited_rollback
+from muster.controllers.checks import controller as machine
+from muster.controllers.memory_policy.controller import awaited_backoff, awaited_rollback
 from muster.controllers.workload.preemption_guard import PODS_REFUSED, proven_refusal
 from muster.integrations.generic_job import JobState
 

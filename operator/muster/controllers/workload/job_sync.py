@@ -5,7 +5,7 @@ import orjson
 from muster.api import labels
 from muster.api.resources import GROUP, WORKLOADS
 from muster.api.wire import Json
-from muster.cache.eviction import is_deactivated
+from muster.cache.changes import is_deactivated
 from muster.cache.view import WorkloadView
 from muster.integrations.generic_job import GenericJob
 from muster.kube.writes import Step, Verb, Write, delete, step

@@ -7,8 +7,8 @@ from muster.api.duration import parse_time
 from muster.api.resources import WORKLOADS
 from muster.api.wire import BadInputError, Json
 from muster.api.workload import Is
+from muster.cache.members import Members
 from muster.cache.view import DryRun, WorkloadView
-from muster.controllers.podgroup.members import Members
 from muster.controllers.podgroup.timeouts import BIND_TIMEOUT, CONTROLLER_SLOW
 from muster.kube.writes import Step, Verb, Write, step
 from muster.parse.pod_dependencies import PodDependencies

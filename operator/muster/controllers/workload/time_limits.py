@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from muster.api.conditions import find
 from muster.api.duration import format_duration, format_time
 from muster.api.workload import Is
-from muster.cache.eviction import deactivate, end, evict
+from muster.cache.changes import deactivate, end, evict
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import machine
+from muster.controllers.checks import controller
 from muster.integrations.generic_job import OnTimeLimit
 from muster.kube.writes import EventNote
 from muster.scheduler.cycle import Scheduler
@@ -46,7 +46,7 @@ def admit_time_limit(view: WorkloadView) -> None:
 
 
 def _obstacle(view: WorkloadView) -> tuple[str, str] | None:
-    if unready := machine.explain_unready(view):
+    if unready := controller.explain_unready(view):
         return "WaitingForChecks", unready
     if (date := view.overrun_date(view)) is not None:
         view.due(view.now + KEPT_ROOM_RECHECK)

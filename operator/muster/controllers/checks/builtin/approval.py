@@ -7,7 +7,7 @@ from muster.api.approval import POLICY_FILE, POLICY_NAME, Approval, ApprovalSpec
 from muster.api.duration import parse_time
 from muster.api.resources import ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, APPROVALS, Resource
 from muster.api.wire import Json, Key
-from muster.cache.answer import CheckAnswer
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 
 POLICY_LAG_SECONDS = 3  # an API server takes a moment to enforce a new policy

@@ -14,9 +14,9 @@ from muster.api.cluster_queue import ClusterQueue
 from muster.api.duration import format_duration, format_time, parse_time
 from muster.api.wire import BadInputError, Key
 from muster.api.workload import Is
-from muster.cache.answer import CheckAnswer
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import machine
+from muster.controllers.checks import controller
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.controllers.checks.builtin.spending import UNIT, BudgetRates, ChargedRun, Spending
 from muster.kube.client import Client
@@ -81,7 +81,7 @@ class BudgetCheck(BuiltinCheck):
                 state.extended.pop(key, None)
             if not case:
                 spending.forget(key, now)
-            elif case.admission and machine.applies(case, name):
+            elif case.admission and controller.applies(case, name):
                 _count(state, case)
             elif not case.local.commitments:  # with one, an admission that has reserved may be on its way
                 spending.close(key, now)

@@ -9,8 +9,8 @@ import orjson
 from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
-from muster.cache.answer import CheckAnswer
 from muster.cache.view import WorkloadView
+from muster.controllers.checks.answers import CheckAnswer
 from muster.kube.client import Client
 
 

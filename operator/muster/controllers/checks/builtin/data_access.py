@@ -12,7 +12,7 @@ from muster.api.check_settings import DataAccessSettings
 from muster.api.duration import parse_duration
 from muster.api.resources import ACCESS_REVIEWS, SECRETS, VOLUME_CLAIMS
 from muster.api.wire import BadInputError, Json, Key
-from muster.cache.answer import CheckAnswer
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import CheckContext, CheckRequest
 from muster.controllers.checks.builtin.pod_parts import read_pod_parts
 from muster.controllers.checks.builtin.remote import (

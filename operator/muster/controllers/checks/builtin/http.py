@@ -11,7 +11,7 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.check_settings import SecretKey
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Key
-from muster.cache.answer import CheckAnswer
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import CheckContext, CheckRequest
 from muster.controllers.checks.builtin.http_messages import SHORTEST_WAIT, NoAnswerError, read_reply, write_request
 from muster.controllers.checks.builtin.http_service import HttpService, read_token

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from muster.api.wire import Json
 from muster.api.workload import MAX_VERDICT_MESSAGE, CheckState
-from muster.cache.answer import CheckAnswer
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import CheckRequest
 from muster.controllers.checks.builtin.pod_parts import read_pod_parts
 

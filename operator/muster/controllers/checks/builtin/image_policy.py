@@ -7,8 +7,8 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.check_settings import ImagePolicySettings
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key
-from muster.cache.answer import CheckAnswer
 from muster.cache.view import WorkloadView
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.controllers.checks.builtin.image_reference import Image, Repository, parse_image, parse_prefix
 from muster.controllers.checks.builtin.vulnerability_reports import (

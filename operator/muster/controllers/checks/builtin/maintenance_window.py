@@ -8,8 +8,8 @@ from muster.api.check_settings import Window
 from muster.api.duration import format_duration, format_time, parse_duration, parse_time
 from muster.api.wire import BadInputError
 from muster.api.workload import Is
-from muster.cache.answer import CheckAnswer
 from muster.cache.view import WorkloadView
+from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.calendar import Recurrence, Span, read_zone
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.parse.selectors import read_selector

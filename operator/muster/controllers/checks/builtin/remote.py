@@ -8,8 +8,8 @@ from prometheus_client import Counter
 from muster.api.admission_check import AdmissionCheck
 from muster.api.wire import Key
 from muster.api.workload import Verdict
-from muster.cache.answer import UNANSWERED, CheckAnswer
 from muster.cache.view import WorkloadView
+from muster.controllers.checks.answers import UNANSWERED, CheckAnswer
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
 from muster.kube.client import Client
 from muster.kube.queue import DEPTH, DURATION, ERRORS

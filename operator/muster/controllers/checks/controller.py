@@ -7,9 +7,8 @@ from muster.api.admission_check import AdmissionCheck
 from muster.api.cluster_queue import AdmissionCheckRule, ClusterQueue
 from muster.api.duration import parse_duration, parse_time
 from muster.api.workload import Is, Verdict
-from muster.cache.answer import Exclusion
-from muster.cache.eviction import deactivate, end, evict, requeue_after
-from muster.cache.view import WorkloadView
+from muster.cache.changes import deactivate, end, evict, requeue_after
+from muster.cache.view import Exclusion, WorkloadView
 from muster.controllers.checks.answers import entry_for
 from muster.controllers.checks.verdicts import RETRY_LIMIT, TIMED_OUT, VerdictReview
 from muster.kube.writes import EventNote

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from muster.api.pod_group import Phase
+from muster.cache.member_claims import has_only, stray_claims
 from muster.cache.view import WorkloadView
-from muster.controllers.dra.audit import has_only, stray_claims
-from muster.controllers.dra.narrowing import is_narrowed
+from muster.controllers.dra.claims import is_narrowed
 from muster.parse.member_pods import MemberPod
 from muster.parse.pods import within
 from muster.scheduler.dra.values import TierInfo

@@ -2,10 +2,10 @@
 
 from muster.api.conditions import find
 from muster.api.workload import Is, ReclaimablePod
-from muster.cache.eviction import evict, is_deactivated, rest_after_false_starts, roll_back
+from muster.cache.changes import evict, is_deactivated, rest_after_false_starts, roll_back
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import machine
-from muster.controllers.dra.receipt import note_passed_tiers
+from muster.controllers.checks import controller
+from muster.controllers.dra.controller import note_passed_tiers
 from muster.controllers.podgroup.native import choose_backend
 from muster.controllers.podgroup.timeouts import has_stopped
 from muster.controllers.workload.holds import hold_on
@@ -72,7 +72,7 @@ def _set_admission(view: WorkloadView, admission: AdmissionInfo | None) -> None:
 def pass_checks(view: WorkloadView) -> None:
     if not view.admission or view.is_evicting or view.is_(Is.ADMITTED):
         return
-    if unready := machine.explain_unready(view):
+    if unready := controller.explain_unready(view):
         view.set(Is.ADMITTED, False, "UnsatisfiedAdmissionChecks", unready)
     else:
         view.set(Is.ADMITTED, True, "Admitted")
@@ -106,7 +106,7 @@ def take_back(view: WorkloadView) -> None:
     assert view.workload
     stored, evicted = view.workload.status, find(view.status.conditions, Is.EVICTED)
     is_undone = view.status.generation != stored.generation and not view.admission and not view.is_over
-    if not is_undone or not evicted or evicted.reason != machine.REASON:
+    if not is_undone or not evicted or evicted.reason != controller.REASON:
         return
     view.status = stored.model_copy(update={"nomination": None, "requeue_state": view.status.requeue_state})
     view.local.taken_back = evicted.message

@@ -13,9 +13,9 @@ from muster.api.duration import format_time
 from muster.api.resources import PODS
 from muster.api.wire import Json
 from muster.api.workload import PodSetUpdate
+from muster.cache.members import AssignmentMembers
 from muster.cache.view import WorkloadView
-from muster.controllers.dra.condition import foreseen_model
-from muster.controllers.podgroup.members import AssignmentMembers
+from muster.controllers.dra.controller import foreseen_model
 from muster.controllers.provisioning.requests import consume_annotations
 from muster.kube.writes import Verb, Write
 from muster.parse.admissions import write_charge

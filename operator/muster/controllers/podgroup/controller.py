@@ -3,10 +3,10 @@
 from muster.api.conditions import find
 from muster.api.duration import format_duration, format_time
 from muster.api.workload import Is
-from muster.cache.eviction import end
+from muster.cache.changes import end
+from muster.cache.members import Members
 from muster.cache.view import WorkloadView
 from muster.controllers.podgroup.failures import observed_run
-from muster.controllers.podgroup.members import Members
 from muster.integrations.generic_job import JobState
 from muster.kube.writes import EventNote, Step, step
 
