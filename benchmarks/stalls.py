@@ -83,7 +83,7 @@ def measure(nodes: int) -> dict[str, float]:
     timed.take("an edit of a ClusterQueue", r.CLUSTER_QUEUES, manifests.cluster_queue(queues[0], {"h100": 16}))
     timed.take("a cordon", r.NODES, machines[0] | {"spec": {"unschedulable": True}})
     timed.settle()
-    REGISTRY.register(metrics.QueueCollector(timed.desk))
+    REGISTRY.register(metrics.QueueCollector(timed.desk.scheduler, timed.desk.cache, timed.desk.counts))
     REGISTRY.register(PodGroupCollector(timed.desk.cache))
     with timed.holding("a scrape of /metrics"):
         generate_latest()

@@ -19,7 +19,7 @@ def doubles_quota():
 
 
 def skips_checks():
-    patch("muster.controllers.checks.controller.explain_unready", lambda case: "").start()
+    patch("muster.controllers.checks.controller.explain_unready", lambda view: "").start()
 
 
 def starts_part_of_a_gang():
@@ -46,7 +46,7 @@ def imagines_oom_kills():
 
 
 def keeps_old_series():
-    patch("muster.controllers.queues.metrics.forget_queue", lambda name: None).start()
+    patch("muster.controllers.metrics.forget_queue", lambda name: None).start()
 
 
 # Each, with the rule that must catch it.

@@ -76,7 +76,7 @@ def test_large_templates_of_workloads_that_are_gone_do_not_add_up():
             cluster.put(large)
             assert cluster.stand("waits") == "waits"
             cluster.delete(WORKLOADS, "waits")
-            cluster.cases.clear()
+            cluster.results.clear()
 
     kept, _ = kept_by(come_and_go)
     assert kept < 40 * MIB

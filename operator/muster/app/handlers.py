@@ -16,8 +16,7 @@ from muster.api.resources import Resource
 from muster.api.wire import Json, Key
 from muster.controllers.checks import metrics as check_metrics
 from muster.controllers.dra import metrics as device_metrics
-from muster.controllers.podgroup import metrics as podgroup_metrics
-from muster.controllers.queues import metrics as queue_metrics
+from muster.controllers.metrics import forget_queue
 
 if TYPE_CHECKING:
     from muster.app.operator import Operator
@@ -63,8 +62,7 @@ def queue_configuration(operator: "Operator", kind: Resource, key: Key, obj: Jso
     """QueueReconciler, and the scheduler."""
     update_cache(operator, kind, key, obj)
     if kind is r.CLUSTER_QUEUES and not obj:
-        for metrics in (queue_metrics, podgroup_metrics, device_metrics):
-            metrics.forget_queue(key.name)
+        forget_queue(key.name)
 
 
 @on_event(r.ADMISSION_CHECKS)

@@ -23,11 +23,12 @@ from muster.controllers.checks.runner import CheckRunner
 from muster.controllers.dra.metrics import DeviceCollector
 from muster.controllers.dra.policy_reconciler import DevicePolicyReconciler
 from muster.controllers.memory_policy.policy_reconciler import MemoryPolicyReconciler
+from muster.controllers.metrics import KIND_SERVED
 from muster.controllers.podgroup.metrics import PodGroupCollector
 from muster.controllers.queues.membership_record import MembershipRecord
-from muster.controllers.queues.metrics import KIND_SERVED, QueueCollector
+from muster.controllers.queues.metrics import QueueCollector
 from muster.controllers.queues.reconciler import QueueReconciler
-from muster.controllers.queues.status import QueueKey
+from muster.controllers.queues.status import QueueKey, QueueSources
 from muster.controllers.reconciler import WorkloadReconciler
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.controllers.scheduling_loop import SchedulingLoop
@@ -73,16 +74,19 @@ class Operator:
         queue = self._queue = WorkQueue[Key | QueueKey]("workloads", self._reconcile)
         loop = self.scheduling_loop = SchedulingLoop(scheduler_feed, queue)
         self.workload_reconciler = WorkloadReconciler(client, scheduler_feed, queue, loop, writer, events)
-        self.queue_reconciler = QueueReconciler(scheduler_feed, queue, loop, writer, events)
+        sources = QueueSources(scheduler_feed.scheduler, cache.config, scheduler_feed.counts)
+        self.queue_reconciler = QueueReconciler(sources, queue, loop.run_one, loop.catch_up, writer, events)
         self.check_runner = CheckRunner(
             client,
-            cache.config.registry,
+            scheduler_feed.checks,
             cache.config.checks,
             self.feeds[r.ADMISSION_CHECKS].observe,
             self._recheck_queues,
             self._make_feed,
         )
-        self.device_policy_reconciler = DevicePolicyReconciler(client, scheduler_feed, writer, events)
+        self.device_policy_reconciler = DevicePolicyReconciler(
+            client, cache, scheduler_feed.scheduler, scheduler_feed.device_counts, writer, events
+        )
         self.device_policy_reconciler.serves_webhooks = bool(settings.webhooks)
         self.memory_policy_reconciler = MemoryPolicyReconciler(
             client, cache, scheduler_feed.node_labels, self.feeds[r.MEMORY_POLICIES].observe
@@ -101,10 +105,10 @@ class Operator:
 
     async def lead(self) -> None:
         cache = self.cache
-        REGISTRY.register(QueueCollector(self.scheduler_feed))
+        REGISTRY.register(QueueCollector(self.scheduler_feed.scheduler, cache, self.scheduler_feed.counts))
         REGISTRY.register(PodGroupCollector(cache))
         REGISTRY.register(
-            DeviceCollector(self.scheduler_feed.device_tally, cache.devices, cache.pod_dependencies.device_claims)
+            DeviceCollector(self.scheduler_feed.device_counts, cache.devices, cache.pod_dependencies.device_claims)
         )
         ask_for_cycle = partial(asyncio.get_running_loop().call_soon_threadsafe, self.scheduling_loop.ask)
         with self._journal.writing(ask_for_cycle) if self._journal else nullcontext():

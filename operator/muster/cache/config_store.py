@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 from pydantic import ValidationError
 
 from muster.api import resources
 from muster.api.admission_check import AdmissionCheck
-from muster.api.cluster_queue import ClusterQueue
+from muster.api.cluster_queue import AdmissionCheckRule, ClusterQueue
 from muster.api.cohort import Cohort
 from muster.api.local_queue import LocalQueue
 from muster.api.model import Object
@@ -18,10 +18,6 @@ from muster.api.resources import Resource
 from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Json, Key
 from muster.cache.owned_objects import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
-from muster.cache.view import WorkloadView
-from muster.controllers.checks.answers import CheckAnswer
-from muster.controllers.checks.controller import queue_fault
-from muster.controllers.checks.registry import CheckRegistry
 from muster.parse import config as intake
 from muster.scheduler import config
 from muster.scheduler.changes import Change, ChangeKind, Gone
@@ -43,9 +39,16 @@ Stored = TypeVar("Stored", bound=Object)
 Name = TypeVar("Name", str, Key)
 
 
+class CheckFaults(Protocol):
+    """Knows which AdmissionChecks cannot answer. A queue that names one admits nothing."""
+
+    def configure(self, name: str, check: AdmissionCheck | None) -> None: ...
+    def fault(self, name: str, check: AdmissionCheck | None) -> str: ...
+
+
 class ConfigStore:
-    def __init__(self, tell: Callable[[Change], None], registry: CheckRegistry) -> None:
-        self._tell, self.registry = tell, registry
+    def __init__(self, tell: Callable[[Change], None], check_faults: CheckFaults) -> None:
+        self._tell, self._check_faults = tell, check_faults
         self.owned = OwnedObjects()
         self.cluster_queues: dict[str, ClusterQueue] = {}
         self.local_queues: dict[Key, LocalQueue] = {}
@@ -79,10 +82,7 @@ class ConfigStore:
         return (priority_class or min(defaults, key=defaults.__getitem__, default="")) not in self._non_preempting
 
     def check_fault(self, name: str) -> str:
-        return self.registry.fault(name, self.checks.get(name))
-
-    def answer(self, check: AdmissionCheck, view: WorkloadView, version: str) -> CheckAnswer | None:
-        return self.registry.answer(check, view, version)
+        return self._check_faults.fault(name, self.checks.get(name))
 
     def recheck_queues(self) -> bool:
         """Returns whether a check's fault has made a queue usable or unusable."""
@@ -122,7 +122,7 @@ class ConfigStore:
                 self._report(ChangeKind.TOPOLOGY, key, self._topologies.get(name), intake.read_topology)
             case resources.ADMISSION_CHECKS:
                 changed = _store(self.checks, name, AdmissionCheck, obj)
-                self.registry.configure(name, self.checks.get(name))
+                self._check_faults.configure(name, self.checks.get(name))
                 changed |= self.recheck_queues()
             case _:
                 changed = self._take_priority(resource.kind, name, obj)
@@ -143,7 +143,7 @@ class ConfigStore:
     def _tell_queue(self, name: str) -> bool:
         def read(queue: ClusterQueue) -> config.ClusterQueueInfo:
             try:
-                fault = queue_fault(queue, self.check_fault)
+                fault = next(filter(None, (self.check_fault(rule.name) for rule in check_rules(queue))), "")
                 return self._as_served(queue, intake.read_cluster_queue(queue, fault))
             except BadInputError as error:
                 return config.ClusterQueueInfo(name, fault=str(error))
@@ -160,6 +160,11 @@ class ConfigStore:
         self.tree_version += kind in (ChangeKind.CLUSTER_QUEUE, ChangeKind.COHORT)
         self._tell(change)
         return True
+
+
+def check_rules(queue: ClusterQueue | None) -> tuple[AdmissionCheckRule, ...]:
+    strategy = queue.spec.admission_checks_strategy if queue else None
+    return strategy.admission_checks if strategy else ()
 
 
 def _read_local_queue(queue: LocalQueue) -> config.LocalQueueInfo:

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from muster.api import resources
 from muster.api.resources import Resource
 from muster.api.wire import Key
-from muster.cache.config_store import ConfigStore
-from muster.controllers.checks.controller import names
+from muster.cache.config_store import ConfigStore, check_rules
 from muster.integrations.generic_job import GenericJob
 from muster.parse.pods import PodTemplateInfo
 from muster.parse.volumes import VOLUME_KINDS
@@ -32,7 +31,7 @@ class Dependants:
                 yield key
 
     def configured_by(self, resource: Resource, key: Key) -> Iterable[Key]:
-        """The Workloads whose case looks at the object. The scheduler looks after its own side."""
+        """The Workloads whose controllers read the object. The scheduler looks after its own side."""
         if resource in (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES):
             by_pods = (k for k, w in self._workloads.items() if any(t.priority_class for t in _templates(w)))
             return [*by_pods, *(k for k, owner in self._owners.items() if owner.spec.priority_class in ("", key.name))]
@@ -52,7 +51,8 @@ class Dependants:
 
     def checked_by(self, check: str) -> list[Key]:
         """A run answers to its checks even after its queue is gone."""
-        local_queues = {k for k in self._config_store.local_queues if names(self._config_store.queue_behind(k), check)}
+        rules = ((key, check_rules(self._config_store.queue_behind(key))) for key in self._config_store.local_queues)
+        local_queues = {key for key, own in rules if any(rule.name == check for rule in own)}
         return [
             key
             for key, workload in self._workloads.items()

@@ -1,15 +1,26 @@
 """What a job asks for under a DevicePolicy: the one that it names, a canary's, or the one that its run began under."""
 
 import dataclasses
+from secrets import token_hex
 
 from msgspec.structs import replace
 
 from muster.api.cluster_queue import ClusterQueue
-from muster.api.wire import BadInputError
+from muster.api.quantity import parse_quantity
+from muster.api.wire import BadInputError, Json
 from muster.cache.view import CanaryCohort, WorkloadRequest
 from muster.integrations.generic_job import GenericJob
-from muster.parse.device_policies import DevicePolicies, ParsedPolicy, apply_policy, bucket, convert, plugin_counts
-from muster.scheduler.dra.values import Origin, TierInfo
+from muster.parse.device_policies import (
+    CONVERTED_ENTRY,
+    DevicePolicies,
+    ParsedPolicy,
+    apply_policy,
+    bucket,
+    convert,
+    plugin_counts,
+    request_name,
+)
+from muster.scheduler.dra.values import ClaimAsk, Origin, TierInfo
 from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
 
 
@@ -94,3 +105,36 @@ def _under(ask: WorkloadRequest, origin: Origin, tiers: list[tuple[TierInfo, ...
     # The digest of a run whose template no longer resolves is the stored one, which has the revision in it already.
     digest = f"{ask.digest.partition('-')[0]}-{origin.revision.rpartition('-')[2]}"
     return dataclasses.replace(ask, pod_sets=pod_sets, digest=digest, cohort=cohort)
+
+
+def convert_pod(spec: Json, resource: str, workload: str) -> None:
+    """A Pod has no name yet, so its claim gets one by chance. The Pod's spec then keeps it for every retry."""
+    position = 0
+    for container in spec["containers"]:
+        resources = container.get("resources") or {}
+        amounts = [(resources.get(field) or {}).pop(resource, 0) for field in ("limits", "requests")]
+        if any(map(parse_quantity, amounts)):
+            use = {"name": CONVERTED_ENTRY, "request": request_name(position)}
+            resources["claims"] = [*(resources.get("claims") or ()), use]
+            position += 1
+    if position:
+        entry = {"name": CONVERTED_ENTRY, "resourceClaimName": f"{workload}-gpus-{token_hex(8)}"}
+        spec["resourceClaims"] = [*(spec.get("resourceClaims") or ()), entry]
+
+
+def as_written(spec: Json, tier: TierInfo | None) -> Json:
+    """Undoes `convert_pod`, for a Pod that is to stand in for its template."""
+    if not tier or not tier.origin or not (ask := converted_claim(tier)):
+        return spec
+    counts = {request.name: str(request.count) for request in ask.requests}
+    for container in spec["containers"]:
+        resources = container.get("resources") or {}
+        for use in [use for use in resources.get("claims") or () if use["name"] == CONVERTED_ENTRY]:
+            resources["claims"].remove(use)
+            resources.setdefault("limits", {})[tier.origin.replaces] = counts.get(use.get("request"), "0")
+    return spec | {"resourceClaims": [e for e in spec.get("resourceClaims") or () if e["name"] != CONVERTED_ENTRY]}
+
+
+def converted_claim(tier: TierInfo | None) -> ClaimAsk | None:
+    claims = tier.claims if tier and tier.origin and tier.origin.replaces else ()
+    return next((claim for claim in claims if claim.entry == CONVERTED_ENTRY), None)

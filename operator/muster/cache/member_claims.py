@@ -1,14 +1,20 @@
-"""Holds the claims that a member really has against its tier.
+"""The ResourceClaims and devices that a member Pod really has, compared with the device tier that was admitted.
 
 Whoever may create claims in the namespace can put another in the place of one, and a claim's name proves nothing.
 """
 
+from collections.abc import Iterator
+from hashlib import blake2b
+
+import msgspec
+
 from muster.api.caching import cached
 from muster.api.wire import BadInputError, Key
+from muster.cache.view import WorkloadView
 from muster.parse.claims import ClaimSources, PodClaim, asks_in
 from muster.parse.device_policies import CONVERTED_ENTRY
 from muster.parse.member_pods import MemberClaim, MemberPod
-from muster.scheduler.dra.values import ClaimAsk, DeviceRequest, TierInfo
+from muster.scheduler.dra.values import ClaimAsk, DeviceId, DeviceRequest, TierInfo
 
 
 def has_only(member: MemberPod, entries: tuple[PodClaim, ...], tier: TierInfo | None) -> bool:
@@ -59,3 +65,46 @@ def _asks_no_more(real: DeviceRequest, granted: DeviceRequest | None) -> bool:
         and set(real.selectors) >= set(granted.selectors)
         and set(real.tolerations) <= set(granted.tolerations)
     )
+
+
+def is_narrowed(member: MemberPod, tier: TierInfo | None) -> bool:
+    """Whether kube-scheduler would find the member's claims, and only the tier in them."""
+    if not tier:
+        return True
+    return all(c.name for c in member.claims) and all(c.name == name for c, _, name in narrowed_claims(member, tier))
+
+
+def claim_name(member: MemberPod, ask: ClaimAsk) -> str:
+    digest = blake2b(member.uid.encode() + _encoded(ask), digest_size=5).hexdigest()
+    return f"{member.key.name[:170].rstrip('.-')}-{ask.entry}-{digest}"
+
+
+@cached()
+def _encoded(ask: ClaimAsk) -> bytes:
+    return msgspec.json.encode(ask)
+
+
+def narrowed_claims(member: MemberPod, tier: TierInfo | None) -> Iterator[tuple[MemberClaim, ClaimAsk, str]]:
+    asks = {ask.entry: ask for ask in tier.claims if ask.narrowed} if tier else {}
+    for claim in member.claims:
+        if claim.template and (ask := asks.get(claim.entry)):
+            yield claim, ask, claim_name(member, ask)
+
+
+def tier_of(view: WorkloadView, member: MemberPod) -> TierInfo | None:
+    assignments = view.admission.assignments if view.admission else ()
+    return next((each.tier for each in assignments if (each.pod_set, each.part) == (member.pod_set, member.part)), None)
+
+
+def devices_of(view: WorkloadView, member: MemberPod) -> list[DeviceId]:
+    """Empty until all its claims are known to be allocated."""
+    claims = [view.claims.allocations.get(Key(member.key.namespace, claim.name)) for claim in member.claims]
+    return [device for claim in claims if claim for device in claim.devices] if all(claims) else []
+
+
+def device_fault(view: WorkloadView, member: MemberPod) -> str:
+    tier = tier_of(view, member)
+    for device in devices_of(view, member):
+        if fault := view.devices.fault(device, tier):
+            return f"{device[2]}, which {fault}"
+    return ""

@@ -1,13 +1,14 @@
-"""The roll call of a run: which members it has, and how far they are."""
+"""The Pods of a Workload's current run, grouped by flavor assignment: how many exist, are bound and are running."""
 
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from muster.api.pod_group import Phase
-from muster.cache.member_claims import has_only, stray_claims
+from muster.api.pod_group import OnMemberFailure, Phase
+from muster.cache.member_claims import has_only, is_narrowed, stray_claims
 from muster.cache.view import WorkloadView
-from muster.controllers.dra.claims import is_narrowed
+from muster.integrations.generic_job import JobState
+from muster.parse.failures import FATAL_DEVICE_FAILURE, READY_TIMEOUT, MemberFailure
 from muster.parse.member_pods import MemberPod
 from muster.parse.pods import within
 from muster.scheduler.dra.values import TierInfo
@@ -104,9 +105,14 @@ class Members:
         current = [member for member in view.members if member.generation == view.status.generation]
         self.pod_sets = [
             part
-            for pod_set in view.request.pod_sets
+            for pod_set in (view.request.pod_sets if view.admission else ())
             for part in _parts(view, pod_set, [member for member in current if member.pod_set == pod_set.name])
         ]
+
+    @property
+    def has_every_pod_set(self) -> bool:
+        job = self._view.job
+        return bool(job and len({part.pod_set.name for part in self.pod_sets}) == len(job.spec.pod_sets))
 
     @property
     def tiers(self) -> list[tuple[MemberPod, TierInfo]]:
@@ -141,12 +147,34 @@ class Members:
         view, generation = self._view, self._view.status.generation
         if not self.pod_sets:
             return False
-        if view.local.bound_generation != generation:
-            group = view.group
-            recorded = bool(
-                group and group.status.generation == generation and group.status.phase in (Phase.BOUND, Phase.RUNNING)
-            )
-            is_begun = self.needed or any(part.bound for part in self.pod_sets)
-            if recorded or (is_begun and all(part.bound >= part.needed for part in self.pod_sets)):
-                view.local.bound_generation = generation
-        return view.local.bound_generation == generation
+        if view.local.bound_generation == generation:
+            return True
+        status = group.status if (group := view.group) else None
+        if status and status.generation == generation and status.phase in (Phase.BOUND, Phase.RUNNING):
+            return True
+        is_begun = bool(self.needed or any(part.bound for part in self.pod_sets))
+        return is_begun and all(part.bound >= part.needed for part in self.pod_sets)
+
+
+def members_to_start(view: WorkloadView) -> Members | None:
+    """None until the run has its PodGroup and its job is unsuspended, or if the plan lacks one of the job's PodSets."""
+    if not view.job or view.job.state is not JobState.RELEASED or not view.may_run or not view.group:
+        return None
+    return members if (members := Members(view)).has_every_pod_set else None
+
+
+def replaces_members(view: WorkloadView) -> bool:
+    return bool(view.job and view.job.on_member_failure is OnMemberFailure.RESTART_MEMBER)
+
+
+def is_replaceable(view: WorkloadView, failure: MemberFailure) -> bool:
+    """Whether the run goes on, with another Pod in the failed member's place."""
+    cause = failure.cause
+    if not replaces_members(view) or cause is FATAL_DEVICE_FAILURE:
+        return False
+    if not cause.stops_run and not cause.is_terminal:
+        return True
+    # A Pod that stands alone goes alone. The run is stopped only once that costs no healthy Pod.
+    peers = (m for m in view.members if m.is_active and not m.gated and not m.problem)
+    has_peers = any(m.phase == "Running" or cause is not READY_TIMEOUT for m in peers)
+    return view.request.spec.basic and (failure.has_ended or has_peers)

@@ -31,12 +31,14 @@ _SOUND = _State()
 class NodeHealth:
     def __init__(self) -> None:
         self._nodes: dict[str, _State] = {}
+        self.taint_keys: set[str] = set()  # of every NoSchedule taint that has been seen
 
     def update(self, name: str, node: NodeInfo | None, written: Iterable[Json], now: float) -> bool:
         """None is a deletion, and `written` is its spec.taints. Returns whether its members need another look."""
         before = self._nodes.pop(name, None)
         if not node:
             return True
+        self.taint_keys.update(taint.key for taint in node.taints if taint.effect == "NoSchedule")
         since = dict((before or _SOUND).evicting)
         for entry in written:
             with suppress(KeyError, BadInputError):

@@ -1,7 +1,7 @@
-"""Takes in every watched object, tells the scheduler what concerns it, and puts a Workload's case together."""
+"""The operator's informer cache: parses each watched object, indexes it by Workload, and builds a Workload's view."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from muster.api.pod_group import PodGroup
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.cache import config_store, owned_objects
-from muster.cache.config_store import ConfigStore
+from muster.cache.config_store import CheckFaults, ConfigStore
 from muster.cache.dependants import Dependants
 from muster.cache.device_health import DeviceHealth
 from muster.cache.memory_reports import MemoryReports
@@ -18,7 +18,6 @@ from muster.cache.node_health import NodeHealth
 from muster.cache.plain_groups import PlainGroups
 from muster.cache.request import request_of
 from muster.cache.view import LocalState, Timeouts, WorkloadView
-from muster.controllers.checks.registry import CheckRegistry
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.paths import at
 from muster.integrations.plain_pods import PlainGroup, is_plain, joining, read_gated_pod
@@ -52,21 +51,18 @@ RESOURCES = (
 )
 
 
-class Cache:
-    """`touch` is called with each Workload whose case may have changed."""
+_NO_LOCAL_STATE = LocalState()
 
-    def __init__(
-        self,
-        tell: Callable[[Change], None],
-        touch: Callable[[Key], None],
-        node_labels: Callable[[str], Mapping[str, str]],
-    ) -> None:
+
+class Cache:
+    """`tell` gets each change that the scheduler needs, and `touch` each Workload whose view may have changed."""
+
+    def __init__(self, tell: Callable[[Change], None], touch: Callable[[Key], None], check_faults: CheckFaults) -> None:
         self._tell, self._touch = tell, touch
-        self.config = ConfigStore(tell, CheckRegistry(self._touch_all, self._touch_checked_by, node_labels))
+        self.config = ConfigStore(tell, check_faults)
         self.pod_dependencies = PodDependencies()
         self.devices = DeviceHealth(self.pod_dependencies.device_policies, tell)
         self.timeouts = Timeouts()
-        self.overrun_date: Callable[[WorkloadView], float | None] = lambda _: None
         self.nodes = NodeHealth()
         self.memory_reports = MemoryReports()
         self.workloads: dict[Key, StoredWorkload] = {}
@@ -81,7 +77,6 @@ class Cache:
         self._pods: dict[Key, PodInfo] = {}
         self._assumed: set[Key] = set()
         self._last_move = 0.0
-        self._taint_keys: set[str] = set()
         self._first_seen: dict[Key, float] = {}
         self._unreadable: set[tuple[Resource, Key]] = set()  # each is logged once, not with every heartbeat
 
@@ -127,16 +122,16 @@ class Cache:
         elif resource is resources.DEVICE_POLICIES:
             if self.devices.policies.take(key.name, obj):
                 self.devices.follow_policies()
-                self._touch_all(self.workloads | self.jobs)
+                self.touch_all(self.workloads | self.jobs)
         elif resource in (resources.CLAIMS, resources.CLAIM_TEMPLATES):
             self._take_claim(resource, key, obj)
         elif resource in _SURROUNDINGS:
             if self.pod_dependencies.update(resource, key, obj):
-                self._touch_all(self._dependants.surrounded_by(resource, key.namespace))
+                self.touch_all(self._dependants.surrounded_by(resource, key.namespace))
         elif resource in owned_objects.RESOURCES:
-            self._touch_all(self.config.owned.take(resource, key, obj))
+            self.touch_all(self.config.owned.take(resource, key, obj))
         elif self.config.take(resource, key, obj):
-            self._touch_all(self._dependants.configured_by(resource, key))
+            self.touch_all(self._dependants.configured_by(resource, key))
             return True
         return False
 
@@ -155,9 +150,7 @@ class Cache:
             groups=self._groups.get(key, {}).values(),
             members=[*members, *joining(owner)] if isinstance(owner, PlainGroup) else members,
             last_move=self._last_move,
-            taint_keys=self._taint_keys,
             nodes=self.nodes,
-            memory_reports=self.memory_reports,
             request=request_of(owner, workload, self.config, self.pod_dependencies),
             submitted=workload.submitted if workload else self._first_seen[key],
             local=self.local(key),
@@ -167,7 +160,6 @@ class Cache:
             admission=workload.admission if workload else None,
             claims=self.pod_dependencies.device_claims,
             devices=self.devices,
-            overrun_date=self.overrun_date,
         )
 
     def job(self, key: Key) -> GenericJob | None:
@@ -185,7 +177,11 @@ class Cache:
         return [*self.plain.lobbies(), *self._members]
 
     def local(self, key: Key) -> LocalState:
-        return self.local_states.get(key) or self.local_states.setdefault(key, LocalState())
+        return self.local_states.get(key, _NO_LOCAL_STATE)
+
+    def remember(self, key: Key, **fields: object) -> None:
+        if fields:
+            self.local_states[key] = replace(self.local(key), **fields)
 
     def members_of(self, key: Key) -> Collection[MemberPod]:
         return self._members.get(key, {}).values()
@@ -215,18 +211,17 @@ class Cache:
                 self._touch(workload)
 
     def touch_killed(self) -> None:
-        self._touch_all([key for key, workload in self.workloads.items() if workload.status.memory_kills])
+        self.touch_all([key for key, workload in self.workloads.items() if workload.status.memory_kills])
 
     def _take_node(self, key: Key, node: NodeInfo | None, now: float, taints: Iterable[Json] = ()) -> None:
         self._tell(node or Gone(ChangeKind.NODE, key))
-        self._taint_keys.update(taint.key for taint in (node.taints if node else ()) if taint.effect == "NoSchedule")
         self.devices.take_node(key.name, node)
         if self.nodes.update(key.name, node, taints, now):
             self._touch_on({key.name})
 
     def _touch_on(self, nodes: set[str]) -> None:
         if nodes:
-            self._touch_all([k for k, pods in self._members.items() if any(m.node in nodes for m in pods.values())])
+            self.touch_all([k for k, pods in self._members.items() if any(m.node in nodes for m in pods.values())])
 
     def _take_workload(self, key: Key, obj: Json | None) -> None:
         if obj:
@@ -258,13 +253,13 @@ class Cache:
         sources = self.pod_dependencies.device_claims
         before = sources.allocations.get(key)
         if sources.update(resource, key, obj):
-            self._touch_all(self._dependants.claiming_in(key.namespace))
+            self.touch_all(self._dependants.claiming_in(key.namespace))
         if (allocation := sources.allocations.get(key)) != before:
             self._tell(allocation or Gone(ChangeKind.DEVICE_CLAIM, key))
         if obj and resource is resources.CLAIMS:
             users = (*(obj["metadata"].get("ownerReferences") or ()), *(obj.get("status", {}).get("reservedFor") or ()))
             links = self._workload_of.get(resources.PODS, {})
-            self._touch_all({found for user in users if (found := links.get(Key(key.namespace, user["name"])))})
+            self.touch_all({found for user in users if (found := links.get(Key(key.namespace, user["name"])))})
 
     def _take_group(self, key: Key, obj: Json | None, now: float) -> None:
         group = PodGroup.model_validate(obj) if obj else None
@@ -326,12 +321,12 @@ class Cache:
         self._touch(before)
         return before
 
-    def _touch_all(self, keys: Iterable[Key]) -> None:
+    def touch_all(self, keys: Iterable[Key]) -> None:
         for key in keys:
             self._touch(key)
 
-    def _touch_checked_by(self, check: str) -> None:
-        self._touch_all(self._dependants.checked_by(check))
+    def touch_checked_by(self, check: str) -> None:
+        self.touch_all(self._dependants.checked_by(check))
 
 
 def _discard(index: dict[Key, dict[str, PodGroup]] | dict[Key, dict[str, MemberPod]], workload: Key, name: str) -> None:

@@ -91,7 +91,7 @@ class PlainGroups:
     def lobbies(self) -> list[Key]:
         return [Key(group.namespace, _LOBBY + group.name) for group in self._applicants]
 
-    def untold(self, lobby: Key, owner_of: Callable[[Key], object]) -> Iterator[tuple[MemberPod, EventNote]]:
+    def unexplained(self, lobby: Key, owner_of: Callable[[Key], object]) -> Iterator[tuple[MemberPod, EventNote]]:
         """The Pods that no Workload speaks for, each once per reason."""
         if not lobby.name.startswith(_LOBBY):
             return

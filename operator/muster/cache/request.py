@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from muster.api.caching import cached
 from muster.api.resources import PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Key
+from muster.cache.config_store import ConfigStore
 from muster.cache.device_policy import governed, origin_of
-from muster.cache.view import ConfigReader, WorkloadRequest
+from muster.cache.view import WorkloadRequest
 from muster.integrations.generic_job import GenericJob
 from muster.parse.demand import demand_of
 from muster.parse.pod_dependencies import PodDependencies
@@ -26,7 +27,7 @@ _MOST_CLAIM_USERS = 256
 def request_of(
     owner: GenericJob | None,
     workload: StoredWorkload | None,
-    directory: ConfigReader,
+    directory: ConfigStore,
     pod_dependencies: PodDependencies,
 ) -> WorkloadRequest:
     if owner:
@@ -62,13 +63,13 @@ def request_of(
     return ask
 
 
-def pod_priority(priority_class: str, directory: ConfigReader) -> int | None:
+def pod_priority(priority_class: str, directory: ConfigStore) -> int | None:
     """None unless it is above what a Pod gets that names no class, which is not its owner's choice."""
     priority = directory.priority(PRIORITY_CLASSES.kind, priority_class) if priority_class else None
     return priority if priority and priority > (directory.priority(PRIORITY_CLASSES.kind, "") or 0) else None
 
 
-def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: ConfigReader) -> tuple[ParsedSpec, str]:
+def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: ConfigStore) -> tuple[ParsedSpec, str]:
     """The spec, and the source that the Workload records. An edit of the Workload lasts until that changes."""
     spec, fault = owner.spec, owner.spec.fault
     priority = directory.priority(owner.priority_class_kind, spec.priority_class)
@@ -87,7 +88,7 @@ def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: 
     return replace(spec, priority=priority or 0, active=workload.spec.active if workload else True, fault=fault), source
 
 
-def _rises_too_high(priority: int, owner: GenericJob, workload: StoredWorkload, directory: ConfigReader) -> bool:
+def _rises_too_high(priority: int, owner: GenericJob, workload: StoredWorkload, directory: ConfigStore) -> bool:
     queue = directory.cluster_queues.get(workload.admission.queue) if workload.admission else None
     most = queue.spec.max_priority if queue else workload.spec.priority
     if most is None and owner.priority_class_kind == PRIORITY_CLASSES.kind:
@@ -95,7 +96,7 @@ def _rises_too_high(priority: int, owner: GenericJob, workload: StoredWorkload, 
     return most is not None and priority > max(most, workload.spec.priority)
 
 
-def _overshared(pod_sets: list[PodSetInfo], directory: ConfigReader, local_queue: Key) -> str:
+def _overshared(pod_sets: list[PodSetInfo], directory: ConfigStore, local_queue: Key) -> str:
     """The Pods beyond the limit would never be bound. A native PodGroup can hold a claim for all its members."""
     users: dict[str, int] = {}
     for pod_set in pod_sets:

@@ -1,58 +1,38 @@
-"""Everything that is known about one Workload at one moment. It is all that a reconciler may look at."""
+"""The frozen view of one Workload, with its job, PodGroups and Pods, from which every controller decides."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
-from muster.api.admission_check import AdmissionCheck
-from muster.api.cluster_queue import ClusterQueue
-from muster.api.conditions import find, is_true, with_condition
+from msgspec import Struct
+
+from muster.api.cluster_queue import AdmissionCheckRule, ClusterQueue
+from muster.api.conditions import Condition, find, is_true
 from muster.api.duration import parse_time
-from muster.api.pod_group import Phase, PodGroup, Transition
-from muster.api.resource_flavor import ResourceFlavor
+from muster.api.pod_group import PodGroup, Transition
 from muster.api.wire import Key
-from muster.api.workload import Is, Verdict, WorkloadStatus
+from muster.api.workload import Is, ScaleUpRequest, Verdict, WorkloadStatus
+from muster.cache.config_store import ConfigStore, check_rules
 from muster.cache.device_health import DeviceHealth
-from muster.cache.memory_reports import MemoryReports
 from muster.cache.node_health import NodeHealth
-from muster.cache.owned_objects import OwnedObjects
-from muster.controllers.checks.answers import CheckAnswer
-from muster.integrations.generic_job import GenericJob
-from muster.kube.writes import EventNote
+from muster.integrations.generic_job import GenericJob, JobState
 from muster.parse.claims import ClaimSources
-from muster.parse.failures import MemberFailure, ObservedProblem
+from muster.parse.failures import ObservedProblem
 from muster.parse.member_pods import MemberPod
 from muster.parse.workloads import ParsedSpec, StoredWorkload
 from muster.scheduler.decisions import Commitment
 from muster.scheduler.placement.values import Amounts, Selector
 from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
 
-Checks = set[str]
-
-
-class ConfigReader(Protocol):
-    """The objects that Workloads refer to."""
-
-    @property
-    def cluster_queues(self) -> Mapping[str, ClusterQueue]: ...
-    @property
-    def flavors(self) -> Mapping[str, ResourceFlavor]: ...
-    @property
-    def checks(self) -> Mapping[str, AdmissionCheck]: ...
-
-    @property
-    def owned(self) -> OwnedObjects: ...
-
-    def queue_behind(self, local_queue: Key) -> ClusterQueue | None: ...
-    def priority(self, kind: str, name: str) -> int | None: ...
-
-    def may_preempt(self, priority_class: str) -> bool: ...
-    def check_fault(self, name: str) -> str: ...
-    def answer(self, check: AdmissionCheck, view: "WorkloadView", version: str) -> CheckAnswer | None: ...
+FALSE_START_WINDOW = 600.0
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(frozen=True, slots=True)
 class Timeouts:
+    """The operator's flags that bound a run."""
+
     bind_timeout: float = 30.0
     node_loss_timeout: float = 60.0
     force_delete_after: float = 120.0
@@ -66,17 +46,20 @@ class Timeouts:
 
 @dataclass(slots=True)
 class RunObservations:
-    """What this process has seen of one run. After a restart its clocks start again."""
+    """What this process has seen of one run. After a restart its clocks start again. Only a `copy` is ever edited."""
 
     generation: int
     since: float
     has_had_group: bool = False
     has_counted: bool = False
     members: dict[str, MemberPod] = field(default_factory=dict)  # by UID, so that one that vanishes is missed
-    suspicions: dict[str, ObservedProblem] = field(default_factory=dict)
+    problems: dict[str, ObservedProblem] = field(default_factory=dict)
     settled: set[str] = field(default_factory=set)  # members that have left, and need nothing more
     short_since: float | None = None
     emptied_at: float | None = None
+
+    def copy(self) -> "RunObservations":
+        return replace(self, members=dict(self.members), problems=dict(self.problems), settled=set(self.settled))
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,28 +82,34 @@ class PodWarning(NamedTuple):
     words: str
 
 
-@dataclass(slots=True)
-class LocalState:
-    """What this process knows of a Workload and the API server does not yet. Losing it loses nothing that matters."""
+class LocalState(Struct, frozen=True):
+    """What this process knows of a Workload and the API server does not. Losing it loses nothing that matters."""
 
-    commitments: list[Commitment] = field(default_factory=list)
+    # The scheduler's decisions, until they are stored. See `pending_decisions.py`.
+    commitments: tuple[Commitment, ...] = ()
     is_committing: bool = False  # the first commitment may have been written
-    bound_generation: int = 0
+
+    # Of the workload controller.
+    creation_refused: bool = False
     queued_at: float | None = None  # when the wait for this run began; kept until a Pod of it runs
-    trail: tuple[Transition, ...] = ()
+    pending_time_limit: int | None = None  # the time limit that the scheduler last knew while it was pending
+    false_starts: tuple[float, ...] = ()  # when admissions were undone before any Pod was ungated, within the window
+    taken_back: str = ""  # why the last admission was never stored
+    dry_run: DryRun | None = None
+    blocked_under: bytes = b""  # the `limits` of the first dry run since preemption was blocked
+
+    # Of the podgroup controller.
+    bound_generation: int = 0  # the last run that had enough members bound
+    transitions: tuple[Transition, ...] = ()
     run: RunObservations | None = None
     gathering: tuple[int, int] | None = None  # members that are feasible and needed, until the run is Bound
     deletion_noted: bool = False
-    creation_refused: bool = False
     pods_refused: str = ""
     pod_warning: PodWarning | None = None
-    dry_run: DryRun | None = None
-    blocked_under: bytes = b""  # the `limits` of the first dry run since preemption was blocked
     start_refused: tuple[int, str] | None = None  # the run, and what the API server said
-    false_starts: tuple[float, ...] = ()  # when admissions were lately undone before any member was let go
-    taken_back: str = ""  # why the last admission was never stored
-    limit_in_line: int | None = None  # the time limit that the scheduler last knew of it as a waiter
-    verdicts: dict[str, Verdict] = field(default_factory=dict)
+
+    # Of the checks controller.
+    verdicts: Mapping[str, Verdict] = _NOTHING
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,60 +141,46 @@ class WorkloadRequest:
     fault: str
     cohort: CanaryCohort | None = None
 
+    @property
+    def replaced_resource(self) -> str:
+        """The device plugin's resource that a canary turns into claims, if it does."""
+        return self.cohort.resource if self.cohort and self.cohort.is_converted else ""
 
-@dataclass(slots=True)
-class WorkloadView:
-    """Rules edit `status` and `admission` one after another; what they add up to is written once."""
+
+class WorkloadView(Struct, frozen=True):
+    """`workload` is as stored. `status`, `admission` and `local` also have the changes of earlier phases."""
 
     key: Key
     now: float
     job: GenericJob | None
     workload: StoredWorkload | None
-    groups: Collection[PodGroup]
-    members: Collection[MemberPod]
-    request: WorkloadRequest
-    submitted: float
-    local: LocalState
-    config: ConfigReader
-    timeouts: Timeouts
     status: WorkloadStatus
     admission: AdmissionInfo | None
-    notes: list[EventNote] = field(default_factory=list)
-    bars: dict[str, Exclusion] = field(default_factory=dict)  # by check
-    stale_answers: Checks = field(default_factory=Checks)
-    alarm: float | None = None
-    last_move: float = 0.0  # when any member was last made or let go, or any Pod bound
-    taint_keys: Collection[str] = ()  # of all nodes
-    nodes: NodeHealth = field(default_factory=NodeHealth)
-    memory_reports: MemoryReports = field(default_factory=MemoryReports)
-    # What has been seen for the first time, and is reported whether or not anything is written.
-    failures: list[MemberFailure] = field(default_factory=list)
-    phases_left: list[tuple[Phase, float]] = field(default_factory=list)
-    sightings: list[EventNote] = field(default_factory=list)
-    claims: ClaimSources = field(default_factory=ClaimSources)
-    devices: DeviceHealth = field(default_factory=DeviceHealth)
-    overrun_date: Callable[["WorkloadView"], float | None] = lambda _: None  # see `time_limits.overrun_date`
+    request: WorkloadRequest
+    submitted: float
+    groups: Collection[PodGroup]
+    members: Collection[MemberPod]
+    local: LocalState
 
-    def due(self, time: float) -> bool:
-        """Whether that time has come. If not, the case is looked at again when it does."""
-        if time > self.now:
-            self.alarm = min(time, self.alarm or time)
+    # The rest of the cluster, only to be read.
+    config: ConfigStore
+    timeouts: Timeouts
+    nodes: NodeHealth
+    claims: ClaimSources
+    devices: DeviceHealth
+    last_move: float  # when any member was last made or ungated, or any Pod bound
+
+    exclusions: Mapping[str, Exclusion] = _NOTHING  # by check, once the checks have been reviewed
+
+    def has_passed(self, time: float) -> bool:
         return time <= self.now
-
-    def update(self, **fields: object) -> None:
-        if any(getattr(self.status, name) != value for name, value in fields.items()):
-            self.status = self.status.model_copy(update=fields)
-
-    def set(self, type: Is, holds: bool, reason: str, message: str = "") -> None:
-        self.update(conditions=with_condition(self.status.conditions, type.value, holds, reason, message, self.now))
-
-    def unset(self, type: Is, reason: str, message: str = "") -> None:
-        """A condition that never held is not worth its bytes."""
-        if self.is_(type):
-            self.set(type, False, reason, message)
 
     def is_(self, type: Is) -> bool:
         return is_true(self.status.conditions, type)
+
+    def true_condition(self, type: Is) -> Condition | None:
+        condition = find(self.status.conditions, type)
+        return condition if condition and condition.status == "True" else None
 
     def since(self, type: Is) -> float | None:
         condition = find(self.status.conditions, type)
@@ -236,8 +211,28 @@ class WorkloadView:
         return bool(self.admission) and self.is_(Is.ADMITTED) and not self.is_evicting and not self.is_over
 
     @property
+    def is_released(self) -> bool:
+        """Whether the job is running the run that it was admitted for."""
+        job = self.job
+        return (
+            bool(job and job.state is JobState.RELEASED and job.generation == self.status.generation) and self.may_run
+        )
+
+    @property
+    def is_deactivated(self) -> bool:
+        """Whether Muster has deactivated it, and its spec has not changed since."""
+        target = self.true_condition(Is.DEACTIVATION_TARGET)
+        return bool(target and self.workload and target.observed_generation == self.workload.spec_generation)
+
+    @property
+    def is_reactivated(self) -> bool:
+        """Whether somebody has made it active again, and its status has yet to follow."""
+        is_active = self.request.spec.active and not self.admission
+        return is_active and self.is_(Is.DEACTIVATION_TARGET) and not self.is_deactivated
+
+    @property
     def is_under_way(self) -> bool:
-        """Whether members of this run have been let go. Nobody is known to start a Workload that has no job."""
+        """Whether members of this run have been ungated. Nobody is known to start a Workload that has no job."""
         generation = self.status.generation
         if not self.admission or not self.is_(Is.ADMITTED):
             return False
@@ -258,14 +253,14 @@ class WorkloadView:
     @property
     def time_left(self) -> float | None:
         """How long it may run, counted from the start of its current or next run."""
-        return self._unused(self.time_limit)
+        return self.time_left_of(self.time_limit)
 
     @property
     def time_asked(self) -> float | None:
         """The same, if it had the limit that it asks for."""
-        return self._unused(self.request.spec.max_seconds)
+        return self.time_left_of(self.request.spec.max_seconds)
 
-    def _unused(self, limit: int | None) -> float | None:
+    def time_left_of(self, limit: int | None) -> float | None:
         used = self.status.accumulated_past_execution_time_seconds or 0
         return None if limit is None else float(max(0, limit - used))
 
@@ -300,3 +295,30 @@ class WorkloadView:
         if self.admission:
             return self.config.cluster_queues.get(self.admission.queue)
         return self.config.queue_behind(Key(self.key.namespace, self.request.spec.queue))
+
+    @property
+    def check_rules(self) -> tuple[AdmissionCheckRule, ...]:
+        """The admission checks that apply. Before admission the flavor is open, so all of its queue's do."""
+        queue = self.cluster_queue
+        if not queue and self.admission:  # deleting a queue lifts none of its checks
+            return tuple(AdmissionCheckRule(name=verdict.check) for verdict in self.status.verdicts)
+        rules = check_rules(queue)
+        if not rules or not self.admission:
+            return rules
+        flavors = {flavor for flavor, _ in self.admission.usage}
+        return tuple(rule for rule in rules if not rule.on_flavors or flavors.intersection(rule.on_flavors))
+
+    @property
+    def ready_checks(self) -> set[str]:
+        return {
+            each.check for each in self.status.verdicts if each.state == "Ready" and each.check in self.config.checks
+        }
+
+    @property
+    def unready_checks(self) -> list[str]:
+        ready = self.ready_checks
+        return [rule.name for rule in self.check_rules if rule.name not in ready]
+
+    @property
+    def scale_up_request(self) -> ScaleUpRequest | None:
+        return self.status.scale_up.request if self.status.scale_up else None

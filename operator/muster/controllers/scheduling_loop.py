@@ -3,15 +3,22 @@
 import asyncio
 import time
 
+from prometheus_client import Histogram
+
 from muster.api.wire import Key
-from muster.controllers.queues import metrics
+from muster.cache.pending_decisions import preemptor_of
 from muster.controllers.queues.status import QueueKey
-from muster.controllers.scheduler_feed import SchedulerFeed, preemptor_of
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.kube.queue import WorkQueue
 from muster.scheduler.decisions import Admit, Explain
 from muster.scheduler.reasons import AwaitingDryRun
 
 FEED_SLICE = 500  # Workloads read between two turns of the event loop
+PASS_DURATION = Histogram(
+    "muster_pass_duration_seconds",
+    "Time that one pass of the core takes.",
+    buckets=(0.001, 0.005, 0.02, 0.1, 0.5, 2, 10),
+)
 
 
 class SchedulingLoop:
@@ -50,16 +57,16 @@ class SchedulingLoop:
             self._decide()
 
     def wake_followers(self, key: Key) -> None:
-        """Victims wait until their preemptor's nomination is written, and heirs until a run's shrink is."""
-        if not self._feed.has_unwritten_nomination(key):
+        """Requeues the victims that waited for this Workload's nomination, and those that waited for its shrink."""
+        if not self._feed.decisions.has_nomination(key):
             for victim in self._victims.pop(key, ()):
                 self._queue.add_first(victim)
-        for heir in self._feed.shrinks.released_by(key):
-            self._queue.add_first(heir)
+        for waiter in self._feed.decisions.shrinks.released_by(key):
+            self._queue.add_first(waiter)
 
     def _decide(self) -> None:
         self._due.clear()
-        with metrics.PASS_DURATION.time():
+        with PASS_DURATION.time():
             decisions = self._feed.decide(time.time())
         for decision in decisions:
             if isinstance(decision, Explain):

@@ -14,8 +14,8 @@ from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.cache.members import Members
 from muster.cache.view import WorkloadView
+from muster.controllers.checks.controller import CHECK_REJECTED
 from muster.controllers.memory_policy.controller import advice, describe, suggested_bytes
-from muster.controllers.workload.holds import CHECK_REJECTED
 from muster.controllers.workload.preemption_guard import why_not_preempting
 from muster.parse.admissions import write_admission
 from muster.reports.models import Explanation, JobPhase, Section

@@ -9,6 +9,8 @@ from muster.api.resources import Resource
 from muster.api.wire import Key, key_of
 from muster.cache.objects import RESOURCES, Cache
 from muster.cache.view import WorkloadView
+from muster.controllers.checks.registry import CheckRegistry
+from muster.controllers.next_step import ControllerInputs
 from muster.controllers.workload_info import workload_info
 from muster.integrations.registry import OPTIONAL
 from muster.kube.client import Client
@@ -29,7 +31,9 @@ class ClusterSnapshot:
         self.now = now
         self._changes: list[Change] = []
         self._node_labels: dict[str, Labels] = {}
-        self.cache = Cache(self._note, lambda _: None, lambda name: dict(self._node_labels.get(name, ())))
+        self._checks = CheckRegistry(lambda _: None, lambda _: None, lambda name: dict(self._node_labels.get(name, ())))
+        self.cache = Cache(self._note, lambda _: None, self._checks)
+        self._inputs = ControllerInputs(self._checks.answer, self.cache.memory_reports, lambda _: None)
         self.withheld: list[Resource] = []  # kinds that could not be read across the cluster
         self.unread: set[Resource] = set()  # those that could not be read in the user's namespace either
         self.priority_classes: list[tuple[int, str]] = []  # the WorkloadPriorityClasses
@@ -44,13 +48,16 @@ class ClusterSnapshot:
         keys = sorted(self.cache.jobs.keys() | self.cache.workloads.keys())
         views = {key: view for key in keys if (view := self.cache.view(key, self.now))}
         for key, view in views.items():
-            self.cache.config.registry.observe(key, view)
-        return views
+            self._checks.observe(key, view)
+        if self.withheld:  # The built-in checks would answer from a part of the cluster, so the stored verdicts stand.
+            return views
+        return {key: workload_info(view, self._inputs)[1].view for key, view in views.items()}
 
     def new_what_if(self) -> VirtualTime:
         """A new scheduler that knows what the operator's knows, and has not decided anything yet."""
         config = SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None)
-        return VirtualTime(config, (*self._changes, *filter(None, map(workload_info, self.views.values()))), self.now)
+        workloads = (workload_info(view, self._inputs)[0] for view in self.views.values())
+        return VirtualTime(config, (*self._changes, *filter(None, workloads)), self.now)
 
     def _shares_fairly_everywhere(self) -> bool:
         """The operator's flags are not on record, but it reports a share only for the queues that it weighs."""

@@ -8,8 +8,8 @@ from muster.api.resources import LOCAL_QUEUES, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.cache.view import WorkloadView
+from muster.controllers.precedence import hold_on
 from muster.controllers.provisioning.controller import SCALE_UP_REASONS
-from muster.controllers.workload.holds import hold_on
 from muster.controllers.workload.preemption_guard import PODS_REFUSED
 from muster.reports.models import JobPhase, Summary
 from muster.reports.snapshot import ClusterSnapshot, NextCycle
@@ -38,7 +38,7 @@ _BEGINS_WITH = {
 def summarise(snapshot: ClusterSnapshot, view: WorkloadView) -> Summary:
     next_cycle = snapshot.next_cycle
     state, reason, message = _if_not_pending(view) or (
-        _from_next_cycle(next_cycle, view) if next_cycle else _from_status(snapshot, view)
+        _from_next_cycle(snapshot, next_cycle, view) if next_cycle else _from_status(snapshot, view)
     )
     since = view.since(_BEGINS_WITH[state]) if state in _BEGINS_WITH else view.waiting_since
     local = snapshot.cache.config.local_queues.get(Key(view.key.namespace, view.request.spec.queue))
@@ -81,8 +81,8 @@ def _if_not_pending(view: WorkloadView) -> PhaseWithReason | None:
     return None
 
 
-def _from_next_cycle(next_cycle: NextCycle, view: WorkloadView) -> PhaseWithReason:
-    if hold := hold_on(view):
+def _from_next_cycle(snapshot: ClusterSnapshot, next_cycle: NextCycle, view: WorkloadView) -> PhaseWithReason:
+    if hold := hold_on(view, snapshot.cache.memory_reports, view.has_passed):
         return JobPhase.REJECTED if hold.is_rejection else JobPhase.HELD, hold.code, hold.message
     if view.key in next_cycle.admits:
         return JobPhase.ADMISSIBLE, "Fits", "quota and nodes are free for it now"

@@ -3,7 +3,7 @@
 from muster.api import labels
 from muster.api.resources import GROUP, POD_GROUPS
 from muster.api.wire import BadInputError
-from muster.controllers.dra.conversion import convert_pod
+from muster.cache.device_policy import convert_pod
 from muster.webhooks.review import Review
 
 

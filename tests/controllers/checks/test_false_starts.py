@@ -4,7 +4,7 @@ from muster.api import resources
 from muster.api.wire import Key
 from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.approval import ApprovalCheck
-from muster.controllers.queues.status import QueueKey, status_step
+from muster.controllers.queues.status import QueueKey, QueueSources, status_step
 from muster.sandbox.job_view import condition_of
 from tests.controllers.checks.virtual import Virtual, workload
 from tests.harness.builders import manifest
@@ -70,7 +70,8 @@ def test_a_local_queue_is_active_only_while_its_namespace_is_selected():
 
     def active():
         world.desk.decide(world.now)
-        [write] = status_step(world.desk, QueueKey(resources.LOCAL_QUEUES, Key("team", "research")), world.now).writes
+        sources = QueueSources(world.desk.scheduler, world.desk.cache.config, world.desk.counts)
+        [write] = status_step(sources, QueueKey(resources.LOCAL_QUEUES, Key("team", "research")), world.now).writes
         return write.body["status"]["conditions"][0]
 
     assert active()["status"] == "False"

@@ -109,9 +109,9 @@ def test_retries_back_off_up_to_a_limit_and_reactivation_starts_afresh(stage):
         assert world.entry("a")["state"] == "Pending"
     world.answer("a", "Retry")
     assert (world.stand("a"), world.verdict("a")["reason"]) == ("deactivated", "RetryLimitExceeded")
-    old, writes = world.verdict("a")["version"], len(world.cases)
+    old, writes = world.verdict("a")["version"], len(world.results)
     world.wait(7200)
-    assert len(world.cases) == writes
+    assert len(world.results) == writes
     world.edit("a", active=True)
     assert (world.verdict("a")["state"], world.verdict("a")["retries"]) == ("Pending", 0)
     assert world.verdict("a")["version"] != old
@@ -135,10 +135,10 @@ def test_requeue_after_seconds_replaces_the_back_off_and_the_quota_goes_to_the_n
 @STAGES
 def test_a_repeated_answer_writes_nothing_and_extends_no_ttl(stage):
     world = running(stage=stage, ttl="1m")
-    writes, expiry = len(world.cases), world.verdict("a")["expiresAt"]
+    writes, expiry = len(world.results), world.verdict("a")["expiresAt"]
     world.wait(30)
     world.answer("a", "Ready")
-    assert len(world.cases) == writes
+    assert len(world.results) == writes
     world.answer("a", "Ready", message="reworded")
     assert world.verdict("a")["expiresAt"] == expiry
 

@@ -40,12 +40,12 @@ def disturb(world, random, seen):
     elif roll < 0.96:
         world.edit(name, active=world.get(name)["spec"].get("active") is not True)
     else:
-        writes = len(world.cases)
+        writes = len(world.results)
         world.settle()
-        assert len(world.cases) == writes, "an alarm was missing"
+        assert len(world.results) == writes, "an alarm was missing"
         world.restart()
         world.settle()
-        assert len(world.cases) == writes, "a restart changed something"
+        assert len(world.results) == writes, "a restart changed something"
 
 
 def answer_an_old_question(world, random, name, entry):
@@ -102,5 +102,5 @@ def test_the_machine_keeps_its_promises(seed):
                 assert world.now <= max(since, world.desk.cache.timeouts.leading_since) + 2 * TIMEOUT + 2
     recover(world)
     specs, retired = {one["metadata"]["name"]: one["spec"] for one in checks}, set()
-    for case in world.cases:
-        audit(case, specs, retired)
+    for result in world.results:
+        audit(result.view, specs, retired)

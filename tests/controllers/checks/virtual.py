@@ -1,4 +1,4 @@
-"""Drives the desk and `next_step` in virtual time. It writes only status, which is all that a bare Workload needs."""
+"""Drives the scheduler and `next_step` in virtual time. It writes only status, which is all a bare Workload needs."""
 
 import copy
 
@@ -42,7 +42,7 @@ class Virtual:
     """A queue with these checks. `rules` replaces the list that names them, and `spec` is the queue's."""
 
     def __init__(self, *checks, gpus=16, rules=None, fleet=None, **spec):
-        self.now, self.objects, self.cases, self.notes = START, {}, [], []
+        self.now, self.objects, self.results, self.notes = START, {}, [], []
         self._version, self._alarms = 0, {}
         self.restart()
         rules = rules or [{"name": one["metadata"]["name"]} for one in checks]
@@ -80,23 +80,24 @@ class Virtual:
         for _ in range(40):
             if not sum(map(self._step, list(self.desk.cache.workloads | self.desk.cache.jobs))):
                 return
-        raise AssertionError(f"a write loop: {self.cases[-1].status}")
+        raise AssertionError(f"a write loop: {self.results[-1].view.status}")
 
     def _step(self, key):
         self.desk.decide(self.now)
-        case, commitment = self.desk.cache.view(key, self.now), self.desk.next_commitment(key)
-        commitment = commitment if case.workload else None
-        step = next_step(case, commitment, self.desk.scheduler.waiting(key))
-        self._alarms[key] = case.alarm
+        commitment = self.desk.decisions.next(key) if key in self.desk.cache.workloads else None
+        view = self.desk.cache.view(key, self.now)
+        result = next_step(view, commitment, self.desk.scheduler.waiting(key), self.desk.inputs)
+        self.desk.cache.remember(key, **result.local)
+        self._alarms[key] = result.requeue_at
         if commitment:
-            case.local.commitments.remove(commitment)
+            self.desk.decisions.remove(commitment)
             self.desk.touch(key)
-        if step:
-            for write in step.writes:
+        if result.step:
+            for write in result.step.writes:
                 self.write(write)
-            self.cases.append(case)
-            self.notes += step.notes
-        return bool(step or commitment)
+            self.results.append(result)
+            self.notes += result.step.notes
+        return bool(result.step or commitment)
 
     def write(self, write):
         self.put(self.objects[write.resource, write.key] | {"status": write.body["status"]}, settle=False)
@@ -145,4 +146,4 @@ class Virtual:
 
     @property
     def stale(self):
-        return sum(len(case.stale_answers) for case in self.cases)
+        return sum(len(set(result.stale_answers)) for result in self.results)

@@ -7,8 +7,8 @@ import pytest
 from muster.api.device_policy import Canary, CanaryPhase, DevicePolicy
 from muster.api.wire import BadInputError, Key
 from muster.cache.device_health import DeviceHealth
+from muster.cache.device_policy import as_written, convert_pod
 from muster.controllers.dra.canary import CanaryVerdict, Sample, next_canary
-from muster.controllers.dra.conversion import as_written, convert_pod
 from muster.controllers.dra.policy_reconciler import pool_size
 from muster.parse.device_policies import apply_policy, bucket, convert, plugin_counts, read_revision
 from muster.parse.devices import read_class, read_slice

@@ -4,8 +4,9 @@ from prometheus_client import generate_latest
 
 from muster.api.resources import CLUSTER_QUEUES, DEVICE_POLICIES, WORKLOADS
 from muster.api.wire import Key
-from muster.cache.changes import roll_back
+from muster.cache.changes import Changes, StopCause
 from muster.controllers.dra import metrics
+from muster.controllers.metrics import forget_queue
 from tests.controllers.checks.virtual import Virtual
 from tests.harness.builders import manifest
 from tests.harness.devices import claim_template, claiming, device_queue, dra_fleet, exactly
@@ -19,20 +20,21 @@ def test_a_run_does_not_bring_back_the_series_of_its_queue_or_policy():
     spec = {"queueName": "doomed", "devicePolicyName": "short-lived", "podSets": pod_sets}
     site.put(manifest(WORKLOADS, "train", spec=spec))
 
-    def case():
+    def view():
         return site.desk.cache.view(Key("team", "train"), site.now)
 
-    site.desk.device_tally.count_start(case(), 1.0)
+    site.desk.device_counts.count_start(view(), 1.0)
     assert b'policy="short-lived"' in generate_latest()
 
     site.delete(DEVICE_POLICIES, "short-lived")
     metrics.forget_policy("short-lived")
-    site.desk.device_tally.count_start(case(), 1.0)
+    site.desk.device_counts.count_start(view(), 1.0)
     assert b'policy="short-lived"' not in generate_latest()
 
     site.delete(CLUSTER_QUEUES, "doomed")
-    metrics.forget_queue("doomed")
-    roll_back(stopped := case(), "BindTimeout", "")
-    site.desk.device_tally.count_written(stopped, None)
+    forget_queue("doomed")
+    changes = Changes(running := view())
+    changes.roll_back(StopCause.BIND_TIMEOUT, "BindTimeout", "")
+    site.desk.device_counts.count_written(changes.applied_to(running), None)
     assert b'muster_device_run_failures_total{class="retryable",cluster_queue="",' in generate_latest()
     assert b'cluster_queue="doomed"' not in generate_latest()

@@ -6,7 +6,8 @@ from muster.api import labels
 from muster.api.resources import POD_GROUPS, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
-from muster.controllers.podgroup.phases import report_phase
+from muster.cache.changes import Changes
+from muster.controllers.podgroup.phases import write_status
 from muster.kube.writes import Verb
 from tests.controllers.checks.virtual import Virtual, workload
 from tests.harness.builders import manifest
@@ -21,10 +22,10 @@ def test_an_earlier_group_stays_only_while_a_run_may_take_over_its_history(is_of
     group = manifest(POD_GROUPS, "train-1", spec={"schedulingPolicy": {"basic": {}}})
     group["metadata"] |= {"annotations": {labels.WORKLOAD: "train"}, "ownerReferences": [owner]}
     site.put(group, settle=False)
-    case = site.desk.cache.view(key, site.now)
-    case.set(Is.FINISHED, is_over, "PodGroupDeleted")
+    changes = Changes(view := site.desk.cache.view(key, site.now))
+    changes.set(Is.FINISHED, is_over, "PodGroupDeleted")
 
-    step = report_phase(case)
+    step = write_status(changes.applied_to(view))
 
     writes = [(write.verb, write.key.name) for write in step.writes] if step else []
     assert writes == ([(Verb.DELETE, "train-1")] if is_of_a_namesake or is_over else [])

@@ -7,9 +7,10 @@ import pytest
 from muster.api.duration import format_time, parse_time
 from muster.api.resources import JOBS, PODS
 from muster.api.wire import key_of
+from muster.cache.changes import StopCause
 from muster.cache.objects import RESOURCES
-from muster.controllers.podgroup.start import advance
-from muster.controllers.podgroup.timeouts import watch_binding
+from muster.controllers.podgroup.controller import supervise
+from muster.controllers.podgroup.ungate import ungate
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.kube.errors import NotFoundError
 from muster.sandbox.fleet import GPU
@@ -21,7 +22,7 @@ OTHER_GATE = {"name": "example.com/hold"}
 
 
 class Gathering:
-    """A desk that has an admitted gang of four, whose Pods only Muster's gate holds."""
+    """A cache that has an admitted gang of four, whose Pods only Muster's gate holds."""
 
     async def read(self, cluster):
         await cluster.add(nodes(1), queue(gpus=8))
@@ -50,7 +51,7 @@ class Gathering:
         self.desk.cache.take(resource, key_of(obj), obj, self.start)
 
     def pins(self):
-        return [write.body for write in advance(self.desk.cache.view(self.key, self.start)).writes]
+        return [write.body for write in ungate(self.desk.cache.view(self.key, self.start)).writes]
 
     def bind(self, pod, after, name=None):
         bound = copy.deepcopy(pod) | {"status": self._scheduled("True", "", after)}
@@ -67,8 +68,9 @@ class Gathering:
         return {"conditions": [condition | {"lastTransitionTime": format_time(self.start + after)}]}
 
     def is_rolled_back(self, after):
-        watch_binding(case := self.desk.cache.view(self.key, self.start + after))
-        return case.is_evicting
+        stop = supervise(self.desk.cache.view(self.key, self.start + after)).stop
+        assert stop in (None, StopCause.BIND_TIMEOUT)
+        return bool(stop)
 
 
 @pytest.fixture

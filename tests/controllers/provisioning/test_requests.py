@@ -1,7 +1,7 @@
 """Requests for nodes, on the real control plane."""
 
 from muster.api.resources import CLUSTER_QUEUES, POD_TEMPLATES, PODS, PROVISIONING_REQUESTS
-from muster.controllers.provisioning.requests import CLASS_NAME, CONSUME
+from muster.controllers.podgroup.ungate import CLASS_NAME, CONSUME
 from muster.sandbox.autoscaler import request_crd
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.fleet import PRODUCT_LABEL, Fleet

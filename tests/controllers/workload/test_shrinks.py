@@ -24,14 +24,14 @@ def stored_pods(site, name):
 
 def test_the_heir_is_written_after_the_shrink():
     site = shrinking()
-    assert site.desk.next_commitment(HEIR) is None
-    assert isinstance(site.desk.next_commitment(BIG), Replan)
-    assert not site.desk.shrinks.released_by(BIG)
+    assert site.desk.decisions.next(HEIR) is None
+    assert isinstance(site.desk.decisions.next(BIG), Replan)
+    assert not site.desk.decisions.shrinks.released_by(BIG)
 
     site.settle()
 
     assert (stored_pods(site, "big"), stored_pods(site, "heir")) == (3, 1)
-    assert site.desk.shrinks.released_by(BIG) == {HEIR}
+    assert site.desk.decisions.shrinks.released_by(BIG) == {HEIR}
 
 
 def test_the_heir_waits_too_if_the_larger_run_is_still_on_its_way():
@@ -42,14 +42,14 @@ def test_the_heir_waits_too_if_the_larger_run_is_still_on_its_way():
     site.desk.decide(site.now)
 
     assert site.desk.scheduler.workloads[HEIR].admission
-    assert site.desk.next_commitment(HEIR) is None
-    assert site.desk.next_commitment(BIG).admission.count == 4
+    assert site.desk.decisions.next(HEIR) is None
+    assert site.desk.decisions.next(BIG).admission.count == 4
     site.settle()
     assert (stored_pods(site, "big"), stored_pods(site, "heir")) == (3, 1)
 
 
 def test_an_admission_that_fits_anyway_does_not_wait():
-    assert isinstance(shrinking(gpus=40).desk.next_commitment(HEIR), Admit)
+    assert isinstance(shrinking(gpus=40).desk.decisions.next(HEIR), Admit)
 
 
 def test_the_shrink_is_still_written_if_the_run_is_then_evicted():
@@ -58,6 +58,6 @@ def test_the_shrink_is_still_written_if_the_run_is_then_evicted():
     site.desk.decide(site.now)
 
     assert [type(commitment) for commitment in site.desk.cache.local(BIG).commitments] == [Replan, Evict]
-    assert site.desk.next_commitment(HEIR) is None
+    assert site.desk.decisions.next(HEIR) is None
     site.settle()
     assert [stored_pods(site, name) for name in ("big", "heir", "urgent")] == [0, 1, 3]

@@ -1,4 +1,4 @@
-"""`status.admissionChecks`, in Kueue's shape: Muster posts each question there, and a controller its answer."""
+"""A check's answer, and `status.admissionChecks`, where Muster posts each question and a controller its answer."""
 
 from dataclasses import dataclass
 

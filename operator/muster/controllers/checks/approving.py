@@ -1,4 +1,4 @@
-"""Gives a person's word on a job, with that person's own credentials."""
+"""Creates the Approval with which a person approves or denies a job, with that person's own credentials."""
 
 import asyncio
 import contextlib

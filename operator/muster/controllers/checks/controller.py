@@ -1,64 +1,110 @@
-"""Which checks a Workload needs, and what their verdicts do to it. `verdicts` has the life of each one."""
+"""The checks controller: keeps a Workload's verdicts current, and holds, admits or stops the Workload by them.
 
-from collections.abc import Callable, Iterator
+`verdicts.py` has the life of one verdict, with its expiry. `builtin/` has the checks that Muster answers itself.
+"""
+
+from collections.abc import Collection, Sequence
 from math import inf
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.cluster_queue import AdmissionCheckRule, ClusterQueue
+from muster.api.cluster_queue import AdmissionCheckRule
+from muster.api.conditions import find
 from muster.api.duration import parse_duration, parse_time
 from muster.api.workload import Is, Verdict
-from muster.cache.changes import deactivate, end, evict, requeue_after
+from muster.cache.changes import Changes, Hold, StopCause
+from muster.cache.config_store import check_rules
 from muster.cache.view import Exclusion, WorkloadView
 from muster.controllers.checks.answers import entry_for
-from muster.controllers.checks.verdicts import RETRY_LIMIT, TIMED_OUT, VerdictReview
-from muster.kube.writes import EventNote
+from muster.controllers.checks.verdicts import RETRY_LIMIT, TIMED_OUT, AskBuiltin, VerdictReview
 from muster.scheduler.placement.values import Requirement, Selector, SelectorOperator
 
 REASON = "AdmissionCheck"
 REJECTED = "AdmissionCheckRejected"
+CHECK_REJECTED = "CheckRejected"
 
 
-def queue_fault(queue: ClusterQueue, fault_of: Callable[[str], str]) -> str:
-    return next(filter(None, (fault_of(rule.name) for rule in _rules(queue))), "")
+def reset(view: WorkloadView) -> Changes:
+    """A reactivated Workload starts afresh, under new versions."""
+    changes = Changes(view)
+    if view.is_reactivated:
+        fresh = {"retries": 0, "version": "", "run": -1}
+        verdicts = tuple(v if v.state == "Ready" else v.model_copy(update=fresh) for v in view.status.verdicts)
+        changes.update(verdicts=verdicts)
+        changes.remember(verdicts={})
+    return changes
 
 
-def names(queue: ClusterQueue | None, check: str) -> bool:
-    return bool(queue and any(rule.name == check for rule in _rules(queue)))
+def supervise(view: WorkloadView, ask_builtin: AskBuiltin) -> Changes:
+    """A gang that is not under way goes no further without every verdict. One that is stops only for a withdrawal."""
+    changes = review(view, ask_builtin)
+    if verdicts := changes.status.get("verdicts"):
+        _enforce(view, changes, verdicts)
+    if view.admission and not view.is_under_way:
+        for rule in view.check_rules:
+            if rule.name not in view.config.checks:
+                changes.evict(StopCause.CHECK, REASON, f"check {rule.name} has been deleted")
+    return changes
 
 
-def applies(view: WorkloadView, check: str) -> bool:
-    """On any flavor, and also to a run whose queue has been deleted."""
-    queue = view.cluster_queue
-    return names(queue, check) if queue else any(rule.name == check for rule in _applying(view))
+def settle(view: WorkloadView) -> Changes:
+    """A Workload that holds quota is Admitted once every check is Ready."""
+    changes = Changes(view)
+    if view.admission and not view.is_evicting and not view.is_(Is.ADMITTED):
+        unready = explain_unready(view)
+        changes.set(Is.ADMITTED, not unready, "UnsatisfiedAdmissionChecks" if unready else "Admitted", unready)
+    return changes
 
 
-def review(view: WorkloadView) -> None:
+def review(view: WorkloadView, ask_builtin: AskBuiltin) -> Changes:
     """Brings the verdicts up to date with the answers and the clock. It stops nothing."""
-    rules = _applying(view)
+    changes, rules = Changes(view), view.check_rules
     if not view.workload or view.is_evicting or not (rules or view.status.verdicts or view.status.admission_checks):
-        return
+        return changes
     if view.is_(Is.DEACTIVATION_TARGET):
-        return  # the refusal stays on show, and nobody is asked about a Workload that cannot start
+        return changes  # the refusal stays on show, and nobody is asked about a Workload that cannot start
     stored = {verdict.check: verdict for verdict in view.status.verdicts}
     posted = {entry.name: entry for entry in view.status.admission_checks}
-    verdicts, last_call = [], _last_call(view, rules)
+    verdicts, unwritten, last_call = [], dict(view.local.verdicts), _last_call(view, rules)
+    exclusions: dict[str, Exclusion] = {}
     for rule in rules:
-        check, verdict = view.config.checks.get(rule.name), stored.get(rule.name)
-        if check and _is_own(check):
-            verdict = VerdictReview(view, check, None).review(view.local.verdicts.get(rule.name, verdict))
-            view.local.verdicts[rule.name] = verdict
+        name = rule.name
+        check, verdict = view.config.checks.get(name), stored.get(name)
+        if check and _is_written_lazily(check):
+            one = VerdictReview(view, changes, exclusions, check, ask_builtin)
+            verdict = unwritten[name] = one.review(unwritten.get(name, verdict))
         elif check:
-            verdict = VerdictReview(view, check, posted.get(rule.name), last_call).review(verdict)
+            one = VerdictReview(view, changes, exclusions, check, ask_builtin, posted.get(name), last_call)
+            verdict = one.review(verdict)
         if verdict:
             verdicts.append(verdict)
-            _announce(view, stored.get(rule.name), verdict)
-            if rule.on_flavors and verdict.state != "Ready" and _is_before_quota(view, rule.name):
-                view.bars[rule.name] = Exclusion(_words(view, verdict), flavors=rule.on_flavors)
-            elif verdict.pod_set_updates and (bar := _selection(view, verdict)):
-                view.bars.setdefault(rule.name, bar)
+            _announce(view, changes, stored.get(name), verdict)
+            if rule.on_flavors and verdict.state != "Ready" and _is_before_quota(view, name):
+                exclusions[name] = Exclusion(_words(view, verdict), flavors=rule.on_flavors)
+            elif verdict.pod_set_updates and (exclusion := _outside_selector(view, verdict)):
+                exclusions.setdefault(name, exclusion)
     asked = {verdict.version for verdict in stored.values()}
     entries = tuple(entry_for(v, posted.get(v.check), is_new_question=v.version not in asked) for v in verdicts)
-    view.update(verdicts=tuple(verdicts), admission_checks=entries)
+    changes.update(verdicts=tuple(verdicts), admission_checks=entries)
+    changes.remember(verdicts=unwritten)
+    changes.derived["exclusions"] = exclusions
+    return changes
+
+
+def _enforce(view: WorkloadView, changes: Changes, verdicts: Sequence[Verdict]) -> None:
+    is_under_way = view.is_under_way
+    objections = (v for v in verdicts if v.state != "Ready" and (v.stops_run or not is_under_way))
+    for verdict in sorted(objections, key=lambda verdict: verdict.state != "Rejected"):  # a rejection outranks a retry
+        words, is_before = _words(view, verdict), _is_before_quota(view, verdict.check)
+        is_final = verdict.reason in (RETRY_LIMIT, TIMED_OUT) or (bool(view.admission) and not is_before)
+        if verdict.state == "Rejected" and is_final and view.job:
+            changes.end(StopCause.CHECK, REJECTED, words)
+        elif verdict.state == "Rejected" and is_final:  # there is no job to fail
+            changes.deactivate(StopCause.CHECK, REASON, words)
+        elif is_before or verdict.state == "Retry" or verdict.stops_run:
+            is_evicted = changes.evict(StopCause.CHECK, REASON, words)
+            if is_evicted and verdict.retry_at and not is_before:
+                last_retry = max(parse_time(each.retry_at) for each in verdicts if each.retry_at)
+                changes.back_off(max(0.0, last_retry - view.now))
 
 
 def _last_call(view: WorkloadView, rules: tuple[AdmissionCheckRule, ...]) -> float:
@@ -70,8 +116,8 @@ def _last_call(view: WorkloadView, rules: tuple[AdmissionCheckRule, ...]) -> flo
     return (view.since(Is.QUOTA_RESERVED) or view.now) + longest
 
 
-def _selection(view: WorkloadView, verdict: Verdict) -> Exclusion | None:
-    """The plan must meet the node selector that a verdict adds. A bar has the terms that all PodSets share."""
+def _outside_selector(view: WorkloadView, verdict: Verdict) -> Exclusion | None:
+    """The plan must meet the node selector that a verdict adds, as far as all PodSets share its terms."""
     added = {update.name: set(update.node_selector.items()) for update in verdict.pod_set_updates}
     terms = sorted(set.intersection(*(added.get(pod_set.name, set()) for pod_set in view.request.pod_sets)))
     others = tuple(Selector((Requirement(key, SelectorOperator.NOT_IN, (value,)),)) for key, value in terms)
@@ -79,99 +125,66 @@ def _selection(view: WorkloadView, verdict: Verdict) -> Exclusion | None:
     return Exclusion(words, others) if terms else None
 
 
-def _announce(view: WorkloadView, before: Verdict | None, verdict: Verdict) -> None:
+def _announce(view: WorkloadView, changes: Changes, before: Verdict | None, verdict: Verdict) -> None:
     if verdict.state == "Ready" or not verdict.actor:
         return
-    if before and (before.state, before.reason) == (verdict.state, verdict.reason):
-        return
-    if verdict.state == "Rejected":
-        view.notes.append(EventNote(REJECTED, _words(view, verdict), warning=True))
-    else:
-        view.notes.append(EventNote("AdmissionCheckHolds", _words(view, verdict), warning=verdict.state == "Retry"))
+    if not before or (before.state, before.reason) != (verdict.state, verdict.reason):
+        reason = REJECTED if verdict.state == "Rejected" else "AdmissionCheckHolds"
+        changes.event(reason, _words(view, verdict), warning=verdict.state != "Pending")
 
 
-def is_only_news(view: WorkloadView) -> bool:
-    """Whether all that has changed is what checks say of a waiter, and no controller waits to read it."""
-    assert view.workload
-    before, status = view.workload.status, view.status
-    if view.admission or not status.verdicts:
-        return False
-    changed = {verdict.check for verdict in status.verdicts if verdict not in before.verdicts} | view.stale_answers
-    checks = filter(None, map(view.config.checks.get, changed))
-    if any(check.spec.controller_name and check.spec.asked == "BeforeQuota" for check in checks):
-        return False
-    return status == before.model_copy(
-        update={"verdicts": status.verdicts, "admission_checks": status.admission_checks}
-    )
-
-
-def unready(view: WorkloadView) -> list[str]:
-    """Of a case that has been reviewed."""
-    ready = {v.check for v in view.status.verdicts if v.state == "Ready" and v.check in view.config.checks}
-    return [rule.name for rule in _applying(view) if rule.name not in ready]
-
-
-def unchecked_flavors(view: WorkloadView) -> tuple[str, ...]:
-    """Those that have a check of their own which has not said Ready."""
-    ready = {verdict.check for verdict in view.status.verdicts if verdict.state == "Ready"}
-    rules = _rules(queue) if (queue := view.cluster_queue) else ()
-    return tuple(sorted({flavor for rule in rules if rule.name not in ready for flavor in rule.on_flavors}))
-
-
-def holding(view: WorkloadView) -> tuple[bool, str] | None:
-    """Whether a check that keeps a waiter out of line has rejected it, and why it does."""
-    verdicts = {verdict.check: verdict for verdict in view.status.verdicts}
-    names = [rule.name for rule in _applying(view) if not rule.on_flavors and _is_before_quota(view, rule.name)]
-    holds = [verdicts.get(name) or name for name in names if name not in verdicts or verdicts[name].state != "Ready"]
-    if not holds:
-        return None
-    words = (_unasked(view, hold) if isinstance(hold, str) else _words(view, hold) for hold in holds)
-    return any(isinstance(hold, Verdict) and hold.state == "Rejected" for hold in holds), "; ".join(words)
+def hold(view: WorkloadView) -> Hold | None:
+    """Checks that are asked before quota, and for every flavor, keep a Workload pending until they are Ready."""
+    verdicts, words, is_rejection = {verdict.check: verdict for verdict in view.status.verdicts}, [], False
+    for rule in view.check_rules:
+        if rule.on_flavors or not _is_before_quota(view, rule.name):
+            continue
+        if not (verdict := verdicts.get(rule.name)):
+            words.append(view.config.check_fault(rule.name) or f"check {rule.name} has not been asked yet")
+        elif verdict.state != "Ready":
+            words.append(_words(view, verdict))
+            is_rejection |= verdict.state == "Rejected"
+    code = CHECK_REJECTED if is_rejection else "WaitingForChecks"
+    return Hold(code, "; ".join(words), is_rejection) if words else None
 
 
 def explain_unready(view: WorkloadView) -> str:
     verdicts = {verdict.check: verdict for verdict in view.status.verdicts}
-    return "; ".join(_words(view, verdicts[n]) if n in verdicts else f"check {n} is missing" for n in unready(view))
+    names = view.unready_checks
+    return "; ".join(_words(view, verdicts[n]) if n in verdicts else f"check {n} is missing" for n in names)
 
 
-def enforce(view: WorkloadView) -> None:
-    """A gang that is not under way goes no further without every verdict. One that is stops only for a withdrawal."""
-    for verdict in _objections(view):
-        words, is_before = _words(view, verdict), _is_before_quota(view, verdict.check)
-        is_final = verdict.reason in (RETRY_LIMIT, TIMED_OUT) or (bool(view.admission) and not is_before)
-        if verdict.state == "Rejected" and is_final and view.job:
-            end(view, REJECTED, words)
-        elif verdict.state == "Rejected" and is_final:  # there is no job to fail
-            deactivate(view, REASON, words)
-        elif view.admission and not view.is_evicting and (is_before or verdict.state == "Retry" or verdict.stops_run):
-            evict(view, REASON, words)
-            if verdict.retry_at and not is_before:
-                requeue_after(view, max(0.0, _last_retry(view) - view.now))
-    if view.admission and not view.is_under_way:
-        for rule in _applying(view):
-            if rule.name not in view.config.checks:
-                evict(view, REASON, f"check {rule.name} has been deleted")
+def unchecked_flavors(view: WorkloadView) -> tuple[str, ...]:
+    """The flavors that have a check of their own which has not said Ready."""
+    ready, rules = view.ready_checks, check_rules(view.cluster_queue)
+    return tuple(sorted({flavor for rule in rules if rule.name not in ready for flavor in rule.on_flavors}))
 
 
-def forget(view: WorkloadView) -> None:
-    """A reactivated Workload starts afresh, under new versions."""
-    fresh = {"retries": 0, "version": "", "run": -1}
-    view.local.verdicts.clear()
-    view.update(verdicts=tuple(v if v.state == "Ready" else v.model_copy(update=fresh) for v in view.status.verdicts))
+def applies(view: WorkloadView, check: str) -> bool:
+    """On any flavor, and also to a run whose queue has been deleted."""
+    return any(rule.name == check for rule in check_rules(view.cluster_queue) or view.check_rules)
 
 
-def _objections(view: WorkloadView) -> Iterator[Verdict]:
-    """Rejections first, since they outrank a retry."""
-    if view.is_evicting or view.is_(Is.DEACTIVATION_TARGET):
-        return
-    is_under_way = view.is_under_way
-    for verdict in sorted(view.status.verdicts, key=lambda verdict: verdict.state != "Rejected"):
-        if verdict.state != "Ready" and (verdict.stops_run or not is_under_way):
-            yield verdict
+def has_undone_admission(view: WorkloadView) -> bool:
+    """Whether a check has evicted a run whose admission is not even stored."""
+    assert view.workload
+    is_undone = view.status.generation != view.workload.status.generation and not view.admission and not view.is_over
+    evicted = find(view.status.conditions, Is.EVICTED)
+    return bool(is_undone and evicted and evicted.reason == REASON)
 
 
-def _last_retry(view: WorkloadView) -> float:
-    return max(parse_time(verdict.retry_at) for verdict in view.status.verdicts if verdict.retry_at)
+def can_write_lazily(view: WorkloadView, stale_answers: Collection[str]) -> bool:
+    """Whether only the verdicts of a pending Workload have changed, and no check's controller waits to read them."""
+    assert view.workload
+    before, status = view.workload.status, view.status
+    if view.admission or not status.verdicts:
+        return False
+    changed = {verdict.check for verdict in status.verdicts if verdict not in before.verdicts}.union(stale_answers)
+    checks = filter(None, map(view.config.checks.get, changed))
+    if any(check.spec.controller_name and check.spec.asked == "BeforeQuota" for check in checks):
+        return False
+    own_fields = {"verdicts": status.verdicts, "admission_checks": status.admission_checks}
+    return status == before.model_copy(update=own_fields)
 
 
 def _words(view: WorkloadView, verdict: Verdict) -> str:
@@ -184,32 +197,11 @@ def _words(view: WorkloadView, verdict: Verdict) -> str:
     return f"check {verdict.check}{owner} {says}" + (f": {message}" if message else "")
 
 
-def _unasked(view: WorkloadView, name: str) -> str:
-    return view.config.check_fault(name) or f"check {name} has not been asked yet"
-
-
-def _applying(view: WorkloadView) -> tuple[AdmissionCheckRule, ...]:
-    """Before admission the flavor is open, so every rule applies."""
-    queue = view.cluster_queue
-    if not queue and view.admission:  # deleting a queue lifts none of its checks
-        return tuple(AdmissionCheckRule(name=verdict.check) for verdict in view.status.verdicts)
-    rules = _rules(queue) if queue else ()
-    if not rules or not view.admission:
-        return rules
-    flavors = {flavor for flavor, _ in view.admission.usage}
-    return tuple(rule for rule in rules if not rule.on_flavors or flavors.intersection(rule.on_flavors))
-
-
-def _rules(queue: ClusterQueue) -> tuple[AdmissionCheckRule, ...]:
-    strategy = queue.spec.admission_checks_strategy
-    return strategy.admission_checks if strategy else ()
-
-
 def _is_before_quota(view: WorkloadView, name: str) -> bool:
     check = view.config.checks.get(name)
     return bool(check and check.spec.asked == "BeforeQuota")
 
 
-def _is_own(check: AdmissionCheck) -> bool:
-    """Such verdicts are written late, so the newest is the one in memory."""
+def _is_written_lazily(check: AdmissionCheck) -> bool:
+    """The newest verdict of such a check is the one in `LocalState`."""
     return not check.spec.controller_name and check.spec.asked == "BeforeQuota"

@@ -1,8 +1,10 @@
 """Metrics of verdicts. They count what has been written, so a write that is tried again counts once."""
 
+from collections.abc import Collection
+
 from prometheus_client import Counter, Histogram
 
-from muster.api.conditions import find, is_true
+from muster.api.conditions import is_true
 from muster.api.duration import parse_time
 from muster.api.workload import Is, Verdict
 from muster.cache.view import WorkloadView
@@ -22,7 +24,7 @@ REVOCATIONS = Counter("muster_check_revocations_total", "Admitted runs that a ve
 STALE = Counter("muster_check_stale_verdicts_total", "Answers that were refused as out of date.", [CHECK])
 
 
-def count_verdicts(view: WorkloadView) -> None:
+def count_written(view: WorkloadView, stale_answers: Collection[str]) -> None:
     """Counts what a status that has just been written changed."""
     assert view.workload
     stored = {verdict.check: verdict for verdict in view.workload.status.verdicts}
@@ -30,7 +32,7 @@ def count_verdicts(view: WorkloadView) -> None:
         name, before = verdict.check, stored.get(verdict.check)
         if name not in view.config.checks:
             continue  # its series must not come back
-        if name in view.stale_answers:
+        if name in stale_answers:
             STALE.labels(name).inc()
         if verdict == before:
             continue
@@ -52,8 +54,8 @@ def _is_revoked(view: WorkloadView) -> bool:
     assert view.workload
     before = view.workload.status.conditions
     was_admitted = is_true(before, Is.ADMITTED) and not is_true(before, Is.EVICTED)
-    stops = filter(None, (find(view.status.conditions, type) for type in (Is.EVICTED, Is.FINISHED)))
-    return was_admitted and any(stop.status == "True" and REASON in stop.reason for stop in stops)
+    stops = filter(None, map(view.true_condition, (Is.EVICTED, Is.FINISHED)))
+    return was_admitted and any(REASON in stop.reason for stop in stops)
 
 
 def _reason(verdict: Verdict) -> str:

@@ -1,4 +1,4 @@
-"""Seats the judges, and brings each question to the right one. It does no I/O: `runner` does."""
+"""Routes each admission check to its built-in implementation. It does no I/O: `runner.py` does."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -7,6 +7,7 @@ from muster.api.conditions import find
 from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.api.workload import MAX_VERDICT_MESSAGE
+from muster.cache.changes import Due
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin import BUILTIN_CHECKS
@@ -23,57 +24,57 @@ class CheckRegistry:
         node_labels: Callable[[str], Mapping[str, str]],
     ) -> None:
         self.on_report: Callable[[str], None] = lambda _: None
-        self.followed: dict[Resource, bool] = {}  # the kinds that have been listed, and whether they are served
+        self.listed: dict[Resource, bool] = {}  # the kinds that have been listed, and whether they are served
         self.context = CheckContext(
             requeue,
             requeue_all,
             self._report,
             node_labels,
             self._is_served,
-            is_listed=self.followed.__contains__,
+            is_listed=self.listed.__contains__,
         )
-        self._judges = [kind(self.context) for kind in BUILTIN_CHECKS]
-        self.seated: dict[str, BuiltinCheck] = {}
+        self._builtins = [kind(self.context) for kind in BUILTIN_CHECKS]
+        self.by_name: dict[str, BuiltinCheck] = {}
         self._in_use: dict[BuiltinCheck, None] = {}
 
     def configure(self, name: str, check: AdmissionCheck | None) -> None:
-        before = self.seated.pop(name, None)
-        judge = next((judge for judge in self._judges if check and getattr(check.spec, judge.field)), None)
-        if before and before is not judge:
+        before = self.by_name.pop(name, None)
+        builtin = next((builtin for builtin in self._builtins if check and getattr(check.spec, builtin.field)), None)
+        if before and before is not builtin:
             before.configure(name, None)
-        if judge:
-            self.seated[name], self._in_use[judge] = judge, None
-            judge.configure(name, check)
+        if builtin:
+            self.by_name[name], self._in_use[builtin] = builtin, None
+            builtin.configure(name, check)
             self._report(name)
 
     def fault(self, name: str, check: AdmissionCheck | None) -> str:
         """Why no answer can be expected of the check."""
         if not check:
             return f"AdmissionCheck {name} does not exist"
-        if judge := self.seated.get(name):
-            cause = judge.fault(check)
+        if builtin := self.by_name.get(name):
+            cause = builtin.fault(check)
         elif not (active := find(check.status.conditions, "Active")):
             cause = f"its controller {check.spec.controller_name} has not set the condition Active"
         else:
             cause = "" if active.status == "True" else active.message[:MAX_VERDICT_MESSAGE] or "it gives no cause"
         return cause and f"AdmissionCheck {name} is not Active: {cause}"
 
-    def answer(self, check: AdmissionCheck, view: WorkloadView, version: str) -> CheckAnswer | None:
+    def answer(self, check: AdmissionCheck, view: WorkloadView, version: str, due: Due) -> CheckAnswer | None:
         """Of a check without a `fault`."""
-        judge = self.seated.get(check.metadata.name)
-        if not judge or not self.is_informed(judge):
+        builtin = self.by_name.get(check.metadata.name)
+        if not builtin or not self.has_synced(builtin):
             return None
-        return judge.answer(CheckRequest(check, view, version))
+        return builtin.answer(CheckRequest(check, view, version, due))
 
-    def is_informed(self, judge: BuiltinCheck) -> bool:
-        return all(resource in self.followed for resource in judge.watches)
+    def has_synced(self, builtin: BuiltinCheck) -> bool:
+        return all(resource in self.listed for resource in builtin.watches)
 
     def observe(self, key: Key, view: WorkloadView | None) -> None:
-        for judge in self._in_use:
-            judge.observe(key, view)
+        for builtin in self._in_use:
+            builtin.observe(key, view)
 
     def _report(self, name: str) -> None:
         self.on_report(name)
 
     def _is_served(self, resource: Resource) -> bool:
-        return self.followed.get(resource, True)
+        return self.listed.get(resource, True)

@@ -1,4 +1,4 @@
-"""Does the I/O of built-in checks: writes their status, and runs a judge's watches once it has a check to answer."""
+"""Reconciles built-in AdmissionChecks: writes their status, and starts their watches and background work."""
 
 import asyncio
 import time
@@ -37,38 +37,38 @@ class CheckRunner:
 
     async def run(self) -> None:
         self._registry.on_report = self._queue.add
-        for name in self._registry.seated:
+        for name in self._registry.by_name:
             self._queue.add(name)
         async with self._tasks:
             await self._queue.run()
 
     async def _reconcile(self, name: str, _lazy: bool) -> None:
-        judge, check = self._registry.seated.get(name), self._checks.get(name)
-        if not judge or not check:
+        builtin, check = self._registry.by_name.get(name), self._checks.get(name)
+        if not builtin or not check:
             return
-        if judge not in self._started:
-            self._start(judge)
+        if builtin not in self._started:
+            self._start(builtin)
         self._recheck_queues()
-        if not self._registry.is_informed(judge):
+        if not self._registry.has_synced(builtin):
             return
-        now, fault = time.time(), judge.fault(check)
-        status, reason = judge.status(check, now), "Misconfigured" if fault else "Active"
+        now, fault = time.time(), builtin.fault(check)
+        status, reason = builtin.status(check, now), "Misconfigured" if fault else "Active"
         conditions = with_condition(status.conditions, "Active", not fault, reason, fault or "Muster answers it", now)
         status = status.model_copy(update={"conditions": conditions, "observed_generation": check.metadata.generation})
         if status != check.status:
             version = check.metadata.resource_version or ""
             self._stored(await self._client.replace_status(ADMISSION_CHECKS, Key("", name), version, status.to_json()))
 
-    def _start(self, judge: BuiltinCheck) -> None:
-        self._started.add(judge)
-        self._tasks.create_task(judge.run(self._client))
-        for resource in judge.watches:
-            on_served = partial(self._note_served, judge, resource)
-            feed = self._make_feed(resource, partial(judge.on_event, resource), on_served)
+    def _start(self, builtin: BuiltinCheck) -> None:
+        self._started.add(builtin)
+        self._tasks.create_task(builtin.run(self._client))
+        for resource in builtin.watches:
+            on_served = partial(self._note_served, builtin, resource)
+            feed = self._make_feed(resource, partial(builtin.on_event, resource), on_served)
             self._tasks.create_task(feed.run())
 
-    def _note_served(self, judge: BuiltinCheck, resource: Resource, is_served: bool) -> None:
-        self._registry.followed[resource] = is_served
-        for name in [name for name, seated in self._registry.seated.items() if seated is judge]:
+    def _note_served(self, builtin: BuiltinCheck, resource: Resource, is_served: bool) -> None:
+        self._registry.listed[resource] = is_served
+        for name in [name for name, each in self._registry.by_name.items() if each is builtin]:
             self._queue.add(name)
             self._registry.context.requeue_all(name)

@@ -1,4 +1,4 @@
-"""The life of one verdict. It only keeps the record: `machine` says what that does to the Workload.
+"""The life of one admission check's verdict on one Workload. `controller.py` says what it does to the Workload.
 
     asked ─► Pending ─► Ready ──── ttl ─────────► asked again, under a new version
                 │  ├──► Retry ──── back-off ────► asked again
@@ -6,8 +6,10 @@
                 └─ timeout ─► Retry or Rejected
 
 A changed check, changed PodSets and, after quota, a new run also ask again.
+`_expiry` sets when a Ready verdict expires, and `_why_ask_again` notices that it has.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import blake2b
 from math import ceil, inf
@@ -15,7 +17,7 @@ from math import ceil, inf
 from muster.api.admission_check import AdmissionCheck
 from muster.api.duration import format_duration, format_time, parse_duration, parse_time
 from muster.api.workload import MAX_VERDICT_MESSAGE, AdmissionCheckState, Verdict
-from muster.cache.changes import backoff
+from muster.cache.changes import Changes, Due, backoff
 from muster.cache.view import Exclusion, WorkloadView
 from muster.controllers.checks import answers
 from muster.controllers.checks.answers import UNANSWERED, CheckAnswer
@@ -24,35 +26,40 @@ RETRY_LIMIT = "RetryLimitExceeded"
 TIMED_OUT = "TimedOut"
 MISCONFIGURED = "Misconfigured"
 
+AskBuiltin = Callable[[AdmissionCheck, WorkloadView, str, Due], CheckAnswer | None]  # see `CheckRegistry.answer`
+
 
 @dataclass(frozen=True, slots=True)
 class VerdictReview:
-    """A question that is put after `last_call` while quota lies idle gets no more time than one put then."""
+    """Works out the next verdict of one check."""
 
     view: WorkloadView
+    changes: Changes
+    exclusions: dict[str, Exclusion]  # the check adds its own
     check: AdmissionCheck
-    posted: AdmissionCheckState | None
-    last_call: float = inf
+    ask_builtin: AskBuiltin
+    posted: AdmissionCheckState | None = None  # its entry in status.admissionChecks
+    last_call: float = inf  # a later question gets no more time than one put then, while quota lies idle
 
     def review(self, stored: Verdict | None) -> Verdict:
         view, spec = self.view, self.check.spec
         if spec.asked == "AfterQuota" and not view.admission:
-            return self._rest(stored)
-        # The mailbox comes first, so that a withdrawal is not lost to an expiry that is noticed with it.
-        verdict = self._read_mailbox(stored) if stored and spec.controller_name else stored
-        if not verdict or self._why_ask(verdict):
+            return self._await_quota(stored)
+        # The posted answer comes first, so that a withdrawal is not lost to an expiry that is noticed with it.
+        verdict = self._read_posted(stored) if stored and spec.controller_name else stored
+        if not verdict or self._why_ask_again(verdict):
             verdict = self._ask(verdict)
         if not spec.controller_name and verdict.state != "Retry":
-            verdict = self._ask_judge(verdict)
+            verdict = self._ask_builtin(verdict)
         verdict = self._time_out(verdict)
         if end := verdict.expires_at or verdict.retry_at:
-            view.due(parse_time(end))
+            self.changes.due(parse_time(end))
         return verdict
 
-    def _rest(self, verdict: Verdict | None) -> Verdict:
+    def _await_quota(self, verdict: Verdict | None) -> Verdict:
         """Without quota nothing is asked. Only an answer to an earlier run's question is worth counting."""
         if verdict and self.posted and self.posted.version not in (None, verdict.version):
-            self.view.stale_answers.add(verdict.check)
+            self.changes.stale_answers += (verdict.check,)
         if verdict and not verdict.run and verdict.reason == answers.AWAITING_QUOTA:
             return verdict
         return self._ask(verdict).model_copy(update={"reason": answers.AWAITING_QUOTA})
@@ -68,14 +75,14 @@ class VerdictReview:
     def _run(self) -> int:
         return self.view.status.generation if self.check.spec.asked == "AfterQuota" and self.view.admission else 0
 
-    def _why_ask(self, verdict: Verdict) -> str:
+    def _why_ask_again(self, verdict: Verdict) -> str:
         if verdict.run != self._run:
             return "Asked"
         if not verdict.version.startswith(self._basis):
             return "Changed"
         if verdict.expires_at and parse_time(verdict.expires_at) <= self.view.now:
             return "Expired"
-        # After quota, a Retry has to be seen by `machine` before it lapses.
+        # After quota, a Retry has to be seen by `controller.supervise` before it lapses.
         is_served = self.check.spec.asked == "BeforeQuota" or self.view.is_under_way
         if verdict.retry_at and is_served and parse_time(verdict.retry_at) <= self.view.now:
             return "Retried"
@@ -90,7 +97,7 @@ class VerdictReview:
             attempt=attempt,
             run=self._run,
             state="Pending",
-            reason=(before and self._why_ask(before)) or "Asked",
+            reason=(before and self._why_ask_again(before)) or "Asked",
             since=format_time(self.view.now),
             retries=before.retries if before and is_same and before.state != "Rejected" else 0,
             for_longer_run=self._is_for_longer_run(before, is_same=bool(is_same)) or None,
@@ -105,32 +112,32 @@ class VerdictReview:
             return False
         return self.view.is_under_way and (not is_same or bool(before.for_longer_run))
 
-    def _read_mailbox(self, verdict: Verdict) -> Verdict:
+    def _read_posted(self, verdict: Verdict) -> Verdict:
         posted = self.posted
         if not posted or verdict.reason == answers.AWAITING_QUOTA or not verdict.version:
             return verdict
         is_answer = answers.differs(posted, verdict)
-        if answers.is_stale(posted, verdict) or (is_answer and self._why_ask(verdict) in ("Asked", "Changed")):
-            self.view.stale_answers.add(verdict.check)
+        if answers.is_stale(posted, verdict) or (is_answer and self._why_ask_again(verdict) in ("Asked", "Changed")):
+            self.changes.stale_answers += (verdict.check,)
         elif is_answer:
             answer = answers.read_answer(posted, self.check.spec.controller_name or "")
             return self._take(verdict, answer, answers.answered_at(posted, self.view.now))
         return verdict
 
-    def _ask_judge(self, verdict: Verdict) -> Verdict:
+    def _ask_builtin(self, verdict: Verdict) -> Verdict:
         view = self.view
         if verdict.reason in (RETRY_LIMIT, TIMED_OUT):
             return verdict
         if fault := view.config.check_fault(verdict.check):  # It withdraws nothing that was said before.
             held = CheckAnswer("Pending", MISCONFIGURED, fault, is_undecided=True)
             return self._take(verdict, held, format_time(view.now)) if verdict.state == "Pending" else verdict
-        if not (answer := view.config.answer(self.check, view, verdict.version)):
+        if not (answer := self.ask_builtin(self.check, view, verdict.version, self.changes.due)):
             return verdict
         if answer.changes_at:
-            view.due(answer.changes_at)
+            self.changes.due(answer.changes_at)
         if answer.barred_nodes or answer.barred_flavors:
             words = f"check {verdict.check}: {answer.message}"
-            view.bars[verdict.check] = Exclusion(words, answer.barred_nodes, answer.barred_flavors)
+            self.exclusions[verdict.check] = Exclusion(words, answer.barred_nodes, answer.barred_flavors)
         return self._take(verdict, answer, format_time(view.now))
 
     def _time_out(self, verdict: Verdict) -> Verdict:
@@ -142,7 +149,7 @@ class VerdictReview:
             return verdict
         patience = parse_duration(spec.timeout.after)
         asked = min(parse_time(verdict.since), self.last_call if idles_quota else inf)
-        if not view.due(max(asked + 1, view.timeouts.leading_since) + patience):
+        if not self.changes.due(max(asked + 1, view.timeouts.leading_since) + patience):
             return verdict
         message = f"no answer came within {format_duration(patience)}"
         message += f": {verdict.message}" if verdict.message else ""

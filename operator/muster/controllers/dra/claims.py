@@ -1,64 +1,43 @@
-"""Gives each member a claim that holds only the gang's tier, before it is ungated.
+"""Gives each Pod a ResourceClaim that asks only for the device tier that was admitted, before the Pod is ungated.
 
 A claim's spec never changes. So Muster makes another, owned by the Pod, deletes the one from the template, and points
 the Pod's status at its own. Should Kubernetes' own controller point the Pod back, nothing can be allocated until
 Muster has put that right.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
-from hashlib import blake2b
 
-import msgspec
 import orjson
 
 from muster.api import labels
-from muster.api.caching import cached
 from muster.api.resources import CLAIMS, PODS
 from muster.api.wire import Json, Key
+from muster.cache.device_policy import converted_claim
+from muster.cache.member_claims import narrowed_claims
+from muster.cache.members import members_to_start
 from muster.cache.view import WorkloadView
 from muster.kube.writes import Step, Verb, Write, delete, step
 from muster.parse.claims import write_toleration
+from muster.parse.device_policies import CONVERTED_ENTRY
 from muster.parse.devices import ENTRY
 from muster.parse.member_pods import MemberClaim, MemberPod
 from muster.scheduler.dra.values import ClaimAsk, DeviceRequest, TierInfo
 
 
-def narrow(view: WorkloadView, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
-    if view.local.commitments:
+def prepare_claims(view: WorkloadView) -> Step | None:
+    if not view.admission or not any(each.tier for each in view.admission.assignments) or view.local.commitments:
         return None
-    return step(*(write for member, tier in unbound for write in _narrow(view, member, tier)))
-
-
-def is_narrowed(member: MemberPod, tier: TierInfo | None) -> bool:
-    """Whether kube-scheduler would find the member's claims, and only the tier in them."""
-    if not tier:
-        return True
-    return all(c.name for c in member.claims) and all(c.name == name for c, _, name in _wanted(member, tier))
-
-
-def claim_name(member: MemberPod, ask: ClaimAsk) -> str:
-    digest = blake2b(member.uid.encode() + _encoded(ask), digest_size=5).hexdigest()
-    return f"{member.key.name[:170].rstrip('.-')}-{ask.entry}-{digest}"
-
-
-@cached()
-def _encoded(ask: ClaimAsk) -> bytes:
-    return msgspec.json.encode(ask)
-
-
-def _wanted(member: MemberPod, tier: TierInfo | None) -> Iterator[tuple[MemberClaim, ClaimAsk, str]]:
-    asks = {ask.entry: ask for ask in tier.claims if ask.narrowed} if tier else {}
-    for claim in member.claims:
-        if claim.template and (ask := asks.get(claim.entry)):
-            yield claim, ask, claim_name(member, ask)
+    unbound = members.tiers if (members := members_to_start(view)) else []
+    narrowing = step(*(write for member, tier in unbound for write in _narrow(view, member, tier)))
+    return narrowing or _create_for_canary(view, unbound)
 
 
 def _narrow(view: WorkloadView, member: MemberPod, tier: TierInfo | None) -> list[Write | None]:
     if not all(claim.name for claim in member.claims):
         return []  # Kubernetes has yet to make them from their templates, and would overwrite the status.
     namespace, uids = member.key.namespace, view.claims.uids
-    wrong = [(claim, ask, name) for claim, ask, name in _wanted(member, tier) if claim.name != name]
+    wrong = [(claim, ask, name) for claim, ask, name in narrowed_claims(member, tier) if claim.name != name]
     if missing := [each for each in wrong if Key(namespace, each[2]) not in uids]:
         return [_create(view, member, *each) for each in missing]
     replaced = [Key(namespace, claim.name) for claim, _, _ in wrong]
@@ -117,3 +96,26 @@ def _request(request: DeviceRequest) -> Json:
     }
     terms |= {"allocationMode": "All"} if request.takes_all else {"count": request.count}
     return {"name": name, "firstAvailable": [{"name": chosen, **terms}]} if chosen else {"name": name, "exactly": terms}
+
+
+def _create_for_canary(view: WorkloadView, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
+    """The webhook has swapped a Pod's requests to the device plugin for the name of a claim, which is created here."""
+    if not view.request.replaced_resource:
+        return None
+    writes = []
+    for member, tier in unbound:
+        if not (ask := converted_claim(tier)):
+            continue
+        keys = (Key(member.key.namespace, claim.name) for claim in member.claims if claim.entry == CONVERTED_ENTRY)
+        if (key := next(keys, None)) and key not in view.claims.uids:
+            owner = {"apiVersion": "v1", "kind": PODS.kind, "name": member.key.name, "uid": member.uid}
+            metadata = {
+                "namespace": key.namespace,
+                "name": key.name,
+                "annotations": {ENTRY: CONVERTED_ENTRY, labels.WORKLOAD: view.key.name},
+                "ownerReferences": [owner | {"controller": True}],
+            }
+            spec = {"devices": narrowed_devices(ask, [])}
+            body = {"apiVersion": CLAIMS.api_version, "kind": CLAIMS.kind, "metadata": metadata, "spec": spec}
+            writes.append(Write(Verb.CREATE, CLAIMS, key, body))
+    return step(*writes)

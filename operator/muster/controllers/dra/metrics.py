@@ -8,20 +8,20 @@ from prometheus_client import Counter, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from muster.api.conditions import find, is_true
+from muster.api.conditions import is_true
 from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.cache.device_health import DeviceHealth
 from muster.cache.device_policy import origin_of
+from muster.cache.member_claims import devices_of
 from muster.cache.view import CanaryCohort, WorkloadView
-from muster.controllers.dra.controller import devices_of
+from muster.controllers.metrics import QUEUE, by_queue, queue_label
 from muster.parse.claims import ClaimSources
 from muster.parse.failures import CAUSES
 from muster.scheduler.decisions import Admit, Commitment
 from muster.scheduler.dra.values import DeviceId, charge_of
 from muster.scheduler.workloads import WorkloadInfo
 
-QUEUE = "cluster_queue"
 ADMISSIONS = Counter(
     "muster_device_admissions_total",
     "Runs that were given devices, and whether a better tier was passed over. Only a policy's tiers are named.",
@@ -39,10 +39,11 @@ FAILURES = Counter(
     "terminal.",
     [QUEUE, "reason", "class"],
 )
+by_queue(ADMISSIONS, WAIT, FAILURES)
 _FAULTS = {*CAUSES, "BindTimeout", "PlaceLost", "NoReplacement", "RetriesExhausted", "WriteRefused"}
 
 
-class DeviceOutcome(NamedTuple):
+class WorkloadDevices(NamedTuple):
     queue: str
     cohort: CanaryCohort | None
     waiting_since: float | None
@@ -55,18 +56,18 @@ class DeviceCounts:
     """`news` is what a canary's status does not have yet. `on_change` gets the name of the policy concerned."""
 
     def __init__(self) -> None:
-        self.standings: dict[Key, DeviceOutcome] = {}
+        self.by_workload: dict[Key, WorkloadDevices] = {}
         self.news: dict[CanaryCohort, dict[str, float]] = {}
         self.on_change: Callable[[str], None] = lambda _: None
 
     def observe(self, key: Key, view: WorkloadView | None, workload: WorkloadInfo | None) -> None:
-        before = self.standings.pop(key, None)
+        before = self.by_workload.pop(key, None)
         after = None
         if view and workload and (view.request.cohort or any(pod_set.shape.tiers for pod_set in view.request.pod_sets)):
-            after = self.standings[key] = _standing(view)
-        for standing in (before, after) if before != after else ():
-            if standing and standing.cohort:
-                self.on_change(standing.cohort.policy)
+            after = self.by_workload[key] = _usage(view)
+        for usage in (before, after) if before != after else ():
+            if usage and usage.cohort:
+                self.on_change(usage.cohort.policy)
 
     def count_written(self, view: WorkloadView, commitment: Commitment | None) -> None:
         """Call it once the case's status is stored."""
@@ -85,15 +86,15 @@ class DeviceCounts:
                 named = ("", "", "")
                 if tier.origin and _policy(view, tier.origin.policy):
                     named = tier.origin.policy, tier.origin.revision, tier.name.partition("+")[0]
-                ADMISSIONS.labels(_queue(view, admission.queue), *named, str(fell_back).lower()).inc()
+                ADMISSIONS.labels(queue_label(view), *named, str(fell_back).lower()).inc()
         for type, kind in ((Is.FINISHED, "terminal"), (Is.EVICTED, "retryable")):
-            if not view.is_(type) or is_true(stored.status.conditions, type):
+            if not (condition := view.true_condition(type)) or is_true(stored.status.conditions, type):
                 continue
-            reason = condition.reason if (condition := find(view.status.conditions, type)) else ""
+            reason = condition.reason
             if reason in (*_FAULTS, "Succeeded", "Failed"):
                 self._add(view, **{"succeeded" if reason == "Succeeded" else "failed": 1})
             if tier and reason in _FAULTS:
-                FAILURES.labels(_queue(view, admission.queue), reason, kind).inc()
+                FAILURES.labels(queue_label(view), reason, kind).inc()
 
     def count_start(self, view: WorkloadView, waited: float) -> None:
         self._add(view, started=1, start_seconds=waited)
@@ -109,7 +110,7 @@ class DeviceCounts:
             self.on_change(cohort.policy)
 
 
-def _standing(view: WorkloadView) -> DeviceOutcome:
+def _usage(view: WorkloadView) -> WorkloadDevices:
     cohort, admission = view.request.cohort, view.admission
     if not admission:
         wanted: dict[str, int] = defaultdict(int)
@@ -118,21 +119,17 @@ def _standing(view: WorkloadView) -> DeviceOutcome:
                 for resource, count in charge_of(tier.own).items():
                     wanted[resource] += count * pod_set.count
         queue = view.cluster_queue
-        return DeviceOutcome(queue.metadata.name if queue else "", cohort, view.waiting_since, wanted, 0, ())
+        return WorkloadDevices(queue.metadata.name if queue else "", cohort, view.waiting_since, wanted, 0, ())
     gpus = 0
     for each in admission.assignments if cohort else ():
         names = charge_of(each.tier.claims[-1:]) if each.tier and each.tier.origin else [cohort and cohort.resource]
         gpus += each.count * sum(amount for _, resource, amount in each.per_pod if resource in names)
     devices = {device for member in view.members if not member.has_ended for device in devices_of(view, member)}
-    return DeviceOutcome(admission.queue, cohort, None, {}, gpus, tuple(sorted(devices)))
-
-
-def _queue(view: WorkloadView, name: str) -> str:
-    """A run can outlive its queue and its policy, and must not bring their series back."""
-    return name if name in view.config.cluster_queues else ""
+    return WorkloadDevices(admission.queue, cohort, None, {}, gpus, tuple(sorted(devices)))
 
 
 def _policy(view: WorkloadView, name: str) -> str:
+    """A run can outlive its policy, and must not bring its series back."""
     return name if name in view.devices.policies.by_name else ""
 
 
@@ -141,14 +138,9 @@ def forget_policy(name: str) -> None:
         metric.remove_by_labels({"policy": name})
 
 
-def forget_queue(name: str) -> None:
-    for metric in (ADMISSIONS, WAIT, FAILURES):
-        metric.remove_by_labels({QUEUE: name})
-
-
 class DeviceCollector(Collector):
-    def __init__(self, tally: DeviceCounts, health: DeviceHealth, claims: ClaimSources) -> None:
-        self._tally, self._health, self._claims = tally, health, claims
+    def __init__(self, counts: DeviceCounts, health: DeviceHealth, claims: ClaimSources) -> None:
+        self._counts, self._health, self._claims = counts, health, claims
 
     def collect(self) -> Iterator[Metric]:
         devices = GaugeMetricFamily(
@@ -175,11 +167,11 @@ class DeviceCollector(Collector):
         known = {*self._health.published.classes, *(t.resource for each in policies for t in each.revision.tiers)}
         using: dict[tuple[str, str], int] = defaultdict(int)
         wanting: dict[tuple[str, str], int] = defaultdict(int)
-        for standing in self._tally.standings.values():
-            for model in filter(None, map(self._health.model, standing.devices)):
-                using[standing.queue, model] += 1
-            for resource in standing.wanted.keys() & known:
-                wanting[standing.queue, resource] += standing.wanted[resource]
+        for usage in self._counts.by_workload.values():
+            for model in filter(None, map(self._health.model, usage.devices)):
+                using[usage.queue, model] += 1
+            for resource in usage.wanted.keys() & known:
+                wanting[usage.queue, resource] += usage.wanted[resource]
         for family, counts in ((used, using), (wanted, wanting)):
             for names, count in counts.items():
                 family.add_metric(names, count)

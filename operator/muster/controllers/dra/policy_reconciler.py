@@ -9,37 +9,48 @@ from muster.api.device_policy import Canary, CanaryPhase, CanaryStatus, DevicePo
 from muster.api.resources import DEVICE_POLICIES
 from muster.api.wire import Key
 from muster.cache.device_policy import origin_of
+from muster.cache.objects import Cache
 from muster.cache.view import CanaryCohort
 from muster.controllers.dra.canary import CanaryVerdict, Sample, next_canary
-from muster.controllers.dra.conversion import CANARY_ROLLED_BACK
-from muster.controllers.dra.metrics import ADMISSIONS, WAIT
-from muster.controllers.scheduler_feed import SchedulerFeed
+from muster.controllers.dra.controller import CANARY_ROLLED_BACK
+from muster.controllers.dra.metrics import ADMISSIONS, DeviceCounts, forget_policy
 from muster.controllers.writer import EventPoster, Writer
 from muster.kube.client import Client
 from muster.kube.queue import WorkQueue
 from muster.kube.revisions import keep_revision
 from muster.kube.writes import EventNote, replace_status
 from muster.parse.device_policies import KnownPolicy, ParsedPolicy, convert
+from muster.scheduler.cycle import Scheduler
 from muster.scheduler.dra.inventory import Inventory
 from muster.scheduler.dra.values import TierInfo
 
 log = logging.getLogger(__name__)
 
+ACTIVE, TIERS_USABLE, CANARY_RUNNING, POOLS_APART = "Active", "TiersUsable", "CanaryRunning", "PoolsApart"
+MOST_NODES_TOLD = 5
 COALESCE_SECONDS = 1.0
 WAITERS_SECONDS = 5.0  # how often waits are held against maxStartDelay
 
 
 class DevicePolicyReconciler:
-    def __init__(self, client: Client, feed: SchedulerFeed, writer: Writer, poster: EventPoster) -> None:
-        self._client, self._feed, self._writer, self._poster = client, feed, writer, poster
-        self._policies, self._tally = feed.cache.devices.policies.by_name, feed.device_tally
+    def __init__(
+        self,
+        client: Client,
+        cache: Cache,
+        scheduler: Scheduler,
+        counts: DeviceCounts,
+        writer: Writer,
+        poster: EventPoster,
+    ) -> None:
+        self._client, self._cache, self._scheduler, self._counts = client, cache, scheduler, counts
+        self._writer, self._poster, self._policies = writer, poster, cache.devices.policies.by_name
         self._queue: WorkQueue[str] = WorkQueue("devicepolicies", self._reconcile, workers=2)
         self._history: dict[str, tuple[tuple[str, int], set[str]]] = {}  # the spec that was kept, and all that are
         self._is_leading = False
         self.serves_webhooks = False
 
     async def run(self) -> None:
-        self._is_leading, self._tally.on_change = True, self._note_news
+        self._is_leading, self._counts.on_change = True, self._note_news
         for name in self._policies:
             self._queue.add(name)
         await self._queue.run()
@@ -62,12 +73,11 @@ class DevicePolicyReconciler:
     async def _reconcile(self, name: str, lazy: bool) -> None:
         known = self._policies.get(name)
         current = known.revision.origin.revision if known else ""
-        for stale in [cohort for cohort in self._tally.news if cohort.policy == name and cohort.revision != current]:
-            del self._tally.news[stale]
+        for stale in [cohort for cohort in self._counts.news if cohort.policy == name and cohort.revision != current]:
+            del self._counts.news[stale]
         if not known:
             self._history.pop(name, None)
-            for metric in (ADMISSIONS, WAIT):
-                metric.remove_by_labels({"policy": name})
+            forget_policy(name)
             return
         # The status goes first: a rollback must not wait for the history.
         await self._write_status(known)
@@ -76,10 +86,10 @@ class DevicePolicyReconciler:
     async def _write_status(self, known: KnownPolicy) -> None:
         policy, spec, now = known.stored, known.stored.spec, time.time()
         key = Key("", policy.metadata.name)
-        tiers = tier_statuses(known.revision, self._feed.scheduler.state.node_cache.inventory)
-        news = {cohort: dict(sums) for cohort, sums in self._tally.news.items() if cohort.policy == key.name}
+        tiers = tier_statuses(known.revision, self._scheduler.state.node_cache.inventory)
+        news = {cohort: dict(sums) for cohort, sums in self._counts.news.items() if cohort.policy == key.name}
         canary = self._canary(known, spec.canary, tiers, news, now) if spec.canary else None
-        doubled = self._feed.cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
+        doubled = self._cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
         status = next_status(known, tiers, canary, doubled, now)
         if status != policy.status:
             await self._writer.send(
@@ -87,7 +97,7 @@ class DevicePolicyReconciler:
             )
         for cohort, sums in news.items():
             for field, amount in sums.items():
-                self._tally.news[cohort][field] -= amount
+                self._counts.news[cohort][field] -= amount
         if canary and canary.phase is CanaryPhase.ROLLED_BACK and known.phase is not CanaryPhase.ROLLED_BACK:
             note = EventNote(CANARY_ROLLED_BACK, canary.message, warning=True)
             self._poster.post(DEVICE_POLICIES, key, policy.metadata.uid or "", [note])
@@ -105,14 +115,12 @@ class DevicePolicyReconciler:
 
         def sample(devices: int, *, is_converted: bool) -> Sample:
             cohort = CanaryCohort(origin.policy, origin.revision, canary.resource_name, is_converted)
-            own = [standing for standing in self._tally.standings.values() if standing.cohort == cohort]
+            own = [usage for usage in self._counts.by_workload.values() if usage.cohort == cohort]
             waits = [now - each.waiting_since for each in own if each.waiting_since is not None]
             return Sample(news.get(cohort, {}), waits, sum(each.gpus for each in own), devices)
 
-        converted = sample(
-            pool_size(known.revision, self._feed.scheduler.state.node_cache.inventory), is_converted=True
-        )
-        control = sample(sum(self._feed.cache.devices.plugins[canary.resource_name].values()), is_converted=False)
+        converted = sample(pool_size(known.revision, self._scheduler.state.node_cache.inventory), is_converted=True)
+        control = sample(sum(self._cache.devices.plugins[canary.resource_name].values()), is_converted=False)
         if converted.waits and canary.rollback.max_start_delay:
             self._queue.add_after(origin.policy, WAITERS_SECONDS)
         obstacle = None
@@ -127,17 +135,13 @@ class DevicePolicyReconciler:
         kept_for, before = self._history.get(name, (None, set[str]()))
         if kept_for == (wanted := (known.revision.origin.revision, limit)):
             return
-        origins = (origin_of(workload.admission) for workload in self._feed.cache.workloads.values())
+        origins = (origin_of(workload.admission) for workload in self._cache.workloads.values())
         in_use = {origin.revision for origin in origins if origin}
         newest = revision_for(known.stored, self._client.namespace)
         kept = set(await keep_revision(self._client, newest, limit=limit, in_use=in_use))
         self._history[name] = wanted, kept
         for revision in before - kept:
             ADMISSIONS.remove_by_labels({"revision": revision})
-
-
-ACTIVE, TIERS_USABLE, CANARY_RUNNING, POOLS_APART = "Active", "TiersUsable", "CanaryRunning", "PoolsApart"
-MOST_NODES_TOLD = 5
 
 
 def _probes(revision: ParsedPolicy) -> tuple[TierInfo, ...]:

@@ -1,6 +1,7 @@
-"""What running out of memory means for a gang: it is recorded, the run stops, the next waits, and a repeat is the end.
+"""The memory controller: records an OOM kill, stops the run, delays the next, and ends a gang that is killed again.
 
 The Pod's status says that there was a kill. The node's agent, if there is one, adds why, sooner or later.
+`policy_reconciler.py` rolls out MemoryPolicies.
 """
 
 from math import ceil
@@ -9,69 +10,76 @@ from muster.api.duration import format_time, parse_time
 from muster.api.node_memory import KillCause
 from muster.api.quantity import format_amount
 from muster.api.workload import MAX_MEMORY_KILLS, MemoryKill
-from muster.cache.changes import avoid_nodes, backoff, end
+from muster.cache.changes import Changes, Due, Hold, StopCause, backoff
+from muster.cache.members import is_replaceable
+from muster.cache.memory_reports import MemoryReports
 from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.failures import respond
-from muster.kube.writes import EventNote
 from muster.parse.failures import KILLED_EXIT_CODE, OUT_OF_MEMORY, MemberFailure
 from muster.parse.member_pods import MemberPod
 
 REPEATED = "RepeatedOutOfMemory"
 MOST_BACKOFFS = 16  # times the first
+MIB = 2**20
+ROUND_TO = 64 * MIB
+# A limit hides how much more was wanted, so it gets the wider margin.
+MARGIN_AT_LIMIT = 1.5
+MARGIN_OTHERWISE = 1.25
+_FROM_OUTSIDE = (KillCause.NODE, KillCause.PARENT_LIMIT)
 
 
-def note_kills(view: WorkloadView) -> None:
-    """Also for a job that has failed by itself meanwhile. A Pod that stands alone is only its own job's to retry."""
+def observe(view: WorkloadView, reports: MemoryReports) -> Changes:
+    """Records kills, also of a job that has failed by itself. A basic job's Pods are only its own to retry."""
+    changes = Changes(view)
     if not view.workload or view.is_abandoned or view.request.spec.basic:
-        return
+        return changes
     before = view.status.memory_kills or ()
     newest = before[-1].generation if before else 0
-    victims = [m for m in view.members if newest < m.generation <= view.status.generation and _was_killed(view, m)]
+    victims = [m for m in view.members if newest < m.generation <= view.status.generation and _was_killed(m, reports)]
     if not before and not victims:
-        return
+        return changes
     first_of_run = {member.generation: member for member in sorted(victims, key=lambda m: m.order, reverse=True)}
-    sighted = [_sighting(view, member) for _, member in sorted(first_of_run.items())]
-    kills = tuple(_with_report(view, kill) for kill in (*before, *sighted))
+    new = [_new_kill(view, member) for _, member in sorted(first_of_run.items())]
+    kills = tuple(_with_report(view, kill, reports) for kill in (*before, *new))
     known = {(kill.pod_uid, kill.cause) for kill in before}
     for kill in kills:
         if (kill.pod_uid, kill.cause) not in known:
-            view.notes.append(EventNote("MemoryKill", describe(kill), warning=True))
-            if kill.cause in (KillCause.NODE, KillCause.PARENT_LIMIT):
-                avoid_nodes(view, [kill.node])
-    view.update(memory_kills=kills[-MAX_MEMORY_KILLS:])
+            changes.event("MemoryKill", describe(kill), warning=True)
+            if kill.cause in _FROM_OUTSIDE:
+                changes.avoid_nodes([kill.node])
+    changes.update(memory_kills=kills[-MAX_MEMORY_KILLS:])
+    return changes
 
 
-def end_at_repeat(view: WorkloadView) -> None:
-    if len(counted := _counted(view)) < 2:
-        return
-    last = counted[-1]
-    # The report may yet excuse it.
-    if last.cause or not view.memory_reports.has_agent(last.node) or view.due(_retry_time(view)):
-        end(view, REPEATED, f"it ran out of memory again. {describe(last)}. {advice(last)}")
+def supervise(view: WorkloadView, reports: MemoryReports) -> Changes:
+    changes = Changes(view)
+    if not (kills := view.status.memory_kills):
+        return changes
+    last = counted[-1] if len(counted := _counted(view)) > 1 else None
+    # The agent's report may yet excuse a repeat.
+    if last and (last.cause or not reports.has_agent(last.node) or changes.due(_retry_time(view))):
+        message = f"it ran out of memory again. {describe(last)}. {advice(last)}"
+        changes.end(StopCause.REPEATED_MEMORY_KILL, REPEATED, message)
+    elif kills[-1].generation == view.status.generation and view.may_run and view.job:
+        # This stops a run whose Pod's status does not give the kill away, as with the stall guard's.
+        failure = MemberFailure(OUT_OF_MEMORY, kills[-1].node, describe(kills[-1]))
+        if not is_replaceable(view, failure):
+            changes.fail_run(StopCause.MEMORY_KILL, view.job, [failure])
+    return changes
 
 
-def stop_killed_run(view: WorkloadView) -> None:
-    """For a kill that the Pod's status does not give away, like the stall guard's. `watch_members` stops the others."""
-    kills = view.status.memory_kills
-    if kills and kills[-1].generation == view.status.generation and view.may_run and view.job:
-        respond(view, view.job, [MemberFailure(OUT_OF_MEMORY, kills[-1].node, describe(kills[-1]))])
-
-
-def awaited_rollback(view: WorkloadView) -> str | None:
-    """Why the next run waits for budgets to be restored."""
-    for kill in view.status.memory_kills or ():
-        if kill.awaits_rollback or view.memory_reports.is_rolling_back(kill.policy, kill.revision):
-            return f"it is tried again once MemoryPolicy {kill.policy} is rolled back: {describe(kill)}"
-    return None
-
-
-def awaited_backoff(view: WorkloadView) -> str | None:
+def hold(view: WorkloadView, reports: MemoryReports, due: Due) -> Hold | None:
+    """The next run waits for a MemoryPolicy's rollback, and for its back-off."""
     if not (kills := view.status.memory_kills):
         return None
+    for kill in kills:
+        if kill.awaits_rollback or reports.is_rolling_back(kill.policy, kill.revision):
+            message = f"it is tried again once MemoryPolicy {kill.policy} is rolled back: {describe(kill)}"
+            return Hold("WaitingForMemoryRollback", message)
     if len(_counted(view)) > 1:
-        return f"it is not tried again unless its node's agent lays this to a rollout: {describe(kills[-1])}"
+        message = f"it is not tried again unless its node's agent lays this to a rollout: {describe(kills[-1])}"
+        return Hold("BackingOff", message)
     time = _retry_time(view)
-    return None if view.due(time) else f"it is tried again at {format_time(time)}: {describe(kills[-1])}"
+    return None if due(time) else Hold("BackingOff", f"it is tried again at {format_time(time)}: {describe(kills[-1])}")
 
 
 def _counted(view: WorkloadView) -> list[MemoryKill]:
@@ -84,18 +92,18 @@ def _retry_time(view: WorkloadView) -> float:
     return ceil(parse_time(kills[-1].time) + 1 + backoff(view, len(kills), first, first * MOST_BACKOFFS))
 
 
-def _was_killed(view: WorkloadView, member: MemberPod) -> bool:
+def _was_killed(member: MemberPod, reports: MemoryReports) -> bool:
     """Only a kill that has ended the Pod's work counts, and not one that it lived through."""
     problem = member.problem
     if not problem or not problem.container:
         return False
     if problem.cause is OUT_OF_MEMORY:
         return True
-    report = view.memory_reports.kill_of(member.node, member.uid, problem.container)
+    report = reports.kill_of(member.node, member.uid, problem.container)
     return bool(report and (report.container or problem.exit_code == KILLED_EXIT_CODE))
 
 
-def _sighting(view: WorkloadView, member: MemberPod) -> MemoryKill:
+def _new_kill(view: WorkloadView, member: MemberPod) -> MemoryKill:
     return MemoryKill(
         generation=member.generation,
         time=format_time(view.now),
@@ -107,8 +115,7 @@ def _sighting(view: WorkloadView, member: MemberPod) -> MemoryKill:
     )
 
 
-def _with_report(view: WorkloadView, kill: MemoryKill) -> MemoryKill:
-    reports = view.memory_reports
+def _with_report(view: WorkloadView, kill: MemoryKill, reports: MemoryReports) -> MemoryKill:
     if not kill.cause and (report := reports.kill_of(kill.node, kill.pod_uid, kill.container)):
         policy = None if report.is_own_doing else report.policy
         facts = {
@@ -123,15 +130,6 @@ def _with_report(view: WorkloadView, kill: MemoryKill) -> MemoryKill:
         kill = kill.model_copy(update=facts)
     awaits = (not view.is_over and reports.is_rolling_back(kill.policy, kill.revision)) or None
     return kill if kill.awaits_rollback == awaits else kill.model_copy(update={"awaits_rollback": awaits})
-
-
-MIB = 2**20
-ROUND_TO = 64 * MIB
-# A limit hides how much more was wanted, so it gets the wider margin.
-MARGIN_AT_LIMIT = 1.5
-MARGIN_OTHERWISE = 1.25
-
-_FROM_OUTSIDE = (KillCause.NODE, KillCause.PARENT_LIMIT)
 
 
 def suggested_bytes(kill: MemoryKill) -> int | None:

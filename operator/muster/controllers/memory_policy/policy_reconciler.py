@@ -23,6 +23,9 @@ from muster.kube.queue import WorkQueue
 from muster.kube.revisions import keep_revision
 from muster.parse.selectors import read_selector
 
+PHASE = Gauge("muster_memory_rollout_phase", "1 for the phase of a MemoryPolicy's latest rollout.", ["policy", "phase"])
+NODES = Gauge("muster_memory_revision_nodes", "Nodes that report a revision.", ["policy", "revision"])
+ROLLBACKS = Counter("muster_memory_rollbacks_total", "Revisions that were taken back.", ["policy", "reason"])
 log = logging.getLogger(__name__)
 
 GATHER_SECONDS = 0.25  # reports that come close together are judged together
@@ -194,11 +197,6 @@ def _gist(status: MemoryPolicyStatus) -> object:
     """All but counts and words."""
     rollout = status.rollout and status.rollout.model_copy(update={"message": ""})
     return rollout, status.observed_generation, status.revision_namespace, [c.reason for c in status.conditions]
-
-
-PHASE = Gauge("muster_memory_rollout_phase", "1 for the phase of a MemoryPolicy's latest rollout.", ["policy", "phase"])
-NODES = Gauge("muster_memory_revision_nodes", "Nodes that report a revision.", ["policy", "revision"])
-ROLLBACKS = Counter("muster_memory_rollbacks_total", "Revisions that were taken back.", ["policy", "reason"])
 
 
 def _set_metrics(policy: str, status: MemoryPolicyStatus) -> None:

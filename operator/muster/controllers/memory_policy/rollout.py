@@ -5,7 +5,7 @@
                             └──► RolledBack      any edit of the spec starts again
 
 A step waits until its nodes have applied the revision, then for the soak, and then for their answers to a roll call:
-an agent writes only on a change, so a dead one looks calm. `harm` can stop a step at any time.
+an agent writes only on a change, so a dead one looks calm. `harm_of` can stop a step at any time.
 """
 
 from collections import Counter
@@ -27,6 +27,14 @@ MOST_LOST_CANARIES = 1  # a node may go for its own reasons; a second one may be
 MAX_REVISION_USES = 32
 EVERY_NODE = "f" * 16
 _AWAITED = {"NotApplied": "apply it", "AgentSilent": "report after the soak"}
+
+
+@dataclass(frozen=True, slots=True)
+class RollbackCause:
+    """Why a revision is taken back."""
+
+    code: str
+    words: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,14 +258,6 @@ def _nodes(count: int) -> str:
 
 def _some(nodes: list[str]) -> str:
     return f"node {nodes[0]}" + (f" and {len(nodes) - 1} more" if nodes[1:] else "")
-
-
-@dataclass(frozen=True, slots=True)
-class RollbackCause:
-    """Why a revision is taken back."""
-
-    code: str
-    words: str
 
 
 def harm_of(revision: str, policy: MemoryPolicy, reports: Mapping[str, NodeReport], now: float) -> RollbackCause | None:

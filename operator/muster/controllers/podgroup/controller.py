@@ -1,60 +1,115 @@
-"""Ends a gang for good at its deadline or when its PodGroup is deleted."""
+"""The podgroup controller: takes an admitted Workload to a PodGroup and running Pods, and watches over that run.
 
-from muster.api.conditions import find
+This file has what it wants of the Workload's status. Its writes to other objects are in
+    start.py     creates the PodGroup, and unsuspends the job
+    ungate.py    pins each Pod to its node, and removes its scheduling gate
+    stops.py     suspends the job, and stops Pods
+    phases.py    the PodGroup's status
+"""
+
 from muster.api.duration import format_duration, format_time
 from muster.api.workload import Is
-from muster.cache.changes import end
+from muster.cache.changes import Changes, StopCause
 from muster.cache.members import Members
-from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.failures import observed_run
-from muster.integrations.generic_job import JobState
-from muster.kube.writes import EventNote, Step, step
-
-DEADLINE_EXCEEDED = "DeadlineExceeded"
-GROUP_DELETED = "PodGroupDeleted"
-CANCELLATIONS = (DEADLINE_EXCEEDED, GROUP_DELETED)
+from muster.cache.view import RunObservations, WorkloadView
+from muster.controllers.podgroup import failures, lost_nodes, phases, slow_starts, timeouts
+from muster.controllers.podgroup.stops import is_resumable
+from muster.integrations.plain_pods import PlainGroup
+from muster.kube.writes import EventNote
 
 
-def watch_deadline(view: WorkloadView) -> None:
+def observe(view: WorkloadView) -> Changes:
+    """Also for a Workload that has ended, or does not exist yet."""
+    changes, members = Changes(view), Members(view)
+    if members.has_started and view.local.bound_generation != view.status.generation:
+        changes.remember(bound_generation=view.status.generation)
+    phases.note_phase(view, changes, members)
+    for time, _ in lost_nodes.removal_times(view.members, view.nodes, view.timeouts):
+        changes.due(time)
+    if view.is_abandoned and view.admission and not view.is_(Is.FINISHED) and not view.local.deletion_noted:
+        message = f"Run {view.status.generation} is cancelled: its job or Workload was deleted"
+        changes.immediate_events += (EventNote("Deleted", message),)  # The Event outlives the objects.
+        changes.remember(deletion_noted=True)
+    if view.workload and not view.is_over:
+        _watch_deadline(view, changes, members)
+        if isinstance(view.job, PlainGroup) and not changes.stop:
+            changes.update(succeeded_pods=view.job.successes_to_store or None)
+    return changes
+
+
+def supervise(view: WorkloadView) -> Changes:
+    """Stops a run whose PodGroup is deleted, whose members fail, or which does not start in time."""
+    changes = Changes(view)
+    if not view.admission:
+        return changes
+    timeouts.watch_refused_start(view, changes)
+    if not changes.stop and (run := failures.observed_run(view)):
+        run, members = run.copy(), Members(view)
+        for rule in _RUN_RULES:
+            if not changes.stop:
+                rule(view, changes, run, members)
+        changes.remember(run=run)
+    elif view.job and view.job.lacks:
+        changes.evict(StopCause.MEMBERS_MISSING, phases.AWAITING_MEMBERS, view.job.lacks)
+    return changes
+
+
+def settle(view: WorkloadView) -> Changes:
+    """Ends an evicted Job that suspending would make Complete, with its work undone."""
+    changes = Changes(view)
+    if view.admission and (evicted := view.true_condition(Is.EVICTED)) and not is_resumable(view):
+        why = "a Job without completions cannot start again once one of its Pods has succeeded"
+        changes.end(StopCause.NOT_RESUMABLE, evicted.reason, f"{evicted.message}; {why}")
+    return changes
+
+
+def explain(view: WorkloadView) -> Changes:
+    changes = Changes(view)
+    slow_starts.report_slow_starts(view, changes)
+    lost_nodes.report_lost_nodes(view, changes)
+    return changes
+
+
+def _watch_deadline(view: WorkloadView, changes: Changes, members: Members) -> None:
     """A gang that has once been Running has met its deadline, whatever happens to it later."""
     if not view.job or view.job.deadline is None or view.status.running_at:
         return
-    if view.admission and Members(view).is_running:
-        view.update(running_at=format_time(view.now))
-    elif missed := missed_deadline(view):
-        end(view, DEADLINE_EXCEEDED, missed)
+    if members.is_running:
+        changes.update(running_at=format_time(view.now))
+    elif missed := phases.missed_deadline(view, changes.due):
+        changes.end(StopCause.DEADLINE, phases.DEADLINE_EXCEEDED, missed)
 
 
-def missed_deadline(view: WorkloadView) -> str:
-    deadline = view.job.deadline if view.job and not view.status.running_at else None
-    if deadline is None or not view.due(view.submitted + deadline):
-        return ""
-    return f"it was not running within its deadline, {format_duration(deadline)}"
-
-
-def watch_group(view: WorkloadView) -> None:
+def _watch_group(view: WorkloadView, changes: Changes, run: RunObservations, _: Members) -> None:
     """A PodGroup that this process has never seen may just be late in its cache, and is made again."""
-    if not (run := observed_run(view)):
-        return
     if view.group:
         run.has_had_group = True
     elif run.has_had_group:
-        end(view, GROUP_DELETED, f"its PodGroup {view.group_name} was deleted")
+        changes.end(StopCause.GROUP_DELETED, phases.GROUP_DELETED, f"its PodGroup {view.group_name} was deleted")
 
 
-def note_deletion(view: WorkloadView) -> None:
-    """The Event outlives the objects."""
-    if view.is_abandoned and view.admission and not view.is_(Is.FINISHED) and not view.local.deletion_noted:
-        view.local.deletion_noted = True
-        view.sightings.append(
-            EventNote("Deleted", f"Run {view.status.generation} is cancelled: its job or Workload was deleted")
-        )
+def _watch_plain_pods(view: WorkloadView, changes: Changes, run: RunObservations, members: Members) -> None:
+    """No controller is known to replace a plain Pod, so the other members and its place wait only so long."""
+    job, gang = view.job, view.group.spec.scheduling_policy.gang if view.group else None
+    if job and job.lacks and not failures.is_in_doubt(view, run):  # nothing of the run is left
+        changes.evict(StopCause.MEMBERS_MISSING, phases.AWAITING_MEMBERS, job.lacks)
+    elif isinstance(job, PlainGroup) and gang and members.has_started:
+        left = job.succeeded + sum(member.is_active and not member.gated for member in view.members)
+        run.short_since = (run.short_since or view.now) if left < gang.min_count else None
+        if run.short_since and changes.due(run.short_since + view.ready_timeout):
+            message = (
+                f"it has had only {left} of its {gang.min_count} members for {format_duration(view.ready_timeout)}"
+            )
+            changes.roll_back(StopCause.MEMBERS_MISSING, timeouts.NO_REPLACEMENT, message)
 
 
-def fail_job(view: WorkloadView) -> Step | None:
-    """Tells the job of an end that Muster has decided, once its Pods have been taken away uncounted."""
-    owner, finished = view.job, find(view.status.conditions, Is.FINISHED)
-    if not owner or owner.outcome or not finished or finished.status != "True":
-        return None
-    is_stopped = owner.state in (JobState.HELD, JobState.PAUSED) and owner.is_quiet
-    return step(owner.end(finished.reason, finished.message, view.now)) if is_stopped else None
+# They share the run's observations. The first to stop the run is the last to be asked.
+_RUN_RULES = (
+    _watch_group,
+    failures.watch_members,
+    timeouts.watch_job_controller,
+    timeouts.watch_first_binding,
+    timeouts.watch_later_binding,
+    timeouts.watch_room_for_replacements,
+    _watch_plain_pods,
+)

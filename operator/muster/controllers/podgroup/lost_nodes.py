@@ -6,6 +6,7 @@ from muster.api.duration import format_time
 from muster.api.labels import SAFE_TO_FORCEFULLY_DELETE
 from muster.api.resources import PODS
 from muster.api.workload import Is
+from muster.cache.changes import Changes
 from muster.cache.node_health import OUT_OF_SERVICE, NodeHealth
 from muster.cache.view import Timeouts, WorkloadView
 from muster.kube.writes import EventNote, Step, Verb, Write, delete
@@ -15,21 +16,24 @@ NODE_NOT_READY = "NodeNotReady"
 STUCK_TERMINATING = "StuckTerminating"
 
 
-def force_out(
-    members: Iterable[MemberPod], nodes: NodeHealth, timing: Timeouts, now: float
-) -> tuple[Step | None, float | None]:
-    """Removes the terminating Pods that are known to be harmless. Also returns when the next one is due."""
-    times = [(time, member) for member in members if (time := _removal_time(member, nodes, timing)) is not None]
-    due = [member for time, member in times if time <= now]
-    alarm = min((time for time, _ in times if time > now), default=None)
-    if not due:
-        return None, alarm
-    message = f"{len(due)} terminating Pods on lost nodes are removed by force, such as {due[0].key.name}"
-    writes = tuple(map(_force_out, due))
-    return Step(writes, (EventNote("ForceDeleted", f"{message} on node {due[0].node}", warning=True),)), alarm
+def clear_lost_nodes(view: WorkloadView) -> Step | None:
+    return force_delete([m for time, m in removal_times(view.members, view.nodes, view.timeouts) if time <= view.now])
 
 
-def _removal_time(member: MemberPod, nodes: NodeHealth, timing: Timeouts) -> float | None:
+def removal_times(members: Iterable[MemberPod], nodes: NodeHealth, timeouts: Timeouts) -> list[tuple[float, MemberPod]]:
+    """The terminating Pods that are known to be harmless, and when each may be removed."""
+    return [(time, member) for member in members if (time := _removal_time(member, nodes, timeouts)) is not None]
+
+
+def force_delete(members: list[MemberPod]) -> Step | None:
+    if not members:
+        return None
+    message = f"{len(members)} terminating Pods on lost nodes are removed by force, such as {members[0].key.name}"
+    event = EventNote("ForceDeleted", f"{message} on node {members[0].node}", warning=True)
+    return Step(tuple(map(_force_out, members)), (event,))
+
+
+def _removal_time(member: MemberPod, nodes: NodeHealth, timeouts: Timeouts) -> float | None:
     if member.overdue_at is None or not member.is_bound:
         return None
     if nodes.is_off(member.node):
@@ -37,7 +41,7 @@ def _removal_time(member: MemberPod, nodes: NodeHealth, timing: Timeouts) -> flo
     if nodes.is_out_of_service(member.node):  # it still reports as ready, so its kubelet gets the grace period
         return member.overdue_at
     if nodes.is_lost(member.node) and member.is_safe_to_force:
-        return max(member.overdue_at, timing.leading_since) + timing.force_delete_after
+        return max(member.overdue_at, timeouts.leading_since) + timeouts.force_delete_after
     return None
 
 
@@ -50,18 +54,11 @@ def _force_out(member: MemberPod) -> Write:
     return Write(Verb.MERGE, PODS, member.key, body, status=True, then=removal)
 
 
-def clear_lost_nodes(view: WorkloadView) -> Step | None:
-    removal, alarm = force_out(view.members, view.nodes, view.timeouts, view.now)
-    if alarm:
-        view.due(alarm)
-    return removal
-
-
-def report_lost_nodes(view: WorkloadView) -> None:
+def report_lost_nodes(view: WorkloadView, changes: Changes) -> None:
     """Also of a Workload that has ended, since its Pods stay charged."""
     members = [m for m in view.members if m.is_bound and not m.has_ended and view.nodes.is_silent(m.node)]
     if not members:
-        view.unset(Is.PODS_ON_LOST_NODES, "NoneLeft")
+        changes.unset(Is.PODS_ON_LOST_NODES, "NoneLeft")
         return
     member = min(members, key=lambda member: (not member.is_terminating, member.is_safe_to_force, member.order))
     message = f"Pod {member.key.name} is on node {member.node}, which is not ready. {_outlook(view, member)}"
@@ -70,10 +67,9 @@ def report_lost_nodes(view: WorkloadView) -> None:
         message += f". If it does no harm beside its successor, annotate the Pod {SAFE_TO_FORCEFULLY_DELETE}=true"
     if len(members) > 1:
         message += f". In all, {len(members)} of its Pods are on such nodes"
-    before, reason = view.status, STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY
-    view.set(Is.PODS_ON_LOST_NODES, True, reason, message)
-    if view.status is not before:
-        view.notes.append(EventNote(reason, message, warning=True))
+    reason = STUCK_TERMINATING if member.is_terminating else NODE_NOT_READY
+    if changes.set(Is.PODS_ON_LOST_NODES, True, reason, message):
+        changes.event(reason, message, warning=True)
 
 
 def _outlook(view: WorkloadView, member: MemberPod) -> str:

@@ -1,20 +1,21 @@
 """Metrics of runs: their phases, their members' waits, and their failures."""
 
 from collections import Counter as Counts
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from muster.api.conditions import find, is_true
-from muster.api.resources import PODS, WORKLOADS
+from muster.api.pod_group import Phase
+from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.cache.members import Members
 from muster.cache.objects import Cache
 from muster.cache.view import WorkloadView
-from muster.controllers.queues.metrics import QUEUE, WAIT_BUCKETS
-from muster.kube.writes import Step
+from muster.controllers.metrics import QUEUE, WAIT_BUCKETS, by_queue
+from muster.parse.failures import MemberFailure
 
 PHASE_TIME = Histogram(
     "muster_gang_phase_seconds",
@@ -34,34 +35,34 @@ GROUP_WAIT = Histogram(
 FAILURES = Counter("muster_member_failures_total", "Members that failed or were lost.", [QUEUE, "reason"])
 RETRIES = Counter("muster_gang_retries_total", "Gangs that were restarted for a member's failure.", [QUEUE, "reason"])
 ENDINGS = Counter("muster_gang_endings_total", "Gangs that Muster failed or cancelled for good.", [QUEUE, "reason"])
+by_queue(PHASE_TIME, GATED_TIME, GROUP_WAIT, FAILURES, RETRIES, ENDINGS)
 
 
-def count_sightings(view: WorkloadView) -> None:
-    for phase, seconds in view.phases_left:
+def count_observed(
+    view: WorkloadView, phases_left: Iterable[tuple[Phase, float]], failures: Iterable[MemberFailure]
+) -> None:
+    for phase, seconds in phases_left:
         PHASE_TIME.labels(_queue(view), phase.value).observe(seconds)
-    for failure in view.failures:
+    for failure in failures:
         FAILURES.labels(_queue(view), failure.cause.code).inc()
 
 
-def count_done(view: WorkloadView, step: Step) -> None:
-    first = step.writes[0]
-    if first.resource is PODS:
-        _count_pins(view, step)
-    elif first.resource is WORKLOADS and first.status and view.workload:
-        before = view.workload.status
-        if view.status.retries != before.retries and (evicted := find(view.status.conditions, Is.EVICTED)):
-            RETRIES.labels(_queue(view), evicted.reason).inc()
-        is_own = view.job and not view.job.outcome and not is_true(before.conditions, Is.FINISHED)
-        if is_own and (finished := find(view.status.conditions, Is.FINISHED)):
-            ENDINGS.labels(_queue(view), finished.reason).inc()
+def count_written(view: WorkloadView) -> None:
+    """Counts what a status that has just been written changed."""
+    assert view.workload
+    before = view.workload.status
+    if view.status.retries != before.retries and (evicted := find(view.status.conditions, Is.EVICTED)):
+        RETRIES.labels(_queue(view), evicted.reason).inc()
+    is_own = view.job and not view.job.outcome and not is_true(before.conditions, Is.FINISHED)
+    if is_own and (finished := find(view.status.conditions, Is.FINISHED)):
+        ENDINGS.labels(_queue(view), finished.reason).inc()
 
 
-def _count_pins(view: WorkloadView, step: Step) -> None:
-    keys = {write.key for write in step.writes if "schedulingGates" in write.body.get("spec", ())}
+def count_ungated(view: WorkloadView, keys: Collection[Key]) -> None:
     if not (births := sorted(member.created for member in view.members if member.key in keys)):
         return
-    queue, roll = _queue(view), Members(view)
-    gathered = 0.0 if roll.has_started else births[min(roll.needed, len(births)) - 1]
+    queue, members = _queue(view), Members(view)
+    gathered = 0.0 if members.has_started else births[min(members.needed, len(births)) - 1]
     for born in births:
         GATED_TIME.labels(queue).observe(max(0.0, view.now - born))
         GROUP_WAIT.labels(queue).observe(max(0.0, gathered - born))
@@ -69,11 +70,6 @@ def _count_pins(view: WorkloadView, step: Step) -> None:
 
 def _queue(view: WorkloadView) -> str:
     return queue.metadata.name if (queue := view.cluster_queue) else ""
-
-
-def forget_queue(name: str) -> None:
-    for metric in (PHASE_TIME, GATED_TIME, GROUP_WAIT, FAILURES, RETRIES, ENDINGS):
-        metric.remove_by_labels({QUEUE: name})
 
 
 class PodGroupCollector(Collector):

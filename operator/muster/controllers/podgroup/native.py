@@ -24,13 +24,6 @@ MOST_TEMPLATES = 8
 MOST_CLAIMS = 4
 
 
-def choose_backend(view: WorkloadView) -> None:
-    """At admission, and for the whole run. Plain Pods exist already, so they can join no group."""
-    queue, owner = view.cluster_queue, view.job
-    is_native = queue and queue.spec.gang_backend == NATIVE and owner and owner.resource is not POD_GROUPS
-    view.update(gang_backend=NATIVE if is_native else None)
-
-
 def is_native(view: WorkloadView) -> bool:
     return view.status.gang_backend == NATIVE
 

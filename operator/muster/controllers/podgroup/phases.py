@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable
 
-from muster.api.conditions import find, with_condition
-from muster.api.duration import format_time, parse_time
+from muster.api.conditions import with_condition
+from muster.api.duration import format_duration, format_time, parse_time
 from muster.api.pod_group import MAX_TRANSITIONS, Phase, PodGroup, PodGroupStatus, Transition
 from muster.api.resources import POD_GROUPS, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
+from muster.cache.changes import Changes, Due
 from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.controller import CANCELLATIONS
 from muster.controllers.podgroup.native import native_verdict
-from muster.controllers.podgroup.own_group import note_wait
-from muster.kube.writes import Step, delete, replace_status, step
+from muster.kube.writes import EventNote, Step, delete, replace_status, step
 from muster.parse.failures import CAUSES
 
 SCHEDULED = "PodGroupScheduled"
+AWAITING_MEMBERS = "AwaitingMembers"
+DEADLINE_EXCEEDED = "DeadlineExceeded"
+GROUP_DELETED = "PodGroupDeleted"
 _ASCENT = {
-    Phase.PENDING_GROUP: "AwaitingMembers",
+    Phase.PENDING_GROUP: AWAITING_MEMBERS,
     Phase.FEASIBLE: "Planned",
     Phase.BOUND: "Bound",
     Phase.RUNNING: "Running",
@@ -26,20 +28,24 @@ _ASCENT = {
 _ENDS = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
 
 
-def note_phase(view: WorkloadView) -> None:
+def note_phase(view: WorkloadView, changes: Changes, members: Members) -> None:
     group, generation = view.group, view.status.generation
-    view.local.gathering = None
-    if not group or view.is_abandoned or note_wait(view):
+    if view.local.gathering:
+        changes.remember(gathering=None)
+    if not group or view.is_abandoned:
         return
-    trail = view.local.trail or _newest_trail(view)
-    if trail and view.is_over:  # a user's own group may end while it waits for its next run
-        generation = max(generation, trail[-1].generation)
-    last = trail[-1].phase if trail and trail[-1].generation == generation else None
-    phase, reason, message = _observe(view)
+    if view.job and view.job.own_group and not view.admission and not view.is_over:
+        _note_wait(view, changes, group)
+        return
+    history = view.local.transitions or _newest_history(view)
+    if history and view.is_over:  # a user's own group may end while it waits for its next run
+        generation = max(generation, history[-1].generation)
+    last = history[-1].phase if history and history[-1].generation == generation else None
+    phase, reason, message = _end_of_run(view) or _progress(changes, members)
     if last in _ENDS or phase == last:
         return
     ascent = list(_ASCENT)
-    climbed = [entry.phase for entry in trail if entry.generation == generation and entry.phase in _ASCENT]
+    climbed = [entry.phase for entry in history if entry.generation == generation and entry.phase in _ASCENT]
     reached = ascent.index(climbed[-1]) + 1 if climbed else int(last is Phase.WAITING_CAPACITY)
     goal = len(ascent) if phase is Phase.SUCCEEDED else ascent.index(phase) if phase in _ASCENT else reached
     if goal < reached:
@@ -47,54 +53,83 @@ def note_phase(view: WorkloadView) -> None:
     passed = [(skipped, _ASCENT[skipped], "") for skipped in ascent[reached:goal]]
     time = format_time(view.now)
     if last:
-        view.phases_left.append((last, max(0.0, view.now // 1 - parse_time(trail[-1].time))))
-    view.phases_left += [(skipped, 0.0) for skipped, _, _ in passed]
+        changes.phases_left += ((last, max(0.0, view.now // 1 - parse_time(history[-1].time))),)
+    changes.phases_left += tuple((skipped, 0.0) for skipped, _, _ in passed)
     entered = (
         Transition(phase=phase, generation=generation, reason=reason, message=message, time=time)
         for phase, reason, message in [*passed, (phase, reason, message)]
     )
-    view.local.trail = (*trail, *entered)[-MAX_TRANSITIONS:]
+    changes.remember(transitions=(*history, *entered)[-MAX_TRANSITIONS:])
 
 
-def _newest_trail(view: WorkloadView) -> tuple[Transition, ...]:
+def missed_deadline(view: WorkloadView, due: Due) -> str:
+    deadline = view.job.deadline if view.job and not view.status.running_at else None
+    if deadline is None or not due(view.submitted + deadline):
+        return ""
+    return f"it was not running within its deadline, {format_duration(deadline)}"
+
+
+def _note_wait(view: WorkloadView, changes: Changes, group: PodGroup) -> None:
+    """A user's own PodGroup exists before any run, and shows the phase of the run to come."""
+    assert view.job
+    if view.job.is_queued and (missed := missed_deadline(view, changes.due)):  # without a Pod, it has no Workload
+        phase, reason, message = Phase.CANCELLED, DEADLINE_EXCEEDED, missed
+    elif view.job.lacks:
+        phase, reason, message = Phase.PENDING_GROUP, AWAITING_MEMBERS, view.job.lacks
+    elif view.job.is_queued:
+        phase, reason, message = Phase.WAITING_CAPACITY, "Queued", f"the Workload {view.key.name} says why it waits"
+    else:
+        phase, reason, message = Phase.PENDING_GROUP, "NotQueued", "it has no queue label"
+    history, generation = view.local.transitions or group.status.transitions, view.status.generation + 1
+    time = format_time(view.now)
+    if history and (history[-1].phase, history[-1].generation) == (phase, generation):
+        history, time = history[:-1], history[-1].time
+    elif phase is Phase.CANCELLED and not view.workload:
+        changes.immediate_events += (EventNote(reason, f"It has ended for good: {message}", warning=True),)
+    entered = Transition(phase=phase, generation=generation, reason=reason, message=message, time=time)
+    changes.remember(transitions=(*history, entered)[-MAX_TRANSITIONS:])
+
+
+def _newest_history(view: WorkloadView) -> tuple[Transition, ...]:
     """Each run's PodGroup carries on the history of the one before."""
     return max(view.groups, key=lambda group: group.status.generation).status.transitions
 
 
-def _observe(view: WorkloadView) -> tuple[Phase, str, str]:
-    finished = find(view.status.conditions, Is.FINISHED)
-    if finished and finished.status == "True" and finished.reason != "Succeeded":
-        return Phase.CANCELLED if finished.reason in CANCELLATIONS else Phase.FAILED, finished.reason, finished.message
+def _end_of_run(view: WorkloadView) -> tuple[Phase, str, str] | None:
+    if (finished := view.true_condition(Is.FINISHED)) and finished.reason != "Succeeded":
+        is_cancelled = finished.reason in (DEADLINE_EXCEEDED, GROUP_DELETED)
+        return Phase.CANCELLED if is_cancelled else Phase.FAILED, finished.reason, finished.message
     if view.job and (outcome := view.job.outcome):
-        return (
-            (Phase.SUCCEEDED, "Succeeded", outcome.message)
-            if outcome.succeeded
-            else (Phase.FAILED, "Failed", outcome.message)
-        )
-    if (evicted := find(view.status.conditions, Is.EVICTED)) and evicted.status == "True":
+        phase = Phase.SUCCEEDED if outcome.succeeded else Phase.FAILED
+        return phase, phase.value, outcome.message
+    if evicted := view.true_condition(Is.EVICTED):
         return Phase.FAILED if evicted.reason in CAUSES else Phase.CANCELLED, evicted.reason, evicted.message
-    roll = Members(view)
-    if roll.has_started:
-        phase = Phase.RUNNING if roll.is_running else Phase.BOUND
+    return None
+
+
+def _progress(changes: Changes, members: Members) -> tuple[Phase, str, str]:
+    if members.has_started:
+        phase = Phase.RUNNING if members.is_running else Phase.BOUND
     else:
-        view.local.gathering = sum(min(part.feasible, part.needed) for part in roll.pod_sets), roll.needed
-        if any(part.assignment.planned < part.needed for part in roll.pod_sets):
+        changes.remember(gathering=(sum(min(part.feasible, part.needed) for part in members.pod_sets), members.needed))
+        if any(part.assignment.planned < part.needed for part in members.pod_sets):
             return Phase.WAITING_CAPACITY, "AwaitingPlaces", "waiting for places for all of its members"
-        phase = Phase.FEASIBLE if roll.needed and roll.is_feasible else Phase.PENDING_GROUP
-    waits = f"waiting for its members to exist ({roll.needed} needed)" if phase is Phase.PENDING_GROUP else ""
+        phase = Phase.FEASIBLE if members.needed and members.is_feasible else Phase.PENDING_GROUP
+    waits = f"waiting for its members to exist ({members.needed} needed)" if phase is Phase.PENDING_GROUP else ""
     return phase, _ASCENT[phase], waits
 
 
-def report_phase(view: WorkloadView) -> Step | None:
-    group, trail = view.group, view.local.trail
+def write_status(view: WorkloadView) -> Step | None:
+    """Then deletes the PodGroups of earlier runs."""
+    group, history = view.group, view.local.transitions
     if view.is_abandoned:
         return None
     if not group:
         return _remove(other for other in view.groups if _is_left_over(view, other))
     if (
-        trail
-        and trail[-1].generation >= view.status.generation
-        and (status := _status(view, group, trail)) != group.status
+        history
+        and history[-1].generation >= view.status.generation
+        and (status := _status(view, group, history)) != group.status
     ):
         return step(replace_status(POD_GROUPS, _key(group), group.metadata.resource_version or "", status), lazy=True)
     return _remove(other for other in view.groups if other is not group)
@@ -112,9 +147,9 @@ def _remove(groups: Iterable[PodGroup]) -> Step | None:
     return step(*(delete(POD_GROUPS, _key(group), group.metadata.uid or "") for group in groups), lazy=True)
 
 
-def _status(view: WorkloadView, group: PodGroup, trail: tuple[Transition, ...]) -> PodGroupStatus:
-    last = trail[-1]
-    scheduled = any(entry.phase is Phase.BOUND and entry.generation == last.generation for entry in trail)
+def _status(view: WorkloadView, group: PodGroup, history: tuple[Transition, ...]) -> PodGroupStatus:
+    last = history[-1]
+    scheduled = any(entry.phase is Phase.BOUND and entry.generation == last.generation for entry in history)
     reason, message = ("Scheduled", "") if scheduled else (last.reason, last.message)
     if last.phase not in _ENDS or scheduled:
         scheduled, reason, message = native_verdict(view) or (scheduled, reason, message)
@@ -123,7 +158,7 @@ def _status(view: WorkloadView, group: PodGroup, trail: tuple[Transition, ...]) 
         conditions=with_condition(group.status.conditions, SCHEDULED, scheduled, reason, message, view.now),
         phase=last.phase,
         generation=last.generation,
-        transitions=trail,
+        transitions=history,
         memory_kills=view.status.memory_kills,
     )
 

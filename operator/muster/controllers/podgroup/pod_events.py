@@ -1,4 +1,4 @@
-"""What other components say only in Events."""
+"""Reads why a Pod was not created or has not started, which Kubernetes says only in Events."""
 
 from muster.api.resources import EVENTS
 from muster.api.wire import Json

@@ -1,9 +1,9 @@
 """What keeps a bound member from starting, in its kubelet's words. `failures` decides how long that may last."""
 
 from muster.api.workload import Is
+from muster.cache.changes import Changes, Due
 from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.kube.writes import EventNote
 from muster.parse.failures import MEMBER_FAILED
 from muster.parse.member_pods import MemberPod
 
@@ -11,7 +11,7 @@ CANNOT_START = "CannotStart"
 FIRST_LOOK, LONGEST_GAP = 5.0, 120.0  # at a silent Pod's Events; the gap doubles, as most such Pods are only pulling
 
 
-def silent_member(view: WorkloadView) -> MemberPod | None:
+def silent_member(view: WorkloadView, due: Due) -> MemberPod | None:
     """The Pod whose Events should be read now. Only they tell of a volume, a network or a claim that fails."""
     pending = _pending(view)
     if not pending or any(member.problem for member in pending):
@@ -20,23 +20,23 @@ def silent_member(view: WorkloadView) -> MemberPod | None:
     last_look = max(heard.at if heard else 0.0, member.moved_at)
     is_known = heard and heard.pod_uid == member.uid
     gap = min(max(FIRST_LOOK, last_look - member.moved_at), LONGEST_GAP) if is_known else FIRST_LOOK
-    return member if view.due(last_look + gap) else None
+    return member if due(last_look + gap) else None
 
 
-def report_slow_starts(view: WorkloadView) -> None:
+def report_slow_starts(view: WorkloadView, changes: Changes) -> None:
     pending, heard = _pending(view), view.local.pod_warning
     causes = [(member, member.problem.words) for member in pending if member.problem]
     if heard and heard.words:
         causes += [(member, f"has not started ({heard.words})") for member in pending if member.uid == heard.pod_uid]
     causes += [(member, member.problem.words) for member in _refused(view) if member.problem]
     if not causes:
-        view.unset(Is.PODS_NOT_STARTED, "NoneLeft")
+        changes.unset(Is.PODS_NOT_STARTED, "NoneLeft")
         return
     member, words = causes[0]
     message = f"Pod {member.key.name} on node {member.node} {words}"
     if not view.is_(Is.PODS_NOT_STARTED):
-        view.notes.append(EventNote(CANNOT_START, message, warning=True))
-    view.set(Is.PODS_NOT_STARTED, True, CANNOT_START, message)
+        changes.event(CANNOT_START, message, warning=True)
+    changes.set(Is.PODS_NOT_STARTED, True, CANNOT_START, message)
 
 
 def _bound(view: WorkloadView, phase: str) -> list[MemberPod]:

@@ -1,15 +1,14 @@
-"""How Pods are stopped. Each first gets the condition DisruptionTarget, so that its end is not taken for a result."""
+"""Suspends or fails a job, and stops its Pods. Each first gets DisruptionTarget, so that its end is no failure."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from muster.api import labels
-from muster.api.conditions import find
 from muster.api.duration import format_time
 from muster.api.resources import PODS
 from muster.api.wire import Json
 from muster.api.workload import Is
-from muster.cache.changes import end
+from muster.cache.changes import Timer
 from muster.cache.view import WorkloadView
 from muster.integrations.generic_job import JobState
 from muster.kube.writes import Step, Verb, Write, delete, step
@@ -21,14 +20,12 @@ LONGEST_CAUSE = 1024
 _TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 
-def hold_unadmitted(view: WorkloadView) -> Step | None:
+def suspend_job(view: WorkloadView) -> Step | None:
     """Stops a job that is not running the run it was admitted for."""
     owner = view.job
     if not owner or owner.outcome or owner.state in (JobState.HELD, JobState.PAUSED):
         return None
-    if owner.state is JobState.RELEASED and view.may_run and owner.generation == view.status.generation:
-        return None
-    if not owner.is_queued and not owner.generation:
+    if view.is_released or (not owner.is_queued and not owner.generation):
         return None
     code, message = _cause(view)
     started = [member for member in view.members if member.is_active and not member.gated]
@@ -39,6 +36,14 @@ def hold_unadmitted(view: WorkloadView) -> Step | None:
     return step(*marks) or step(owner.end(code, message, view.now) if is_lost else hold)
 
 
+def fail_job(view: WorkloadView) -> Step | None:
+    """Tells the job of an end that Muster has decided, once its Pods have been taken away uncounted."""
+    if not (job := view.job) or job.outcome or not (finished := view.true_condition(Is.FINISHED)):
+        return None
+    is_stopped = job.state in (JobState.HELD, JobState.PAUSED) and job.is_quiet
+    return step(job.end(finished.reason, finished.message, view.now)) if is_stopped else None
+
+
 def is_resumable(view: WorkloadView) -> bool:
     owner = view.job
     if not owner or not owner.work_queues:
@@ -46,14 +51,6 @@ def is_resumable(view: WorkloadView) -> bool:
     begun = {pod_set.name for pod_set, done in zip(owner.spec.pod_sets, owner.done, strict=True) if done}
     begun |= {member.pod_set for member in view.members if member.phase == "Succeeded"}
     return not any(m.is_active and m.pod_set in begun and m.pod_set in owner.work_queues for m in view.members)
-
-
-def end_unresumable(view: WorkloadView) -> None:
-    """Suspending such a Job would make it Complete, with its work undone."""
-    evicted = find(view.status.conditions, Is.EVICTED)
-    if evicted and view.is_evicting and not is_resumable(view):
-        why = "a Job without completions cannot start again once one of its Pods has succeeded"
-        end(view, evicted.reason, f"{evicted.message}; {why}")
 
 
 def stop_leftovers(view: WorkloadView) -> Step | None:
@@ -76,29 +73,26 @@ def removal(member: MemberPod, code: str, message: str, now: float, *, is_counte
 
 
 def finish_stops(
-    members: Iterable[MemberPod], most_grace: int, is_awaited: Callable[[], bool], now: float
-) -> tuple[Step | None, float | None]:
-    """Deletes marked Pods that nobody else has, and cuts longer grace periods. Also returns when to look again."""
-    writes, alarms = [], []
+    members: Iterable[MemberPod], most_grace: int, is_awaited: Callable[[], bool], timer: Timer
+) -> Step | None:
+    """Deletes marked Pods that nobody else has, and cuts longer grace periods."""
+    writes = []
     for member in members:
         if member.is_active and member.stopped_at is not None:
-            if (due := member.stopped_at + CONTROLLER_PATIENCE) <= now:
+            if timer.due(member.stopped_at + CONTROLLER_PATIENCE):
                 deletion = delete(PODS, member.key, member.uid)
                 writes.append(Write(Verb.STRATEGIC, PODS, member.key, _untracking(member), then=deletion))
-            else:
-                alarms.append(due)
         elif member.grace_seconds > most_grace and not member.has_ended:
             if member.stopped_at is not None or is_awaited():
                 writes.append(delete(PODS, member.key, member.uid, grace_seconds=most_grace))
             else:
-                alarms.append(now + WAITER_POLL)
-    return step(*writes), min(alarms, default=None)
+                timer.due(timer.now + WAITER_POLL)
+    return step(*writes)
 
 
 def _cause(view: WorkloadView) -> tuple[str, str]:
-    for type in (Is.FINISHED, Is.EVICTED):
-        if (condition := find(view.status.conditions, type)) and condition.status == "True":
-            return condition.reason, condition.message
+    if condition := view.true_condition(Is.FINISHED) or view.true_condition(Is.EVICTED):
+        return condition.reason, condition.message
     return "NotAdmitted", "its job has no admission for this run"
 
 

@@ -1,4 +1,4 @@
-"""The one write that gives a gated member its node, its flavors and its charge, and lets kube-scheduler have it.
+"""Ungates Pods: one write pins a Pod to its planned node, adds its flavors and removes Muster's scheduling gate.
 
 Flavors go on the Pod and not on the job's template, so every run starts from what the user wrote.
 """
@@ -13,28 +13,51 @@ from muster.api.duration import format_time
 from muster.api.resources import PODS
 from muster.api.wire import Json
 from muster.api.workload import PodSetUpdate
-from muster.cache.members import AssignmentMembers
+from muster.cache.members import AssignmentMembers, members_to_start
 from muster.cache.view import WorkloadView
-from muster.controllers.dra.controller import foreseen_model
-from muster.controllers.provisioning.requests import consume_annotations
-from muster.kube.writes import Verb, Write
+from muster.controllers.podgroup.failures import is_in_doubt, observed_run
+from muster.controllers.podgroup.native import noting_strays
+from muster.kube.writes import Step, Verb, Write, step
 from muster.parse.admissions import write_charge
 from muster.parse.member_pods import GatedPodState, MemberPod
 
+# They tell the autoscaler that a Pod is one of those that it has made room for.
+CONSUME = "autoscaling.x-k8s.io/consume-provisioning-request"
+CLASS_NAME = "autoscaling.x-k8s.io/provisioning-class-name"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def pins(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
-    additions = _additions(view, part)
-    return [_pin(member, node, additions + _model(view, part, node)) for member, node in _seat(part)]
+def ungate(view: WorkloadView) -> Step | None:
+    """No member of a gang is ungated until every check is Ready and `minCount` members have a place."""
+    if (
+        not view.admission
+        or not any(member.gated for member in view.members)
+        or not (members := members_to_start(view))
+    ):
+        return None
+    if view.local.commitments or view.admission.ask != view.request.digest or is_in_doubt(view, observed_run(view)):
+        return None
+    if not members.has_started and (not members.is_feasible or view.unready_checks):
+        return None
+    return noting_strays(view, step(*(write for part in members.pod_sets for write in _ungate_part(view, part))))
 
 
-def _model(view: WorkloadView, part: AssignmentMembers, node: str) -> list[PodSetUpdate]:
-    tier = part.assignment.tier
-    return [PodSetUpdate(name=part.pod_set.name, annotations=foreseen_model(view, tier, node))] if tier else []
+def _ungate_part(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
+    places = list(_assign_nodes(part))
+    additions = _additions(view, part) if places else []
+    return [_ungate_pod(member, node, additions + _device_model(view, part, node)) for member, node in places]
 
 
-def _seat(part: AssignmentMembers) -> Iterator[tuple[MemberPod, str]]:
+def _device_model(view: WorkloadView, part: AssignmentMembers, node: str) -> list[PodSetUpdate]:
+    """An annotation that is there before a container starts, unless the node leaves a choice of models."""
+    choices = view.devices.choices(node, tier) if (tier := part.assignment.tier) else None
+    if choices is None or any(len(models) != 1 for models in choices):
+        return []
+    models = ", ".join(sorted({model for each in choices for model in each}))
+    return [PodSetUpdate(name=part.pod_set.name, annotations={labels.DEVICE_MODEL: models})]
+
+
+def _assign_nodes(part: AssignmentMembers) -> Iterator[tuple[MemberPod, str]]:
     """A member with a rank gets that rank's place if it is open, so that consecutive ranks sit together."""
     free = Counter(part.open_places)
     by_rank = [node for node, count in part.assignment.places for _ in range(count)]
@@ -61,10 +84,12 @@ def _additions(view: WorkloadView, part: AssignmentMembers) -> list[PodSetUpdate
             )
     charge = write_charge(view.admission.queue, per_pod, part.assignment.part)
     stamps = {labels.CHARGE: charge, labels.PINNED_AT: format_time(view.now)}
-    return [*additions, PodSetUpdate(name=name, annotations=stamps | consume_annotations(view))]
+    if (request := view.scale_up_request) and request.run == view.status.generation:
+        stamps |= {CONSUME: request.name, CLASS_NAME: request.provisioning_class_name}
+    return [*additions, PodSetUpdate(name=name, annotations=stamps)]
 
 
-def _pin(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> Write:
+def _ungate_pod(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> Write:
     assert member.gated
     metadata, spec = orjson.loads(member.gated.metadata), orjson.loads(member.gated.spec)
     selector, tolerations = spec.get("nodeSelector") or {}, spec.get("tolerations") or []

@@ -7,27 +7,16 @@ from muster.api.wire import Json, Key
 from muster.api.workload import ScaleUpRequest
 from muster.cache.owned_objects import FOR_SCALE_UP, owned_object
 from muster.cache.view import WorkloadView
-from muster.controllers.provisioning.controller import open_request, settings_of, wanted_admission
+from muster.controllers.provisioning.controller import settings_of, wanted_admission
 from muster.kube.writes import Step, Verb, Write, delete, step
 from muster.scheduler.workloads import Assignment
-
-CONSUME = "autoscaling.x-k8s.io/consume-provisioning-request"
-CLASS_NAME = "autoscaling.x-k8s.io/provisioning-class-name"
 
 
 def sync_request(view: WorkloadView) -> Step | None:
     if not view.status.scale_up or not view.workload:
         return None
-    request = None if view.is_over else open_request(view)
+    request = None if view.is_over else view.scale_up_request
     return _withdraw(view, request) or (_make(view, request) if request and not request.run else None)
-
-
-def consume_annotations(view: WorkloadView) -> dict[str, str]:
-    """They tell the autoscaler that a Pod is one of those that it has made room for."""
-    request = open_request(view)
-    if not request or request.run != view.status.generation:
-        return {}
-    return {CONSUME: request.name, CLASS_NAME: request.provisioning_class_name}
 
 
 def _withdraw(view: WorkloadView, request: ScaleUpRequest | None) -> Step | None:

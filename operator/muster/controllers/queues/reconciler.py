@@ -1,14 +1,13 @@
-"""Writes the status of queues and cohorts. `queue_status` works out what it should be."""
+"""Writes the status of queues and cohorts. `status.py` works out what it should be."""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from muster.api.resources import CLUSTER_QUEUES, COHORTS, LOCAL_QUEUES
 from muster.api.wire import Key
-from muster.controllers.queues.status import QueueKey, status_step
-from muster.controllers.scheduler_feed import SchedulerFeed
-from muster.controllers.scheduling_loop import SchedulingLoop
+from muster.controllers.queues.status import QueueKey, QueueSources, status_step
 from muster.controllers.writer import EventPoster, Writer
 from muster.kube.queue import WorkQueue
 from muster.scheduler.quota.tree import Charge
@@ -17,15 +16,19 @@ STATUS_INTERVAL = 0.5
 
 
 class QueueReconciler:
+    """`run_cycle` runs a scheduling cycle, and `catch_up` does so only if one is due."""
+
     def __init__(
         self,
-        feed: SchedulerFeed,
+        sources: QueueSources,
         queue: WorkQueue[Key | QueueKey],
-        loop: SchedulingLoop,
+        run_cycle: Callable[[], Awaitable[None]],
+        catch_up: Callable[[], None],
         writer: Writer,
         poster: EventPoster,
     ) -> None:
-        self._feed, self._queue, self._loop, self._writer, self._poster = feed, queue, loop, writer, poster
+        self._sources, self._queue, self._writer, self._poster = sources, queue, writer, poster
+        self._run_cycle, self._catch_up = run_cycle, catch_up
         self._reconfigured = asyncio.Event()
         self._reported: dict[QueueKey, Charge] = {}  # the use that each status was last worked out from
 
@@ -39,27 +42,27 @@ class QueueReconciler:
                     await self._reconfigured.wait()
             if self._reconfigured.is_set():
                 self._reconfigured.clear()
-                await self._loop.run_one()
+                await self._run_cycle()
                 self._look_at_all()
             else:
                 self._look_at_changed()
 
-    async def reconcile(self, subject: QueueKey, lazy: bool) -> None:
-        self._loop.catch_up()
-        self._reported.pop(subject, None)
-        if used := self._use_of(subject):
-            self._reported[subject] = dict(used)
-        if not (step := status_step(self._feed, subject, time.time())):
+    async def reconcile(self, queue_key: QueueKey, lazy: bool) -> None:
+        self._catch_up()
+        self._reported.pop(queue_key, None)
+        if used := self._use_of(queue_key):
+            self._reported[queue_key] = dict(used)
+        if not (step := status_step(self._sources, queue_key, time.time())):
             return
         if step.lazy and not lazy:
-            self._queue.add_lazy(subject)
+            self._queue.add_lazy(queue_key)
             return
         await self._writer.send_all(step.writes)
-        if step.notes and (uid := self._uid_of(subject)):
-            self._poster.post(subject.resource, subject.key, uid, step.notes)
+        if step.notes and (uid := self._uid_of(queue_key)):
+            self._poster.post(queue_key.resource, queue_key.key, uid, step.notes)
 
     def _look_at_all(self) -> None:
-        directory = self._feed.cache.config
+        directory = self._sources.config
         for resource, names in ((CLUSTER_QUEUES, directory.cluster_queues), (COHORTS, directory.cohorts)):
             for name in names:
                 self._queue.add_first(QueueKey(resource, Key("", name)))
@@ -68,8 +71,8 @@ class QueueReconciler:
 
     def _look_at_changed(self) -> None:
         """Counts and use change with every Workload, so they are gathered and written now and then."""
-        state = self._feed.scheduler.state
-        counted, self._feed.tally.changed = self._feed.tally.changed, set()
+        state = self._sources.scheduler.state
+        counted, self._sources.counts.changed = self._sources.counts.changed, set()
         for key in counted:
             self._queue.add_lazy(QueueKey(LOCAL_QUEUES if key.namespace else CLUSTER_QUEUES, key))
         in_use = (
@@ -77,22 +80,22 @@ class QueueReconciler:
             *(QueueKey(LOCAL_QUEUES, key) for key in state.ledger.used_locally),
             *(QueueKey(COHORTS, Key("", name)) for name in state.catalog.cohort_accounts),
         )
-        for subject in {*in_use, *self._reported}:
-            if self._use_of(subject) != self._reported.get(subject, {}):
-                self._queue.add_lazy(subject)
+        for queue_key in {*in_use, *self._reported}:
+            if self._use_of(queue_key) != self._reported.get(queue_key, {}):
+                self._queue.add_lazy(queue_key)
 
-    def _use_of(self, subject: QueueKey) -> Charge:
-        state = self._feed.scheduler.state
-        if subject.resource is COHORTS:
-            account = state.catalog.cohort_accounts.get(subject.key.name)
+    def _use_of(self, queue_key: QueueKey) -> Charge:
+        state = self._sources.scheduler.state
+        if queue_key.resource is COHORTS:
+            account = state.catalog.cohort_accounts.get(queue_key.key.name)
             return account.used if account else {}
-        if subject.resource is CLUSTER_QUEUES:
-            return state.ledger.used.get(subject.key.name, {})
-        return state.ledger.used_locally.get(subject.key, {})
+        if queue_key.resource is CLUSTER_QUEUES:
+            return state.ledger.used.get(queue_key.key.name, {})
+        return state.ledger.used_locally.get(queue_key.key, {})
 
-    def _uid_of(self, subject: QueueKey) -> str | None:
-        directory, name = self._feed.cache.config, subject.key.name
-        if subject.resource is LOCAL_QUEUES:
-            return local.metadata.uid if (local := directory.local_queues.get(subject.key)) else None
-        stored = (directory.cluster_queues if subject.resource is CLUSTER_QUEUES else directory.cohorts).get(name)
+    def _uid_of(self, queue_key: QueueKey) -> str | None:
+        directory, name = self._sources.config, queue_key.key.name
+        if queue_key.resource is LOCAL_QUEUES:
+            return local.metadata.uid if (local := directory.local_queues.get(queue_key.key)) else None
+        stored = (directory.cluster_queues if queue_key.resource is CLUSTER_QUEUES else directory.cohorts).get(name)
         return stored.metadata.uid if stored else None

@@ -14,11 +14,12 @@ from muster.api.quantity import amount, format_amount
 from muster.api.quota import FairSharingStatus, FlavorUsage, ResourceUsage
 from muster.api.resources import CLUSTER_QUEUES, COHORTS, Resource
 from muster.api.wire import Key
-from muster.cache.counts import PENDING, WorkloadState
+from muster.cache.config_store import ConfigStore
+from muster.cache.counts import PENDING, WorkloadCounts, WorkloadState
 from muster.cache.owned_objects import FOR_SCALE_UP
-from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.kube.writes import EventNote, Step, replace_status
 from muster.scheduler.config import QueueStop
+from muster.scheduler.cycle import Scheduler
 from muster.scheduler.quota.tree import Charge, QuotaAccount
 from muster.scheduler.reasons import QueueStopped
 
@@ -34,24 +35,34 @@ class QueueKey(NamedTuple):
     key: Key
 
 
-def status_step(feed: SchedulerFeed, subject: QueueKey, now: float) -> Step | None:
+class QueueSources(NamedTuple):
+    """What the statuses are worked out from."""
+
+    scheduler: Scheduler
+    config: ConfigStore
+    counts: WorkloadCounts
+
+
+def status_step(sources: QueueSources, queue_key: QueueKey, now: float) -> Step | None:
     """It is lazy unless the object has become usable or unusable."""
-    directory, name = feed.cache.config, subject.key.name
-    if subject.resource is CLUSTER_QUEUES and (queue := directory.cluster_queues.get(name)):
-        return _step(subject, queue.metadata, queue.status, _cluster_queue(feed, name, queue.status.conditions, now))
-    if subject.resource is COHORTS and (cohort := directory.cohorts.get(name)):
-        return _step(subject, cohort.metadata, cohort.status, _cohort(feed, name, cohort.status.conditions, now))
-    if local := directory.local_queues.get(subject.key):
+    directory, name = sources.config, queue_key.key.name
+    if queue_key.resource is CLUSTER_QUEUES and (queue := directory.cluster_queues.get(name)):
         return _step(
-            subject, local.metadata, local.status, _local_queue(feed, subject.key, local.status.conditions, now)
+            queue_key, queue.metadata, queue.status, _cluster_queue(sources, name, queue.status.conditions, now)
+        )
+    if queue_key.resource is COHORTS and (cohort := directory.cohorts.get(name)):
+        return _step(queue_key, cohort.metadata, cohort.status, _cohort(sources, name, cohort.status.conditions, now))
+    if local := directory.local_queues.get(queue_key.key):
+        return _step(
+            queue_key, local.metadata, local.status, _local_queue(sources, queue_key.key, local.status.conditions, now)
         )
     return None
 
 
-def _step(subject: QueueKey, metadata: Metadata, stored: Status, status: Status | None) -> Step | None:
+def _step(queue_key: QueueKey, metadata: Metadata, stored: Status, status: Status | None) -> Step | None:
     if not status or (status := status.model_copy(update={"observed_generation": metadata.generation})) == stored:
         return None
-    write = replace_status(subject.resource, subject.key, metadata.resource_version or "", status)
+    write = replace_status(queue_key.resource, queue_key.key, metadata.resource_version or "", status)
     if status.conditions == stored.conditions:
         return Step((write,), lazy=True)
     faults = (c for c in status.conditions if c.type == ACTIVE and c.reason == "Misconfigured")
@@ -69,9 +80,9 @@ def _active(
 
 
 def _cluster_queue(
-    feed: SchedulerFeed, name: str, conditions: tuple[Condition, ...], now: float
+    sources: QueueSources, name: str, conditions: tuple[Condition, ...], now: float
 ) -> ClusterQueueStatus | None:
-    state = feed.scheduler.state
+    state = sources.scheduler.state
     queue, account = state.catalog.queues.get(name), state.catalog.accounts.get(name)
     if not queue or not account:
         return None
@@ -79,18 +90,18 @@ def _cluster_queue(
     fault = (
         QueueStopped("ClusterQueue", name, queue.stop).words() if stopped else state.catalog.queue_faults.get(name, "")
     )
-    leaving = "" if queue.cohort == feed.cache.config.cluster_queues[name].spec.cohort_name else queue.cohort
+    leaving = "" if queue.cohort == sources.config.cluster_queues[name].spec.cohort_name else queue.cohort
     return ClusterQueueStatus(
-        conditions=_can_scale_up(feed, name, _active(conditions, fault, now, stopped=stopped, leaving=leaving), now),
-        fair_sharing=_share(feed, account),
-        **_use(feed, Key("", name), state.ledger.used.get(name, {}), account, with_borrowed=True),
+        conditions=_can_scale_up(sources, name, _active(conditions, fault, now, stopped=stopped, leaving=leaving), now),
+        fair_sharing=_share(sources, account),
+        **_use(sources, Key("", name), state.ledger.used.get(name, {}), account, with_borrowed=True),
     )
 
 
 def _can_scale_up(
-    feed: SchedulerFeed, name: str, conditions: tuple[Condition, ...], now: float
+    sources: QueueSources, name: str, conditions: tuple[Condition, ...], now: float
 ) -> tuple[Condition, ...]:
-    directory = feed.cache.config
+    directory = sources.config
     if not directory.cluster_queues[name].spec.autoscaling:
         return tuple(condition for condition in conditions if condition.type != CAN_SCALE_UP)
     lack = directory.owned.lack(FOR_SCALE_UP)
@@ -98,22 +109,22 @@ def _can_scale_up(
     return with_condition(conditions, CAN_SCALE_UP, not lack, reason, lack or "it can ask for nodes", now)
 
 
-def _cohort(feed: SchedulerFeed, name: str, conditions: tuple[Condition, ...], now: float) -> CohortStatus:
-    catalog = feed.scheduler.state.catalog
+def _cohort(sources: QueueSources, name: str, conditions: tuple[Condition, ...], now: float) -> CohortStatus:
+    catalog = sources.scheduler.state.catalog
     account = catalog.cohort_accounts.get(name)
     parent = catalog.cohorts[name].parent if name in catalog.cohorts else ""
-    leaving = "" if parent == feed.cache.config.cohorts[name].spec.parent_name else parent
+    leaving = "" if parent == sources.config.cohorts[name].spec.parent_name else parent
     conditions = _active(conditions, catalog.cohort_faults.get(name, ""), now, leaving=leaving)
-    return CohortStatus(conditions=conditions, fair_sharing=_share(feed, account) if account else None)
+    return CohortStatus(conditions=conditions, fair_sharing=_share(sources, account) if account else None)
 
 
-def _local_queue(feed: SchedulerFeed, key: Key, conditions: tuple[Condition, ...], now: float) -> LocalQueueStatus:
-    state = feed.scheduler.state
+def _local_queue(sources: QueueSources, key: Key, conditions: tuple[Condition, ...], now: float) -> LocalQueueStatus:
+    state = sources.scheduler.state
     obstacle, queue = state.catalog.obstacle(key), state.catalog.queue_of(key)
     if not obstacle and (namespace_labels := state.node_cache.namespace_labels(key.namespace)) is not None:
         obstacle = state.catalog.exclusion(key, namespace_labels)
     account = state.catalog.accounts.get(queue.name) if queue else None
-    past = feed.scheduler.past_uses.stored(key) if queue and queue.orders_by_past_use else None
+    past = sources.scheduler.past_uses.stored(key) if queue and queue.orders_by_past_use else None
     sharing = None
     if past:
         consumed: dict[str, str | int] = {resource: _average(resource, used) for resource, used in past.amounts}
@@ -124,7 +135,7 @@ def _local_queue(feed: SchedulerFeed, key: Key, conditions: tuple[Condition, ...
             conditions, obstacle.words() if obstacle else "", now, stopped=isinstance(obstacle, QueueStopped)
         ),
         fair_sharing=sharing,
-        **_use(feed, key, state.ledger.used_locally.get(key, {}), account, with_borrowed=False),
+        **_use(sources, key, state.ledger.used_locally.get(key, {}), account, with_borrowed=False),
     )
 
 
@@ -133,16 +144,16 @@ def _average(resource: str, used: float) -> str:
     return f"{used / amount(resource, 1):.9f}".rstrip("0").rstrip(".")
 
 
-def _share(feed: SchedulerFeed, account: QuotaAccount) -> FairSharingStatus | None:
-    if not feed.scheduler.state.catalog.shares_fairly(account):
+def _share(sources: QueueSources, account: QuotaAccount) -> FairSharingStatus | None:
+    if not sources.scheduler.state.catalog.shares_fairly(account):
         return None
     return FairSharingStatus(weighted_share=round(min(account.share() * 1000, _MAX_SHARE)))
 
 
 def _use(
-    feed: SchedulerFeed, key: Key, reserved: Charge, account: QuotaAccount | None, *, with_borrowed: bool
+    sources: QueueSources, key: Key, reserved: Charge, account: QuotaAccount | None, *, with_borrowed: bool
 ) -> dict[str, Any]:
-    counts, unadmitted = feed.tally.workloads.get(key, Counter()), feed.tally.only_reserved.get(key, Counter())
+    counts, unadmitted = sources.counts.workloads.get(key, Counter()), sources.counts.only_reserved.get(key, Counter())
     nominal = account.nominal if account else {}
     limits = nominal if with_borrowed and account and account.parent else None
     reserved = {meter: reserved.get(meter, 0) for meter in [*nominal, *sorted(m for m, n in reserved.items() if n)]}

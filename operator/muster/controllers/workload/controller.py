@@ -1,113 +1,160 @@
-"""The rules that change who holds quota. Each edits the case's status, which is then written once."""
+"""The workload controller: stores the scheduler's decisions in a Workload's status, and gives its quota back."""
+
+from math import ceil
 
 from muster.api.conditions import find
-from muster.api.workload import Is, ReclaimablePod
-from muster.cache.changes import evict, is_deactivated, rest_after_false_starts, roll_back
+from muster.api.device_tier import PassedTier
+from muster.api.duration import format_time, parse_time
+from muster.api.resources import POD_GROUPS
+from muster.api.workload import Is, ReclaimablePod, RequeueState
+from muster.cache.changes import FIRST_BACKOFF, Changes, StopCause, backoff
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import controller
-from muster.controllers.dra.controller import note_passed_tiers
-from muster.controllers.podgroup.native import choose_backend
-from muster.controllers.podgroup.timeouts import has_stopped
-from muster.controllers.workload.holds import hold_on
-from muster.kube.writes import EventNote
+from muster.controllers.workload.holds import enforce_holds
+from muster.controllers.workload.preemption_guard import review_block
+from muster.integrations.generic_job import JobState
 from muster.parse.admissions import write_admission, write_nomination
 from muster.scheduler.decisions import Admit, Commitment, Evict, Nominate, Replan
-from muster.scheduler.reasons import PlaceLost, Preempted, stop_code
+from muster.scheduler.reasons import Blocker, PlaceLost, Preempted, stop_code, tier_of
 from muster.scheduler.workloads import AdmissionInfo
 
+FREE_FALSE_STARTS = 3  # within FALSE_START_WINDOW
+LONGEST_FALSE_START_BACKOFF = 60.0
+_LONGEST_TIER_MESSAGE = 1024
 
-def commit(view: WorkloadView, commitment: Commitment) -> None:
-    """Writes a decision even if the Workload has changed meanwhile: the rules after it, or the scheduler, undo it."""
+
+def commit(view: WorkloadView, commitment: Commitment | None) -> Changes:
+    """Stores a decision even if the Workload has changed meanwhile: a later phase, or the scheduler, undoes it."""
+    changes = Changes(view)
     match commitment:
+        case None:
+            pass
         case Admit() if not view.admission:
-            _admit(view, commitment)
+            _reserve_quota(view, changes, commitment)
         case Replan(admission=admission, preempted=preempted) if view.admission and not view.is_evicting:
-            _set_admission(view, admission)
+            _set_admission(view, changes, admission)
             if preempted:
                 message = f"It shrinks to {admission.count} Pods: {preempted.words()}"
-                view.notes.append(EventNote(preempted.code, message, warning=True))
+                changes.event(preempted.code, message, warning=True)
         case Nominate(nomination=nomination):
-            view.update(nomination=write_nomination(nomination) if nomination else None)
+            changes.update(nomination=write_nomination(nomination) if nomination else None)
         case Evict(reason=PlaceLost() as reason):
-            roll_back(view, reason.code, reason.words())
-        case Evict(reason=reason) if view.admission and not view.is_evicting:
-            evict(view, stop_code(reason), reason.words())
-            if isinstance(reason, Preempted):
-                view.set(Is.PREEMPTED, True, reason.grounds.value, reason.words())
+            changes.roll_back(StopCause.SCHEDULER, reason.code, reason.words())
+        case Evict(reason=reason):
+            if changes.evict(StopCause.SCHEDULER, stop_code(reason), reason.words()) and isinstance(reason, Preempted):
+                changes.set(Is.PREEMPTED, True, reason.grounds.value, reason.words())
+    if view.is_reactivated:
+        changes.unset(Is.DEACTIVATION_TARGET, "Reactivated")
+        changes.update(requeue_state=None, accumulated_past_execution_time_seconds=None)
+    return changes
 
 
-def _admit(view: WorkloadView, decision: Admit) -> None:
-    admission = decision.admission
-    view.local.taken_back = ""
-    _set_admission(view, admission)
-    note_passed_tiers(view, decision)
-    view.update(nomination=None, generation=max(view.status.generation, view.job.generation if view.job else 0) + 1)
-    view.update(maximum_execution_time_seconds=view.local.limit_in_line)
-    choose_backend(view)
+def supervise(view: WorkloadView) -> Changes:
+    changes = Changes(view)
+    enforce_holds(view, changes)
+    review_block(view, changes)
+    return changes
+
+
+def settle(view: WorkloadView, *, is_held: bool) -> Changes:
+    """Gives back the quota of an evicted run once its Pods are really gone, and the nomination of a held Workload."""
+    changes = Changes(view)
+    if is_held:
+        changes.update(nomination=None)
+    if not view.admission or not (evicted := view.true_condition(Is.EVICTED)) or not _has_stopped(view, changes):
+        return changes
+    if view.is_(Is.ADMITTED) and view.time_limit:
+        ran = int(max(0.0, (view.since(Is.EVICTED) or view.now) - (view.since(Is.ADMITTED) or view.now)))
+        before = view.status.accumulated_past_execution_time_seconds or 0
+        changes.update(accumulated_past_execution_time_seconds=before + ran)
+    _set_admission(view, changes, None)
+    changes.update(nomination=None)
+    _back_off_after_false_starts(view, changes)
+    changes.set(Is.QUOTA_RESERVED, False, "Pending", evicted.message)
+    changes.set(Is.ADMITTED, False, "NoReservation", evicted.message)
+    if view.request.spec.active and not view.is_deactivated:
+        changes.set(Is.REQUEUED, True, evicted.reason, evicted.message)
+    return changes
+
+
+def take_back(view: WorkloadView) -> Changes:
+    """An admission that was undone before it was stored is no run. Only its back-off is kept."""
+    changes, evicted = Changes(view), find(view.status.conditions, Is.EVICTED)
+    assert view.workload
+    assert evicted
+    changes.update(**dict(view.workload.status))
+    changes.update(nomination=None, requeue_state=view.status.requeue_state)
+    changes.remember(taken_back=evicted.message)
+    return changes
+
+
+def _reserve_quota(view: WorkloadView, changes: Changes, decision: Admit) -> None:
+    admission, job, queue = decision.admission, view.job, view.config.cluster_queues.get(decision.admission.queue)
+    # The back end is for the whole run. Plain Pods exist already, so they can join no native PodGroup.
+    is_native = queue and queue.spec.gang_backend == "Native" and job and job.resource is not POD_GROUPS
+    changes.remember(taken_back="")
+    _set_admission(view, changes, admission, _passed_tiers(view, decision))
+    changes.update(
+        nomination=None,
+        generation=max(view.status.generation, job.generation if job else 0) + 1,
+        maximum_execution_time_seconds=view.local.pending_time_limit,
+        gang_backend="Native" if is_native else None,
+    )
     flavors = " + ".join(dict.fromkeys(flavor for flavor, _ in admission.usage))
     message = f"quota is reserved in queue {admission.queue}" + (f", on flavor {flavors}" if flavors else "")
     if decision.passed_over:
         message += f". Passed over: {decision.passed_over.words()}"
-    view.set(Is.QUOTA_RESERVED, True, "QuotaReserved", message)
+    changes.set(Is.QUOTA_RESERVED, True, "QuotaReserved", message)
     for type in (Is.EVICTED, Is.PREEMPTED, Is.REJECTED, Is.WAITING_TOO_LONG):
-        view.unset(type, "QuotaReserved", _previously(view, type))
+        if condition := view.true_condition(type):
+            changes.set(type, False, "QuotaReserved", f"Previously: {condition.message}")
 
 
-def _previously(view: WorkloadView, type: Is) -> str:
-    condition = find(view.status.conditions, type)
-    return f"Previously: {condition.message}" if condition else ""
+def _passed_tiers(view: WorkloadView, decision: Admit) -> tuple[PassedTier, ...]:
+    """The better device tiers that the scheduler passed over, and why."""
+    taken = [assignment.tier.name for assignment in decision.admission.assignments if assignment.tier]
+    if not taken or not decision.passed_over:
+        return ()
+    passed: dict[str, list[Blocker]] = {tier.name: [] for each in view.request.pod_sets for tier in each.shape.tiers}
+    for blocker in decision.passed_over.blockers:
+        if (name := tier_of(blocker)) and name != ", ".join(dict.fromkeys(taken)):
+            passed.setdefault(name, []).append(blocker)
+    return tuple(
+        PassedTier(name=name, reason=why[0].code, message=" | ".join(b.words() for b in why)[:_LONGEST_TIER_MESSAGE])
+        for name, why in passed.items()
+        if why
+    )
 
 
-def _set_admission(view: WorkloadView, admission: AdmissionInfo | None) -> None:
-    view.admission = admission
+def _set_admission(
+    view: WorkloadView, changes: Changes, admission: AdmissionInfo | None, passed_tiers: tuple[PassedTier, ...] = ()
+) -> None:
     stored, before = write_admission(admission) if admission else None, view.status.admission
-    if stored and before and (before.passed_tiers or before.devices):
+    if stored and passed_tiers:
+        stored = stored.model_copy(update={"passed_tiers": passed_tiers})
+    elif stored and before and (before.passed_tiers or before.devices):
         stored = stored.model_copy(update={"passed_tiers": before.passed_tiers, "devices": before.devices})
-    view.update(admission=stored)
+    changes.derived["admission"] = admission
+    changes.update(admission=stored)
     if view.job:
         parts = zip(view.job.spec.pod_sets, view.job.done, strict=True)
-        view.update(reclaimable_pods=tuple(ReclaimablePod(name=part.name, count=done) for part, done in parts if done))
+        changes.update(reclaimable_pods=tuple(ReclaimablePod(name=part.name, count=n) for part, n in parts if n))
 
 
-def pass_checks(view: WorkloadView) -> None:
-    if not view.admission or view.is_evicting or view.is_(Is.ADMITTED):
+def _has_stopped(view: WorkloadView, changes: Changes) -> bool:
+    """Whether an evicted run holds no room. A silent job controller can only add gated Pods, which stay gated."""
+    if not view.has_pods:
+        return True
+    if view.has_live_members or not view.job or view.job.state not in (JobState.HELD, JobState.PAUSED):
+        return False
+    evicted_at = max(view.since(Is.EVICTED) or 0.0, view.timeouts.leading_since)
+    return changes.due(evicted_at + view.timeouts.controller_timeout)
+
+
+def _back_off_after_false_starts(view: WorkloadView, changes: Changes) -> None:
+    """Whatever keeps undoing an admission, the Workload does not spin."""
+    if (excess := len(view.local.false_starts) - FREE_FALSE_STARTS) <= 0:
         return
-    if unready := controller.explain_unready(view):
-        view.set(Is.ADMITTED, False, "UnsatisfiedAdmissionChecks", unready)
-    else:
-        view.set(Is.ADMITTED, True, "Admitted")
-
-
-def give_back(view: WorkloadView) -> None:
-    """Returns the quota of an evicted run once its Pods are really gone, and what was kept for a held waiter."""
-    if not view.admission:
-        if view.status.nomination and hold_on(view):
-            view.update(nomination=None)
-        return
-    evicted = find(view.status.conditions, Is.EVICTED)
-    if not evicted or not view.is_evicting or not has_stopped(view):
-        return
-    if view.is_(Is.ADMITTED) and view.time_limit:
-        ran = int(max(0.0, (view.since(Is.EVICTED) or view.now) - (view.since(Is.ADMITTED) or view.now)))
-        view.update(
-            accumulated_past_execution_time_seconds=(view.status.accumulated_past_execution_time_seconds or 0) + ran
-        )
-    _set_admission(view, None)
-    view.update(nomination=None)
-    rest_after_false_starts(view)
-    view.set(Is.QUOTA_RESERVED, False, "Pending", evicted.message)
-    view.set(Is.ADMITTED, False, "NoReservation", evicted.message)
-    if view.request.spec.active and not is_deactivated(view):
-        view.set(Is.REQUEUED, True, evicted.reason, evicted.message)
-
-
-def take_back(view: WorkloadView) -> None:
-    """An admission that a check has undone before it was stored is no run, and leaves no eviction behind."""
-    assert view.workload
-    stored, evicted = view.workload.status, find(view.status.conditions, Is.EVICTED)
-    is_undone = view.status.generation != stored.generation and not view.admission and not view.is_over
-    if not is_undone or not evicted or evicted.reason != controller.REASON:
-        return
-    view.status = stored.model_copy(update={"nomination": None, "requeue_state": view.status.requeue_state})
-    view.local.taken_back = evicted.message
-    view.notes.clear()
+    state = view.status.requeue_state or RequeueState()
+    until = ceil(view.now + backoff(view, excess, FIRST_BACKOFF, LONGEST_FALSE_START_BACKOFF))
+    if not state.requeue_at or parse_time(state.requeue_at) < until:
+        changes.update(requeue_state=state.model_copy(update={"requeue_at": format_time(until)}))

@@ -1,6 +1,6 @@
-"""Asks the API server what a waiter's Pods would be, before anybody is evicted for it and before it is Rejected.
+"""Creates a pending job's Pods with dryRun, before anybody is evicted for it and before it is Rejected.
 
-`gangs.vetting` says when to ask, and what follows from the answer.
+`preemption_guard.py` says when to ask, and what follows from the answer.
 """
 
 import asyncio
@@ -51,12 +51,13 @@ class DryRuns:
 
     async def specs(self, owner: GenericJob) -> dict[str, Json]:
         """The spec that each PodSet's Pods would have, where the server accepts them."""
-        answers = await self._answers_for(owner, afresh=False)
-        return {name: orjson.loads(answer.spec) for name, answer in answers.items() if answer.spec}
+        return _specs(await self._answers_for(owner, afresh=False))
 
-    async def make(self, view: WorkloadView, *, afresh: bool) -> DryRun:
+    async def make(self, view: WorkloadView, *, afresh: bool) -> tuple[DryRun, dict[str, Json]]:
+        """Also returns the `specs`."""
         assert view.job
-        answers = (await self._answers_for(view.job, afresh=afresh)).values()
+        by_pod_set = await self._answers_for(view.job, afresh=afresh)
+        answers = by_pod_set.values()
         refusals, quotas = [answer.refusal for answer in answers if answer.refusal], []
         try:
             quotas = await self._client.list(RESOURCE_QUOTAS, view.key.namespace)
@@ -67,7 +68,8 @@ class DryRuns:
         refusal = next((refusal for refusal in refusals if _OVER_QUOTA not in refusal), "")
         limits = orjson.dumps([bool(refusal), [quota["spec"] for quota in quotas]], option=orjson.OPT_SORT_KEYS)
         at = min((answer.at for answer in answers), default=time.time())
-        return DryRun(view.request.source, at, refusal, lacks, blake2b(limits, digest_size=8).digest(), not refusals)
+        digest = blake2b(limits, digest_size=8).digest()
+        return DryRun(view.request.source, at, refusal, lacks, digest, not refusals), _specs(by_pod_set)
 
     async def _answers_for(self, owner: GenericJob, *, afresh: bool) -> dict[str, _Answer]:
         pod_sets = [pod_set for pod_set in orjson.loads(owner.spec_json)["podSets"] if pod_set["count"]]
@@ -121,6 +123,10 @@ class DryRuns:
         return real | {
             "tolerations": [each for each in real.get("tolerations", ()) if each in own or not _is_default(each)]
         }
+
+
+def _specs(answers: dict[str, _Answer]) -> dict[str, Json]:
+    return {name: orjson.loads(answer.spec) for name, answer in answers.items() if answer.spec}
 
 
 def _is_default(toleration: Json) -> bool:

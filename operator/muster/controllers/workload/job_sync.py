@@ -1,11 +1,10 @@
-"""Keeps a Workload in step with its job, and a job from running without an admission."""
+"""Creates a job's Workload, keeps its spec in step with the job, and deletes it when the job is gone."""
 
 import orjson
 
 from muster.api import labels
 from muster.api.resources import GROUP, WORKLOADS
 from muster.api.wire import Json
-from muster.cache.changes import is_deactivated
 from muster.cache.view import WorkloadView
 from muster.integrations.generic_job import GenericJob
 from muster.kube.writes import Step, Verb, Write, delete, step
@@ -27,7 +26,7 @@ def sync_workload(view: WorkloadView) -> Step | None:
     if not workload:
         return step(_create(view, owner)) if owner.is_queued and owner.spec.pod_sets and not owner.outcome else None
     metadata: Json = {"resourceVersion": workload.version}
-    if workload.spec.active and is_deactivated(view):
+    if workload.spec.active and view.is_deactivated:
         return step(Write(Verb.MERGE, WORKLOADS, view.key, {"metadata": metadata, "spec": {"active": False}}))
     if workload.source == view.request.source or view.is_over or not owner.is_queued or not owner.spec.pod_sets:
         return None

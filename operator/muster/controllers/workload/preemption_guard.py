@@ -1,4 +1,4 @@
-"""Whether a job may evict others: only if its Pods will be accepted and can start. `admission.dry_runs` asks."""
+"""Whether a job may evict others: only if its Pods will be accepted and can start. `dry_runs.py` asks."""
 
 from contextlib import suppress
 
@@ -7,9 +7,9 @@ from muster.api.duration import parse_time
 from muster.api.resources import WORKLOADS
 from muster.api.wire import BadInputError, Json
 from muster.api.workload import Is
+from muster.cache.changes import BIND_TIMEOUT, CONTROLLER_SLOW, Changes, Due
 from muster.cache.members import Members
 from muster.cache.view import DryRun, WorkloadView
-from muster.controllers.podgroup.timeouts import BIND_TIMEOUT, CONTROLLER_SLOW
 from muster.kube.writes import Step, Verb, Write, step
 from muster.parse.pod_dependencies import PodDependencies
 from muster.parse.pods import read_template, shape_of
@@ -36,13 +36,13 @@ def existing_pods(view: WorkloadView) -> int:
 
 
 def why_not_preempting(view: WorkloadView) -> list[str]:
-    block = find(view.status.conditions, Is.PREEMPTION_BLOCKED)
-    return [f"it preempts nobody, because {block.message}"] if block and block.status == "True" else []
+    block = view.true_condition(Is.PREEMPTION_BLOCKED)
+    return [f"it preempts nobody, because {block.message}"] if block else []
 
 
-def fresh_dry_run(view: WorkloadView) -> DryRun | None:
+def fresh_dry_run(view: WorkloadView, due: Due) -> DryRun | None:
     dry_run = _dry_run(view)
-    return dry_run if dry_run and not dry_run.refusal and not view.due(dry_run.at + GOOD_SECONDS) else None
+    return dry_run if dry_run and not dry_run.refusal and not due(dry_run.at + GOOD_SECONDS) else None
 
 
 def takes_dry_runs(view: WorkloadView) -> bool:
@@ -52,12 +52,12 @@ def takes_dry_runs(view: WorkloadView) -> bool:
 
 def awaits_tolerations(view: WorkloadView) -> bool:
     """Whether nodes are tainted with a resource that it asks for. Some API servers add the toleration, as GKE's do."""
-    if not view.taint_keys or not takes_dry_runs(view) or _dry_run(view) or not (queue := view.cluster_queue):
+    if not view.nodes.taint_keys or not takes_dry_runs(view) or _dry_run(view) or not (queue := view.cluster_queue):
         return False
     names = (flavor.name for group in queue.spec.resource_groups for flavor in group.flavors)
     flavors = [flavor for name in names if (flavor := view.config.flavors.get(name))]
     return any(
-        resource in view.taint_keys
+        resource in view.nodes.taint_keys
         and not tolerates(pod_set.shape.tolerations, TaintInfo(resource))
         and not all(any(each.key == resource for each in flavor.spec.tolerations) for flavor in flavors)
         for pod_set in view.request.pod_sets
@@ -65,7 +65,7 @@ def awaits_tolerations(view: WorkloadView) -> bool:
     )
 
 
-def wants_dry_run(view: WorkloadView, waiting: Waiting | None) -> bool:
+def wants_dry_run(view: WorkloadView, waiting: Waiting | None, due: Due) -> bool:
     if (
         not view.workload
         or view.workload.source != view.request.source
@@ -78,17 +78,17 @@ def wants_dry_run(view: WorkloadView, waiting: Waiting | None) -> bool:
     if is_blocked or (dry_run and not dry_run.is_whole and waiting and waiting.rejected):
         since = view.since(Is.PREEMPTION_BLOCKED if is_blocked else Is.REJECTED) or view.now
         gap = min(max(SHORTEST_GAP, (view.now - since) / 4), LONGEST_GAP)
-        return not dry_run or view.due(dry_run.at + gap)
+        return not dry_run or due(dry_run.at + gap)
     if waiting and isinstance(waiting.blockers[0], AwaitingDryRun | NamespaceQuotaShort):
-        return not dry_run or view.due(dry_run.at + GOOD_SECONDS)
+        return not dry_run or due(dry_run.at + GOOD_SECONDS)
     return not dry_run and (bool(waiting and waiting.rejected) or awaits_tolerations(view))
 
 
 def adopt_real_templates(view: WorkloadView, specs: dict[str, Json], pod_dependencies: PodDependencies) -> Step | None:
     """The Workload then asks for the Pods as they will be. What real Pods have taught it is better still."""
     assert view.workload
-    block = find(view.status.conditions, Is.PREEMPTION_BLOCKED)
-    if view.workload.observed_in_run or (block and block.status == "True" and block.reason != PODS_REFUSED):
+    block = view.true_condition(Is.PREEMPTION_BLOCKED)
+    if view.workload.observed_in_run or (block and block.reason != PODS_REFUSED):
         return None  # Such a block would take the change for an edit by the job's owner.
     operations: list[Json] = []
     for index, pod_set in enumerate(view.workload.spec.pod_sets):
@@ -104,34 +104,37 @@ def adopt_real_templates(view: WorkloadView, specs: dict[str, Json], pod_depende
     return step(Write(Verb.JSON, WORKLOADS, view.key, {"operations": [guard, *operations]})) if operations else None
 
 
-def review_block(view: WorkloadView) -> None:
+def review_block(view: WorkloadView, changes: Changes) -> None:
     """Blocks preemption while the Pods are refused, and lifts any block once its cause has changed."""
     assert view.workload
-    dry_run, block = _dry_run(view), find(view.status.conditions, Is.PREEMPTION_BLOCKED)
+    dry_run, block = _dry_run(view), view.true_condition(Is.PREEMPTION_BLOCKED)
     if dry_run and dry_run.refusal and not view.admission:
-        view.set(Is.PREEMPTION_BLOCKED, True, PODS_REFUSED, f"the API server refuses its Pods: {dry_run.refusal}")
-    elif block and block.status == "True":
+        changes.set(Is.PREEMPTION_BLOCKED, True, PODS_REFUSED, f"the API server refuses its Pods: {dry_run.refusal}")
+    elif block:
         if block.reason == PODS_REFUSED:
             has_changed = bool(dry_run)
         else:
-            view.local.blocked_under = view.local.blocked_under or (dry_run.limits if dry_run else b"")
+            blocked_under = view.local.blocked_under or (dry_run.limits if dry_run else b"")
+            changes.remember(blocked_under=blocked_under)
+            since = parse_time(block.last_transition_time)
             has_changed = (
                 block.observed_generation != view.workload.spec_generation
                 or bool(view.job and view.job.is_paused)
-                or (block.reason == CONTROLLER_SLOW and view.due(parse_time(block.last_transition_time) + JOB_BACKOFF))
-                or bool(dry_run and dry_run.limits != view.local.blocked_under)
+                or (block.reason == CONTROLLER_SLOW and changes.due(since + JOB_BACKOFF))
+                or bool(dry_run and dry_run.limits != blocked_under)
             )
-        if has_changed or (view.may_run and Members(view).is_running):
-            view.unset(Is.PREEMPTION_BLOCKED, "CauseChanged")
+        if has_changed or (view.may_run and not changes.stop and Members(view).is_running):
+            changes.unset(Is.PREEMPTION_BLOCKED, "CauseChanged")
             if block.reason != PODS_REFUSED:
-                view.local.dry_run = None  # Its templates were not adopted.
+                changes.remember(dry_run=None)  # Its templates were not adopted.
 
 
 def proven_refusal(view: WorkloadView) -> str:
-    """Why it stays out of line. A dry run alone is no proof: a job's controller may add to the template."""
-    block, evicted = (find(view.status.conditions, type) for type in (Is.PREEMPTION_BLOCKED, Is.EVICTED))
-    is_refused = block and block.status == "True" and block.reason == PODS_REFUSED
-    return block.message if block and is_refused and evicted and evicted.reason == BIND_TIMEOUT else ""
+    """Why it is held. A dry run alone is no proof: a job's controller may add to the template."""
+    if not (block := view.true_condition(Is.PREEMPTION_BLOCKED)) or block.reason != PODS_REFUSED:
+        return ""
+    evicted = find(view.status.conditions, Is.EVICTED)
+    return block.message if evicted and evicted.reason == BIND_TIMEOUT else ""
 
 
 def _dry_run(view: WorkloadView) -> DryRun | None:

@@ -3,6 +3,7 @@
 Budgets and other jobs' start dates rest on the limit that was admitted, so a higher one must pass the same tests.
 """
 
+from collections.abc import Callable
 from math import ceil, inf
 
 from msgspec.structs import replace
@@ -10,11 +11,9 @@ from msgspec.structs import replace
 from muster.api.conditions import find
 from muster.api.duration import format_duration, format_time
 from muster.api.workload import Is
-from muster.cache.changes import deactivate, end, evict
+from muster.cache.changes import Changes, StopCause
 from muster.cache.view import WorkloadView
-from muster.controllers.checks import controller
 from muster.integrations.generic_job import OnTimeLimit
-from muster.kube.writes import EventNote
 from muster.scheduler.cycle import Scheduler
 
 EXCEEDED = "MaximumExecutionTimeExceeded"
@@ -22,36 +21,33 @@ KEPT_ROOM_RECHECK = 5.0  # nothing tells a run that room is no longer kept
 COMMIT_LAG = 60.0  # allowed between the scheduler's decision and the time on its QuotaReserved
 
 
-def admit_time_limit(view: WorkloadView) -> None:
-    """Of a case that has been reviewed, so that its verdicts are about the limit that it asks for."""
+def follow_up(view: WorkloadView, unready: str, overrun_date: Callable[[WorkloadView], float | None]) -> Changes:
+    """`unready` names the checks that have not passed the limit that it asks for."""
+    changes, limit, asked = Changes(view), view.time_limit, view.request.spec.max_seconds
     if not view.admission:
-        view.update(maximum_execution_time_seconds=None)
-        view.unset(Is.TIME_LIMIT_PENDING, "NoReservation")
-        return
-    if view.is_evicting:
-        return
-    asked = view.request.spec.max_seconds
-    if view.asks_for_more_time and (obstacle := _obstacle(view)):
-        reason, words = obstacle
-        message = f"{_words(view.time_limit)} stands, and {_words(asked)} is not admitted: {words}"
-        before = view.status
-        view.set(Is.TIME_LIMIT_PENDING, True, reason, message)
-        if view.status is not before:
-            view.notes.append(EventNote("TimeLimitPending", message, warning=True))
-        return
-    if view.asks_for_more_time:
-        view.notes.append(EventNote("TimeLimitRaised", f"It now runs with {_words(asked)}"))
-    view.update(maximum_execution_time_seconds=asked)
-    view.unset(Is.TIME_LIMIT_PENDING, "Admitted", f"it runs with {_words(asked)}")
+        changes.update(maximum_execution_time_seconds=None)
+        changes.unset(Is.TIME_LIMIT_PENDING, "NoReservation")
+    elif view.is_evicting:
+        return changes
+    elif limit != asked and unready:
+        _keep_limit(view, changes, "WaitingForChecks", unready)
+    elif limit != asked and (date := overrun_date(view)) is not None:
+        changes.due(view.now + KEPT_ROOM_RECHECK)
+        _keep_limit(view, changes, "RoomKeptForOther", f"its room is kept for another job from {format_time(date)}")
+    else:
+        if limit != asked:
+            changes.event("TimeLimitRaised", f"It now runs with {_words(asked)}")
+        limit = asked
+        changes.update(maximum_execution_time_seconds=asked)
+        changes.unset(Is.TIME_LIMIT_PENDING, "Admitted", f"it runs with {_words(asked)}")
+    _enforce(view, changes, limit)
+    return changes
 
 
-def _obstacle(view: WorkloadView) -> tuple[str, str] | None:
-    if unready := controller.explain_unready(view):
-        return "WaitingForChecks", unready
-    if (date := view.overrun_date(view)) is not None:
-        view.due(view.now + KEPT_ROOM_RECHECK)
-        return "RoomKeptForOther", f"its room is kept for another job from {format_time(date)}"
-    return None
+def _keep_limit(view: WorkloadView, changes: Changes, reason: str, why: str) -> None:
+    message = f"{_words(view.time_limit)} stands, and {_words(view.request.spec.max_seconds)} is not admitted: {why}"
+    if changes.set(Is.TIME_LIMIT_PENDING, True, reason, message):
+        changes.event("TimeLimitPending", message, warning=True)
 
 
 def _words(limit: int | None) -> str:
@@ -83,29 +79,23 @@ def overrun_date(scheduler: Scheduler, view: WorkloadView) -> float | None:
     return min((date for date in dates if date is not None and date < view.now + rest), default=None)
 
 
-def enforce_time_limit(view: WorkloadView) -> None:
+def _enforce(view: WorkloadView, changes: Changes, limit: int | None) -> None:
     """A Workload without a job has nothing to fail, and is held."""
     policy = view.job.on_time_limit if view.job else OnTimeLimit.HOLD
-    evicted = find(view.status.conditions, Is.EVICTED)
+    evicted, is_out_of_time = find(view.status.conditions, Is.EVICTED), _is_out_of_time(view, changes, limit)
     is_requeued = evicted and evicted.reason == EXCEEDED and view.status.accumulated_past_execution_time_seconds
-    if not view.admission and (is_requeued or (policy is OnTimeLimit.REQUEUE and _is_out_of_time(view))):
-        # With its old place in line it would start again at once, ahead of all who have waited for it.
-        view.update(accumulated_past_execution_time_seconds=None, requeued_at=format_time(ceil(view.now)))
-    if not _is_out_of_time(view):
-        return
-    message = f"it has run for its time limit, {format_duration(view.time_limit or 0)}"
-    if policy is OnTimeLimit.FAIL:
-        end(view, EXCEEDED, message)
-    elif policy is OnTimeLimit.REQUEUE:
-        evict(view, EXCEEDED, message)
-    else:
-        deactivate(view, EXCEEDED, message)
+    if not view.admission and (is_requeued or (policy is OnTimeLimit.REQUEUE and is_out_of_time)):
+        # With its old place in the queue it would start again at once, ahead of all who have waited for it.
+        changes.update(accumulated_past_execution_time_seconds=None, requeued_at=format_time(ceil(view.now)))
+    elif is_out_of_time:
+        stop = {OnTimeLimit.FAIL: changes.end, OnTimeLimit.REQUEUE: changes.evict}.get(policy, changes.deactivate)
+        stop(StopCause.TIME_LIMIT, EXCEEDED, f"it has run for its time limit, {format_duration(limit or 0)}")
 
 
-def _is_out_of_time(view: WorkloadView) -> bool:
-    if (left := view.time_left) is None or view.is_(Is.DEACTIVATION_TARGET):
+def _is_out_of_time(view: WorkloadView, changes: Changes, limit: int | None) -> bool:
+    if (left := view.time_left_of(limit)) is None or view.is_(Is.DEACTIVATION_TARGET):
         return False
     if not view.admission:
         return not left
     admitted = view.since(Is.ADMITTED)
-    return view.may_run and admitted is not None and view.due(admitted + left)
+    return view.may_run and admitted is not None and changes.due(admitted + left)

@@ -99,7 +99,7 @@ def test_the_ledger_is_written_seldom_and_never_when_idle():
     bench, writes = CheckRegistry(lambda _: None, lambda _: None, lambda _: {}), []
     metadata = {"name": "guard", "creationTimestamp": "2027-01-09T00:00:00Z"}
     bench.configure("guard", AdmissionCheck.model_validate({"metadata": metadata, "spec": {"budget": {"limit": 1}}}))
-    builtin = bench.seated["guard"]
+    builtin = bench.by_name["guard"]
     spending = builtin._states["guard"].spending
     bench.on_report = lambda _: writes.append(second)
     for second in range(600):
@@ -119,4 +119,4 @@ def test_a_ledger_of_another_format_is_left_alone():
     bench = CheckRegistry(lambda _: None, lambda _: None, lambda _: {})
     bench.configure("guard", check)
     assert "status.budget.format" in bench.fault("guard", check)
-    assert bench.seated["guard"].status(check, 0) == check.status
+    assert bench.by_name["guard"].status(check, 0) == check.status

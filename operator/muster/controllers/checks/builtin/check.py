@@ -9,6 +9,7 @@ import orjson
 from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
+from muster.cache.changes import Due
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.answers import CheckAnswer
 from muster.kube.client import Client
@@ -21,6 +22,7 @@ class CheckRequest:
     check: AdmissionCheck
     case: WorkloadView
     version: str
+    due: Due  # whether a time has come; if not, the check is asked again then
 
     def pod_sets(self) -> list[Json]:
         """As in the Workload's spec, templates included. They are parsed anew, so keep what you learn by `version`."""

@@ -69,7 +69,7 @@ class _Requests(RemoteSession):
             if verdict := stored_verdict(request):
                 spread = self._backoff(tries=3) if verdict.state == "Pending" else self._interval
                 asked.was_answered, asked.due = True, case.now + spread * (1 - random.random())
-        if asked.due < inf and case.due(asked.due):
+        if asked.due < inf and request.due(asked.due):
             asked.due, asked.unsent = inf, request
             # One that holds quota, and may have to be stopped, does not queue behind those that wait.
             (self._queue.add_first if case.admission else self._queue.add)(case.key)
