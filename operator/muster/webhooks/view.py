@@ -1,4 +1,4 @@
-"""What rules may know of the cluster: the operator's own cache, which standbys keep warm too."""
+"""The webhook's read-only access to the operator's cache, which standby replicas keep warm too."""
 
 from collections.abc import Callable
 
@@ -9,9 +9,9 @@ from muster.scheduler.quota.catalog import Catalog
 class WebhookCache:
     """It is read on the webhooks' thread while the operator writes it: look keys up, or copy; never iterate."""
 
-    def __init__(self, desk: SchedulerFeed, is_warm: Callable[[], bool] = lambda: True) -> None:
-        self.cache, self.is_warm = desk.cache, is_warm
-        self._state = desk.scheduler.state
+    def __init__(self, feed: SchedulerFeed, is_warm: Callable[[], bool] = lambda: True) -> None:
+        self.cache, self.is_warm = feed.cache, is_warm
+        self._state = feed.scheduler.state
         self._catalog = Catalog(self._state.catalog.policy)
 
     def namespace_labels(self, name: str) -> dict[str, str] | None:

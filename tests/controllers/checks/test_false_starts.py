@@ -44,10 +44,10 @@ def test_a_run_that_outlives_its_queue_still_spends_the_budget():
 def test_a_judge_that_refuses_every_plan_is_asked_less_and_less_often(monkeypatch):
     refusals = []
 
-    def answer(self, question):
-        if not question.case.admission:
+    def answer(self, request):
+        if not request.view.admission:
             return CheckAnswer("Ready", "Fine")
-        refusals.append(question.case.now)
+        refusals.append(request.view.now)
         return CheckAnswer("Pending", "NotThere", "not on those nodes")
 
     monkeypatch.setattr(ApprovalCheck, "watches", ())

@@ -96,19 +96,19 @@ def test_a_ledger_from_an_earlier_period_is_not_charged_again():
 
 
 def test_the_ledger_is_written_seldom_and_never_when_idle():
-    bench, writes = CheckRegistry(lambda _: None, lambda _: None, lambda _: {}), []
+    registry, writes = CheckRegistry(lambda _: None, lambda _: None, lambda _: {}), []
     metadata = {"name": "guard", "creationTimestamp": "2027-01-09T00:00:00Z"}
-    bench.configure("guard", AdmissionCheck.model_validate({"metadata": metadata, "spec": {"budget": {"limit": 1}}}))
-    builtin = bench.by_name["guard"]
+    registry.configure("guard", AdmissionCheck.model_validate({"metadata": metadata, "spec": {"budget": {"limit": 1}}}))
+    builtin = registry.by_name["guard"]
     spending = builtin._states["guard"].spending
-    bench.on_report = lambda _: writes.append(second)
+    registry.on_report = lambda _: writes.append(second)
     for second in range(600):
         if second <= 10:
             spending.open(A, run(gpus=second + 1), MIDNIGHT + second)
         elif second == 140:
             spending.forget(A, MIDNIGHT + second)
         builtin.tick(MIDNIGHT + second)
-    bench.configure("guard", None)
+    registry.configure("guard", None)
     assert writes == [0, 5, 10, 70, 130, 140]
 
 
@@ -116,7 +116,7 @@ def test_a_ledger_of_another_format_is_left_alone():
     times = dict.fromkeys(("periodStart", "periodEnd", "countedUntil"), "2027-01-09T00:00:00Z")
     stored = {"metadata": {"name": "guard"}, "spec": {"budget": {"limit": 1}}}
     check = AdmissionCheck.model_validate(stored | {"status": {"budget": {"format": 2, **times}}})
-    bench = CheckRegistry(lambda _: None, lambda _: None, lambda _: {})
-    bench.configure("guard", check)
-    assert "status.budget.format" in bench.fault("guard", check)
-    assert bench.by_name["guard"].status(check, 0) == check.status
+    registry = CheckRegistry(lambda _: None, lambda _: None, lambda _: {})
+    registry.configure("guard", check)
+    assert "status.budget.format" in registry.fault("guard", check)
+    assert registry.by_name["guard"].status(check, 0) == check.status

@@ -64,11 +64,11 @@ class ApprovalCheck(BuiltinCheck):
         self.context.requeue(Key(key.namespace, each.spec.workload_name) for each in (before, approval) if each)
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
-        case, check = request.case, request.check
-        assert case.workload
+        view, check = request.view, request.check
+        assert view.workload
         assert check.spec.approval
-        approval = self._approvals.get(Key(case.key.namespace, approval_name(check.metadata.name, case.workload.uid)))
-        if not approval or approval.spec.workload_name != case.key.name:
+        approval = self._approvals.get(Key(view.key.namespace, approval_name(check.metadata.name, view.workload.uid)))
+        if not approval or approval.spec.workload_name != view.key.name:
             missing = "nobody has approved it yet"
         elif approval.given_at < max(self._guarded_since.values()):
             missing = "the last answer is older than the policy that vets answers, so it needs a new approval"

@@ -73,37 +73,37 @@ class BudgetCheck(BuiltinCheck):
         state = self._states.get(check.metadata.name)
         return check.status.model_copy(update={"budget": state.ledger}) if state else check.status
 
-    def observe(self, key: Key, case: WorkloadView | None) -> None:
-        now = int(case.now if case else time.time())
+    def observe(self, key: Key, view: WorkloadView | None) -> None:
+        now = int(view.now if view else time.time())
         for name, state in self._states.items():
             spending = _counting(state, now)
-            if not case or not case.asks_for_more_time:
+            if not view or not view.asks_for_more_time:
                 state.extended.pop(key, None)
-            if not case:
+            if not view:
                 spending.forget(key, now)
-            elif case.admission and controller.applies(case, name):
-                _count(state, case)
-            elif not case.local.commitments:  # with one, an admission that has reserved may be on its way
+            elif view.admission and controller.applies(view, name):
+                _count(state, view)
+            elif not view.local.commitments:  # with one, an admission that has reserved may be on its way
                 spending.close(key, now)
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
-        case, now = request.case, int(request.case.now)
+        view, now = request.view, int(request.view.now)
         state = self._states[request.check.metadata.name]
-        spending, queue = _counting(state, now), case.cluster_queue
-        run = _run_of(case, spending.rates)
-        if run and case.is_under_way:
-            _count(state, case)
+        spending, queue = _counting(state, now), view.cluster_queue
+        run = _run_of(view, spending.rates)
+        if run and view.is_under_way:
+            _count(state, view)
             answer = _answer_while_running(spending, run, now)
         elif queue:
-            answer = _answer_before_start(spending, case, queue, run)
+            answer = _answer_before_start(spending, view, queue, run)
         else:
             return None
         if not run or answer.state != "Ready":
             return answer
-        answer = _within_price(answer, spending, case, run)
-        refusal = _answer_for_longer_run(state, case, run) if case.asks_for_more_time else None
+        answer = _within_price(answer, spending, view, run)
+        refusal = _answer_for_longer_run(state, view, run) if view.asks_for_more_time else None
         # At once, before the admission is written: the next one is asked before this one is seen stored.
-        _count(state, case)
+        _count(state, view)
         return replace(refusal, changes_at=answer.changes_at or spending.period.end) if refusal else answer
 
     async def run(self, client: Client) -> None:
@@ -144,61 +144,61 @@ def _counting(state: BudgetState, now: int) -> Spending:
     return state.spending
 
 
-def _count(state: BudgetState, case: WorkloadView) -> None:
-    spending, now = state.spending, int(case.now)
-    run = _run_of(case, spending.rates)
-    if run and case.asks_for_more_time and not case.is_evicting:
-        run = replace(run, seconds=max(run.seconds, state.extended.get(case.key, 0)))
+def _count(state: BudgetState, view: WorkloadView) -> None:
+    spending, now = state.spending, int(view.now)
+    run = _run_of(view, spending.rates)
+    if run and view.asks_for_more_time and not view.is_evicting:
+        run = replace(run, seconds=max(run.seconds, state.extended.get(view.key, 0)))
     if not run:
-        spending.close(case.key, now)
-    elif case.is_over:
-        spending.finish(case.key, run, int((case.is_(Is.FINISHED) and case.since(Is.FINISHED)) or now))
+        spending.close(view.key, now)
+    elif view.is_over:
+        spending.finish(view.key, run, int((view.is_(Is.FINISHED) and view.since(Is.FINISHED)) or now))
     else:
-        spending.open(case.key, run, now)
+        spending.open(view.key, run, now)
 
 
-def _run_of(case: WorkloadView, rates: BudgetRates) -> ChargedRun | None:
+def _run_of(view: WorkloadView, rates: BudgetRates) -> ChargedRun | None:
     """None if it holds no GPUs."""
-    if not case.admission or not case.workload:
+    if not view.admission or not view.workload:
         return None
     gpus: Counter[str] = Counter()
-    for (flavor, resource), amount in case.admission.usage.items():
+    for (flavor, resource), amount in view.admission.usage.items():
         if resource in rates.resources and amount:
             gpus[flavor] += amount
-    admitted = case.since(Is.ADMITTED) if case.is_(Is.ADMITTED) else None
+    admitted = view.since(Is.ADMITTED) if view.is_(Is.ADMITTED) else None
     run = ChargedRun(
-        identity=(case.workload.uid, case.status.generation),
-        queue=case.admission.queue,
+        identity=(view.workload.uid, view.status.generation),
+        queue=view.admission.queue,
         gpus=dict(gpus),
-        wanted=_wanted(case, rates),
-        seconds=0 if case.is_evicting else _seconds(case, rates),
+        wanted=_wanted(view, rates),
+        seconds=0 if view.is_evicting else _seconds(view, rates),
         admitted=None if admitted is None else int(admitted),
     )
     return run if gpus else None
 
 
-def _wanted(case: WorkloadView, rates: BudgetRates) -> int:
-    demands = ((pod_set.count, demand) for pod_set in case.request.pod_sets for demand in pod_set.shape.demand)
+def _wanted(view: WorkloadView, rates: BudgetRates) -> int:
+    demands = ((pod_set.count, demand) for pod_set in view.request.pod_sets for demand in pod_set.shape.demand)
     return sum(count * amount for count, (resource, amount) in demands if resource in rates.resources)
 
 
-def _seconds(case: WorkloadView, rates: BudgetRates) -> int:
-    return rates.assumed_seconds if case.time_left is None else ceil(case.time_left)
+def _seconds(view: WorkloadView, rates: BudgetRates) -> int:
+    return rates.assumed_seconds if view.time_left is None else ceil(view.time_left)
 
 
 def _answer_before_start(
-    spending: Spending, case: WorkloadView, queue: ClusterQueue, run: ChargedRun | None
+    spending: Spending, view: WorkloadView, queue: ClusterQueue, run: ChargedRun | None
 ) -> CheckAnswer:
     """A waiting Workload is priced on each flavor, and an admission on what it got."""
-    rates, name, now = spending.rates, queue.metadata.name, int(case.now)
-    seconds, wanted = _seconds(case, rates), _wanted(case, rates)
+    rates, name, now = spending.rates, queue.metadata.name, int(view.now)
+    seconds, wanted = _seconds(view, rates), _wanted(view, rates)
     costs = {flavor: rates.price(flavor) * wanted * seconds for flavor in _gpu_flavors(queue, rates)}
     least = run.rate(rates) * run.seconds_left(now) if run else min(costs.values(), default=0)
     if wanted and name not in spending.accounts and len(spending.accounts) >= MAX_LEDGER_QUEUES:
         message = f"one budget counts at most {MAX_LEDGER_QUEUES} queues in a period"
         return CheckAnswer("Pending", "LedgerFull", message, changes_at=spending.period.end)
-    left, limit = max(0, spending.left_for(case.key, name, now)), rates.limit(name)
-    run_time = f"{'an assumed' if case.time_left is None else 'its'} run time of {format_duration(seconds)}"
+    left, limit = max(0, spending.left_for(view.key, name, now)), rates.limit(name)
+    run_time = f"{'an assumed' if view.time_left is None else 'its'} run time of {format_duration(seconds)}"
     needs = f"it needs {rates.describe(run.rate(rates) * seconds if run else least)} for {run_time}"
     if least > limit:
         return CheckAnswer(
@@ -228,26 +228,26 @@ def _answer_while_running(spending: Spending, run: ChargedRun, now: int) -> Chec
     )
 
 
-def _answer_for_longer_run(state: BudgetState, case: WorkloadView, run: ChargedRun) -> CheckAnswer | None:
+def _answer_for_longer_run(state: BudgetState, view: WorkloadView, run: ChargedRun) -> CheckAnswer | None:
     """Sets aside what the new limit costs, or refuses only that. Without a limit it is priced as a new job is."""
-    spending, rates, now = state.spending, state.spending.rates, int(case.now)
-    longer = replace(run, seconds=rates.assumed_seconds if case.time_asked is None else ceil(case.time_asked))
-    needed = run.rate(rates) * (longer.seconds if case.time_asked is None else longer.seconds_left(now))
-    if needed <= max(0, spending.left_for(case.key, run.queue, now)):
-        state.extended[case.key] = longer.seconds
+    spending, rates, now = state.spending, state.spending.rates, int(view.now)
+    longer = replace(run, seconds=rates.assumed_seconds if view.time_asked is None else ceil(view.time_asked))
+    needed = run.rate(rates) * (longer.seconds if view.time_asked is None else longer.seconds_left(now))
+    if needed <= max(0, spending.left_for(view.key, run.queue, now)):
+        state.extended[view.key] = longer.seconds
         return None
-    state.extended.pop(case.key, None)
-    run_time = f"{'an assumed' if case.time_asked is None else 'a'} run time of {format_duration(longer.seconds)}"
+    state.extended.pop(view.key, None)
+    run_time = f"{'an assumed' if view.time_asked is None else 'a'} run time of {format_duration(longer.seconds)}"
     message = f"{run_time} needs more than queue {run.queue} has left of {_allowance(spending, run.queue)}"
     return CheckAnswer("Pending", "BudgetShort", message, is_undecided=True)
 
 
-def _within_price(answer: CheckAnswer, spending: Spending, case: WorkloadView, run: ChargedRun) -> CheckAnswer:
+def _within_price(answer: CheckAnswer, spending: Spending, view: WorkloadView, run: ChargedRun) -> CheckAnswer:
     """A basic run grows onto other flavors, but onto none that costs more than the budget has left for it."""
-    rates, queue, now = spending.rates, case.cluster_queue, int(case.now)
-    if not case.request.spec.basic or not queue:
+    rates, queue, now = spending.rates, view.cluster_queue, int(view.now)
+    if not view.request.spec.basic or not queue:
         return answer
-    left, reserved_at = spending.left_for(case.key, run.queue, now), max(map(rates.price, run.gpus))
+    left, reserved_at = spending.left_for(view.key, run.queue, now), max(map(rates.price, run.gpus))
     need = run.wanted * (run.seconds_left(now) or run.seconds)
     prices = {flavor: rates.price(flavor) for flavor in _gpu_flavors(queue, rates)}
     return replace(answer, barred_flavors=tuple(f for f, n in prices.items() if n > reserved_at and n * need > left))

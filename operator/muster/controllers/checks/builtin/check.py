@@ -20,13 +20,13 @@ class CheckRequest:
     """`version` covers the Workload's UID, the check's spec, the PodSets and the attempt."""
 
     check: AdmissionCheck
-    case: WorkloadView
+    view: WorkloadView
     version: str
     due: Due  # whether a time has come; if not, the check is asked again then
 
     def pod_sets(self) -> list[Json]:
         """As in the Workload's spec, templates included. They are parsed anew, so keep what you learn by `version`."""
-        pod_sets: list[Json] = orjson.loads(self.case.spec_json)["podSets"]
+        pod_sets: list[Json] = orjson.loads(self.view.spec_json)["podSets"]
         return pod_sets
 
 
@@ -70,7 +70,7 @@ class BuiltinCheck:
         """Called at each reconcile of the Workload, so it must be quick and idempotent. None is no answer yet."""
         raise NotImplementedError
 
-    def observe(self, key: Key, case: WorkloadView | None) -> None:
+    def observe(self, key: Key, view: WorkloadView | None) -> None:
         """Called whenever the scheduler is told of a Workload, also of one that is over or gone (None)."""
 
     async def run(self, client: Client) -> None:

@@ -101,7 +101,7 @@ class _Reviews(RemoteSession):
             self.fault = "spec.dataAccess.interval must be at least 1s"
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
-        asked = self._asked.get(request.case.key)
+        asked = self._asked.get(request.view.key)
         if not asked or asked.version != request.version:
             try:
                 asked = self._ask(request)
@@ -128,7 +128,7 @@ class _Reviews(RemoteSession):
         await self._queue.run()
 
     def _ask(self, request: CheckRequest) -> _PendingReview:
-        key, has_stored_verdict = request.case.key, bool(stored_verdict(request))
+        key, has_stored_verdict = request.view.key, bool(stored_verdict(request))
         self.forget(key)
         needs = needs_of(key.namespace, request.pod_sets(), self._settings)
         permissions = tuple(self._permissions.setdefault(need, _Permission(need)) for need in needs)

@@ -62,17 +62,17 @@ class _Requests(RemoteSession):
             self.fault = "spec.http.interval must be at least 1s"
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
-        case = request.case
-        asked = self._asked.get(case.key)
+        view = request.view
+        asked = self._asked.get(view.key)
         if not asked or asked.version != request.version:
-            asked = self._asked[case.key] = _PendingRequest(request.version)
+            asked = self._asked[view.key] = _PendingRequest(request.version)
             if verdict := stored_verdict(request):
                 spread = self._backoff(tries=3) if verdict.state == "Pending" else self._interval
-                asked.was_answered, asked.due = True, case.now + spread * (1 - random.random())
+                asked.was_answered, asked.due = True, view.now + spread * (1 - random.random())
         if asked.due < inf and request.due(asked.due):
             asked.due, asked.unsent = inf, request
             # One that holds quota, and may have to be stopped, does not queue behind those that wait.
-            (self._queue.add_first if case.admission else self._queue.add)(case.key)
+            (self._queue.add_first if view.admission else self._queue.add)(view.key)
         return asked.answer
 
     def forget(self, key: Key) -> None:

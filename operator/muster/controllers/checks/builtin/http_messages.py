@@ -37,16 +37,16 @@ class _Reply(Struct, rename="camel"):
 
 def write_request(request: CheckRequest) -> bytes:
     """Fields are picked one by one, so commands, arguments, variables and annotations never leave the cluster."""
-    case, check = request.case, request.check
-    assert case.workload
-    admission = case.admission if check.spec.asked == "AfterQuota" else None
+    view, check = request.view, request.check
+    assert view.workload
+    admission = view.admission if check.spec.asked == "AfterQuota" else None
     workload = {
-        "namespace": case.key.namespace,
-        "name": case.key.name,
-        "uid": case.workload.uid,
-        "job": case.job.reference if case.job else None,
-        "queueName": case.request.spec.queue,
-        "maximumExecutionTimeSeconds": case.request.spec.max_seconds,
+        "namespace": view.key.namespace,
+        "name": view.key.name,
+        "uid": view.workload.uid,
+        "job": view.job.reference if view.job else None,
+        "queueName": view.request.spec.queue,
+        "maximumExecutionTimeSeconds": view.request.spec.max_seconds,
         "flavors": sorted({flavor for flavor, _ in admission.usage}) if admission else [],
         "podSets": [_pod_set(pod_set) for pod_set in request.pod_sets()],
     }

@@ -83,8 +83,8 @@ class ImagePolicyCheck(BuiltinCheck):
     def on_event(self, resource: Resource, key: Key, obj: Json | None) -> None:
         self.context.requeue({user for image in self._reports.take(key, obj) for user in self._users.get(image, ())})
 
-    def observe(self, key: Key, case: WorkloadView | None) -> None:
-        if not case or case.is_over:
+    def observe(self, key: Key, view: WorkloadView | None) -> None:
+        if not view or view.is_over:
             self._forget(key)
 
     def answer(self, request: CheckRequest) -> CheckAnswer:
@@ -101,14 +101,14 @@ class ImagePolicyCheck(BuiltinCheck):
                 return CheckAnswer(
                     "Rejected", "DigestRequired", f"{place} uses {image}, which is not pinned by a digest"
                 )
-        return self._check_reports(policy, contents, request.case) or CheckAnswer("Ready", "ImagesAllowed")
+        return self._check_reports(policy, contents, request.view) or CheckAnswer("Ready", "ImagesAllowed")
 
     def _check_reports(
-        self, policy: ImagePolicySettings, contents: WorkloadImages, case: WorkloadView
+        self, policy: ImagePolicySettings, contents: WorkloadImages, view: WorkloadView
     ) -> CheckAnswer | None:
         if not policy.max_severity:
             return None
-        namespaces, unscanned = {case.key.namespace, *policy.report_namespaces}, ""
+        namespaces, unscanned = {view.key.namespace, *policy.report_namespaces}, ""
         for image, place in contents.images.items():
             finding = self._reports.worst(image, namespaces)
             if not finding:
@@ -120,12 +120,12 @@ class ImagePolicyCheck(BuiltinCheck):
         if not unscanned or policy.when_unscanned == "Allow":
             return None
         # Reports expire and are made again, so a missing one withdraws nothing from a gang that runs.
-        if policy.when_unscanned == "Wait" or case.is_under_way:
+        if policy.when_unscanned == "Wait" or view.is_under_way:
             return CheckAnswer("Pending", "Unscanned", unscanned, is_undecided=True)
         return CheckAnswer("Rejected", "Unscanned", unscanned)
 
     def _images_of(self, request: CheckRequest) -> WorkloadImages:
-        key, spec_json = request.case.key, request.case.spec_json
+        key, spec_json = request.view.key, request.view.spec_json
         if (known := self._contents.get(key)) and known.spec_json == spec_json:
             return known
         self._forget(key)

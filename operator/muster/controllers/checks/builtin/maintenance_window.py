@@ -33,12 +33,12 @@ class WindowOverlap:
     window: ParsedWindow
     span: Span
 
-    def message(self, case: WorkloadView) -> str:
+    def message(self, view: WorkloadView) -> str:
         title, end = self.window.title, format_time(self.span.end)
         where = " on some nodes" if self.window.nodes else ""
-        if self.span.start <= case.now:
+        if self.span.start <= view.now:
             return f"{title} is open{where} until {end}"
-        run_time, start = format_duration(case.time_asked or 0), format_time(self.span.start)
+        run_time, start = format_duration(view.time_asked or 0), format_time(self.span.start)
         return f"its run time of {run_time} would reach into {title}{where}, from {start} until {end}"
 
 
@@ -62,39 +62,39 @@ class MaintenanceWindowCheck(BuiltinCheck):
                 self._faults[name] = str(error)
 
     def answer(self, request: CheckRequest) -> CheckAnswer:
-        case = request.case
-        is_under_way = case.is_under_way
-        overlaps, changes_at = _overlaps(self._windows[request.check.metadata.name], case)
+        view = request.view
+        is_under_way = view.is_under_way
+        overlaps, changes_at = _overlaps(self._windows[request.check.metadata.name], view)
         # A gang that runs is left alone until the window opens, but gets no more time.
-        looks_ahead = not is_under_way or case.asks_for_more_time
-        holding = [c for c in overlaps if (c.span.start <= case.now or looks_ahead) and self._hits(c.window, case)]
+        looks_ahead = not is_under_way or view.asks_for_more_time
+        holding = [c for c in overlaps if (c.span.start <= view.now or looks_ahead) and self._hits(c.window, view)]
         if holding:
-            opened = [overlap for overlap in holding if is_under_way and overlap.span.start <= case.now]
+            opened = [overlap for overlap in holding if is_under_way and overlap.span.start <= view.now]
             overlap = max(
                 opened or holding, key=lambda overlap: (is_under_way and overlap.window.drains, overlap.span.end)
             )
-            is_open = overlap.span.start <= case.now
+            is_open = overlap.span.start <= view.now
             reason, drains = "WindowOpen" if is_open else "WindowAhead", is_open and overlap.window.drains
-            message, spares = overlap.message(case), is_under_way and not is_open
+            message, spares = overlap.message(view), is_under_way and not is_open
             return CheckAnswer("Pending", reason, message, is_undecided=spares, stops_run=drains, changes_at=changes_at)
         barred = tuple(overlap.window.nodes for overlap in overlaps if overlap.window.nodes)
-        message = "; ".join(overlap.message(case) for overlap in overlaps if overlap.window.nodes)
+        message = "; ".join(overlap.message(view) for overlap in overlaps if overlap.window.nodes)
         return CheckAnswer(
             "Ready", "NodesClosed" if barred else "NoWindow", message, changes_at=changes_at, barred_nodes=barred
         )
 
-    def _hits(self, window: ParsedWindow, case: WorkloadView) -> bool:
+    def _hits(self, window: ParsedWindow, view: WorkloadView) -> bool:
         if not window.nodes:
             return True
-        assignments = case.admission.assignments if case.admission else ()
+        assignments = view.admission.assignments if view.admission else ()
         planned = {node for assignment in assignments for node, _ in assignment.places}
         return any(window.nodes.matches(self.context.node_labels(node)) for node in planned)
 
 
-def _overlaps(windows: list[ParsedWindow], case: WorkloadView) -> tuple[list[WindowOverlap], float | None]:
+def _overlaps(windows: list[ParsedWindow], view: WorkloadView) -> tuple[list[WindowOverlap], float | None]:
     """And when the clock next changes them."""
-    now, run_time = case.now, case.time_asked or 0.0
-    admitted = case.since(Is.ADMITTED) if case.admission and case.is_(Is.ADMITTED) else None
+    now, run_time = view.now, view.time_asked or 0.0
+    admitted = view.since(Is.ADMITTED) if view.admission and view.is_(Is.ADMITTED) else None
     overlaps, changes = [], []
     for window in windows:
         span = window.upcoming(now)

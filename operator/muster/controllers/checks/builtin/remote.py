@@ -64,10 +64,10 @@ class RemoteCheck(BuiltinCheck):
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
         session = self._sessions[request.check.metadata.name]
-        return session.answer(request) if session in self._running and not request.case.is_over else None
+        return session.answer(request) if session in self._running and not request.view.is_over else None
 
-    def observe(self, key: Key, case: WorkloadView | None) -> None:
-        if not case or case.is_over:
+    def observe(self, key: Key, view: WorkloadView | None) -> None:
+        if not view or view.is_over:
             for session in self._sessions.values():
                 session.forget(key)
 
@@ -97,7 +97,7 @@ class RemoteCheck(BuiltinCheck):
 
 def stored_verdict(request: CheckRequest) -> Verdict | None:
     """What an earlier process was told. It stands, so a restart sets off no burst of requests."""
-    for verdict in request.case.status.verdicts:
+    for verdict in request.view.status.verdicts:
         if verdict.version == request.version and verdict.actor and verdict.reason != UNANSWERED:
             return verdict
     return None
