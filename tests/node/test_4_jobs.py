@@ -1,6 +1,7 @@
 """Real containers through the chart's operator."""
 
 import re
+import time
 
 import pytest
 
@@ -35,7 +36,9 @@ fi
 
 @pytest.fixture(autouse=True)
 async def _queue(cluster):
-    await cluster.add(queue(gpus=8, preemption={"withinClusterQueue": "LowerPriority"}))
+    await cluster.add(
+        queue(gpus=8, preemption={"withinClusterQueue": "LowerPriority"}, quotaCheckStrategy="IgnoreUndeclared")
+    )
 
 
 def rank(pods, index):
@@ -100,7 +103,9 @@ async def test_a_drained_gang_gives_its_quota_back_and_starts_again_whole(cluste
     try:
         drain = await cluster.kubectl("drain", NODE, f"--pod-selector={labels.POD_GROUP}")  # The operator stays.
         assert drain.returncode == 0, drain.stderr
+        emptied = time.monotonic()
         await job.waiting_reason(containing="cordoned")
+        print(f"the quota was back {time.monotonic() - emptied:.0f} s after the last Pod had gone")
     finally:
         await cluster.kubectl("uncordon", NODE)
     assert generations(await job.running()) == [2, 2]

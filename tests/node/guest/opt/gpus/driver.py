@@ -70,7 +70,7 @@ def prepare(request, _):
 def unprepare(request, _):
     for claim in request.claims:
         (STATE / "prepared" / claim.uid).unlink(missing_ok=True)
-    return wire.PreparedClaims(claims={claim.uid: {} for claim in request.claims})
+    return wire.PreparedClaims(claims={claim.uid: wire.PreparedClaim() for claim in request.claims})
 
 
 def read(claim):
