@@ -219,3 +219,15 @@ def test_saved_values_of_a_newer_format_are_left_alone_and_those_of_another_boot
         rig.restart()
         rig.turn()
         assert (rig.reason("Supported"), len(rig.changed())) == (reason, 4)
+
+
+def test_a_systemd_that_cannot_be_told_is_reported_and_the_values_are_written_all_the_same(rig, tmp_path):
+    path = f"kubepods.slice/kubepods-pod{SLUG}.slice/cri-containerd-{ID}.scope"
+    scope = make(rig.mount, path)
+    (tmp_path / "socket").touch()
+    rig.keeper.notifier.close()
+    rig.keeper = Keeper(Settings(rig.mount, rig.state, systemd_socket=tmp_path / "socket"))
+    rig.turn(POLICY)
+    assert rig.reason("InSync") == "SystemdNotTold"
+    assert "(and 1 more)" in find(rig.keeper.status.conditions, "InSync").message  # the two slices, and not the scope
+    assert held(scope / "memory.min") == held(scope.parent / "memory.min") == str(GI)

@@ -6,11 +6,8 @@ from tests.node.images import REPOSITORY
 from tools.chart import NAMESPACE, helm
 
 RELEASE = "3d1cbad"
-VALUES = {
-    "agent": {"enabled": True},
-    # The node has one processor, and under emulation it is some twenty times slower than the host's.
-    "operator": {"replicas": 1, "resources": {"requests": {"cpu": "300m"}}, "leaseDuration": "2m"},
-}
+# The node has one processor, and under emulation it is some twenty times slower than the host's.
+VALUES = {"operator": {"replicas": 1, "resources": {"requests": {"cpu": "300m"}}, "leaseDuration": "2m"}}
 
 
 class Chart:
@@ -35,6 +32,8 @@ class Chart:
         await helm("uninstall", "muster", "--wait", "--timeout=10m", *self._where)
 
     async def _helm(self, verb, tag, *flags, values=None):
-        image = f"--set=image.repository={REPOSITORY},image.tag={tag}"
+        settings = f"--set=image.repository={REPOSITORY},image.tag={tag}"
+        # The release has no startup probes, and beside an agent its operator would not start before it is killed.
+        settings += f",agent.enabled={str(tag != 'release').lower()}"
         chart = self._sources[tag] / "charts/muster"
-        await helm(verb, "muster", chart, image, "--wait", "--timeout=15m", *flags, *self._where, values=values)
+        await helm(verb, "muster", chart, settings, "--wait", "--timeout=15m", *flags, *self._where, values=values)

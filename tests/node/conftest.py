@@ -20,6 +20,11 @@ from tools.chart import ROOT
 PATIENCE_SECONDS = 300
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path)
+
+
 @pytest.fixture(scope="session")
 def scratch():
     if missing := [name for name in ("mmdebstrap", "buildah", "qemu-system-x86_64", "socat") if not shutil.which(name)]:

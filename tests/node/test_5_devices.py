@@ -4,7 +4,7 @@ from muster.api import labels
 from muster.api.resources import DEVICE_CLASSES, SLICES
 from muster.sandbox.job_view import condition_of
 from tests.harness.builders import manifest, queue
-from tests.harness.devices import claim_template, device_queue, first_available, terms
+from tests.harness.devices import claim, claim_template, device_queue, exactly, first_available, terms
 from tests.harness.waiting import eventually
 from tests.node.builders import UNTIL_STOPPED, gang
 from tests.node.control_plane import NODE
@@ -14,7 +14,7 @@ DRIVER = "gpu.example.com"
 MODELS = {"card-0": "new", "card-1": "old", "card-2": "old", "card-3": "old"}
 
 
-async def claiming_gang(cluster, pods):
+async def claiming_gang(cluster, pods, source):
     cards = [{"name": name, "attributes": {"productName": {"string": model}}} for name, model in MODELS.items()]
     pool = {"name": NODE, "generation": 1, "resourceSliceCount": 1}
     selectors = {model: f'device.attributes["{DRIVER}"].productName == "{model}"' for model in ("new", "old")}
@@ -23,8 +23,9 @@ async def claiming_gang(cluster, pods):
         manifest(SLICES, NODE, spec={"driver": DRIVER, "nodeName": NODE, "pool": pool, "devices": cards}),
         device_queue("cards", resources=(DRIVER,)),
         claim_template("card", first_available(**{m: terms(s, device_class=DRIVER) for m, s in selectors.items()})),
+        claim("card", exactly(selectors["new"], device_class=DRIVER)),
     )
-    claims = [{"name": "card", "resourceClaimTemplateName": "card"}]
+    claims = [{"name": "card", source: "card"}]
     job = gang("claiming", f"env; {UNTIL_STOPPED}", pods=pods, gpus=0, queue="cards", resourceClaims=claims)
     job["spec"]["template"]["spec"]["containers"][0]["resources"] = {"claims": [{"name": "card"}]}
     return await cluster.submit(job)
@@ -44,7 +45,7 @@ async def test_a_gang_waits_while_the_plugin_calls_a_gpu_unhealthy(cluster, mach
 
 
 async def test_the_kubelet_prepares_the_claims_of_the_tier_that_fits_whole(cluster, machine):
-    job = await claiming_gang(cluster, pods=2)
+    job = await claiming_gang(cluster, pods=2, source="resourceClaimTemplateName")
     printed = [await logged(cluster, pod, "CARD_") for pod in await job.running()]
     cards = sorted(line for text in printed for line in text.split() if line.startswith("CARD_"))
     assert cards == ["CARD_1=yes", "CARD_2=yes"]
@@ -58,7 +59,8 @@ async def test_the_kubelet_prepares_the_claims_of_the_tier_that_fits_whole(clust
 
 
 async def test_a_member_is_told_when_its_device_turns_unhealthy(cluster, machine):
-    job = await claiming_gang(cluster, pods=1)
+    # kubelet 1.34 reports on a claim only if the Pod's entry has the claim's own name.
+    job = await claiming_gang(cluster, pods=1, source="resourceClaimName")
     [member] = await job.running()
     await machine.sh("touch /run/gpus/unhealthy/card-0")
     try:
