@@ -31,7 +31,9 @@ def test_versions(version, level):
 
 
 async def test_it_asks_for_exactly_what_the_chart_grants():
-    objects = await render({"crds": {"install": False}, "webhooks": {"enabled": False}}, namespace="own")
+    """The chart grants more for the Secrets of the webhooks and of the journal, which are optional."""
+    off = {"enabled": False}
+    objects = await render({"crds": {"install": False}, "webhooks": off, "journal": off}, namespace="own")
     granted = {
         (role["metadata"].get("namespace", ""), group, resource, verb)
         for role in objects
