@@ -6,6 +6,7 @@ import pytest
 
 from muster.api import labels
 from muster.jobs.batch import read_job
+from muster.records.failure import OUT_OF_MEMORY, read_trouble
 from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, STOP_AFTER, STUCK, ending_now, for_index
 from tests.gangs.runs import AS_URGENT, preempting, stop_mark, terminating, uids
 from tests.harness.builders import gang, nodes, queue
@@ -58,6 +59,23 @@ async def test_it_runs_on_both_flavors_through_a_restart_and_loses_only_the_tria
     assert uids(others) < uids(await job.running(4))
     assert (await job.workload())["status"]["generation"] == 1
     assert await cluster.history.peak_gpus() == 4
+
+
+async def test_an_oom_kill_of_its_only_running_trial_costs_no_run(cluster):
+    await cluster.add(nodes(1), queue())
+    job = await cluster.submit(sweep(1, trials=2, annotations={RUN_FOR: "1s", for_index(OOM_KILLED, 0): "true"}))
+    status = (await job.ended("Failed"))["status"]
+    assert (status["failedIndexes"], status["completedIndexes"]) == ("0", "1")
+    assert (await job.workload())["status"]["generation"] == 1
+
+
+@pytest.mark.parametrize(("helper", "cause"), [("terminated", None), ("running", OUT_OF_MEMORY)])
+def test_a_kill_counts_before_the_pods_end_only_if_another_container_keeps_the_pod_running(helper, cause):
+    states = {"main": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}, "helper": {helper: {"exitCode": 0}}}
+    spec = {"restartPolicy": "Never", "containers": [{"name": name} for name in states]}
+    statuses = [{"name": name, "state": state} for name, state in states.items()]
+    trouble = read_trouble({"metadata": {}, "spec": spec, "status": {"phase": "Running", "containerStatuses": statuses}})
+    assert (trouble and trouble.cause) is cause
 
 
 async def test_it_yields_one_gpu_and_has_it_back_with_no_trial_counted_as_failed(cluster):

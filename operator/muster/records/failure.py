@@ -123,8 +123,10 @@ def _failed_container(pod: Json) -> Trouble | None:
 
 def _failed_main_container(pod: Json) -> Trouble | None:
     """Of a Pod that other containers keep Running, although its work has failed and will not be restarted."""
-    spec = pod.get("spec") or {}
-    for container in pod["status"].get("containerStatuses") or ():
+    spec, containers = pod.get("spec") or {}, pod["status"].get("containerStatuses") or ()
+    if all("terminated" in (container.get("state") or ()) for container in containers):
+        return None  # The Pod is ending by itself: a kubelet says so only once it has torn the Pod down.
+    for container in containers:
         if (found := _bad_exit(pod, container)) and any(
             main["name"] == found.container and not _may_restart(spec, main) for main in _main_containers(spec)
         ):
