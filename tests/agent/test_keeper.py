@@ -231,3 +231,51 @@ def test_a_systemd_that_cannot_be_told_is_reported_and_the_values_are_written_al
     assert rig.reason("InSync") == "SystemdNotTold"
     assert "(and 1 more)" in find(rig.keeper.status.conditions, "InSync").message  # the two slices, and not the scope
     assert held(scope / "memory.min") == held(scope.parent / "memory.min") == str(GI)
+
+
+@pytest.fixture
+def told(rig, tmp_path, monkeypatch):
+    """What systemd has heard. It goes deaf while `told["deaf"]` is set. tests/node has the real one."""
+    heard = {}
+
+    def hear(_, unit, settings):
+        if heard.get("deaf"):
+            raise ConnectionRefusedError
+        heard.update({(unit, name): value for name, (_, value) in settings})
+
+    monkeypatch.setattr("muster.agent.systemd.Systemd._set_unit_properties", hear)
+    rig.keeper.notifier.close()
+    rig.keeper = Keeper(Settings(rig.mount, rig.state, systemd_socket=tmp_path))
+    return heard
+
+
+def limited_slice(rig):
+    folder = make(rig.mount, f"kubepods.slice/kubepods-pod{SLUG}.slice")
+    (folder / "memory.max").write_text(str(4 * GI))
+    return folder
+
+
+def test_a_restore_that_systemd_has_not_heard_is_told_later(rig, told):
+    unit = limited_slice(rig).name
+    rig.turn(POLICY)
+    assert told[unit, "MemoryMax"] == 3 * GI
+    told["deaf"] = True
+    rig.turn()
+    told["deaf"] = False
+    rig.turn()
+    assert (told[unit, "MemoryMax"], told[unit, "MemoryMin"]) == (4 * GI, 0)
+
+
+def test_an_older_limit_that_systemd_writes_back_is_not_taken_for_the_kubelets(rig, told):
+    limit = limited_slice(rig) / "memory.max"
+    raised = Policy("p", "p-2", MemoryRules.model_validate({"workload": {"max": {"quantity": "3.5Gi"}}}))
+    rig.turn(POLICY)
+    told["deaf"] = True
+    rig.turn(raised)
+    rig.turn(raised)
+    limit.write_text(str(3 * GI))
+    told["deaf"] = False
+    rig.turn(raised)
+    assert int(held(limit)) == 3.5 * GI
+    rig.turn()
+    assert int(held(limit)) == 4 * GI

@@ -20,7 +20,8 @@ class ProtectedPod:
     async def start(self, cluster):
         if self.cgroup:
             return
-        rules = {"podSelector": {"matchLabels": LABELS}, "workload": {"min": {"percentOfRequest": 100}}}
+        budget = {"min": {"percentOfRequest": 100}, "max": {"percentOfLimit": 75}}
+        rules = {"podSelector": {"matchLabels": LABELS}, "workload": budget}
         policy = manifest(MEMORY_POLICIES, "protection", spec=rules | {"rollout": {"soak": "1s"}})
         reader = pod("protected", READER, memory=(REQUEST, 2 * REQUEST), labels=LABELS)
         *_, self.pod = await cluster.add(manifest(NAMESPACES, "kept"), policy, reader, namespace="kept")

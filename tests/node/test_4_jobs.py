@@ -6,6 +6,7 @@ import time
 import pytest
 
 from muster.api import labels
+from muster.api.duration import parse_time
 from muster.api.resources import PRIORITY_CLASSES, SECRETS
 from tests.harness.builders import manifest, queue
 from tests.harness.waiting import eventually
@@ -13,6 +14,7 @@ from tests.node.builders import gang, shared_folder
 from tests.node.control_plane import NODE
 from tests.node.testbed import identities, logged
 
+BIND_TIMEOUT = 30
 # Rank 0 holds the step, and only rank 1's answers over the Pod network raise it. The checkpoint is written on SIGTERM.
 TRAINING = """
 cd /shared
@@ -103,9 +105,11 @@ async def test_a_drained_gang_gives_its_quota_back_and_starts_again_whole(cluste
     try:
         drain = await cluster.kubectl("drain", NODE, f"--pod-selector={labels.POD_GROUP}")  # The operator stays.
         assert drain.returncode == 0, drain.stderr
-        emptied = time.monotonic()
+        emptied = time.time()
         await job.waiting_reason(containing="cordoned")
-        print(f"the quota was back {time.monotonic() - emptied:.0f} s after the last Pod had gone")
+        delay = parse_time((await job.condition("QuotaReserved", "False"))["lastTransitionTime"]) - emptied
+        print(f"the quota was back {delay:.0f} s after its last Pod had gone")
+        assert delay < 1.5 * BIND_TIMEOUT
     finally:
         await cluster.kubectl("uncordon", NODE)
     assert generations(await job.running()) == [2, 2]

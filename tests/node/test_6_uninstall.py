@@ -23,7 +23,9 @@ async def test_protection_never_lapses_while_pods_come_and_go(cluster, machine, 
         samples = await protected_pod.samples()
         if samples[-1][0] > SAMPLED_SECONDS:
             break
-    print(f"{len(samples)} samples in {samples[-1][0]:.0f} s")
+    gap = max(later - earlier for (earlier, _), (later, _) in itertools.pairwise(samples))
+    print(f"{len(samples)} samples in {samples[-1][0]:.0f} s, at most {gap:.2f} s apart")
+    assert len(samples) >= 10 * SAMPLED_SECONDS
     assert [(seconds, size) for seconds, size in samples if size < REQUEST] == []
 
 
@@ -35,13 +37,16 @@ async def test_an_uninstall_leaves_the_job_running_and_puts_the_memory_values_ba
     job = await cluster.submit(gang("survivor"))
     before = identities(await job.running())
 
+    limit = f"systemctl daemon-reload; cat {protected_pod.cgroup}/memory.max"
+    assert int(await machine.sh(limit)) == 1.5 * REQUEST
+
     await chart.uninstall()
 
     async def are_gone():
         return not await cluster.client.list(PODS, NAMESPACE)
 
     await eventually(are_gone, "Muster's Pods to go")
-    await machine.sh("systemctl daemon-reload")
+    assert int(await machine.sh(limit)) == 2 * REQUEST
     assert set((await machine.sh("find /sys/fs/cgroup/kubepods.slice -name memory.min -exec cat {} +")).split()) == {
         "0"
     }

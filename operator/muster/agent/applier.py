@@ -22,7 +22,7 @@ FILE_NAME = "saved-values.json"
 
 class Saved(msgspec.Struct):
     found: int
-    ours: list[int]  # what the file holds unless somebody else wrote it: two values while a write is under way
+    ours: list[int]  # what the file holds unless somebody else wrote it: several while a write is under way
 
 
 class SavedCgroup(msgspec.Struct):
@@ -119,8 +119,9 @@ class Applier:
         if has_drifted and file == MAX:
             saved.found = actual  # the kubelet rewrites it on a resize
         desired = self.desired(path, file, planned)
-        saved.ours = [actual]
-        if desired == actual and self._systemd.knows(path, file, actual):
+        is_known = self._systemd.knows(path, file, actual)
+        saved.ours = [actual] if is_known else [saved.ours[0], actual]  # systemd may yet write back what it last heard
+        if desired == actual and is_known:
             return None
         if file == MAX and desired < actual and desired < self._cgroups.unreclaimable(path):
             message = f"{path} holds more than its new {MAX} of {desired}, so writing that would kill"
@@ -137,7 +138,7 @@ class Applier:
         is_kubelets = actual not in saved.ours and (cedes or file in (HIGH, MAX))
         if file == MAX and goal and goal.limit:
             is_kubelets |= actual == whole_pages(goal.limit)  # resized to the very value that the policy had set
-        if actual is None or is_kubelets or (actual == saved.found and self._systemd.knows(path, file, actual)):
+        if actual is None or (self._systemd.knows(path, file, actual) if actual == saved.found else is_kubelets):
             self._systemd.forget(path, file)
             del self._saved[path].files[file]
             return None

@@ -6,6 +6,7 @@ GPUs which a runtime hook has added. systemd rewrites a scope only on a reload o
 
 import os
 import socket
+import time
 from collections.abc import Container
 from pathlib import Path
 
@@ -17,12 +18,14 @@ _MANAGER = DBusAddress("/org/freedesktop/systemd1", "org.freedesktop.systemd1", 
 _PROPERTIES = {MIN: "MemoryMin", LOW: "MemoryLow", HIGH: "MemoryHigh", MAX: "MemoryMax"}
 _INFINITY = 2**64 - 1
 _TIMEOUT_SECONDS = 10
+_PAUSE_SECONDS = 30  # after a timeout, or each of hundreds of values would wait for its own
 
 
 class Systemd:
     def __init__(self, socket_file: Path | None) -> None:
         self._socket_file = socket_file if socket_file and socket_file.exists() else None
         self._told: dict[tuple[str, str], int] = {}
+        self._paused_until = 0.0
 
     def knows(self, path: str, file: str, value: int) -> bool:
         """Also true if it need not know."""
@@ -31,10 +34,17 @@ class Systemd:
 
     def tell(self, path: str, file: str, value: int) -> None:
         """It holds until the slice goes or the node reboots. Raises OSError."""
-        if not self.knows(path, file, value):
-            setting = (_PROPERTIES[file], ("t", _INFINITY if value >= UNLIMITED else value))
+        if self.knows(path, file, value):
+            return
+        if time.monotonic() < self._paused_until:
+            raise TimeoutError("timed out")
+        setting = (_PROPERTIES[file], ("t", _INFINITY if value >= UNLIMITED else value))
+        try:
             self._set_unit_properties(path.rpartition("/")[2], [setting])
-            self._told[path, file] = value
+        except TimeoutError:
+            self._paused_until = time.monotonic() + _PAUSE_SECONDS
+            raise
+        self._told[path, file] = value
 
     def forget(self, path: str, file: str) -> None:
         self._told.pop((path, file), None)

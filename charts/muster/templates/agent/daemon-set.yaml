@@ -1,4 +1,5 @@
 {{- $agent := .Values.agent }}
+{{- $systemdDir := dig "systemdDir" "/run/systemd" $agent }}{{/* --reuse-values leaves out a value that is new. */}}
 {{- if $agent.enabled }}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -67,11 +68,11 @@ spec:
           volumeMounts:
             - {name: cgroup, mountPath: /host/cgroup}
             - {name: state, mountPath: /var/lib/muster}
-            {{- if $agent.systemdDir }}
+            {{- if $systemdDir }}
             - {name: systemd, mountPath: /host/systemd, readOnly: true}
             {{- end }}
       volumes:
-        {{- with $agent.systemdDir }}
+        {{- with $systemdDir }}
         - name: systemd  # The folder, since systemd makes the socket anew when it is upgraded.
           hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
         {{- end }}
