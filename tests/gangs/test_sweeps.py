@@ -74,7 +74,9 @@ def test_a_kill_counts_before_the_pods_end_only_if_another_container_keeps_the_p
     states = {"main": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}, "helper": {helper: {"exitCode": 0}}}
     spec = {"restartPolicy": "Never", "containers": [{"name": name} for name in states]}
     statuses = [{"name": name, "state": state} for name, state in states.items()]
-    trouble = read_trouble({"metadata": {}, "spec": spec, "status": {"phase": "Running", "containerStatuses": statuses}})
+    trouble = read_trouble(
+        {"metadata": {}, "spec": spec, "status": {"phase": "Running", "containerStatuses": statuses}}
+    )
     assert (trouble and trouble.cause) is cause
 
 
