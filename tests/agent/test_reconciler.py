@@ -238,3 +238,65 @@ def test_without_inotify_a_changed_value_is_found_by_polling(tmp_path, monkeypat
     polling.reconcile(inputs)
     polling.watcher.close()
     assert (polling.watcher.is_complete, held(file)) == (False, str(GI))
+
+
+def test_a_systemd_that_cannot_be_told_is_reported_and_the_values_are_written_all_the_same(rig, tmp_path):
+    path = f"kubepods.slice/kubepods-pod{SLUG}.slice/cri-containerd-{ID}.scope"
+    scope = make(rig.mount, path)
+    (tmp_path / "socket").touch()
+    rig.reconciler.watcher.close()
+    rig.reconciler = NodeReconciler(AgentSettings(rig.mount, rig.state, systemd_socket=tmp_path / "socket"))
+    rig.reconcile(POLICY)
+    assert rig.reason("InSync") == "SystemdNotTold"
+    assert (
+        "(and 1 more)" in find(rig.reconciler.status.conditions, "InSync").message
+    )  # the two slices, and not the scope
+    assert held(scope / "memory.min") == held(scope.parent / "memory.min") == str(GI)
+
+
+@pytest.fixture
+def told(rig, tmp_path, monkeypatch):
+    """What systemd has heard. It goes deaf while `told["deaf"]` is set. tests/node has the real one."""
+    heard = {}
+
+    def hear(_, unit, settings):
+        if heard.get("deaf"):
+            raise ConnectionRefusedError
+        heard.update({(unit, name): value for name, (_, value) in settings})
+
+    monkeypatch.setattr("muster.agent.systemd.Systemd._set_unit_properties", hear)
+    rig.reconciler.watcher.close()
+    rig.reconciler = NodeReconciler(AgentSettings(rig.mount, rig.state, systemd_socket=tmp_path))
+    return heard
+
+
+def limited_slice(rig):
+    folder = make(rig.mount, f"kubepods.slice/kubepods-pod{SLUG}.slice")
+    (folder / "memory.max").write_text(str(4 * GI))
+    return folder
+
+
+def test_a_restore_that_systemd_has_not_heard_is_told_later(rig, told):
+    unit = limited_slice(rig).name
+    rig.reconcile(POLICY)
+    assert told[unit, "MemoryMax"] == 3 * GI
+    told["deaf"] = True
+    rig.reconcile()
+    told["deaf"] = False
+    rig.reconcile()
+    assert (told[unit, "MemoryMax"], told[unit, "MemoryMin"]) == (4 * GI, 0)
+
+
+def test_an_older_limit_that_systemd_writes_back_is_not_taken_for_the_kubelets(rig, told):
+    limit = limited_slice(rig) / "memory.max"
+    raised = PolicyRevision("p", "p-2", MemoryRules.model_validate({"workload": {"max": {"quantity": "3.5Gi"}}}))
+    rig.reconcile(POLICY)
+    told["deaf"] = True
+    rig.reconcile(raised)
+    rig.reconcile(raised)
+    limit.write_text(str(3 * GI))
+    told["deaf"] = False
+    rig.reconcile(raised)
+    assert int(held(limit)) == 3.5 * GI
+    rig.reconcile()
+    assert int(held(limit)) == 4 * GI
