@@ -32,7 +32,7 @@ PODS_PER_NODE, JOBS_PER_NODE, NODES_PER_QUEUE = 30, 20, 5
 
 class Timed:
     def __init__(self) -> None:
-        self.desk = SchedulerFeed(SchedulerConfig(pass_budget=OPERATOR_CYCLE_BUDGET))
+        self.feed = SchedulerFeed(SchedulerConfig(pass_budget=OPERATOR_CYCLE_BUDGET))
         self.longest_ms: dict[str, float] = {}
         self._version = 0
 
@@ -48,15 +48,15 @@ class Timed:
         stored |= {"creationTimestamp": format_time(time.time())} | ({"namespace": namespace} if namespace else {})
         obj = orjson.loads(orjson.dumps(obj | {"metadata": obj["metadata"] | stored}))  # it shares no strings
         with self.holding(work):
-            self.desk.cache.take(kind, key_of(obj), obj, time.time())
+            self.feed.cache.take(kind, key_of(obj), obj, time.time())
 
     def settle(self) -> None:
-        while self.desk.unfed or self.desk.scheduler.is_behind:
-            while len(self.desk.unfed) > FEED_SLICE:
+        while self.feed.unfed or self.feed.scheduler.is_behind:
+            while len(self.feed.unfed) > FEED_SLICE:
                 with self.holding("telling the scheduler of changes"):
-                    self.desk.update(time.time(), FEED_SLICE)
+                    self.feed.update(time.time(), FEED_SLICE)
             with self.holding("a pass"):
-                self.desk.decide(time.time())
+                self.feed.decide(time.time())
 
 
 def measure(nodes: int) -> dict[str, float]:
@@ -83,8 +83,8 @@ def measure(nodes: int) -> dict[str, float]:
     timed.take("an edit of a ClusterQueue", r.CLUSTER_QUEUES, manifests.cluster_queue(queues[0], {"h100": 16}))
     timed.take("a cordon", r.NODES, machines[0] | {"spec": {"unschedulable": True}})
     timed.settle()
-    REGISTRY.register(metrics.QueueCollector(timed.desk.scheduler, timed.desk.cache, timed.desk.counts))
-    REGISTRY.register(PodGroupCollector(timed.desk.cache))
+    REGISTRY.register(metrics.QueueCollector(timed.feed.scheduler, timed.feed.cache, timed.feed.counts))
+    REGISTRY.register(PodGroupCollector(timed.feed.cache))
     with timed.holding("a scrape of /metrics"):
         generate_latest()
     with timed.holding("a full collection, if all of it came after the start"):

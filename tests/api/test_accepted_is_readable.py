@@ -47,21 +47,21 @@ def pod_dependencies():
     return manifest(resources.NAMESPACES, "default"), *nodes(2), *queues, waiter
 
 
-def show(desk, obj):
+def show(feed, obj):
     resource = BY_KIND[obj["kind"]]
     obj["metadata"] = {"uid": "0", "generation": 1, "resourceVersion": "1"} | obj["metadata"]
     if resource.namespaced:
         obj["metadata"].setdefault("namespace", "default")
-    desk.cache.take(resource, key_of(obj), obj, NOW)
+    feed.cache.take(resource, key_of(obj), obj, NOW)
 
 
 def test_the_probe_reaches_an_admission_and_notices_what_cannot_be_read(caplog):
-    desk = SchedulerFeed(SchedulerConfig())
+    feed = SchedulerFeed(SchedulerConfig())
     for each in pod_dependencies():
-        show(desk, each)
-    assert any(isinstance(decision, Admit) for decision in desk.decide(NOW))
+        show(feed, each)
+    assert any(isinstance(decision, Admit) for decision in feed.decide(NOW))
     assert not caplog.text
-    show(desk, manifest(resources.COHORTS, "sample", spec={"parentName": 1}))
+    show(feed, manifest(resources.COHORTS, "sample", spec={"parentName": 1}))
     assert caplog.text
 
 
@@ -83,10 +83,10 @@ async def test_any_spec_that_is_accepted_is_read_and_decided_on(client, resource
         if resource is resources.MEMORY_POLICIES:
             revision_for(parsed, "default", 1)
         if resource not in NOT_CACHED:
-            desk = SchedulerFeed(SchedulerConfig())
+            feed = SchedulerFeed(SchedulerConfig())
             for each in (*pod_dependencies(), obj):
-                show(desk, each)
-            desk.decide(NOW)
+                show(feed, each)
+            feed.decide(NOW)
         assert not caplog.text, spec
     assert accepted >= TRIES // 5
 

@@ -7,7 +7,7 @@ from muster.api.caching import MIB, BoundedDict, cached, size_of
 from muster.api.resources import WORKLOADS
 from muster.scheduler.dra.cel import _compile
 from muster.scheduler.placement.values import Requirement, Selector, SelectorOperator
-from tests.controllers.checks.virtual import Virtual, workload
+from tests.controllers.virtual import Virtual, workload
 
 
 def kept_by(work):

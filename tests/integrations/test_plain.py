@@ -5,7 +5,7 @@ from muster.api.resources import CLUSTER_QUEUES, EVENTS, POD_GROUPS, PODS, WORKL
 from muster.journal.history import history
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.pod_script import ending_now, is_running
-from tests.controllers.checks.virtual import ACTIVE
+from tests.controllers.virtual import ACTIVE
 from tests.harness.builders import admission_check, gang, manifest, nodes, pod, queue
 from tests.harness.waiting import eventually
 

@@ -33,28 +33,28 @@ IGNORE_STOPS = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarg
 CPU = [{"name": "a", "resources": {"limits": {"cpu": "1"}}}]
 
 
-def put(desk, objects):
+def put(feed, objects):
     for obj in objects:
         resource = CONFIGURATION[obj["kind"]]
         key = Key("team" if resource.namespaced else "", obj["metadata"]["name"])
         metadata = {"name": key.name, "namespace": key.namespace, "uid": key.name}
-        desk.cache.take(resource, key, obj | {"metadata": metadata}, 0)
+        feed.cache.take(resource, key, obj | {"metadata": metadata}, 0)
 
 
 @pytest.fixture
-def desk():
+def feed():
     """It never decides, as on a standby."""
-    desk = SchedulerFeed(SchedulerConfig())
-    desk.cache.config.note_served(FOR_NATIVE[0], False)
-    put(desk, queue(gpus=32, maxGangSize=8))
-    put(desk, queue("private", namespaceSelector={"matchLabels": {"team": "other"}}))
-    put(desk, [*queue("stopped", stopPolicy="Hold"), *queue("native", gangBackend="Native"), local_queue("dangling")])
-    put(desk, queue("capped", maxPriority=100, maxGracePeriod="10m", quotaCheckStrategy="IgnoreUndeclared"))
-    put(desk, queue("tainted", {"spot": 32}))
-    put(desk, [manifest(resources.FLAVORS, "spot", spec={"nodeTaints": [{"key": "gpu", "effect": "NoSchedule"}]})])
+    feed = SchedulerFeed(SchedulerConfig())
+    feed.cache.config.note_served(FOR_NATIVE[0], False)
+    put(feed, queue(gpus=32, maxGangSize=8))
+    put(feed, queue("private", namespaceSelector={"matchLabels": {"team": "other"}}))
+    put(feed, [*queue("stopped", stopPolicy="Hold"), *queue("native", gangBackend="Native"), local_queue("dangling")])
+    put(feed, queue("capped", maxPriority=100, maxGracePeriod="10m", quotaCheckStrategy="IgnoreUndeclared"))
+    put(feed, queue("tainted", {"spot": 32}))
+    put(feed, [manifest(resources.FLAVORS, "spot", spec={"nodeTaints": [{"key": "gpu", "effect": "NoSchedule"}]})])
     for kind, name, value in CLASSES:
-        desk.cache.take(kind, Key("", name), {"value": value}, 0)
-    return desk
+        feed.cache.take(kind, Key("", name), {"value": value}, 0)
+    return feed
 
 
 def failing_on(operator, values, *earlier):
@@ -87,8 +87,8 @@ def pod_group(least, queue="research", more=None):
         (pod_group(2, "capped", TOP), "maxPriority of 100"),
     ],
 )
-def test_refused(desk, obj, words):
-    response = ask(WebhookCache(desk), obj)
+def test_refused(feed, obj, words):
+    response = ask(WebhookCache(feed), obj)
     assert not response["allowed"]
     assert words in response["status"]["message"]
 
@@ -124,44 +124,44 @@ def test_refused(desk, obj, words):
         (gang(job_spec={"template": 7}), None),  # for the API server to refuse
     ],
 )
-def test_what_may_heal_only_warns(desk, obj, words):
-    response = ask(WebhookCache(desk), obj)
+def test_what_may_heal_only_warns(feed, obj, words):
+    response = ask(WebhookCache(feed), obj)
     assert response["allowed"]
     assert [words in warning for warning in response["warnings"]] == ([True] if words else [])
 
 
-def test_a_cold_cache_holds_the_job_and_says_nothing_of_queues(desk):
-    response = ask(WebhookCache(desk, is_warm=lambda: False), gang(queue="typo", job_spec={"suspend": False}))
+def test_a_cold_cache_holds_the_job_and_says_nothing_of_queues(feed):
+    response = ask(WebhookCache(feed, is_warm=lambda: False), gang(queue="typo", job_spec={"suspend": False}))
     assert response["warnings"] == []
     assert orjson.loads(base64.b64decode(response["patch"])) == [{"op": "add", "path": "/spec/suspend", "value": True}]
 
 
-def test_a_stored_job_can_be_edited_after_its_queue_has_tightened(desk):
+def test_a_stored_job_can_be_edited_after_its_queue_has_tightened(feed):
     old = gang(pods=9, gpus=1)
     new = copy.deepcopy(old)
     new["metadata"]["labels"]["note"] = "x"
-    assert ask(WebhookCache(desk), new, old) == {"allowed": True, "warnings": []}
+    assert ask(WebhookCache(feed), new, old) == {"allowed": True, "warnings": []}
 
 
-def test_a_job_above_max_priority_may_be_edited_but_nobody_rises_above_it(desk):
-    assert ask(WebhookCache(desk), gang(pods=2, queue="capped", labels=TOP), gang(queue="capped", labels=TOP))[
+def test_a_job_above_max_priority_may_be_edited_but_nobody_rises_above_it(feed):
+    assert ask(WebhookCache(feed), gang(pods=2, queue="capped", labels=TOP), gang(queue="capped", labels=TOP))[
         "allowed"
     ]
-    response = ask(WebhookCache(desk), gang(queue="capped", labels=TOP), gang(queue="capped", labels=LOW))
+    response = ask(WebhookCache(feed), gang(queue="capped", labels=TOP), gang(queue="capped", labels=LOW))
     assert "maxPriority of 100" in response["status"]["message"]
 
 
-def test_a_job_paused_before_the_webhooks_came_resumes_into_the_line(desk):
+def test_a_job_paused_before_the_webhooks_came_resumes_into_the_line(feed):
     old = gang() | {"status": {"startTime": "2027-01-01T00:00:00Z"}}
-    response = ask(WebhookCache(desk), old | {"spec": old["spec"] | {"suspend": False}}, old)
+    response = ask(WebhookCache(feed), old | {"spec": old["spec"] | {"suspend": False}}, old)
     edits = {edit["path"]: edit["value"] for edit in orjson.loads(base64.b64decode(response["patch"]))}
     assert edits == {"/spec/suspend": True, "/metadata/annotations/muster.dev~1state": "Held"}
 
 
-def test_a_member_of_a_native_run_joins_its_group_at_birth(desk):
-    desk.cache.workloads[Key("team", "job-train")] = None
+def test_a_member_of_a_native_run_joins_its_group_at_birth(feed):
+    feed.cache.workloads[Key("team", "job-train")] = None
     marks = run_metadata("job-train", "main", Release(1, "job-train-1", (2,), is_native=True))
-    response = ask(WebhookCache(desk), pod("train-0", schedulingGates=[{"name": labels.GATE}], **marks))
+    response = ask(WebhookCache(feed), pod("train-0", schedulingGates=[{"name": labels.GATE}], **marks))
     edit = {"op": "add", "path": "/spec/schedulingGroup", "value": {"podGroupName": "job-train-1-main"}}
     assert orjson.loads(base64.b64decode(response["patch"])) == [edit]
 

@@ -1,1 +1,1 @@
-"""What the reconcilers work from and answer with: small typed records of objects, a `Case` of them, and a `Step`."""
+"""What the operator has seen of the cluster, and the two ends of a controller: a `WorkloadView` in, `Changes` out."""

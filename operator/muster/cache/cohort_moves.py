@@ -31,17 +31,17 @@ class Membership(Struct, frozen=True):
 
 
 class CohortMoves:
-    """Tells the scheduler of those that stay, over what the directory has told it."""
+    """Tells the scheduler of those that stay, over what the `ConfigStore` has told it."""
 
-    def __init__(self, directory: ConfigStore, scheduler: Scheduler) -> None:
-        self._config_store, self._scheduler = directory, scheduler
+    def __init__(self, config_store: ConfigStore, scheduler: Scheduler) -> None:
+        self._config_store, self._scheduler = config_store, scheduler
         self.memberships: dict[Name, Membership] = {}
         self.on_change: Callable[[], None] = lambda: None
         self._staying: Tree = {}
         self._seen: tuple[int, Mapping[str, Charge]] = -1, {}
 
     def follow(self) -> None:
-        """Before each pass, once the scheduler knows every run."""
+        """Before each scheduling cycle, once the scheduler knows every run."""
         version, ledger = self._config_store.tree_version, self._scheduler.state.ledger
         if version == self._seen[0] and not self._staying:
             return

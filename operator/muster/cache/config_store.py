@@ -1,4 +1,4 @@
-"""The administrators' objects as they are stored, and the configuration that the scheduler gets from them."""
+"""Stores queues, cohorts, flavors, checks and priority classes, and passes them on to the scheduler."""
 
 import logging
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Counts of Workloads by queue and by how they stand, kept up to date one Workload at a time."""
+"""Counts of Workloads by queue and by state, for the queues' status and metrics."""
 
 from collections import Counter
 from enum import StrEnum
@@ -11,7 +11,7 @@ from muster.scheduler.workloads import FlavorResource, Usage, WorkloadInfo
 
 
 class WorkloadState(StrEnum):
-    HELD = "held"  # kept out of line by a fault, a back-off or its owner
+    HELD = "held"  # kept out of the pending queue by a fault, a back-off or its owner
     WAITING = "waiting"
     OVERDUE = "overdue"  # waiting past maxWait
     REJECTED = "rejected"

@@ -1,4 +1,4 @@
-"""Which Workloads must be looked at again when an object that many of them refer to changes."""
+"""Finds the Workloads to reconcile when an object that many refer to changes, such as a queue or a PriorityClass."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -14,9 +14,9 @@ from muster.parse.workloads import StoredWorkload
 
 class Dependants:
     def __init__(
-        self, workloads: Mapping[Key, StoredWorkload], owners: Mapping[Key, GenericJob], directory: ConfigStore
+        self, workloads: Mapping[Key, StoredWorkload], jobs: Mapping[Key, GenericJob], config_store: ConfigStore
     ) -> None:
-        self._workloads, self._owners, self._config_store = workloads, owners, directory
+        self._workloads, self._jobs, self._config_store = workloads, jobs, config_store
 
     def claiming_in(self, namespace: str) -> Iterable[Key]:
         for key, workload in self._workloads.items():
@@ -34,7 +34,7 @@ class Dependants:
         """The Workloads whose controllers read the object. The scheduler looks after its own side."""
         if resource in (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES):
             by_pods = (k for k, w in self._workloads.items() if any(t.priority_class for t in _templates(w)))
-            return [*by_pods, *(k for k, owner in self._owners.items() if owner.spec.priority_class in ("", key.name))]
+            return [*by_pods, *(k for k, job in self._jobs.items() if job.spec.priority_class in ("", key.name))]
         if resource is resources.ADMISSION_CHECKS:
             return self.checked_by(key.name)
         if resource is resources.LOCAL_QUEUES:

@@ -1,4 +1,4 @@
-"""The devices as their drivers publish them, what is wrong with any, and which of them the scheduler may count on."""
+"""Tracks ResourceSlices, device taints and health reports, and tells the scheduler which devices it may use."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -40,14 +40,13 @@ class DeviceHealth:
         self.published = Inventory()
         self.changes = Counter[tuple[str, str]]()  # by model, and by what it became
         self.all_nodes: Callable[[], Iterable[NodeInfo]] = tuple
-        self.plugins: dict[str, dict[str, int]] = {NVIDIA[1]: {}}  # for each twin's resource, how much each node has
-        self._twins: set[tuple[str, str]] = {NVIDIA}  # a driver, and the device plugin's name for the same GPUs
+        self.plugins: dict[str, dict[str, int]] = {NVIDIA[1]: {}}  # how much of a plugin's resource each node has
+        self._plugin_pairs: set[tuple[str, str]] = {NVIDIA}  # a driver, and a device plugin's name for its GPUs
         self._marks: set[tuple[str, tuple[str, ...]]] = set()
         self._rules: dict[tuple[str, str], TaintRule] = {}  # by name and API version
         self._reports: dict[str, set[str]] = {}  # by node: what Pods' statuses have called Unhealthy
-        self._last: dict[
-            str, tuple[NodeDevices, frozenset[DeviceId]]
-        ] = {}  # the last complete shelf, and the sick on it
+        # By node: its devices when they were last published whole, and the unhealthy among them.
+        self._last: dict[str, tuple[NodeDevices, frozenset[DeviceId]]] = {}
 
     def take_slice(self, name: str, new: DeviceSlice | None) -> set[str]:
         old = self.published.pools.slices.get(name)
@@ -112,13 +111,13 @@ class DeviceHealth:
     def follow_policies(self) -> None:
         known = self.policies.by_name.values()
         specs = [each.stored.spec for each in known]
-        twins = {(spec.driver, spec.canary.resource_name) for spec in specs if spec.canary} | {NVIDIA}
+        plugin_pairs = {(spec.driver, spec.canary.resource_name) for spec in specs if spec.canary} | {NVIDIA}
         marks = {mark for each in known for mark in each.revision.marks}
-        if (twins, marks) != (self._twins, self._marks):
-            self._twins, self._marks = twins, marks
+        if (plugin_pairs, marks) != (self._plugin_pairs, self._marks):
+            self._plugin_pairs, self._marks = plugin_pairs, marks
             self.plugins = {
                 resource: {node.name: n for node in self.all_nodes() if (n := dict(node.allocatable).get(resource))}
-                for _, resource in twins
+                for _, resource in plugin_pairs
             }
             for node in self.published.pools.nodes():
                 self._refresh(node)
@@ -130,10 +129,10 @@ class DeviceHealth:
 
     def fault(self, id: DeviceId, tier: TierInfo | None) -> str:
         """What is wrong with a device that a run holds. A pool that is absent or half published tells nothing."""
-        shelves = [self.published.pools.devices_on(node) for node in self.published.pools.nodes_of(id)]
-        if not (shelf := next((shelf for shelf in shelves if id in shelf.ids), None)):
-            return "was withdrawn by its driver" if shelves and not any(s.is_partial for s in shelves) else ""
-        device = shelf.devices[shelf.ids.index(id)]
+        on_nodes = [self.published.pools.devices_on(node) for node in self.published.pools.nodes_of(id)]
+        if not (on_node := next((on_node for on_node in on_nodes if id in on_node.ids), None)):
+            return "was withdrawn by its driver" if on_nodes and not any(s.is_partial for s in on_nodes) else ""
+        device = on_node.devices[on_node.ids.index(id)]
         # A driver's taint reports a fault. With NoSchedule, an administrator's only keeps new work away.
         for taint in (*device.taints, *(taint for taint in self._ruled(id, device) if taint.effect == "NoExecute")):
             requests = (request for claim in tier.claims for request in claim.requests) if tier else ()
@@ -143,31 +142,31 @@ class DeviceHealth:
             read = tuple(pair for pair in device.attributes if f'"{pair[0].partition("/")[2]}"' in healthy)
             if read and evaluate(healthy, id[0], Device("", read)) is False:
                 return "is marked unhealthy"
-        return "is reported unhealthy by the kubelet" if self._is_reported(shelf.node, id) else ""
+        return "is reported unhealthy by the kubelet" if self._is_reported(on_node.node, id) else ""
 
     def model(self, id: DeviceId) -> str:
-        for shelf in map(self.published.pools.devices_on, self.published.pools.nodes_of(id)):
-            if id in shelf.ids:
-                return model_of(id[0], shelf.devices[shelf.ids.index(id)])
+        for on_node in map(self.published.pools.devices_on, self.published.pools.nodes_of(id)):
+            if id in on_node.ids:
+                return model_of(id[0], on_node.devices[on_node.ids.index(id)])
         return ""
 
     def choices(self, node: str, tier: TierInfo) -> list[set[str]]:
         """For each request of the tier, the models that it could get on the node."""
-        shelf = self.published.pools.devices_on(node)
-        pattern = self.published.index(tier.claims).pattern(shelf)
+        on_node = self.published.pools.devices_on(node)
+        pattern = self.published.index(tier.claims).pattern(on_node)
         usable = (pattern.masks(request)[1] for claim in tier.claims for request in claim.requests)
-        models = [model_of(id[0], device) for id, device in zip(shelf.ids, shelf.devices, strict=True)]
+        models = [model_of(id[0], device) for id, device in zip(on_node.ids, on_node.devices, strict=True)]
         return [{model for index, model in enumerate(models) if mask >> index & 1} for mask in usable]
 
-    def census(self, held: Collection[DeviceId]) -> Counter[tuple[str, DeviceState]]:
+    def count_by_state(self, held: Collection[DeviceId]) -> Counter[tuple[str, DeviceState]]:
         """By model. An unhealthy device counts as that even while it is used."""
         counts = Counter[tuple[str, DeviceState]]()
-        for shelf in map(self.published.pools.devices_on, self.published.pools.nodes()):
-            sick, withheld = self._sick(shelf), set(self._withheld(shelf))
-            for id, device in zip(shelf.ids, shelf.devices, strict=True):
+        for on_node in map(self.published.pools.devices_on, self.published.pools.nodes()):
+            unhealthy, withheld = self._unhealthy(on_node), set(self._withheld(on_node))
+            for id, device in zip(on_node.ids, on_node.devices, strict=True):
                 is_withheld = id in withheld or _keep_away(self._ruled(id, device))
                 idle = DeviceState.WITHHELD if is_withheld else DeviceState.FREE
-                state = DeviceState.UNHEALTHY if id in sick else DeviceState.USED if id in held else idle
+                state = DeviceState.UNHEALTHY if id in unhealthy else DeviceState.USED if id in held else idle
                 counts[model_of(id[0], device), state] += 1
         return counts
 
@@ -189,18 +188,18 @@ class DeviceHealth:
                 return True
         return False
 
-    def _sick(self, shelf: NodeDevices) -> frozenset[DeviceId]:
+    def _unhealthy(self, on_node: NodeDevices) -> frozenset[DeviceId]:
         return frozenset(
             id
-            for id, device in zip(shelf.ids, shelf.devices, strict=True)
-            if _keep_away(device.taints) or self._is_marked(device) or self._is_reported(shelf.node, id)
+            for id, device in zip(on_node.ids, on_node.devices, strict=True)
+            if _keep_away(device.taints) or self._is_marked(device) or self._is_reported(on_node.node, id)
         )
 
-    def _withheld(self, shelf: NodeDevices) -> Iterator[DeviceId]:
+    def _withheld(self, on_node: NodeDevices) -> Iterator[DeviceId]:
         """kube-scheduler knows nothing of reports, and would take a reported device before those listed after it."""
-        drivers = {driver for driver, resource in self._twins if shelf.node in self.plugins[resource]}
-        for id, device in zip(shelf.ids, shelf.devices, strict=True):
-            if self._is_reported(shelf.node, id) and not _keep_away(device.taints + self._ruled(id, device)):
+        drivers = {driver for driver, resource in self._plugin_pairs if on_node.node in self.plugins[resource]}
+        for id, device in zip(on_node.ids, on_node.devices, strict=True):
+            if self._is_reported(on_node.node, id) and not _keep_away(device.taints + self._ruled(id, device)):
                 drivers.add(id[0])
             if id[0] in drivers:
                 yield id
@@ -211,21 +210,21 @@ class DeviceHealth:
         return replace(device, unhealthy=True) if id in withheld else device
 
     def _refresh(self, node: str) -> bool:
-        shelf = self.published.pools.devices_on(node)
-        withheld = set(self._withheld(shelf))
+        on_node = self.published.pools.devices_on(node)
+        withheld = set(self._withheld(on_node))
         for each in self.published.pools.on(node):
             told = (self._as_told((each.driver, each.pool, device.name), device, withheld) for device in each.devices)
             self._tell(replace(each, devices=tuple(told)) if withheld or self._rules else each)
-        if shelf.is_partial or not self.published.pools.on(node):
+        if on_node.is_partial or not self.published.pools.on(node):
             return False
-        before, was_sick = self._last.get(node, (NodeDevices(node), frozenset[DeviceId]()))
-        self._last[node] = shelf, (sick := self._sick(shelf))
+        before, was_unhealthy = self._last.get(node, (NodeDevices(node), frozenset[DeviceId]()))
+        self._last[node] = on_node, (unhealthy := self._unhealthy(on_node))
         for id, device in zip(before.ids, before.devices, strict=True):
-            if id not in shelf.ids:
+            if id not in on_node.ids:
                 self.changes[model_of(id[0], device), "withdrawn"] += 1
-            elif (id in sick) != (id in was_sick):
-                self.changes[model_of(id[0], device), "unhealthy" if id in sick else "healthy"] += 1
-        return bool(before.ids) and before.devices != shelf.devices
+            elif (id in unhealthy) != (id in was_unhealthy):
+                self.changes[model_of(id[0], device), "unhealthy" if id in unhealthy else "healthy"] += 1
+        return bool(before.ids) and before.devices != on_node.devices
 
 
 def _keep_away(taints: tuple[DeviceTaint, ...]) -> bool:

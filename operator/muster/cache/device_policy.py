@@ -29,9 +29,9 @@ def origin_of(admission: AdmissionInfo | None) -> Origin | None:
     return next((tier.origin for tier in tiers if tier and tier.origin), None)
 
 
-def governed(
-    ask: WorkloadRequest,
-    owner: GenericJob | None,
+def under_policy(
+    request: WorkloadRequest,
+    job: GenericJob | None,
     admission: AdmissionInfo | None,
     queue: ClusterQueue | None,
     policies: DevicePolicies,
@@ -41,50 +41,50 @@ def governed(
         for part in admission.assignments:
             if part.tier and part.tier.origin and all(part.tier.name != t.name for t in kept.get(part.pod_set, ())):
                 kept[part.pod_set] = (*kept.get(part.pod_set, ()), part.tier)
-        return _under(ask, origin, [kept.get(pod_set.name) for pod_set in ask.pod_sets])
-    if ask.fault:
-        return ask
-    if ask.spec.device_policy:
+        return _under(request, origin, [kept.get(pod_set.name) for pod_set in request.pod_sets])
+    if request.fault:
+        return request
+    if request.spec.device_policy:
         try:
-            return ask if admission else _named(ask, policies)
+            return request if admission else _named(request, policies)
         except BadInputError as error:
-            return dataclasses.replace(ask, fault=str(error))
+            return dataclasses.replace(request, fault=str(error))
     # Plain Pods exist before they are admitted, and a Pod's requests cannot be changed.
-    if not owner or owner.own_group or not queue:
-        return ask
+    if not job or job.own_group or not queue:
+        return request
     for canary, revision in policies.canaries:
-        if canary.namespaces and owner.key.namespace not in canary.namespaces:
+        if canary.namespaces and job.key.namespace not in canary.namespaces:
             continue
-        if tiers := _converted(ask, revision, canary.resource_name, queue):
+        if tiers := _converted(request, revision, canary.resource_name, queue):
             origin = revision.origin
-            if admission or bucket(origin.policy, owner.key) >= canary.percent:
+            if admission or bucket(origin.policy, job.key) >= canary.percent:
                 return dataclasses.replace(
-                    ask, cohort=CanaryCohort(origin.policy, origin.revision, canary.resource_name, False)
+                    request, cohort=CanaryCohort(origin.policy, origin.revision, canary.resource_name, False)
                 )
-            return _under(ask, replace(origin, replaces=canary.resource_name), tiers)
-    return ask
+            return _under(request, replace(origin, replaces=canary.resource_name), tiers)
+    return request
 
 
-def _named(ask: WorkloadRequest, policies: DevicePolicies) -> WorkloadRequest:
-    name = ask.spec.device_policy
+def _named(request: WorkloadRequest, policies: DevicePolicies) -> WorkloadRequest:
+    name = request.spec.device_policy
     if not (known := policies.by_name.get(name)):
         raise BadInputError(f"DevicePolicy {name} does not exist")
-    tiers = [apply_policy(known.revision, pod_set.shape.tiers) for pod_set in ask.pod_sets]
+    tiers = [apply_policy(known.revision, pod_set.shape.tiers) for pod_set in request.pod_sets]
     if not any(tiers):
         wanted = known.revision.device_class
         raise BadInputError(f"spec.resourceClaims: DevicePolicy {name} needs a claim for the DeviceClass {wanted}")
-    return _under(ask, known.revision.origin, tiers)
+    return _under(request, known.revision.origin, tiers)
 
 
 def _converted(
-    ask: WorkloadRequest, revision: ParsedPolicy, resource: str, queue: ClusterQueue
+    request: WorkloadRequest, revision: ParsedPolicy, resource: str, queue: ClusterQueue
 ) -> list[tuple[TierInfo, ...] | None]:
     """Empty unless the whole gang could be converted, and its queue has quota for what it would then ask."""
     covered = {name for group in queue.spec.resource_groups for name in group.covered_resources}
     if covered.isdisjoint(terms.resource or terms.device_class for terms in revision.tiers):
         return []
     tiers = []
-    for written, pod_set in zip(ask.spec.pod_sets, ask.pod_sets, strict=True):
+    for written, pod_set in zip(request.spec.pod_sets, request.pod_sets, strict=True):
         counts = plugin_counts(written.template.asks, resource) if written.template else None
         if counts is None or sum(counts) != dict(pod_set.shape.demand).get(resource, 0):
             return []
@@ -95,16 +95,16 @@ def _converted(
     return tiers if any(tiers) else []
 
 
-def _under(ask: WorkloadRequest, origin: Origin, tiers: list[tuple[TierInfo, ...] | None]) -> WorkloadRequest:
+def _under(request: WorkloadRequest, origin: Origin, tiers: list[tuple[TierInfo, ...] | None]) -> WorkloadRequest:
     def reshaped(pod_set: PodSetInfo, own: tuple[TierInfo, ...]) -> PodSetInfo:
         demand = tuple(entry for entry in pod_set.shape.demand if entry[0] != origin.replaces)
         return replace(pod_set, shape=replace(pod_set.shape, demand=demand, tiers=own))
 
-    pod_sets = tuple(reshaped(p, own) if own else p for p, own in zip(ask.pod_sets, tiers, strict=True))
+    pod_sets = tuple(reshaped(p, own) if own else p for p, own in zip(request.pod_sets, tiers, strict=True))
     cohort = CanaryCohort(origin.policy, origin.revision, origin.replaces, True) if origin.replaces else None
     # The digest of a run whose template no longer resolves is the stored one, which has the revision in it already.
-    digest = f"{ask.digest.partition('-')[0]}-{origin.revision.rpartition('-')[2]}"
-    return dataclasses.replace(ask, pod_sets=pod_sets, digest=digest, cohort=cohort)
+    digest = f"{request.digest.partition('-')[0]}-{origin.revision.rpartition('-')[2]}"
+    return dataclasses.replace(request, pod_sets=pod_sets, digest=digest, cohort=cohort)
 
 
 def convert_pod(spec: Json, resource: str, workload: str) -> None:
@@ -124,9 +124,9 @@ def convert_pod(spec: Json, resource: str, workload: str) -> None:
 
 def as_written(spec: Json, tier: TierInfo | None) -> Json:
     """Undoes `convert_pod`, for a Pod that is to stand in for its template."""
-    if not tier or not tier.origin or not (ask := converted_claim(tier)):
+    if not tier or not tier.origin or not (request := converted_claim(tier)):
         return spec
-    counts = {request.name: str(request.count) for request in ask.requests}
+    counts = {request.name: str(request.count) for request in request.requests}
     for container in spec["containers"]:
         resources = container.get("resources") or {}
         for use in [use for use in resources.get("claims") or () if use["name"] == CONVERTED_ENTRY]:

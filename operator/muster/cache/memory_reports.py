@@ -1,4 +1,4 @@
-"""What the node agents report and which revisions are on trial, trimmed to what the operator acts on."""
+"""The MemoryPolicies, and what the node agents report in NodeMemory objects, trimmed to what the operator reads."""
 
 from msgspec import Struct, field
 

@@ -103,8 +103,8 @@ class Cache:
         elif resource is resources.WORKLOADS:
             self._take_workload(key, obj)
         elif resource in JOB_KINDS:
-            for kind, job, owner in self._job_tracker.take(resource, key, obj):
-                self._take_owner(kind, job, owner, now)
+            for kind, job_key, job in self._job_tracker.take(resource, key, obj):
+                self._take_job(kind, job_key, job, now)
         elif resource is resources.POD_GROUPS:
             self._take_group(key, obj, now)
         elif resource is resources.NODES:
@@ -136,8 +136,8 @@ class Cache:
         return False
 
     def view(self, key: Key, now: float) -> WorkloadView | None:
-        owner, workload = self.job(key), self.workloads.get(key)
-        if not owner and not workload:
+        job, workload = self.job(key), self.workloads.get(key)
+        if not job and not workload:
             if not self.queue_of_running(key):
                 self.local_states.pop(key, None)
             return None
@@ -145,13 +145,13 @@ class Cache:
         return WorkloadView(
             key=key,
             now=now,
-            job=owner,
+            job=job,
             workload=workload,
             groups=self._groups.get(key, {}).values(),
-            members=[*members, *joining(owner)] if isinstance(owner, PlainGroup) else members,
+            members=[*members, *joining(job)] if isinstance(job, PlainGroup) else members,
             last_move=self._last_move,
             nodes=self.nodes,
-            request=request_of(owner, workload, self.config, self.pod_dependencies),
+            request=request_of(job, workload, self.config, self.pod_dependencies),
             submitted=workload.submitted if workload else self._first_seen[key],
             local=self.local(key),
             config=self.config,
@@ -164,7 +164,7 @@ class Cache:
 
     def job(self, key: Key) -> GenericJob | None:
         if key in self.plain.stale:
-            self.jobs[key] = self.plain.owner(key, self.members_of(key), self.workloads.get(key))
+            self.jobs[key] = self.plain.job(key, self.members_of(key), self.workloads.get(key))
         return self.jobs.get(key)
 
     def orphans(self, key: Key) -> list[MemberPod]:
@@ -174,7 +174,7 @@ class Cache:
 
     def without_view(self) -> list[Key]:
         """The keys that have Pods to look after, and perhaps neither a job nor a Workload."""
-        return [*self.plain.lobbies(), *self._members]
+        return [*self.plain.gated_keys(), *self._members]
 
     def local(self, key: Key) -> LocalState:
         return self.local_states.get(key, _NO_LOCAL_STATE)
@@ -196,7 +196,7 @@ class Cache:
         return next((pod.member.queue for pod in pods if pod and pod.member), "")
 
     def assume(self, pod: Json) -> None:
-        """Charges a Pod before it is let go, or its place might be given away while the write is on its way."""
+        """Charges a Pod before it is ungated, or its place might be given away while the write is on its way."""
         self._tell_pod(key_of(pod), read_pod(pod, read_member(pod, self.pod_dependencies)))
         self._assumed.add(key_of(pod))
 
@@ -226,8 +226,8 @@ class Cache:
     def _take_workload(self, key: Key, obj: Json | None) -> None:
         if obj:
             workload = read_workload(obj, self.workloads.get(key))
-            if owner := self.jobs.get(key):
-                workload = replace(workload, spec=sharing_pod_sets(workload.spec, owner.spec))
+            if job := self.jobs.get(key):
+                workload = replace(workload, spec=sharing_pod_sets(workload.spec, job.spec))
             self.workloads[key] = workload
         else:
             self.workloads.pop(key, None)
@@ -235,19 +235,19 @@ class Cache:
         self.plain.outdate(key)
         self._touch(key)
 
-    def _take_owner(self, resource: Resource, key: Key, owner: GenericJob | None, now: float) -> None:
-        before = self._relink(resource, key, owner.workload if owner else None)
+    def _take_job(self, resource: Resource, key: Key, job: GenericJob | None, now: float) -> None:
+        before = self._relink(resource, key, job.workload if job else None)
         if before:
             del self.jobs[before], self._first_seen[before]
-        if owner:
-            if workload := self.workloads.get(owner.workload):
-                owner = replace(owner, spec=sharing_pod_sets(owner.spec, workload.spec))
-            self.jobs[owner.workload] = owner
-            self._note_arrival(owner, now)
+        if job:
+            if workload := self.workloads.get(job.workload):
+                job = replace(job, spec=sharing_pod_sets(job.spec, workload.spec))
+            self.jobs[job.workload] = job
+            self._note_arrival(job, now)
 
-    def _note_arrival(self, owner: GenericJob, now: float) -> None:
+    def _note_arrival(self, job: GenericJob, now: float) -> None:
         # Creation times are whole seconds. The order of arrival tells those of one second apart.
-        self._first_seen.setdefault(owner.workload, round(min(max(now, owner.created), owner.created + 0.999999), 6))
+        self._first_seen.setdefault(job.workload, round(min(max(now, job.created), job.created + 0.999999), 6))
 
     def _take_claim(self, resource: Resource, key: Key, obj: Json | None) -> None:
         sources = self.pod_dependencies.device_claims
@@ -273,13 +273,13 @@ class Cache:
                 del self.jobs[before], self._first_seen[before]
         if group and workload:
             self._groups.setdefault(workload, {})[key.name] = group
-        if own and (owner := self.job(own)):
-            self._note_arrival(owner, now)
+        if own and (job := self.job(own)):
+            self._note_arrival(job, now)
 
     def _take_pod(self, key: Key, obj: Json | None) -> None:
-        applicant = read_gated_pod(obj, self.pod_dependencies) if obj else None
-        self.plain.take_pod(key, applicant)
-        member = read_member(obj, self.pod_dependencies) if obj and not applicant else None
+        gated_pod = read_gated_pod(obj, self.pod_dependencies) if obj else None
+        self.plain.take_pod(key, gated_pod)
+        member = read_member(obj, self.pod_dependencies) if obj and not gated_pod else None
         if member and member.phase == "Succeeded":
             # The kubelet's last deletion moves deletionTimestamp past the exit, so only this tells which came first.
             last = self._members.get(member.workload, {}).get(key.name)

@@ -14,7 +14,7 @@ from muster.parse.member_pods import MemberPod
 from muster.parse.workloads import StoredWorkload
 
 # No Workload has such a name. The key stands for the Pods of a group that may not exist.
-_LOBBY = "podgroup/"
+_GATED_PREFIX = "podgroup/"
 
 
 class PlainGroups:
@@ -22,11 +22,11 @@ class PlainGroups:
         self._touch = touch
         self._groups: dict[Key, PodGroup] = {}  # by Workload
         self._workload_of: dict[Key, Key] = {}  # by group
-        self._applicants: dict[Key, dict[Key, GatedPod]] = {}  # by group
+        self._gated_pods: dict[Key, dict[Key, GatedPod]] = {}  # by group
         self._group_of: dict[Key, Key] = {}  # by Pod
         self._told: dict[Key, tuple[str, EventNote]] = {}  # by Pod
         self._successes: dict[Key, dict[str, MemberPod]] = {}  # by Workload: a Pod may go before it is on record
-        self.stale: set[Key] = set()  # the Workloads whose owner must be read again
+        self.stale: set[Key] = set()  # the Workloads whose job must be read again
 
     def take_group(self, key: Key, group: PodGroup | None) -> Key | None:
         """Returns the group's Workload."""
@@ -41,16 +41,16 @@ class PlainGroups:
         self._changed(key)
         return workload
 
-    def take_pod(self, key: Key, applicant: GatedPod | None) -> None:
+    def take_pod(self, key: Key, gated_pod: GatedPod | None) -> None:
         if before := self._group_of.pop(key, None):
-            del self._applicants[before][key]
-            if not self._applicants[before]:
-                del self._applicants[before]
+            del self._gated_pods[before][key]
+            if not self._gated_pods[before]:
+                del self._gated_pods[before]
             self._changed(before)
-        if applicant and applicant.member.is_active:
-            self._group_of[key] = applicant.group
-            self._applicants.setdefault(applicant.group, {})[key] = applicant
-            self._changed(applicant.group)
+        if gated_pod and gated_pod.member.is_active:
+            self._group_of[key] = gated_pod.group
+            self._gated_pods.setdefault(gated_pod.group, {})[key] = gated_pod
+            self._changed(gated_pod.group)
         else:
             self._told.pop(key, None)
 
@@ -73,47 +73,45 @@ class PlainGroups:
         if workload := self._workload_of.get(group):
             self.stale.add(workload)
             self._touch(workload)
-        if group in self._applicants:
-            self._touch(Key(group.namespace, _LOBBY + group.name))
+        if group in self._gated_pods:
+            self._touch(Key(group.namespace, _GATED_PREFIX + group.name))
 
-    def owner(self, key: Key, members: Collection[MemberPod], workload: StoredWorkload | None) -> PlainGroup:
+    def job(self, key: Key, members: Collection[MemberPod], workload: StoredWorkload | None) -> PlainGroup:
         self.stale.discard(key)
         group = self._groups[key]
-        applicants = self._applicants.get(Key(key.namespace, group.metadata.name), {})
+        gated_pods = self._gated_pods.get(Key(key.namespace, group.metadata.name), {})
         seen = self._successes.pop(key, {})
-        owner = read_plain_group(group, applicants.values(), members, seen.values(), workload)
-        if seen and not (workload and workload.status.succeeded_pods == owner.successes_to_store):
-            self._successes[key] = {
-                id: seen[id] for entry in owner.successes_to_store for id in entry.ids if id in seen
-            }
-        return owner
+        job = read_plain_group(group, gated_pods.values(), members, seen.values(), workload)
+        if seen and not (workload and workload.status.succeeded_pods == job.successes_to_store):
+            self._successes[key] = {id: seen[id] for entry in job.successes_to_store for id in entry.ids if id in seen}
+        return job
 
-    def lobbies(self) -> list[Key]:
-        return [Key(group.namespace, _LOBBY + group.name) for group in self._applicants]
+    def gated_keys(self) -> list[Key]:
+        return [Key(group.namespace, _GATED_PREFIX + group.name) for group in self._gated_pods]
 
-    def unexplained(self, lobby: Key, owner_of: Callable[[Key], object]) -> Iterator[tuple[MemberPod, EventNote]]:
+    def unexplained(self, gated_key: Key, job_of: Callable[[Key], object]) -> Iterator[tuple[MemberPod, EventNote]]:
         """The Pods that no Workload speaks for, each once per reason."""
-        if not lobby.name.startswith(_LOBBY):
+        if not gated_key.name.startswith(_GATED_PREFIX):
             return
-        group = Key(lobby.namespace, lobby.name.removeprefix(_LOBBY))
-        owner = owner_of(workload) if (workload := self._workload_of.get(group)) else None
-        for key, applicant in self._applicants.get(group, {}).items():
-            note = _why_left_out(applicant, owner if isinstance(owner, PlainGroup) else None)
-            if note and self._told.get(key) != (applicant.member.uid, note):
-                self._told[key] = applicant.member.uid, note
-                yield applicant.member, note
+        group = Key(gated_key.namespace, gated_key.name.removeprefix(_GATED_PREFIX))
+        job = job_of(workload) if (workload := self._workload_of.get(group)) else None
+        for key, gated_pod in self._gated_pods.get(group, {}).items():
+            note = _why_left_out(gated_pod, job if isinstance(job, PlainGroup) else None)
+            if note and self._told.get(key) != (gated_pod.member.uid, note):
+                self._told[key] = gated_pod.member.uid, note
+                yield gated_pod.member, note
 
 
-def _why_left_out(applicant: GatedPod, owner: PlainGroup | None) -> EventNote | None:
-    name = applicant.group.name
-    if not owner:
+def _why_left_out(gated_pod: GatedPod, job: PlainGroup | None) -> EventNote | None:
+    name = gated_pod.group.name
+    if not job:
         return EventNote("PodGroupMissing", f"It is held until the PodGroup {name} exists", warning=True)
-    if not owner.is_queued:
+    if not job.is_queued:
         message = f"It is held until the PodGroup {name} has the label {labels.QUEUE_NAME}"
         return EventNote("PodGroupNotQueued", message, warning=True)
-    if owner.outcome:
+    if job.outcome:
         return EventNote("PodGroupEnded", f"It is held, because the PodGroup {name} has ended", warning=True)
-    if owner.started is not None and all(part.name != applicant.member.pod_set for part in owner.spec.pod_sets):
+    if job.started is not None and all(part.name != gated_pod.member.pod_set for part in job.spec.pod_sets):
         message = f"It is held until the next run of the PodGroup {name}: this one has no member of its shape"
         return EventNote("ShapeNotAdmitted", message, warning=True)
     return None

@@ -1,4 +1,4 @@
-"""What a Workload asks for right now. Its job has the last word, even before the Workload's spec has caught up."""
+"""Works out what a Workload requests now. Its job has the last word, even before the Workload's spec has caught up."""
 
 from hashlib import blake2b
 
@@ -9,7 +9,7 @@ from muster.api.caching import cached
 from muster.api.resources import PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Key
 from muster.cache.config_store import ConfigStore
-from muster.cache.device_policy import governed, origin_of
+from muster.cache.device_policy import origin_of, under_policy
 from muster.cache.view import WorkloadRequest
 from muster.integrations.generic_job import GenericJob
 from muster.parse.demand import demand_of
@@ -25,14 +25,14 @@ _MOST_CLAIM_USERS = 256
 
 
 def request_of(
-    owner: GenericJob | None,
+    job: GenericJob | None,
     workload: StoredWorkload | None,
-    directory: ConfigStore,
+    config_store: ConfigStore,
     pod_dependencies: PodDependencies,
 ) -> WorkloadRequest:
-    if owner:
-        spec, source = _owners_spec(owner, workload, directory)
-        done, namespace = owner.done, owner.key.namespace
+    if job:
+        spec, source = _jobs_spec(job, workload, config_store)
+        done, namespace = job.done, job.key.namespace
     else:
         assert workload
         spec, source, namespace = workload.spec, "", workload.key.namespace
@@ -53,57 +53,57 @@ def request_of(
         count = max(0, pod_set.count - (done[index] if index < len(done) else 0))
         shape = shape or _stand_in(pod_set, namespace, admission, pod_dependencies)
         least = min(pod_set.min_count, count)
-        priority = pod_priority(pod_set.template.priority_class, directory) if pod_set.template else None
+        priority = pod_priority(pod_set.template.priority_class, config_store) if pod_set.template else None
         pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
-    fault = fault or _overshared(pod_sets, directory, Key(namespace, spec.queue))
+    fault = fault or _overshared(pod_sets, config_store, Key(namespace, spec.queue))
     digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
-    ask, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), pod_dependencies.device_policies
+    request, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), pod_dependencies.device_policies
     if spec.device_policy or policies.canaries or (admission and origin_of(admission)):
-        return governed(ask, owner, admission, directory.queue_behind(Key(namespace, spec.queue)), policies)
-    return ask
+        return under_policy(request, job, admission, config_store.queue_behind(Key(namespace, spec.queue)), policies)
+    return request
 
 
-def pod_priority(priority_class: str, directory: ConfigStore) -> int | None:
+def pod_priority(priority_class: str, config_store: ConfigStore) -> int | None:
     """None unless it is above what a Pod gets that names no class, which is not its owner's choice."""
-    priority = directory.priority(PRIORITY_CLASSES.kind, priority_class) if priority_class else None
-    return priority if priority and priority > (directory.priority(PRIORITY_CLASSES.kind, "") or 0) else None
+    priority = config_store.priority(PRIORITY_CLASSES.kind, priority_class) if priority_class else None
+    return priority if priority and priority > (config_store.priority(PRIORITY_CLASSES.kind, "") or 0) else None
 
 
-def _owners_spec(owner: GenericJob, workload: StoredWorkload | None, directory: ConfigStore) -> tuple[ParsedSpec, str]:
+def _jobs_spec(job: GenericJob, workload: StoredWorkload | None, config_store: ConfigStore) -> tuple[ParsedSpec, str]:
     """The spec, and the source that the Workload records. An edit of the Workload lasts until that changes."""
-    spec, fault = owner.spec, owner.spec.fault
-    priority = directory.priority(owner.priority_class_kind, spec.priority_class)
-    if workload and workload.admission and (fault or not owner.is_queued):
+    spec, fault = job.spec, job.spec.fault
+    priority = config_store.priority(job.priority_class_kind, spec.priority_class)
+    if workload and workload.admission and (fault or not job.is_queued):
         return replace(workload.spec, fault=fault), workload.source
     if priority is None and workload and workload.spec.priority_class == spec.priority_class:
         priority = workload.spec.priority  # the class was deleted after it was read
     if priority is None:
-        fault = fault or f"{owner.priority_class_kind} {spec.priority_class} does not exist"
+        fault = fault or f"{job.priority_class_kind} {spec.priority_class} does not exist"
         spec = replace(spec, priority_class="")
-    elif workload and workload.admission and _rises_too_high(priority, owner, workload, directory):
+    elif workload and workload.admission and _rises_too_high(priority, job, workload, config_store):
         priority = workload.spec.priority  # or a new label would put the run beyond preemption
-    source = blake2b(owner.spec_json + f"{spec.priority_class}={priority}".encode(), digest_size=8).hexdigest()
+    source = blake2b(job.spec_json + f"{spec.priority_class}={priority}".encode(), digest_size=8).hexdigest()
     if workload and workload.source == source:
         return replace(workload.spec, fault=fault) if fault else workload.spec, source
     return replace(spec, priority=priority or 0, active=workload.spec.active if workload else True, fault=fault), source
 
 
-def _rises_too_high(priority: int, owner: GenericJob, workload: StoredWorkload, directory: ConfigStore) -> bool:
-    queue = directory.cluster_queues.get(workload.admission.queue) if workload.admission else None
+def _rises_too_high(priority: int, job: GenericJob, workload: StoredWorkload, config_store: ConfigStore) -> bool:
+    queue = config_store.cluster_queues.get(workload.admission.queue) if workload.admission else None
     most = queue.spec.max_priority if queue else workload.spec.priority
-    if most is None and owner.priority_class_kind == PRIORITY_CLASSES.kind:
+    if most is None and job.priority_class_kind == PRIORITY_CLASSES.kind:
         most = HIGHEST_USER_PRIORITY
     return most is not None and priority > max(most, workload.spec.priority)
 
 
-def _overshared(pod_sets: list[PodSetInfo], directory: ConfigStore, local_queue: Key) -> str:
+def _overshared(pod_sets: list[PodSetInfo], config_store: ConfigStore, local_queue: Key) -> str:
     """The Pods beyond the limit would never be bound. A native PodGroup can hold a claim for all its members."""
     users: dict[str, int] = {}
     for pod_set in pod_sets:
         for claim in pod_set.shape.tiers[0].shared if pod_set.shape.tiers else ():
             users[claim.entry] = users.get(claim.entry, 0) + pod_set.count
     name = next((name for name, count in users.items() if count > _MOST_CLAIM_USERS), None)
-    if name is None or ((queue := directory.queue_behind(local_queue)) and queue.spec.gang_backend == "Native"):
+    if name is None or ((queue := config_store.queue_behind(local_queue)) and queue.spec.gang_backend == "Native"):
         return ""
     return f"{users[name]} Pods share ResourceClaim {name}, and Kubernetes allows {_MOST_CLAIM_USERS}; use a template"
 

@@ -14,8 +14,7 @@ from muster.controllers.checks import metrics as check_metrics
 from muster.controllers.next_step import ReconcileResult, next_step
 from muster.controllers.podgroup import metrics as podgroup_metrics
 from muster.controllers.podgroup.cleanup import PodCleanup
-from muster.controllers.podgroup.pod_events import why_not_created, why_not_started
-from muster.controllers.podgroup.slow_starts import silent_member
+from muster.controllers.podgroup.slow_starts import silent_member, why_not_created, why_not_started
 from muster.controllers.podgroup.timeouts import WRITE_REFUSED, awaits_start, lacks_members
 from muster.controllers.provisioning.controller import count_scale_ups
 from muster.controllers.queues.status import QueueKey

@@ -42,7 +42,7 @@ def _devices(snapshot: ClusterSnapshot) -> tuple[DeviceCount, ...]:
     if CLAIMS in snapshot.withheld:
         return ()
     claims = snapshot.cache.pod_dependencies.device_claims.allocations.values()
-    counts = snapshot.cache.devices.census({device for claim in claims for device in claim.devices})
+    counts = snapshot.cache.devices.count_by_state({device for claim in claims for device in claim.devices})
     return tuple(
         DeviceCount(model=model, **{state.value: counts[model, state] for state in DeviceState})
         for model in sorted({model for model, _ in counts})

@@ -11,7 +11,7 @@ from muster.api.wire import key_of
 from muster.kube.errors import InvalidError
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.pod_script import STOP_AFTER
-from tests.controllers.checks.virtual import ACTIVE
+from tests.controllers.virtual import ACTIVE
 from tests.harness.builders import admission_check, gang, nodes, queue
 from tests.harness.waiting import eventually
 

@@ -6,7 +6,7 @@ from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.approval import ApprovalCheck
 from muster.controllers.queues.status import QueueKey, QueueSources, status_step
 from muster.sandbox.job_view import condition_of
-from tests.controllers.checks.virtual import Virtual, workload
+from tests.controllers.virtual import Virtual, workload
 from tests.harness.builders import manifest
 
 
@@ -69,13 +69,13 @@ def test_a_local_queue_is_active_only_while_its_namespace_is_selected():
     world = Virtual(namespaceSelector={"matchLabels": {"gpus": "yes"}})
 
     def active():
-        world.desk.decide(world.now)
-        sources = QueueSources(world.desk.scheduler, world.desk.cache.config, world.desk.counts)
+        world.feed.decide(world.now)
+        sources = QueueSources(world.feed.scheduler, world.feed.cache.config, world.feed.counts)
         [write] = status_step(sources, QueueKey(resources.LOCAL_QUEUES, Key("team", "research")), world.now).writes
         return write.body["status"]["conditions"][0]
 
     assert active()["status"] == "False"
     assert "does not select namespace team" in active()["message"]
     labelled = {"metadata": {"name": "team", "labels": {"gpus": "yes"}}}
-    assert world.desk.cache.take(resources.NAMESPACES, Key("", "team"), labelled, world.now), "statuses are redone"
+    assert world.feed.cache.take(resources.NAMESPACES, Key("", "team"), labelled, world.now), "statuses are redone"
     assert active()["status"] == "True"

@@ -4,7 +4,7 @@ import pytest
 
 from muster.api.resources import ADMISSION_CHECKS
 from muster.sandbox.job_view import condition_of
-from tests.controllers.checks.virtual import ACTIVE, Virtual, check, workload
+from tests.controllers.virtual import ACTIVE, Virtual, check, workload
 from tests.harness.builders import manifest
 
 STAGES = pytest.mark.parametrize("stage", ["BeforeQuota", "AfterQuota"])

@@ -9,7 +9,7 @@ from muster.api.workload import Is
 from muster.cache.changes import Changes
 from muster.controllers.podgroup.phases import write_status
 from muster.kube.writes import Verb
-from tests.controllers.checks.virtual import Virtual, workload
+from tests.controllers.virtual import Virtual, workload
 from tests.harness.builders import manifest
 
 
@@ -22,7 +22,7 @@ def test_an_earlier_group_stays_only_while_a_run_may_take_over_its_history(is_of
     group = manifest(POD_GROUPS, "train-1", spec={"schedulingPolicy": {"basic": {}}})
     group["metadata"] |= {"annotations": {labels.WORKLOAD: "train"}, "ownerReferences": [owner]}
     site.put(group, settle=False)
-    changes = Changes(view := site.desk.cache.view(key, site.now))
+    changes = Changes(view := site.feed.cache.view(key, site.now))
     changes.set(Is.FINISHED, is_over, "PodGroupDeleted")
 
     step = write_status(changes.applied_to(view))

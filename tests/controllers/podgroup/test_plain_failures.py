@@ -9,7 +9,7 @@ from muster.cache.view import Timeouts
 from muster.kube.writes import Verb
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.pod_script import Exited, status_for
-from tests.controllers.checks.virtual import Virtual
+from tests.controllers.virtual import Virtual
 from tests.integrations.test_plain import group, member
 
 PATIENCE = Timeouts().ready_timeout
@@ -34,7 +34,7 @@ class Ring(Virtual):
             super().write(write)
         elif write.verb is Verb.DELETE:
             del self.objects[write.resource, write.key]
-            self.desk.cache.take(write.resource, write.key, None, self.now)
+            self.feed.cache.take(write.resource, write.key, None, self.now)
         else:
             obj = merged(self.objects.get((write.resource, write.key)), write.body)
             if write.resource is PODS and write.verb is Verb.REPLACE:

@@ -34,24 +34,24 @@ class Gathering:
         await eventually(has_its_pods)
         self.job, self.pods, self.key = await job.get(), await job.pods(), key_of(await job.workload())
         self.start = max(parse_time(pod["metadata"]["creationTimestamp"]) for pod in self.pods)
-        self.desk = SchedulerFeed(SchedulerConfig())
+        self.feed = SchedulerFeed(SchedulerConfig())
         for resource in RESOURCES:
             try:
                 found = await cluster.client.list(resource)
             except NotFoundError:
                 continue
             for obj in found:
-                self.desk.cache.take(resource, key_of(obj), obj, self.start)
+                self.feed.cache.take(resource, key_of(obj), obj, self.start)
         for pod in self.pods:
             pod["spec"]["schedulingGates"].remove(OTHER_GATE)
             self.put(pod)
         return self
 
     def put(self, obj, resource=PODS):
-        self.desk.cache.take(resource, key_of(obj), obj, self.start)
+        self.feed.cache.take(resource, key_of(obj), obj, self.start)
 
     def pins(self):
-        return [write.body for write in ungate(self.desk.cache.view(self.key, self.start)).writes]
+        return [write.body for write in ungate(self.feed.cache.view(self.key, self.start)).writes]
 
     def bind(self, pod, after, name=None):
         bound = copy.deepcopy(pod) | {"status": self._scheduled("True", "", after)}
@@ -68,7 +68,7 @@ class Gathering:
         return {"conditions": [condition | {"lastTransitionTime": format_time(self.start + after)}]}
 
     def is_rolled_back(self, after):
-        stop = supervise(self.desk.cache.view(self.key, self.start + after)).stop
+        stop = supervise(self.feed.cache.view(self.key, self.start + after)).stop
         assert stop in (None, StopCause.BIND_TIMEOUT)
         return bool(stop)
 
@@ -97,10 +97,10 @@ async def test_bind_timeout_counts_only_time_without_progress(gathering):
 
 
 async def test_pod_that_is_being_let_go_stays_charged_when_its_run_shrinks(gathering):
-    desk, job = gathering.desk, gathering.job
+    feed, job = gathering.feed, gathering.job
     for pin in gathering.pins()[:2]:
-        desk.cache.assume(pin)
+        feed.cache.assume(pin)
     job["status"]["succeeded"] = 3
     gathering.put(job, JOBS)
-    desk.decide(gathering.start)
-    assert desk.scheduler.state.ledger.used["research"]["h100", GPU] >= 4
+    feed.decide(gathering.start)
+    assert feed.scheduler.state.ledger.used["research"]["h100", GPU] >= 4

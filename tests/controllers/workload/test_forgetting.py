@@ -49,15 +49,15 @@ def member(number):
 
 async def test_a_standby_forgets_workloads_that_have_come_and_gone(client):
     standby = Operator(client, Watch, OperatorSettings())
-    desk, stays = standby.scheduler_feed, member(0)
-    desk.cache.take(PODS, key_of(stays), stays, now=0)
+    feed, stays = standby.scheduler_feed, member(0)
+    feed.cache.take(PODS, key_of(stays), stays, now=0)
     for passer in map(member, range(1, 4 * MOST_UNFED_ON_STANDBY)):
-        desk.cache.take(PODS, key_of(passer), passer, now=0)
-        desk.cache.take(PODS, key_of(passer), None, now=0)
+        feed.cache.take(PODS, key_of(passer), passer, now=0)
+        feed.cache.take(PODS, key_of(passer), None, now=0)
 
-    ledger = desk.scheduler.state.ledger
-    assert max(len(desk.unfed), len(ledger.runs)) <= MOST_UNFED_ON_STANDBY + 1
-    desk.decide(now=0)
+    ledger = feed.scheduler.state.ledger
+    assert max(len(feed.unfed), len(ledger.runs)) <= MOST_UNFED_ON_STANDBY + 1
+    feed.decide(now=0)
     assert ledger.used == {"research": {("h100", "nvidia.com/gpu"): 8}}
 
 

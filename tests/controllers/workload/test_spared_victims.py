@@ -4,7 +4,7 @@ import pytest
 
 from muster.api.resources import WORKLOADS
 from muster.api.wire import Key
-from tests.controllers.checks.virtual import Virtual, workload
+from tests.controllers.virtual import Virtual, workload
 
 
 @pytest.mark.parametrize(("leaver", "is_spared"), [("other", True), ("urgent", True), (None, False)])
@@ -12,10 +12,10 @@ def test_victim_is_evicted_only_while_the_newcomer_needs_its_room(leaver, is_spa
     site = Virtual(gpus=32, preemption={"withinClusterQueue": "LowerPriority"})
     site.put(workload("victim"), workload("other", priority=5))
     site.put(workload("urgent", priority=9), settle=False)
-    site.desk.decide(site.now)
-    site.desk.decide(site.now)
-    assert site.desk.scheduler.workloads[Key("team", "victim")].evicting
-    assert not site.desk.scheduler.workloads[Key("team", "urgent")].admission
+    site.feed.decide(site.now)
+    site.feed.decide(site.now)
+    assert site.feed.scheduler.workloads[Key("team", "victim")].evicting
+    assert not site.feed.scheduler.workloads[Key("team", "urgent")].admission
 
     if leaver:
         site.delete(WORKLOADS, leaver)

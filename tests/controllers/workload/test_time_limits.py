@@ -6,8 +6,8 @@ from muster.api import labels
 from muster.api.duration import format_time
 from muster.api.resources import ADMISSION_CHECKS, WORKLOADS
 from muster.sandbox.job_view import condition_of
-from tests.controllers.checks.virtual import START, Virtual, check, workload
 from tests.controllers.podgroup.runs import runs_as
+from tests.controllers.virtual import START, Virtual, check, workload
 from tests.harness.builders import gang, manifest, nodes, queue
 
 LIMIT = "maximumExecutionTimeSeconds"

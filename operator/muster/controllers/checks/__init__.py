@@ -1,1 +1,1 @@
-"""Admission checks: the state machine, and the built-in checks."""
+"""Admission checks. Start at `controller.py`."""

@@ -1,1 +1,1 @@
-"""Makes a run's claims say what was decided, and records what kube-scheduler then allocated."""
+"""Dynamic Resource Allocation: the Pods' ResourceClaims, and DevicePolicies. Start at `controller.py`."""

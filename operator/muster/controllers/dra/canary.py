@@ -1,4 +1,4 @@
-"""Compares a canary's two cohorts, and decides whether it goes on."""
+"""Compares the jobs that a DevicePolicy's canary moved to DRA with those on the device plugin, and may roll it back."""
 
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
@@ -11,9 +11,9 @@ from muster.api.duration import format_duration, format_time, parse_duration
 
 
 class Sample(NamedTuple):
-    """One cohort now. `news` adds to the counts of the stored report."""
+    """One cohort now. `unwritten` adds to the counts of the stored report."""
 
-    news: Mapping[str, float] = {}
+    unwritten: Mapping[str, float] = {}
     waits: Sequence[float] = ()  # how long each waiter has waited
     devices_used: int = 0
     devices: int = 0
@@ -64,7 +64,7 @@ def next_canary(
 
 
 def _report(stored: CohortReport, sample: Sample) -> CohortReport:
-    sums = {name: round(getattr(stored, name) + more, 3) for name, more in sample.news.items()}
+    sums = {name: round(getattr(stored, name) + more, 3) for name, more in sample.unwritten.items()}
     report = CohortReport.model_validate(stored.model_dump() | sums)
     return report.model_copy(
         update={

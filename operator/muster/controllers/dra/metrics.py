@@ -53,11 +53,11 @@ class WorkloadDevices(NamedTuple):
 
 
 class DeviceCounts:
-    """`news` is what a canary's status does not have yet. `on_change` gets the name of the policy concerned."""
+    """`unwritten` is what a canary's status does not have yet. `on_change` gets the name of the policy concerned."""
 
     def __init__(self) -> None:
         self.by_workload: dict[Key, WorkloadDevices] = {}
-        self.news: dict[CanaryCohort, dict[str, float]] = {}
+        self.unwritten: dict[CanaryCohort, dict[str, float]] = {}
         self.on_change: Callable[[str], None] = lambda _: None
 
     def observe(self, key: Key, view: WorkloadView | None, workload: WorkloadInfo | None) -> None:
@@ -104,9 +104,9 @@ class DeviceCounts:
 
     def _add(self, view: WorkloadView, **amounts: float) -> None:
         if cohort := view.request.cohort:
-            news = self.news.setdefault(cohort, defaultdict(float))
+            unwritten = self.unwritten.setdefault(cohort, defaultdict(float))
             for name, amount in amounts.items():
-                news[name] += amount
+                unwritten[name] += amount
             self.on_change(cohort.policy)
 
 
@@ -158,7 +158,7 @@ class DeviceCollector(Collector):
             labels=["model", "to"],
         )
         held = {device for claim in self._claims.allocations.values() for device in claim.devices}
-        for (model, state), count in self._health.census(held).items():
+        for (model, state), count in self._health.count_by_state(held).items():
             devices.add_metric([model, state.value], count)
         for names, count in self._health.changes.items():
             changes.add_metric(names, count)

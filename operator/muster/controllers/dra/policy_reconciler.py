@@ -1,4 +1,4 @@
-"""Keeps each DevicePolicy's revisions and status. With no policy it has nothing in its queue."""
+"""Reconciles DevicePolicies: writes each one's status, and keeps its ControllerRevisions."""
 
 import logging
 import time
@@ -50,7 +50,7 @@ class DevicePolicyReconciler:
         self.serves_webhooks = False
 
     async def run(self) -> None:
-        self._is_leading, self._counts.on_change = True, self._note_news
+        self._is_leading, self._counts.on_change = True, self._note_change
         for name in self._policies:
             self._queue.add(name)
         await self._queue.run()
@@ -58,23 +58,25 @@ class DevicePolicyReconciler:
     def note_policy(self, name: str) -> None:
         known = self._policies.get(name)
         if known and known.stored.status.observed_generation == known.stored.metadata.generation:
-            self._note_news(name)
+            self._note_change(name)
         elif self._is_leading:
             self._queue.add(name)
 
     def note_devices(self) -> None:
         for name in self._policies:
-            self._note_news(name)
+            self._note_change(name)
 
-    def _note_news(self, name: str) -> None:
+    def _note_change(self, name: str) -> None:
         if self._is_leading:
             self._queue.add_after(name, COALESCE_SECONDS)
 
     async def _reconcile(self, name: str, lazy: bool) -> None:
         known = self._policies.get(name)
         current = known.revision.origin.revision if known else ""
-        for stale in [cohort for cohort in self._counts.news if cohort.policy == name and cohort.revision != current]:
-            del self._counts.news[stale]
+        for stale in [
+            cohort for cohort in self._counts.unwritten if cohort.policy == name and cohort.revision != current
+        ]:
+            del self._counts.unwritten[stale]
         if not known:
             self._history.pop(name, None)
             forget_policy(name)
@@ -87,17 +89,17 @@ class DevicePolicyReconciler:
         policy, spec, now = known.stored, known.stored.spec, time.time()
         key = Key("", policy.metadata.name)
         tiers = tier_statuses(known.revision, self._scheduler.state.node_cache.inventory)
-        news = {cohort: dict(sums) for cohort, sums in self._counts.news.items() if cohort.policy == key.name}
-        canary = self._canary(known, spec.canary, tiers, news, now) if spec.canary else None
+        unwritten = {cohort: dict(sums) for cohort, sums in self._counts.unwritten.items() if cohort.policy == key.name}
+        canary = self._canary(known, spec.canary, tiers, unwritten, now) if spec.canary else None
         doubled = self._cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
         status = next_status(known, tiers, canary, doubled, now)
         if status != policy.status:
             await self._writer.send(
                 replace_status(DEVICE_POLICIES, key, policy.metadata.resource_version or "", status)
             )
-        for cohort, sums in news.items():
+        for cohort, sums in unwritten.items():
             for field, amount in sums.items():
-                self._counts.news[cohort][field] -= amount
+                self._counts.unwritten[cohort][field] -= amount
         if canary and canary.phase is CanaryPhase.ROLLED_BACK and known.phase is not CanaryPhase.ROLLED_BACK:
             note = EventNote(CANARY_ROLLED_BACK, canary.message, warning=True)
             self._poster.post(DEVICE_POLICIES, key, policy.metadata.uid or "", [note])
@@ -108,7 +110,7 @@ class DevicePolicyReconciler:
         known: KnownPolicy,
         canary: Canary,
         tiers: tuple[TierStatus, ...],
-        news: Mapping[CanaryCohort, Mapping[str, float]],
+        unwritten: Mapping[CanaryCohort, Mapping[str, float]],
         now: float,
     ) -> CanaryStatus:
         origin = known.revision.origin
@@ -117,7 +119,7 @@ class DevicePolicyReconciler:
             cohort = CanaryCohort(origin.policy, origin.revision, canary.resource_name, is_converted)
             own = [usage for usage in self._counts.by_workload.values() if usage.cohort == cohort]
             waits = [now - each.waiting_since for each in own if each.waiting_since is not None]
-            return Sample(news.get(cohort, {}), waits, sum(each.gpus for each in own), devices)
+            return Sample(unwritten.get(cohort, {}), waits, sum(each.gpus for each in own), devices)
 
         converted = sample(pool_size(known.revision, self._scheduler.state.node_cache.inventory), is_converted=True)
         control = sample(sum(self._cache.devices.plugins[canary.resource_name].values()), is_converted=False)
@@ -156,9 +158,9 @@ def tier_statuses(revision: ParsedPolicy, inventory: Inventory) -> tuple[TierSta
 def pool_size(revision: ParsedPolicy, inventory: Inventory) -> int:
     """How many devices some tier may use."""
     claims = tuple(claim for tier in _probes(revision) if not inventory.fault(tier) for claim in tier.claims)
-    lens, total = inventory.index(claims), 0
+    index, total = inventory.index(claims), 0
     for node in inventory.pools.nodes():
-        pattern, usable = lens.pattern(inventory.pools.devices_on(node)), 0
+        pattern, usable = index.pattern(inventory.pools.devices_on(node)), 0
         for claim in claims:
             usable |= pattern.masks(claim.requests[0]).usable
         total += usable.bit_count()

@@ -1,4 +1,4 @@
-"""Rolls a canary back by hand. Only the status is written, so the spec stays as Git has it."""
+"""`muster rollback` of a DevicePolicy's canary. Only the status is written, so the spec stays as Git has it."""
 
 from contextlib import suppress
 

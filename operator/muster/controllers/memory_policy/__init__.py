@@ -1,1 +1,1 @@
-"""The operator's side of memory policy: rollouts, and what a kill means for a gang. `muster.agent` is the node's."""
+"""OOM kills and MemoryPolicy rollouts. Start at `controller.py`. `muster.agent` is the node's side."""

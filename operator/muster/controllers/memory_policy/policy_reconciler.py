@@ -1,4 +1,4 @@
-"""The thin shell around `rollout`. It also hands the agents' reports to the gangs, whose rules are in `kills`."""
+"""Reconciles MemoryPolicies: writes the status that `rollout.py` works out, and caches the node agents' reports."""
 
 import asyncio
 import logging

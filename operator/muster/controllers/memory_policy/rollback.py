@@ -1,4 +1,4 @@
-"""Takes back a MemoryPolicy's latest rollout by hand. Only the status is written, so Git has nothing to undo."""
+"""`muster rollback` of a MemoryPolicy's latest rollout. Only the status is written, so Git has nothing to undo."""
 
 from contextlib import suppress
 

@@ -1,1 +1,1 @@
-"""The life of a run: its PodGroup, pinning and ungating its members, and noticing when it fails."""
+"""From an admitted Workload to a PodGroup and running Pods. Start at `controller.py`."""

@@ -77,7 +77,7 @@ class PodCleanup:
         account, nodes = state.catalog.accounts.get(run.holding.queue), {each.node for each in run.holding.occupants}
         if account and any(map(state.pending.has_waiters, state.catalog.queues_beside(account))):
             return True
-        return any(keep.nodes & nodes for keep in state.nominations.all())
+        return any(nominated.nodes & nodes for nominated in state.nominations.all())
 
     def _longest_grace(self, key: Key) -> int:
         run = self._scheduler.state.ledger.runs.get(key)

@@ -1,4 +1,4 @@
-"""Pods whose end no kubelet will confirm. One that may still run is not removed: its successor would run beside it."""
+"""Reports Pods on nodes that are not ready, and force-deletes those that cannot still run beside their successors."""
 
 from collections.abc import Iterable
 

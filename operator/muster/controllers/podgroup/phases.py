@@ -1,4 +1,4 @@
-"""A PodGroup's status. It only explains, so phases are noted as they pass and written when there is time."""
+"""Writes a PodGroup's status. It only explains, so phases are noted as they pass and written when there is time."""
 
 from collections.abc import Iterable
 

@@ -1,10 +1,14 @@
-"""What keeps a bound member from starting, in its kubelet's words. `failures` decides how long that may last."""
+"""Says why a Pod was not created or has not started, from its status and Events. `failures.py` bounds the wait."""
 
+from muster.api.resources import EVENTS
+from muster.api.wire import Json
 from muster.api.workload import Is
 from muster.cache.changes import Changes, Due
 from muster.cache.members import Members
 from muster.cache.view import WorkloadView
-from muster.parse.failures import MEMBER_FAILED
+from muster.kube.client import Client
+from muster.kube.errors import KubeError
+from muster.parse.failures import MEMBER_FAILED, quoted
 from muster.parse.member_pods import MemberPod
 
 CANNOT_START = "CannotStart"
@@ -57,3 +61,22 @@ def _refused(view: WorkloadView) -> list[MemberPod]:
         return []
     newest = max(member.created for member in view.members if member.is_bound)
     return sorted((member for member in failed if member.moved_at >= newest), key=lambda member: member.order)
+
+
+async def why_not_created(client: Client, namespace: str, job_uid: str) -> str:
+    event = await _newest(client, namespace, f"involvedObject.uid={job_uid},reason=FailedCreate")
+    return str(event.get("message", ""))
+
+
+async def why_not_started(client: Client, namespace: str, pod_uid: str) -> str:
+    """A warning is over once the Pod has got further, as to pulling its image."""
+    event = await _newest(client, namespace, f"involvedObject.uid={pod_uid},reason!=FailedScheduling")
+    return quoted(event) if event.get("type") == "Warning" else ""
+
+
+async def _newest(client: Client, namespace: str, fields: str) -> Json:
+    try:
+        events = await client.list(EVENTS, namespace, fields=fields)
+    except KubeError:
+        return {}
+    return max(events, key=lambda e: (e.get("lastTimestamp") or "", e.get("type") == "Normal"), default={})

@@ -28,11 +28,11 @@ MOST_TEMPLATE_UPDATES = 3
 
 
 def start_run(view: WorkloadView) -> Step | None:
-    owner, workload, admission = view.job, view.workload, view.admission
-    if not owner or not workload or not admission or not view.may_run or owner.state is JobState.PAUSED:
+    job, workload, admission = view.job, view.workload, view.admission
+    if not job or not workload or not admission or not view.may_run or job.state is JobState.PAUSED:
         return None
     if not view.group:
-        return step(create_group(view, owner, workload))
+        return step(create_group(view, job, workload))
     if native := make_native(view):
         return native
     if not (members := Members(view)).has_every_pod_set:
@@ -44,12 +44,12 @@ def start_run(view: WorkloadView) -> Step | None:
         is_native(view),
         view.request.replaced_resource,
     )
-    if owner.state is not JobState.RELEASED:
-        return step(owner.release(release)) if _still_holds(view, members) and not view.unready_checks else None
-    return step(*_unwanted(view, members)) or step(owner.release(release)) or _adopt_real_pods(view, members, workload)
+    if job.state is not JobState.RELEASED:
+        return step(job.release(release)) if _still_holds(view, members) and not view.unready_checks else None
+    return step(*_unwanted(view, members)) or step(job.release(release)) or _adopt_real_pods(view, members, workload)
 
 
-def create_group(view: WorkloadView, owner: GenericJob, workload: StoredWorkload) -> Write:
+def create_group(view: WorkloadView, job: GenericJob, workload: StoredWorkload) -> Write:
     least = max(1, sum(pod_set.min_count for pod_set in view.request.pod_sets))
     reference = {
         "apiVersion": WORKLOADS.api_version,
@@ -60,19 +60,19 @@ def create_group(view: WorkloadView, owner: GenericJob, workload: StoredWorkload
     metadata = {
         "namespace": view.key.namespace,
         "name": view.group_name,
-        "labels": {labels.JOB_UID: owner.uid, labels.GENERATION: str(view.status.generation)},
+        "labels": {labels.JOB_UID: job.uid, labels.GENERATION: str(view.status.generation)},
         "annotations": {labels.WORKLOAD: view.key.name},
         "ownerReferences": [reference | {"controller": True}],
     }
     spec: Json = {
         "schedulingPolicy": {"basic": {}} if view.request.spec.basic else {"gang": {"minCount": least}},
         "disruptionMode": "Pod" if view.request.spec.divisible else "PodGroup",
-        "onMemberFailure": owner.on_member_failure.value,
+        "onMemberFailure": job.on_member_failure.value,
     }
-    if owner.deadline is not None:
-        spec["deadline"] = format_duration(owner.deadline)
-    if owner.retry_limit is not None:
-        spec["retryLimit"] = owner.retry_limit
+    if job.deadline is not None:
+        spec["deadline"] = format_duration(job.deadline)
+    if job.retry_limit is not None:
+        spec["retryLimit"] = job.retry_limit
     body = {"apiVersion": POD_GROUPS.api_version, "kind": POD_GROUPS.kind, "metadata": metadata, "spec": spec}
     return Write(Verb.CREATE, POD_GROUPS, Key(view.key.namespace, view.group_name), body)
 

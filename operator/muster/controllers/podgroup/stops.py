@@ -22,18 +22,18 @@ _TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 
 def suspend_job(view: WorkloadView) -> Step | None:
     """Stops a job that is not running the run it was admitted for."""
-    owner = view.job
-    if not owner or owner.outcome or owner.state in (JobState.HELD, JobState.PAUSED):
+    job = view.job
+    if not job or job.outcome or job.state in (JobState.HELD, JobState.PAUSED):
         return None
-    if view.is_released or (not owner.is_queued and not owner.generation):
+    if view.is_released or (not job.is_queued and not job.generation):
         return None
     code, message = _cause(view)
     started = [member for member in view.members if member.is_active and not member.gated]
-    if not (hold := owner.hold()):
+    if not (hold := job.hold()):
         return remove(started, code, message, view.now)
     marks = (_mark(member, code, message, view.now) for member in started if member.stopped_at is None)
     is_lost = view.is_(Is.FINISHED) and not is_resumable(view)
-    return step(*marks) or step(owner.end(code, message, view.now) if is_lost else hold)
+    return step(*marks) or step(job.end(code, message, view.now) if is_lost else hold)
 
 
 def fail_job(view: WorkloadView) -> Step | None:
@@ -45,12 +45,12 @@ def fail_job(view: WorkloadView) -> Step | None:
 
 
 def is_resumable(view: WorkloadView) -> bool:
-    owner = view.job
-    if not owner or not owner.work_queues:
+    job = view.job
+    if not job or not job.work_queues:
         return True
-    begun = {pod_set.name for pod_set, done in zip(owner.spec.pod_sets, owner.done, strict=True) if done}
+    begun = {pod_set.name for pod_set, done in zip(job.spec.pod_sets, job.done, strict=True) if done}
     begun |= {member.pod_set for member in view.members if member.phase == "Succeeded"}
-    return not any(m.is_active and m.pod_set in begun and m.pod_set in owner.work_queues for m in view.members)
+    return not any(m.is_active and m.pod_set in begun and m.pod_set in job.work_queues for m in view.members)
 
 
 def stop_leftovers(view: WorkloadView) -> Step | None:

@@ -1,1 +1,1 @@
-"""Asks the cluster autoscaler for the nodes that a waiter lacks. `scheduler/scale_up.py` decides when."""
+"""Asks the cluster autoscaler for the nodes that a pending Workload lacks. Start at `controller.py`."""

@@ -56,7 +56,7 @@ def _make(view: WorkloadView, request: ScaleUpRequest) -> Step | None:
 
 
 def _on_flavors(view: WorkloadView, template: Json, part: Assignment) -> Json:
-    """The Pod as it will be once it is let go, but for its node."""
+    """The Pod as it will be once it is ungated, but for its node."""
     spec = {field: value for field, value in template["spec"].items() if field != "schedulingGates"}
     selector, tolerations = spec.get("nodeSelector") or {}, list(spec.get("tolerations") or ())
     for name in dict.fromkeys(flavor for flavor, _, _ in part.per_pod):

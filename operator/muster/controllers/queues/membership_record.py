@@ -34,7 +34,7 @@ class MembershipRecord:
         self._changed.set()
 
     async def load(self) -> None:
-        """Before the first pass. An outage is waited out; a record that can never be read must not stop the queues."""
+        """Before the first cycle. An outage is waited out; a record that can never be read must not stop the queues."""
         while True:
             try:
                 found = await self._client.list(

@@ -62,11 +62,11 @@ class QueueReconciler:
             self._poster.post(queue_key.resource, queue_key.key, uid, step.notes)
 
     def _look_at_all(self) -> None:
-        directory = self._sources.config
-        for resource, names in ((CLUSTER_QUEUES, directory.cluster_queues), (COHORTS, directory.cohorts)):
+        config_store = self._sources.config
+        for resource, names in ((CLUSTER_QUEUES, config_store.cluster_queues), (COHORTS, config_store.cohorts)):
             for name in names:
                 self._queue.add_first(QueueKey(resource, Key("", name)))
-        for key in directory.local_queues:
+        for key in config_store.local_queues:
             self._queue.add(QueueKey(LOCAL_QUEUES, key))
 
     def _look_at_changed(self) -> None:
@@ -94,8 +94,10 @@ class QueueReconciler:
         return state.ledger.used_locally.get(queue_key.key, {})
 
     def _uid_of(self, queue_key: QueueKey) -> str | None:
-        directory, name = self._sources.config, queue_key.key.name
+        config_store, name = self._sources.config, queue_key.key.name
         if queue_key.resource is LOCAL_QUEUES:
-            return local.metadata.uid if (local := directory.local_queues.get(queue_key.key)) else None
-        stored = (directory.cluster_queues if queue_key.resource is CLUSTER_QUEUES else directory.cohorts).get(name)
+            return local.metadata.uid if (local := config_store.local_queues.get(queue_key.key)) else None
+        stored = (config_store.cluster_queues if queue_key.resource is CLUSTER_QUEUES else config_store.cohorts).get(
+            name
+        )
         return stored.metadata.uid if stored else None

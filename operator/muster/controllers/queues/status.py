@@ -1,4 +1,4 @@
-"""The status of ClusterQueues, LocalQueues and Cohorts."""
+"""Works out the status of a ClusterQueue, a LocalQueue or a Cohort."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -45,14 +45,14 @@ class QueueSources(NamedTuple):
 
 def status_step(sources: QueueSources, queue_key: QueueKey, now: float) -> Step | None:
     """It is lazy unless the object has become usable or unusable."""
-    directory, name = sources.config, queue_key.key.name
-    if queue_key.resource is CLUSTER_QUEUES and (queue := directory.cluster_queues.get(name)):
+    config_store, name = sources.config, queue_key.key.name
+    if queue_key.resource is CLUSTER_QUEUES and (queue := config_store.cluster_queues.get(name)):
         return _step(
             queue_key, queue.metadata, queue.status, _cluster_queue(sources, name, queue.status.conditions, now)
         )
-    if queue_key.resource is COHORTS and (cohort := directory.cohorts.get(name)):
+    if queue_key.resource is COHORTS and (cohort := config_store.cohorts.get(name)):
         return _step(queue_key, cohort.metadata, cohort.status, _cohort(sources, name, cohort.status.conditions, now))
-    if local := directory.local_queues.get(queue_key.key):
+    if local := config_store.local_queues.get(queue_key.key):
         return _step(
             queue_key, local.metadata, local.status, _local_queue(sources, queue_key.key, local.status.conditions, now)
         )
@@ -101,10 +101,10 @@ def _cluster_queue(
 def _can_scale_up(
     sources: QueueSources, name: str, conditions: tuple[Condition, ...], now: float
 ) -> tuple[Condition, ...]:
-    directory = sources.config
-    if not directory.cluster_queues[name].spec.autoscaling:
+    config_store = sources.config
+    if not config_store.cluster_queues[name].spec.autoscaling:
         return tuple(condition for condition in conditions if condition.type != CAN_SCALE_UP)
-    lack = directory.owned.lack(FOR_SCALE_UP)
+    lack = config_store.owned.lack(FOR_SCALE_UP)
     reason = "ScaleUpUnavailable" if lack else "Ready"
     return with_condition(conditions, CAN_SCALE_UP, not lack, reason, lack or "it can ask for nodes", now)
 

@@ -1,1 +1,1 @@
-"""Feeds the scheduler, commits its decisions, and takes each Workload through its stages. Start at `stages`."""
+"""A Workload's quota: reserving it, holding a Workload back, and giving it back. Start at `controller.py`."""

@@ -49,9 +49,9 @@ class DryRuns:
         self._answers = BoundedDict[bytes, _Answer](MOST_ANSWERS)
         self._asking: dict[bytes, asyncio.Future[_Answer]] = {}
 
-    async def specs(self, owner: GenericJob) -> dict[str, Json]:
+    async def specs(self, job: GenericJob) -> dict[str, Json]:
         """The spec that each PodSet's Pods would have, where the server accepts them."""
-        return _specs(await self._answers_for(owner, afresh=False))
+        return _specs(await self._answers_for(job, afresh=False))
 
     async def make(self, view: WorkloadView, *, afresh: bool) -> tuple[DryRun, dict[str, Json]]:
         """Also returns the `specs`."""
@@ -71,30 +71,30 @@ class DryRuns:
         digest = blake2b(limits, digest_size=8).digest()
         return DryRun(view.request.source, at, refusal, lacks, digest, not refusals), _specs(by_pod_set)
 
-    async def _answers_for(self, owner: GenericJob, *, afresh: bool) -> dict[str, _Answer]:
-        pod_sets = [pod_set for pod_set in orjson.loads(owner.spec_json)["podSets"] if pod_set["count"]]
-        return {each["name"]: await self._answer(owner, each["template"], afresh=afresh) for each in pod_sets}
+    async def _answers_for(self, job: GenericJob, *, afresh: bool) -> dict[str, _Answer]:
+        pod_sets = [pod_set for pod_set in orjson.loads(job.spec_json)["podSets"] if pod_set["count"]]
+        return {each["name"]: await self._answer(job, each["template"], afresh=afresh) for each in pod_sets}
 
-    async def _answer(self, owner: GenericJob, template: Json, *, afresh: bool) -> _Answer:
+    async def _answer(self, job: GenericJob, template: Json, *, afresh: bool) -> _Answer:
         metadata, spec = template.get("metadata") or {}, orjson.dumps(template["spec"])
         labels = metadata.get("labels") or {}
         if b"atchLabelKeys" not in spec:  # The server would copy the values of those into the spec.
             labels = {key: value for key, value in labels.items() if not key.endswith(_JOB_LABELS)}
-        key = blake2b(orjson.dumps([owner.key.namespace, labels, metadata.get("annotations")]) + spec).digest()
+        key = blake2b(orjson.dumps([job.key.namespace, labels, metadata.get("annotations")]) + spec).digest()
         known = self._answers.get(key)
         if known and time.time() - known.at < (FRESH_SECONDS if afresh or known.refusal else KEPT_SECONDS):
             return known
         if key not in self._asking:
-            self._asking[key] = asyncio.ensure_future(self._ask(owner, template))
+            self._asking[key] = asyncio.ensure_future(self._ask(job, template))
             self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
         answer = await self._asking[key]
         self._answers[key] = answer
         return answer
 
-    async def _ask(self, owner: GenericJob, template: Json) -> _Answer:
+    async def _ask(self, job: GenericJob, template: Json) -> _Answer:
         metadata = (template.get("metadata") or {}) | {
-            "namespace": owner.key.namespace,
-            "ownerReferences": [owner.reference | {"controller": True}],
+            "namespace": job.key.namespace,
+            "ownerReferences": [job.reference | {"controller": True}],
         }
         try:
             return _Answer(time.time(), orjson.dumps(await self._create(metadata, template["spec"])))

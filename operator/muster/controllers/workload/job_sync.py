@@ -20,42 +20,42 @@ _OPTIONAL_FIELDS = (
 
 
 def sync_workload(view: WorkloadView) -> Step | None:
-    owner, workload = view.job, view.workload
-    if not owner or (workload and workload.deleting):
+    job, workload = view.job, view.workload
+    if not job or (workload and workload.deleting):
         return None
     if not workload:
-        return step(_create(view, owner)) if owner.is_queued and owner.spec.pod_sets and not owner.outcome else None
+        return step(_create(view, job)) if job.is_queued and job.spec.pod_sets and not job.outcome else None
     metadata: Json = {"resourceVersion": workload.version}
     if workload.spec.active and view.is_deactivated:
         return step(Write(Verb.MERGE, WORKLOADS, view.key, {"metadata": metadata, "spec": {"active": False}}))
-    if workload.source == view.request.source or view.is_over or not owner.is_queued or not owner.spec.pod_sets:
+    if workload.source == view.request.source or view.is_over or not job.is_queued or not job.spec.pod_sets:
         return None
     metadata["annotations"] = {labels.SOURCE: view.request.source, labels.OBSERVED_IN_RUN: None}
-    spec = dict.fromkeys(_OPTIONAL_FIELDS) | _spec(view, owner)
+    spec = dict.fromkeys(_OPTIONAL_FIELDS) | _spec(view, job)
     return step(Write(Verb.MERGE, WORKLOADS, view.key, {"metadata": metadata, "spec": spec}))
 
 
-def _create(view: WorkloadView, owner: GenericJob) -> Write:
+def _create(view: WorkloadView, job: GenericJob) -> Write:
     metadata = {
         "namespace": view.key.namespace,
         "name": view.key.name,
-        "labels": {labels.JOB_UID: owner.uid},
+        "labels": {labels.JOB_UID: job.uid},
         "annotations": {labels.SOURCE: view.request.source, labels.SUBMITTED_AT: f"{view.submitted:.6f}"},
-        "ownerReferences": [owner.reference | {"controller": True}],
+        "ownerReferences": [job.reference | {"controller": True}],
     }
     body = {
         "apiVersion": WORKLOADS.api_version,
         "kind": WORKLOADS.kind,
         "metadata": metadata,
-        "spec": _spec(view, owner),
+        "spec": _spec(view, job),
     }
     return Write(Verb.CREATE, WORKLOADS, view.key, body)
 
 
-def _spec(view: WorkloadView, owner: GenericJob) -> Json:
-    spec: Json = orjson.loads(owner.spec_json) | {"priority": view.request.spec.priority}
+def _spec(view: WorkloadView, job: GenericJob) -> Json:
+    spec: Json = orjson.loads(job.spec_json) | {"priority": view.request.spec.priority}
     if name := view.request.spec.priority_class:
-        kind = owner.priority_class_kind
+        kind = job.priority_class_kind
         group = GROUP if kind == "WorkloadPriorityClass" else "scheduling.k8s.io"
         spec["priorityClassRef"] = {"group": group, "kind": kind, "name": name}
     return spec
@@ -63,9 +63,9 @@ def _spec(view: WorkloadView, owner: GenericJob) -> Json:
 
 def let_go(view: WorkloadView) -> Step | None:
     """Removes the Workload of a job that is gone or has left its queue, and Muster's marks from the latter."""
-    owner, workload = view.job, view.workload
-    has_left = bool(owner and not owner.is_queued and not owner.outcome and not view.admission and not view.has_pods)
-    if owner and has_left and (write := owner.disown()):
+    job, workload = view.job, view.workload
+    has_left = bool(job and not job.is_queued and not job.outcome and not view.admission and not view.has_pods)
+    if job and has_left and (write := job.disown()):
         return step(write)
     if workload and not workload.deleting and (has_left or view.is_abandoned):
         return step(delete(WORKLOADS, view.key, workload.uid), lazy=True)

@@ -55,7 +55,7 @@ def _words(limit: int | None) -> str:
 
 
 def overrun_date(scheduler: Scheduler, view: WorkloadView) -> float | None:
-    """The first start date of a waiter that the run would hold up with the time that it asks for."""
+    """The first start date of a nominated Workload that the run would hold up with the time that it asks for."""
     state, admission, workload = scheduler.state, view.admission, scheduler.workloads.get(view.key)
     if not admission or not workload or view.time_left is None:
         return None
@@ -63,19 +63,23 @@ def overrun_date(scheduler: Scheduler, view: WorkloadView) -> float | None:
     account = state.catalog.accounts.get(admission.queue)
     tree = state.catalog.accounts_beside(account) if account else {}
     promised_end = (view.since(Is.QUOTA_RESERVED) or view.now) + view.time_left - COMMIT_LAG
-    keeps = []
-    for keep in state.nominations.all():
-        date, charge, theirs = keep.nomination.start_by, keep.holding.charge, tree.get(keep.holding.queue)
+    nominations = []
+    for nominated in state.nominations.all():
+        date, charge, theirs = (
+            nominated.nomination.start_by,
+            nominated.holding.charge,
+            tree.get(nominated.holding.queue),
+        )
         needs_quota = theirs and charge.keys() & admission.usage.keys() and not theirs.admits(charge)
-        if date is not None and (keep.nodes & nodes or (needs_quota and promised_end <= date)):
-            keeps.append(keep)
+        if date is not None and (nominated.nodes & nodes or (needs_quota and promised_end <= date)):
+            nominations.append(nominated)
     started = view.since(Is.ADMITTED) if view.is_(Is.ADMITTED) else None
     rest = inf if view.time_asked is None else (started or view.now) + view.time_asked - view.now
     if account:
         borrows = any(account.borrowed(meter) for meter in admission.usage)
         waiter = replace(workload, run_time=rest, nomination=None)
-        keeps = state.nominations.against(keeps, waiter, admission.queue, borrows, view.now)
-    dates = (keep.nomination.start_by for keep in keeps)
+        nominations = state.nominations.against(nominations, waiter, admission.queue, borrows, view.now)
+    dates = (nominated.nomination.start_by for nominated in nominations)
     return min((date for date in dates if date is not None and date < view.now + rest), default=None)
 
 

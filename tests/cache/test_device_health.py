@@ -66,7 +66,7 @@ def test_only_no_execute_fails_a_device_that_is_in_use(effect, fault):
     health, held = Fleet().health, (DRIVER, "h100", "gpu-0")
     assert health.take_rule("repair", "v1", read_taint_rule(rule(effect, pool="h100"))) == {"h100"}
     assert health.fault(held, None) == fault
-    assert health.census([held])[health.model(held), DeviceState.WITHHELD] == 1
+    assert health.count_by_state([held])[health.model(held), DeviceState.WITHHELD] == 1
 
 
 async def test_a_gang_is_planned_around_a_rule_and_another_waits_for_its_removal(cluster):

@@ -6,7 +6,7 @@ import pytest
 
 from muster.api.duration import format_time, parse_time
 from muster.api.workload import Is
-from tests.controllers.checks.virtual import Virtual, check, workload
+from tests.controllers.virtual import Virtual, check, workload
 from tests.harness.builders import nodes
 
 TIMEOUT = 60
@@ -99,7 +99,7 @@ def test_the_machine_keeps_its_promises(seed):
         for name in NAMES:
             if world.stand(name) == "reserved":
                 since = reserved.setdefault((name, world.status(name)["generation"]), world.now)
-                assert world.now <= max(since, world.desk.cache.timeouts.leading_since) + 2 * TIMEOUT + 2
+                assert world.now <= max(since, world.feed.cache.timeouts.leading_since) + 2 * TIMEOUT + 2
     recover(world)
     specs, retired = {one["metadata"]["name"]: one["spec"] for one in checks}, set()
     for result in world.results:

@@ -51,10 +51,10 @@ class Virtual:
         self.put(*queue(gpus=gpus, **spec))
 
     def restart(self):
-        self.desk = SchedulerFeed(SchedulerConfig())
-        self.desk.cache.timeouts = Timeouts(leading_since=self.now)
+        self.feed = SchedulerFeed(SchedulerConfig())
+        self.feed.cache.timeouts = Timeouts(leading_since=self.now)
         for (resource, key), obj in self.objects.items():
-            self.desk.cache.take(resource, key, obj, self.now)
+            self.feed.cache.take(resource, key, obj, self.now)
 
     def put(self, *objects, settle=True):
         for obj in copy.deepcopy(objects):
@@ -66,32 +66,32 @@ class Virtual:
             metadata |= {name: before["metadata"][name] for name in fresh} | {"resourceVersion": str(self._version)}
             metadata["generation"] += before.get("spec") != obj.get("spec")
             self.objects[resource, key_of(obj)] = obj = before | obj
-            self.desk.cache.take(resource, key_of(obj), obj, self.now)
+            self.feed.cache.take(resource, key_of(obj), obj, self.now)
         if settle:
             self.settle()
 
     def delete(self, resource, name):
         key = Key("team" if resource.namespaced else "", name)
         del self.objects[resource, key]
-        self.desk.cache.take(resource, key, None, self.now)
+        self.feed.cache.take(resource, key, None, self.now)
         self.settle()
 
     def settle(self):
         for _ in range(40):
-            if not sum(map(self._step, list(self.desk.cache.workloads | self.desk.cache.jobs))):
+            if not sum(map(self._step, list(self.feed.cache.workloads | self.feed.cache.jobs))):
                 return
         raise AssertionError(f"a write loop: {self.results[-1].view.status}")
 
     def _step(self, key):
-        self.desk.decide(self.now)
-        commitment = self.desk.decisions.next(key) if key in self.desk.cache.workloads else None
-        view = self.desk.cache.view(key, self.now)
-        result = next_step(view, commitment, self.desk.scheduler.waiting(key), self.desk.inputs)
-        self.desk.cache.remember(key, **result.local)
+        self.feed.decide(self.now)
+        commitment = self.feed.decisions.next(key) if key in self.feed.cache.workloads else None
+        view = self.feed.cache.view(key, self.now)
+        result = next_step(view, commitment, self.feed.scheduler.waiting(key), self.feed.inputs)
+        self.feed.cache.remember(key, **result.local)
         self._alarms[key] = result.requeue_at
         if commitment:
-            self.desk.decisions.remove(commitment)
-            self.desk.touch(key)
+            self.feed.decisions.remove(commitment)
+            self.feed.touch(key)
         if result.step:
             for write in result.step.writes:
                 self.write(write)
@@ -105,7 +105,7 @@ class Virtual:
     def wait(self, seconds):
         """Wakes only for alarms, as the operator does."""
         end = self.now + seconds
-        while (alarm := min(filter(None, [*self._alarms.values(), self.desk.next_alarm()]), default=end + 1)) <= end:
+        while (alarm := min(filter(None, [*self._alarms.values(), self.feed.next_alarm()]), default=end + 1)) <= end:
             self.now = max(alarm, self.now + 0.001)
             self.settle()
         self.now = end

@@ -1,10 +1,10 @@
-"""The check machine in virtual time."""
+"""The life of a verdict, and what it does to a Workload, in virtual time."""
 
 import pytest
 
 from muster.api.duration import format_time, parse_time
 from muster.api.resources import ADMISSION_CHECKS, CLUSTER_QUEUES
-from tests.controllers.checks.virtual import Virtual, check, workload
+from tests.controllers.virtual import Virtual, check, workload
 from tests.harness.builders import nodes, queue
 
 STAGES = pytest.mark.parametrize("stage", ["BeforeQuota", "AfterQuota"])
