@@ -78,3 +78,9 @@ def texts_of(node, constants):
         case ast.IfExp():
             return texts_of(node.body, constants) + texts_of(node.orelse, constants)
     return []
+
+
+def test_the_architecture_page_names_files_that_exist():
+    named = re.findall(r"`([a-z_]+/[a-z_/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert named
+    assert [name for name in named if not (ROOT / "operator/muster" / name).exists()] == []

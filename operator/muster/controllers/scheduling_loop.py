@@ -16,7 +16,7 @@ from muster.scheduler.reasons import AwaitingDryRun
 FEED_SLICE = 500  # Workloads read between two turns of the event loop
 PASS_DURATION = Histogram(
     "muster_pass_duration_seconds",
-    "Time that one pass of the core takes.",
+    "Time that one scheduling cycle takes.",
     buckets=(0.001, 0.005, 0.02, 0.1, 0.5, 2, 10),
 )
 
