@@ -47,7 +47,7 @@ format: $(INSTALLED) ## Fix what ruff can
 	$(BIN)/ruff format
 
 generate: $(INSTALLED) ## Write crds/, deploy/ and the reference pages
-	$(BIN)/python -m muster.api.generate
+	$(BIN)/python -m tools.crds
 	$(BIN)/python -m tools.reference
 	$(BIN)/python -m tools.chart
 

@@ -1,4 +1,4 @@
-"""Turns the models into CustomResourceDefinitions. generate.py writes them to files."""
+"""Turns the models into CustomResourceDefinitions. tools/crds.py writes them to files."""
 
 from typing import Literal, NamedTuple
 

@@ -28,7 +28,7 @@ class _Field(NamedTuple):
     same_as: str | None
 
 
-def reference() -> str:
+def api_page() -> str:
     kinds = [
         (f"[{resource.kind}](#{resource.kind.lower()})", _scope(resource), f"`{model.short_names[0]}`")
         for resource, model in KINDS.items()
