@@ -58,6 +58,7 @@ class CgroupPlan:
 @dataclass(frozen=True, slots=True)
 class _GovernedPod:
     pod: LocalPod
+    budget: MemoryBudget  # for each container
     path: str
     goal: Goal
     containers: dict[str, Goal]  # of every container, by name
@@ -102,9 +103,7 @@ def plan(policies: Sequence[PolicyRevision], host: LocalNode, pods: Iterable[Loc
                     made.goals[path].cap(file, share)
 
     for file in PROTECTIONS:
-        grants = {
-            governed.path: _claim(governed, file) for governed in governed_pods if _size(_workload(governed), file)
-        }
+        grants = {governed.path: _claim(governed, file) for governed in governed_pods if _size(governed.budget, file)}
         for name, budget, group in tenants:
             claims = {governed.path: grants[governed.path] for governed in group if governed.path in grants}
             grants |= _fit(made, name, file, _for_group(budget, file, group), claims)
@@ -133,7 +132,7 @@ def _governed(policy: PolicyRevision, pod: LocalPod, cgroup: PodCgroup) -> _Gove
         for file in (HIGH, MAX):
             goal.cap(file, _share_of_pod(_size(workload, file), pod))
     present = {c.name: cgroup.containers[c.id] for c in pod.containers if c.id in cgroup.containers}
-    return _GovernedPod(pod, cgroup.path, goal, containers, present)
+    return _GovernedPod(pod, workload, cgroup.path, goal, containers, present)
 
 
 def _container_goal(policy: PolicyRevision, pod: LocalPod, container: LocalContainer) -> Goal:
@@ -156,13 +155,13 @@ def _share_of_pod(size: Amount | None, pod: LocalPod) -> int | None:
 
 
 def _container_claims(governed: _GovernedPod, file: str) -> dict[str, int]:
-    size = _size(_workload(governed), file)
+    size = _size(governed.budget, file)
     return {name: part.claim(resolve(size, part.request, part.limit)) for name, part in governed.containers.items()}
 
 
 def _claim(governed: _GovernedPod, file: str) -> int:
     claims = _container_claims(governed, file)
-    whole = _share_of_pod(_size(_workload(governed), file), governed.pod) or 0
+    whole = _share_of_pod(_size(governed.budget, file), governed.pod) or 0
     return governed.goal.claim(max(whole, governed.pod.at_most(lambda c: claims[c.name])))
 
 
@@ -208,10 +207,6 @@ def _fit(made: CgroupPlan, whose: str, file: str, budget: int | None, claims: di
             f"{format_amount('memory', claimed)}: each Pod gets {100 * budget // claimed}% of its claim"
         )
     return fit(claimed if budget is None else budget, claims)
-
-
-def _workload(governed: _GovernedPod) -> MemoryBudget:
-    return governed.goal.policy.rules.workload
 
 
 def _size(budget: MemoryBudget, file: str) -> Amount | None:

@@ -13,7 +13,7 @@ from muster.agent.cgroups import Cgroups
 from muster.agent.incidents import IncidentEvent, IncidentHistory, IncidentRecorder, RevisionRecord
 from muster.agent.plan import CgroupPlan, PolicyRevision, on_node, plan
 from muster.agent.pods import LocalNode, LocalPod
-from muster.agent.sensor import Sensor, Signal, TrackedCgroup
+from muster.agent.sensor import Sensor, TrackedCgroup
 from muster.agent.state_file import StateFile, StateFileError
 from muster.agent.status import AgentView, in_steps, status_of, unsupported
 from muster.agent.systemd import Systemd
@@ -135,14 +135,14 @@ class _CgroupReconciler:
         if samples:
             self._sample_at = now + self._interval * 0.9
             signals += self.sensor.sample(now, self._rules_of)
-        events = self._take(signals)
+        events = [self._incidents.take(signal, self._policies_of(signal.track), time.time()) for signal in signals]
         self._end_stalls()
         has_changed = replans or resyncs or bool(changes.written or signals) or before != self._summary()
         if has_changed or (samples and self._outcome.faults):
             self._begin_records()
             self._converge()
             self._report(inputs)
-        return events
+        return [event for event in events if event]
 
     def _rescan_tree(self) -> bool:
         before = self.tree
@@ -169,10 +169,6 @@ class _CgroupReconciler:
 
     def _rules_of(self, track: TrackedCgroup) -> MemoryRules:
         return next((policy.rules for policy in self._policies_of(track)), self._default_rules)
-
-    def _take(self, signals: list[Signal]) -> list[IncidentEvent]:
-        taken = (self._incidents.take(signal, self._policies_of(signal.track), time.time()) for signal in signals)
-        return list(filter(None, taken))
 
     def _end_stalls(self) -> None:
         for path, stall in list(self._history.stalls.items()):

@@ -53,12 +53,9 @@ def format_amount(resource: str, n: int) -> str:
     """The quantity that `amount` reads as `n`. Bytes take the shortest exact suffix; counts take none."""
     if resource == "cpu":
         return f"{n}m" if n % 1000 else str(n // 1000)
-    if n == 0 or not _is_bytes(resource):
+    is_bytes = resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")
+    if n == 0 or not is_bytes:
         return str(n)
     units = _DECIMAL if abs(n) > _BINARY_CAP else _BINARY | _DECIMAL
     spellings = [f"{n // unit}{suffix}" for suffix, unit in units.items() if n % unit == 0]
     return min([*spellings, str(n)], key=len)
-
-
-def _is_bytes(resource: str) -> bool:
-    return resource.endswith(("memory", "storage")) or resource.startswith("hugepages-")

@@ -136,15 +136,14 @@ class Operator:
                 tasks.create_task(part.run())
 
     def _make_feeds(self) -> dict[Resource, Feed]:
-        feeds = {}
+        feeds: dict[Resource, Feed] = {}
         for kind in (*objects.RESOURCES, *owned_objects.RESOURCES, *_MEMORY_KINDS):
             on_change = partial(HANDLERS.get(kind, update_cache), self, kind)
             if kind in owned_objects.RESOURCES:
                 on_served = partial(self._owned_kind_served, kind)
-                feed: Feed = Watch(self._client, kind, on_change, labels=WORKLOAD_UID, on_served=on_served)
+                feeds[kind] = Watch(self._client, kind, on_change, labels=WORKLOAD_UID, on_served=on_served)
             else:
-                feed = self._make_feed(kind, on_change, _if_optional(kind))
-            feeds[kind] = feed
+                feeds[kind] = self._make_feed(kind, on_change, _if_optional(kind))
         return feeds
 
     def _make_feed(self, kind: Resource, on_change: OnChange, on_served: OnServed | None) -> Feed:

@@ -75,7 +75,10 @@ class Credentials:
                 raise ValueError("it has no current context; pass --context")
             if not any(entry["name"] == context for entry in (files.config.value["contexts"] if files.config else ())):
                 raise ValueError(f"it has no context named {context!r}")
-            loader = KubeConfigLoader(files.config, context, config_base_path=None, config_persister=_saver(files))
+            # An OIDC refresh token works once, so the next one has to go back into the file for kubectl.
+            loader = KubeConfigLoader(
+                files.config, context, config_base_path=None, config_persister=lambda _: files.save_changes()
+            )
             namespace = (loader.current_context or {})["context"].get("namespace") or "default"
         except (AttributeError, KeyError, TypeError) as error:
             raise ConfigError(f"cannot use {source}: it is empty, or not a kubeconfig") from error
@@ -116,11 +119,6 @@ class Credentials:
 def _kubeconfig_paths(kubeconfig: Path | None) -> list[str]:
     named = [str(kubeconfig)] if kubeconfig else os.environ.get("KUBECONFIG", "").split(os.pathsep)
     return [str(Path(path).expanduser()) for path in list(filter(None, named)) or ["~/.kube/config"]]
-
-
-def _saver(files: KubeConfigMerger) -> Callable[[object], None]:
-    """An OIDC refresh token works once, so the next one has to go back into the file for kubectl."""
-    return lambda _: files.save_changes()
 
 
 def _trusting(configuration: Configuration) -> ssl.SSLContext:

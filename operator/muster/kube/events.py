@@ -4,11 +4,11 @@ import asyncio
 import logging
 import time
 from collections import OrderedDict
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from prometheus_client import Counter
 
+from muster.api.duration import format_time
 from muster.api.resources import EVENTS
 from muster.api.wire import Json
 from muster.kube.client import Client
@@ -82,7 +82,7 @@ class EventRecorder:
 
 def _event(topic: _Topic, message: str, warning: bool) -> Json:
     about = {field: value for field, value in zip(_REFERENCE_FIELDS, topic.about, strict=True) if value}
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = format_time(time.time())
     return {
         "metadata": {
             "namespace": about.get("namespace", "default"),
