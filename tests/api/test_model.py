@@ -1,8 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from muster.api.cluster_queue import Aging, ClusterQueueSpec
-from muster.api.quota import ResourceQuota
+from muster.api.queues import Aging, ClusterQueueSpec, ResourceQuota
 from muster.api.workload import RequeueState, WorkloadStatus
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from muster.api.cluster_queue import ClusterQueue
+from muster.api.queues import ClusterQueue
 from muster.api.wire import BadInputError
 from muster.parse import text_files
 from muster.parse.manifests import parse_manifests, read_manifests

@@ -5,20 +5,16 @@ from typing import Literal, NamedTuple
 from muster.api import resources
 from muster.api.admission_check import AdmissionCheck
 from muster.api.approval import Approval
-from muster.api.cluster_queue import ClusterQueue
-from muster.api.cohort import Cohort
 from muster.api.device_policy import DevicePolicy
-from muster.api.local_queue import LocalQueue
 from muster.api.memory_policy import MemoryPolicy
 from muster.api.model import Column, Object, Rule
 from muster.api.node_memory import NodeMemory
 from muster.api.pod_group import PodGroup
-from muster.api.resource_flavor import ResourceFlavor
+from muster.api.queues import ClusterQueue, Cohort, LocalQueue
+from muster.api.resource_flavor import ResourceFlavor, Topology
 from muster.api.resources import Resource
-from muster.api.topology import Topology
 from muster.api.wire import Json
-from muster.api.workload import Workload
-from muster.api.workload_priority_class import WorkloadPriorityClass
+from muster.api.workload import Workload, WorkloadPriorityClass
 
 KINDS: dict[Resource, type[Object]] = {
     resources.FLAVORS: ResourceFlavor,

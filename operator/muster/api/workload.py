@@ -1,6 +1,6 @@
-"""The Workload kind: what a job asks for, and what it was given.
+"""The Workload kind, which holds what a job asks for and what it was given, and the WorkloadPriorityClass kind.
 
-The API server's time per write of this kind limits Muster's throughput. So its lists are atomic unless they have
+The API server's time per write of a Workload limits Muster's throughput. So its lists are atomic unless they have
 several writers, its status has no patterns, and most of its rules sit on fields that are usually absent.
 """
 
@@ -297,3 +297,14 @@ class Workload(Object):
     kind: str = "Workload"
     spec: WorkloadSpec = Field(description="What is asked.")
     status: WorkloadStatus = Field(default_factory=WorkloadStatus, description="What was decided.")
+
+
+class WorkloadPriorityClass(Object):
+    """A priority for queueing and preemption that leaves the Pods' own priority alone."""
+
+    short_names = ("mwpc",)
+    columns = (Column("Value", ".value", "integer"), Column("Description", ".description", wide=True))
+
+    kind: str = "WorkloadPriorityClass"
+    value: Int32 = Field(description="The priority. Higher goes first.")
+    description: str | None = Field(None, max_length=2048, description="When to use this class.")

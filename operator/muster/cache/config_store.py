@@ -9,13 +9,10 @@ from pydantic import ValidationError
 
 from muster.api import resources
 from muster.api.admission_check import AdmissionCheck
-from muster.api.cluster_queue import AdmissionCheckRule, ClusterQueue
-from muster.api.cohort import Cohort
-from muster.api.local_queue import LocalQueue
 from muster.api.model import Object
-from muster.api.resource_flavor import ResourceFlavor
+from muster.api.queues import AdmissionCheckRule, ClusterQueue, Cohort, LocalQueue
+from muster.api.resource_flavor import ResourceFlavor, Topology
 from muster.api.resources import Resource
-from muster.api.topology import Topology
 from muster.api.wire import BadInputError, Json, Key
 from muster.cache.owned_objects import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
 from muster.parse import config as intake

@@ -5,8 +5,8 @@ from secrets import token_hex
 
 from msgspec.structs import replace
 
-from muster.api.cluster_queue import ClusterQueue
 from muster.api.quantity import parse_quantity
+from muster.api.queues import ClusterQueue
 from muster.api.wire import BadInputError, Json
 from muster.cache.view import CanaryCohort, WorkloadRequest
 from muster.integrations.generic_job import GenericJob

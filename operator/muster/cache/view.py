@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from muster.api.cluster_queue import AdmissionCheckRule, ClusterQueue
 from muster.api.conditions import Condition, find, is_true
 from muster.api.duration import parse_time
 from muster.api.pod_group import PodGroup, Transition
+from muster.api.queues import AdmissionCheckRule, ClusterQueue
 from muster.api.wire import Key
 from muster.api.workload import Is, ScaleUpRequest, Verdict, WorkloadStatus
 from muster.cache.config_store import ConfigStore, check_rules

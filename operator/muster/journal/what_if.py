@@ -13,11 +13,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from muster.api import resources
-from muster.api.cluster_queue import ClusterQueue
-from muster.api.cohort import Cohort
-from muster.api.local_queue import LocalQueue
-from muster.api.resource_flavor import ResourceFlavor
-from muster.api.topology import Topology
+from muster.api.queues import ClusterQueue, Cohort, LocalQueue
+from muster.api.resource_flavor import ResourceFlavor, Topology
 from muster.api.wire import BadInputError, Key
 from muster.journal.demand import RecordedDemand
 from muster.journal.entries import identity

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from muster.api import cluster_queue, cohort, local_queue, quota, resource_flavor, topology
+from muster.api import queues, resource_flavor
 from muster.api.duration import parse_duration, parse_time
 from muster.api.quantity import amount, parse_quantity
 from muster.api.wire import Json, Key
@@ -41,18 +41,18 @@ def read_flavor(flavor: resource_flavor.ResourceFlavor) -> FlavorInfo:
     )
 
 
-def read_topology(obj: topology.Topology) -> TopologyInfo:
+def read_topology(obj: resource_flavor.Topology) -> TopologyInfo:
     return TopologyInfo(obj.metadata.name, tuple(level.node_label for level in obj.spec.levels))
 
 
-def read_cohort(obj: cohort.Cohort) -> CohortInfo:
+def read_cohort(obj: queues.Cohort) -> CohortInfo:
     spec = obj.spec
     return CohortInfo(
         obj.metadata.name, spec.parent_name or "", _quotas(spec.resource_groups), _weight(spec.fair_sharing)
     )
 
 
-def read_cluster_queue(queue: cluster_queue.ClusterQueue, fault: str = "") -> ClusterQueueInfo:
+def read_cluster_queue(queue: queues.ClusterQueue, fault: str = "") -> ClusterQueueInfo:
     spec = queue.spec
     taste, preemption, aging = spec.flavor_fungibility, spec.preemption, spec.aging
     selector = spec.namespace_selector.to_json() if spec.namespace_selector else None
@@ -91,7 +91,7 @@ def read_cluster_queue(queue: cluster_queue.ClusterQueue, fault: str = "") -> Cl
     )
 
 
-def read_local_queue(queue: local_queue.LocalQueue) -> LocalQueueInfo:
+def read_local_queue(queue: queues.LocalQueue) -> LocalQueueInfo:
     weight = _weight(queue.spec.fair_sharing)
     return LocalQueueInfo(
         Key(queue.metadata.namespace or "", queue.metadata.name),
@@ -101,7 +101,7 @@ def read_local_queue(queue: local_queue.LocalQueue) -> LocalQueueInfo:
     )
 
 
-def read_past_use(queue: local_queue.LocalQueue) -> PastUse | None:
+def read_past_use(queue: queues.LocalQueue) -> PastUse | None:
     sharing = queue.status.fair_sharing
     stored = sharing.admission_fair_sharing_status if sharing else None
     if not stored:
@@ -113,7 +113,7 @@ def read_past_use(queue: local_queue.LocalQueue) -> PastUse | None:
     return PastUse(tuple(amounts), parse_time(stored.last_update))
 
 
-def _quotas(groups: Iterable[quota.ResourceGroup]) -> tuple[QuotaLimits, ...]:
+def _quotas(groups: Iterable[queues.ResourceGroup]) -> tuple[QuotaLimits, ...]:
     return tuple(
         QuotaLimits(
             flavor.name,
@@ -128,5 +128,5 @@ def _quotas(groups: Iterable[quota.ResourceGroup]) -> tuple[QuotaLimits, ...]:
     )
 
 
-def _weight(sharing: quota.FairSharing | None) -> float | None:
+def _weight(sharing: queues.FairSharing | None) -> float | None:
     return float(parse_quantity(sharing.weight)) if sharing else None

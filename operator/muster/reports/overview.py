@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from math import inf
 
-from muster.api.cluster_queue import ClusterQueue
 from muster.api.conditions import find
 from muster.api.duration import format_time
-from muster.api.local_queue import LocalQueue
 from muster.api.quantity import amount, format_amount
-from muster.api.quota import QueueStatus
+from muster.api.queues import ClusterQueue, LocalQueue, QueueStatus
 from muster.api.resources import CLAIMS
 from muster.cache.device_health import DeviceState
 from muster.reports.models import DeviceCount, JobPhase, Overview, Queue, QuotaFigures, Summary

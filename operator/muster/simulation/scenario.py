@@ -5,13 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from muster.api import resources
-from muster.api.cluster_queue import ClusterQueue
-from muster.api.cohort import Cohort
-from muster.api.local_queue import LocalQueue
-from muster.api.resource_flavor import ResourceFlavor
-from muster.api.topology import Topology
+from muster.api.queues import ClusterQueue, Cohort, LocalQueue
+from muster.api.resource_flavor import ResourceFlavor, Topology
 from muster.api.wire import BadInputError, Key
-from muster.api.workload_priority_class import WorkloadPriorityClass
+from muster.api.workload import WorkloadPriorityClass
 from muster.parse import config as parse_config
 from muster.parse.manifests import Manifest
 from muster.parse.nodes import read_node

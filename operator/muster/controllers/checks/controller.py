@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 from math import inf
 
 from muster.api.admission_check import AdmissionCheck
-from muster.api.cluster_queue import AdmissionCheckRule
 from muster.api.conditions import find
 from muster.api.duration import parse_duration, parse_time
+from muster.api.queues import AdmissionCheckRule
 from muster.api.workload import Is, Verdict
 from muster.cache.changes import Changes, Hold, StopCause
 from muster.cache.config_store import check_rules

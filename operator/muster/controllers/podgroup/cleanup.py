@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from muster.api.cluster_queue import ClusterQueueSpec
 from muster.api.duration import parse_duration
+from muster.api.queues import ClusterQueueSpec
 from muster.api.resources import PODS
 from muster.api.wire import Key
 from muster.cache.changes import Timer

@@ -10,8 +10,8 @@ from math import ceil
 import msgspec
 from prometheus_client import Counter
 
-from muster.api.cluster_queue import Autoscaling
 from muster.api.duration import format_time, parse_duration, parse_time
+from muster.api.queues import Autoscaling
 from muster.api.resources import PROVISIONING_REQUESTS
 from muster.api.workload import MAX_FAILURES, ScaleUp, ScaleUpFailure, ScaleUpRequest
 from muster.cache.changes import Changes, Due, StopCause, backoff

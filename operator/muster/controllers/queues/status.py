@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from muster.api.cluster_queue import ClusterQueueStatus
-from muster.api.cohort import CohortStatus
 from muster.api.conditions import Condition, Status, with_condition
 from muster.api.duration import format_time
-from muster.api.local_queue import AdmissionFairSharingStatus, LocalQueueFairSharingStatus, LocalQueueStatus
 from muster.api.model import Metadata
 from muster.api.quantity import amount, format_amount
-from muster.api.quota import FairSharingStatus, FlavorUsage, ResourceUsage
+from muster.api.queues import (
+    AdmissionFairSharingStatus,
+    ClusterQueueStatus,
+    CohortStatus,
+    FairSharingStatus,
+    FlavorUsage,
+    LocalQueueFairSharingStatus,
+    LocalQueueStatus,
+    ResourceUsage,
+)
 from muster.api.resources import CLUSTER_QUEUES, COHORTS, Resource
 from muster.api.wire import Key
 from muster.cache.config_store import ConfigStore

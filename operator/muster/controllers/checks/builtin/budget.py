@@ -10,8 +10,8 @@ from prometheus_client import Gauge
 
 from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
 from muster.api.check_settings import LEDGER_FORMAT, MAX_LEDGER_QUEUES, BudgetStatus
-from muster.api.cluster_queue import ClusterQueue
 from muster.api.duration import format_duration, format_time, parse_time
+from muster.api.queues import ClusterQueue
 from muster.api.wire import BadInputError, Key
 from muster.api.workload import Is
 from muster.cache.view import WorkloadView

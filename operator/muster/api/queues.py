@@ -1,21 +1,126 @@
-"""The ClusterQueue kind: quota by flavor, and the rules for ordering, borrowing and preemption."""
+"""The ClusterQueue, LocalQueue and Cohort kinds, after the quota and usage fields that they share."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from muster.api.conditions import Status, condition_column
 from muster.api.matching import LabelSelector
-from muster.api.model import ATOMIC, UNIQUE, Column, Model, Object, Rule, keyed_by
-from muster.api.quota import (
-    QUEUE_COLUMNS,
-    FairSharing,
-    FairSharingStatus,
-    QueueStatus,
-    ResourceGroups,
-    every_quota,
-    limits_need,
+from muster.api.model import ATOMIC, IMMUTABLE, UNIQUE, Column, Model, Object, Rule, keyed_by
+from muster.api.scalars import (
+    Count,
+    Duration,
+    Int32,
+    Name,
+    NonNegativeQuantity,
+    Positive,
+    Quantity,
+    ResourceName,
+    StopPolicy,
+    Time,
+    has_long_exponent,
 )
-from muster.api.scalars import Count, Duration, Int32, Name, Positive, StopPolicy, has_long_exponent
+
+
+class ResourceQuota(Model):
+    name: ResourceName = Field(description="The resource.")
+    nominal_quota: NonNegativeQuantity = Field(description="How much may be used without borrowing.")
+    borrowing_limit: NonNegativeQuantity | None = Field(
+        None, description="How much more may be borrowed from the cohort. Absent: no limit."
+    )
+    lending_limit: NonNegativeQuantity | None = Field(
+        None, description="How much unused quota the rest of the cohort may borrow. Absent: all of it."
+    )
+
+
+class FlavorQuotas(Model):
+    name: Name = Field(description="The ResourceFlavor.")
+    resources: Annotated[tuple[ResourceQuota, ...], keyed_by("name")] = Field(
+        min_length=1, max_length=64, description="The quota of each covered resource on this flavor."
+    )
+
+
+class ResourceGroup(Model):
+    rules = (
+        Rule(
+            "self.flavors.all(f, size(f.resources) == size(self.coveredResources)"
+            " && f.resources.all(r, r.name in self.coveredResources))",
+            "each flavor must list exactly the resources in coveredResources",
+        ),
+    )
+
+    covered_resources: Annotated[tuple[ResourceName, ...], UNIQUE] = Field(
+        min_length=1, max_length=64, description="Resources that a PodSet gets from one and the same flavor."
+    )
+    flavors: Annotated[tuple[FlavorQuotas, ...], keyed_by("name")] = Field(
+        min_length=1, max_length=64, description="The flavors that offer them, in the order in which they are tried."
+    )
+
+
+ResourceGroups = Annotated[
+    tuple[ResourceGroup, ...],
+    Field(max_length=16),
+    Rule(
+        "self.all(a, self.exists_one(b, sets.intersects(a.coveredResources, b.coveredResources)))",
+        "a resource may be covered by only one resource group",
+    ),
+    Rule(
+        "self.all(a, self.exists_one(b, sets.intersects(a.flavors.map(f, f.name), b.flavors.map(f, f.name))))",
+        "a flavor may appear in only one resource group",
+    ),
+]
+
+
+def every_quota(test: str) -> str:
+    """CEL for a spec: `test` holds for each ResourceQuota `r`."""
+    return f"!has(self.resourceGroups) || self.resourceGroups.all(g, g.flavors.all(f, f.resources.all(r, {test})))"
+
+
+def limits_need(parent: str) -> Rule:
+    return Rule(
+        f"has(self.{parent}) || {every_quota('!has(r.borrowingLimit) && !has(r.lendingLimit)')}",
+        f"borrowingLimit and lendingLimit need {parent}: without it there is nobody to share with",
+    )
+
+
+class FairSharing(Model):
+    weight: NonNegativeQuantity = Field(
+        1, description="The claim on shared resources, relative to its siblings'. With 0 it comes last."
+    )
+
+
+class FairSharingStatus(Model):
+    weighted_share: int = Field(
+        0, description="Thousandths of the cohort's lendable quota that are borrowed, divided by the weight."
+    )
+
+
+class ResourceUsage(Model):
+    name: str = Field(description="The resource.")
+    total: Quantity = Field("0", description="How much is held, with what is borrowed.")
+    borrowed: Quantity | None = Field(None, description="How much of that is above the nominal quota.")
+
+
+class FlavorUsage(Model):
+    name: str = Field(description="The ResourceFlavor.")
+    resources: tuple[ResourceUsage, ...] = Field((), description="What is held of each resource.")
+
+
+class QueueStatus(Status):
+    pending_workloads: int = Field(0, description="Workloads that wait for quota.")
+    reserving_workloads: int = Field(0, description="Workloads that hold quota.")
+    admitted_workloads: int = Field(0, description="Workloads that hold quota and have passed their checks.")
+    flavors_reservation: tuple[FlavorUsage, ...] = Field((), description="What the reserving Workloads hold.")
+    flavors_usage: tuple[FlavorUsage, ...] = Field((), description="What the admitted Workloads hold.")
+
+
+QUEUE_COLUMNS = (
+    condition_column("Active", "Active"),
+    Column("Pending", ".status.pendingWorkloads", "integer"),
+    Column("Admitted", ".status.admittedWorkloads", "integer"),
+    condition_column("Message", "Active", "message", wide=True),
+)
+
 
 QueueingStrategy = Literal["StrictFIFO", "BestEffortFIFO"]
 FlavorSearch = Literal["MayStopSearch", "TryNextFlavor"]
@@ -171,3 +276,66 @@ class ClusterQueue(Object):
     kind: str = "ClusterQueue"
     spec: ClusterQueueSpec = Field(default_factory=ClusterQueueSpec, description="The quota and the rules.")
     status: ClusterQueueStatus = Field(default_factory=ClusterQueueStatus, description="What Muster observes.")
+
+
+class LocalQueueSpec(Model):
+    cluster_queue: Annotated[Name, IMMUTABLE] = Field(description="The ClusterQueue whose quota is used.")
+    stop_policy: StopPolicy = Field("None", description="Hold admits nothing new. HoldAndDrain also evicts what runs.")
+    fair_sharing: FairSharing | None = Field(None, description="Its standing among its ClusterQueue's LocalQueues.")
+
+
+class AdmissionFairSharingStatus(Model):
+    consumed_resources: dict[str, Quantity] = Field(description="Past use by resource, decayed over time.")
+    last_update: Time = Field(description="When that was computed.")
+
+
+class LocalQueueFairSharingStatus(FairSharingStatus):
+    admission_fair_sharing_status: AdmissionFairSharingStatus | None = Field(
+        None, description="The past use that orders this queue among its siblings."
+    )
+
+
+class LocalQueueStatus(QueueStatus):
+    fair_sharing: LocalQueueFairSharingStatus | None = Field(None, description="The share that this queue takes.")
+
+
+class LocalQueue(Object):
+    """A namespace's way into a ClusterQueue. A Job names one with the label muster.dev/queue-name."""
+
+    short_names = ("mlq",)
+    columns = (Column("ClusterQueue", ".spec.clusterQueue"), *QUEUE_COLUMNS)
+
+    kind: str = "LocalQueue"
+    spec: LocalQueueSpec = Field(description="Where it leads.")
+    status: LocalQueueStatus = Field(default_factory=LocalQueueStatus, description="What Muster observes.")
+
+
+class CohortSpec(Model):
+    rules = (limits_need("parentName"),)
+
+    parent_name: Name | None = Field(None, description="The Cohort above this one. Absent: this is a root.")
+    resource_groups: ResourceGroups = Field(
+        (), description="Quota that the members share on top of their own, and limits for the whole subtree."
+    )
+    fair_sharing: FairSharing | None = Field(None, description="This Cohort's standing among its siblings.")
+
+
+class CohortStatus(Status):
+    fair_sharing: FairSharingStatus | None = Field(None, description="The share that the subtree takes now.")
+
+
+class Cohort(Object):
+    """ClusterQueues and other Cohorts that lend each other unused quota."""
+
+    short_names = ("mco",)
+    columns = (Column("Parent", ".spec.parentName"), Column("Share", ".status.fairSharing.weightedShare", "integer"))
+    rules = (
+        Rule(
+            "!has(self.spec) || !has(self.spec.parentName) || self.spec.parentName != self.metadata.name",
+            "spec.parentName must not be the Cohort's own name",
+        ),
+    )
+
+    kind: str = "Cohort"
+    spec: CohortSpec = Field(default_factory=CohortSpec, description="Its place in the tree, and its own quota.")
+    status: CohortStatus = Field(default_factory=CohortStatus, description="What Muster observes.")
