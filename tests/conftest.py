@@ -44,7 +44,7 @@ async def prepared(request, control_plane):
     operator.with_webhooks = not request.node.get_closest_marker("without_webhooks")
     plugins = request.node.get_closest_marker("admission_plugins")
     await restore(control_plane)
-    await control_plane.enable_admission_plugins(*plugins.args if plugins else ())
+    await enable_admission_plugins(control_plane, plugins.args if plugins else ())
     if "cluster" not in request.fixturenames:
         await operator.uninstall()
 
@@ -125,3 +125,16 @@ def pytest_runtest_makereport(item, call):
         report.sections.append(("operator log", "\n".join(cluster.operator.log_lines()[-40:])))
         report.sections.append(("Workloads", cluster.describe_workloads()))
     return report
+
+
+async def enable_admission_plugins(plane, names):
+    """These beside the default ones, from now on. A change restarts all but etcd."""
+    argv = [flag for flag in plane.apiserver.argv if not flag.startswith("--enable-admission-plugins=")]
+    argv += [f"--enable-admission-plugins={name}" for name in names]
+    if argv != plane.apiserver.argv:
+        plane.apiserver.argv = argv
+        restarted = (plane.apiserver, plane.scheduler, plane.controller_manager)  # Or their watches would back off.
+        for component in restarted:
+            component.kill()
+        for component in restarted:
+            await component.start()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from muster.api.resources import PODS
 from muster.kube.watch import Watch
-from muster.sandbox.fleet import GPU
+from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import has_ended
 from tests.harness.waiting import eventually
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from muster.api.resources import NODES
 from muster.api.wire import Key
-from muster.sandbox.fleet import GPU
+from muster.sandbox.manifests import GPU
 from muster.sandbox.processes import Component, free_port
 from tests.harness.guest import FOR_SPEED
 from tests.harness.waiting import eventually

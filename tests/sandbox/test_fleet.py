@@ -1,7 +1,8 @@
 import pytest
 
 from muster.api.wire import BadInputError
-from muster.sandbox.fleet import GPU, RACK_LABEL, Fleet
+from muster.sandbox.fleet import RACK_LABEL, Fleet
+from muster.sandbox.manifests import GPU
 
 
 def test_pools_fill_racks_of_their_own():

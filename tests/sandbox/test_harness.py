@@ -5,7 +5,7 @@ import pytest
 from muster.api.labels import STATE
 from muster.api.resources import CLUSTER_QUEUES, JOBS, NODES, PODS, PRIORITY_CLASSES, VOLUMES
 from muster.kube.errors import ApiError
-from muster.sandbox.fleet import GPU
+from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import STOP_AFTER
 from tests.harness.builders import admission_check, gang, manifest, nodes, pod, queue
 from tests.harness.waiting import eventually

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from muster.api.wire import BadInputError, Key
-from muster.cli.options import Context, Kubeconfig, Listen, LogFormat, LogLevel, seconds_of
+from muster.cli.options import Context, Kubeconfig, Listen, LogFormat, LogLevel, duration, seconds_of, with_client
 
 MOUNT = Path("/sys/fs/cgroup")
 STATE = Path("/var/lib/muster")
@@ -43,9 +43,7 @@ def run(
         str | None,
         typer.Option(metavar="NAMESPACE/NAME", help="If this is gone when the agent stops, restore the saved values."),
     ] = None,
-    interval: Annotated[
-        str, typer.Option(metavar="DURATION", help="How often pressure is read, and the least time between reports.")
-    ] = "5s",
+    interval: Annotated[str, duration("How often pressure is read, and the least time between reports.")] = "5s",
     listen: Listen = "127.0.0.1:8081",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -60,25 +58,26 @@ def run(
     if daemon_set is not None and not re.fullmatch("[^/]+/[^/]+", daemon_set):
         raise BadInputError(f"--daemon-set: {daemon_set!r} is not NAMESPACE/NAME")
 
-    import asyncio
-
     from muster.agent.reconciler import AgentSettings
     from muster.agent.service import Agent
     from muster.app.endpoints import Address, serving
     from muster.app.logs import configure_logs
     from muster.kube.client import Client
 
-    settings = AgentSettings(mount, state, _inside_mount(pods_cgroup), systemd_socket, _interval(interval))
+    settings = AgentSettings(
+        mount, state, _inside_mount(pods_cgroup), systemd_socket, seconds_of("--interval", interval)
+    )
+    if settings.interval < 0.1:
+        raise BadInputError(f"--interval: {interval!r} must be 100ms or longer")
     address = Address.parse(listen)
     configure_logs(log_format, log_level)
 
-    async def serve(node: str) -> None:
-        async with await Client.connect(kubeconfig, context) as client:
-            agent = Agent(client, node, settings, Key(*daemon_set.split("/")) if daemon_set else None)
-            async with serving(address, agent.watches):
-                await agent.run()
+    async def serve(client: Client) -> None:
+        agent = Agent(client, node, settings, Key(*daemon_set.split("/")) if daemon_set else None)
+        async with serving(address, agent.watches):
+            await agent.run()
 
-    asyncio.run(serve(node))
+    with_client(kubeconfig, context, serve)
 
 
 @command.command()
@@ -118,10 +117,3 @@ def _inside_mount(path: str | None) -> str | None:
     if path is not None and {"", ".", ".."} & set(path.strip("/").split("/")):
         raise BadInputError(f"--pods-cgroup: {path!r} is not a cgroup below the mount, like kubepods.slice")
     return path and path.strip("/")
-
-
-def _interval(text: str) -> float:
-    seconds = seconds_of("--interval", text)
-    if seconds < 0.1:
-        raise BadInputError(f"--interval: {text!r} must be 100ms or longer")
-    return seconds

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from muster.api.wire import BadInputError
-from muster.cli.options import Context, Kubeconfig, Listen, LogFormat, LogLevel, seconds_of
+from muster.cli.options import Context, Kubeconfig, Listen, LogFormat, LogLevel, duration, seconds_of
 
 
 def operator(
@@ -20,46 +20,33 @@ def operator(
     lease_namespace: Annotated[
         str | None, typer.Option(metavar="NAME", help="The Lease's namespace, in place of the context's or the Pod's.")
     ] = None,
-    lease_duration: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long a standby waits for a silent leader. At least 3s.")
-    ] = "15s",
-    bind_timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="Roll back a starting run that makes no progress for this long.")
-    ] = "30s",
+    lease_duration: Annotated[str, duration("How long a standby waits for a silent leader. At least 3s.")] = "15s",
+    bind_timeout: Annotated[str, duration("Roll back a starting run that makes no progress for this long.")] = "30s",
     node_loss_timeout: Annotated[
-        str,
-        typer.Option(metavar="DURATION", help="A member is lost when its Node has been deleted for this long."),
+        str, duration("A member is lost when its Node has been deleted for this long.")
     ] = "1m",
     force_delete_after: Annotated[
         str,
-        typer.Option(
-            metavar="DURATION",
-            help="Remove a Pod that is safe-to-forcefully-delete from a node that is not ready, "
-            "this long after its grace period.",
+        duration(
+            "Remove a Pod that is safe-to-forcefully-delete from a node that is not ready, "
+            "this long after its grace period."
         ),
     ] = "2m",
     image_pull_timeout: Annotated[
-        str, typer.Option(metavar="DURATION", help="A run has failed when a member's image pulls fail for this long.")
+        str, duration("A run has failed when a member's image pulls fail for this long.")
     ] = "5m",
     ready_timeout: Annotated[
         str,
-        typer.Option(
-            metavar="DURATION",
-            help="A run has failed when a bound member has not started, or a plain Pod not replaced, for this long.",
-        ),
+        duration("A run has failed when a bound member has not started, or a plain Pod not replaced, for this long."),
     ] = "30m",
     retry_limit: Annotated[
         int, typer.Option(min=0, metavar="COUNT", help="How often failures may restart a gang that sets no limit.")
     ] = 5,
-    oom_backoff: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long a gang that ran out of memory waits for its next run.")
-    ] = "30s",
+    oom_backoff: Annotated[str, duration("How long a gang that ran out of memory waits for its next run.")] = "30s",
     fair_sharing: Annotated[
         bool, typer.Option("--fair-sharing", help="Share a cohort's spare quota by its queues' weights.")
     ] = False,
-    usage_half_life: Annotated[
-        str, typer.Option(metavar="DURATION", help="How fast past usage fades in fair sharing.")
-    ] = "24h",
+    usage_half_life: Annotated[str, duration("How fast past usage fades in fair sharing.")] = "24h",
     journal: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Record every decision here, for `explain` and `replay`.")
     ] = None,
@@ -120,24 +107,14 @@ def operator(
         webhooks=WebhookSettings.parse(webhook_listen, webhook_cert_dir, webhook_secret, webhook_host),
     )
     replication = ReplicationSettings.parse(journal_listen, settings.journal, leader_elect) if journal_listen else None
+    address, lease_seconds = Address.parse(listen), _seconds("--lease-duration", lease_duration)
+    if not 3 <= lease_seconds <= 3600 or lease_seconds % 1:
+        raise BadInputError(f"--lease-duration: {lease_duration!r} must be whole seconds, from 3s to 1h")
     options = ProcessOptions(
-        Address.parse(listen),
-        kubeconfig,
-        context,
-        leader_elect,
-        lease_namespace,
-        _lease_seconds(lease_duration),
-        replication,
+        address, kubeconfig, context, leader_elect, lease_namespace, int(lease_seconds), replication
     )
     configure_logs(log_format, log_level)
     raise typer.Exit(run(options, functools.partial(Operator, settings=settings)))
-
-
-def _lease_seconds(text: str) -> int:
-    seconds = _seconds("--lease-duration", text)
-    if not 3 <= seconds <= 3600 or seconds % 1:
-        raise BadInputError(f"--lease-duration: {text!r} must be whole seconds, from 3s to 1h")
-    return int(seconds)
 
 
 def _seconds(flag: str, text: str) -> float:

@@ -51,6 +51,11 @@ def with_client(kubeconfig: Path | None, context: str | None, work: Callable[["C
     return asyncio.run(run())
 
 
+def duration(help: str) -> object:
+    """A flag whose text is for `seconds_of`."""
+    return typer.Option(metavar="DURATION", help=help)
+
+
 def seconds_of(flag: str, text: str) -> float:
     try:
         return parse_duration(text)

@@ -2,9 +2,8 @@
 
 import shlex
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -65,7 +64,8 @@ def sandbox(
 
 
 def _welcome(sandbox: "Sandbox", fleet: "Fleet", with_operator: bool) -> str:
-    from muster.sandbox.fleet import PRODUCT_LABEL, RACK_LABEL, SIMULATED_LABEL
+    from muster.sandbox.fleet import RACK_LABEL, SIMULATED_LABEL
+    from muster.sandbox.manifests import PRODUCT_LABEL
 
     programs = [Path(sys.executable).parent, *([sandbox.kubectl.parent] if sandbox.kubectl else [])]
     is_apart = sandbox.kubeconfig.parent != sandbox.journal.parent
@@ -110,25 +110,17 @@ def demo(kubeconfig: TestCluster = None) -> None:
     typer.echo("\nThe demo is over and its sandbox is gone. `muster sandbox` starts one to play with.")
 
 
-class DeviceFaultMode(StrEnum):
-    TAINT = "taint"
-    WITHDRAW = "withdraw"
-    ATTRIBUTE = "attribute"
-    REPORT = "report"
-    MEND = "mend"
-
-
 def break_device(
     node: Annotated[str, typer.Argument(metavar="NODE", help="A simulated node with a DRA driver.")],
     device: Annotated[str, typer.Argument(metavar="DEVICE", help="One of its devices, like gpu-0.")],
     *,
     how: Annotated[
-        DeviceFaultMode,
+        Literal["taint", "withdraw", "attribute", "report", "mend"],
         typer.Option(
             help="Taint it, withdraw it from its slice, set its attribute health to Unhealthy, report it in the "
             "status of the Pod that has it, or mend it."
         ),
-    ] = DeviceFaultMode.TAINT,
+    ] = "taint",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -136,4 +128,4 @@ def break_device(
     from muster.sandbox import device_faults
 
     with_client(kubeconfig, context, lambda client: device_faults.break_device(client, node, device, how))
-    typer.echo(f"{device} of {node} is {'mended' if how is DeviceFaultMode.MEND else 'broken'}.")
+    typer.echo(f"{device} of {node} is {'mended' if how == 'mend' else 'broken'}.")

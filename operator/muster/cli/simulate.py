@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from muster.api.wire import BadInputError
-from muster.cli.options import seconds_of
+from muster.cli.options import duration, seconds_of
 
 
 def simulate(
@@ -29,8 +29,8 @@ def simulate(
     report: Annotated[Path | None, typer.Option(help="Also write an HTML report to this file.")] = None,
     output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="What to print.")] = "text",
     fair_sharing: Annotated[bool, typer.Option("--fair-sharing", help="As for `muster operator`.")] = False,
-    usage_half_life: Annotated[str, typer.Option(metavar="DURATION", help="As for `muster operator`.")] = "24h",
-    grace_period: Annotated[str, typer.Option(metavar="DURATION", help="How long a victim takes to stop.")] = "30s",
+    usage_half_life: Annotated[str, duration("As for `muster operator`.")] = "24h",
+    grace_period: Annotated[str, duration("How long a victim takes to stop.")] = "30s",
     checkpoint_every: Annotated[
         str | None, typer.Option(metavar="DURATION", help="How often a job saves its work.", show_default="never")
     ] = None,
@@ -77,15 +77,12 @@ def simulate(
     if report:
         inputs = f"Baseline: {', '.join([*map(str, files), *(nodes or ())])}."
         inputs += f" Changed by: {', '.join(map(str, changes))}." if changes else ""
-        _write(report, html_report.render(f"Simulation of {trace_file.name}", results, shown, [inputs, *notes]))
-
-
-def _write(report: Path, html: str) -> None:
-    try:
-        report.write_text(html, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise BadInputError(f"--report {report}: {error.strerror}") from None
-    typer.echo(f"Wrote {report}", err=True)
+        html = html_report.render(f"Simulation of {trace_file.name}", results, shown, [inputs, *notes])
+        try:
+            report.write_text(html, encoding="utf-8", errors="replace")
+        except OSError as error:
+            raise BadInputError(f"--report {report}: {error.strerror}") from None
+        typer.echo(f"Wrote {report}", err=True)
 
 
 def _seconds(flag: str, text: str, least: int) -> float:

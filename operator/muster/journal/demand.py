@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -15,11 +14,6 @@ from muster.scheduler.decisions import Admit, Evict
 from muster.scheduler.workloads import PodInfo, WorkloadInfo
 
 
-class DemandStep(NamedTuple):
-    at: float
-    changes: list[Change]
-
-
 class RecordedDemand:
     """Queued jobs' Pods are left out, since their admission reserves their nodes. A finished run is in `durations`.
 
@@ -29,7 +23,7 @@ class RecordedDemand:
     def __init__(self, folder: Path) -> None:
         self.policy = SchedulerConfig()
         self.carry: CarriedState | None = None
-        self.steps: list[DemandStep] = []
+        self.steps: list[tuple[float, list[Change]]] = []  # each cycle's time, and what changed before it
         self.durations: dict[tuple[Key, float], float] = {}
         self._pending: list[Change] = []
         self._in_force: dict[tuple[str, Hashable], Change] = {}
@@ -61,7 +55,7 @@ class RecordedDemand:
     def _add_cycle(self, cycle: CycleEntry) -> None:
         changes = [asked for change in self._pending for asked in self._demand_in(change, cycle.at)]
         self._pending = []
-        self.steps.append(DemandStep(cycle.at, changes))
+        self.steps.append((cycle.at, changes))
         for decision in cycle.decisions:
             if isinstance(decision, Admit):
                 self._running_since[decision.key] = cycle.at

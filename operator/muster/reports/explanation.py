@@ -68,9 +68,7 @@ def _grant(query: ExplainInput) -> Section | None:
     if not (admission := admit.admission if admit else view.admission):
         return None
     named = len(view.request.pod_sets) > 1
-    lines = [
-        _assignment_words(assignment, named=named) for assignment in admission.assignments if assignment.count or named
-    ]
+    lines = [_assignment_words(each, named=named) for each in admission.assignments if each.count or named]
     if admit:
         passed_over = admit.passed_over.words() if admit.passed_over else ""
     else:
@@ -174,12 +172,9 @@ def _queue_position(query: ExplainInput) -> Section | None:
     lines = [f"place {summary.place} of {len(pending)} in ClusterQueue {summary.cluster_queue}"]
     if ahead:
         more, others = len(own) - len(named), len(ahead) - len(own)
-        parts = [
-            *named,
-            f"{more} more here" if more else "",
-            f"{counted(others, 'job')} of other namespaces" * bool(others),
-        ]
-        lines.append(f"behind {', '.join(filter(None, parts))}")
+        named += [f"{more} more here"] if more else []
+        named += [f"{counted(others, 'job')} of other namespaces"] if others else []
+        lines.append(f"behind {', '.join(filter(None, named))}")
     if query.view.status.nomination:
         lines.append("room that comes free is kept for it")
     facts = {"place": summary.place, "length": len(pending), "aheadInNamespace": len(own)}
@@ -217,9 +212,8 @@ def _checks(query: ExplainInput) -> Section:
     lines = []
     for entry in entries:
         is_shown_above = entry.state != "Ready" and entry.message in query.summary.message
-        lines.append(
-            f"{entry.name} is {entry.state}" + (f": {entry.message}" if entry.message and not is_shown_above else "")
-        )
+        detail = f": {entry.message}" if entry.message and not is_shown_above else ""
+        lines.append(f"{entry.name} is {entry.state}{detail}")
     strategy = queue.spec.admission_checks_strategy if queue else None
     if not entries and strategy and query.summary.state in (JobPhase.ADMISSIBLE, JobPhase.WAITING):
         for rule in strategy.admission_checks:

@@ -33,7 +33,9 @@ def split_namespace(reference: str) -> tuple[str | None, str]:
 async def find_view(client: Client, snapshot: ClusterSnapshot, namespace: str, reference: str) -> WorkloadView:
     """`reference` is NAME or KIND/NAME."""
     spelling, _, name = reference.rpartition("/")
-    kinds, key = _kinds(spelling), Key(namespace, name)
+    kinds, key = _kinds_named(spelling), Key(namespace, name)
+    if not kinds:
+        raise BadInputError(f"cannot explain a {spelling}: the kinds are {', '.join(kind.kind for kind in _KINDS)}")
     found = [owner for owner in snapshot.cache.jobs.values() if owner.key == key and owner.resource in kinds]
     if len(found) > 1:
         choices = " or ".join(f"{owner.resource.kind.lower()}/{name}" for owner in found)
@@ -58,12 +60,6 @@ async def find_view(client: Client, snapshot: ClusterSnapshot, namespace: str, r
 def _kinds_named(spelling: str) -> list[Resource]:
     word = spelling.lower().partition(".")[0]
     return [kind for kind in _KINDS if word in ("", kind.kind.lower(), kind.plural)]
-
-
-def _kinds(spelling: str) -> list[Resource]:
-    if kinds := _kinds_named(spelling):
-        return kinds
-    raise BadInputError(f"cannot explain a {spelling}: the kinds are {', '.join(kind.kind for kind in _KINDS)}")
 
 
 def _not_queued(kind: Resource, name: str) -> BadInputError:

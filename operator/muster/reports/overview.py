@@ -69,25 +69,18 @@ def _local_queue(queue: LocalQueue) -> Queue:
 
 def _queue(name: str, status: QueueStatus, nominal: Mapping[tuple[str, str], str] | None) -> Queue:
     held = {(flavor.name, use.name): use for flavor in status.flavors_reservation for use in flavor.resources}
-    quotas = []
-    for meter in dict.fromkeys([*(nominal or ()), *held]):
-        use = held.get(meter)
-        quotas.append(
-            QuotaFigures(
-                flavor=meter[0],
-                resource=meter[1],
-                used=str(use.total if use else 0),
-                nominal=None if nominal is None else nominal.get(meter, "0"),
-                borrowed=None if nominal is None else str((use and use.borrowed) or 0),
-            )
+    quotas = tuple(
+        QuotaFigures(
+            flavor=meter[0],
+            resource=meter[1],
+            used=str(use.total if use else 0),
+            nominal=None if nominal is None else nominal.get(meter, "0"),
+            borrowed=None if nominal is None else str((use and use.borrowed) or 0),
         )
+        for meter, use in (dict.fromkeys(nominal or ()) | held).items()
+    )
     problem: str | None = "the operator has not looked at it: is the operator running?"
     if active := find(status.conditions, "Active"):
         problem = None if active.status == "True" else active.message
-    return Queue(
-        name=name,
-        problem=problem,
-        pending=status.pending_workloads,
-        admitted=status.admitted_workloads,
-        quotas=tuple(quotas),
-    )
+    pending, admitted = status.pending_workloads, status.admitted_workloads
+    return Queue(name=name, problem=problem, pending=pending, admitted=admitted, quotas=quotas)

@@ -99,9 +99,7 @@ def _from_status(snapshot: ClusterSnapshot, view: WorkloadView) -> PhaseWithReas
     if view.is_(Is.REJECTED):
         return _from_condition(JobPhase.REJECTED, view, Is.REJECTED)
     if reserved := find(view.status.conditions, Is.QUOTA_RESERVED):
-        return _from_condition(
-            JobPhase.HELD if reserved.reason in _HOLDS else JobPhase.WAITING, view, Is.QUOTA_RESERVED
-        )
+        return JobPhase.HELD if reserved.reason in _HOLDS else JobPhase.WAITING, reserved.reason, reserved.message
     if view.job and view.job.spec.fault:
         return JobPhase.HELD, Misconfigured.code, view.job.spec.fault
     key = Key(view.key.namespace, view.request.spec.queue)

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -83,18 +83,6 @@ class ControlPlane:
             await plane.controller_manager.start()
             yield plane
 
-    async def enable_admission_plugins(self, *names: str) -> None:
-        """These beside the default ones, from now on. A change restarts all but etcd."""
-        argv = [flag for flag in self.apiserver.argv if not flag.startswith("--enable-admission-plugins=")]
-        argv += [f"--enable-admission-plugins={name}" for name in names]
-        if argv != self.apiserver.argv:
-            self.apiserver.argv = argv
-            restarted = (self.apiserver, self.scheduler, self.controller_manager)  # Or their watches would back off.
-            for component in restarted:
-                component.kill()
-            for component in restarted:
-                await component.start()
-
     def operator_writes(self, since: int = 0) -> list[Json]:
         """The audit events of the operator's writes, Leases aside, from byte `since` of the audit log on."""
         return [event for event in self.operator_requests(since) if event["verb"] in WRITES]
@@ -113,8 +101,7 @@ class ControlPlane:
             writer.close()
             return True
 
-        argv = [
-            str(self.binaries / "etcd"),
+        flags = [
             "--data-dir=etcd",
             "--unsafe-no-fsync",
             "--quota-backend-bytes=8000000000",
@@ -128,7 +115,7 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={ETCD_PEERS}",
             f"--initial-cluster=default={ETCD_PEERS}",
         ]
-        return Component(self.group, "etcd", argv, is_ready=is_listening)
+        return self._component("etcd", flags, is_listening)
 
     def _apiserver(self) -> Component:
         policy = {
@@ -142,8 +129,7 @@ class ControlPlane:
             ],
         }
         self.audit_log.touch(mode=0o600)
-        argv = [
-            str(self.binaries / "kube-apiserver"),
+        flags = [
             f"--etcd-servers={ETCD_CLIENTS}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -167,7 +153,7 @@ class ControlPlane:
             f"--feature-gates={DRA_GATES},WatchList=false",  # etcd 3.4 cannot serve WatchList.
             "--runtime-config=resource.k8s.io/v1alpha3=true",
         ]
-        return Component(self.group, "kube-apiserver", argv, is_ready=self._apiserver_is_ready)
+        return self._component("kube-apiserver", flags, self._apiserver_is_ready)
 
     async def _apiserver_is_ready(self) -> bool:
         self.etcd.require_alive()
@@ -184,8 +170,7 @@ class ControlPlane:
         return True
 
     def _controller_manager(self) -> Component:
-        argv = [
-            str(self.binaries / "kube-controller-manager"),
+        flags = [
             f"--kubeconfig={self.kubeconfig}",
             "--secure-port=0",
             "--leader-elect=false",
@@ -194,7 +179,7 @@ class ControlPlane:
             f"--flex-volume-plugin-dir={self.folder / 'volume-plugins'}",
             f"--feature-gates={DRA_GATES}",
         ]
-        return Component(self.group, "kube-controller-manager", argv)
+        return self._component("kube-controller-manager", flags)
 
     def _scheduler(self) -> Component:
         rates = {"qps": self._qps, "burst": 2 * self._qps} if self._qps else {}
@@ -204,13 +189,13 @@ class ControlPlane:
             "clientConnection": {"kubeconfig": str(self.kubeconfig), **rates},
             "leaderElection": {"leaderElect": False},
         }
-        argv = [
-            str(self.binaries / "kube-scheduler"),
-            f"--config={self._write('scheduler.json', config)}",
-            "--secure-port=0",
-            f"--feature-gates={DRA_GATES}",
-        ]
-        return Component(self.group, "kube-scheduler", argv)
+        flags = [f"--config={self._write('scheduler.json', config)}", "--secure-port=0", f"--feature-gates={DRA_GATES}"]
+        return self._component("kube-scheduler", flags)
+
+    def _component(
+        self, name: str, flags: list[str], is_ready: Callable[[], Awaitable[bool]] | None = None
+    ) -> Component:
+        return Component(self.group, name, [str(self.binaries / name), *flags], is_ready=is_ready)
 
     def _write(self, name: str, content: Json) -> Path:
         file = self.folder / name

@@ -43,8 +43,18 @@ class SandboxCredentials:
         }
 
     def write_kubeconfig(self, name: str, token: str, namespace: str = NAMESPACE) -> Path:
-        text = _kubeconfig(self._server, self.certificate.read_text(), name, token, namespace)
-        return self._write(f"{name}.kubeconfig", text)
+        authority = base64.b64encode(self.certificate.read_bytes()).decode()
+        cluster = {"server": self._server, "certificate-authority-data": authority}
+        context = {"cluster": "muster-sandbox", "user": name, "namespace": namespace}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "muster-sandbox",
+            "clusters": [{"name": "muster-sandbox", "cluster": cluster}],
+            "users": [{"name": name, "user": {"token": token}}],
+            "contexts": [{"name": "muster-sandbox", "context": context}],
+        }
+        return self._write(f"{name}.kubeconfig", yaml.safe_dump(config))
 
     def _write(self, name: str, text: str) -> Path:
         file = self._folder / name
@@ -74,18 +84,3 @@ def _certificate(key: ec.EllipticCurvePrivateKey, addresses: Sequence[str]) -> s
         .sign(key, hashes.SHA256())
     )
     return certificate.public_bytes(serialization.Encoding.PEM).decode()
-
-
-def _kubeconfig(server: str, certificate: str, user: str, token: str, namespace: str) -> str:
-    cluster = {"server": server, "certificate-authority-data": base64.b64encode(certificate.encode()).decode()}
-    context = {"cluster": "muster-sandbox", "user": user, "namespace": namespace}
-    return yaml.safe_dump(
-        {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "muster-sandbox",
-            "clusters": [{"name": "muster-sandbox", "cluster": cluster}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "muster-sandbox", "context": context}],
-        }
-    )

@@ -28,9 +28,10 @@ from muster.kube.errors import KubeError
 from muster.sandbox import manifests
 from muster.sandbox.errors import SandboxError
 from muster.sandbox.external_cluster import TAINT
-from muster.sandbox.fleet import GPU, PRODUCT_LABEL, SIMULATED_LABEL, Fleet
+from muster.sandbox.fleet import SIMULATED_LABEL, Fleet
 from muster.sandbox.gpus import CARDS, DRIVER
 from muster.sandbox.job_view import condition_of, pods_of, workload_of
+from muster.sandbox.manifests import GPU, PRODUCT_LABEL
 from muster.sandbox.pod_script import OOM_KILLED, RUN_FOR, ending_now, is_running
 from muster.sandbox.startup import Sandbox
 from muster.scheduler.reasons import BETWEEN_BLOCKERS
@@ -102,9 +103,8 @@ class Demo:
         self._say(f"{len(trials)} trials are running on the GPUs that were free; the others wait.", "green")
 
         killed = trials[0]
-        await self._client.patch(
-            PODS, key_of(killed), {"metadata": {"annotations": {OOM_KILLED: "true", RUN_FOR: "0s"}}}
-        )
+        out_of_memory = {"metadata": {"annotations": {OOM_KILLED: "true", RUN_FOR: "0s"}}}
+        await self._client.patch(PODS, key_of(killed), out_of_memory)
         before, trials = trials, await self._running(sweep, GPUS_PER_POD, without=killed)
         self._say(f"Trial {_index(killed)} ran out of memory, and the next took its place.", "yellow")
         self._expect_loss(before, trials)
@@ -114,16 +114,14 @@ class Demo:
         urgent["metadata"]["labels"][PRIORITY_CLASS] = URGENT
         await self._running(urgent := await self._create(urgent), 1)
         before, trials = trials, await self._running(sweep, GPUS_PER_POD - 1)
-        self._say(
-            f"Job urgent needed 1 GPU. Trial {self._expect_loss(before, trials)} gave way, and runs again.", "yellow"
-        )
+        preempted = self._expect_loss(before, trials)
+        self._say(f"Job urgent needed 1 GPU. Trial {preempted} gave way, and runs again.", "yellow")
 
         await self._finish(urgent)
         status = (await self._end(sweep, "Failed"))["status"]
-        self._say(
-            f"{status['succeeded']} of {TRIALS} trials succeeded. Only trial {status['failedIndexes']} failed.", "green"
-        )
-        if (status["succeeded"], status["failedIndexes"]) != (TRIALS - 1, _index(killed)):
+        succeeded, failed = status["succeeded"], status["failedIndexes"]
+        self._say(f"{succeeded} of {TRIALS} trials succeeded. Only trial {failed} failed.", "green")
+        if (succeeded, failed) != (TRIALS - 1, _index(killed)):
             raise SandboxError("the demo failed: only the trial that ran out of memory should have failed")
 
     def _expect_loss(self, before: list[Json], after: list[Json]) -> str:

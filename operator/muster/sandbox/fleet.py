@@ -13,9 +13,8 @@ from muster.api.quantity import parse_quantity
 from muster.api.wire import BadInputError, Json
 from muster.parse.yaml_files import read_documents
 from muster.sandbox.gpus import CARDS, MOST_GPUS, device_classes, resource_slice
+from muster.sandbox.manifests import GPU, PRODUCT_LABEL
 
-GPU = "nvidia.com/gpu"
-PRODUCT_LABEL = "nvidia.com/gpu.product"
 RACK_LABEL = "sandbox.muster.dev/rack"
 SIMULATED_LABEL = "sandbox.muster.dev/simulated"
 HOSTNAME_LABEL = "kubernetes.io/hostname"

@@ -5,6 +5,7 @@ from uuid import NAMESPACE_DNS, uuid5
 
 from muster.api.resources import DEVICE_CLASSES, SLICES
 from muster.api.wire import Json
+from muster.sandbox.manifests import manifest
 
 DRIVER = "gpu.nvidia.com"
 MIG_CLASS = "mig.nvidia.com"
@@ -28,17 +29,11 @@ CARDS = {
 
 
 def device_classes() -> list[Json]:
-    def device_class(name: str, kind: str) -> Json:
+    classes = []
+    for name, kind in ((DRIVER, "gpu"), (MIG_CLASS, "mig")):
         expression = f"device.driver == '{DRIVER}' && device.attributes['{DRIVER}'].type == '{kind}'"
-        spec = {"selectors": [{"cel": {"expression": expression}}]}
-        return {
-            "apiVersion": DEVICE_CLASSES.api_version,
-            "kind": DEVICE_CLASSES.kind,
-            "metadata": {"name": name},
-            "spec": spec,
-        }
-
-    return [device_class(DRIVER, "gpu"), device_class(MIG_CLASS, "mig")]
+        classes.append(manifest(DEVICE_CLASSES, name, spec={"selectors": [{"cel": {"expression": expression}}]}))
+    return classes
 
 
 def resource_slice(node: str, model: str, gpus: int, *, mig: bool = False, generation: int = 1) -> Json:
@@ -51,12 +46,7 @@ def resource_slice(node: str, model: str, gpus: int, *, mig: bool = False, gener
     }
     if mig:
         spec["sharedCounters"] = [{"name": _counter_set(index), "counters": _halves(2)} for index in range(gpus)]
-    return {
-        "apiVersion": SLICES.api_version,
-        "kind": SLICES.kind,
-        "metadata": {"name": f"{node}-{DRIVER}"},
-        "spec": spec,
-    }
+    return manifest(SLICES, f"{node}-{DRIVER}", spec=spec)
 
 
 def _devices(node: str, card: Card, index: int, mig: bool) -> list[Json]:
@@ -76,18 +66,11 @@ def _devices(node: str, card: Card, index: int, mig: bool) -> list[Json]:
 
     uuid = uuid5(NAMESPACE_DNS, f"{index}.{node}")
     profile = f"3g.{round(card.mebibytes / 2048)}gb"
-    parts = [
-        device(
-            f"gpu-{index}-mig-{half}",
-            1,
-            type="mig",
-            uuid=f"MIG-{uuid5(uuid, str(half))}",
-            parentUUID=f"GPU-{uuid}",
-            profile=profile,
-        )
-        for half in range(2 if mig else 0)
-    ]
-    return [device(f"gpu-{index}", 2, type="gpu", uuid=f"GPU-{uuid}"), *parts]
+    devices = [device(f"gpu-{index}", 2, type="gpu", uuid=f"GPU-{uuid}")]
+    for half in range(2 if mig else 0):
+        ids = {"uuid": f"MIG-{uuid5(uuid, str(half))}", "parentUUID": f"GPU-{uuid}"}
+        devices.append(device(f"gpu-{index}-mig-{half}", 1, type="mig", **ids, profile=profile))
+    return devices
 
 
 def _counter_set(index: int) -> str:

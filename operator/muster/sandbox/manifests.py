@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, FLAVORS, JOBS, LOCAL_QUEUES, Resource
 from muster.api.wire import Json
-from muster.sandbox.fleet import GPU, PRODUCT_LABEL
+
+GPU = "nvidia.com/gpu"
+PRODUCT_LABEL = "nvidia.com/gpu.product"
 
 
 def manifest(resource: Resource, name: str, **fields: object) -> Json:

@@ -102,14 +102,13 @@ def _hours(seconds: float) -> float:
 def _group(jobs: Sequence[JobRecord]) -> JobFigures:
     waits = sorted(round(record.started - record.submitted, 3) for record in jobs if record.started is not None)
     outcomes = [record.outcome for record in jobs]
+    percentiles = (waits[ceil(len(waits) * p / 100) - 1] for p in (50, 95, 100))
     return JobFigures(
         jobs=len(jobs),
         finished=outcomes.count(JobEnd.FINISHED),
         timed_out=outcomes.count(JobEnd.TIMED_OUT),
         stuck=outcomes.count(JobEnd.STUCK),
-        wait_seconds=WaitPercentiles(*(waits[ceil(len(waits) * p / 100) - 1] for p in (50, 95, 100)))
-        if waits
-        else None,
+        wait_seconds=WaitPercentiles(*percentiles) if waits else None,
         preemptions=sum(len(record.preempted_at) for record in jobs),
         lost_gpu_hours=_hours(sum(record.lost_gpu_seconds for record in jobs)),
     )

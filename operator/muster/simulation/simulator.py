@@ -133,10 +133,8 @@ class _SimulatedCluster:
             record.started = self._time.now
         needed = max(0.0, job.duration - sim.done) * job.pods / len(sim.pods)
         allowed = inf if job.max_run_time is None else max(0.0, job.max_run_time - sim.ran)
-        if needed <= allowed + 1e-6:
-            self._schedule(sim, self._time.now + min(needed, allowed), partial(self._end, outcome=JobEnd.FINISHED))
-        else:
-            self._schedule(sim, self._time.now + allowed, partial(self._end, outcome=JobEnd.TIMED_OUT))
+        outcome = JobEnd.FINISHED if needed <= allowed + 1e-6 else JobEnd.TIMED_OUT
+        self._schedule(sim, self._time.now + min(needed, allowed), partial(self._end, outcome=outcome))
 
     def _catch_up(self, sim: _SimulatedJob) -> None:
         if sim.pods:

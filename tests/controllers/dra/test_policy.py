@@ -8,9 +8,9 @@ from muster.api.wire import Key
 from muster.journal.replay import replay
 from muster.parse.device_policies import bucket
 from muster.sandbox.device_faults import break_device
-from muster.sandbox.fleet import GPU
 from muster.sandbox.gpus import CARDS, DRIVER
 from muster.sandbox.job_view import condition_of
+from muster.sandbox.manifests import GPU
 from tests.harness.builders import admission_check, gang, manifest, nodes
 from tests.harness.devices import claim_template, claiming, device_queue, dra_fleet, exactly
 from tests.harness.waiting import eventually

@@ -14,8 +14,8 @@ from muster.parse.device_policies import apply_policy, bucket, convert, plugin_c
 from muster.parse.devices import read_class, read_slice
 from muster.parse.nodes import read_node
 from muster.parse.pods import read_template
-from muster.sandbox.fleet import GPU
 from muster.sandbox.gpus import CARDS, DRIVER, MIG_CLASS, device_classes, resource_slice
+from muster.sandbox.manifests import GPU
 from muster.scheduler.dra.inventory import Inventory
 from muster.scheduler.dra.values import ClaimAsk, DeviceRequest, TierInfo
 from tests.harness.builders import nodes

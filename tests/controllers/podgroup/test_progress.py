@@ -13,7 +13,7 @@ from muster.controllers.podgroup.controller import supervise
 from muster.controllers.podgroup.ungate import ungate
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.kube.errors import NotFoundError
-from muster.sandbox.fleet import GPU
+from muster.sandbox.manifests import GPU
 from muster.scheduler.config import SchedulerConfig
 from tests.harness.builders import gang, nodes, queue
 from tests.harness.waiting import eventually

@@ -6,7 +6,7 @@ import pytest
 
 from muster.api import labels
 from muster.api.resources import LIMIT_RANGES, PRIORITY_CLASSES, RESOURCE_QUOTAS
-from muster.sandbox.fleet import GPU
+from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import STUCK
 from tests.controllers.podgroup.runs import AS_URGENT, preempting, runs_as, uids
 from tests.harness.builders import gang, local_queue, manifest, nodes, queue

@@ -4,8 +4,9 @@ from muster.api.resources import CLUSTER_QUEUES, POD_TEMPLATES, PODS, PROVISIONI
 from muster.controllers.podgroup.ungate import CLASS_NAME, CONSUME
 from muster.sandbox.autoscaler import request_crd
 from muster.sandbox.definitions import install_crds
-from muster.sandbox.fleet import PRODUCT_LABEL, Fleet
+from muster.sandbox.fleet import Fleet
 from muster.sandbox.job_view import condition_of
+from muster.sandbox.manifests import PRODUCT_LABEL
 from tests.harness.builders import flavor, gang, nodes, queue, stranger
 from tests.harness.waiting import eventually
 

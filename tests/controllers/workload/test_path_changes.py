@@ -10,8 +10,8 @@ from aiohttp import web
 
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, FLAVORS, LOCAL_QUEUES, NODES, PODS, WORKLOADS
-from muster.sandbox.fleet import GPU
 from muster.sandbox.gpus import DRIVER
+from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import ending_now
 from tests.harness.builders import gang, nodes, pod, queue
 from tests.harness.devices import claim_template, claiming, device_queue, dra_fleet, exactly

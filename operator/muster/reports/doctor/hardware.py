@@ -1,7 +1,7 @@
 """The checks of `muster doctor` that compare the configuration with the nodes: devices, agents, flavors and quota."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 
 from muster.api import resources
 from muster.api.node_memory import IN_SYNC, SUPPORTED
@@ -29,12 +29,11 @@ async def dra(cluster: ClusterReader) -> AsyncIterator[Finding]:
         else:
             fix = "see that its driver runs (`kubectl get resourceslices`), and that the class's selectors are right"
             yield warning(f"the DeviceClass {name} matches no device", fix)
-    if incomplete := {
-        f"{driver}/{pool}" for (driver, pool), parts in (await _pools(cluster)).items() if not _is_whole(parts)
-    }:
+    pools = await _pools(cluster)
+    if incomplete := {f"{driver}/{pool}" for (driver, pool), parts in pools.items() if not _is_whole(parts)}:
         yield warning(f"these pools lack slices, so they are not used: {some(incomplete)}", "restart their driver")
     driver, resource = NVIDIA
-    published = {parts[0].node for pool, parts in (await _pools(cluster)).items() if pool[0] == driver}
+    published = {parts[0].node for pool, parts in pools.items() if pool[0] == driver}
     nodes = map(read_node, await cluster.all(resources.NODES))
     if doubled := {node.name for node in nodes if node.name in published and dict(node.allocatable).get(resource)}:
         yield warning(
@@ -48,15 +47,12 @@ async def dra(cluster: ClusterReader) -> AsyncIterator[Finding]:
 async def agents(cluster: ClusterReader) -> AsyncIterator[Finding]:
     policies, reports = await cluster.all(resources.MEMORY_POLICIES), await cluster.by_name(resources.NODE_MEMORIES)
     selectors = [read_selector(policy["spec"].get("nodeSelector") or {}) for policy in policies]
-    nodes = await cluster.by_name(resources.NODES)
-    governed = {n for n, node in nodes.items() if any(s.matches(node["metadata"].get("labels", {})) for s in selectors)}
+    nodes = await _node_labels(cluster)
+    governed = {node for node, labels in nodes.items() if any(selector.matches(labels) for selector in selectors)}
     findings = []
     for daemons in await cluster.installed(DAEMON_SETS, "agent"):
-        key, ready, wanted = (
-            key_of(daemons),
-            daemons["status"]["numberReady"],
-            daemons["status"]["desiredNumberScheduled"],
-        )
+        key = key_of(daemons)
+        ready, wanted = daemons["status"]["numberReady"], daemons["status"]["desiredNumberScheduled"]
         if ready < wanted:
             fix = f"see why: `kubectl describe -n {key.namespace} daemonset/{key.name}`, and the logs of its Pods"
             findings.append(warning(f"{ready} of {wanted} are ready", fix))
@@ -78,7 +74,7 @@ async def agents(cluster: ClusterReader) -> AsyncIterator[Finding]:
 async def flavors(cluster: ClusterReader) -> AsyncIterator[Finding]:
     members, queues = await _nodes_by_flavor(cluster), await cluster.all(resources.CLUSTER_QUEUES)
     defined, growing = await cluster.by_name(resources.FLAVORS), _growing(queues)
-    nodes, topologies = await cluster.by_name(resources.NODES), await cluster.by_name(resources.TOPOLOGIES)
+    nodes, topologies = await _node_labels(cluster), await cluster.by_name(resources.TOPOLOGIES)
     findings = []
     for name, flavor in defined.items():
         spec = flavor.get("spec", {})
@@ -91,7 +87,7 @@ async def flavors(cluster: ClusterReader) -> AsyncIterator[Finding]:
             findings.append(error(f"the flavor {name} names the Topology {topology}, which is missing", "create it"))
             continue
         levels = {level["nodeLabel"] for level in topologies[topology]["spec"]["levels"]}
-        if unplaced := [node for node in members[name] if levels - nodes[node]["metadata"].get("labels", {}).keys()]:
+        if unplaced := [node for node in members[name] if levels - nodes[node].keys()]:
             message = f"nodes of the flavor {name} lack a level of its Topology: {some(unplaced)}"
             findings.append(warning(message, f"give them the labels {some(levels)}"))
     for queue in queues:
@@ -111,10 +107,8 @@ async def quota(cluster: ClusterReader) -> AsyncIterator[Finding]:
     offered = {node.name: dict(node.allocatable) for node in map(read_node, await cluster.all(resources.NODES))}
     devices, growing, findings = await _devices(cluster), _growing(queues), []
     # What such a tier counts depends on its own requirements, so the DevicePolicy's status reports on it.
-    tiers = (
-        tier for policy in await cluster.all(resources.DEVICE_POLICIES) for tier in policy["spec"].get("tiers", ())
-    )
-    renamed = {tier.get("resourceName") for tier in tiers}
+    policies = await cluster.all(resources.DEVICE_POLICIES)
+    renamed = {tier.get("resourceName") for policy in policies for tier in policy["spec"].get("tiers", ())}
     for (flavor, resource), holders in sorted(promised.items()):
         if not members.get(flavor) or flavor in growing or resource in renamed:
             continue
@@ -124,12 +118,9 @@ async def quota(cluster: ClusterReader) -> AsyncIterator[Finding]:
             present += amount(resource, sum(devices[resource][place] for place in places))
         if holders.total() > present:
             given, has = format_amount(resource, holders.total()), format_amount(resource, present)
-            message = (
-                f"{given} {resource} of the flavor {flavor} is promised to {some(+holders)}, and its nodes have {has}"
-            )
-            findings.append(
-                warning(message, "lower nominalQuota or add nodes, or jobs within quota will wait for room")
-            )
+            promise = f"{given} {resource} of the flavor {flavor} is promised to {some(+holders)}"
+            fix = "lower nominalQuota or add nodes, or jobs within quota will wait for room"
+            findings.append(warning(f"{promise}, and its nodes have {has}", fix))
     for finding in findings or [fine("none is beyond the hardware")]:
         yield finding
 
@@ -148,19 +139,18 @@ def _growing(queues: Iterable[Json]) -> set[str]:
 
 
 async def _nodes_by_flavor(cluster: ClusterReader) -> dict[str, list[str]]:
-    nodes = {
-        name: node["metadata"].get("labels", {}) for name, node in (await cluster.by_name(resources.NODES)).items()
-    }
-    return {
-        name: [
-            node for node, has in nodes.items() if flavor.get("spec", {}).get("nodeLabels", {}).items() <= has.items()
-        ]
-        for name, flavor in (await cluster.by_name(resources.FLAVORS)).items()
-    }
+    nodes, members = await _node_labels(cluster), {}
+    for name, flavor in (await cluster.by_name(resources.FLAVORS)).items():
+        wanted = flavor.get("spec", {}).get("nodeLabels", {})
+        members[name] = [node for node, labels in nodes.items() if wanted.items() <= labels.items()]
+    return members
 
 
-def _label_advice(wanted: dict[str, str], nodes: Iterable[Json]) -> str:
-    labelled = [node["metadata"].get("labels", {}) for node in nodes]
+async def _node_labels(cluster: ClusterReader) -> dict[str, dict[str, str]]:
+    return {name: node["metadata"].get("labels", {}) for name, node in (await cluster.by_name(resources.NODES)).items()}
+
+
+def _label_advice(wanted: dict[str, str], labelled: Collection[dict[str, str]]) -> str:
     for key, value in wanted.items():
         if value not in (values := {labels[key] for labels in labelled if key in labels}):
             found = f"{key} is {some(values)} on the nodes, never {value}" if values else f"no node has the label {key}"

@@ -46,9 +46,8 @@ async def definitions(cluster: ClusterReader) -> AsyncIterator[Finding]:
         if _contract(stored) != _contract(crd):
             stale.append(name)
         conditions = {found["type"]: found["status"] for found in stored["status"].get("conditions") or ()}
-        if "deletionTimestamp" in stored["metadata"] or "False" in map(
-            conditions.get, ("Established", "NamesAccepted")
-        ):
+        is_refused = "False" in map(conditions.get, ("Established", "NamesAccepted"))
+        if is_refused or "deletionTimestamp" in stored["metadata"]:
             unserved.append(name)
     if missing:
         yield error(f"not installed: {some(missing)}", _APPLY_CRDS)
@@ -78,11 +77,8 @@ def _as_stored(schema: object) -> object:
 async def operator(cluster: ClusterReader) -> AsyncIterator[Finding]:
     deployments = await cluster.installed(DEPLOYMENTS, "operator")
     for deployment in deployments:
-        key, ready, wanted = (
-            key_of(deployment),
-            deployment["status"].get("readyReplicas", 0),
-            deployment["spec"]["replicas"],
-        )
+        key = key_of(deployment)
+        ready, wanted = deployment["status"].get("readyReplicas", 0), deployment["spec"]["replicas"]
         if ready < max(wanted, 1):
             fix = f"see why: `kubectl describe -n {key.namespace} deployment/{key.name}`, and the logs of its Pods"
             yield (warning if ready else error)(f"{ready} of {wanted} replicas of {key} are ready", fix)
@@ -128,15 +124,11 @@ async def webhooks(cluster: ClusterReader) -> AsyncIterator[Finding]:
 async def _call(cluster: ClusterReader) -> Finding:
     """Only the API server can tell whether it reaches them, so it is sent a Job, as a dry run."""
     template = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "unused"}]}}
-    metadata = {
-        "generateName": "muster-doctor-",
-        "namespace": "default",
-        "labels": {labels.QUEUE_NAME: "muster-doctor"},
-    }
+    queued = {labels.QUEUE_NAME: "muster-doctor"}
+    metadata = {"generateName": "muster-doctor-", "namespace": "default", "labels": queued}
+    probe = {"metadata": metadata, "spec": {"template": template}}
     try:
-        job = await cluster.client.create(
-            resources.JOBS, {"metadata": metadata, "spec": {"template": template}}, dry_run=True
-        )
+        job = await cluster.client.create(resources.JOBS, probe, dry_run=True)
     except ApiError as refusal:
         if f'.{resources.GROUP}" denied the request' in refusal.message:  # there is no such queue
             return fine("the API server reaches them")

@@ -57,13 +57,10 @@ class RequiredPermission(NamedTuple):
 def needs(namespace: str) -> Iterator[RequiredPermission]:
     for verbs, kinds in _VERBS.items():
         yield from (RequiredPermission(kind, verb) for kind in dict.fromkeys(kinds) for verb in verbs.split())
-    yield from (
-        RequiredPermission(kind, "update" if kind.group == r.GROUP else "patch", "status") for kind in _WITH_STATUS
-    )
-    yield from (
-        RequiredPermission(r.CONTROLLER_REVISIONS, verb, "", namespace)
-        for verb in ("list", "create", "patch", "delete")
-    )
+    for kind in _WITH_STATUS:
+        yield RequiredPermission(kind, "update" if kind.group == r.GROUP else "patch", "status")
+    for verb in ("list", "create", "patch", "delete"):
+        yield RequiredPermission(r.CONTROLLER_REVISIONS, verb, namespace=namespace)
     yield RequiredPermission(r.SECRETS, "get", namespace=namespace)
     yield RequiredPermission(r.LEASES, "create", namespace=namespace)
     yield from (RequiredPermission(r.LEASES, verb, namespace=namespace, name="muster") for verb in ("get", "patch"))
@@ -77,9 +74,8 @@ async def permissions(cluster: ClusterReader) -> AsyncIterator[Finding]:
 
     async def is_allowed(need: RequiredPermission) -> bool:
         review = {"spec": subject | {"resourceAttributes": need.attributes()}}
-        return bool(
-            (await cluster.client.create(r.ACCESS_REVIEWS if account else _OWN_REVIEWS, review))["status"]["allowed"]
-        )
+        answer = await cluster.client.create(r.ACCESS_REVIEWS if account else _OWN_REVIEWS, review)
+        return bool(answer["status"]["allowed"])
 
     by_kind: dict[r.Resource, list[RequiredPermission]] = {}
     for need in needs(namespace):
