@@ -16,10 +16,10 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.journal.demand import RecordedDemand
 from muster.journal.history import history, words
 from muster.journal.replay import replay
 from muster.journal.segments import JournalLimits
+from muster.journal.what_if import RecordedDemand
 from muster.journal.wording import report_lines
 from muster.scheduler.changes import KINDS, Change, ChangeKind, Gone
 from muster.scheduler.config import LocalQueueInfo, PreemptionInfo, PreemptionScope

@@ -8,9 +8,8 @@ from typer.testing import CliRunner
 
 from muster.api.wire import BadInputError
 from muster.cli.main import app
-from muster.journal.demand import RecordedDemand
 from muster.journal.segments import JournalLimits
-from muster.journal.what_if import compare, read_proposal
+from muster.journal.what_if import RecordedDemand, compare, read_proposal
 from muster.scheduler.config import SchedulerConfig
 from tests.journal.recorded import end, random_history, record, short_story
 from tests.scheduler.builders import GPU, gang, nodes, queue

@@ -38,9 +38,8 @@ def replay(
     from msgspec.structs import replace
 
     from muster.journal import wording
-    from muster.journal.demand import RecordedDemand
     from muster.journal.replay import replay as replay_journal
-    from muster.journal.what_if import compare, read_proposal
+    from muster.journal.what_if import RecordedDemand, compare, read_proposal
 
     if not (folder := journal or beside_kubeconfig(None)):
         raise BadInputError("name the journal's folder, as given to `muster operator --journal`")
