@@ -72,7 +72,7 @@ def _who_stays(tree: Tree, moved: Mapping[Name, Membership], used: Mapping[str, 
         for name, old in sorted(moved.items()):
             account = (catalog.cohort_accounts if old.kind is ChangeKind.COHORT else catalog.accounts).get(old.name)
             parent = catalog.cohort_accounts.get(old.parent)
-            if not account or (parent and account in parent.lineage()):
+            if not account or (parent and account in parent.lineage):
                 continue
             loans = _cover_overdrafts(account, parent, old) if parent else {}
             borrows = any(n > account.nominal.get(m, 0) and account.overdraft(m) for m, n in account.used.items())

@@ -77,7 +77,7 @@ class RecordingScheduler(Scheduler):
             return ""
         root = account.root
         if root not in self._quota_versions:
-            queues = [catalog.queues.get(name) for name in catalog.queues_beside(account)]
+            queues = [catalog.queues.get(name) for name in catalog.accounts_beside(account)]
             names = sorted(name for name, other in catalog.cohort_accounts.items() if other.root is root)
             tree = encode([queues, [catalog.cohorts.get(name) for name in names]])
             self._quota_versions[root] = hashlib.sha256(tree).hexdigest()[:8]

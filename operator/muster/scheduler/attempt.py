@@ -58,23 +58,22 @@ class Attempts:
     def run(self, eq_class: EquivalenceClass) -> bool:
         """Returns whether the waiter still waits, and so blocks those behind it in a StrictFIFO queue."""
         # A strict queue retries its inactive classes in every cycle. If they counted, it might never get past them.
-        prefilters = eq_class.prefilters
-        self._made += eq_class in eq_class.pending_queue.active or bool(
-            prefilters and self.prefilters.any_passes(prefilters)
-        )
+        self._made += eq_class in eq_class.pending_queue.active or self.prefilters.any_passes(eq_class.prefilters or ())
         waiter = self._pending.waiters[eq_class.first]
         queue = self._queue_or_wait(eq_class, waiter)
         if not queue:
             return False
-        if self._has_earlier_pods(waiter):
+        run, not_ready = self._state.ledger.runs.get(waiter.key), self._state.ledger.not_ready
+        if run and (not waiter.is_remainder or any(pod.occupant.node not in not_ready for pod in surplus_of(run))):
             return self._await_earlier_pods(eq_class, waiter)
         search = self._search(eq_class, waiter, queue)
         self.searches += 1
         if choice := search.best():
-            return (
-                self._preempt(eq_class, choice, choice.preemption) if choice.preemption else self._admit(choice, search)
-            )
-        if _depends_on_labels(search) and self._pending.set_apart(waiter.key, Equivalence.LABELS):
+            if choice.preemption:
+                return self._preempt(eq_class, choice, choice.preemption)
+            return self._admit(choice, search)
+        by_labels = any(isinstance(each, NodesShort) and each.no_room.depends_on_labels for each in search.blockers)
+        if by_labels and self._pending.set_apart(waiter.key, Equivalence.LABELS):
             return False
         viable = self._viable(eq_class, search)
         if not viable:
@@ -161,12 +160,6 @@ class Attempts:
         waiting = Waiting((asked, *dict.fromkeys(search.blockers)))
         self._wait(eq_class, waiting, self.hints.of(search.waiter, search.queue, search.blockers))
         return True
-
-    def _has_earlier_pods(self, waiter: WorkloadInfo) -> bool:
-        run, not_ready = self._state.ledger.runs.get(waiter.key), self._state.ledger.not_ready
-        return bool(
-            run and (not waiter.is_remainder or any(pod.occupant.node not in not_ready for pod in surplus_of(run)))
-        )
 
     def _await_earlier_pods(self, eq_class: EquivalenceClass, waiter: WorkloadInfo) -> bool:
         """They would be taken for the new members, and charged with them as one."""
@@ -334,10 +327,6 @@ def _objection(waiter: WorkloadInfo, preemption: PreemptionPlan) -> AwaitingDryR
         if sum(pod.count * dict(needs_of(pod.shape.demand)).get(resource, 0) for pod in pods) < lacking:
             return NamespaceQuotaShort(resource, lacking)
     return None
-
-
-def _depends_on_labels(search: Search) -> bool:
-    return any(isinstance(blocker, NodesShort) and blocker.no_room.depends_on_labels for blocker in search.blockers)
 
 
 def _review_period(reserve_after: float) -> float:

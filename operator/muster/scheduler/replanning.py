@@ -79,7 +79,7 @@ class Replanner:
     def _is_contested(self, name: str) -> bool:
         """Whether borrowing more could get a run evicted by a waiter, perhaps the very one that it has displaced."""
         catalog = self._state.catalog
-        others = (catalog.queues[other] for other in catalog.queues_beside(catalog.accounts[name]) if other != name)
+        others = (catalog.queues[other] for other in catalog.accounts_beside(catalog.accounts[name]) if other != name)
         return any(
             other.preemption.reclaim is not PreemptionScope.NEVER and self._pending.has_waiters(other.name)
             for other in others

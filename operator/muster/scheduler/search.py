@@ -1,7 +1,7 @@
 """Finds the best way to admit one Workload: tries sizes, then flavors, and preempts only where that is allowed."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from muster.scheduler.candidate import Candidate, Plan
@@ -38,22 +38,18 @@ class Choice:
         return 1 + bool(reasons) + (PreemptionReason.IN_QUEUE in reasons)
 
 
+@dataclass(eq=False)
 class Search:
     """`best` is the entry point. If it finds nothing, `blockers` says what stopped each flavor assignment."""
 
-    def __init__(
-        self,
-        state: SchedulerState,
-        waiter: WorkloadInfo,
-        queue: ClusterQueueInfo,
-        options: FlavorOptions,
-        sizes: list[Counts],
-        prefilters: Prefilters | None = None,
-    ) -> None:
-        self.waiter, self.queue, self.sizes = waiter, queue, sizes
-        self._state, self._options, self._prefilters = state, options, prefilters
-        self._candidates: dict[Counts, list[Candidate]] = {}
-        self.blockers: list[Blocker] = []
+    _state: SchedulerState
+    waiter: WorkloadInfo
+    queue: ClusterQueueInfo
+    _options: FlavorOptions
+    sizes: list[Counts]
+    _prefilters: Prefilters | None = None
+    blockers: list[Blocker] = field(default_factory=list)
+    _candidates: dict[Counts, list[Candidate]] = field(default_factory=dict)
 
     def best(self) -> Choice | None:
         """A gang: whole if at all possible, else as large as fits, else as small as it may be with evictions."""
@@ -78,15 +74,13 @@ class Search:
     def _widest(self, first: Choice) -> Choice:
         """As many Pods as can start the way the first does, borrowing no further. The rest get their own attempt."""
         blockers, self.blockers = self.blockers, []
-        found = {len(self.sizes) - 1: first}
+        found, flavors = {len(self.sizes) - 1: first}, first.candidate.flavor_assignment
 
         def goes(index: int) -> bool:
             most = self.waiter.preempts_for
             if first.preemption and most is not None and sum(self.sizes[index]) > most:
                 return False
-            candidate = Candidate(
-                self._state, self.waiter, self.queue, first.candidate.flavor_assignment, self.sizes[index]
-            )
+            candidate = Candidate(self._state, self.waiter, self.queue, flavors, self.sizes[index])
             choice = self._evict(candidate) if first.preemption else self._fit(candidate)
             if choice and choice.levels_borrowed <= first.levels_borrowed:
                 found[index] = choice

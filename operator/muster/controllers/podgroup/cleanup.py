@@ -75,7 +75,7 @@ class PodCleanup:
         if not (run := state.ledger.runs.get(key)):
             return False
         account, nodes = state.catalog.accounts.get(run.holding.queue), {each.node for each in run.holding.occupants}
-        if account and any(map(state.pending.has_waiters, state.catalog.queues_beside(account))):
+        if account and any(map(state.pending.has_waiters, state.catalog.accounts_beside(account))):
             return True
         return any(nominated.nodes & nodes for nominated in state.nominations.all())
 

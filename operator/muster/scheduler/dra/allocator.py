@@ -48,18 +48,11 @@ class _GivenUpError(Exception):
 class _Search:
     def __init__(self, pattern: Pattern, taken: int, claims: Claims) -> None:
         self._pattern, self._steps = pattern, 0
-        self._requests: list[tuple[DeviceRequest, _Matches]] = [
-            (
-                request,
-                [
-                    ((claim.entry, number), match.attribute)
-                    for number, match in enumerate(claim.matches)
-                    if request.name in match.requests
-                ],
-            )
-            for claim in claims
-            for request in claim.requests
-        ]
+        self._requests: list[tuple[DeviceRequest, _Matches]] = []
+        for claim in claims:
+            for request in claim.requests:
+                binding = [(n, match) for n, match in enumerate(claim.matches) if request.name in match.requests]
+                self._requests.append((request, [((claim.entry, n), match.attribute) for n, match in binding]))
         self._left = list(pattern.counters)
         for index in _bits(taken) if pattern.has_counters else ():
             self._consume(index, 1)

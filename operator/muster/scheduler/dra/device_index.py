@@ -133,6 +133,5 @@ class DeviceIndex:
         """Versions and capacities repeat from device to device. Attributes do not, since a UUID is among them."""
         shows, shown = self._shows, self._shown
         attributes = tuple([pair for pair in device.attributes if shows[pair[0]]])
-        return Device(
-            "", attributes, shown[device.versions], shown[device.capacity], device.taints, (), device.unhealthy
-        )
+        versions, capacity = shown[device.versions], shown[device.capacity]
+        return Device("", attributes, versions, capacity, device.taints, (), device.unhealthy)

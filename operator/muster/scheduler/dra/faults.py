@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,18 +11,10 @@ from muster.scheduler.dra.cel import compile_fault, version_order
 from muster.scheduler.dra.device_index import Kind, run_selectors, selectors_of
 from muster.scheduler.dra.values import DeviceClass, DeviceRequest
 
-
-class _Scale(NamedTuple):
-    field: str
-    function: str
-    order: Callable[[str], Any]
-    top: str
-    superlative: str
-
-
-_SCALES = (
-    _Scale("capacity", "quantity", parse_quantity, "1e30", "largest"),
-    _Scale("versions", "semver", version_order, "999999999.0.0", "newest"),
+# The device's field, the CEL function, the order, a value above any other, and the word for the best.
+_SCALES: tuple[tuple[str, str, Callable[[str], Any], str, str], ...] = (
+    ("capacity", "quantity", parse_quantity, "1e30", "largest"),
+    ("versions", "semver", version_order, "999999999.0.0", "newest"),
 )
 _FLOOR = r"""(\w+)["'\]]*\s*\.\s*(?:compareTo|isGreaterThan|isLessThan)\(\s*{}\(\s*["']([^"']+)"""
 
@@ -48,18 +40,18 @@ def fault_of(request: DeviceRequest, kinds: Collection[Kind], classes: Mapping[s
 
 def _missed_floor(selectors: Sequence[str], kinds: Sequence[Kind]) -> str:
     """A floor is to blame if a device would do with more of that one thing."""
-    for scale in _SCALES:
-        for name, floor in re.findall(_FLOOR.format(scale.function), " ".join(selectors)):
+    for field, function, order, top, superlative in _SCALES:
+        for name, floor in re.findall(_FLOOR.format(function), " ".join(selectors)):
             near = []
             for driver, device in kinds:
-                values = dict(getattr(device, scale.field))
+                values = dict(getattr(device, field))
                 for key in [key for key in values if key.partition("/")[2] == name]:
-                    raised: dict[str, Any] = {scale.field: tuple((values | {key: scale.top}).items())}
+                    raised: dict[str, Any] = {field: tuple((values | {key: top}).items())}
                     if run_selectors(selectors, (driver, replace(device, **raised))) is True:
                         near.append(values[key])
             if near:
-                best = max(sorted(near), key=scale.order)
-                return f"finds no device with enough {name}: needs {floor}; the {scale.superlative} has {best}"
+                best = max(sorted(near), key=order)
+                return f"finds no device with enough {name}: needs {floor}; the {superlative} has {best}"
     return ""
 
 

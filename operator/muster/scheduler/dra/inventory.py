@@ -127,9 +127,8 @@ class Inventory:
 
     def _serves(self, node: str, claim: ClaimAsk, requests: Iterable[DeviceRequest]) -> bool:
         on_node = self.pools.devices_on(node)
-        return bool(on_node.ids) and all(
-            self.index((claim,)).pattern(on_node).masks(each).selected for each in requests
-        )
+        selected = (self.index((claim,)).pattern(on_node).masks(each).selected for each in requests)
+        return bool(on_node.ids) and all(selected)
 
     def _in_reach(self, claim: ClaimAsk) -> list[Pattern]:
         device_index = self.index((claim,))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -26,14 +27,12 @@ def is_accelerator(resource: str) -> bool:
     return "/" in resource and _ACCELERATOR.search(resource) is not None
 
 
+@dataclass(slots=True)
 class _NodeUsage:
-    __slots__ = ("accelerators", "allocatable", "slot", "used")
-
-    def __init__(self) -> None:
-        self.slot = -1  # while the node is unknown
-        self.allocatable: dict[str, int] = {}
-        self.accelerators: tuple[str, ...] = ()
-        self.used: dict[str, int] = {POD_SLOTS: 0}
+    slot: int = -1  # while the node is unknown
+    allocatable: dict[str, int] = field(default_factory=dict)
+    accelerators: tuple[str, ...] = ()
+    used: dict[str, int] = field(default_factory=lambda: {POD_SLOTS: 0})
 
 
 class Allocatable:
@@ -42,7 +41,7 @@ class Allocatable:
     def __init__(self) -> None:
         self.free: dict[str, Ints] = {}
         self.slack: Ints = np.zeros(0, np.int64)
-        self.charged: set[int] = set()  # the slots whose use has changed since `Pools` last looked
+        self.charged: set[int] = set()  # the slots whose use has changed since `FastPath` last looked
         self._usages: dict[str, _NodeUsage] = {}
         self._load: Load = {}
         self._overdrawn: set[str] = set()  # at least the nodes for which `free` hides a debt

@@ -54,7 +54,9 @@ class ClusterState:
     def count(self, occupant: Occupant, pods: int) -> None:
         self.pod_index.count(occupant, pods)
         if occupant.tier or occupant.devices:
-            self._count_devices(occupant, pods)
+            self._count_devices(self.devices_now, occupant, pods)
+            if occupant.standing is OccupantState.PERMANENT:
+                self._count_devices(self.devices_empty, occupant, pods)
         self.now.charge(occupant.node, occupant.shape.demand, pods)
         if occupant.standing is OccupantState.PERMANENT:
             self.empty.charge(occupant.node, occupant.shape.demand, pods)
@@ -66,13 +68,10 @@ class ClusterState:
         self.devices_now.touch(nodes)
         self.devices_empty.touch(nodes)
 
-    def _count_devices(self, occupant: Occupant, pods: int) -> None:
-        for allocations in (self.devices_now, self.devices_empty)[: 1 + (occupant.standing is OccupantState.PERMANENT)]:
-            allocations.hold(occupant.devices, pods)
-            if occupant.tier:
-                allocations.want(
-                    occupant.node, occupant.tier, pods, nominated=occupant.standing is OccupantState.NOMINATED
-                )
+    def _count_devices(self, devices: Allocations, occupant: Occupant, pods: int) -> None:
+        devices.hold(occupant.devices, pods)
+        if occupant.tier:
+            devices.want(occupant.node, occupant.tier, pods, nominated=occupant.standing is OccupantState.NOMINATED)
 
     def feasible(self, request: PlacementRequest, view: ClusterView = ClusterView.NOW) -> FeasibleNodes:
         """Shared between callers: narrow a copy."""

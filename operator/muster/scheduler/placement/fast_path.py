@@ -10,7 +10,7 @@ from muster.scheduler.placement.cluster_state import ClusterState
 from muster.scheduler.placement.filters import FeasibleNodes, levels_of
 from muster.scheduler.placement.node_fit import needs_of
 from muster.scheduler.placement.node_table import Ints, Layout, Mask
-from muster.scheduler.placement.packing import Spots, fewest, wants_accelerators
+from muster.scheduler.placement.packing import Spots, divide, wants_accelerators
 from muster.scheduler.placement.values import Amounts, Labels, PlacementRequest, Places
 
 _MOST_FLAVORS = 64
@@ -24,11 +24,9 @@ def is_simple(cluster: ClusterState, request: PlacementRequest) -> bool:
     if not request.count or request.tier or request.beside or request.avoid or request.spanning.slice_level:
         return False
     shape = request.shape
-    return not (
-        shape.has_inter_pod_rules
-        or shape.ports
-        or cluster.pod_index.anti_affinities_to(shape.namespace, request.labels)
-    )
+    if shape.has_inter_pod_rules or shape.ports:
+        return False
+    return not cluster.pod_index.anti_affinities_to(shape.namespace, request.labels)
 
 
 class FastPath:
@@ -39,11 +37,9 @@ class FastPath:
     def place(self, request: PlacementRequest) -> Places | None:
         """None says nothing about whether it fits."""
         cluster = self._cluster
-        if (
-            cluster.now.is_under_load
-            or not is_simple(cluster, request)
-            or not (feasible := cluster.feasible(request)).left
-        ):
+        if cluster.now.is_under_load or not is_simple(cluster, request):
+            return None
+        if not (feasible := cluster.feasible(request)).left:
             return None
         return self._nodes_of(request.node_labels, levels_of(request)).place(request, feasible)
 
@@ -142,11 +138,7 @@ class _FlavorNodes:
         for deeper in range(depth + 1, layout.node_depth + 1):
             if len(layout.starts[deeper]) > len(layout.starts[deeper - 1]):
                 available, slack = layout.totals(deeper, capacity), self._slack[deeper]
-                shares = [
-                    share
-                    for whole, pods in shares
-                    for share in fewest(layout.inside(deeper - 1, whole, deeper), available, slack, pods)
-                ]
+                shares = divide(layout, deeper, shares, available, slack)
         return shares
 
     def _read_all(self) -> None:

@@ -6,6 +6,7 @@ orders are tried, the largest PodSet first: a plan that is found holds, but a co
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import islice, permutations
 
 import numpy as np
@@ -56,12 +57,13 @@ def _size(request: PlacementRequest) -> tuple[int, int, int]:
     return accelerators, demand.get("cpu", 0), request.count
 
 
+@dataclass
 class _GangPlanner:
-    def __init__(
-        self, cluster: ClusterState, requests: Sequence[PlacementRequest], view: ClusterView, *, avoiding: bool
-    ) -> None:
-        self._cluster, self._requests, self._view, self._avoiding = cluster, requests, view, avoiding
-        self._repelled = False
+    _cluster: ClusterState
+    _requests: Sequence[PlacementRequest]
+    _view: ClusterView
+    avoiding: bool
+    _repelled: bool = False
 
     def plan(self) -> tuple[Places, ...] | NoRoom:
         plan = self._alone_too_large() or self._in_any_order(None)
@@ -116,11 +118,9 @@ class _GangPlanner:
         leading = next((request for request in members if request.spanning.required), members[0])
         layout = self._cluster.node_table.layout(levels_of(leading))
         required = layout.depth(leading.spanning.required)
-        preferred = (
-            max(layout.depth(leading.spanning.preferred), required) if self._view is ClusterView.NOW else required
-        )
+        preferred = layout.depth(leading.spanning.preferred) if self._view is ClusterView.NOW else required
         failure = None
-        for depth in range(preferred, required - 1, -1):
+        for depth in range(max(preferred, required), required - 1, -1):
             for domain in self._shared_domains(members, layout, depth, ceiling, at_least_one=depth == required):
                 for order in _orders([(index,) for index in unit]):
                     plan = self._in_order(order, domain)
@@ -185,7 +185,7 @@ class _GangPlanner:
         return None
 
     def _planner(self, request: PlacementRequest, ceiling: Ints | None) -> PodSetPlanner:
-        if self._avoiding and request.avoid:
+        if self.avoiding and request.avoid:
             avoided = self._cluster.node_table.named(request.avoid)
             ceiling = np.where(avoided, 0, MOST_PODS if ceiling is None else ceiling)
         planner = PodSetPlanner(self._cluster, request, self._view, ceiling)

@@ -202,7 +202,8 @@ class NodeTable:
         for levels in [levels for levels in self._layouts if any(before.get(k) != labels.get(k) for k in levels)]:
             del self._layouts[levels]
         self.nodes[slot], self._labels[slot], self.present[slot] = node, labels, node is not None
-        self.barriers.put(slot, _barriers(node))
+        barriers = (node.unschedulable, node.taints) if node and (node.unschedulable or node.taints) else None
+        self.barriers.put(slot, barriers)
         for key, column in self._columns.items():
             column.put(slot, labels.get(key))
 
@@ -215,7 +216,3 @@ class NodeTable:
         self.barriers.codes = np.pad(self.barriers.codes, (0, more))
         for column in self._columns.values():
             column.codes = np.pad(column.codes, (0, more))
-
-
-def _barriers(node: NodeInfo | None) -> tuple[bool, tuple[TaintInfo, ...]] | None:
-    return (node.unschedulable, node.taints) if node and (node.unschedulable or node.taints) else None

@@ -43,10 +43,8 @@ class OccupantTable:
         if any(request.shape.has_inter_pod_rules or request.shape.ports or request.tier for request in requests):
             return False
         self._catch_up()
-        selects, terms = (
-            self._cluster.pod_index.selects,
-            (term for terms in self._anti_affinities.values() for term in terms),
-        )
+        selects = self._cluster.pod_index.selects
+        terms = (term for terms in self._anti_affinities.values() for term in terms)
         repelled = any(selects(term, request.shape.namespace, request.labels) for term in terms for request in requests)
         return not repelled and not self._cut_off
 

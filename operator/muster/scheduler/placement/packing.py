@@ -88,11 +88,9 @@ class Packer:
     def in_required_domains(self, capacity: Ints) -> Ints:
         """How many Pods each required domain holds; members that are placed already allow only their own domain."""
         available = self.available(self.required, capacity)
-        return (
-            np.where(np.arange(len(available)) == self._home(self.required), available, 0)
-            if self._beside
-            else available
-        )
+        if not self._beside:
+            return available
+        return np.where(np.arange(len(available)) == self._home(self.required), available, 0)
 
     def gaps(self) -> list[tuple[int, int]]:
         """(domain of a slice, Pods that it lacks) for the slices that placed members have begun."""
@@ -123,11 +121,7 @@ class Packer:
                 available = available - available % self.slice_size
             slack = self.layout.totals(deeper, self.slack)
             if len(available) > len(self.layout.starts[deeper - 1]):
-                shares = [
-                    share
-                    for whole, pods in shares
-                    for share in fewest(self.layout.inside(deeper - 1, whole, deeper), available, slack, pods)
-                ]
+                shares = divide(self.layout, deeper, shares, available, slack)
         return self._take(shares)
 
     def fill_fullest(self, rows: slice, count: int) -> Spots:
@@ -183,7 +177,13 @@ def in_order(parts: Ints, available: Ints, count: int) -> Spots:
     return shares
 
 
-def fewest(parts: Ints, available: Ints, slack: Ints, count: int) -> Spots:
+def divide(layout: Layout, depth: int, shares: Spots, available: Ints, slack: Ints) -> Spots:
+    """Hands each domain's Pods down to the fewest of its parts, which are at `depth`."""
+    parts = [(layout.inside(depth - 1, whole, depth), pods) for whole, pods in shares]
+    return [share for inside, pods in parts for share in _fewest(inside, available, slack, pods)]
+
+
+def _fewest(parts: Ints, available: Ints, slack: Ints, count: int) -> Spots:
     """Fills the largest parts until what is left fits in one, and takes the tightest such for that."""
     by_size = sorted(zip((-available[parts]).tolist(), slack[parts].tolist(), parts.tolist(), strict=True))
     shares: Spots = []

@@ -32,9 +32,8 @@ class PodSetPlanner:
         self._rules = apply_inter_pod_rules(self._node_fit)
         self._layout = cluster.node_table.layout(levels_of(request))
         if view is ClusterView.BEST_CASE:  # use only what `OneByOnePlacer` decides exactly
-            fewest_domains = sorted(
-                self._rules.apart, key=lambda codes: len(np.unique(codes[self._node_fit.feasible.mask]))
-            )
+            mask = self._node_fit.feasible.mask
+            fewest_domains = sorted(self._rules.apart, key=lambda codes: len(np.unique(codes[mask])))
             self._rules.apart = [] if request.spanning.slice_size > 1 else fewest_domains[:1]
 
     @property
@@ -141,10 +140,8 @@ class PodSetPlanner:
         fit, domain = 0, ""
         if attempt:
             fit, packer = attempt.fit, attempt.packer
-            if (
-                fit < packer.available(0, packer.capacity)[0]
-                and fit == packer.in_required_domains(packer.capacity).max()
-            ):
+            anywhere = packer.available(0, packer.capacity)[0]
+            if fit < anywhere and fit == packer.in_required_domains(packer.capacity).max():
                 domain = request.spanning.required
             causes += self._unused(attempt, in_one_domain=bool(domain))
             if request.count % packer.slice_size == 0 and not request.beside:

@@ -84,11 +84,9 @@ class PreemptionBounds:
     def _own_runs(self, queue: str, priority: int) -> Iterator[Run]:
         """At least those that a waiter may evict in its own queue."""
         scope = self._state.catalog.queues[queue].preemption.within_queue
-        below = {
-            PreemptionScope.NEVER: -inf,
-            PreemptionScope.LOWER: priority,
-            PreemptionScope.LOWER_OR_NEWER: priority + 1,
-        }.get(scope, inf)
+        if scope is PreemptionScope.NEVER:
+            return iter(())
+        below = {PreemptionScope.LOWER: priority, PreemptionScope.LOWER_OR_NEWER: priority + 1}.get(scope, inf)
         runs = self._state.ledger.runs_by_queue.get(queue, {}).values()
         return (run for run in runs if run.workload and run.workload.priority < below and not run.workload.evicting)
 
@@ -129,7 +127,7 @@ class PreemptionBounds:
 def _largest_shares(queues: Iterable[QuotaAccount]) -> dict[QuotaAccount, float]:
     """For each cohort above the queues, the largest share that any of its children has."""
     largest: dict[QuotaAccount, float] = {}
-    for account in {account for queue in queues for account in queue.lineage()}:
+    for account in {account for queue in queues for account in queue.lineage}:
         if account.parent:
             largest[account.parent] = max(largest.get(account.parent, 0.0), account.share())
     return largest

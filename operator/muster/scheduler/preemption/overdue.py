@@ -23,19 +23,19 @@ MOST_DOUBLINGS = 13
 
 def nominate_overdue(candidates: Sequence[Candidate], reserve_after: float) -> NominationInfo | None:
     """None if it would not fit even with every run gone: a nomination would then only waste capacity."""
-    best: tuple[float, Candidate, NominationInfo] | None = None
+    best: tuple[float, Candidate, Plan] | None = None
     for candidate in candidates:
         if found := _first_fit(candidate, before=best[0] if best else None):
             best = found[0], candidate, found[1]
     if not best:
         return None
-    start, candidate, nomination = best
+    start, candidate, plan = best
     if start < inf:
-        return NominationInfo(nomination.admission, preempting=False, start_by=float(ceil(start)))
+        return NominationInfo(candidate.admission(plan), preempting=False, start_by=float(ceil(start)))
     return _without_a_date(candidate, reserve_after)
 
 
-def _first_fit(candidate: Candidate, before: float | None) -> tuple[float, NominationInfo] | None:
+def _first_fit(candidate: Candidate, before: float | None) -> tuple[float, Plan] | None:
     """When enough runs will have ended, and the plan for then."""
     ledger, now, nominees = candidate.state.ledger, candidate.state.now, candidate.nominees_against()
     queues = candidate.state.catalog.accounts_beside(candidate.account)
@@ -57,7 +57,7 @@ def _first_fit(candidate: Candidate, before: float | None) -> tuple[float, Nomin
         found = _first_fit_on_nodes(candidate, nominees, start)
     if not found or (before is not None and max(found[0], now) >= before):
         return None
-    return max(found[0], now), NominationInfo(candidate.admission(found[1]), preempting=False)
+    return max(found[0], now), found[1]
 
 
 def _first_fit_on_nodes(

@@ -88,11 +88,8 @@ def is_in_scope(scope: PreemptionScope, waiter: WorkloadInfo, other: WorkloadInf
     """Priorities are compared as given: aging moves a Workload up the queue, but lets it preempt nobody."""
     if scope is PreemptionScope.ANY or other.priority < waiter.priority:
         return scope is not PreemptionScope.NEVER
-    return (
-        scope is PreemptionScope.LOWER_OR_NEWER
-        and other.priority == waiter.priority
-        and other.submitted > waiter.submitted
-    )
+    is_newer_equal = other.priority == waiter.priority and other.submitted > waiter.submitted
+    return scope is PreemptionScope.LOWER_OR_NEWER and is_newer_equal
 
 
 def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[Victim]:

@@ -78,7 +78,7 @@ def _may_preempt(candidate: Candidate) -> bool:
     policy, catalog = candidate.queue.preemption, candidate.state.catalog
     if policy.while_borrowing is not PreemptionScope.NEVER or catalog.shares_fairly(candidate.account):
         return True
-    *below_root, root = candidate.account.lineage()
+    *below_root, root = candidate.account.lineage
     return any(
         all(amount <= account.nominal.get(fr, 0) for fr, amount in candidate.charge.items())
         for account in below_root or [root]
@@ -198,7 +198,7 @@ def _by_share(candidate: Candidate, victims: Sequence[Victim]) -> Iterator[Victi
     while by_queue:
         account = max(by_queue, key=lambda account: ([shares[step] for step in paths[account]], account.name))
         yield by_queue[account].pop()
-        shares.update((step, step.share()) for step in account.lineage() if step in shares)
+        shares.update((step, step.share()) for step in account.lineage if step in shares)
         if not by_queue[account]:
             del by_queue[account]
 
@@ -245,7 +245,7 @@ def _displaceable(candidate: Candidate, victim: Victim, but: set[Key]) -> list[H
     if PreemptionScope.NEVER in (policy.within_queue, policy.reclaim):
         return []
     return [
-        Holding(run.holding.queue, run.holding.charge, ())
+        run.holding.quota
         for key, run in ledger.runs_by_queue[victim.account.name].items()
         if key not in but and key not in ledger.leaving
         if run.workload and is_in_scope(policy.within_queue, victim.workload, run.workload)
@@ -273,7 +273,7 @@ def _rival(candidate: Candidate) -> Key | None:
     catalog, pending = state.catalog, state.pending
     newcomer = Victim(candidate.waiter, Holding(candidate.queue.name, candidate.charge, ()), candidate.account)
     with state.ledger.assuming(plus=[newcomer.holding]):
-        for name in catalog.queues_beside(candidate.account):
+        for name in catalog.accounts_beside(candidate.account):
             queue, pending_queue = catalog.queues[name], pending.by_queue.get(name)
             if not pending_queue or name == candidate.queue.name or queue.preemption.reclaim is PreemptionScope.NEVER:
                 continue
@@ -307,13 +307,12 @@ def evictions(waiter: WorkloadInfo, preemption: PreemptionPlan) -> Iterator[Evic
     for key, victims in by_run.items():
         first, why = victims[0]
         reason = Preempted(why, waiter.key, waiter.priority, key.namespace == waiter.key.namespace)
-        rest = _without(first.workload.admission, [victim for victim, _ in victims]) if first.assignment else None
+        admission = first.workload.admission if first.assignment else None
+        rest = admission and _without(admission, [victim for victim, _ in victims])
         yield Replan(key, rest, reason) if rest and rest.count else Evict(key, reason)
 
 
-def _without(admission: AdmissionInfo | None, victims: list[Victim]) -> AdmissionInfo | None:
-    if not admission:
-        return None
+def _without(admission: AdmissionInfo, victims: list[Victim]) -> AdmissionInfo:
     assignments = []
     for assignment in admission.assignments:
         nodes = [victim.holding.occupants[0].node for victim in victims if victim.assignment is assignment]

@@ -84,7 +84,7 @@ class FutureQuota:
             self._accounts, self._trees = self._catalog.accounts, {}
         queues, stale = self._catalog.accounts_beside(root), self._ledger.stale_future_queues
         if root not in self._trees:
-            self._trees[root] = {account for queue in queues.values() for account in queue.lineage()}
+            self._trees[root] = {account for queue in queues.values() for account in queue.lineage}
             stale.update(queues)
         self._swap(root)
         try:

@@ -81,18 +81,13 @@ class QueueingHints:
             if question not in self._ever_fits:
                 self._ever_fits[question] = not node_cache.never_fits(question)
                 self._bytes_until_sweep -= size_of(question)
-        return [
-            *((ClusterEvent.CAPACITY_CHANGED, question) for question in questions),
-            ClusterEvent.ANTI_AFFINITY_CHANGED,
-            *outdated,
-        ]
+        of_capacity = [(ClusterEvent.CAPACITY_CHANGED, question) for question in questions]
+        return [*of_capacity, ClusterEvent.ANTI_AFFINITY_CHANGED, *outdated]
 
     def _sweep(self) -> None:
         """Forgets the requests that no class waits on. Where nodes never change, nothing else would."""
-        matters = self._pending.is_awaited
-        self._ever_fits = {
-            q: fits for q, fits in self._ever_fits.items() if matters((ClusterEvent.CAPACITY_CHANGED, q))
-        }
+        awaited, event = self._pending.is_awaited, ClusterEvent.CAPACITY_CHANGED
+        self._ever_fits = {question: fits for question, fits in self._ever_fits.items() if awaited((event, question))}
         self._bytes_until_sweep = max(_FEW_BYTES, size_of(self._ever_fits))
 
     def follow_capacity(self) -> list[Hashable]:

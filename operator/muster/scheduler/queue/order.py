@@ -39,12 +39,8 @@ class QueueOrder:
         while heap and not self._attempts.are_spent:
             rank, index, eq_class, version = heappop(heap)
             # Ranks only get worse as others are admitted, so a stale one is put back, never skipped.
-            if (
-                heap
-                and version != prefilters.version
-                and self._is_due(eq_class)
-                and (fresh := self._rank(eq_class)) > rank
-            ):
+            is_stale = version != prefilters.version
+            if heap and is_stale and self._is_due(eq_class) and (fresh := self._rank(eq_class)) > rank:
                 heappush(heap, (fresh, index, eq_class, prefilters.version))
             elif following := next(iterators[index], None):
                 heappush(heap, (self._rank(following), index, following, prefilters.version))
@@ -155,6 +151,6 @@ class QueueOrder:
         if not self._state.catalog.shares_fairly(account):
             return (levels,)
         account.charge_all(charge)
-        shares = tuple(step.share() for step in account.lineage())[-2::-1]
+        shares = tuple(step.share() for step in account.lineage)[-2::-1]
         account.charge_all(charge, -1)
         return shares

@@ -123,10 +123,9 @@ class PendingQueues:
         class_key = _class_key(waiter, equivalence)
         eq_class = self._classes.get(class_key)
         if not eq_class:
-            eq_class = self._classes[class_key] = EquivalenceClass(
-                class_key, self._queue_for(waiter), waiter.local_queue_key
-            )
-            eq_class.pending_queue.classes.add(eq_class)
+            pending_queue = self._queue_for(waiter)
+            eq_class = self._classes[class_key] = EquivalenceClass(class_key, pending_queue, waiter.local_queue_key)
+            pending_queue.classes.add(eq_class)
         self.waiters[waiter.key], self._class_of[waiter.key] = waiter, eq_class
         eq_class.members.add((waiter.submitted, waiter.key))
         if waiter.run_time is not None:
@@ -187,9 +186,8 @@ class PendingQueues:
         for eq_class in self._classes.values():
             eq_class.pending_queue = self._queue_for(self.waiters[eq_class.first])
             eq_class.pending_queue.classes.add(eq_class)
-            eq_class.usable_queue = eq_class.flavor_options = eq_class.viability = eq_class.prefilters = (
-                eq_class.position
-            ) = None
+            eq_class.usable_queue = eq_class.flavor_options = eq_class.viability = None
+            eq_class.prefilters = eq_class.position = None
         self.activate(self._classes.values())
 
     def start_over(self) -> None:
@@ -273,10 +271,8 @@ class PendingQueues:
             for prefilter, events in eq_class.prefilters.items():
                 if _leave(eq_class.pending_queue.by_prefilter, prefilter, eq_class):
                     for event in events:
-                        if (
-                            _leave(self._prefiltered[event], prefilter, eq_class.pending_queue)
-                            and not self._prefiltered[event]
-                        ):
+                        _leave(self._prefiltered[event], prefilter, eq_class.pending_queue)
+                        if not self._prefiltered[event]:
                             del self._prefiltered[event]
             eq_class.prefilters = None
 

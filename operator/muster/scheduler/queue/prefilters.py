@@ -158,12 +158,10 @@ class Prefilters:
         no_victims, priority = self._against_victims(candidate, shortest_run), candidate.waiter.priority
         if not no_victims or not (prefilters := self._against_starting(candidate, shortest_run)):
             return after_preemption
-        queue, nominations = candidate.queue, self._state.nominations
-        if queue.preemption.within_queue is PreemptionScope.NEVER or nominations.has_lower_overdue(
-            queue.name, priority
-        ):
+        queue, scope = candidate.queue.name, candidate.queue.preemption.within_queue
+        if scope is PreemptionScope.NEVER or self._state.nominations.has_lower_overdue(queue, priority):
             return [*prefilters, *no_victims]
-        return [*prefilters, *no_victims, _shared(LowerOverduePrefilter(candidate.queue.name, priority))]
+        return [*prefilters, *no_victims, _shared(LowerOverduePrefilter(queue, priority))]
 
     def against_evicting(self, candidate: Candidate) -> Sequence[Prefilter]:
         """It may evict nobody, so it waits like those of a queue without preemption."""

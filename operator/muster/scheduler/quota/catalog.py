@@ -1,9 +1,10 @@
 """The queues, cohorts and flavors in force, and what follows from them: quota trees, and which queues are usable."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from muster.api.wire import Key
-from muster.scheduler.changes import ChangeKind, Configuration, Gone
+from muster.scheduler.changes import KINDS, ChangeKind, Configuration, Gone
 from muster.scheduler.config import (
     ClusterQueueInfo,
     CohortInfo,
@@ -39,32 +40,24 @@ class Catalog:
 
     def put(self, value: Configuration) -> bool:
         """Returns whether anything changed."""
-        match value:
-            case FlavorInfo():
-                before: Configuration | None = self.flavors.get(value.name)
-                self.flavors[value.name] = value
-            case TopologyInfo():
-                before, self.topologies[value.name] = self.topologies.get(value.name), value
-            case ClusterQueueInfo():
-                before, self.queues[value.name] = self.queues.get(value.name), value
-            case CohortInfo():
-                before, self.cohorts[value.name] = self.cohorts.get(value.name), value
-            case LocalQueueInfo():
-                before, self.local_queues[value.key] = self.local_queues.get(value.key), value
+        table = self._table(KINDS[type(value)])
+        key = value.key if isinstance(value, LocalQueueInfo) else value.name
+        before, table[key] = table.get(key), value
         return before != value
 
     def drop(self, gone: Gone) -> bool:
-        name = gone.key.name
-        match gone.kind:
-            case ChangeKind.FLAVOR:
-                return self.flavors.pop(name, None) is not None
-            case ChangeKind.TOPOLOGY:
-                return self.topologies.pop(name, None) is not None
-            case ChangeKind.CLUSTER_QUEUE:
-                return self.queues.pop(name, None) is not None
-            case ChangeKind.COHORT:
-                return self.cohorts.pop(name, None) is not None
-        return self.local_queues.pop(gone.key, None) is not None
+        key = gone.key if gone.kind is ChangeKind.LOCAL_QUEUE else gone.key.name
+        return self._table(gone.kind).pop(key, None) is not None
+
+    def _table(self, kind: ChangeKind) -> dict[Any, Configuration]:
+        tables: dict[ChangeKind, dict[Any, Any]] = {
+            ChangeKind.FLAVOR: self.flavors,
+            ChangeKind.TOPOLOGY: self.topologies,
+            ChangeKind.CLUSTER_QUEUE: self.queues,
+            ChangeKind.COHORT: self.cohorts,
+            ChangeKind.LOCAL_QUEUE: self.local_queues,
+        }
+        return tables[kind]
 
     def rebuild(self, used: Mapping[str, Charge]) -> None:
         """Makes the trees anew, and charges each queue what it uses."""
@@ -85,11 +78,8 @@ class Catalog:
             self._trees.setdefault(self.accounts[name].root, {})[name] = self.accounts[name]
             self.representatives[name] = first_by_limiter.setdefault(self.accounts[name].limiter, name)
         weighted = [self.accounts[name] for name, queue in self.queues.items() if queue.weight is not None]
-        weighted += [
-            account
-            for name, account in self.cohort_accounts.items()
-            if name in self.cohorts and self.cohorts[name].weight is not None
-        ]
+        weighted_cohorts = {name for name, cohort in self.cohorts.items() if cohort.weight is not None}
+        weighted += [account for name, account in self.cohort_accounts.items() if name in weighted_cohorts]
         self._fair_roots = {account.root for account in weighted}
         self.queue_faults = {name: fault for name, queue in self.queues.items() if (fault := self._fault(queue))}
 
@@ -129,11 +119,8 @@ class Catalog:
     def shares_fairly(self, account: QuotaAccount) -> bool:
         return bool(account.parent) and (self.policy.fair_sharing or account.root in self._fair_roots)
 
-    def queues_beside(self, account: QuotaAccount) -> list[str]:
-        """Every queue of the account's tree."""
-        return list(self._trees[account.root])
-
     def accounts_beside(self, account: QuotaAccount) -> Mapping[str, QuotaAccount]:
+        """Every queue of the account's tree."""
         return self._trees[account.root]
 
     def levels(self, flavor: FlavorInfo) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Lists the ResourceFlavors and device tiers that a ClusterQueue could assign to a Workload, best first."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, product
@@ -92,19 +92,17 @@ class FlavorAssignment:
         return ", ".join(dict.fromkeys(option.tier.name for option in self.options if option.tier))
 
     def charge(self, counts: Counts) -> Charge:
-        if counts not in self._charges:
-            if len(self._charges) >= _MOST_CHARGES:
-                self._charges.clear()
-            self._charges[counts] = self._add_up(counts)
-        return self._charges[counts]
-
-    def _add_up(self, counts: Counts) -> Charge:
+        if counts in self._charges:
+            return self._charges[counts]
+        if len(self._charges) >= _MOST_CHARGES:
+            self._charges.clear()
         charge: dict[FlavorResource, int] = {}
         paid: set[str] = set()
         for option, count in zip(self.options, counts, strict=True):
             once = charged_once(option.tier, count, paid)
             for flavor, resource, amount in option.per_pod if count else ():
                 charge[flavor, resource] = charge.get((flavor, resource), 0) + amount * count + once.get(resource, 0)
+        self._charges[counts] = charge
         return charge
 
     def requests(self, workload: WorkloadInfo, counts: Counts) -> list[PlacementRequest]:
@@ -203,14 +201,12 @@ def flavor_options_for(
 def _combinations(options: list[list[PodSetFlavors]]) -> list[tuple[PodSetFlavors, ...]]:
     combinations = list(islice(product(*options), MOST_ASSIGNMENTS))
     if len(combinations) == MOST_ASSIGNMENTS:
-        combinations += (same for same in _on_same_flavors(options) if same not in combinations[:MOST_ASSIGNMENTS])
+        # Every PodSet on its second choice, then on its third: what a cut-off product would miss most.
+        for rank in range(max(map(len, options))):
+            same = tuple(choices[min(rank, len(choices) - 1)] for choices in options)
+            if same not in combinations[:MOST_ASSIGNMENTS]:
+                combinations.append(same)
     return combinations
-
-
-def _on_same_flavors(options: list[list[PodSetFlavors]]) -> Iterator[tuple[PodSetFlavors, ...]]:
-    """Every PodSet on its second choice, then on its third: what a cut-off product would miss most."""
-    for rank in range(max(map(len, options))):
-        yield tuple(choices[min(rank, len(choices) - 1)] for choices in options)
 
 
 def options_by_tier(

@@ -21,9 +21,9 @@ class QuotaAccount:
         "_keeps_back",
         "_kept",
         "_lending_limits",
-        "_lineage",
         "_pool",
         "limiter",
+        "lineage",
         "name",
         "nominal",
         "other_used",
@@ -39,14 +39,14 @@ class QuotaAccount:
         self.parent: QuotaAccount | None = None
         self.nominal: dict[FlavorResource, int] = {}
         self.used: dict[FlavorResource, int] = {}
-        self.other_used: dict[FlavorResource, int] = {}  # `Foresight` swaps them with `used`
+        self.other_used: dict[FlavorResource, int] = {}  # `FutureQuota` swaps them with `used`
         self._borrowing_limits: dict[FlavorResource, int] = {}
         self._lending_limits: dict[FlavorResource, int] = {}
         self._kept: dict[FlavorResource, int] = {}
         self._pool: dict[str, int] | None = None
         self.root = self
         self.limiter = self  # the nearest, from this one up, that does more than pass on what its parent has free
-        self._lineage: tuple[QuotaAccount, ...] = (self,)
+        self.lineage: tuple[QuotaAccount, ...] = (self,)  # this account, then each ancestor
         self._keeps_back = False  # here or further up
         for quota in quotas:
             fr = quota.flavor, quota.resource
@@ -68,13 +68,9 @@ class QuotaAccount:
         lineage = [self]
         while parent := lineage[-1].parent:
             lineage.append(parent)
-        self._lineage, self.root = tuple(lineage), lineage[-1]
+        self.lineage, self.root = tuple(lineage), lineage[-1]
         self._keeps_back = any(account._kept for account in lineage)
         self.limiter = next((account for account in lineage if account._kept or account._borrowing_limits), self.root)
-
-    def lineage(self) -> tuple["QuotaAccount", ...]:
-        """This account, then each ancestor."""
-        return self._lineage
 
     def charge(self, fr: FlavorResource, amount: int) -> None:
         """A negative amount gives back."""
@@ -91,14 +87,14 @@ class QuotaAccount:
         """What it and its cohorts keep back and do not use. So much can be charged before the root feels it."""
         if not self._keeps_back:
             return 0
-        return sum(max(0, each._kept.get(fr, 0) - each.used.get(fr, 0)) for each in self._lineage[:-1])
+        return sum(max(0, each._kept.get(fr, 0) - each.used.get(fr, 0)) for each in self.lineage[:-1])
 
     def charge_all(self, charge: Charge, sign: int = 1) -> None:
         for fr, amount in charge.items():
             if self._keeps_back:
                 self.charge(fr, sign * amount)
             else:
-                for account in self._lineage:
+                for account in self.lineage:
                     account.used[fr] = account.used.get(fr, 0) + sign * amount
 
     def free(self, fr: FlavorResource) -> int:
@@ -124,7 +120,7 @@ class QuotaAccount:
 
     def overdraft(self, fr: FlavorResource) -> int:
         """The most by which it, or a cohort above it, uses more than it may."""
-        limits = ((each, each._limit(fr) if each.parent else each.nominal.get(fr, 0)) for each in self._lineage)
+        limits = ((each, each._limit(fr) if each.parent else each.nominal.get(fr, 0)) for each in self.lineage)
         return max(0, *(each.used.get(fr, 0) - limit for each, limit in limits))
 
     def admits(self, charge: Charge) -> bool:
@@ -179,7 +175,7 @@ class QuotaAccount:
 
 def branches(one: QuotaAccount, other: QuotaAccount) -> tuple[list[QuotaAccount], list[QuotaAccount]]:
     """The paths from two accounts of one tree up to, but without, the ancestor that they share."""
-    ones, others = list(one.lineage()), list(other.lineage())
+    ones, others = list(one.lineage), list(other.lineage)
     while ones and others and ones[-1] is others[-1]:
         ones.pop()
         others.pop()
