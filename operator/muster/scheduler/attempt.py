@@ -27,8 +27,7 @@ from muster.scheduler.reasons import (
     RoomKept,
     Waiting,
 )
-from muster.scheduler.scale_up import scale_up
-from muster.scheduler.search import Choice, Search
+from muster.scheduler.search import Choice, Search, scale_up
 from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import NominationInfo, WorkloadInfo
 

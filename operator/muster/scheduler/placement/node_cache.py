@@ -15,9 +15,8 @@ from muster.scheduler.dra.values import DeviceClass, DeviceSlice
 from muster.scheduler.placement.allocatable import Load
 from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
 from muster.scheduler.placement.fast_path import FastPath, is_simple
-from muster.scheduler.placement.gang import plan_gang
+from muster.scheduler.placement.gang import canonical, plan_gang, prove_never_fits
 from muster.scheduler.placement.inter_pod import clashes
-from muster.scheduler.placement.never_fits import canonical, prove_never_fits
 from muster.scheduler.placement.node_fit import FitBounds, needs_of
 from muster.scheduler.placement.occupant_table import OccupantTable
 from muster.scheduler.placement.pod_set import PodSetPlanner
