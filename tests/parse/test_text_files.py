@@ -23,7 +23,9 @@ def test_an_empty_file_is_read_without_a_warning(tmp_path, caplog, content):
 
 
 @pytest.mark.parametrize("content", [b"\x80\x81", "a: b".encode("utf-16-le"), "a: b".encode("utf-16")[:-1]])
-def test_what_is_not_text_is_refused(tmp_path, content):
+@pytest.mark.parametrize("guess", [None, "cp437"])
+def test_what_is_not_text_is_refused_whatever_chardet_would_guess(tmp_path, monkeypatch, content, guess):
+    monkeypatch.setattr("bs4.dammit._chardet_dammit", lambda _: guess)
     (tmp_path / "file").write_bytes(content)
     with pytest.raises(BadInputError, match="it is not plain text"):
         read_text(tmp_path / "file")

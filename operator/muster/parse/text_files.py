@@ -10,8 +10,9 @@ from muster.api.wire import BadInputError
 
 STDIN = Path("-")
 MOST_BYTES = 64 * 2**20
+_ANY_BYTES = "latin-1"  # it never fails, so UnicodeDammit never goes on to ask chardet for a guess
 
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of what `read_text` refuses, and of empty files
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of empty files
 
 
 def source_name(path: Path) -> str:
@@ -31,8 +32,8 @@ def read_text(path: Path) -> str:
         raise BadInputError(f"{source}: {error.strerror}") from None
     if len(content) > MOST_BYTES:
         raise BadInputError(f"{source}: it is larger than {MOST_BYTES // 2**20} MiB")
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])  # a byte order mark comes first
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", _ANY_BYTES])  # a byte order mark comes first
     text = decoded.unicode_markup or ""
-    if "\0" in text or (text and decoded.contains_replacement_characters):
+    if "\0" in text or decoded.original_encoding == _ANY_BYTES:
         raise BadInputError(f"{source}: it is not plain text: save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
