@@ -13,8 +13,7 @@ from muster.api.duration import format_time
 from muster.api.resources import JOBS, PODS, Resource
 from muster.api.wire import Key, key_of
 from muster.integrations.jobset import JOB_SETS
-from muster.integrations.mpijob import MPI_JOBS
-from muster.integrations.pytorchjob import PYTORCH_JOBS
+from muster.integrations.kubeflow import MPI_JOBS, PYTORCH_JOBS
 from muster.integrations.rayjob import RAY_JOBS
 from muster.integrations.trainjob import TRAIN_JOBS
 from muster.kube.errors import ConflictError, NotFoundError

@@ -10,7 +10,7 @@ from muster.api.resources import CLUSTER_QUEUES, POD_GROUPS, PODS, WORKLOADS
 from muster.api.wire import Key, key_of
 from muster.controllers.podgroup.timeouts import lacks_members
 from muster.integrations.jobset import JOB_SETS
-from muster.integrations.mpijob import MPI_JOBS
+from muster.integrations.kubeflow import MPI_JOBS
 from muster.reports.snapshot import read_cluster
 from muster.sandbox.definitions import CRDS
 from muster.sandbox.job_view import condition_of, workload_of

@@ -5,7 +5,7 @@ import pytest
 from muster.api import labels
 from muster.api.resources import POD_GROUPS, Resource
 from muster.api.wire import key_of
-from muster.integrations.pytorchjob import PYTORCH_JOBS
+from muster.integrations.kubeflow import PYTORCH_JOBS
 from muster.integrations.queue_label import stray_queue_key
 from muster.integrations.rayjob import RAY_CLUSTERS
 from muster.kube.errors import ApiError

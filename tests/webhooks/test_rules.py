@@ -16,9 +16,8 @@ from muster.integrations.registry import JOB_KINDS
 from muster.scheduler.config import SchedulerConfig
 from muster.webhooks.installation import Installation
 from muster.webhooks.registration import manifests
-from muster.webhooks.review import Review
+from muster.webhooks.review import Review, WebhookCache
 from muster.webhooks.rules import answer
-from muster.webhooks.view import WebhookCache
 from tests.harness.builders import gang, local_queue, manifest, pod, queue
 
 CONFIGURATION = {kind.kind: kind for kind in (resources.FLAVORS, resources.CLUSTER_QUEUES, resources.LOCAL_QUEUES)}

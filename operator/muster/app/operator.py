@@ -46,7 +46,7 @@ from muster.kube.store import OnChange
 from muster.kube.watch import Watch
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.cycle import OPERATOR_CYCLE_BUDGET
-from muster.webhooks.view import WebhookCache
+from muster.webhooks.review import WebhookCache
 
 _MEMORY_KINDS = (r.MEMORY_POLICIES, r.NODE_MEMORIES)
 

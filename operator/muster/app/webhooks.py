@@ -13,8 +13,8 @@ from muster.app.settings import WebhookSettings
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, KubeError, NotFoundError
 from muster.webhooks.certificates import CertificateFolder, CertificateSecret, CertificateSource, KeyPair, ReloadableTls
+from muster.webhooks.review import WebhookCache
 from muster.webhooks.server import ReviewHandler, serving
-from muster.webhooks.view import WebhookCache
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.cache.config_store import ConfigStore, check_rules
 from muster.integrations.generic_job import GenericJob
+from muster.parse.pod_dependencies import VOLUME_KINDS
 from muster.parse.pods import PodTemplateInfo
-from muster.parse.volumes import VOLUME_KINDS
 from muster.parse.workloads import StoredWorkload
 
 

@@ -27,8 +27,7 @@ from muster.parse.config import read_namespace
 from muster.parse.devices import read_class, read_slice, read_taint_rule
 from muster.parse.member_pods import MemberPod, bound_at, read_member, read_pod
 from muster.parse.nodes import read_node
-from muster.parse.pod_dependencies import PodDependencies
-from muster.parse.volumes import VOLUME_KINDS
+from muster.parse.pod_dependencies import VOLUME_KINDS, PodDependencies
 from muster.parse.workloads import NO_STATUS, StoredWorkload, read_workload, sharing_pod_sets
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.placement.values import NodeInfo

@@ -1,1 +1,1 @@
-"""One file for each kind of job that Muster queues. `kind.py` says what goes in one, and `registry.py` lists them."""
+"""The kinds of job that Muster queues. `kind.py` says what a kind provides, and `registry.py` lists them."""

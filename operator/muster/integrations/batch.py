@@ -120,15 +120,11 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
             "startTime": time if self.started is None else format_time(self.started),
             "conditions": [condition | {"lastProbeTime": time, "lastTransitionTime": time}],
         }
-        body = {"metadata": {"resourceVersion": self.version}, "status": status}
-        return Write(Verb.STRATEGIC, JOBS, self.key, body, status=True)
+        return self.status_write(Verb.STRATEGIC, status)
 
     def _unlock_template(self) -> Write | None:
         """A template can be changed only while the Job has no start time."""
-        if self.started is None:
-            return None
-        body = {"metadata": {"resourceVersion": self.version}, "status": {"startTime": None}}
-        return Write(Verb.MERGE, JOBS, self.key, body, status=True)
+        return None if self.started is None else self.status_write(Verb.MERGE, {"startTime": None})
 
     def _patch(self, state: JobState | None, spec: Json, parallelism: int) -> Write:
         annotations: dict[str, str | None] = {labels.STATE: state and state.value}

@@ -8,7 +8,7 @@ from msgspec import Struct
 from muster.api.pod_group import OnMemberFailure
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
-from muster.kube.writes import Write
+from muster.kube.writes import Verb, Write
 from muster.parse.workloads import ParsedSpec
 
 # A PodGroup's name adds the run's number to this, and must fit in a label.
@@ -88,15 +88,19 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
 
     def release(self, release: Release) -> Write | None:
         """The next write towards running as released, or None once it does."""
-        raise NotImplementedError
+        return None
 
     def disown(self) -> Write | None:
         """The next write towards being free of Muster's labels, annotations and gate. It is held."""
-        raise NotImplementedError
+        return None
 
     def end(self, reason: str, message: str, now: float) -> Write | None:
         """The next write towards being failed for good. It is held. Plain Pods have no job to fail."""
         return None
+
+    def status_write(self, verb: Verb, status: Json) -> Write:
+        body = {"metadata": {"resourceVersion": self.version}, "status": status}
+        return Write(verb, self.resource, self.key, body, status=True)
 
 
 def workload_key(kind: str, key: Key, uid: str) -> Key:

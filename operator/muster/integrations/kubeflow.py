@@ -1,12 +1,16 @@
-"""What Kubeflow's PyTorchJob and MPIJob have in common: a map of replica specs, a `runPolicy` and one status layout."""
+"""Kubeflow's PyTorchJob and MPIJob. Each replica spec is a PodSet, and an MPIJob's launcher runs as a child Job."""
 
+from muster.api.pod_group import OnMemberFailure
+from muster.api.resources import Resource
 from muster.api.wire import Json
-from muster.integrations.kind import JobKind
+from muster.integrations.kind import Children, DocsRow, JobKind
 from muster.integrations.paths import at
 from muster.integrations.reader import JobReader
 from muster.integrations.templated import PodRole, TemplatedJob, progress_by_conditions, templated_fields
 
-JOB_NAME_LABEL = "training.kubeflow.org/job-name"
+PYTORCH_JOBS = Resource("kubeflow.org", "v1", "pytorchjobs", "PyTorchJob", True)
+MPI_JOBS = Resource("kubeflow.org", "v2beta1", "mpijobs", "MPIJob", True)
+_NAME_LABEL = "training.kubeflow.org/job-name"
 
 
 class KubeflowJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
@@ -23,5 +27,53 @@ class KubeflowKind(JobKind):
         return KubeflowJob(**templated_fields(self, obj, reader, roles, progress), leaves_pods=True)
 
 
-def replica_templates_cel(field: str) -> str:
+def _templates_cel(field: str) -> str:
     return f"SPEC.?{field}.orValue({{}}).map(role, [SPEC.{field}[role].?template.orValue({{}})])"
+
+
+class PyTorchJobKind(KubeflowKind):
+    resource = PYTORCH_JOBS
+    controller = "kubeflow.org/training-operator"
+    templates_cel = _templates_cel("pytorchReplicaSpecs")
+    nested_metadata = ("spec.pytorchReplicaSpecs{}.template.metadata",)
+    docs = DocsRow("`master`, `worker`")
+
+    def read(self, obj: Json, reader: JobReader, children: Children) -> KubeflowJob:
+        roles = [
+            PodRole(
+                name,
+                ("spec", "pytorchReplicaSpecs", name, "template"),
+                spec.get("template") or {},
+                count=spec.get("replicas", 1),
+                pod_labels={_NAME_LABEL: reader.key.name, "training.kubeflow.org/replica-type": name.lower()},
+            )
+            for name, spec in sorted((at(obj, ("spec", "pytorchReplicaSpecs")) or {}).items())
+        ]
+        return self.job_with_roles(obj, reader, roles)
+
+
+class MPIJobKind(KubeflowKind):
+    resource = MPI_JOBS
+    controller = "kubeflow.org/mpi-operator"
+    templates_cel = _templates_cel("mpiReplicaSpecs")
+    nested_metadata = ("spec.mpiReplicaSpecs{}.template.metadata",)
+    docs = DocsRow("`launcher`, `worker`", late="`launcher`")
+    on_member_failure = OnMemberFailure.RESTART_GROUP  # MPI Operator replaces no worker that has failed
+    makes_jobs = True
+
+    def read(self, obj: Json, reader: JobReader, children: Children) -> KubeflowJob:
+        """The launcher may come last: WaitForWorkersReady holds it, though only if MPI Operator saw no suspension."""
+        specs = at(obj, ("spec", "mpiReplicaSpecs")) or {}
+        roles = [
+            PodRole(
+                name,
+                ("spec", "mpiReplicaSpecs", name, "template"),
+                spec.get("template") or {},
+                count=spec.get("replicas", 0 if name == "Worker" else 1),
+                pod_labels={_NAME_LABEL: reader.key.name, "training.kubeflow.org/job-role": name.lower()},
+                is_late=name == "Launcher" and len(specs) > 1,
+                reuses_names=name == "Worker",  # with cleanPodPolicy: Running, a suspension leaves ended ones
+            )
+            for name, spec in sorted(specs.items())
+        ]
+        return self.job_with_roles(obj, reader, roles)

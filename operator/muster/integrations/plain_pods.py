@@ -16,7 +16,7 @@ from muster.api.pod_group import PodGroup
 from muster.api.resources import POD_GROUPS, PODS
 from muster.api.wire import BadInputError, Json, Key
 from muster.api.workload import Is, SucceededPods
-from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
+from muster.integrations.generic_job import GenericJob, JobOutcome, JobState
 from muster.integrations.metadata import TEMPLATE_ANNOTATIONS, pod_set
 from muster.integrations.reader import JobReader
 from muster.kube.writes import Write, delete
@@ -123,12 +123,6 @@ class PlainGroup(GenericJob, frozen=True, gc=False, kw_only=True):
     gated_members: tuple[MemberPod, ...]
     succeeded: int
     successes_to_store: tuple[SucceededPods, ...]
-
-    def release(self, release: Release) -> Write | None:
-        return None
-
-    def disown(self) -> Write | None:
-        return None
 
     def end(self, reason: str, message: str, now: float) -> Write | None:
         return next((delete(PODS, member.key, member.uid) for member in self.gated_members), None)

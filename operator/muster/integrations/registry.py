@@ -7,8 +7,7 @@ from muster.integrations.batch import BatchJobKind
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.jobset import JobSetKind
 from muster.integrations.kind import Children, JobKind
-from muster.integrations.mpijob import MPIJobKind
-from muster.integrations.pytorchjob import PyTorchJobKind
+from muster.integrations.kubeflow import MPIJobKind, PyTorchJobKind
 from muster.integrations.rayjob import RayJobKind
 from muster.integrations.reader import JobReader, controller_of
 from muster.integrations.trainjob import TrainJobKind

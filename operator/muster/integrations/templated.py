@@ -87,9 +87,7 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
         return self._patch(*self.marking(None), put(mark, ""), remove(mark))
 
     def end(self, reason: str, message: str, now: float) -> Write:
-        status = self.failed_status(reason, message, format_time(now))
-        body = {"metadata": {"resourceVersion": self.version}, "status": status}
-        return Write(Verb.MERGE, self.resource, self.key, body, status=True)
+        return self.status_write(Verb.MERGE, self.failed_status(reason, message, format_time(now)))
 
     def failed_status(self, reason: str, message: str, time: str) -> Json:
         """What its controller would write of a failure, and then takes as final."""

@@ -11,7 +11,7 @@ from muster.api.caching import MIB, cached
 from muster.api.resources import CLAIM_TEMPLATES, Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.parse.devices import ENTRY, read_allocation, read_selectors
-from muster.parse.reading import shared
+from muster.parse.reading import put, shared
 from muster.scheduler.dra.values import (
     MOST_PER_CLAIM,
     ClaimAsk,
@@ -47,12 +47,9 @@ class ClaimSources:
 
     def update(self, resource: Resource, key: Key, obj: Json | None) -> bool:
         """Says whether any tier could have changed."""
-        specs = self.templates if resource == CLAIM_TEMPLATES else self._shareable
-        before = specs.pop(key, None)
         if resource == CLAIM_TEMPLATES:
-            if obj:
-                specs[key] = orjson.dumps(obj["spec"])
-            return specs.get(key) != before
+            return put(self.templates, key, orjson.dumps(obj["spec"]) if obj else None)
+        before = self._shareable.pop(key, None)
         self.uids.pop(key, None)
         self.allocations.pop(key, None)
         self.asked.pop(key, None)
@@ -64,18 +61,16 @@ class ClaimSources:
             if allocation := read_allocation(obj):
                 self.allocations[key] = allocation
             if ENTRY not in (metadata.get("annotations") or ()) and not metadata.get("deletionTimestamp"):
-                specs[key] = orjson.dumps({"spec": obj["spec"]})
-        return specs.get(key) != before
+                self._shareable[key] = orjson.dumps({"spec": obj["spec"]})
+        return self._shareable.get(key) != before
 
     def tiers(self, namespace: str, entries: tuple[PodClaim, ...]) -> tuple[TierInfo, ...]:
         if not entries:
             return ()
         specs = []
         for entry in entries:
-            spec = (self.templates if entry.template else self._shareable).get(
-                Key(namespace, entry.template or entry.claim)
-            )
-            if spec is None:
+            known = self.templates if entry.template else self._shareable
+            if (spec := known.get(Key(namespace, entry.template or entry.claim))) is None:
                 unusable = "" if entry.template else ", is being deleted, or belongs to one Pod"
                 raise BadInputError(f"spec.resourceClaims: {_source(entry)} does not exist{unusable}")
             specs.append(spec)

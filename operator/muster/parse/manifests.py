@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from muster.api.model import Object
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key
-from muster.parse.text_files import source_name
-from muster.parse.yaml_files import parse_documents, read_documents
+from muster.parse.text_files import read_text, source_name
+from muster.parse.yaml_files import parse_documents
 
 SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -70,16 +70,13 @@ class Manifest:
 
 def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
     """A path is a file, a folder of files, or `-` for standard input."""
-    return [
-        found
-        for path in paths
-        for file in _files(path)
-        for found in _manifests(read_documents(file), source_name(file))
-    ]
+    files = (file for path in paths for file in _files(path))
+    return [found for file in files for found in parse_manifests(read_text(file), source_name(file))]
 
 
 def parse_manifests(text: str, source: str) -> list[Manifest]:
-    return _manifests(parse_documents(text, source), source)
+    documents = parse_documents(text, source)
+    return [found for line, document in documents for found in _objects(document, f"{source}:{line}")]
 
 
 def _files(path: Path) -> list[Path]:
@@ -88,10 +85,6 @@ def _files(path: Path) -> list[Path]:
     if files := sorted(file for file in path.glob("*") if file.suffix.lower() in SUFFIXES and file.is_file()):
         return files
     raise BadInputError(f"{path}: the folder has no file that ends in {', '.join(SUFFIXES)}")
-
-
-def _manifests(documents: Iterable[tuple[int, object]], source: str) -> list[Manifest]:
-    return [found for line, document in documents for found in _objects(document, f"{source}:{line}")]
 
 
 def _objects(document: object, source: str) -> Iterator[Manifest]:

@@ -141,11 +141,9 @@ class OccupantSpec(Wire):
             requests, limits = container.resources.read(f"{path}.{name}.resources") if container.resources else ((), ())
             millis = with_defaults(requests, limits)
             containers.append((role, resized.get(container.name, millis) if resized else millis))
-        if self.resources is None:
-            return PodRequests(tuple(containers))
-        return PodRequests(
-            tuple(containers), pod_level_requests(tuple(containers), *self.resources.read(f"{path}.resources"))
-        )
+        roles = tuple(containers)
+        pod_level = pod_level_requests(roles, *self.resources.read(f"{path}.resources")) if self.resources else ()
+        return PodRequests(roles, pod_level)
 
     def host_ports(self) -> tuple[HostPort, ...]:
         lasting = (*self.containers, *(init for init in self.init_containers if init.restart_policy == "Always"))

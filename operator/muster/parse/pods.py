@@ -75,7 +75,7 @@ def shape_of(template: PodTemplateInfo, namespace: str, labels: Labels, pod_depe
         tuple(label for label in labels if label[0] in template.label_keys) if template.label_keys else (),
         pod_dependencies.default_requests(namespace),
         pod_dependencies.runtime_class(template.runtime_class),
-        pod_dependencies.volumes.affinity(namespace, template.claims),
+        pod_dependencies.volume_affinity(namespace, template.claims),
         pod_dependencies.device_claims.tiers(namespace, template.device_claims),
     )
 
@@ -91,7 +91,7 @@ def shape_of_pod(pod: Json, pod_dependencies: PodDependencies) -> PodShape:
         (),
         RuntimeClass(overhead=read_millis(spec.overhead, "spec.overhead")),
         # The Pod is not read again when a claim is bound, which ends the say of its class.
-        pod_dependencies.volumes.affinity(metadata["namespace"], template.claims, bound_only=True),
+        pod_dependencies.volume_affinity(metadata["namespace"], template.claims, bound_only=True),
     )
 
 

@@ -1,7 +1,7 @@
 """Decodes JSON into structs with errors that name the field, and interns equal values to save memory."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -33,28 +33,20 @@ def parse(value: object, structure: type[T], field: str) -> T:
         raise BadInputError(f"{field}: it is nested too deeply") from None
 
 
+@cached(16 * MIB)
 def shared(value: H) -> H:
     """An equal value that is in memory already, if one was seen lately."""
-    return cast(H, _first_seen(value))
-
-
-def shared_in_gang(value: H) -> H:
-    """The same for what only one gang's members have in common. They come together, so little need be remembered."""
-    return cast(H, _just_seen(value))
-
-
-def read_labels(labels: Mapping[str, str] | None) -> Labels:
-    return tuple([_label(*label) for label in sorted(labels.items())]) if labels else ()
-
-
-@cached(16 * MIB)
-def _first_seen(value: Hashable) -> Hashable:
     return value
 
 
 @cached(MIB)
-def _just_seen(value: Hashable) -> Hashable:
+def shared_in_gang(value: H) -> H:
+    """The same for what only one gang's members have in common. They come together, so little need be remembered."""
     return value
+
+
+def read_labels(labels: Mapping[str, str] | None) -> Labels:
+    return tuple([_label(*label) for label in sorted(labels.items())]) if labels else ()
 
 
 @cached()

@@ -45,12 +45,12 @@ _BLANKS = re.compile(r"\s*")
 
 def read_documents(path: Path) -> list[tuple[int, object]]:
     """Each document that is not empty, after the number of its first line. `-` is standard input."""
-    # Files that were joined keep their byte order marks.
-    return parse_documents(read_text(path).replace("\n\ufeff", "\n"), source_name(path))
+    return parse_documents(read_text(path), source_name(path))
 
 
 def parse_documents(text: str, source: str) -> list[tuple[int, object]]:
     """A null field is an absent one, as it is to the API server."""
+    text = text.replace("\n\ufeff", "\n")  # files that were joined keep their byte order marks
     try:
         with suppress(ValueError, RecursionError):  # As for kubectl, what only begins like JSON is YAML.
             return list(_json_documents(text))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from prometheus_client import Gauge
 
-from muster.api.resources import MUTATING_WEBHOOKS, SECRETS
+from muster.api.resources import MUTATING_WEBHOOKS, SECRETS, Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.kube.client import Client
 from muster.kube.errors import NotFoundError
@@ -41,11 +41,6 @@ class KeyPair(NamedTuple):
             file.write(self.certificate + b"\n" + self.key)
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}", password="")
         return context
-
-
-class CertificateSource(Protocol):
-    async def current(self) -> KeyPair:
-        """The pair to serve now. It is asked for again every few seconds."""
 
 
 class ReloadableTls:
@@ -92,7 +87,7 @@ class CertificateSecret:
 
     async def current(self) -> KeyPair:
         # In this order, a replica that has read an older Secret cannot overwrite a newer bundle.
-        configuration = await self._read_configuration()
+        configuration = await self._read(MUTATING_WEBHOOKS, Key("", CONFIGURATION))
         newest = await self._read_or_renew()
         if configuration:
             await self._inject(configuration, newest)
@@ -101,15 +96,13 @@ class CertificateSecret:
         self._trusted = newest
         return self._served
 
-    async def _read_configuration(self) -> Json | None:
+    async def _read(self, resource: Resource, key: Key) -> Json | None:
         with suppress(NotFoundError):
-            return await self._client.get(MUTATING_WEBHOOKS, Key("", CONFIGURATION))
+            return await self._client.get(resource, key)
         return None
 
     async def _read_or_renew(self) -> KeyPair:
-        secret = None
-        with suppress(NotFoundError):
-            secret = await self._client.get(SECRETS, self._key)
+        secret = await self._read(SECRETS, self._key)
         data = (secret or {}).get("data") or {}
         pair = KeyPair(base64.b64decode(data.get("tls.crt", "")), base64.b64decode(data.get("tls.key", "")))
         if _is_good(pair, self._hosts):
@@ -138,6 +131,9 @@ class CertificateSecret:
             "webhooks": [{"name": name, "clientConfig": {"caBundle": bundle}} for name in bundles],
         }
         await self._client.patch(MUTATING_WEBHOOKS, Key("", CONFIGURATION), body, kind="strategic")
+
+
+CertificateSource = CertificateFolder | CertificateSecret  # `current` is asked every few seconds for the pair to serve
 
 
 def make_pair(hosts: Sequence[str], lifetime: timedelta = LIFETIME) -> KeyPair:

@@ -15,7 +15,6 @@ class Installation:
 
     namespace: str  # Muster's own
     operator: str  # the user name that the operator writes as
-    service: str = "muster-webhooks"
     url: str = ""  # in place of the Service, for an operator outside the cluster
     gpu_resources: str = (
         r"^(nvidia[.]com/(gpu|mig-).*|amd[.]com/gpu|(gpu[.]intel[.]com|deviceclass[.]resource[.]kubernetes[.]io)/.*)$"

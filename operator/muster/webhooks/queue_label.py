@@ -39,7 +39,6 @@ _OTHER_PLACES = (
 )
 _QUEUED_PLACES = tuple(place for kind in JOB_KINDS.values() for place in kind.nested_metadata)
 _PLACES = tuple(dict.fromkeys(("metadata", *_QUEUED_PLACES, *_OTHER_PLACES)))
-_KIND = "request.kind.group + '/' + request.kind.kind"
 _ADVICE = (
     f"variables.isJob ? 'to queue a ' + request.kind.kind + ', put {labels.QUEUE_NAME} in its metadata.labels'"
     f" : variables.kind == 'batch/CronJob' ? 'to queue its Jobs, put {labels.QUEUE_NAME} in"
@@ -79,7 +78,7 @@ def _policy(
     job, pod = "spec.jobTemplate.metadata", "spec.jobTemplate.spec.template.metadata"
     by_template = f"size({_optional('object', job)}.?labels.orValue({{}})) == 0 && {has(pod, labels.QUEUE_NAME)}"
     variables = {
-        "kind": _KIND,
+        "kind": "request.kind.group + '/' + request.kind.kind",
         "isJob": f"variables.kind in {[f'{resource.group}/{resource.kind}' for resource in _QUEUED]}",
         "queued": f"variables.isJob && {has('metadata', labels.QUEUE_NAME)}"
         f" || variables.kind == 'batch/CronJob' && ({has(job, labels.QUEUE_NAME)} || {by_template})"

@@ -23,7 +23,7 @@ def manifests(installation: Installation) -> list[Json]:
 
 def webhook_configuration(installation: Installation) -> Json:
     def hook(name: str, rules: list[Json], objects: Json, *, only: str, path: str = PATH, within: str = "") -> Json:
-        service = {"namespace": installation.namespace, "name": installation.service, "path": path, "port": 443}
+        service = {"namespace": installation.namespace, "name": "muster-webhooks", "path": path, "port": 443}
         unmanaged = ["kube-system", installation.namespace]
         managed = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": unmanaged}
         return {

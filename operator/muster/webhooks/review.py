@@ -1,18 +1,42 @@
-"""One AdmissionReview request, as the webhook's mutators and validators see it."""
+"""What the webhook's rules see: one AdmissionReview request, and the operator's cache, which standbys keep warm too."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from muster.api.wire import BadInputError, Json
+from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.kind import JobKind
 from muster.integrations.registry import JOB_KINDS, has_parent, read_job
-from muster.webhooks.view import WebhookCache
+from muster.scheduler.quota.catalog import Catalog
 
 # The API server fills these in only after the webhooks have run.
 _NOT_YET_SET = {"name": "(new)", "uid": "", "resourceVersion": "", "creationTimestamp": "1970-01-01T00:00:00Z"}
 _JOB_KINDS = {(resource.group, resource.kind): kind for resource, kind in JOB_KINDS.items()}
+
+
+class WebhookCache:
+    """It is read on the webhooks' thread while the operator writes it: look keys up, or copy; never iterate."""
+
+    def __init__(self, feed: SchedulerFeed, is_warm: Callable[[], bool] = lambda: True) -> None:
+        self.cache, self.is_warm = feed.cache, is_warm
+        self._state = feed.scheduler.state
+        self._catalog = Catalog(self._state.catalog.policy)
+
+    def namespace_labels(self, name: str) -> dict[str, str] | None:
+        labels = self._state.node_cache.namespace_labels(name)
+        return None if labels is None else dict(labels)
+
+    def catalog(self) -> Catalog:
+        """The quota trees with nothing charged. The scheduler builds its own in a cycle, so not on a standby."""
+        live, own = self._state.catalog, self._catalog
+        own.local_queues = live.local_queues
+        now = dict(live.flavors), dict(live.topologies), dict(live.queues), dict(live.cohorts)
+        if now != (own.flavors, own.topologies, own.queues, own.cohorts):
+            own.flavors, own.topologies, own.queues, own.cohorts = now
+            own.rebuild({})
+        return own
 
 
 @dataclass
@@ -68,6 +92,3 @@ class Review:
             raise
         except (AttributeError, LookupError, TypeError, ValueError):
             return None  # it has not met its schema yet, and the API server says best what is wrong with it
-
-
-Rule = Callable[[Review], None]

@@ -8,21 +8,18 @@ import orjson
 
 from muster.api.wire import BadInputError, Json
 from muster.integrations.paths import Path, put, remove
-from muster.webhooks import defaults, reapply, validation
-from muster.webhooks.review import Review, Rule
+from muster.webhooks import mutators, validation
+from muster.webhooks.review import Review
 
-MUTATORS: tuple[Rule, ...] = (
-    defaults.default_queue,
-    defaults.hold_new_job,
-    defaults.gate_member,
-    defaults.join_native_group,
-    defaults.claim_devices,
-    reapply.keep_marks,
-    reapply.keep_suspension,
-    reapply.keep_fields_of_kind,
-    reapply.keep_release,
-)
-VALIDATORS: tuple[Rule, ...] = (
+RULES = (
+    mutators.default_queue,
+    mutators.hold_new_job,
+    mutators.gate_member,
+    mutators.join_native_group,
+    mutators.claim_devices,
+    mutators.keep_marks,
+    mutators.keep_suspension,
+    mutators.keep_release,
     validation.check_growth,
     validation.check_job,
     validation.check_failure_policy,
@@ -35,7 +32,7 @@ def answer(asked: Review) -> Json:
     """The `response` of an AdmissionReview, but for its uid."""
     review = replace(asked, obj=orjson.loads(orjson.dumps(asked.obj)))
     try:
-        for rule in (*MUTATORS, *VALIDATORS):
+        for rule in RULES:
             rule(review)
     except BadInputError as error:
         metadata = asked.obj["metadata"]

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from threading import Thread
 
 import orjson
@@ -20,9 +21,8 @@ from muster.api.wire import Json
 from muster.integrations.registry import JOB_KINDS
 from muster.kube.errors import KubeError
 from muster.webhooks.registration import DEFAULTING_PATH, PATH
-from muster.webhooks.review import Review
+from muster.webhooks.review import Review, WebhookCache
 from muster.webhooks.rules import answer, refusal
-from muster.webhooks.view import WebhookCache
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +36,11 @@ MOST_BYTES = 8 * 2**20  # an object and its old version, each up to the API serv
 SWITCH_SECONDS = 0.001  # each read and write of a socket waits this long for a busy thread to give up the GIL
 _KINDS = frozenset(("Pod", "PodGroup", *(resource.kind for resource in JOB_KINDS)))
 
-ReadNamespace = Callable[[str], Awaitable[Mapping[str, str]]]
 
-
+@dataclass(frozen=True)
 class ReviewHandler:
-    """`read_namespace` asks the API server, for a namespace that is newer than the cache."""
-
-    def __init__(self, view: WebhookCache, read_namespace: ReadNamespace) -> None:
-        self._view, self._read_namespace = view, read_namespace
+    view: WebhookCache
+    read_namespace: Callable[[str], Awaitable[Mapping[str, str]]]  # asks the API server, for one newer than the cache
 
     async def handle(self, http: web.Request) -> web.Response:
         started = time.perf_counter()
@@ -68,11 +65,11 @@ class ReviewHandler:
 
     async def _review(self, request: Json, *, needs_default: bool) -> Review:
         namespace, kind = request["namespace"], request["kind"]
-        known: Mapping[str, str] | None = self._view.namespace_labels(namespace)
+        known: Mapping[str, str] | None = self.view.namespace_labels(namespace)
         if known is None or (needs_default and labels.DEFAULT_QUEUE not in known):
-            known = await self._read_namespace(namespace)
+            known = await self.read_namespace(namespace)
         obj, old = request["object"], request.get("oldObject")
-        return Review(kind["group"], kind["kind"], namespace, known, obj, old, self._view)
+        return Review(kind["group"], kind["kind"], namespace, known, obj, old, self.view)
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from muster.api import resources as r
 from muster.api.wire import BadInputError, Json
 from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
 from muster.integrations.registry import JOB_KINDS
-from muster.parse.volumes import VOLUME_KINDS
+from muster.parse.pod_dependencies import VOLUME_KINDS
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine
 
 _OWN_REVIEWS = r.Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)

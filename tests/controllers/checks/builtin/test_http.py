@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from muster.api.resources import ADMISSION_CHECKS
-from muster.controllers.checks.builtin.http_messages import API_VERSION
+from muster.controllers.checks.builtin.http_service import API_VERSION
 from muster.kube.errors import InvalidError
 from muster.sandbox.credentials import SandboxCredentials
 from tests.controllers.checks.builtin.asking import activity, check, checked_queue, verdict

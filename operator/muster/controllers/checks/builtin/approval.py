@@ -9,6 +9,7 @@ from muster.api.resources import ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, 
 from muster.api.wire import Json, Key
 from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
+from muster.parse.reading import put
 
 POLICY_LAG_SECONDS = 3  # an API server takes a moment to enforce a new policy
 MAX_CHECK_NAME = 253 - len(approval_name("", "0" * 36))
@@ -46,9 +47,10 @@ class ApprovalCheck(BuiltinCheck):
 
     def on_event(self, resource: Resource, key: Key, obj: Json | None) -> None:
         if resource is APPROVALS:
-            self._store_approval(
-                key, _StoredApproval(Approval.model_validate(obj).spec, _created(obj)) if obj else None
-            )
+            approval = _StoredApproval(Approval.model_validate(obj).spec, _created(obj)) if obj else None
+            before = self._approvals.get(key)
+            put(self._approvals, key, approval)
+            self.context.requeue(Key(key.namespace, each.spec.workload_name) for each in (before, approval) if each)
         elif key.name == POLICY_NAME:
             self._guarded_since.pop(resource, None)
             if obj and _is_as_shipped(obj["spec"], policy()[resource]["spec"]):
@@ -56,12 +58,6 @@ class ApprovalCheck(BuiltinCheck):
             for name in self._checks:
                 self.context.report(name)
                 self.context.requeue_all(name)
-
-    def _store_approval(self, key: Key, approval: _StoredApproval | None) -> None:
-        before = self._approvals.pop(key, None)
-        if approval:
-            self._approvals[key] = approval
-        self.context.requeue(Key(key.namespace, each.spec.workload_name) for each in (before, approval) if each)
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
         view, check = request.view, request.check

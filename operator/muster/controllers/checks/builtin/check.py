@@ -9,9 +9,10 @@ import orjson
 from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
+from muster.api.workload import Verdict
 from muster.cache.changes import Due
 from muster.cache.view import WorkloadView
-from muster.controllers.checks.answers import CheckAnswer
+from muster.controllers.checks.answers import UNANSWERED, CheckAnswer
 from muster.kube.client import Client
 
 
@@ -28,6 +29,13 @@ class CheckRequest:
         """As in the Workload's spec, templates included. They are parsed anew, so keep what you learn by `version`."""
         pod_sets: list[Json] = orjson.loads(self.view.spec_json)["podSets"]
         return pod_sets
+
+    def stored_verdict(self) -> Verdict | None:
+        """What an earlier process was told. It stands, so a restart sets off no burst of requests."""
+        for verdict in self.view.status.verdicts:
+            if verdict.version == self.version and verdict.actor and verdict.reason != UNANSWERED:
+                return verdict
+        return None
 
 
 @dataclass(frozen=True, slots=True)

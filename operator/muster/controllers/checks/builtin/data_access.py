@@ -9,22 +9,12 @@ from typing import NamedTuple
 
 from muster.api.admission_check import AdmissionCheck
 from muster.api.check_settings import DataAccessSettings
-from muster.api.duration import parse_duration
 from muster.api.resources import ACCESS_REVIEWS, SECRETS, VOLUME_CLAIMS
 from muster.api.wire import BadInputError, Json, Key
 from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import CheckContext, CheckRequest
 from muster.controllers.checks.builtin.pod_parts import read_pod_parts
-from muster.controllers.checks.builtin.remote import (
-    REQUESTS,
-    REST_AFTER_FAILURE,
-    SHORTEST_INTERVAL,
-    RemoteCheck,
-    RemoteSession,
-    queue_name,
-    stored_verdict,
-    unanswered,
-)
+from muster.controllers.checks.builtin.remote import REST_AFTER_FAILURE, RemoteCheck, RemoteSession, unanswered
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, KubeError
 from muster.kube.queue import WorkQueue
@@ -93,12 +83,10 @@ class _Reviews(RemoteSession):
         super().__init__(check, context)
         assert check.spec.data_access
         self._settings = check.spec.data_access
-        self._interval = parse_duration(self._settings.interval)
+        self._interval = self.read_interval(self._settings.interval, "spec.dataAccess.interval")
         self._asked: dict[Key, _PendingReview] = {}
         self._permissions: dict[RequiredAccess, _Permission] = {}
-        self._queue: WorkQueue[RequiredAccess] = WorkQueue(queue_name(self.name), self._review, WORKERS)
-        if self._interval < SHORTEST_INTERVAL:
-            self.fault = "spec.dataAccess.interval must be at least 1s"
+        self._queue: WorkQueue[RequiredAccess] = WorkQueue(self.queue_name, self._review, WORKERS)
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
         asked = self._asked.get(request.view.key)
@@ -128,7 +116,7 @@ class _Reviews(RemoteSession):
         await self._queue.run()
 
     def _ask(self, request: CheckRequest) -> _PendingReview:
-        key, has_stored_verdict = request.view.key, bool(stored_verdict(request))
+        key, has_stored_verdict = request.view.key, bool(request.stored_verdict())
         self.forget(key)
         needs = needs_of(key.namespace, request.pod_sets(), self._settings)
         permissions = tuple(self._permissions.setdefault(need, _Permission(need)) for need in needs)
@@ -147,7 +135,7 @@ class _Reviews(RemoteSession):
             return
         began, before = time.monotonic(), permission.failure
         is_allowed, permission.failure = await self._decide(need)
-        REQUESTS.labels(self.name, "Failed" if permission.failure else "Allowed" if is_allowed else "Denied").inc()
+        self.count("Failed" if permission.failure else "Allowed" if is_allowed else "Denied")
         if permission.failure:
             self.context.requeue(permission.waiting if permission.failure != before else ())
             self._queue.add_after(need, min(self._interval, RETRY_SECONDS))

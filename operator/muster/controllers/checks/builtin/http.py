@@ -13,18 +13,15 @@ from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Key
 from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin.check import CheckContext, CheckRequest
-from muster.controllers.checks.builtin.http_messages import SHORTEST_WAIT, NoAnswerError, read_reply, write_request
-from muster.controllers.checks.builtin.http_service import HttpService, read_token
-from muster.controllers.checks.builtin.remote import (
-    REQUESTS,
-    REST_AFTER_FAILURE,
-    SHORTEST_INTERVAL,
-    RemoteCheck,
-    RemoteSession,
-    queue_name,
-    stored_verdict,
-    unanswered,
+from muster.controllers.checks.builtin.http_service import (
+    SHORTEST_WAIT,
+    HttpService,
+    NoAnswerError,
+    read_reply,
+    read_token,
+    write_request,
 )
+from muster.controllers.checks.builtin.remote import REST_AFTER_FAILURE, RemoteCheck, RemoteSession, unanswered
 from muster.kube.client import Client
 from muster.kube.errors import KubeError
 from muster.kube.queue import WorkQueue
@@ -49,24 +46,22 @@ class _Requests(RemoteSession):
         super().__init__(check, context)
         assert check.spec.http
         self._settings = settings = check.spec.http
-        self._interval = parse_duration(settings.interval) if settings.interval else inf
         self._asked: dict[Key, _PendingRequest] = {}
-        self._queue: WorkQueue[Key] = WorkQueue(queue_name(self.name), self._send, settings.concurrency)
+        self._queue: WorkQueue[Key] = WorkQueue(self.queue_name, self._send, settings.concurrency)
         self._busy_until = 0.0
         self._has_token = asyncio.Event()
         try:
             self._service = HttpService(settings)
         except BadInputError as error:
             self.fault = str(error)
-        if self._interval < SHORTEST_INTERVAL:
-            self.fault = "spec.http.interval must be at least 1s"
+        self._interval = self.read_interval(settings.interval, "spec.http.interval")
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
         view = request.view
         asked = self._asked.get(view.key)
         if not asked or asked.version != request.version:
             asked = self._asked[view.key] = _PendingRequest(request.version)
-            if verdict := stored_verdict(request):
+            if verdict := request.stored_verdict():
                 spread = self._backoff(tries=3) if verdict.state == "Pending" else self._interval
                 asked.was_answered, asked.due = True, view.now + spread * (1 - random.random())
         if asked.due < inf and request.due(asked.due):
@@ -120,7 +115,7 @@ class _Requests(RemoteSession):
             await asyncio.sleep(REST_AFTER_FAILURE)
             return
         else:
-            REQUESTS.labels(self.name, answer.state if self._asked.get(key) is asked else "Stale").inc()
+            self.count(answer.state if self._asked.get(key) is asked else "Stale")
             self._note_answer(asked, answer)
         self.context.requeue([key])
 
@@ -134,7 +129,7 @@ class _Requests(RemoteSession):
 
     def _note_failure(self, asked: _PendingRequest, error: NoAnswerError) -> None:
         """An earlier answer stands until its TTL ends."""
-        REQUESTS.labels(self.name, error.outcome).inc()
+        self.count(error.outcome)
         asked.tries += 1
         asked.due = time.time() + (error.retry_after or self._backoff(asked.tries))
         if error.retry_after and error.outcome == "Busy":

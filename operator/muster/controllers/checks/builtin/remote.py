@@ -2,12 +2,13 @@
 
 import asyncio
 from functools import partial
+from math import inf
 
 from prometheus_client import Counter
 
 from muster.api.admission_check import AdmissionCheck
+from muster.api.duration import parse_duration
 from muster.api.wire import Key
-from muster.api.workload import Verdict
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.answers import UNANSWERED, CheckAnswer
 from muster.controllers.checks.builtin.check import BuiltinCheck, CheckContext, CheckRequest
@@ -29,7 +30,16 @@ class RemoteSession:
 
     def __init__(self, check: AdmissionCheck, context: CheckContext) -> None:
         self.check, self.name, self.context = check, check.metadata.name, context
-        self.fault = ""
+        self.queue_name, self.fault = _queue_name(self.name), ""
+
+    def read_interval(self, text: str | None, field: str) -> float:
+        interval = parse_duration(text) if text else inf
+        if interval < SHORTEST_INTERVAL:
+            self.fault = f"{field} must be at least 1s"
+        return interval
+
+    def count(self, outcome: str) -> None:
+        REQUESTS.labels(self.name, outcome).inc()
 
     def answer(self, request: CheckRequest) -> CheckAnswer | None:
         raise NotImplementedError
@@ -92,18 +102,10 @@ class RemoteCheck(BuiltinCheck):
         if name not in self._sessions:
             REQUESTS.remove_by_labels({"check": name})
             for metric in (DEPTH, DURATION, ERRORS):
-                metric.remove_by_labels({"work_queue": queue_name(name)})
+                metric.remove_by_labels({"work_queue": _queue_name(name)})
 
 
-def stored_verdict(request: CheckRequest) -> Verdict | None:
-    """What an earlier process was told. It stands, so a restart sets off no burst of requests."""
-    for verdict in request.view.status.verdicts:
-        if verdict.version == request.version and verdict.actor and verdict.reason != UNANSWERED:
-            return verdict
-    return None
-
-
-def queue_name(check: str) -> str:
+def _queue_name(check: str) -> str:
     return f"check/{check}"
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from muster.api.workload import MAX_VERDICT_MESSAGE
-from muster.controllers.checks.builtin.http_messages import API_VERSION, NoAnswerError, read_reply, read_retry_after
+from muster.controllers.checks.builtin.http_service import API_VERSION, NoAnswerError, read_reply, read_retry_after
 
 ASKED = ("gate", "abc-1")
 GOOD = {"apiVersion": API_VERSION, "version": "abc-1", "state": "Ready"}

@@ -1,6 +1,7 @@
-"""Mutators that make a job's manifest safe to apply again: what Muster has changed since is kept.
+"""The webhook's mutators. They suspend a new queued job, gate a PodGroup's Pod, and convert a canary's GPU requests.
 
-An apply that changes nothing else then stores nothing, and a server-side dry run of it shows no difference.
+Those named `keep_` make a manifest safe to apply again: what Muster has changed since is kept. An apply that changes
+nothing else then stores nothing, and a server-side dry run of it shows no difference.
 """
 
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 import orjson
 
 from muster.api import labels
-from muster.api.wire import Json
+from muster.api.resources import GROUP, POD_GROUPS
+from muster.api.wire import BadInputError, Json
+from muster.cache.device_policy import convert_pod
 from muster.integrations.generic_job import JobState
 from muster.integrations.registry import JOB_KINDS
 from muster.webhooks.review import Review
@@ -20,10 +23,47 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _IGNORED = f"suspend is ignored while Muster runs this job; to stop it, annotate it {labels.PAUSED}=true"
 
 
+def default_queue(review: Review) -> None:
+    is_new = review.old is None and (review.job_kind or review.creates(GROUP, POD_GROUPS.kind))
+    queue = review.namespace_labels.get(labels.DEFAULT_QUEUE)
+    if is_new and queue and labels.QUEUE_NAME not in review.labels:
+        review.mark("labels", labels.QUEUE_NAME, queue)
+
+
+def hold_new_job(review: Review) -> None:
+    if review.old is None and review.job_kind and labels.QUEUE_NAME in review.labels:
+        review.job_kind.set_suspended(review.obj, True)
+
+
+def gate_member(review: Review) -> None:
+    if not review.creates("", "Pod") or labels.POD_GROUP not in review.labels:
+        return
+    spec = review.obj["spec"]
+    if spec.get("nodeName"):
+        raise BadInputError("spec.nodeName: Muster chooses the node of a group's member; use a nodeSelector instead")
+    gates = spec.get("schedulingGates") or []
+    if _GATE not in gates:
+        spec["schedulingGates"] = [*gates, _GATE]
+
+
+def join_native_group(review: Review) -> None:
+    """The field can be set only at a Pod's birth, and not on the template of a Job that exists."""
+    if review.creates("", "Pod") and (group := review.annotations.get(labels.NATIVE_GROUP)):
+        review.obj["spec"]["schedulingGroup"] = {"podGroupName": group}
+
+
+def claim_devices(review: Review) -> None:
+    """A canary's template says that its Pods are converted, so a replica with a stale cache need not know."""
+    resource, workload = review.annotations.get(labels.CLAIMS_FOR), review.annotations.get(labels.WORKLOAD)
+    if resource and workload and review.creates("", "Pod"):
+        convert_pod(review.obj["spec"], resource, workload)
+
+
 def keep_marks(review: Review) -> None:
     if review.old and review.job_kind:
         for field in ("metadata", "spec"):
             review.obj[field] = _with_marks(review.old.get(field), review.obj.get(field))
+        review.job_kind.keep_on_reapply(review.old, review.obj)
 
 
 def keep_suspension(review: Review) -> None:
@@ -48,11 +88,6 @@ def _leaves_suspend_out(review: Review) -> bool:
     if applied and review.old and applied != (review.old["metadata"].get("annotations") or {}).get(_LAST_APPLIED):
         return '"suspend":' not in applied
     return b'"f:suspend"' not in orjson.dumps(review.obj["metadata"].get("managedFields"))
-
-
-def keep_fields_of_kind(review: Review) -> None:
-    if review.old and review.job_kind:
-        review.job_kind.keep_on_reapply(review.old, review.obj)
 
 
 def keep_release(review: Review) -> None:
