@@ -17,7 +17,7 @@ from muster.scheduler.config import (
     FlavorInfo,
     LocalQueueInfo,
     PreemptionInfo,
-    PreemptionScope,
+    VictimPriorities,
     QuotaLimits,
     ResourceGroupInfo,
     SchedulerConfig,
@@ -38,7 +38,7 @@ GANGS = {
     (2, 8, "rack"): 8, (4, 8, "rack"): 6, (8, 8, "block"): 4, (16, 8, "block"): 2,
 }  # fmt: skip
 PRIORITIES = {0: 6, 100: 3, 1000: 1}
-PREEMPTING = {"preemption": PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY)}
+PREEMPTING = {"preemption": PreemptionInfo(VictimPriorities.LOWER, VictimPriorities.ANY)}
 AGING = {"priority_per_hour": 10, "reserve_after": 3600.0}
 TERMS = {
     "plain": {},

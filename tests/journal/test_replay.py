@@ -22,7 +22,7 @@ from muster.journal.segments import JournalLimits
 from muster.journal.what_if import RecordedDemand
 from muster.journal.wording import report_lines
 from muster.scheduler.changes import KINDS, Change, ChangeKind, Gone
-from muster.scheduler.config import LocalQueueInfo, PreemptionInfo, PreemptionScope
+from muster.scheduler.config import LocalQueueInfo, PreemptionInfo, VictimPriorities
 from muster.scheduler.decisions import Explain
 from tests.journal.recorded import end, forge, random_history, record, short_story
 from tests.scheduler.builders import gang, key, nodes, queue
@@ -178,7 +178,7 @@ def test_any_change_to_a_closed_segment_is_reported_and_nothing_crashes(tmp_path
 
 def test_a_thousand_workloads_with_preemptions_and_a_restart_replay_the_same(tmp_path):
     teams = [
-        queue(name, 32, cohort="all", preemption=PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY))
+        queue(name, 32, cohort="all", preemption=PreemptionInfo(VictimPriorities.LOWER, VictimPriorities.ANY))
         for name in "ab"
     ]
     world, rng = record(World(nodes(8), teams), JournalLimits(tmp_path, segment=2**18)), random.Random(1)

@@ -7,7 +7,7 @@ from muster.scheduler.config import (
     FlavorInfo,
     LocalQueueInfo,
     PreemptionInfo,
-    PreemptionScope,
+    VictimPriorities,
     QuotaLimits,
     ResourceGroupInfo,
     TopologyInfo,
@@ -17,8 +17,8 @@ from muster.scheduler.workloads import PodInfo, PodSetInfo, WorkloadInfo
 
 GPU = "nvidia.com/gpu"
 NAMESPACE = "team"
-LOWER = PreemptionInfo(within_queue=PreemptionScope.LOWER)
-RECLAIM = PreemptionInfo(reclaim=PreemptionScope.ANY)
+LOWER = PreemptionInfo(within_queue=VictimPriorities.LOWER)
+RECLAIM = PreemptionInfo(reclaim=VictimPriorities.ANY)
 FLAVORS = [
     TopologyInfo("racks", ("rack", "host")),
     FlavorInfo("h100", (("model", "h100"),), topology="racks"),

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
-from muster.scheduler.config import Fungibility, PreemptionInfo, PreemptionScope, QueueStop, SchedulerConfig
+from muster.scheduler.config import Fungibility, PreemptionInfo, VictimPriorities, QueueStop, SchedulerConfig
 from muster.scheduler.decisions import Admit, Evict, Explain, Nominate, Replan
 from muster.scheduler.reasons import Preempted
 from tests.scheduler import audit
@@ -179,11 +179,11 @@ class RandomWorld(World):
         policy = self.get(ChangeKind.CLUSTER_QUEUE, preemptor.local_queue).preemption
         scope = policy.within_queue if victim.admission.queue == preemptor.local_queue else policy.reclaim
         newer = victim.priority == preemptor.priority and victim.submitted > preemptor.submitted
-        assert scope is not PreemptionScope.NEVER
+        assert scope is not VictimPriorities.NEVER
         assert (
-            scope is PreemptionScope.ANY
+            scope is VictimPriorities.ANY
             or victim.priority < preemptor.priority
-            or (newer and scope is PreemptionScope.LOWER_OR_NEWER)
+            or (newer and scope is VictimPriorities.LOWER_OR_NEWER)
         )
 
     def _good_promises(self):
@@ -258,13 +258,13 @@ def _one(rng, values):
 
 
 def _random_queue(rng, name):
-    reclaim = rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER, PreemptionScope.ANY, PreemptionScope.ANY])
+    reclaim = rng.choice([VictimPriorities.NEVER, VictimPriorities.LOWER, VictimPriorities.ANY, VictimPriorities.ANY])
     preemption = PreemptionInfo(
-        within_queue=rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER, PreemptionScope.LOWER_OR_NEWER]),
+        within_queue=rng.choice([VictimPriorities.NEVER, VictimPriorities.LOWER, VictimPriorities.LOWER_OR_NEWER]),
         reclaim=reclaim,
-        while_borrowing=PreemptionScope.NEVER
-        if reclaim is PreemptionScope.NEVER
-        else rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER]),
+        while_borrowing=VictimPriorities.NEVER
+        if reclaim is VictimPriorities.NEVER
+        else rng.choice([VictimPriorities.NEVER, VictimPriorities.LOWER]),
     )
     strict = rng.random() < 0.25
     return queue(

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
-from muster.scheduler.config import ClusterQueueInfo, NamespaceInfo, PreemptionInfo, PreemptionScope, SchedulerConfig
+from muster.scheduler.config import ClusterQueueInfo, NamespaceInfo, PreemptionInfo, VictimPriorities, SchedulerConfig
 from muster.scheduler.decisions import Explain
 from muster.scheduler.queue import pending
 from tests.scheduler.builders import GPU, gang, node, nodes, pod_set, queue, stranger
@@ -16,7 +16,7 @@ from tests.scheduler.world import World
 TERMS = {
     "plain": {},
     "fair": {"weight": 1.0, "orders_by_past_use": True},
-    "preempting": {"preemption": PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY)},
+    "preempting": {"preemption": PreemptionInfo(VictimPriorities.LOWER, VictimPriorities.ANY)},
 }
 QUEUES = "abcd"
 
@@ -64,7 +64,7 @@ def test_quota_that_comes_free_but_is_nominated_retries_few(case):
 
 @pytest.mark.parametrize("borrowed", [False, True])
 def test_those_who_may_reclaim_are_not_retried_while_only_a_nomination_is_in_their_way(borrowed):
-    terms = {"cohort": "all", "reserve_after": 60.0, "preemption": PreemptionInfo(reclaim=PreemptionScope.ANY)}
+    terms = {"cohort": "all", "reserve_after": 60.0, "preemption": PreemptionInfo(reclaim=VictimPriorities.ANY)}
     world = World(nodes(4), queue("a", 800, **terms), queue("b", 0 if borrowed else 8, **terms))
     world.submit([gang(f"run{i}", 1, 4, to="a") for i in range(7)], gang("guest", 1, 4, to="b"))
     world.submit(gang("large", 4, to="a")).wait(61).finish("run0")
@@ -76,7 +76,7 @@ def test_those_who_may_reclaim_are_not_retried_while_only_a_nomination_is_in_the
 
 
 def test_a_run_that_starts_retries_none_of_its_queue_that_could_not_evict_it():
-    world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(PreemptionScope.LOWER)))
+    world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(VictimPriorities.LOWER)))
     world.submit([gang(f"run{i}", 1, 7, to="a", priority=1000) for i in range(4)])
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])
     assert attempts_for(world, lambda: world.enqueue(gang("small", 1, 1, to="a", priority=1000))) == 1
@@ -84,7 +84,7 @@ def test_a_run_that_starts_retries_none_of_its_queue_that_could_not_evict_it():
 
 
 def test_preemptors_whose_victims_are_scattered_are_not_retried_until_a_node_could_do():
-    world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(PreemptionScope.LOWER)))
+    world = World(nodes(4), queue("a", 800, preemption=PreemptionInfo(VictimPriorities.LOWER)))
     for n in range(4):
         world.submit(gang(f"low{n}", 1, 4, to="a", priority=-1000), gang(f"high{n}", 1, 4, to="a", priority=1000))
     world.submit([gang(f"w{i}", to="a", priority=-i) for i in range(300)])

@@ -4,14 +4,14 @@ import cProfile
 
 import pytest
 
-from muster.scheduler.config import PreemptionInfo, PreemptionScope, SchedulerConfig
+from muster.scheduler.config import PreemptionInfo, VictimPriorities, SchedulerConfig
 from tests.scheduler.builders import gang, node, nodes, queue, stranger
 from tests.scheduler.world import World
 
 TERMS = {
     "plain": {},
     "strict": {"strict": True},
-    "preempting": {"preemption": PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY), "weight": 1.0},
+    "preempting": {"preemption": PreemptionInfo(VictimPriorities.LOWER, VictimPriorities.ANY), "weight": 1.0},
     "aging": {"reserve_after": 60.0, "priority_per_hour": 10, "orders_by_past_use": True},
 }
 

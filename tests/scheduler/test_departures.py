@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from muster.api.wire import Key
 from muster.journal.segments import JournalLimits
 from muster.scheduler.changes import ChangeKind
-from muster.scheduler.config import LocalQueueInfo, NamespaceInfo, PreemptionInfo, PreemptionScope
+from muster.scheduler.config import LocalQueueInfo, NamespaceInfo, PreemptionInfo, VictimPriorities
 from muster.scheduler.dra.values import DeviceClaim
 from muster.scheduler.placement import cluster_state, fast_path, node_cache
 from muster.scheduler.placement.values import TolerationInfo
@@ -103,7 +103,7 @@ def test_nodes(monkeypatch):
 
 
 def test_waiters_that_gave_way_to_a_rival():
-    policy = PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY, PreemptionScope.LOWER)
+    policy = PreemptionInfo(VictimPriorities.LOWER, VictimPriorities.ANY, VictimPriorities.LOWER)
     world = World(node("n0", gpus=16), [queue(name, 8, cohort="c", preemption=policy) for name in "ab"])
     world.submit(gang("small", to="a")).submit(gang("rival", 2, to="b", priority=2))
 

@@ -7,7 +7,7 @@ from itertools import combinations, combinations_with_replacement
 from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
-from muster.scheduler.config import PreemptionInfo, PreemptionScope
+from muster.scheduler.config import PreemptionInfo, VictimPriorities
 from muster.scheduler.workloads import AdmissionInfo, Assignment
 from tests.scheduler import audit
 from tests.scheduler.builders import GPU, gang, node, queue
@@ -71,7 +71,7 @@ def subsets(names):
 def within_reach(world, preemption):
     def reaches(run):
         reach = preemption.within_queue if run.local_queue == "a" else preemption.reclaim
-        return reach is PreemptionScope.ANY or (reach is PreemptionScope.LOWER and run.priority < world["new"].priority)
+        return reach is VictimPriorities.ANY or (reach is VictimPriorities.LOWER and run.priority < world["new"].priority)
 
     return [run.key.name for run in world.all(ChangeKind.WORKLOAD) if run.admission and reaches(run)]
 
@@ -79,8 +79,8 @@ def within_reach(world, preemption):
 def check_newcomer(seed):
     rng = random.Random(seed)
     preemption = PreemptionInfo(
-        rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER]),
-        rng.choice([PreemptionScope.NEVER, PreemptionScope.LOWER, PreemptionScope.ANY]),
+        rng.choice([VictimPriorities.NEVER, VictimPriorities.LOWER]),
+        rng.choice([VictimPriorities.NEVER, VictimPriorities.LOWER, VictimPriorities.ANY]),
     )
     world = crowded(rng, preemption)
     victims, others = world.evicting, [w.key.name for w in world.all(ChangeKind.WORKLOAD)]

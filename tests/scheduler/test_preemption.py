@@ -8,7 +8,7 @@ from muster.scheduler.config import (
     ClusterQueueInfo,
     LocalQueueInfo,
     PreemptionInfo,
-    PreemptionScope,
+    VictimPriorities,
     QuotaLimits,
     ResourceGroupInfo,
     SchedulerConfig,
@@ -25,12 +25,12 @@ def grounds(world):
 @pytest.mark.parametrize(
     ("reach", "priority", "older", "evicts"),
     [
-        (PreemptionScope.NEVER, 2, False, False),
-        (PreemptionScope.LOWER, 2, False, True),
-        (PreemptionScope.LOWER, 1, True, False),
-        (PreemptionScope.LOWER_OR_NEWER, 1, True, True),
-        (PreemptionScope.LOWER_OR_NEWER, 1, False, False),
-        (PreemptionScope.LOWER_OR_NEWER, 0, True, False),
+        (VictimPriorities.NEVER, 2, False, False),
+        (VictimPriorities.LOWER, 2, False, True),
+        (VictimPriorities.LOWER, 1, True, False),
+        (VictimPriorities.LOWER_OR_NEWER, 1, True, True),
+        (VictimPriorities.LOWER_OR_NEWER, 1, False, False),
+        (VictimPriorities.LOWER_OR_NEWER, 0, True, False),
     ],
 )
 def test_within_a_queue(reach, priority, older, evicts):
@@ -43,10 +43,10 @@ def test_within_a_queue(reach, priority, older, evicts):
 @pytest.mark.parametrize(
     ("reach", "priority", "evicts"),
     [
-        (PreemptionScope.NEVER, 2, False),
-        (PreemptionScope.LOWER, 2, True),
-        (PreemptionScope.LOWER, 1, False),
-        (PreemptionScope.ANY, 0, True),
+        (VictimPriorities.NEVER, 2, False),
+        (VictimPriorities.LOWER, 2, True),
+        (VictimPriorities.LOWER, 1, False),
+        (VictimPriorities.ANY, 0, True),
     ],
 )
 def test_reclaim_takes_back_only_what_was_borrowed(reach, priority, evicts):
@@ -60,15 +60,15 @@ def test_reclaim_takes_back_only_what_was_borrowed(reach, priority, evicts):
 @pytest.mark.parametrize(
     ("reach", "threshold", "priority", "evicts"),
     [
-        (PreemptionScope.NEVER, None, 9, False),
-        (PreemptionScope.LOWER, None, 9, True),
-        (PreemptionScope.LOWER, None, 5, False),
-        (PreemptionScope.LOWER, 5, 9, True),
-        (PreemptionScope.LOWER, 4, 9, False),
+        (VictimPriorities.NEVER, None, 9, False),
+        (VictimPriorities.LOWER, None, 9, True),
+        (VictimPriorities.LOWER, None, 5, False),
+        (VictimPriorities.LOWER, 5, 9, True),
+        (VictimPriorities.LOWER, 4, 9, False),
     ],
 )
 def test_borrow_within_cohort(reach, threshold, priority, evicts):
-    policy = PreemptionInfo(reclaim=PreemptionScope.ANY, while_borrowing=reach, borrowing_threshold=threshold)
+    policy = PreemptionInfo(reclaim=VictimPriorities.ANY, while_borrowing=reach, borrowing_threshold=threshold)
     world = World(nodes(1), cohort("c", 8), queue("a", 0, cohort="c", preemption=policy), queue("b", 0, cohort="c"))
     world.submit(gang("run", to="b", priority=5)).submit(gang("new", to="a", priority=priority)).settle()
     assert grounds(world) == [PreemptionReason.WHILE_BORROWING] * evicts
@@ -157,7 +157,7 @@ def test_single_pods_go_only_where_the_gang_allows_it(divisible, left):
 
 def test_evicting_ones_own_to_borrow_does_not_go_in_a_circle():
     """Else the rival evicts large, small reclaims from the rival, and large evicts small again."""
-    policy = PreemptionInfo(PreemptionScope.LOWER, PreemptionScope.ANY, PreemptionScope.LOWER)
+    policy = PreemptionInfo(VictimPriorities.LOWER, VictimPriorities.ANY, VictimPriorities.LOWER)
     queues = [queue("a", 8, cohort="c", preemption=policy), queue("b", 8, cohort="c", preemption=policy)]
     world = World(node("n0", gpus=16), queues).submit(gang("small", to="a"))
     world.submit(gang("large", 2, to="a", priority=1), gang("rival", 2, to="b", priority=2)).settle()

@@ -28,7 +28,7 @@ RETRIES_EXHAUSTED = "RetriesExhausted"
 BIND_TIMEOUT = "BindTimeout"
 CONTROLLER_SLOW = "ControllerSlow"
 
-Due = Callable[[float], bool]  # `Timer.due`, or `WorkloadView.has_passed` where no timer is wanted
+DueCheck = Callable[[float], bool]  # `Timer.due`, or `WorkloadView.has_passed` where no timer is wanted
 
 
 class StopCause(Enum):

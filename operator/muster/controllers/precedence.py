@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from muster.cache.changes import Changes, Due, Hold, StopCause
+from muster.cache.changes import Changes, DueCheck, Hold, StopCause
 from muster.cache.memory_reports import MemoryReports
 from muster.cache.view import WorkloadView
 from muster.controllers.checks import controller as checks
@@ -53,7 +53,7 @@ LATE_WRITES: tuple[Callable[[WorkloadView], Step | None], ...] = (
 )
 
 
-def hold_on(view: WorkloadView, reports: MemoryReports, due: Due) -> Hold | None:
+def hold_on(view: WorkloadView, reports: MemoryReports, due: DueCheck) -> Hold | None:
     """Why a Workload without an admission is kept out of the pending queue."""
     return (
         holds.not_queueable(view)

@@ -27,7 +27,7 @@ DIVERGED_FOLDER = "diverged"
 CHUNK_SIZE = 2**20
 
 
-class SegmentInfo(Struct, frozen=True):
+class SegmentSummary(Struct, frozen=True):
     """`header` is a digest of the first line, or empty while that is incomplete."""
 
     number: int
@@ -35,12 +35,12 @@ class SegmentInfo(Struct, frozen=True):
     size: int
 
 
-def list_segments(folder: Path) -> list[SegmentInfo]:
+def list_segments(folder: Path) -> list[SegmentSummary]:
     """Oldest first."""
     found = []
     for number in segment_numbers(folder) if folder.exists() else ():
         with suppress(FileNotFoundError), segment_path(folder, number).open("rb") as file:  # It may be pruned.
-            found.append(SegmentInfo(number, _header(file), os.fstat(file.fileno()).st_size))
+            found.append(SegmentSummary(number, _header(file), os.fstat(file.fileno()).st_size))
     return found
 
 
@@ -61,7 +61,7 @@ def write_chunk(folder: Path, number: int, offset: int, chunk: bytes) -> None:
         file.write(chunk)
 
 
-def newest_within(limits: JournalLimits, segments: Sequence[SegmentInfo]) -> list[SegmentInfo]:
+def newest_within(limits: JournalLimits, segments: Sequence[SegmentSummary]) -> list[SegmentSummary]:
     """The leader's limit may be larger than this replica's."""
     kept, total = list(segments), sum(segment.size for segment in segments)
     while len(kept) > 1 and total > limits.total:
@@ -69,7 +69,7 @@ def newest_within(limits: JournalLimits, segments: Sequence[SegmentInfo]) -> lis
     return kept
 
 
-def trim(folder: Path, ours: Sequence[SegmentInfo], leaders: Sequence[SegmentInfo]) -> dict[int, int]:
+def trim(folder: Path, ours: Sequence[SegmentSummary], leaders: Sequence[SegmentSummary]) -> dict[int, int]:
     """Removes all that the leader lacks. Returns the size of each segment that is left, by number."""
     if not leaders:  # It has not written yet, or cannot.
         return {}
@@ -91,7 +91,7 @@ def trim(folder: Path, ours: Sequence[SegmentInfo], leaders: Sequence[SegmentInf
     return sizes
 
 
-def _set_aside(folder: Path, segments: Sequence[SegmentInfo]) -> None:
+def _set_aside(folder: Path, segments: Sequence[SegmentSummary]) -> None:
     """They may be the only copy of some history. Only the last such set is kept, to bound the folder's size."""
     aside = folder / DIVERGED_FOLDER
     shutil.rmtree(aside, ignore_errors=True)

@@ -24,7 +24,7 @@ _CHILD_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
 _SCHEDULER = "default-scheduler"
 
 
-class GatedPodState(Struct, frozen=True, gc=False):
+class GatedPodSnapshot(Struct, frozen=True, gc=False):
     """What is needed to pin a Pod, kept only until then. The shape is missing if it could not be worked out."""
 
     metadata: bytes  # without managedFields
@@ -53,7 +53,7 @@ class MemberPod(Struct, frozen=True, gc=False):
     created: float
     moved_at: float  # when it was made, ungated or bound, whichever was last
     node: str  # where it is bound or pinned
-    gated: GatedPodState | None
+    gated: GatedPodSnapshot | None
     is_bound: bool
     is_terminating: bool
     phase: str
@@ -181,7 +181,7 @@ def _claims(pod: Json) -> tuple[MemberClaim, ...]:
     )
 
 
-def _gated(pod: Json, pod_dependencies: PodDependencies) -> GatedPodState | None:
+def _gated(pod: Json, pod_dependencies: PodDependencies) -> GatedPodSnapshot | None:
     gates = [gate["name"] for gate in pod["spec"].get("schedulingGates") or ()]
     if labels.GATE not in gates:
         return None
@@ -191,7 +191,7 @@ def _gated(pod: Json, pod_dependencies: PodDependencies) -> GatedPodState | None
     metadata = dict(pod["metadata"])
     has_appliers = any(entry.get("operation") == "Apply" for entry in metadata.pop("managedFields", ()))
     other_gates = tuple(gate for gate in gates if gate != labels.GATE)
-    return GatedPodState(orjson.dumps(metadata), has_appliers, orjson.dumps(pod["spec"]), shape, other_gates)
+    return GatedPodSnapshot(orjson.dumps(metadata), has_appliers, orjson.dumps(pod["spec"]), shape, other_gates)
 
 
 def _pin(spec: Json) -> str:

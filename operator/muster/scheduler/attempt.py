@@ -5,7 +5,7 @@ from itertools import islice
 from math import inf
 
 from muster.api.wire import Key
-from muster.scheduler.candidate import Candidate
+from muster.scheduler.candidate import AdmissionCandidate
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.decisions import Admit, Decision, Explain, Nominate
 from muster.scheduler.placement.node_fit import needs_of
@@ -333,6 +333,6 @@ def _review_period(reserve_after: float) -> float:
     return max(1.0, reserve_after / 4)
 
 
-def _still_serves(current: NominationInfo, candidates: Sequence[Candidate]) -> bool:
+def _still_serves(current: NominationInfo, candidates: Sequence[AdmissionCandidate]) -> bool:
     candidate = next((candidate for candidate in candidates if candidate.is_nominated), None)
     return bool(candidate and (current.has_nodes or not candidate.account.admits(candidate.charge)))

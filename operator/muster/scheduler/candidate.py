@@ -16,7 +16,7 @@ from muster.scheduler.workloads import AdmissionInfo, FlavorResource, WorkloadIn
 Plan = tuple[Places, ...]
 
 
-class Candidate:
+class AdmissionCandidate:
     """A waiter with one flavor assignment and one number of Pods for each PodSet. `charge` is the quota it needs."""
 
     __slots__ = ("_requests", "account", "charge", "counts", "flavor_assignment", "queue", "scarce", "state", "waiter")

@@ -61,7 +61,7 @@ class QueueStop(StrEnum):
     DRAIN = "HoldAndDrain"
 
 
-class PreemptionScope(StrEnum):
+class VictimPriorities(StrEnum):
     """Whom a preemption policy may evict."""
 
     NEVER = "Never"
@@ -71,14 +71,14 @@ class PreemptionScope(StrEnum):
 
 
 class PreemptionInfo(Struct, frozen=True, omit_defaults=True):
-    within_queue: PreemptionScope = PreemptionScope.NEVER
-    reclaim: PreemptionScope = PreemptionScope.NEVER
-    while_borrowing: PreemptionScope = PreemptionScope.NEVER
+    within_queue: VictimPriorities = VictimPriorities.NEVER
+    reclaim: VictimPriorities = VictimPriorities.NEVER
+    while_borrowing: VictimPriorities = VictimPriorities.NEVER
     borrowing_threshold: int | None = None
 
     @property
     def is_allowed(self) -> bool:
-        return self.within_queue is not PreemptionScope.NEVER or self.reclaim is not PreemptionScope.NEVER
+        return self.within_queue is not VictimPriorities.NEVER or self.reclaim is not VictimPriorities.NEVER
 
 
 class Fungibility(Struct, frozen=True, omit_defaults=True):

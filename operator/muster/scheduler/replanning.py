@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.scheduler.config import ClusterQueueInfo, PreemptionScope, QueueStop
+from muster.scheduler.config import ClusterQueueInfo, VictimPriorities, QueueStop
 from muster.scheduler.decisions import Commitment, Evict, Nominate, Replan
 from muster.scheduler.placement.values import NoRoom, OccupantState
 from muster.scheduler.preemption.nominations import Nominee
@@ -81,7 +81,7 @@ class Replanner:
         catalog = self._state.catalog
         others = (catalog.queues[other] for other in catalog.accounts_beside(catalog.accounts[name]) if other != name)
         return any(
-            other.preemption.reclaim is not PreemptionScope.NEVER and self._pending.has_waiters(other.name)
+            other.preemption.reclaim is not VictimPriorities.NEVER and self._pending.has_waiters(other.name)
             for other in others
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
-from muster.scheduler.candidate import Candidate, Plan
+from muster.scheduler.candidate import AdmissionCandidate, Plan
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.preemption.nominations import Nominee
 from muster.scheduler.preemption.victims import PreemptionPlan, choose_victims
@@ -20,7 +20,7 @@ from muster.scheduler.workloads import NominationInfo, WorkloadInfo
 class Choice:
     """The candidate that won. It starts now, or after a `preemption`."""
 
-    candidate: Candidate
+    candidate: AdmissionCandidate
     plan: Plan
     levels_borrowed: int
     preemption: PreemptionPlan | None = None
@@ -51,7 +51,7 @@ class Search:
     sizes: list[Counts]
     _prefilters: Prefilters | None = None
     blockers: list[Blocker] = field(default_factory=list)
-    _candidates: dict[Counts, list[Candidate]] = field(default_factory=dict)
+    _candidates: dict[Counts, list[AdmissionCandidate]] = field(default_factory=dict)
 
     def best(self) -> Choice | None:
         """A gang: whole if at all possible, else as large as fits, else as small as it may be with evictions."""
@@ -82,7 +82,7 @@ class Search:
             most = self.waiter.preempts_for
             if first.preemption and most is not None and sum(self.sizes[index]) > most:
                 return False
-            candidate = Candidate(self._state, self.waiter, self.queue, flavors, self.sizes[index])
+            candidate = AdmissionCandidate(self._state, self.waiter, self.queue, flavors, self.sizes[index])
             choice = self._evict(candidate) if first.preemption else self._fit(candidate)
             if choice and choice.levels_borrowed <= first.levels_borrowed:
                 found[index] = choice
@@ -124,14 +124,14 @@ class Search:
             return min(found, key=lambda choice: (choice.levels_borrowed, choice.harm), default=None)
         return min(found, key=lambda choice: (choice.harm, choice.levels_borrowed), default=None)
 
-    def _fit(self, candidate: Candidate) -> Choice | None:
+    def _fit(self, candidate: AdmissionCandidate) -> Choice | None:
         plan = candidate.place_now()
         if isinstance(plan, tuple):
             return Choice(candidate, plan, candidate.levels_borrowed())
         self.blockers.append(plan)
         return None
 
-    def _evict(self, candidate: Candidate) -> Choice | None:
+    def _evict(self, candidate: AdmissionCandidate) -> Choice | None:
         current = self.waiter.nomination
         prefilters = None if current and current.preempting else self._prefilters
         if prefilters and (prefilters.against_evicting(candidate) or prefilters.against_preemption(candidate)):
@@ -144,16 +144,16 @@ class Search:
             return None
         return Choice(candidate, preemption.plan, preemption.levels_borrowed, preemption)
 
-    def candidates(self, counts: Counts) -> list[Candidate]:
+    def candidates(self, counts: Counts) -> list[AdmissionCandidate]:
         if counts not in self._candidates:
             state, assignments = self._state, self._options.assignments
-            self._candidates[counts] = [Candidate(state, self.waiter, self.queue, each, counts) for each in assignments]
+            self._candidates[counts] = [AdmissionCandidate(state, self.waiter, self.queue, each, counts) for each in assignments]
         return self._candidates[counts]
 
-    def smallest(self) -> list[Candidate]:
+    def smallest(self) -> list[AdmissionCandidate]:
         return self.candidates(self.sizes[-1])
 
-    def nominated(self, nomination: NominationInfo) -> Candidate | None:
+    def nominated(self, nomination: NominationInfo) -> AdmissionCandidate | None:
         """The candidate that the waiter's nomination was made for, if it is still one."""
         counts = nomination.admission.counts
         return next((c for c in self.candidates(counts) if c.is_nominated), None) if counts in self.sizes else None
@@ -217,7 +217,7 @@ def scale_up(search: Search) -> NominationInfo | RoomKept | None:
     return blocker
 
 
-def _others(candidate: Candidate) -> list[Nominee]:
+def _others(candidate: AdmissionCandidate) -> list[Nominee]:
     """An overdue waiter's nomination counts only against those whom it binds."""
     binding = {nominee.waiter.key for nominee in candidate.nominees_against()}
     nominees = (nominee for nominee in candidate.state.nominations.all() if nominee.waiter.key != candidate.waiter.key)
@@ -230,6 +230,6 @@ def _goes_before(nominee: Nominee, waiter: WorkloadInfo) -> bool:
     return nominee.nomination.preempting or (nominee.nomination.scale_up and is_ahead)
 
 
-def _has_quota(candidate: Candidate, nominees: Sequence[Nominee]) -> bool:
+def _has_quota(candidate: AdmissionCandidate, nominees: Sequence[Nominee]) -> bool:
     with candidate.state.ledger.assuming(plus=[replace(nominee.holding, occupants=()) for nominee in nominees]):
         return candidate.account.admits(candidate.charge)

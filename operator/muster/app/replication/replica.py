@@ -154,7 +154,7 @@ class JournalFollower:
         """False if a segment was pruned or replaced meanwhile."""
         folder = self._limits.folder
         ours = await self._on_thread(mirror.list_segments, folder)
-        listed = msgspec.json.decode(await self._request(source, "GET", "/segments"), type=list[mirror.SegmentInfo])
+        listed = msgspec.json.decode(await self._request(source, "GET", "/segments"), type=list[mirror.SegmentSummary])
         wanted = mirror.newest_within(self._limits, listed)
         sizes = await self._on_thread(mirror.trim, folder, ours, wanted)
         for segment in wanted:  # Oldest first, so that a copy that is cut short has no gap.

@@ -15,7 +15,7 @@ from muster.cache.changes import Changes, Hold, StopCause
 from muster.cache.config_store import check_rules
 from muster.cache.view import Exclusion, WorkloadView
 from muster.controllers.checks.answers import entry_for
-from muster.controllers.checks.verdicts import RETRY_LIMIT, TIMED_OUT, AskBuiltin, VerdictReview
+from muster.controllers.checks.verdicts import RETRY_LIMIT, TIMED_OUT, AskBuiltin, VerdictUpdater
 from muster.scheduler.placement.values import Requirement, Selector, SelectorOperator
 
 REASON = "AdmissionCheck"
@@ -64,16 +64,16 @@ def review(view: WorkloadView, ask_builtin: AskBuiltin) -> Changes:
         return changes  # the refusal stays on show, and nobody is asked about a Workload that cannot start
     stored = {verdict.check: verdict for verdict in view.status.verdicts}
     posted = {entry.name: entry for entry in view.status.admission_checks}
-    verdicts, unwritten, last_call = [], dict(view.local.verdicts), _last_call(view, rules)
+    verdicts, unwritten, latest_ask_time = [], dict(view.local.verdicts), _last_call(view, rules)
     exclusions: dict[str, Exclusion] = {}
     for rule in rules:
         name = rule.name
         check, verdict = view.config.checks.get(name), stored.get(name)
         if check and _is_written_lazily(check):
-            one = VerdictReview(view, changes, exclusions, check, ask_builtin)
+            one = VerdictUpdater(view, changes, exclusions, check, ask_builtin)
             verdict = unwritten[name] = one.review(unwritten.get(name, verdict))
         elif check:
-            one = VerdictReview(view, changes, exclusions, check, ask_builtin, posted.get(name), last_call)
+            one = VerdictUpdater(view, changes, exclusions, check, ask_builtin, posted.get(name), latest_ask_time)
             verdict = one.review(verdict)
         if verdict:
             verdicts.append(verdict)

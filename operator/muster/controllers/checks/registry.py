@@ -7,7 +7,7 @@ from muster.api.conditions import find
 from muster.api.resources import Resource
 from muster.api.wire import Key
 from muster.api.workload import MAX_VERDICT_MESSAGE
-from muster.cache.changes import Due
+from muster.cache.changes import DueCheck
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.answers import CheckAnswer
 from muster.controllers.checks.builtin import BUILTIN_CHECKS
@@ -59,7 +59,7 @@ class CheckRegistry:
             cause = "" if active.status == "True" else active.message[:MAX_VERDICT_MESSAGE] or "it gives no cause"
         return cause and f"AdmissionCheck {name} is not Active: {cause}"
 
-    def answer(self, check: AdmissionCheck, view: WorkloadView, version: str, due: Due) -> CheckAnswer | None:
+    def answer(self, check: AdmissionCheck, view: WorkloadView, version: str, due: DueCheck) -> CheckAnswer | None:
         """Of a check without a `fault`."""
         builtin = self.by_name.get(check.metadata.name)
         if not builtin or not self.has_synced(builtin):

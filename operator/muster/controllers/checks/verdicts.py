@@ -5,7 +5,7 @@
                 │  └──► Rejected
                 └─ timeout ─► Retry or Rejected
 
-A changed check, changed PodSets and, after quota, a new run also ask again.
+A changed check, changed PodSets and, after quota, a new run also ask again. A check may change its answer at any time.
 `_expiry` sets when a Ready verdict expires, and `_why_ask_again` notices that it has.
 """
 
@@ -17,7 +17,7 @@ from math import ceil, inf
 from muster.api.admission_check import AdmissionCheck
 from muster.api.duration import format_duration, format_time, parse_duration, parse_time
 from muster.api.workload import MAX_VERDICT_MESSAGE, AdmissionCheckState, Verdict
-from muster.cache.changes import Changes, Due, backoff
+from muster.cache.changes import Changes, DueCheck, backoff
 from muster.cache.view import Exclusion, WorkloadView
 from muster.controllers.checks import answers
 from muster.controllers.checks.answers import UNANSWERED, CheckAnswer
@@ -26,11 +26,11 @@ RETRY_LIMIT = "RetryLimitExceeded"
 TIMED_OUT = "TimedOut"
 MISCONFIGURED = "Misconfigured"
 
-AskBuiltin = Callable[[AdmissionCheck, WorkloadView, str, Due], CheckAnswer | None]  # see `CheckRegistry.answer`
+AskBuiltin = Callable[[AdmissionCheck, WorkloadView, str, DueCheck], CheckAnswer | None]  # see `CheckRegistry.answer`
 
 
 @dataclass(frozen=True, slots=True)
-class VerdictReview:
+class VerdictUpdater:
     """Works out the next verdict of one check."""
 
     view: WorkloadView
@@ -39,7 +39,7 @@ class VerdictReview:
     check: AdmissionCheck
     ask_builtin: AskBuiltin
     posted: AdmissionCheckState | None = None  # its entry in status.admissionChecks
-    last_call: float = inf  # a later question gets no more time than one put then, while quota lies idle
+    latest_ask_time: float = inf  # while quota lies idle, a timeout counts from this time at the latest
 
     def review(self, stored: Verdict | None) -> Verdict:
         view, spec = self.view, self.check.spec
@@ -65,7 +65,7 @@ class VerdictReview:
         return self._ask(verdict).model_copy(update={"reason": answers.AWAITING_QUOTA})
 
     @property
-    def _basis(self) -> str:
+    def _question_digest(self) -> str:
         assert self.view.workload
         metadata = self.check.metadata
         subject = f"{self.view.workload.uid} {metadata.uid} {metadata.generation} ".encode()
@@ -78,22 +78,22 @@ class VerdictReview:
     def _why_ask_again(self, verdict: Verdict) -> str:
         if verdict.run != self._run:
             return "Asked"
-        if not verdict.version.startswith(self._basis):
+        if not verdict.version.startswith(self._question_digest):
             return "Changed"
         if verdict.expires_at and parse_time(verdict.expires_at) <= self.view.now:
             return "Expired"
         # After quota, a Retry has to be seen by `controller.supervise` before it lapses.
-        is_served = self.check.spec.asked == "BeforeQuota" or self.view.is_under_way
-        if verdict.retry_at and is_served and parse_time(verdict.retry_at) <= self.view.now:
+        may_lapse = self.check.spec.asked == "BeforeQuota" or self.view.is_under_way
+        if verdict.retry_at and may_lapse and parse_time(verdict.retry_at) <= self.view.now:
             return "Retried"
         return ""
 
     def _ask(self, before: Verdict | None) -> Verdict:
-        attempt, is_same = before.attempt + 1 if before else 1, before and before.version.startswith(self._basis)
+        attempt, is_same = before.attempt + 1 if before else 1, before and before.version.startswith(self._question_digest)
         return Verdict(
             check=self.check.metadata.name,
             # A run on a flavor that the check does not apply to drops its record, and attempts then count anew.
-            version=f"{self._basis}-{self.view.status.generation}-{attempt}",
+            version=f"{self._question_digest}-{self.view.status.generation}-{attempt}",
             attempt=attempt,
             run=self._run,
             state="Pending",
@@ -106,7 +106,7 @@ class VerdictReview:
         )
 
     def _is_for_longer_run(self, before: Verdict | None, *, is_same: bool) -> bool:
-        """Somebody else's "no" may then mean only the new limit. A built-in check says which it means."""
+        """Whether an outside check is asked about a raised time limit. Its "no" then refuses that, and not the run."""
         spec = self.check.spec
         if not before or not (spec.controller_name or spec.http) or not self.view.asks_for_more_time:
             return False
@@ -121,7 +121,7 @@ class VerdictReview:
             self.changes.stale_answers += (verdict.check,)
         elif is_answer:
             answer = answers.read_answer(posted, self.check.spec.controller_name or "")
-            return self._take(verdict, answer, answers.answered_at(posted, self.view.now))
+            return self._apply_answer(verdict, answer, answers.answered_at(posted, self.view.now))
         return verdict
 
     def _ask_builtin(self, verdict: Verdict) -> Verdict:
@@ -130,7 +130,7 @@ class VerdictReview:
             return verdict
         if fault := view.config.check_fault(verdict.check):  # It withdraws nothing that was said before.
             held = CheckAnswer("Pending", MISCONFIGURED, fault, is_undecided=True)
-            return self._take(verdict, held, format_time(view.now)) if verdict.state == "Pending" else verdict
+            return self._apply_answer(verdict, held, format_time(view.now)) if verdict.state == "Pending" else verdict
         if not (answer := self.ask_builtin(self.check, view, verdict.version, self.changes.due)):
             return verdict
         if answer.changes_at:
@@ -138,17 +138,17 @@ class VerdictReview:
         if answer.barred_nodes or answer.barred_flavors:
             words = f"check {verdict.check}: {answer.message}"
             self.exclusions[verdict.check] = Exclusion(words, answer.barred_nodes, answer.barred_flavors)
-        return self._take(verdict, answer, format_time(view.now))
+        return self._apply_answer(verdict, answer, format_time(view.now))
 
     def _time_out(self, verdict: Verdict) -> Verdict:
-        """A built-in check that has said why it waits may take its time, unless quota lies idle meanwhile."""
+        """A built-in check that has said why it waits never times out, unless reserved quota is waiting for it."""
         view, spec = self.view, self.check.spec
         idles_quota = spec.asked == "AfterQuota" and not view.is_under_way
         is_reasoned = bool(verdict.actor) and not spec.controller_name and verdict.reason != UNANSWERED
         if verdict.state != "Pending" or (not idles_quota and (is_reasoned or spec.timeout.action == "Wait")):
             return verdict
         patience = parse_duration(spec.timeout.after)
-        asked = min(parse_time(verdict.since), self.last_call if idles_quota else inf)
+        asked = min(parse_time(verdict.since), self.latest_ask_time if idles_quota else inf)
         if not self.changes.due(max(asked + 1, view.timeouts.leading_since) + patience):
             return verdict
         message = f"no answer came within {format_duration(patience)}"
@@ -156,9 +156,9 @@ class VerdictReview:
         message = message[:MAX_VERDICT_MESSAGE]
         rejects = spec.timeout.action == "Reject" and not view.is_under_way  # silence never ends a run
         answer = CheckAnswer("Rejected" if rejects else "Retry", TIMED_OUT, message, "muster", is_undecided=not rejects)
-        return self._take(verdict, answer, format_time(view.now))
+        return self._apply_answer(verdict, answer, format_time(view.now))
 
-    def _take(self, verdict: Verdict, answer: CheckAnswer, time: str) -> Verdict:
+    def _apply_answer(self, verdict: Verdict, answer: CheckAnswer, time: str) -> Verdict:
         """A repeated answer changes nothing, and a reworded one neither extends a TTL nor puts off a timeout."""
         spec = self.check.spec
         is_refusal = answer.state != "Ready" and not answer.is_undecided and not verdict.for_longer_run

@@ -10,7 +10,7 @@ from muster.api.duration import format_time, parse_time
 from muster.api.node_memory import KillCause
 from muster.api.quantity import format_amount
 from muster.api.workload import MAX_MEMORY_KILLS, MemoryKill
-from muster.cache.changes import Changes, Due, Hold, StopCause, backoff
+from muster.cache.changes import Changes, DueCheck, Hold, StopCause, backoff
 from muster.cache.members import is_replaceable
 from muster.cache.memory_reports import MemoryReports
 from muster.cache.view import WorkloadView
@@ -67,7 +67,7 @@ def supervise(view: WorkloadView, reports: MemoryReports) -> Changes:
     return changes
 
 
-def hold(view: WorkloadView, reports: MemoryReports, due: Due) -> Hold | None:
+def hold(view: WorkloadView, reports: MemoryReports, due: DueCheck) -> Hold | None:
     """The next run waits for a MemoryPolicy's rollback, and for its back-off."""
     if not (kills := view.status.memory_kills):
         return None

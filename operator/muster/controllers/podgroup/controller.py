@@ -91,7 +91,7 @@ def _watch_group(view: WorkloadView, changes: Changes, run: RunObservations, _: 
 def _watch_plain_pods(view: WorkloadView, changes: Changes, run: RunObservations, members: Members) -> None:
     """No controller is known to replace a plain Pod, so the other members and its place wait only so long."""
     job, gang = view.job, view.group.spec.scheduling_policy.gang if view.group else None
-    if job and job.lacks and not failures.is_in_doubt(view, run):  # nothing of the run is left
+    if job and job.lacks and not failures.deletion_may_end_run(view, run):  # nothing of the run is left
         changes.evict(StopCause.MEMBERS_MISSING, phases.AWAITING_MEMBERS, job.lacks)
     elif isinstance(job, PlainGroup) and gang and members.has_started:
         left = job.succeeded + sum(member.is_active and not member.gated for member in view.members)

@@ -52,7 +52,7 @@ def watch_members(view: WorkloadView, changes: Changes, run: RunObservations, me
         changes.avoid_nodes({failure.node for failure in waiting})
 
 
-def is_in_doubt(view: WorkloadView, run: RunObservations | None) -> bool:
+def deletion_may_end_run(view: WorkloadView, run: RunObservations | None) -> bool:
     """Whether a deletion may be about to end the run, so that no replacement should join it."""
     return bool(run and not replaces_members(view) and any(p.cause is MEMBER_DELETED for p in run.problems.values()))
 

@@ -88,7 +88,7 @@ def native_verdict(view: WorkloadView) -> tuple[bool, str, str] | None:
     return (report.holds, report.reason or "Unknown", report.message[:MAX_MESSAGE_LENGTH]) if report else None
 
 
-def noting_strays(view: WorkloadView, ungating: Step | None) -> Step | None:
+def warn_if_not_in_native_group(view: WorkloadView, ungating: Step | None) -> Step | None:
     """Without the webhook the Pods start all the same, which must not pass for the native back end."""
     if not ungating or not is_native(view):
         return ungating

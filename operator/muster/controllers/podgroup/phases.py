@@ -8,7 +8,7 @@ from muster.api.pod_group import MAX_TRANSITIONS, Phase, PodGroup, PodGroupStatu
 from muster.api.resources import POD_GROUPS, WORKLOADS
 from muster.api.wire import Key
 from muster.api.workload import Is
-from muster.cache.changes import Changes, Due
+from muster.cache.changes import Changes, DueCheck
 from muster.cache.members import Members
 from muster.cache.view import WorkloadView
 from muster.controllers.podgroup.native import native_verdict
@@ -62,7 +62,7 @@ def note_phase(view: WorkloadView, changes: Changes, members: Members) -> None:
     changes.remember(transitions=(*history, *entered)[-MAX_TRANSITIONS:])
 
 
-def missed_deadline(view: WorkloadView, due: Due) -> str:
+def missed_deadline(view: WorkloadView, due: DueCheck) -> str:
     deadline = view.job.deadline if view.job and not view.status.running_at else None
     if deadline is None or not due(view.submitted + deadline):
         return ""

@@ -3,7 +3,7 @@
 from muster.api.resources import EVENTS
 from muster.api.wire import Json
 from muster.api.workload import Is
-from muster.cache.changes import Changes, Due
+from muster.cache.changes import Changes, DueCheck
 from muster.cache.members import Members
 from muster.cache.view import WorkloadView
 from muster.kube.client import Client
@@ -15,7 +15,7 @@ CANNOT_START = "CannotStart"
 FIRST_LOOK, LONGEST_GAP = 5.0, 120.0  # at a silent Pod's Events; the gap doubles, as most such Pods are only pulling
 
 
-def silent_member(view: WorkloadView, due: Due) -> MemberPod | None:
+def silent_member(view: WorkloadView, due: DueCheck) -> MemberPod | None:
     """The Pod whose Events should be read now. Only they tell of a volume, a network or a claim that fails."""
     pending = _pending(view)
     if not pending or any(member.problem for member in pending):

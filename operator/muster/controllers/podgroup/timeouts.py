@@ -1,7 +1,7 @@
 """Rolls back a run that does not start in time: its job's controller creates no Pods, or kube-scheduler binds none."""
 
 from muster.api.duration import format_duration, parse_time
-from muster.cache.changes import BIND_TIMEOUT, CONTROLLER_SLOW, Changes, Due, StopCause
+from muster.cache.changes import BIND_TIMEOUT, CONTROLLER_SLOW, Changes, DueCheck, StopCause
 from muster.cache.member_claims import devices_of, stray_claims
 from muster.cache.members import AssignmentMembers, Members
 from muster.cache.view import RunObservations, WorkloadView
@@ -76,7 +76,7 @@ def watch_room_for_replacements(view: WorkloadView, changes: Changes, run: RunOb
         changes.roll_back(StopCause.BIND_TIMEOUT, NO_REPLACEMENT, message)
 
 
-def unbindable(view: WorkloadView, members: Members, due: Due) -> list[MemberPod]:
+def unbindable(view: WorkloadView, members: Members, due: DueCheck) -> list[MemberPod]:
     """The members of a started run that kube-scheduler has had for too long."""
     return [
         member
@@ -100,7 +100,7 @@ def _patience(view: WorkloadView, member: MemberPod) -> float:
     return max(view.timeouts.bind_timeout, LONGEST_PREBIND if may_be_slow and not member.is_unschedulable else 0.0)
 
 
-def _has_stalled(view: WorkloadView, members: Members, due: Due) -> bool:
+def _has_stalled(view: WorkloadView, members: Members, due: DueCheck) -> bool:
     if members.is_feasible and any(part.waiting and part.open_places for part in members.pod_sets):
         return False  # Only Muster's own gate holds them.
     if not members.needed or (since := _last_progress(view, members)) is None:

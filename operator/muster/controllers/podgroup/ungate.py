@@ -15,11 +15,11 @@ from muster.api.wire import Json
 from muster.api.workload import PodSetUpdate
 from muster.cache.members import AssignmentMembers, members_to_start
 from muster.cache.view import WorkloadView
-from muster.controllers.podgroup.failures import is_in_doubt, observed_run
-from muster.controllers.podgroup.native import noting_strays
+from muster.controllers.podgroup.failures import deletion_may_end_run, observed_run
+from muster.controllers.podgroup.native import warn_if_not_in_native_group
 from muster.kube.writes import Step, Verb, Write, step
 from muster.parse.admissions import write_charge
-from muster.parse.member_pods import GatedPodState, MemberPod
+from muster.parse.member_pods import GatedPodSnapshot, MemberPod
 
 # They tell the autoscaler that a Pod is one of those that it has made room for.
 CONSUME = "autoscaling.x-k8s.io/consume-provisioning-request"
@@ -28,18 +28,18 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 def ungate(view: WorkloadView) -> Step | None:
-    """No member of a gang is ungated until every check is Ready and `minCount` members have a place."""
+    """A gang's first members are not ungated until every check is Ready and `minCount` members have a place."""
     if (
         not view.admission
         or not any(member.gated for member in view.members)
         or not (members := members_to_start(view))
     ):
         return None
-    if view.local.commitments or view.admission.ask != view.request.digest or is_in_doubt(view, observed_run(view)):
-        return None
+    if view.local.commitments or view.admission.ask != view.request.digest or deletion_may_end_run(view, observed_run(view)):
+        return None  # The plan is about to change, was made for another spec, or the run may be about to end.
     if not members.has_started and (not members.is_feasible or view.unready_checks):
         return None
-    return noting_strays(view, step(*(write for part in members.pod_sets for write in _ungate_part(view, part))))
+    return warn_if_not_in_native_group(view, step(*(write for part in members.pod_sets for write in _ungate_part(view, part))))
 
 
 def _ungate_part(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
@@ -49,7 +49,7 @@ def _ungate_part(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
 
 
 def _device_model(view: WorkloadView, part: AssignmentMembers, node: str) -> list[PodSetUpdate]:
-    """An annotation that is there before a container starts, unless the node leaves a choice of models."""
+    """muster.dev/device-model, so that a container can read it at its start. None if the node has several models."""
     choices = view.devices.choices(node, tier) if (tier := part.assignment.tier) else None
     if choices is None or any(len(models) != 1 for models in choices):
         return []
@@ -103,7 +103,7 @@ def _ungate_pod(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> 
         tolerations += [added for t in addition.tolerations if (added := _toleration(t.to_json())) not in tolerations]
     metadata["labels"] = metadata.get("labels", {}) | pod_labels
     metadata["annotations"] = metadata.get("annotations", {}) | annotations
-    if _is_tracked_for_nobody(member.gated, metadata):
+    if _may_clear_managed_fields(member.gated, metadata):
         metadata["managedFields"] = [{}]
     node_affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     node_affinity[_REQUIRED] = {"nodeSelectorTerms": _pinned_terms(node_affinity, node)}
@@ -112,7 +112,7 @@ def _ungate_pod(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> 
     return Write(Verb.REPLACE, PODS, member.key, body)
 
 
-def _is_tracked_for_nobody(pod: GatedPodState, metadata: Json) -> bool:
+def _may_clear_managed_fields(pod: GatedPodSnapshot, metadata: Json) -> bool:
     """Who wrote which field matters only to server-side apply, yet the server tracks it in each write to a Pod."""
     return not pod.has_appliers and any(owner.get("controller") for owner in metadata.get("ownerReferences", ()))
 

@@ -14,7 +14,7 @@ from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.queues import Autoscaling
 from muster.api.resources import PROVISIONING_REQUESTS
 from muster.api.workload import MAX_FAILURES, ScaleUp, ScaleUpFailure, ScaleUpRequest
-from muster.cache.changes import Changes, Due, StopCause, backoff
+from muster.cache.changes import Changes, DueCheck, StopCause, backoff
 from muster.cache.owned_objects import FOR_SCALE_UP, OwnedCondition, OwnedObject
 from muster.cache.view import WorkloadView
 from muster.controllers.metrics import QUEUE, by_queue, queue_label
@@ -77,11 +77,11 @@ def stored_request(view: WorkloadView, request: ScaleUpRequest) -> OwnedObject |
     return stored if stored and view.workload and stored.workload_uid == view.workload.uid else None
 
 
-def _backing_off(state: ScaleUp | None, due: Due) -> list[ScaleUpFailure]:
+def _backing_off(state: ScaleUp | None, due: DueCheck) -> list[ScaleUpFailure]:
     return [failure for failure in state.failures if not due(parse_time(failure.retry_at))] if state else []
 
 
-def flavors_backing_off(view: WorkloadView, due: Due) -> tuple[tuple[str, ...], ...]:
+def flavors_backing_off(view: WorkloadView, due: DueCheck) -> tuple[tuple[str, ...], ...]:
     return tuple(sorted(failure.flavors for failure in _backing_off(view.status.scale_up, due)))
 
 
@@ -192,7 +192,7 @@ def _digest(wanted: AdmissionInfo, settings: Autoscaling) -> str:
     return blake2b(msgspec.json.encode(terms), digest_size=8).hexdigest()
 
 
-def explain_wait(view: WorkloadView, waiting: Waiting, due: Due) -> tuple[str, str] | None:
+def explain_wait(view: WorkloadView, waiting: Waiting, due: DueCheck) -> tuple[str, str] | None:
     """A reason to give in place of the scheduler's, and words to add. While nodes may yet come, it is not Rejected."""
     if not settings_of(view):
         return None

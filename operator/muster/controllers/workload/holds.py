@@ -4,7 +4,7 @@ from muster.api.conditions import find
 from muster.api.duration import parse_time
 from muster.api.labels import PAUSED
 from muster.api.workload import Is
-from muster.cache.changes import Changes, Due, Hold, StopCause
+from muster.cache.changes import Changes, DueCheck, Hold, StopCause
 from muster.cache.view import WorkloadView
 from muster.controllers.workload.preemption_guard import PODS_REFUSED, proven_refusal
 from muster.integrations.generic_job import JobState
@@ -28,7 +28,7 @@ def not_queueable(view: WorkloadView) -> Hold | None:
     return Hold(PODS_REFUSED, refusal) if (refusal := proven_refusal(view)) else None
 
 
-def backing_off(view: WorkloadView, due: Due) -> Hold | None:
+def backing_off(view: WorkloadView, due: DueCheck) -> Hold | None:
     state = view.status.requeue_state
     if not state or not state.requeue_at or due(parse_time(state.requeue_at)):
         return None

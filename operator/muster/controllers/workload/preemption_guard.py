@@ -7,7 +7,7 @@ from muster.api.duration import parse_time
 from muster.api.resources import WORKLOADS
 from muster.api.wire import BadInputError, Json
 from muster.api.workload import Is
-from muster.cache.changes import BIND_TIMEOUT, CONTROLLER_SLOW, Changes, Due
+from muster.cache.changes import BIND_TIMEOUT, CONTROLLER_SLOW, Changes, DueCheck
 from muster.cache.members import Members
 from muster.cache.view import DryRun, WorkloadView
 from muster.kube.writes import Step, Verb, Write, step
@@ -40,7 +40,7 @@ def why_not_preempting(view: WorkloadView) -> list[str]:
     return [f"it preempts nobody, because {block.message}"] if block else []
 
 
-def fresh_dry_run(view: WorkloadView, due: Due) -> DryRun | None:
+def fresh_dry_run(view: WorkloadView, due: DueCheck) -> DryRun | None:
     dry_run = _dry_run(view)
     return dry_run if dry_run and not dry_run.refusal and not due(dry_run.at + GOOD_SECONDS) else None
 
@@ -65,7 +65,7 @@ def awaits_tolerations(view: WorkloadView) -> bool:
     )
 
 
-def wants_dry_run(view: WorkloadView, waiting: Waiting | None, due: Due) -> bool:
+def wants_dry_run(view: WorkloadView, waiting: Waiting | None, due: DueCheck) -> bool:
     if (
         not view.workload
         or view.workload.source != view.request.source

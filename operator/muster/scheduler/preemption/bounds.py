@@ -7,7 +7,7 @@ from math import inf
 from msgspec import Struct
 
 from muster.api.caching import Memo
-from muster.scheduler.config import PreemptionScope
+from muster.scheduler.config import VictimPriorities
 from muster.scheduler.placement.values import Occupant
 from muster.scheduler.quota.runs import Run
 from muster.scheduler.quota.tree import Charge, QuotaAccount
@@ -84,9 +84,9 @@ class PreemptionBounds:
     def _own_runs(self, queue: str, priority: int) -> Iterator[Run]:
         """At least those that a waiter may evict in its own queue."""
         scope = self._state.catalog.queues[queue].preemption.within_queue
-        if scope is PreemptionScope.NEVER:
+        if scope is VictimPriorities.NEVER:
             return iter(())
-        below = {PreemptionScope.LOWER: priority, PreemptionScope.LOWER_OR_NEWER: priority + 1}.get(scope, inf)
+        below = {VictimPriorities.LOWER: priority, VictimPriorities.LOWER_OR_NEWER: priority + 1}.get(scope, inf)
         runs = self._state.ledger.runs_by_queue.get(queue, {}).values()
         return (run for run in runs if run.workload and run.workload.priority < below and not run.workload.evicting)
 
@@ -108,9 +108,9 @@ class PreemptionBounds:
         """Another queue loses a run only to a side within quota, or with a smaller share."""
         account, policy = self._state.catalog.accounts[queue], self._state.catalog.queues[queue].preemption
         most = -inf
-        if policy.reclaim is PreemptionScope.NEVER:
+        if policy.reclaim is VictimPriorities.NEVER:
             return most
-        if policy.while_borrowing is not PreemptionScope.NEVER and not largest_shares:
+        if policy.while_borrowing is not VictimPriorities.NEVER and not largest_shares:
             return inf
         leaf, unlent = account, 0  # What is kept back further down never reaches a cohort.
         while parent := account.parent:

@@ -12,7 +12,7 @@ from math import inf
 from msgspec import Struct
 
 from muster.api.wire import Key
-from muster.scheduler.config import PreemptionScope
+from muster.scheduler.config import VictimPriorities
 from muster.scheduler.placement.allocatable import Load
 from muster.scheduler.placement.node_table import Mask
 from muster.scheduler.placement.values import Occupant, OccupantState
@@ -132,7 +132,7 @@ class Nominations:
         It names the queue only if the current nominee there calls for that, so that most queues share one profile.
         """
         catalog = self._catalog
-        preempts = catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
+        preempts = catalog.queues[queue].preemption.within_queue is not VictimPriorities.NEVER
         evicts_below = waiter.priority if preempts else -inf
         spared = () if borrows else self._borrowing(catalog.accounts[queue].root)
         overdue = self._overdue.get(queue, ())
@@ -215,7 +215,7 @@ class Nominations:
             return True
         # Being overdue is no protection against those who could preempt the nominee as soon as it ran.
         if nominee.holding.queue == queue:
-            may_preempt = self._catalog.queues[queue].preemption.within_queue is not PreemptionScope.NEVER
+            may_preempt = self._catalog.queues[queue].preemption.within_queue is not VictimPriorities.NEVER
             return may_preempt and waiter.may_preempt and waiter.priority > nominee.waiter.priority
         accounts = self._catalog.accounts
         if nominee.holding.queue not in accounts:

@@ -13,7 +13,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from muster.scheduler.candidate import Candidate, Plan
+from muster.scheduler.candidate import AdmissionCandidate, Plan
 from muster.scheduler.preemption.nominations import Nominee
 from muster.scheduler.preemption.what_if import WhatIf
 from muster.scheduler.workloads import NominationInfo
@@ -21,9 +21,9 @@ from muster.scheduler.workloads import NominationInfo
 MOST_DOUBLINGS = 13
 
 
-def nominate_overdue(candidates: Sequence[Candidate], reserve_after: float) -> NominationInfo | None:
+def nominate_overdue(candidates: Sequence[AdmissionCandidate], reserve_after: float) -> NominationInfo | None:
     """None if it would not fit even with every run gone: a nomination would then only waste capacity."""
-    best: tuple[float, Candidate, Plan] | None = None
+    best: tuple[float, AdmissionCandidate, Plan] | None = None
     for candidate in candidates:
         if found := _first_fit(candidate, before=best[0] if best else None):
             best = found[0], candidate, found[1]
@@ -35,7 +35,7 @@ def nominate_overdue(candidates: Sequence[Candidate], reserve_after: float) -> N
     return _without_a_date(candidate, reserve_after)
 
 
-def _first_fit(candidate: Candidate, before: float | None) -> tuple[float, Plan] | None:
+def _first_fit(candidate: AdmissionCandidate, before: float | None) -> tuple[float, Plan] | None:
     """When enough runs will have ended, and the plan for then."""
     ledger, now, nominees = candidate.state.ledger, candidate.state.now, candidate.nominees_against()
     queues = candidate.state.catalog.accounts_beside(candidate.account)
@@ -61,7 +61,7 @@ def _first_fit(candidate: Candidate, before: float | None) -> tuple[float, Plan]
 
 
 def _first_fit_on_nodes(
-    candidate: Candidate, nominees: Sequence[Nominee], earliest: float
+    candidate: AdmissionCandidate, nominees: Sequence[Nominee], earliest: float
 ) -> tuple[float, Plan] | None:
     """Runs that end at the same time end together."""
     state = candidate.state
@@ -91,7 +91,7 @@ def _first_fit_on_nodes(
     return (times[index], plan) if isinstance(plan, tuple) else None
 
 
-def _without_a_date(candidate: Candidate, reserve_after: float) -> NominationInfo:
+def _without_a_date(candidate: AdmissionCandidate, reserve_after: float) -> NominationInfo:
     plan = None
     if candidate.account.admits(candidate.charge):
         overdue = int((candidate.state.now - candidate.waiter.submitted) / max(reserve_after, 1.0)) - 1

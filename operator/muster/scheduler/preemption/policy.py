@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from muster.scheduler.candidate import Candidate
-from muster.scheduler.config import PreemptionScope
+from muster.scheduler.candidate import AdmissionCandidate
+from muster.scheduler.config import VictimPriorities
 from muster.scheduler.placement.values import Occupant, OccupantState
 from muster.scheduler.quota.ledger import Ledger
 from muster.scheduler.quota.runs import Holding, Run, is_divisible, surplus_of
@@ -16,7 +16,7 @@ from muster.scheduler.workloads import Assignment, FlavorResource, WorkloadInfo,
 SLOW_TO_STOP = 300.0  # seconds of grace, past which a larger victim is the better one
 
 
-class Victim(Struct, eq=False):
+class PossibleVictim(Struct, eq=False):
     """A whole run or, if the run allows it, one place of an `assignment`, with the Pod that has it."""
 
     workload: WorkloadInfo
@@ -25,26 +25,26 @@ class Victim(Struct, eq=False):
     assignment: Assignment | None = None
     uid: str = ""
 
-    def size_against(self, candidate: Candidate) -> float:
+    def size_against(self, candidate: AdmissionCandidate) -> float:
         """What it holds, as a multiple of what the waiter needs."""
         held = self.holding.charge
         return max((held.get(fr, 0) / need for fr, need in candidate.charge.items() if need), default=0.0)
 
 
-def queues_with_victims(candidate: Candidate) -> list[QuotaAccount]:
+def queues_with_victims(candidate: AdmissionCandidate) -> list[QuotaAccount]:
     """The queues in which the waiter may look for victims: its own, and those that borrow what it asks for."""
     catalog, policy = candidate.state.catalog, candidate.queue.preemption
-    own = [] if policy.within_queue is PreemptionScope.NEVER else [candidate.account]
-    others = () if policy.reclaim is PreemptionScope.NEVER else catalog.accounts_beside(candidate.account).values()
+    own = [] if policy.within_queue is VictimPriorities.NEVER else [candidate.account]
+    others = () if policy.reclaim is VictimPriorities.NEVER else catalog.accounts_beside(candidate.account).values()
     return own + [q for q in others if q is not candidate.account and any(map(q.borrowed, candidate.charge))]
 
 
-def possible_victims(candidate: Candidate, accounts: Iterable[QuotaAccount]) -> Iterator[Victim]:
+def possible_victims(candidate: AdmissionCandidate, accounts: Iterable[QuotaAccount]) -> Iterator[PossibleVictim]:
     """The runs of these queues that are within the policy's scope, and hold quota or nodes that the waiter wants."""
     ledger, policy = candidate.state.ledger, candidate.queue.preemption
     eligible = [candidate.state.node_cache.eligible(request) for request in candidate.requests]
 
-    def could_help(victim: Victim) -> bool:
+    def could_help(victim: PossibleVictim) -> bool:
         if not candidate.charge.keys().isdisjoint(victim.holding.charge):
             return True
         nodes = (occupant.node for occupant in victim.holding.occupants)
@@ -58,12 +58,12 @@ def possible_victims(candidate: Candidate, accounts: Iterable[QuotaAccount]) -> 
                 yield from filter(could_help, _victims(run, workload, account, ledger))
 
 
-def cheapest_first(candidate: Candidate, victims: Iterable[Victim]) -> list[Victim]:
+def cheapest_first(candidate: AdmissionCandidate, victims: Iterable[PossibleVictim]) -> list[PossibleVictim]:
     """Pods without a job go first, and a job that a stop would end goes last. Between them: borrowers before the
     waiter's own queue, then the lowest priority, the quick to stop, the smallest, the newest.
     """
 
-    def cost(victim: Victim) -> tuple[object, ...]:
+    def cost(victim: PossibleVictim) -> tuple[object, ...]:
         workload, where = victim.workload, victim.holding.occupants[0] if victim.assignment else None
         return (
             not workload.is_ownerless,
@@ -84,15 +84,15 @@ def cheapest_first(candidate: Candidate, victims: Iterable[Victim]) -> list[Vict
     return sorted(victims, key=cost)
 
 
-def is_in_scope(scope: PreemptionScope, waiter: WorkloadInfo, other: WorkloadInfo) -> bool:
+def is_in_scope(scope: VictimPriorities, waiter: WorkloadInfo, other: WorkloadInfo) -> bool:
     """Priorities are compared as given: aging moves a Workload up the queue, but lets it preempt nobody."""
-    if scope is PreemptionScope.ANY or other.priority < waiter.priority:
-        return scope is not PreemptionScope.NEVER
+    if scope is VictimPriorities.ANY or other.priority < waiter.priority:
+        return scope is not VictimPriorities.NEVER
     is_newer_equal = other.priority == waiter.priority and other.submitted > waiter.submitted
-    return scope is PreemptionScope.LOWER_OR_NEWER and is_newer_equal
+    return scope is VictimPriorities.LOWER_OR_NEWER and is_newer_equal
 
 
-def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[Victim]:
+def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[PossibleVictim]:
     """Stopping a Pod on a node that is not ready would free nothing."""
     leaving = ledger.leaving.get(run.key)
     if is_divisible(workload):
@@ -101,11 +101,11 @@ def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Le
             for pod in run.members(assignment):
                 if pod.member and pod.uid not in surplus and pod.occupant.node not in ledger.not_ready:
                     holding = Holding(account.name, total_usage([pod.member.usage]), [pod.occupant])
-                    yield Victim(workload, holding, account, assignment, pod.uid)
+                    yield PossibleVictim(workload, holding, account, assignment, pod.uid)
             for node in assignment.open_places(run.taken(assignment)):
                 place = Occupant(node, pod_set.shape, pod_set.labels, 1, OccupantState.PLANNED, assignment.tier)
                 holding = Holding(account.name, total_usage([assignment.per_pod]), [place])
-                yield Victim(workload, holding, account, assignment)
+                yield PossibleVictim(workload, holding, account, assignment)
     elif ledger.not_ready and any(pod.occupant.node in ledger.not_ready for pod in run.pods.values()):
         return
     elif leaving:
@@ -113,12 +113,12 @@ def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Le
         for occupant in leaving.occupants:
             staying.remove(occupant)
         charge = {fr: amount - leaving.charge.get(fr, 0) for fr, amount in run.holding.charge.items()}
-        yield Victim(workload, Holding(account.name, charge, staying), account)
+        yield PossibleVictim(workload, Holding(account.name, charge, staying), account)
     else:
-        yield Victim(workload, run.holding, account)
+        yield PossibleVictim(workload, run.holding, account)
 
 
-def preemption_reason(candidate: Candidate, victim: Victim, *, strictly: bool = False) -> PreemptionReason | None:
+def preemption_reason(candidate: AdmissionCandidate, victim: PossibleVictim, *, strictly: bool = False) -> PreemptionReason | None:
     """Why `victim` may be evicted next, as quota stands. None if it may not.
 
     Each reason leaves the victim's side unable to preempt back for the same reason, so evictions cannot loop.
@@ -137,23 +137,23 @@ def preemption_reason(candidate: Candidate, victim: Victim, *, strictly: bool = 
         candidate.account.charge_all(candidate.charge, -1)
         return PreemptionReason.FAIR_SHARE if _is_fairer(our_share, theirs[-1], victim, strictly) else None
     policy, priority = candidate.queue.preemption, victim.workload.priority
-    if policy.while_borrowing is PreemptionScope.NEVER or priority >= candidate.waiter.priority:
+    if policy.while_borrowing is VictimPriorities.NEVER or priority >= candidate.waiter.priority:
         return None
     is_protected = policy.borrowing_threshold is not None and priority > policy.borrowing_threshold
     return None if is_protected else PreemptionReason.WHILE_BORROWING
 
 
-def borrows_from(account: QuotaAccount, victim: Victim, frs: Iterable[FlavorResource]) -> bool:
+def borrows_from(account: QuotaAccount, victim: PossibleVictim, frs: Iterable[FlavorResource]) -> bool:
     """Whether the victim's side borrows one of the resources, seen from the account. If not, it is safe."""
     return _is_borrowed(victim, frs, branches(account, victim.account)[1])
 
 
-def _is_borrowed(victim: Victim, frs: Iterable[FlavorResource], side: list[QuotaAccount]) -> bool:
+def _is_borrowed(victim: PossibleVictim, frs: Iterable[FlavorResource], side: list[QuotaAccount]) -> bool:
     held = victim.holding.charge
     return any(held.get(fr) and all(account.borrowed(fr) for account in side) for fr in frs)
 
 
-def _is_fairer(our_share: float, theirs: QuotaAccount, victim: Victim, strictly: bool) -> bool:
+def _is_fairer(our_share: float, theirs: QuotaAccount, victim: PossibleVictim, strictly: bool) -> bool:
     if our_share >= theirs.share():
         return False
     if not strictly:

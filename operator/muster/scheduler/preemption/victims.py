@@ -11,11 +11,11 @@ from itertools import islice
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.scheduler.candidate import Candidate, Plan
-from muster.scheduler.config import PreemptionScope
+from muster.scheduler.candidate import AdmissionCandidate, Plan
+from muster.scheduler.config import VictimPriorities
 from muster.scheduler.decisions import Evict, Replan
 from muster.scheduler.preemption.policy import (
-    Victim,
+    PossibleVictim,
     borrows_from,
     cheapest_first,
     is_in_scope,
@@ -38,11 +38,11 @@ class PreemptionPlan:
     """The victims, and the nodes that the preemptor then gets. With no victims, Pods already leaving free enough."""
 
     plan: Plan
-    victims: tuple[tuple[Victim, PreemptionReason], ...]
+    victims: tuple[tuple[PossibleVictim, PreemptionReason], ...]
     levels_borrowed: int
 
 
-def choose_victims(candidate: Candidate, *, evict: bool = True, may_reclaim: bool = True) -> PreemptionPlan | None:
+def choose_victims(candidate: AdmissionCandidate, *, evict: bool = True, may_reclaim: bool = True) -> PreemptionPlan | None:
     """The first set of victims that is enough, has none to spare, and that the policy allows. None if there is none.
 
     Without `evict`, only the Pods that are already leaving count. `may_reclaim` is False where it is known that no run
@@ -73,10 +73,10 @@ def choose_victims(candidate: Candidate, *, evict: bool = True, may_reclaim: boo
     return None
 
 
-def _may_preempt(candidate: Candidate) -> bool:
+def _may_preempt(candidate: AdmissionCandidate) -> bool:
     """A waiter that could never run without borrowing needs a policy that allows for that."""
     policy, catalog = candidate.queue.preemption, candidate.state.catalog
-    if policy.while_borrowing is not PreemptionScope.NEVER or catalog.shares_fairly(candidate.account):
+    if policy.while_borrowing is not VictimPriorities.NEVER or catalog.shares_fairly(candidate.account):
         return True
     *below_root, root = candidate.account.lineage
     return any(
@@ -85,10 +85,11 @@ def _may_preempt(candidate: Candidate) -> bool:
     )
 
 
-def _victim_sets(candidate: Candidate, victims: list[Victim]) -> Iterator[list[Victim] | None]:
+def _victim_sets(candidate: AdmissionCandidate, victims: list[PossibleVictim]) -> Iterator[list[PossibleVictim] | None]:
     """Sets after which the candidate fits, best first.
 
-    Whether a run may be evicted depends on who else goes, so `_verified_plan` may still refuse any of them.
+    Whether a run may be evicted depends on who else goes, so `_verified_plan` may refuse a set. Each later one is a
+    fallback: other queues' runs alone, then with the own queue's, then sets that borrow less, then other orders.
     """
     own = [victim for victim in victims if victim.account is candidate.account]
     others = [victim for victim in victims if victim.account is not candidate.account]
@@ -103,7 +104,7 @@ def _victim_sets(candidate: Candidate, victims: list[Victim]) -> Iterator[list[V
 
     tried: set[tuple[object, ...]] = set()
 
-    def fewest(order: list[Victim], fits: Callable[[], bool] = candidate.fits) -> list[Victim] | None:
+    def minimal_once(order: list[PossibleVictim], fits: Callable[[], bool] = candidate.fits) -> list[PossibleVictim] | None:
         """Several of the orders below often come to the same."""
         if (question := (fits, *order)) in tried:
             return None
@@ -113,35 +114,35 @@ def _victim_sets(candidate: Candidate, victims: list[Victim]) -> Iterator[list[V
     own_quota = [victim.holding.quota for victim in own]
     with candidate.state.ledger.assuming(without=own_quota if others else ()):
         may_evict_others = any(preemption_reason(candidate, victim) for victim in others)
-    anyone = fewest(victims if may_evict_others else own)
+    anyone = minimal_once(victims if may_evict_others else own)
     if anyone is None:
         return
     if not may_evict_others:
         yield anyone
         if others:
-            yield fewest(own, fits_unborrowed)
-        yield fewest(own, fits_borrowing_no_more)
+            yield minimal_once(own, fits_unborrowed)
+        yield minimal_once(own, fits_borrowing_no_more)
         return
     allowed = _allowed_order(candidate, others)
-    yield fewest(allowed)
+    yield minimal_once(allowed)
     yield anyone
-    yield fewest(allowed + own)
-    yield fewest(victims, fits_unborrowed)
+    yield minimal_once(allowed + own)
+    yield minimal_once(victims, fits_unborrowed)
     with candidate.state.ledger.assuming(without=own_quota):
         once_own_are_gone = _allowed_order(candidate, others) if own else allowed
-    yield fewest(once_own_are_gone + own, fits_unborrowed)
-    yield fewest(own)
-    yield fewest(_allowed_order(candidate, _smallest_first(candidate, others)) + own)
-    yield fewest(own, fits_borrowing_no_more)
-    in_their_order = sorted(others, key=lambda victim: (victim.workload.priority, -victim.workload.submitted))
-    yield fewest(_allowed_order(candidate, in_their_order) + own)
+    yield minimal_once(once_own_are_gone + own, fits_unborrowed)
+    yield minimal_once(own)
+    yield minimal_once(_allowed_order(candidate, _smallest_first(candidate, others)) + own)
+    yield minimal_once(own, fits_borrowing_no_more)
+    lowest_youngest_first = sorted(others, key=lambda victim: (victim.workload.priority, -victim.workload.submitted))
+    yield minimal_once(_allowed_order(candidate, lowest_youngest_first) + own)
     if reachable := [victim for victim in others if preemption_reason(candidate, victim)]:
         yield from islice(_alternatives(candidate, reachable + own), MOST_ALTERNATIVES)
 
 
-def _alternatives(candidate: Candidate, victims: list[Victim]) -> Iterator[list[Victim] | None]:
+def _alternatives(candidate: AdmissionCandidate, victims: list[PossibleVictim]) -> Iterator[list[PossibleVictim] | None]:
     """The cheapest set may take more from a queue than it borrows. These each do without some of its members."""
-    spared_sets: list[frozenset[Victim]] = [frozenset()]
+    spared_sets: list[frozenset[PossibleVictim]] = [frozenset()]
     for spared in spared_sets:
         chosen = _minimal_set(candidate, [victim for victim in victims if victim not in spared], candidate.fits)
         yield chosen
@@ -150,12 +151,12 @@ def _alternatives(candidate: Candidate, victims: list[Victim]) -> Iterator[list[
         spared_sets += [each for each in wider if each not in spared_sets]
 
 
-def _smallest_first(candidate: Candidate, victims: Sequence[Victim]) -> list[Victim]:
-    """A queue is safe once it stops borrowing, so this order reaches the most of its runs."""
+def _smallest_first(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim]) -> list[PossibleVictim]:
+    """A queue's runs may be evicted only while it borrows, so taking the small ones first reaches the most of them."""
     return sorted(victims, key=lambda victim: victim.size_against(candidate))
 
 
-def _minimal_set(candidate: Candidate, victims: Sequence[Victim], fits: Callable[[], bool]) -> list[Victim] | None:
+def _minimal_set(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim], fits: Callable[[], bool]) -> list[PossibleVictim] | None:
     """Takes victims in order until the candidate fits, then spares every one that it can."""
     holdings = [victim.holding for victim in victims]
     with WhatIf(candidate.state.ledger) as what_if:
@@ -166,10 +167,10 @@ def _minimal_set(candidate: Candidate, victims: Sequence[Victim], fits: Callable
         return [victim for victim in victims[:enough] if victim.holding in what_if.gone]
 
 
-def _allowed_order(candidate: Candidate, others: Sequence[Victim]) -> list[Victim]:
+def _allowed_order(candidate: AdmissionCandidate, others: Sequence[PossibleVictim]) -> list[PossibleVictim]:
     """Those of other queues that could all be evicted in turn. Under fair sharing, the largest share first."""
     fair = candidate.state.catalog.shares_fairly(candidate.account)
-    order: list[Victim] = []
+    order: list[PossibleVictim] = []
     with WhatIf(candidate.state.ledger) as what_if:
         for strictly in (True, False) if fair else (False,):
             taken = set(order)
@@ -188,9 +189,9 @@ def _allowed_order(candidate: Candidate, others: Sequence[Victim]) -> list[Victi
     return order
 
 
-def _by_share(candidate: Candidate, victims: Sequence[Victim]) -> Iterator[Victim]:
+def _by_share(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim]) -> Iterator[PossibleVictim]:
     """Each time, the cheapest victim of whichever queue has the largest share at that moment."""
-    by_queue: dict[QuotaAccount, list[Victim]] = {}
+    by_queue: dict[QuotaAccount, list[PossibleVictim]] = {}
     for victim in reversed(victims):
         by_queue.setdefault(victim.account, []).append(victim)
     paths = {account: branches(candidate.account, account)[1][::-1] for account in by_queue}
@@ -203,9 +204,12 @@ def _by_share(candidate: Candidate, victims: Sequence[Victim]) -> Iterator[Victi
             del by_queue[account]
 
 
-def _verified_plan(candidate: Candidate, chosen: Sequence[Victim]) -> PreemptionPlan | None:
-    """Checks that each victim may be evicted, and finds the nodes. Those of the own queue count as gone first."""
-    approved: list[tuple[Victim, PreemptionReason]] = []
+def _verified_plan(candidate: AdmissionCandidate, chosen: Sequence[PossibleVictim]) -> PreemptionPlan | None:
+    """Checks that each victim may be evicted, and finds the nodes. Those of the own queue count as gone first.
+
+    A candidate that would evict its own queue's runs only to borrow more is put behind the rival that should borrow first.
+    """
+    approved: list[tuple[PossibleVictim, PreemptionReason]] = []
     borrowed = _borrowed(candidate)
     with WhatIf(candidate.state.ledger) as what_if:
         for victim in sorted(chosen, key=lambda victim: victim.account is not candidate.account):
@@ -224,11 +228,11 @@ def _verified_plan(candidate: Candidate, chosen: Sequence[Victim]) -> Preemption
 
 
 def _could_preempt_back(
-    candidate: Candidate, victim: Victim, reason: PreemptionReason, chosen: Sequence[Victim], what_if: WhatIf
+    candidate: AdmissionCandidate, victim: PossibleVictim, reason: PreemptionReason, chosen: Sequence[PossibleVictim], what_if: WhatIf
 ) -> bool:
     """A waiter that borrows can be preempted itself, so its reason must hold with all other victims gone.
 
-    So it must without the runs that the victim could displace in its own queue, to come back as an owner.
+    It must also hold without the runs that the victim could evict in its own queue to get back in.
     """
     if reason in (PreemptionReason.IN_QUEUE, PreemptionReason.RECLAIM):
         return False
@@ -240,9 +244,9 @@ def _could_preempt_back(
     return not holds
 
 
-def _displaceable(candidate: Candidate, victim: Victim, but: set[Key]) -> list[Holding]:
+def _displaceable(candidate: AdmissionCandidate, victim: PossibleVictim, but: set[Key]) -> list[Holding]:
     ledger, policy = candidate.state.ledger, candidate.state.catalog.queues[victim.account.name].preemption
-    if PreemptionScope.NEVER in (policy.within_queue, policy.reclaim):
+    if VictimPriorities.NEVER in (policy.within_queue, policy.reclaim):
         return []
     return [
         run.holding.quota
@@ -252,18 +256,18 @@ def _displaceable(candidate: Candidate, victim: Victim, but: set[Key]) -> list[H
     ]
 
 
-def _borrowed(candidate: Candidate) -> Charge:
+def _borrowed(candidate: AdmissionCandidate) -> Charge:
     return {fr: candidate.account.borrowed(fr) for fr in candidate.charge}
 
 
-def _borrows_more(candidate: Candidate, before: Charge) -> bool:
+def _borrows_more(candidate: AdmissionCandidate, before: Charge) -> bool:
     candidate.account.charge_all(candidate.charge)
     after = _borrowed(candidate)
     candidate.account.charge_all(candidate.charge, -1)
     return any(after[fr] > amount for fr, amount in before.items())
 
 
-def _rival(candidate: Candidate) -> Key | None:
+def _rival(candidate: AdmissionCandidate) -> Key | None:
     """A waiter of another queue that could preempt this one as soon as it ran.
 
     Evicting one's own to borrow more would then go in a circle: the rival evicts the newcomer, the newcomer's
@@ -271,11 +275,11 @@ def _rival(candidate: Candidate) -> Key | None:
     """
     state = candidate.state
     catalog, pending = state.catalog, state.pending
-    newcomer = Victim(candidate.waiter, Holding(candidate.queue.name, candidate.charge, ()), candidate.account)
+    newcomer = PossibleVictim(candidate.waiter, Holding(candidate.queue.name, candidate.charge, ()), candidate.account)
     with state.ledger.assuming(plus=[newcomer.holding]):
         for name in catalog.accounts_beside(candidate.account):
             queue, pending_queue = catalog.queues[name], pending.by_queue.get(name)
-            if not pending_queue or name == candidate.queue.name or queue.preemption.reclaim is PreemptionScope.NEVER:
+            if not pending_queue or name == candidate.queue.name or queue.preemption.reclaim is VictimPriorities.NEVER:
                 continue
             if not borrows_from(catalog.accounts[name], newcomer, candidate.charge):
                 continue
@@ -288,31 +292,31 @@ def _rival(candidate: Candidate) -> Key | None:
                 known = eq_class.flavor_options
                 options = known or flavor_options_for(waiter, queue, catalog, state.node_cache.inventory)
                 least = (eq_class.sizes if known else sizes(waiter, queue))[-1]
-                rivals = (Candidate(state, waiter, queue, each, least) for each in options.assignments)
+                rivals = (AdmissionCandidate(state, waiter, queue, each, least) for each in options.assignments)
                 if any(_may_evict(rival, newcomer) for rival in rivals):
                     return waiter.key
     return None
 
 
-def _may_evict(candidate: Candidate, victim: Victim) -> bool:
+def _may_evict(candidate: AdmissionCandidate, victim: PossibleVictim) -> bool:
     competes = not candidate.charge.keys().isdisjoint(victim.holding.charge)
     return competes and bool(preemption_reason(candidate, victim)) and _may_preempt(candidate)
 
 
 def evictions(waiter: WorkloadInfo, preemption: PreemptionPlan) -> Iterator[Evict | Replan]:
     """Turns the victims into decisions: a run stops whole, or goes on without some of its Pods."""
-    by_run: dict[Key, list[tuple[Victim, PreemptionReason]]] = {}
+    by_run: dict[Key, list[tuple[PossibleVictim, PreemptionReason]]] = {}
     for victim, why in preemption.victims:
         by_run.setdefault(victim.workload.key, []).append((victim, why))
     for key, victims in by_run.items():
         first, why = victims[0]
         reason = Preempted(why, waiter.key, waiter.priority, key.namespace == waiter.key.namespace)
         admission = first.workload.admission if first.assignment else None
-        rest = admission and _without(admission, [victim for victim, _ in victims])
+        rest = admission and _admission_without(admission, [victim for victim, _ in victims])
         yield Replan(key, rest, reason) if rest and rest.count else Evict(key, reason)
 
 
-def _without(admission: AdmissionInfo, victims: list[Victim]) -> AdmissionInfo:
+def _admission_without(admission: AdmissionInfo, victims: list[PossibleVictim]) -> AdmissionInfo:
     assignments = []
     for assignment in admission.assignments:
         nodes = [victim.holding.occupants[0].node for victim in victims if victim.assignment is assignment]

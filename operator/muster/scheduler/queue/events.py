@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from enum import IntEnum, auto
 
 from muster.api.caching import MIB, size_of
-from muster.scheduler.candidate import Candidate
+from muster.scheduler.candidate import AdmissionCandidate
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.placement.values import PlacementRequest
 from muster.scheduler.queue.pending import PrefilterEvents
@@ -68,7 +68,7 @@ class QueueingHints:
             events += [(ClusterEvent.PREEMPTIBLE_CHANGED, root), ClusterEvent.BEGAN_TO_LEAVE]
         return events
 
-    def with_prefilters(self, prefilters: PrefilterEvents, candidates: Sequence[Candidate]) -> list[Hashable]:
+    def with_prefilters(self, prefilters: PrefilterEvents, candidates: Sequence[AdmissionCandidate]) -> list[Hashable]:
         """For a class with prefilters, a change of nodes matters only if it changes which flavors could ever work."""
         outdated: list[Hashable] = [*{(ClusterEvent.OUTDATED, events[0]): None for events in prefilters.values()}]
         if any(pod_set.shape.tiers or pod_set.shape.has_inter_pod_rules for pod_set in candidates[0].waiter.pod_sets):

@@ -7,7 +7,7 @@ from math import inf
 
 from muster.api.wire import Key
 from muster.scheduler.attempt import Attempts
-from muster.scheduler.config import ClusterQueueInfo, PreemptionScope
+from muster.scheduler.config import ClusterQueueInfo, VictimPriorities
 from muster.scheduler.queue.past_use import PastUses
 from muster.scheduler.queue.pending import EquivalenceClass, PendingQueue, Position, Precedence
 from muster.scheduler.reasons import Behind
@@ -122,7 +122,7 @@ class QueueOrder:
         queue = self._state.catalog.queues.get(eq_class.pending_queue.queue)
         waiter = self._pending.waiters[eq_class.first]
         # Whoever passed a higher priority here, by aging or by having used less, would be evicted by it at once.
-        priority_first = bool(queue and not queue.strict and queue.preemption.within_queue is not PreemptionScope.NEVER)
+        priority_first = bool(queue and not queue.strict and queue.preemption.within_queue is not VictimPriorities.NEVER)
         is_nominated = waiter.nomination and (waiter.nomination.preempting or not priority_first)
         priority = -waiter.priority if priority_first else 0
         eq_class.position = not is_nominated, priority, (0.0, self._pending.rank(eq_class))

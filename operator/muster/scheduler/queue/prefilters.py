@@ -13,8 +13,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from muster.api.caching import MIB, Memo, cached
-from muster.scheduler.candidate import Candidate
-from muster.scheduler.config import PreemptionScope
+from muster.scheduler.candidate import AdmissionCandidate
+from muster.scheduler.config import VictimPriorities
 from muster.scheduler.placement.allocatable import is_accelerator
 from muster.scheduler.placement.node_fit import FitBounds
 from muster.scheduler.placement.node_table import Mask
@@ -147,7 +147,7 @@ class Prefilters:
     def any_passes(self, prefilters: Iterable[Hashable]) -> bool:
         return any(map(self.passes, prefilters))
 
-    def failing(self, candidate: Candidate, shortest_run: float | None) -> Sequence[Prefilter]:
+    def failing(self, candidate: AdmissionCandidate, shortest_run: float | None) -> Sequence[Prefilter]:
         """Prefilters that together prove that the candidate can neither start nor preempt. Perhaps none."""
         if not candidate.queue.preemption.is_allowed:
             return self._against_starting(candidate, shortest_run)
@@ -159,11 +159,11 @@ class Prefilters:
         if not no_victims or not (prefilters := self._against_starting(candidate, shortest_run)):
             return after_preemption
         queue, scope = candidate.queue.name, candidate.queue.preemption.within_queue
-        if scope is PreemptionScope.NEVER or self._state.nominations.has_lower_overdue(queue, priority):
+        if scope is VictimPriorities.NEVER or self._state.nominations.has_lower_overdue(queue, priority):
             return [*prefilters, *no_victims]
         return [*prefilters, *no_victims, _shared(LowerOverduePrefilter(queue, priority))]
 
-    def against_evicting(self, candidate: Candidate) -> Sequence[Prefilter]:
+    def against_evicting(self, candidate: AdmissionCandidate) -> Sequence[Prefilter]:
         """It may evict nobody, so it waits like those of a queue without preemption."""
         queue, priority = candidate.queue.name, candidate.waiter.priority
         if not candidate.requests or self._preemption.has_own_runs(queue, priority):
@@ -171,7 +171,7 @@ class Prefilters:
         no_reclaim = self.against_reclaiming(candidate)
         return [no_reclaim, _shared(OwnVictimsPrefilter(queue, priority))] if no_reclaim else []
 
-    def _against_victims(self, candidate: Candidate, shortest_run: float | None) -> Sequence[Prefilter]:
+    def _against_victims(self, candidate: AdmissionCandidate, shortest_run: float | None) -> Sequence[Prefilter]:
         """It can evict nobody, or needs to evict nobody."""
         no_victims, queue = self.against_evicting(candidate), candidate.queue.name
         # A gang that may start smaller could need victims to start whole.
@@ -191,7 +191,7 @@ class Prefilters:
         reclaim = _preemption_quota(candidate, _scarcest_first(candidate)[0], tuple(candidate.charge))
         return [BothPrefilters(reclaim, need), own]
 
-    def _against_starting(self, candidate: Candidate, shortest_run: float | None) -> Sequence[Prefilter]:
+    def _against_starting(self, candidate: AdmissionCandidate, shortest_run: float | None) -> Sequence[Prefilter]:
         # A nominee has a profile of its own, and must hear when nodes could be nominated as well as quota.
         if self._state.nominations and not candidate.waiter.nomination:
             return self._against_nominations(candidate, shortest_run)
@@ -199,7 +199,7 @@ class Prefilters:
             return [prefilter]
         return self._against_nominations(candidate, shortest_run) if self._state.nominations else []
 
-    def against_preemption(self, candidate: Candidate) -> Sequence[Prefilter]:
+    def against_preemption(self, candidate: AdmissionCandidate) -> Sequence[Prefilter]:
         """Who cannot fit after any allowed eviction cannot fit now either."""
         if prefilter := self._short_after_evicting(candidate, ()):
             return [prefilter]
@@ -215,7 +215,7 @@ class Prefilters:
                 return [no_reclaim, elsewhere, OwnVictimNodesPrefilter(request, own + 1, queue, priority, nodes)]
         return []
 
-    def against_reclaiming(self, candidate: Candidate) -> Prefilter | None:
+    def against_reclaiming(self, candidate: AdmissionCandidate) -> Prefilter | None:
         return self._short_after_evicting(candidate, tuple(candidate.charge))
 
     def events_for(self, prefilter: Prefilter) -> tuple[Hashable, ...]:
@@ -252,7 +252,7 @@ class Prefilters:
             return (ClusterEvent.QUOTA_FREED, root), (ClusterEvent.PREEMPTIBLE_CHANGED, root)
         return ((ClusterEvent.QUOTA_FREED, root),)
 
-    def _against_nominations(self, candidate: Candidate, shortest_run: float | None) -> list[Prefilter]:
+    def _against_nominations(self, candidate: AdmissionCandidate, shortest_run: float | None) -> list[Prefilter]:
         queue, frs = candidate.queue.name, _scarcest_first(candidate)
         past_nominal = [_shared(NominalQuotaPrefilter(queue, fr, candidate.charge[fr])) for fr in frs]
         borrowing = [each for each in past_nominal if candidate.account.parent and not self.passes(each)][:1]
@@ -271,18 +271,18 @@ class Prefilters:
         nodes = nodes or _shared(NodesPrefilter(*next(_least_requests(candidate.requests)), exact))
         return [_shared(BothPrefilters(quota, nodes)), *borrowing]
 
-    def _short_of_quota(self, candidate: Candidate, profile: WaiterProfile | None) -> QuotaPrefilter | None:
+    def _short_of_quota(self, candidate: AdmissionCandidate, profile: WaiterProfile | None) -> QuotaPrefilter | None:
         queue = self._state.catalog.representatives[candidate.queue.name]
         for fr in _scarcest_first(candidate):
             if candidate.charge[fr] > self._quota_for(queue, fr, profile):
                 return _shared(QuotaPrefilter(queue, fr, candidate.charge[fr], profile))
         return None
 
-    def _short_after_evicting(self, candidate: Candidate, reclaiming: FlavorResources) -> Prefilter | None:
+    def _short_after_evicting(self, candidate: AdmissionCandidate, reclaiming: FlavorResources) -> Prefilter | None:
         prefilters = (_preemption_quota(candidate, fr, reclaiming) for fr in _scarcest_first(candidate))
         return next(filterfalse(self.passes, prefilters), None)
 
-    def _short_of_nodes(self, candidate: Candidate, profile: WaiterProfile | None) -> NodesPrefilter | None:
+    def _short_of_nodes(self, candidate: AdmissionCandidate, profile: WaiterProfile | None) -> NodesPrefilter | None:
         prefilters = (_shared(NodesPrefilter(*least, profile)) for least in _least_requests(candidate.requests))
         return next((prefilter for prefilter in prefilters if not self.passes(prefilter)), None)
 
@@ -350,12 +350,12 @@ class Prefilters:
         return self._bounds_by_rows[key]
 
 
-def _preemption_quota(candidate: Candidate, fr: FlavorResource, reclaiming: FlavorResources) -> Prefilter:
+def _preemption_quota(candidate: AdmissionCandidate, fr: FlavorResource, reclaiming: FlavorResources) -> Prefilter:
     preemptor = _shared(PreemptorKey(candidate.queue.name, fr, candidate.waiter.priority, reclaiming))
     return _shared(PreemptionQuotaPrefilter(preemptor, candidate.charge[fr]))
 
 
-def _scarcest_first(candidate: Candidate) -> list[FlavorResource]:
+def _scarcest_first(candidate: AdmissionCandidate) -> list[FlavorResource]:
     """Accelerators are what is scarce, and come in the fewest amounts."""
     return sorted(candidate.charge, key=lambda fr: not is_accelerator(fr[1]))
 

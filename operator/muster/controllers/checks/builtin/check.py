@@ -10,7 +10,7 @@ from muster.api.admission_check import AdmissionCheck, AdmissionCheckStatus
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
 from muster.api.workload import Verdict
-from muster.cache.changes import Due
+from muster.cache.changes import DueCheck
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.answers import UNANSWERED, CheckAnswer
 from muster.kube.client import Client
@@ -23,7 +23,7 @@ class CheckRequest:
     check: AdmissionCheck
     view: WorkloadView
     version: str
-    due: Due  # whether a time has come; if not, the check is asked again then
+    due: DueCheck  # whether a time has come; if not, the check is asked again then
 
     def pod_sets(self) -> list[Json]:
         """As in the Workload's spec, templates included. They are parsed anew, so keep what you learn by `version`."""
@@ -46,7 +46,7 @@ class CheckContext:
     requeue_all: Callable[[str], None]  # and for every Workload under this check
     report: Callable[[str], None]  # this check's `fault` or `status` may have changed
     node_labels: Callable[[str], Mapping[str, str]]
-    is_served: Callable[[Resource], bool]  # of a kind that it `watches`
+    may_lapse: Callable[[Resource], bool]  # of a kind that it `watches`
     is_listed: Callable[[Resource], bool] = lambda _: True  # so that what it has not been shown does not exist
 
 
