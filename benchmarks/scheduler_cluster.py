@@ -17,11 +17,11 @@ from muster.scheduler.config import (
     FlavorInfo,
     LocalQueueInfo,
     PreemptionInfo,
-    VictimPriorities,
     QuotaLimits,
     ResourceGroupInfo,
     SchedulerConfig,
     TopologyInfo,
+    VictimPriorities,
 )
 from muster.scheduler.cycle import OPERATOR_CYCLE_BUDGET, Scheduler
 from muster.scheduler.decisions import Admit, Evict, Explain

@@ -7,10 +7,10 @@ from muster.scheduler.config import (
     FlavorInfo,
     LocalQueueInfo,
     PreemptionInfo,
-    VictimPriorities,
     QuotaLimits,
     ResourceGroupInfo,
     TopologyInfo,
+    VictimPriorities,
 )
 from muster.scheduler.placement.values import NodeInfo, Occupant, PodShape, Spanning
 from muster.scheduler.workloads import PodInfo, PodSetInfo, WorkloadInfo

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
-from muster.scheduler.config import Fungibility, PreemptionInfo, VictimPriorities, QueueStop, SchedulerConfig
+from muster.scheduler.config import Fungibility, PreemptionInfo, QueueStop, SchedulerConfig, VictimPriorities
 from muster.scheduler.decisions import Admit, Evict, Explain, Nominate, Replan
 from muster.scheduler.reasons import Preempted
 from tests.scheduler import audit

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
-from muster.scheduler.config import ClusterQueueInfo, NamespaceInfo, PreemptionInfo, VictimPriorities, SchedulerConfig
+from muster.scheduler.config import ClusterQueueInfo, NamespaceInfo, PreemptionInfo, SchedulerConfig, VictimPriorities
 from muster.scheduler.decisions import Explain
 from muster.scheduler.queue import pending
 from tests.scheduler.builders import GPU, gang, node, nodes, pod_set, queue, stranger

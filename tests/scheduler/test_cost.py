@@ -4,7 +4,7 @@ import cProfile
 
 import pytest
 
-from muster.scheduler.config import PreemptionInfo, VictimPriorities, SchedulerConfig
+from muster.scheduler.config import PreemptionInfo, SchedulerConfig, VictimPriorities
 from tests.scheduler.builders import gang, node, nodes, queue, stranger
 from tests.scheduler.world import World
 

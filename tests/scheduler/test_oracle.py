@@ -71,7 +71,9 @@ def subsets(names):
 def within_reach(world, preemption):
     def reaches(run):
         reach = preemption.within_queue if run.local_queue == "a" else preemption.reclaim
-        return reach is VictimPriorities.ANY or (reach is VictimPriorities.LOWER and run.priority < world["new"].priority)
+        return reach is VictimPriorities.ANY or (
+            reach is VictimPriorities.LOWER and run.priority < world["new"].priority
+        )
 
     return [run.key.name for run in world.all(ChangeKind.WORKLOAD) if run.admission and reaches(run)]
 

@@ -8,10 +8,10 @@ from muster.scheduler.config import (
     ClusterQueueInfo,
     LocalQueueInfo,
     PreemptionInfo,
-    VictimPriorities,
     QuotaLimits,
     ResourceGroupInfo,
     SchedulerConfig,
+    VictimPriorities,
 )
 from muster.scheduler.reasons import PreemptionReason
 from tests.scheduler.builders import GPU, LOWER, RECLAIM, cohort, gang, key, node, nodes, pod_set, queue, stranger

@@ -18,11 +18,11 @@ from muster.scheduler.config import (
     NamespaceInfo,
     PastUse,
     PreemptionInfo,
-    VictimPriorities,
     QueueStop,
     QuotaLimits,
     ResourceGroupInfo,
     TopologyInfo,
+    VictimPriorities,
 )
 
 

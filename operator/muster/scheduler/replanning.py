@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from msgspec.structs import replace
 
 from muster.api.wire import Key
-from muster.scheduler.config import ClusterQueueInfo, VictimPriorities, QueueStop
+from muster.scheduler.config import ClusterQueueInfo, QueueStop, VictimPriorities
 from muster.scheduler.decisions import Commitment, Evict, Nominate, Replan
 from muster.scheduler.placement.values import NoRoom, OccupantState
 from muster.scheduler.preemption.nominations import Nominee

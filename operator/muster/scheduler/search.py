@@ -147,7 +147,9 @@ class Search:
     def candidates(self, counts: Counts) -> list[AdmissionCandidate]:
         if counts not in self._candidates:
             state, assignments = self._state, self._options.assignments
-            self._candidates[counts] = [AdmissionCandidate(state, self.waiter, self.queue, each, counts) for each in assignments]
+            self._candidates[counts] = [
+                AdmissionCandidate(state, self.waiter, self.queue, each, counts) for each in assignments
+            ]
         return self._candidates[counts]
 
     def smallest(self) -> list[AdmissionCandidate]:

@@ -89,7 +89,10 @@ class VerdictUpdater:
         return ""
 
     def _ask(self, before: Verdict | None) -> Verdict:
-        attempt, is_same = before.attempt + 1 if before else 1, before and before.version.startswith(self._question_digest)
+        attempt, is_same = (
+            before.attempt + 1 if before else 1,
+            before and before.version.startswith(self._question_digest),
+        )
         return Verdict(
             check=self.check.metadata.name,
             # A run on a flavor that the check does not apply to drops its record, and attempts then count anew.

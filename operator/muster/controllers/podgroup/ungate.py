@@ -35,11 +35,17 @@ def ungate(view: WorkloadView) -> Step | None:
         or not (members := members_to_start(view))
     ):
         return None
-    if view.local.commitments or view.admission.ask != view.request.digest or deletion_may_end_run(view, observed_run(view)):
+    if (
+        view.local.commitments
+        or view.admission.ask != view.request.digest
+        or deletion_may_end_run(view, observed_run(view))
+    ):
         return None  # The plan is about to change, was made for another spec, or the run may be about to end.
     if not members.has_started and (not members.is_feasible or view.unready_checks):
         return None
-    return warn_if_not_in_native_group(view, step(*(write for part in members.pod_sets for write in _ungate_part(view, part))))
+    return warn_if_not_in_native_group(
+        view, step(*(write for part in members.pod_sets for write in _ungate_part(view, part)))
+    )
 
 
 def _ungate_part(view: WorkloadView, part: AssignmentMembers) -> list[Write]:

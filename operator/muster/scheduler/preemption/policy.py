@@ -118,7 +118,9 @@ def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Le
         yield PossibleVictim(workload, run.holding, account)
 
 
-def preemption_reason(candidate: AdmissionCandidate, victim: PossibleVictim, *, strictly: bool = False) -> PreemptionReason | None:
+def preemption_reason(
+    candidate: AdmissionCandidate, victim: PossibleVictim, *, strictly: bool = False
+) -> PreemptionReason | None:
     """Why `victim` may be evicted next, as quota stands. None if it may not.
 
     Each reason leaves the victim's side unable to preempt back for the same reason, so evictions cannot loop.

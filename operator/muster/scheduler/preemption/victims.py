@@ -42,7 +42,9 @@ class PreemptionPlan:
     levels_borrowed: int
 
 
-def choose_victims(candidate: AdmissionCandidate, *, evict: bool = True, may_reclaim: bool = True) -> PreemptionPlan | None:
+def choose_victims(
+    candidate: AdmissionCandidate, *, evict: bool = True, may_reclaim: bool = True
+) -> PreemptionPlan | None:
     """The first set of victims that is enough, has none to spare, and that the policy allows. None if there is none.
 
     Without `evict`, only the Pods that are already leaving count. `may_reclaim` is False where it is known that no run
@@ -104,7 +106,9 @@ def _victim_sets(candidate: AdmissionCandidate, victims: list[PossibleVictim]) -
 
     tried: set[tuple[object, ...]] = set()
 
-    def minimal_once(order: list[PossibleVictim], fits: Callable[[], bool] = candidate.fits) -> list[PossibleVictim] | None:
+    def minimal_once(
+        order: list[PossibleVictim], fits: Callable[[], bool] = candidate.fits
+    ) -> list[PossibleVictim] | None:
         """Several of the orders below often come to the same."""
         if (question := (fits, *order)) in tried:
             return None
@@ -140,7 +144,9 @@ def _victim_sets(candidate: AdmissionCandidate, victims: list[PossibleVictim]) -
         yield from islice(_alternatives(candidate, reachable + own), MOST_ALTERNATIVES)
 
 
-def _alternatives(candidate: AdmissionCandidate, victims: list[PossibleVictim]) -> Iterator[list[PossibleVictim] | None]:
+def _alternatives(
+    candidate: AdmissionCandidate, victims: list[PossibleVictim]
+) -> Iterator[list[PossibleVictim] | None]:
     """The cheapest set may take more from a queue than it borrows. These each do without some of its members."""
     spared_sets: list[frozenset[PossibleVictim]] = [frozenset()]
     for spared in spared_sets:
@@ -156,7 +162,9 @@ def _smallest_first(candidate: AdmissionCandidate, victims: Sequence[PossibleVic
     return sorted(victims, key=lambda victim: victim.size_against(candidate))
 
 
-def _minimal_set(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim], fits: Callable[[], bool]) -> list[PossibleVictim] | None:
+def _minimal_set(
+    candidate: AdmissionCandidate, victims: Sequence[PossibleVictim], fits: Callable[[], bool]
+) -> list[PossibleVictim] | None:
     """Takes victims in order until the candidate fits, then spares every one that it can."""
     holdings = [victim.holding for victim in victims]
     with WhatIf(candidate.state.ledger) as what_if:
@@ -207,7 +215,7 @@ def _by_share(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim]) 
 def _verified_plan(candidate: AdmissionCandidate, chosen: Sequence[PossibleVictim]) -> PreemptionPlan | None:
     """Checks that each victim may be evicted, and finds the nodes. Those of the own queue count as gone first.
 
-    A candidate that would evict its own queue's runs only to borrow more is put behind the rival that should borrow first.
+    A candidate that would evict its own queue's runs only to borrow more is put behind a rival that comes first.
     """
     approved: list[tuple[PossibleVictim, PreemptionReason]] = []
     borrowed = _borrowed(candidate)
@@ -228,7 +236,11 @@ def _verified_plan(candidate: AdmissionCandidate, chosen: Sequence[PossibleVicti
 
 
 def _could_preempt_back(
-    candidate: AdmissionCandidate, victim: PossibleVictim, reason: PreemptionReason, chosen: Sequence[PossibleVictim], what_if: WhatIf
+    candidate: AdmissionCandidate,
+    victim: PossibleVictim,
+    reason: PreemptionReason,
+    chosen: Sequence[PossibleVictim],
+    what_if: WhatIf,
 ) -> bool:
     """A waiter that borrows can be preempted itself, so its reason must hold with all other victims gone.
 

@@ -122,7 +122,9 @@ class QueueOrder:
         queue = self._state.catalog.queues.get(eq_class.pending_queue.queue)
         waiter = self._pending.waiters[eq_class.first]
         # Whoever passed a higher priority here, by aging or by having used less, would be evicted by it at once.
-        priority_first = bool(queue and not queue.strict and queue.preemption.within_queue is not VictimPriorities.NEVER)
+        priority_first = bool(
+            queue and not queue.strict and queue.preemption.within_queue is not VictimPriorities.NEVER
+        )
         is_nominated = waiter.nomination and (waiter.nomination.preempting or not priority_first)
         priority = -waiter.priority if priority_first else 0
         eq_class.position = not is_nominated, priority, (0.0, self._pending.rank(eq_class))
