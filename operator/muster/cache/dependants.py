@@ -40,9 +40,8 @@ class Dependants:
         if resource is resources.LOCAL_QUEUES:
             local_queues = {key}
         elif resource is resources.CLUSTER_QUEUES:
-            local_queues = {
-                k for k, queue in self._config_store.local_queues.items() if queue.spec.cluster_queue == key.name
-            }
+            known = self._config_store.local_queues
+            local_queues = {k for k, queue in known.items() if queue.spec.cluster_queue == key.name}
         else:
             return ()
         if not local_queues:

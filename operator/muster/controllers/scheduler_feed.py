@@ -62,9 +62,8 @@ class SchedulerFeed:
 
     def next_alarm(self) -> float | None:
         """When a scheduling cycle has something to do although nothing changes."""
-        return min(
-            (time for time in (self.scheduler.next_alarm(), self._alarms.next()) if time is not None), default=None
-        )
+        alarms = self.scheduler.next_alarm(), self._alarms.next()
+        return min((time for time in alarms if time is not None), default=None)
 
     def _tell(self, change: Change) -> None:
         self.scheduler.apply(change)

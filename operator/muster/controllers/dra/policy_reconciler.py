@@ -73,10 +73,9 @@ class DevicePolicyReconciler:
     async def _reconcile(self, name: str, lazy: bool) -> None:
         known = self._policies.get(name)
         current = known.revision.origin.revision if known else ""
-        for stale in [
-            cohort for cohort in self._counts.unwritten if cohort.policy == name and cohort.revision != current
-        ]:
-            del self._counts.unwritten[stale]
+        for cohort in list(self._counts.unwritten):
+            if cohort.policy == name and cohort.revision != current:
+                del self._counts.unwritten[cohort]
         if not known:
             self._history.pop(name, None)
             forget_policy(name)
@@ -94,9 +93,8 @@ class DevicePolicyReconciler:
         doubled = self._cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
         status = next_status(known, tiers, canary, doubled, now)
         if status != policy.status:
-            await self._writer.send(
-                replace_status(DEVICE_POLICIES, key, policy.metadata.resource_version or "", status)
-            )
+            version = policy.metadata.resource_version or ""
+            await self._writer.send(replace_status(DEVICE_POLICIES, key, version, status))
         for cohort, sums in unwritten.items():
             for field, amount in sums.items():
                 self._counts.unwritten[cohort][field] -= amount

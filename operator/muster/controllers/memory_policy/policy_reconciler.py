@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from prometheus_client import Counter, Gauge
 
@@ -13,8 +13,8 @@ from muster.api.matching import LabelSelector
 from muster.api.memory_policy import MemoryPolicy, MemoryPolicyStatus, RolloutPhase, revision_for
 from muster.api.resources import MEMORY_POLICIES
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.cache.memory_reports import MemoryReports, NodeReport, read_report
-from muster.cache.node_health import NodeHealth
+from muster.cache.memory_reports import NodeReport, read_report
+from muster.cache.objects import Cache
 from muster.controllers.memory_policy.rollout import SUPERSEDED, UP_TO_DATE, RolloutNode, RolloutView, next_status
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, InvalidError, NotFoundError
@@ -34,16 +34,6 @@ CALM_SECONDS = 5.0  # every agent is sent every write, so mere counts are writte
 HISTORY_SECONDS = 60.0  # while a rollout is under way, a deleted revision is made again within this time
 
 
-class Cluster(Protocol):
-    """What the operator already knows, so that no kind is watched twice."""
-
-    nodes: NodeHealth
-    memory_reports: MemoryReports
-
-    def touch_pod(self, pod: Key, group: str | None) -> None: ...
-    def touch_killed(self) -> None: ...
-
-
 class _Kept(NamedTuple):
     generation: int | None
     revision: str
@@ -54,12 +44,12 @@ class MemoryPolicyReconciler:
     def __init__(
         self,
         client: Client,
-        cluster: Cluster,
+        cache: Cache,
         node_labels: Callable[[str], Mapping[str, str]],
         stored: Callable[[Json], None],
     ) -> None:
-        self._client, self._cluster, self._node_labels = client, cluster, node_labels
-        self._reports = cluster.memory_reports
+        self._client, self._cache, self._node_labels = client, cache, node_labels
+        self._reports = cache.memory_reports
         self._stored = stored  # shows the cache a policy that has been written
         self._events = EventRecorder(client)
         self._queue: WorkQueue[str] = WorkQueue("memory-policies", self._reconcile, workers=2)
@@ -86,9 +76,10 @@ class MemoryPolicyReconciler:
         else:
             self._kept.pop(key.name, None)
             self._written_at.pop(key.name, None)
-            _forget_metrics(key.name)
+            for metric in (PHASE, NODES, ROLLBACKS):
+                metric.remove_by_labels({"policy": key.name})
         if (_phase(before) is RolloutPhase.ROLLING_BACK) != (_phase(policy) is RolloutPhase.ROLLING_BACK):
-            self._cluster.touch_killed()
+            self._cache.touch_killed()
 
     def take_report(self, key: Key, obj: Json | None) -> None:
         before, report = self._reports.nodes.pop(key.name, NodeReport()), NodeReport()
@@ -98,7 +89,7 @@ class MemoryPolicyReconciler:
         except BadInputError as error:
             log.warning("Cannot read an object", extra={"kind": "NodeMemory", "key": key.name, "error": str(error)})
         for kill in set(report.kills) - set(before.kills):
-            self._cluster.touch_pod(Key(kill.namespace, kill.pod), kill.pod_group)
+            self._cache.touch_pod(Key(kill.namespace, kill.pod), kill.pod_group)
         for name, policy in self._reports.policies.items() if self._leading_since else ():
             old, new = before.entry(name), report.entry(name)
             if (old and old.revision) != (new and new.revision) or (old != new and _is_under_way(policy)):
@@ -143,7 +134,7 @@ class MemoryPolicyReconciler:
 
     def _scene(self, policy: MemoryPolicy, newest: str) -> RolloutView:
         selects, suits = self._matcher(policy.spec.node_selector), self._matcher(policy.spec.rollout.canary_selector)
-        nodes, name = self._cluster.nodes, policy.metadata.name
+        nodes, name = self._cache.nodes, policy.metadata.name
         reports = {node: report for node, report in self._reports.nodes.items() if nodes.exists(node)}
         sites = {
             node: RolloutNode(selects(node), suits(node), report.entry(name))
@@ -205,8 +196,3 @@ def _set_metrics(policy: str, status: MemoryPolicyStatus) -> None:
     NODES.remove_by_labels({"policy": policy})
     for use in status.revisions:
         NODES.labels(policy, use.revision).set(use.nodes)
-
-
-def _forget_metrics(policy: str) -> None:
-    for metric in (PHASE, NODES, ROLLBACKS):
-        metric.remove_by_labels({"policy": policy})

@@ -89,9 +89,7 @@ class PodGroupCollector(Collector):
         for name in self._cache.config.cluster_queues:
             have.add_metric([name], feasible[name])
             need.add_metric([name], needed[name])
-        yield from (have, need)
-        yield self._not_started()
-        yield self._on_lost_nodes()
+        yield from (have, need, self._not_started(), self._on_lost_nodes())
 
     def _not_started(self) -> GaugeMetricFamily:
         family = GaugeMetricFamily(
@@ -112,8 +110,7 @@ class PodGroupCollector(Collector):
             labels=["node", "state"],
         )
         members = (m for m in self._cache.members_on(self._cache.nodes.silent()) if m.is_bound and not m.has_ended)
-        for series, count in Counts(
-            (m.node, "terminating" if m.is_terminating else "running") for m in members
-        ).items():
+        counts = Counts((m.node, "terminating" if m.is_terminating else "running") for m in members)
+        for series, count in counts.items():
             family.add_metric(series, count)
         return family

@@ -43,13 +43,8 @@ def _create(view: WorkloadView, job: GenericJob) -> Write:
         "annotations": {labels.SOURCE: view.request.source, labels.SUBMITTED_AT: f"{view.submitted:.6f}"},
         "ownerReferences": [job.reference | {"controller": True}],
     }
-    body = {
-        "apiVersion": WORKLOADS.api_version,
-        "kind": WORKLOADS.kind,
-        "metadata": metadata,
-        "spec": _spec(view, job),
-    }
-    return Write(Verb.CREATE, WORKLOADS, view.key, body)
+    body: Json = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "metadata": metadata}
+    return Write(Verb.CREATE, WORKLOADS, view.key, body | {"spec": _spec(view, job)})
 
 
 def _spec(view: WorkloadView, job: GenericJob) -> Json:
