@@ -108,7 +108,7 @@ def read_member(pod: Json, pod_dependencies: PodDependencies, marks: Json | None
         generation=_number(pod_labels.get(labels.GENERATION)) or 0,
         rank=_rank(pod_labels, annotations),
         created=created,
-        moved_at=max(_time(annotations.get(labels.PINNED_AT)) or created, bound_at(pod)),
+        moved_at=max(created, _time(annotations.get(labels.PINNED_AT)) or 0.0, bound_at(pod)),  # clocks may differ
         node=shared(spec.get("nodeName") or _pin(spec)),
         gated=_gated(pod, pod_dependencies),
         is_bound="nodeName" in spec,

@@ -1,7 +1,8 @@
 """A Pod that has its node and does not start says why, in its kubelet's words."""
 
+from muster.api import labels
 from muster.api.resources import EVENTS
-from muster.sandbox.pod_script import STUCK
+from muster.sandbox.pod_script import REFUSED, STUCK
 from tests.harness.builders import gang, manifest, nodes, queue
 from tests.harness.waiting import eventually
 
@@ -60,3 +61,11 @@ async def test_kubelets_refusal_keeps_its_message(cluster):
     words = "failed (UnexpectedAdmissionError: no healthy devices)"
     await job.condition("PodsNotStarted", containing=words)
     await job.event("MemberFailed", containing=words)
+
+
+async def test_a_refusal_is_explained_although_the_operators_clock_is_behind_the_api_servers(cluster):
+    job, pod = await waiting_pod(cluster, "ContainerCreating")
+    cluster.control_plane.controller_manager.pause()  # a replacement would end the condition
+    marks = {labels.PINNED_AT: "2000-01-01T00:00:00Z", REFUSED: "the GPU does not answer"}
+    await cluster.unchecked.patch(pod, {"metadata": {"annotations": marks}})
+    await job.condition("PodsNotStarted", containing="the GPU does not answer")
