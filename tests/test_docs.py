@@ -6,13 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from muster.cache import changes
 from muster.scheduler.reasons import PreemptionReason
 from tools.metrics_page import metrics
 from tools.reference import pages
 
 ROOT = Path(__file__).parents[1]
 # The calls that make a Workload wait, stop its run or post an Event, and which argument is the reason.
-REASON_ARGUMENT = {"Hold": 0, "Note": 0, "evict": 1, "roll_back": 1, "deactivate": 1, "end": 1}
+REASON_ARGUMENT = {"Hold": 0, "EventNote": 0, "event": 0, "evict": 1, "roll_back": 1, "deactivate": 1, "end": 1}
 
 
 def test_the_manual_builds_without_a_warning(tmp_path):
@@ -46,25 +47,36 @@ def test_every_reason_is_in_the_reference():
     page = (ROOT / "docs/reference/reasons.md").read_text(encoding="utf-8")
     documented = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|([^|]*)", page, re.MULTILINE))))
     used = {reason for file in (ROOT / "operator/muster").rglob("*.py") for reason in reasons_in(file)}
-    assert {"WaitingForQuota", "BackingOff", "BindTimeout", "DeactivatedDueToAdmissionCheck"} <= used
+    assert {
+        "WaitingForQuota",
+        "BackingOff",
+        "BindTimeout",
+        "DeactivatedDueToAdmissionCheck",
+        "NodeLost",
+        "MemoryKill",
+    } <= used
     missing = sorted((used | set(PreemptionReason)) - documented)
     assert not missing, f"docs/reference/reasons.md needs a row for {', '.join(missing)}"
 
 
 def reasons_in(file):
     nodes = list(ast.walk(ast.parse(file.read_bytes())))
-    constants = {}
+    constants = {name: value for name, value in vars(changes).items() if name.isupper() and isinstance(value, str)}
     for node in nodes:
         match node:
             case ast.Assign(targets=[ast.Name(id="code")], value=ast.Constant(value=str(reason))):
                 yield reason
-            case ast.Call(func=ast.Name(id="Cause"), keywords=[ast.keyword(value=ast.Constant(value=str(reason))), *_]):
+            case ast.Call(
+                func=ast.Name(id="FailureCause"), keywords=[ast.keyword(value=ast.Constant(value=str(reason))), *_]
+            ):
                 yield reason
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=str(text))) if name.isupper():
                 constants[name] = text
     for node in nodes:
         match node:
-            case ast.Call(func=ast.Name(id=name), args=args) if len(args) > REASON_ARGUMENT.get(name, len(args)):
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=args) if len(
+                args
+            ) > REASON_ARGUMENT.get(name, len(args)):
                 prefix = "DeactivatedDueTo" if name == "deactivate" else ""
                 yield from (prefix + reason for reason in texts_of(args[REASON_ARGUMENT[name]], constants))
 
