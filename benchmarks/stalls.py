@@ -19,9 +19,10 @@ from muster.api.duration import format_time
 from muster.api.wire import Json, key_of
 from muster.app.runner import GC_THRESHOLDS
 from muster.controllers.podgroup.metrics import PodGroupCollector
-from muster.controllers.queues import metrics
+from muster.controllers.queues.metrics import QueueCollector
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.controllers.scheduling_loop import FEED_SLICE
+from muster.controllers.workload import metrics
 from muster.sandbox import manifests
 from muster.sandbox.fleet import Fleet
 from muster.scheduler.config import SchedulerConfig
@@ -83,7 +84,7 @@ def measure(nodes: int) -> dict[str, float]:
     timed.take("an edit of a ClusterQueue", r.CLUSTER_QUEUES, manifests.cluster_queue(queues[0], {"h100": 16}))
     timed.take("a cordon", r.NODES, machines[0] | {"spec": {"unschedulable": True}})
     timed.settle()
-    REGISTRY.register(metrics.QueueCollector(timed.feed.scheduler, timed.feed.cache, timed.feed.counts))
+    REGISTRY.register(QueueCollector(timed.feed.scheduler, timed.feed.cache, timed.feed.counts))
     REGISTRY.register(PodGroupCollector(timed.feed.cache))
     with timed.holding("a scrape of /metrics"):
         generate_latest()
