@@ -116,8 +116,8 @@ class Applier:
         has_drifted = actual not in saved.ours
         if has_drifted:
             self._systemd.forget(path, file)
-        if has_drifted and file == MAX:
-            saved.found = actual  # the kubelet rewrites it on a resize
+            if file == MAX:
+                saved.found = actual  # the kubelet rewrites it on a resize
         desired = self.desired(path, file, planned)
         is_known = self._systemd.knows(path, file, actual)
         saved.ours = [actual] if is_known else [saved.ours[0], actual]  # systemd may yet write back what it last heard
@@ -138,7 +138,9 @@ class Applier:
         is_kubelets = actual not in saved.ours and (cedes or file in (HIGH, MAX))
         if file == MAX and goal and goal.limit:
             is_kubelets |= actual == whole_pages(goal.limit)  # resized to the very value that the policy had set
-        if actual is None or (self._systemd.knows(path, file, actual) if actual == saved.found else is_kubelets):
+        # A value that is back as it was found is done with only once systemd has heard so too.
+        is_done = self._systemd.knows(path, file, saved.found) if actual == saved.found else is_kubelets
+        if actual is None or is_done:
             self._systemd.forget(path, file)
             del self._saved[path].files[file]
             return None
@@ -155,21 +157,26 @@ class Applier:
                 fault = NodeProblem("WriteFailed", f"cannot write {path}/{file}: {error.strerror}")
         actual = self._actual.setdefault(path, {})[file] = self._cgroups.value(path, file)
         if actual == write.new:  # only now, or systemd itself would wait for the reclaim under a lower limit
-            try:
-                self._systemd.tell(path, file, actual)
-            except OSError as error:
-                outcome.faults[path] = NodeProblem("SystemdNotTold", f"systemd will undo {path}/{file}: {error}")
-                outcome.is_restored &= not write.restores
-                return
-        if actual not in (write.new, None):
-            message = f"{path}/{file} reads {shown(actual or 0)}, not {shown(write.new)}"
-            outcome.faults[path] = fault or NodeProblem("NotReadBack", message)
+            fault = self._tell_systemd(write)
+        elif actual is None:
+            fault = None  # the cgroup is gone
+        elif not fault:
+            fault = NodeProblem("NotReadBack", f"{path}/{file} reads {shown(actual)}, not {shown(write.new)}")
+        if fault:
+            outcome.faults[path] = fault
             outcome.is_restored &= not write.restores
         elif write.restores:
             del self._saved[path].files[file]
             outcome.restored += 1
         else:
             self._saved[path].files[file].ours = [write.new]
+
+    def _tell_systemd(self, write: _Write) -> NodeProblem | None:
+        try:
+            self._systemd.tell(write.path, write.file, write.new)
+        except OSError as error:
+            return NodeProblem("SystemdNotTold", f"systemd will undo {write.path}/{write.file}: {error}")
+        return None
 
     def _shows_memory_qos(self, path: str, goal: Goal) -> bool:
         """Somebody else protects exactly what is requested."""
