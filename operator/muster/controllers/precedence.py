@@ -47,10 +47,7 @@ WRITES: tuple[Callable[[WorkloadView], Step | None], ...] = (
 )
 
 # These only explain, and wait until the Workload's own status has explained itself.
-LATE_WRITES: tuple[Callable[[WorkloadView], Step | None], ...] = (
-    phases.write_status,
-    dra.write_pod_conditions,
-)
+LATE_WRITES = (phases.write_status, dra.write_pod_conditions)
 
 
 def hold_on(view: WorkloadView, reports: MemoryReports, due: DueCheck) -> Hold | None:
@@ -69,7 +66,7 @@ def without_overruled(wanted: Sequence[Changes]) -> Sequence[Changes]:
 
     The winner comes last, so it also wins any field that another controller has set.
     """
-    if not (ranked := [(STOPS.index(each.stop), each) for each in wanted if each.stop]):
+    if not (stopping := [each for each in wanted if each.stop]):
         return wanted
-    _, winner = min(ranked, key=lambda entry: entry[0])
+    winner = min(stopping, key=lambda each: STOPS.index(each.stop))
     return [*(each for each in wanted if not each.stop), winner]

@@ -46,25 +46,23 @@ class Writer:
             await self.send(write.then)
 
     async def _request(self, write: Write) -> Json | None:
-        client, resource, key = self._client, write.resource, write.key
+        client, resource, key, body = self._client, write.resource, write.key, write.body
         match write.verb:
             case Verb.CREATE:
-                return await client.create(resource, write.body)
+                return await client.create(resource, body)
             case Verb.DELETE:
                 with suppress(NotFoundError):
-                    await client.delete(
-                        resource, key, uid=write.body["uid"], grace_seconds=write.body.get("grace_seconds")
-                    )
+                    await client.delete(resource, key, uid=body["uid"], grace_seconds=body.get("grace_seconds"))
                 return None
             case Verb.REPLACE if write.status:
-                return await client.replace_status(resource, key, write.body["version"], write.body["status"])
+                return await client.replace_status(resource, key, body["version"], body["status"])
             case Verb.REPLACE:
-                return await client.replace(resource, write.body)
+                return await client.replace(resource, body)
             case Verb.JSON:
-                return await client.patch(resource, key, write.body["operations"], status=write.status, kind="json")
+                return await client.patch(resource, key, body["operations"], status=write.status, kind="json")
         try:
             kind: Literal["strategic", "merge"] = "strategic" if write.verb is Verb.STRATEGIC else "merge"
-            return await client.patch(resource, key, write.body, status=write.status, kind=kind)
+            return await client.patch(resource, key, body, status=write.status, kind=kind)
         except InvalidError as error:
             # The API server says this, not 409, when a namesake has replaced the object.
             if "metadata.uid" in error.message:
@@ -84,12 +82,6 @@ class EventPoster:
             self.post(WORKLOADS, view.key, view.workload.uid, notes)
 
     def post(self, resource: Resource, key: Key, uid: str, notes: Sequence[EventNote]) -> None:
-        about = {
-            "apiVersion": resource.api_version,
-            "kind": resource.kind,
-            "namespace": key.namespace,
-            "name": key.name,
-            "uid": uid,
-        }
+        about = {"apiVersion": resource.api_version, "kind": resource.kind, "uid": uid, **key._asdict()}
         for note in notes:
             self._events.emit(about, note.reason, note.message, warning=note.warning)

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from muster.api.duration import parse_duration
@@ -25,53 +26,49 @@ log = logging.getLogger(__name__)
 _DEFAULTS = ClusterQueueSpec()
 
 
+@dataclass
 class PodCleanup:
-    def __init__(
-        self,
-        cache: Cache,
-        scheduler: Scheduler,
-        writer: Writer,
-        poster: EventPoster,
-        requeue: Callable[[Key, Timer], None],
-    ) -> None:
-        self._cache, self._scheduler = cache, scheduler
-        self._writer, self._poster, self._requeue = writer, poster, requeue
+    cache: Cache
+    scheduler: Scheduler
+    writer: Writer
+    poster: EventPoster
+    requeue: Callable[[Key, Timer], None]
 
     async def evict_ownerless(self, key: Key, eviction: Evict) -> None:
-        members = (member for member in self._cache.members_of(key) if member.is_active)
+        members = (member for member in self.cache.members_of(key) if member.is_active)
         await self._send(remove(members, stop_code(eviction.reason), eviction.reason.words(), time.time()))
 
     async def finish_stops(self, key: Key) -> bool:
         """Returns whether it wrote anything."""
-        members = self._cache.members_of(key)
+        members = self.cache.members_of(key)
         if all(member.is_active and member.stopped_at is None for member in members):
             return False
         timer = Timer(time.time())
         step = finish_stops(members, self._longest_grace(key), partial(self._is_awaited, key), timer)
-        self._requeue(key, timer)
+        self.requeue(key, timer)
         await self._send(step)
         return bool(step)
 
     async def without_workload(self, key: Key) -> None:
         """The Pods of a deleted job stay charged, even on a lost node. Plain Pods can come before their PodGroup."""
-        cache, timer = self._cache, Timer(time.time())
+        cache, timer = self.cache, Timer(time.time())
         lost = removal_times(cache.members_of(key), cache.nodes, cache.timeouts)
         step = force_delete([member for due_at, member in lost if timer.due(due_at)])
-        self._requeue(key, timer)
+        self.requeue(key, timer)
         if step:
             await self._send(step)
             log.info(step.notes[0].message, extra={"workload": str(key), "reason": step.notes[0].reason})
         for pod, event in cache.plain.unexplained(key, cache.job):
-            self._poster.post(PODS, pod.key, pod.uid, [event])
+            self.poster.post(PODS, pod.key, pod.uid, [event])
         await self._send(remove(cache.orphans(key), GROUP_DELETED, "its PodGroup was deleted", time.time()))
 
     async def _send(self, step: Step | None) -> None:
         if step:
-            await self._writer.send_all(step.writes)
+            await self.writer.send_all(step.writes)
 
     def _is_awaited(self, key: Key) -> bool:
         """Whether anybody waits in the run's cohort tree, or is nominated for its nodes."""
-        state = self._scheduler.state
+        state = self.scheduler.state
         if not (run := state.ledger.runs.get(key)):
             return False
         account, nodes = state.catalog.accounts.get(run.holding.queue), {each.node for each in run.holding.occupants}
@@ -80,7 +77,7 @@ class PodCleanup:
         return any(nominated.nodes & nodes for nominated in state.nominations.all())
 
     def _longest_grace(self, key: Key) -> int:
-        run = self._scheduler.state.ledger.runs.get(key)
-        queue = self._cache.config.cluster_queues.get(run.holding.queue) if run else None
+        run = self.scheduler.state.ledger.runs.get(key)
+        queue = self.cache.config.cluster_queues.get(run.holding.queue) if run else None
         # With no grace at all, a Pod would be removed while it may still run.
         return max(1, int(parse_duration((queue.spec if queue else _DEFAULTS).max_grace_period)))

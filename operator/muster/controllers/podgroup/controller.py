@@ -96,10 +96,8 @@ def _watch_plain_pods(view: WorkloadView, changes: Changes, run: RunObservations
     elif isinstance(job, PlainGroup) and gang and members.has_started:
         left = job.succeeded + sum(member.is_active and not member.gated for member in view.members)
         run.short_since = (run.short_since or view.now) if left < gang.min_count else None
-        if run.short_since and changes.due(run.short_since + view.ready_timeout):
-            message = (
-                f"it has had only {left} of its {gang.min_count} members for {format_duration(view.ready_timeout)}"
-            )
+        if run.short_since and changes.due(run.short_since + (patience := view.ready_timeout)):
+            message = f"it has had only {left} of its {gang.min_count} members for {format_duration(patience)}"
             changes.roll_back(StopCause.MEMBERS_MISSING, timeouts.NO_REPLACEMENT, message)
 
 

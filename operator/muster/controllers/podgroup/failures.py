@@ -176,6 +176,5 @@ def _device_problem(view: WorkloadView, member: MemberPod) -> MemberProblem | No
         return MemberProblem(CLAIM_CHANGED, f"has ResourceClaim {claim.name}, which asks for more than was admitted")
     if not tier or not tier.origin or tier.origin.on_failure == "Continue" or not (words := device_fault(view, member)):
         return None
-    return MemberProblem(
-        FATAL_DEVICE_FAILURE if tier.origin.on_failure == "Fail" else DEVICE_FAILED, f"has device {words}"
-    )
+    cause = FATAL_DEVICE_FAILURE if tier.origin.on_failure == "Fail" else DEVICE_FAILED
+    return MemberProblem(cause, f"has device {words}")

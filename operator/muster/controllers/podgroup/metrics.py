@@ -77,31 +77,28 @@ class PodGroupCollector(Collector):
         self._cache = cache
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        feasible, needed = Counts[str](), Counts[str]()
+        feasible, needed, not_started = Counts[str](), Counts[str](), Counts[str]()
         for key, memory in self._cache.local_states.items():
             if memory.gathering and (workload := self._cache.workloads.get(key)) and workload.admission:
                 feasible[workload.admission.queue] += memory.gathering[0]
                 needed[workload.admission.queue] += memory.gathering[1]
+        for workload in self._cache.workloads.values():
+            if workload.admission and is_true(workload.status.conditions, Is.PODS_NOT_STARTED):
+                not_started[workload.admission.queue] += 1
         have = GaugeMetricFamily(
             "muster_gang_feasible_members", "Members with a place, in runs that are not yet Bound.", labels=[QUEUE]
         )
         need = GaugeMetricFamily("muster_gang_needed_members", "The sum of minCount over those runs.", labels=[QUEUE])
-        for name in self._cache.config.cluster_queues:
-            have.add_metric([name], feasible[name])
-            need.add_metric([name], needed[name])
-        yield from (have, need, self._not_started(), self._on_lost_nodes())
-
-    def _not_started(self) -> GaugeMetricFamily:
-        family = GaugeMetricFamily(
+        stuck = GaugeMetricFamily(
             "muster_workloads_not_started",
             "Admitted Workloads with a Pod that its kubelet cannot start.",
             labels=[QUEUE],
         )
-        runs = ((each.admission, each.status.conditions) for each in self._cache.workloads.values())
-        counts = Counts(run.queue for run, conditions in runs if run and is_true(conditions, Is.PODS_NOT_STARTED))
         for name in self._cache.config.cluster_queues:
-            family.add_metric([name], counts[name])
-        return family
+            have.add_metric([name], feasible[name])
+            need.add_metric([name], needed[name])
+            stuck.add_metric([name], not_started[name])
+        yield from (have, need, stuck, self._on_lost_nodes())
 
     def _on_lost_nodes(self) -> GaugeMetricFamily:
         family = GaugeMetricFamily(

@@ -5,7 +5,6 @@ Muster still plans, gates and pins. A Pod joins its group at birth, by the webho
 the field can be changed neither on a Pod nor on a Job's template.
 """
 
-from dataclasses import replace
 from hashlib import blake2b
 
 import orjson
@@ -34,30 +33,24 @@ def make_native(view: WorkloadView) -> Step | None:
     if not is_native(view) or not view.job or owned.lack(FOR_NATIVE):
         return None
     groups = owned.of(view.key, NATIVE_POD_GROUPS)
-    missing = [part.name for part in view.request.pod_sets if native_group(view.group_name, part.name) not in groups]
+    parts = view.request.pod_sets
+    missing = [part.name for part in parts if native_group(view.group_name, part.name) not in groups]
     if not missing:
         return None
     pods = {part["name"]: part["template"]["spec"] for part in orjson.loads(view.spec_json)["podSets"]}
-    terms = {
-        part.name: group_terms(
-            part, pods[part.name], is_gang=not view.request.spec.basic, divisible=view.request.spec.divisible
-        )
-        for part in view.request.pod_sets
-    }
+    is_gang, divisible = not view.request.spec.basic, view.request.spec.divisible
+    terms = {part.name: group_terms(part, pods[part.name], is_gang=is_gang, divisible=divisible) for part in parts}
     templates = list(terms)[:MOST_TEMPLATES]
     if view.group_name not in owned.of(view.key, NATIVE_WORKLOADS):
-        controller = {"apiGroup": view.job.resource.group, "kind": view.job.resource.kind}
-        spec = {
-            "controllerRef": controller | {"name": view.job.key.name},
-            "podGroupTemplates": [{"name": _template_name(name)} | terms[name] for name in templates],
-        }
+        controller = {"apiGroup": view.job.resource.group, "kind": view.job.resource.kind, "name": view.job.key.name}
+        named = [{"name": _template_name(name)} | terms[name] for name in templates]
+        spec = {"controllerRef": controller, "podGroupTemplates": named}
         return step(_create(view, NATIVE_WORKLOADS, view.group_name, spec))
     for name in templates:
         reference = {"workloadName": view.group_name, "podGroupTemplateName": _template_name(name)}
         terms[name] |= {"podGroupTemplateRef": {"workload": reference}}
-    return step(
-        *(_create(view, NATIVE_POD_GROUPS, native_group(view.group_name, name), terms[name]) for name in missing)
-    )
+    writes = (_create(view, NATIVE_POD_GROUPS, native_group(view.group_name, name), terms[name]) for name in missing)
+    return step(*writes)
 
 
 def group_terms(pod_set: PodSetInfo, pod: Json, *, is_gang: bool, divisible: bool) -> Json:
@@ -88,14 +81,12 @@ def native_verdict(view: WorkloadView) -> tuple[bool, str, str] | None:
     return (report.holds, report.reason or "Unknown", report.message[:MAX_MESSAGE_LENGTH]) if report else None
 
 
-def warn_if_not_in_native_group(view: WorkloadView, ungating: Step | None) -> Step | None:
+def native_warnings(view: WorkloadView) -> tuple[EventNote, ...]:
     """Without the webhook the Pods start all the same, which must not pass for the native back end."""
-    if not ungating or not is_native(view):
-        return ungating
-    if all("schedulingGroup" in orjson.loads(member.gated.spec) for member in view.members if member.gated):
-        return ungating
+    if not is_native(view) or all("schedulingGroup" in orjson.loads(m.gated.spec) for m in view.members if m.gated):
+        return ()
     message = "Its Pods have no spec.schedulingGroup, so only Muster's gate holds them together: is the webhook on?"
-    return replace(ungating, notes=(*ungating.notes, EventNote("NativeGroupNotJoined", message, warning=True)))
+    return (EventNote("NativeGroupNotJoined", message, warning=True),)
 
 
 def _template_name(pod_set: str) -> str:

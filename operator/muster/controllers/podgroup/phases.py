@@ -37,7 +37,8 @@ def note_phase(view: WorkloadView, changes: Changes, members: Members) -> None:
     if view.job and view.job.own_group and not view.admission and not view.is_over:
         _note_wait(view, changes, group)
         return
-    history = view.local.transitions or _newest_history(view)
+    # Each run's PodGroup carries on the history of the one before.
+    history = view.local.transitions or max(view.groups, key=lambda each: each.status.generation).status.transitions
     if history and view.is_over:  # a user's own group may end while it waits for its next run
         generation = max(generation, history[-1].generation)
     last = history[-1].phase if history and history[-1].generation == generation else None
@@ -90,11 +91,6 @@ def _note_wait(view: WorkloadView, changes: Changes, group: PodGroup) -> None:
     changes.remember(transitions=(*history, entered)[-MAX_TRANSITIONS:])
 
 
-def _newest_history(view: WorkloadView) -> tuple[Transition, ...]:
-    """Each run's PodGroup carries on the history of the one before."""
-    return max(view.groups, key=lambda group: group.status.generation).status.transitions
-
-
 def _end_of_run(view: WorkloadView) -> tuple[Phase, str, str] | None:
     if (finished := view.true_condition(Is.FINISHED)) and finished.reason != "Succeeded":
         is_cancelled = finished.reason in (DEADLINE_EXCEEDED, GROUP_DELETED)
@@ -126,11 +122,8 @@ def write_status(view: WorkloadView) -> Step | None:
         return None
     if not group:
         return _remove(other for other in view.groups if _is_left_over(view, other))
-    if (
-        history
-        and history[-1].generation >= view.status.generation
-        and (status := _status(view, group, history)) != group.status
-    ):
+    is_current = history and history[-1].generation >= view.status.generation
+    if is_current and (status := _status(view, group, history)) != group.status:
         return step(replace_status(POD_GROUPS, _key(group), group.metadata.resource_version or "", status), lazy=True)
     return _remove(other for other in view.groups if other is not group)
 

@@ -32,7 +32,7 @@ def start_run(view: WorkloadView) -> Step | None:
     if not job or not workload or not admission or not view.may_run or job.state is JobState.PAUSED:
         return None
     if not view.group:
-        return step(create_group(view, job, workload))
+        return step(_create_group(view, job, workload))
     if native := make_native(view):
         return native
     if not (members := Members(view)).has_every_pod_set:
@@ -45,24 +45,20 @@ def start_run(view: WorkloadView) -> Step | None:
         view.request.replaced_resource,
     )
     if job.state is not JobState.RELEASED:
-        return step(job.release(release)) if _still_holds(view, members) and not view.unready_checks else None
+        has_places = all(part.assignment.planned >= part.needed for part in members.pod_sets)
+        return step(job.release(release)) if has_places and is_plan_current(view) and not view.unready_checks else None
     return step(*_unwanted(view, members)) or step(job.release(release)) or _adopt_real_pods(view, members, workload)
 
 
-def create_group(view: WorkloadView, job: GenericJob, workload: StoredWorkload) -> Write:
+def _create_group(view: WorkloadView, job: GenericJob, workload: StoredWorkload) -> Write:
     least = max(1, sum(pod_set.min_count for pod_set in view.request.pod_sets))
-    reference = {
-        "apiVersion": WORKLOADS.api_version,
-        "kind": WORKLOADS.kind,
-        "name": view.key.name,
-        "uid": workload.uid,
-    }
+    owner = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "name": view.key.name, "uid": workload.uid}
     metadata = {
         "namespace": view.key.namespace,
         "name": view.group_name,
         "labels": {labels.JOB_UID: job.uid, labels.GENERATION: str(view.status.generation)},
         "annotations": {labels.WORKLOAD: view.key.name},
-        "ownerReferences": [reference | {"controller": True}],
+        "ownerReferences": [owner | {"controller": True}],
     }
     spec: Json = {
         "schedulingPolicy": {"basic": {}} if view.request.spec.basic else {"gang": {"minCount": least}},
@@ -77,10 +73,9 @@ def create_group(view: WorkloadView, job: GenericJob, workload: StoredWorkload) 
     return Write(Verb.CREATE, POD_GROUPS, Key(view.key.namespace, view.group_name), body)
 
 
-def _still_holds(view: WorkloadView, members: Members) -> bool:
+def is_plan_current(view: WorkloadView) -> bool:
     """The plan is for what is asked now, and the scheduler has not changed its mind since."""
-    is_current = bool(view.admission and view.admission.ask == view.request.digest and not view.local.commitments)
-    return is_current and all(part.assignment.planned >= part.needed for part in members.pod_sets)
+    return bool(view.admission and view.admission.ask == view.request.digest and not view.local.commitments)
 
 
 def _unwanted(view: WorkloadView, members: Members) -> list[Write]:
@@ -131,8 +126,7 @@ def _adopt_real_pods(view: WorkloadView, members: Members, workload: StoredWorkl
             {"op": "add", "path": f"/metadata/annotations/{annotation}", "value": " ".join([*updates, update])},
             {"op": "replace", "path": f"/spec/podSets/{index}/template/spec", "value": spec},
         ]
-        note = EventNote(
-            "PodsDiffer", f"Pod {member.key.name} asks for more than its template, and is planned as it is"
-        )
-        return Step((Write(Verb.JSON, WORKLOADS, view.key, {"operations": operations}),), (note,))
+        write = Write(Verb.JSON, WORKLOADS, view.key, {"operations": operations})
+        message = f"Pod {member.key.name} asks for more than its template, and is planned as it is"
+        return Step((write,), (EventNote("PodsDiffer", message),))
     return None

@@ -27,7 +27,9 @@ def suspend_job(view: WorkloadView) -> Step | None:
         return None
     if view.is_released or (not job.is_queued and not job.generation):
         return None
-    code, message = _cause(view)
+    code, message = "NotAdmitted", "its job has no admission for this run"
+    if cause := view.true_condition(Is.FINISHED) or view.true_condition(Is.EVICTED):
+        code, message = cause.reason, cause.message
     started = [member for member in view.members if member.is_active and not member.gated]
     if not (hold := job.hold()):
         return remove(started, code, message, view.now)
@@ -90,12 +92,6 @@ def finish_stops(
     return step(*writes)
 
 
-def _cause(view: WorkloadView) -> tuple[str, str]:
-    if condition := view.true_condition(Is.FINISHED) or view.true_condition(Is.EVICTED):
-        return condition.reason, condition.message
-    return "NotAdmitted", "its job has no admission for this run"
-
-
 def _mark(member: MemberPod, code: str, message: str, now: float) -> Write:
     condition = {
         "type": "DisruptionTarget",
@@ -110,7 +106,7 @@ def _mark(member: MemberPod, code: str, message: str, now: float) -> Write:
 
 def _untracking(member: MemberPod) -> Json:
     """It fails if the Pod has changed, as by succeeding."""
-    dropped = {"$deleteFromPrimitiveList/finalizers": [_TRACKING_FINALIZER]}
-    return {
-        "metadata": {"resourceVersion": member.version} | (dropped if _TRACKING_FINALIZER in member.finalizers else {})
-    }
+    metadata: Json = {"resourceVersion": member.version}
+    if _TRACKING_FINALIZER in member.finalizers:
+        metadata["$deleteFromPrimitiveList/finalizers"] = [_TRACKING_FINALIZER]
+    return {"metadata": metadata}

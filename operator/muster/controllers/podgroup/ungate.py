@@ -16,10 +16,11 @@ from muster.api.workload import PodSetUpdate
 from muster.cache.members import AssignmentMembers, members_to_start
 from muster.cache.view import WorkloadView
 from muster.controllers.podgroup.failures import deletion_may_end_run, observed_run
-from muster.controllers.podgroup.native import warn_if_not_in_native_group
-from muster.kube.writes import Step, Verb, Write, step
+from muster.controllers.podgroup.native import native_warnings
+from muster.controllers.podgroup.start import is_plan_current
+from muster.kube.writes import Step, Verb, Write
 from muster.parse.admissions import write_charge
-from muster.parse.member_pods import GatedPodSnapshot, MemberPod
+from muster.parse.member_pods import MemberPod
 
 # They tell the autoscaler that a Pod is one of those that it has made room for.
 CONSUME = "autoscaling.x-k8s.io/consume-provisioning-request"
@@ -29,23 +30,14 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 def ungate(view: WorkloadView) -> Step | None:
     """A gang's first members are not ungated until every check is Ready and `minCount` members have a place."""
-    if (
-        not view.admission
-        or not any(member.gated for member in view.members)
-        or not (members := members_to_start(view))
-    ):
+    if not is_plan_current(view) or not any(member.gated for member in view.members):
         return None
-    if (
-        view.local.commitments
-        or view.admission.ask != view.request.digest
-        or deletion_may_end_run(view, observed_run(view))
-    ):
-        return None  # The plan is about to change, was made for another spec, or the run may be about to end.
+    if not (members := members_to_start(view)) or deletion_may_end_run(view, observed_run(view)):
+        return None
     if not members.has_started and (not members.is_feasible or view.unready_checks):
         return None
-    return warn_if_not_in_native_group(
-        view, step(*(write for part in members.pod_sets for write in _ungate_part(view, part)))
-    )
+    writes = tuple(write for part in members.pod_sets for write in _ungate_part(view, part))
+    return Step(writes, native_warnings(view)) if writes else None
 
 
 def _ungate_part(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
@@ -80,14 +72,11 @@ def _assign_nodes(part: AssignmentMembers) -> Iterator[tuple[MemberPod, str]]:
 def _additions(view: WorkloadView, part: AssignmentMembers) -> list[PodSetUpdate]:
     assert view.admission
     name, per_pod = part.pod_set.name, part.assignment.per_pod
-    additions = [
-        update for verdict in view.status.verdicts for update in verdict.pod_set_updates if update.name == name
-    ]
+    additions = [update for each in view.status.verdicts for update in each.pod_set_updates if update.name == name]
     for flavor_name in dict.fromkeys(flavor for flavor, _, _ in per_pod):
         if flavor := view.config.flavors.get(flavor_name):
-            additions.append(
-                PodSetUpdate(name=name, node_selector=flavor.spec.node_labels, tolerations=flavor.spec.tolerations)
-            )
+            spec = flavor.spec
+            additions.append(PodSetUpdate(name=name, node_selector=spec.node_labels, tolerations=spec.tolerations))
     charge = write_charge(view.admission.queue, per_pod, part.assignment.part)
     stamps = {labels.CHARGE: charge, labels.PINNED_AT: format_time(view.now)}
     if (request := view.scale_up_request) and request.run == view.status.generation:
@@ -106,25 +95,18 @@ def _ungate_pod(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> 
         pod_labels |= {key: value for key, value in addition.labels.items() if not key.startswith(labels.PREFIX)}
         annotations |= addition.annotations
         selector = addition.node_selector | selector  # a gated Pod's own entries cannot be changed
-        tolerations += [added for t in addition.tolerations if (added := _toleration(t.to_json())) not in tolerations]
+        added = [{key: value for key, value in t.to_json().items() if value != ""} for t in addition.tolerations]
+        tolerations += [toleration for toleration in added if toleration not in tolerations]
     metadata["labels"] = metadata.get("labels", {}) | pod_labels
     metadata["annotations"] = metadata.get("annotations", {}) | annotations
-    if _may_clear_managed_fields(member.gated, metadata):
+    # Who wrote which field matters only to server-side apply, yet the server tracks it in each write to a Pod.
+    if not member.gated.has_appliers and any(owner.get("controller") for owner in metadata.get("ownerReferences", ())):
         metadata["managedFields"] = [{}]
     node_affinity = spec.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     node_affinity[_REQUIRED] = {"nodeSelectorTerms": _pinned_terms(node_affinity, node)}
     spec |= {"schedulingGates": None, "nodeSelector": selector, "tolerations": tolerations}
     body = {"apiVersion": PODS.api_version, "kind": PODS.kind, "metadata": metadata, "spec": spec}
     return Write(Verb.REPLACE, PODS, member.key, body)
-
-
-def _may_clear_managed_fields(pod: GatedPodSnapshot, metadata: Json) -> bool:
-    """Who wrote which field matters only to server-side apply, yet the server tracks it in each write to a Pod."""
-    return not pod.has_appliers and any(owner.get("controller") for owner in metadata.get("ownerReferences", ()))
-
-
-def _toleration(toleration: Json) -> Json:
-    return {field: value for field, value in toleration.items() if value != ""}
 
 
 def _pinned_terms(node_affinity: Json, node: str) -> list[Json]:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 RETRY_SECONDS = 2.0
 _LABEL, _NAME = "app.kubernetes.io/component", "muster-cohorts"
+_SELECTOR = f"{_LABEL}={_NAME}"
 
 
 class _Data(msgspec.Struct):
@@ -37,9 +38,7 @@ class MembershipRecord:
         """Before the first cycle. An outage is waited out; a record that can never be read must not stop the queues."""
         while True:
             try:
-                found = await self._client.list(
-                    CONTROLLER_REVISIONS, self._client.namespace, labels=f"{_LABEL}={_NAME}"
-                )
+                found = await self._client.list(CONTROLLER_REVISIONS, self._client.namespace, labels=_SELECTOR)
                 if newest := max(found, key=lambda revision: revision["revision"], default=None):
                     self._stored = msgspec.convert(newest.get("data"), _Data).memberships
                 self._moves.memberships = {(each.kind, each.name): each for each in self._stored}

@@ -87,15 +87,12 @@ class DryRuns:
         if key not in self._asking:
             self._asking[key] = asyncio.ensure_future(self._ask(job, template))
             self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
-        answer = await self._asking[key]
-        self._answers[key] = answer
+        answer = self._answers[key] = await self._asking[key]
         return answer
 
     async def _ask(self, job: GenericJob, template: Json) -> _Answer:
-        metadata = (template.get("metadata") or {}) | {
-            "namespace": job.key.namespace,
-            "ownerReferences": [job.reference | {"controller": True}],
-        }
+        owned = {"namespace": job.key.namespace, "ownerReferences": [job.reference | {"controller": True}]}
+        metadata = (template.get("metadata") or {}) | owned
         try:
             return _Answer(time.time(), orjson.dumps(await self._create(metadata, template["spec"])))
         except ApiError as error:
@@ -120,9 +117,8 @@ class DryRuns:
         real: Json = (await self._client.create(PODS, pod, dry_run=True))["spec"]
         own = spec.get("tolerations") or ()
         # Every Pod is given these, and they let it onto no node.
-        return real | {
-            "tolerations": [each for each in real.get("tolerations", ()) if each in own or not _is_default(each)]
-        }
+        kept = [each for each in real.get("tolerations", ()) if each in own or not _is_default(each)]
+        return real | {"tolerations": kept}
 
 
 def _specs(answers: dict[str, _Answer]) -> dict[str, Json]:

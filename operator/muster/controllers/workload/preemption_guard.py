@@ -66,12 +66,8 @@ def awaits_tolerations(view: WorkloadView) -> bool:
 
 
 def wants_dry_run(view: WorkloadView, waiting: Waiting | None, due: DueCheck) -> bool:
-    if (
-        not view.workload
-        or view.workload.source != view.request.source
-        or not takes_dry_runs(view)
-        or view.request.fault
-    ):
+    is_in_step = view.workload and view.workload.source == view.request.source
+    if not is_in_step or not takes_dry_runs(view) or view.request.fault:
         return False
     dry_run = _dry_run(view)
     is_blocked = view.is_(Is.PREEMPTION_BLOCKED) and not view.admission

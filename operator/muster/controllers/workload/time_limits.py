@@ -65,11 +65,8 @@ def overrun_date(scheduler: Scheduler, view: WorkloadView) -> float | None:
     promised_end = (view.since(Is.QUOTA_RESERVED) or view.now) + view.time_left - COMMIT_LAG
     nominations = []
     for nominated in state.nominations.all():
-        date, charge, theirs = (
-            nominated.nomination.start_by,
-            nominated.holding.charge,
-            tree.get(nominated.holding.queue),
-        )
+        date, charge = nominated.nomination.start_by, nominated.holding.charge
+        theirs = tree.get(nominated.holding.queue)
         needs_quota = theirs and charge.keys() & admission.usage.keys() and not theirs.admits(charge)
         if date is not None and (nominated.nodes & nodes or (needs_quota and promised_end <= date)):
             nominations.append(nominated)
