@@ -15,12 +15,12 @@ from muster.api.crds import crds
 from muster.api.duration import format_time
 from muster.api.resources import NODE_MEMORIES, NODES
 from muster.kube.client import Client
-from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.fleet import SIMULATED_LABEL
 from muster.sandbox.pod_script import Running, status_for
 from muster.sandbox.processes import free_port
 from tests.harness.builders import nodes, pod
 from tests.harness.cluster import Cluster
+from tests.harness.control_plane import HarnessControlPlane
 from tests.harness.memory import activate, agent_kubeconfig, memory_policy
 from tests.harness.operator import Operator
 from tests.harness.plain_cgroups import make
@@ -95,7 +95,7 @@ async def measure(cluster: Cluster, folder: Path) -> bool:
 
 async def main() -> bool:
     async with (
-        ControlPlane.running(crds()) as plane,
+        HarnessControlPlane.running(crds()) as plane,
         await Client.connect(plane.kubeconfig) as client,
         Cluster.fresh(plane, client, Operator(plane), is_empty=True) as cluster,
     ):

@@ -16,9 +16,9 @@ from muster.api.crds import crds
 from muster.api.resources import PODS
 from muster.kube.client import Client
 from muster.sandbox.background import Background
-from muster.sandbox.control_plane import ControlPlane
 from tests.controllers.dra.rack import gpu_nodes, held, rack, tier_of, tiers, wanting
 from tests.harness.cluster import Cluster
+from tests.harness.control_plane import HarnessControlPlane
 from tests.harness.devices import best_of, claim_template, claiming, device_queue, dra_fleet
 from tests.harness.operator import Operator
 from tests.harness.waiting import eventually
@@ -81,7 +81,7 @@ async def run_gangs(cluster, sizes, with_muster):
 
 async def compare(sizes):
     for with_muster in (True, False):
-        async with ControlPlane.running(crds()) as plane, await Client.connect(plane.kubeconfig) as client:
+        async with HarnessControlPlane.running(crds()) as plane, await Client.connect(plane.kubeconfig) as client:
             operator = Operator(plane)
             async with Background() as background:
                 cluster = Cluster(plane, client, operator, background)

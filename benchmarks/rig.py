@@ -21,12 +21,12 @@ from muster.kube.client import Client
 from muster.kube.watch import Watch
 from muster.sandbox import manifests
 from muster.sandbox.background import Background
-from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.credentials import OPERATOR
 from muster.sandbox.errors import SandboxError
 from muster.sandbox.fleet import Fleet
 from muster.sandbox.operator_process import OperatorProcess, register_webhooks, wait_for_webhooks
 from muster.sandbox.processes import Component
+from tests.harness.control_plane import HarnessControlPlane
 
 QUEUES = 10
 SUBMITTERS = 16
@@ -46,7 +46,7 @@ class System:
 
 
 class Rig:
-    def __init__(self, system: System, plane: ControlPlane, client: Client, background: Background) -> None:
+    def __init__(self, system: System, plane: HarnessControlPlane, client: Client, background: Background) -> None:
         self.system, self.plane, self.client, self.background = system, plane, client, background
         self.released: dict[Key, float] = {}  # when each Job was first seen unsuspended
         self.operator: Component = (
@@ -187,7 +187,7 @@ def memory_mb(process: Component) -> float:
 async def open_rig(system: System, *, pods: bool = False) -> AsyncIterator[Rig]:
     """Without `pods` no Job controller or scheduler runs, so a released Job costs nothing more."""
     async with (
-        ControlPlane.running(system.crds or crds(), qps=LIFTED_QPS) as plane,
+        HarnessControlPlane.running(system.crds or crds(), qps=LIFTED_QPS) as plane,
         await Client.connect(plane.kubeconfig) as client,
         Background() as background,
     ):

@@ -19,7 +19,6 @@ from muster.api.wire import key_of
 from muster.kube.client import Client
 from muster.kube.errors import ConflictError, KubeError, NotFoundError
 from muster.sandbox.background import Background
-from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.credentials import ADMIN
 from muster.sandbox.kubelets import Kubelets
 from muster.sandbox.operator_process import register_webhooks, wait_for_webhooks
@@ -28,6 +27,7 @@ from soak import ROOT
 from soak.proxy import Proxy
 from soak.recorder import Recorder
 from soak.service import Service
+from tests.harness.control_plane import HarnessControlPlane, PausableComponent
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ TIMEOUTS = {
 }
 
 
-class Replica(Component):
+class Replica(PausableComponent):
     def __init__(self, group, name, kubeconfig, webhook_flags, sabotage):
         self.webhook_port = free_port()
         self.address = f"127.0.0.1:{free_port()}"
@@ -80,7 +80,7 @@ class Stage:
     async def running(cls, seed, sabotage=None):
         self = cls(seed)
         async with AsyncExitStack() as stack:
-            self.plane = plane = await stack.enter_async_context(ControlPlane.running(crds()))
+            self.plane = plane = await stack.enter_async_context(HarnessControlPlane.running(crds()))
             port = free_port()
             argv = [flag for flag in plane.apiserver.argv if not flag.startswith(("--audit-", "--secure-port"))]
             witness = Component(plane.group, "witness", [*argv, f"--secure-port={port}", "--watch-cache=false"])

@@ -7,8 +7,8 @@ import pytest
 
 from muster.api.crds import crds
 from muster.kube.client import Client
-from muster.sandbox.control_plane import ControlPlane
 from tests.harness.cluster import Cluster, restore
+from tests.harness.control_plane import HarnessControlPlane
 from tests.harness.operator import Operator
 
 RULES = "charts/muster/templates/operator/rbac.yaml"
@@ -20,7 +20,7 @@ SECONDS = {"guest": 30, "empty": 30, "bare_cluster": 3, "control_plane": 0.1}  #
 
 @pytest.fixture(scope="session")
 async def control_plane(pytestconfig):
-    async with ControlPlane.running(crds()) as plane:
+    async with HarnessControlPlane.running(crds()) as plane:
         pytestconfig.stash[OPERATOR] = Operator(plane)
         yield plane
 

@@ -4,11 +4,12 @@ import sys
 
 import aiohttp
 
-from muster.sandbox.processes import Component, free_port
+from muster.sandbox.processes import free_port
 from tests.harness.account import account_kubeconfig
+from tests.harness.control_plane import PausableComponent
 
 
-class Replica(Component):
+class Replica(PausableComponent):
     """Has the container's own arguments, but listens on loopback, and finds its volumes in the test's folder."""
 
     @classmethod

@@ -22,13 +22,13 @@ from muster.api.resources import (
 from muster.api.wire import Key
 from muster.kube.client import Client
 from muster.sandbox.background import Background
-from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.definitions import CRDS
 from muster.sandbox.operator_process import wait_for_webhooks
 from muster.sandbox.processes import free_port
 from tests.chart.installed import Replica
 from tests.harness.builders import gang, nodes, queue
 from tests.harness.cluster import Cluster
+from tests.harness.control_plane import HarnessControlPlane
 from tests.harness.memory import memory_policy
 from tests.harness.operator import Operator
 from tests.harness.plain_cgroups import make
@@ -45,7 +45,7 @@ ENFORCE = "pod-security.kubernetes.io/enforce"
 @pytest.fixture
 async def empty():
     async with (
-        ControlPlane.running() as plane,
+        HarnessControlPlane.running() as plane,
         await Client.connect(plane.kubeconfig) as client,
         Background() as background,
     ):

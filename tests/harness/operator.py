@@ -6,13 +6,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from muster.kube.client import Client
 from muster.sandbox.operator_process import OperatorProcess, register_webhooks, wait_for_webhooks
+from tests.harness.control_plane import PausableComponent
 from tests.harness.waiting import eventually
 from tests.harness.wipe import remove_webhooks
 
 ERROR_LEVELS = ("error", "critical", "fatal")
 
 
-class Operator(OperatorProcess):
+class Operator(PausableComponent, OperatorProcess):
     """Its webhooks and policies are registered when it starts. They stay when it dies, as they would in a cluster."""
 
     def __init__(self, control_plane):

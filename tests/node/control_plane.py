@@ -5,14 +5,14 @@ import secrets
 
 import yaml
 
-from muster.sandbox.control_plane import ControlPlane
+from tests.harness.control_plane import HarnessControlPlane
 
 NODE = "node-1"
 API_ADDRESS = "10.0.2.100"  # in the guest, where qemu relays it to loopback
 SERVICE_ADDRESS = "10.96.0.1"
 
 
-class NodeControlPlane(ControlPlane):
+class NodeControlPlane(HarnessControlPlane):
     addresses = ("127.0.0.1", API_ADDRESS, SERVICE_ADDRESS)
 
     def guest_kubeconfig(self, user):

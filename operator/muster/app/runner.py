@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import kopf
@@ -16,7 +17,7 @@ from muster.app.service import LeaderElected, ProcessOptions, serve
 from muster.kube.client import Client
 from muster.kube.errors import ConfigError, KubeError
 from muster.kube.feed import FeedFactory
-from muster.kube.kopf_feed import KopfAdapter
+from muster.kube.kopf_feed import KopfAdapter, KopfFeed
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ async def _operate(options: ProcessOptions, make_operator: OperatorFactory) -> N
             if not await client.serves(LEASES):
                 raise ConfigError(f"{client.credentials.server} does not answer as a Kubernetes API server")
             connected.set_result(client)
-            await serve(client, options, make_operator(client, adapter.feed))
+            await serve(client, options, make_operator(client, partial(KopfFeed, adapter)))
 
     def end(_: object) -> None:
         logging.getLogger("kopf").setLevel(logging.CRITICAL)  # or its remarks on being stopped bury the cause

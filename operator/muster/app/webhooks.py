@@ -11,7 +11,7 @@ from muster.api.wire import Key
 from muster.app.endpoints import Address
 from muster.app.settings import WebhookSettings
 from muster.kube.client import Client
-from muster.kube.errors import ConflictError, KubeError, NotFoundError
+from muster.kube.errors import ConflictError, KubeError
 from muster.webhooks.certificates import CertificateFolder, CertificateSecret, CertificateSource, KeyPair, ReloadableTls
 from muster.webhooks.review import WebhookCache
 from muster.webhooks.server import ReviewHandler, serving
@@ -29,10 +29,9 @@ async def serving_webhooks(
     async with Client(leaders_client.credentials) as client:  # the leader's may write only under the Lease
 
         async def read_namespace(name: str) -> Mapping[str, str]:
-            with suppress(NotFoundError):
-                reading = asyncio.run_coroutine_threadsafe(client.get(NAMESPACES, Key("", name)), loop)
-                return (await asyncio.wrap_future(reading))["metadata"].get("labels") or {}
-            return {}
+            reading = asyncio.run_coroutine_threadsafe(client.get_or_none(NAMESPACES, Key("", name)), loop)
+            namespace = await asyncio.wrap_future(reading)
+            return (namespace["metadata"].get("labels") or {}) if namespace else {}
 
         source: CertificateSource = (
             CertificateFolder(settings.folder)

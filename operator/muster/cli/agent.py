@@ -15,13 +15,11 @@ SYSTEMD = Path("/run/systemd/private")
 
 Mount = Annotated[Path, typer.Option("--cgroup-mount", metavar="DIR", help="Where the host's cgroups are mounted.")]
 State = Annotated[
-    Path,
-    typer.Option("--state-dir", metavar="DIR", help="A folder on the host's disk, for the saved values."),
+    Path, typer.Option("--state-dir", metavar="DIR", help="A folder on the host's disk, for the saved values.")
 ]
 PodsCgroup = Annotated[
     str | None, typer.Option(metavar="PATH", help="The cgroup of all Pods, from the mount. By default it is sought.")
 ]
-
 SystemdSocket = Annotated[
     Path, typer.Option(metavar="FILE", help="If this exists, systemd is told each value of a slice, and so keeps it.")
 ]

@@ -53,8 +53,7 @@ def explain(
         bool, typer.Option("--history", help="Add all that has happened to the job, from the journal.")
     ] = False,
     journal: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", envvar=VARIABLE, help="The journal's folder. It implies --history."),
+        Path | None, typer.Option(metavar="DIR", envvar=VARIABLE, help="The journal's folder. It implies --history.")
     ] = None,
     namespace: Namespace = None,
     output: Output = None,

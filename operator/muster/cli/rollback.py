@@ -1,6 +1,5 @@
 """`muster rollback`: undoes a DevicePolicy's canary or a MemoryPolicy's rollout."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -49,11 +48,7 @@ def rollback(
 
 async def _kind_of(client: "Client", kinds: "list[Resource]", name: str) -> "Resource":
     """A bare name must belong to one policy only."""
-    found = []
-    for resource in kinds:
-        with suppress(NotFoundError):
-            await client.get(resource, Key("", name))
-            found.append(resource)
+    found = [resource for resource in kinds if await client.get_or_none(resource, Key("", name))]
     if not found:
         raise _no_policy(kinds, name)
     if found[1:]:

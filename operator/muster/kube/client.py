@@ -55,6 +55,12 @@ class Client:
     async def get(self, resource: Resource, key: Key) -> Json:
         return await self._transport.send(ApiRequest("get", str(resource), "GET", self._object(resource, key)))
 
+    async def get_or_none(self, resource: Resource, key: Key) -> Json | None:
+        try:
+            return await self.get(resource, key)
+        except NotFoundError:
+            return None
+
     async def list(
         self, resource: Resource, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> builtins.list[Json]:

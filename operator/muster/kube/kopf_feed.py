@@ -44,7 +44,7 @@ class KopfFeed(Feed):
         client: Client,
         resource: Resource,
         on_change: OnChange,
-        on_served: OnServed | None,
+        on_served: OnServed | None = None,
     ) -> None:
         super().__init__(client, resource, on_change, on_served=on_served)
         self._adapter = adapter
@@ -93,11 +93,6 @@ class KopfAdapter:
         self._insights = Insights()  # what kopf has discovered, and will watch
         self._feeds: dict[str, KopfFeed] = {}  # by plural: all are of one API group
         self._started: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
-
-    def feed(
-        self, client: Client, resource: Resource, on_change: OnChange, *, on_served: OnServed | None = None
-    ) -> KopfFeed:
-        return KopfFeed(self, client, resource, on_change, on_served)
 
     def take(self, resource: Resource, event: Json) -> None:
         self._feeds[resource.plural].take(event)
@@ -185,8 +180,9 @@ class KopfAdapter:
                         yield event
         except Exception as error:
             status = getattr(error, "status", None)
+            message = getattr(error, "message", None) or str(error) or type(error).__name__
             # Only the feed's own list may conclude that the kind is gone: this reply could be older than its last.
-            feed.list_again(None if status == 404 else api_error(status or 500, "", _message(error)))
+            feed.list_again(None if status == 404 else api_error(status or 500, "", message))
             await asyncio.sleep(MAX_BACKOFF_SECONDS if feed.is_served else UNSERVED_SECONDS)
 
 
@@ -213,7 +209,3 @@ def _settings() -> kopf.OperatorSettings:
     settings.watching.server_timeout = STREAM_SECONDS
     settings.watching.inactivity_timeout = STREAM_SECONDS * 1.25
     return settings
-
-
-def _message(error: Exception) -> str:
-    return getattr(error, "message", None) or str(error) or type(error).__name__

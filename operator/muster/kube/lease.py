@@ -166,10 +166,7 @@ class Lease:
         self._valid_until = sent_at + self._duration * 2 / 3
 
     async def _read(self) -> Json | None:
-        try:
-            return await self._client.get(LEASES, self.key)
-        except NotFoundError:
-            return None
+        return await self._client.get_or_none(LEASES, self.key)
 
     async def _write(self, lease: Json | None, spec: Json) -> Json:
         metadata = {"annotations": self.annotations} if self.annotations else {}

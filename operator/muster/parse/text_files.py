@@ -32,9 +32,8 @@ def read_text(path: Path) -> str:
         raise BadInputError(f"{source}: {error.strerror}") from None
     if len(content) > MOST_BYTES:
         raise BadInputError(f"{source}: it is larger than {MOST_BYTES // 2**20} MiB")
-    decoded = UnicodeDammit(
-        content, user_encodings=["utf-8", "windows-1252", _ANY_BYTES]
-    )  # a byte order mark comes first
+    # A byte order mark comes first.
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252", _ANY_BYTES])
     text = decoded.unicode_markup or ""
     if "\0" in text or decoded.original_encoding == _ANY_BYTES:
         raise BadInputError(f"{source}: it is not plain text: save it as UTF-8")

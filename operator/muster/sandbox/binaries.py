@@ -40,7 +40,12 @@ def cache_folder() -> Path:
 
 async def fetch_binaries() -> Path:
     """Returns the folder that holds PROGRAMS, downloading them if need be."""
-    _require_supported_platform()
+    system, machine = platform.system(), platform.machine()
+    if (system, machine) != ("Linux", "x86_64"):
+        raise SandboxError(
+            f"the sandbox's own control plane needs Linux on x86_64, and this is {system} on {machine}. "
+            "Start a test cluster (kind or minikube will do) and pass its file with --kubeconfig."
+        )
     return await fetch(KUBERNETES)
 
 
@@ -60,15 +65,6 @@ async def fetch(bundle: Bundle) -> Path:
     except OSError as error:
         raise SandboxError(f"cannot write to the cache: {error}. Set XDG_CACHE_HOME to a writable folder.") from error
     return prefix / "bin"
-
-
-def _require_supported_platform() -> None:
-    system, machine = platform.system(), platform.machine()
-    if (system, machine) != ("Linux", "x86_64"):
-        raise SandboxError(
-            f"the sandbox's own control plane needs Linux on x86_64, and this is {system} on {machine}. "
-            "Start a test cluster (kind or minikube will do) and pass its file with --kubeconfig."
-        )
 
 
 def _is_complete(prefix: Path, bundle: Bundle) -> bool:

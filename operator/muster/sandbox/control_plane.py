@@ -38,7 +38,6 @@ CONTROLLERS = (
     "ttl-after-finished",
 )
 DRA_GATES = "DRAConsumableCapacity=true,DRADeviceTaints=true,DRAPartitionableDevices=true,ResourceHealthStatus=true"
-WRITES = ("create", "update", "patch", "delete", "deletecollection")
 # Sockets in the private folder: etcd asks for no password, so other users must not reach it. It insists on a port.
 ETCD_CLIENTS = "unix://etcd-clients:0"
 ETCD_PEERS = "unix://etcd-peers:0"
@@ -82,15 +81,6 @@ class ControlPlane:
                 await install_crds(client, crds)
             await plane.controller_manager.start()
             yield plane
-
-    def operator_writes(self, since: int = 0) -> list[Json]:
-        """The audit events of the operator's writes, Leases aside, from byte `since` of the audit log on."""
-        return [event for event in self.operator_requests(since) if event["verb"] in WRITES]
-
-    def operator_requests(self, since: int = 0) -> list[Json]:
-        with self.audit_log.open("rb") as log:
-            log.seek(since)
-            return [orjson.loads(line) for line in log if line.endswith(b"\n") and line.startswith(b'{"kind":"Event"')]
 
     def _etcd(self) -> Component:
         async def is_listening() -> bool:

@@ -25,6 +25,7 @@ from muster.api.resources import (
 )
 from muster.api.wire import Json, key_of
 from muster.kube.errors import KubeError
+from muster.parse.member_pods import RANK_LABEL
 from muster.sandbox import manifests
 from muster.sandbox.errors import SandboxError
 from muster.sandbox.external_cluster import TAINT
@@ -167,10 +168,8 @@ class Demo:
                 raise SandboxError(f"the demo failed: Job {job['metadata']['name']} should have got tier {model}")
 
     async def _set_up_queue(self) -> None:
-        namespace = await self._create(
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "muster-demo-"}}
-        )
-        self._namespace = namespace["metadata"]["name"]
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "muster-demo-"}}
+        self._namespace = (await self._create(namespace))["metadata"]["name"]
         for model in QUOTA:
             await self._create(manifests.flavor(model))
         queue = await self._create(
@@ -288,7 +287,7 @@ def _job(name: str, pods: int, gpus: int) -> Json:
 
 
 def _index(pod: Json) -> str:
-    return str(pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"])
+    return str(pod["metadata"]["annotations"][RANK_LABEL])
 
 
 def _nodes_of(pods: list[Json]) -> str:

@@ -25,9 +25,8 @@ async def break_device(client: Client, node: str, name: str, how: str) -> None:
     if name not in new:
         raise BadInputError(f"node {node} has no device {name}; it has {', '.join(new)}")
     if how in ("report", "mend"):
-        reported = await _report(
-            client, (DRIVER, spec["pool"]["name"], name), "Healthy" if how == "mend" else "Unhealthy"
-        )
+        health = "Healthy" if how == "mend" else "Unhealthy"
+        reported = await _report(client, (DRIVER, spec["pool"]["name"], name), health)
         if how == "report":
             if not reported:
                 raise BadInputError(f"no running Pod has {name} of {node}, so there is no status to report it in")

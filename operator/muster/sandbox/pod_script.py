@@ -5,6 +5,7 @@ from typing import Self
 
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Json
+from muster.parse.member_pods import RANK_LABEL
 
 RUN_FOR = "sandbox.muster.dev/run-for"
 EXIT_CODE = "sandbox.muster.dev/exit-code"
@@ -15,7 +16,6 @@ STUCK = "sandbox.muster.dev/stuck"
 REFUSED = "sandbox.muster.dev/refused"
 COMPLETED = "sandbox.muster.dev/completed"
 OOM_RESTARTS = "sandbox.muster.dev/oom-restarts"
-_INDEX = "batch.kubernetes.io/job-completion-index"
 
 KILLED_EXIT_CODE = 137
 TERMINATED_EXIT_CODE = 143
@@ -182,7 +182,7 @@ def _last_status(pod: Json, container: str) -> Json:
 
 def _annotations(pod: Json) -> dict[str, str]:
     written: dict[str, str] = pod["metadata"].get("annotations", {})
-    suffix = for_index("", written.get(_INDEX, "none"))
+    suffix = for_index("", written.get(RANK_LABEL, "none"))
     return written | {name.removesuffix(suffix): value for name, value in written.items() if name.endswith(suffix)}
 
 

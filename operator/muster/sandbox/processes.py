@@ -5,7 +5,6 @@ import contextlib
 import fcntl
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -77,7 +76,7 @@ def _remove_abandoned_folders() -> None:
 
 
 class Component:
-    """One program, which can be started, killed, paused and resumed on its own."""
+    """One program, which can be started and stopped on its own."""
 
     def __init__(
         self,
@@ -90,7 +89,6 @@ class Component:
     ) -> None:
         self.name = name
         self.log = group.folder / f"{name}.log"
-        self.paused = False
         self._group, self.argv, self._env, self._is_ready = group, argv, env or {}, is_ready
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -111,7 +109,6 @@ class Component:
         """Starts it unless it is running, and does not wait."""
         if not self.running:
             self._process = self._group.spawn([*self.argv, *flags], self.log, self._env)
-            self.paused = False
 
     async def start(self, *flags: str) -> None:
         self.launch(*flags)
@@ -131,14 +128,13 @@ class Component:
             raise SandboxError(f"{self.name} ended with status {self._process.returncode}:\n{self.log_tail()}")
 
     def kill(self) -> None:
-        process, self._process, self.paused = self._process, None, False
+        process, self._process = self._process, None
         if process:
             process.kill()
             process.wait()
 
     async def stop(self, patience: float = 15) -> int | None:
         """Sends SIGTERM, then SIGKILL if that is not enough. Returns the exit status, if it had been started."""
-        self.resume()
         process, self._process = self._process, None
         if process is None:
             return None
@@ -147,16 +143,6 @@ class Component:
             await asyncio.to_thread(process.wait, patience)
         process.kill()
         return process.wait()
-
-    def pause(self) -> None:
-        if self._process:
-            self._process.send_signal(signal.SIGSTOP)
-            self.paused = True
-
-    def resume(self) -> None:
-        if self._process:
-            self._process.send_signal(signal.SIGCONT)
-            self.paused = False
 
     def log_tail(self, lines: int = 15) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-lines:]) if self.log.exists() else ""

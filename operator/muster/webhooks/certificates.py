@@ -16,10 +16,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from prometheus_client import Gauge
 
-from muster.api.resources import MUTATING_WEBHOOKS, SECRETS, Resource
+from muster.api.resources import MUTATING_WEBHOOKS, SECRETS
 from muster.api.wire import BadInputError, Json, Key
 from muster.kube.client import Client
-from muster.kube.errors import NotFoundError
 from muster.webhooks.registration import CONFIGURATION
 
 LIFETIME = timedelta(days=365)
@@ -87,7 +86,7 @@ class CertificateSecret:
 
     async def current(self) -> KeyPair:
         # In this order, a replica that has read an older Secret cannot overwrite a newer bundle.
-        configuration = await self._read(MUTATING_WEBHOOKS, Key("", CONFIGURATION))
+        configuration = await self._client.get_or_none(MUTATING_WEBHOOKS, Key("", CONFIGURATION))
         newest = await self._read_or_renew()
         if configuration:
             await self._inject(configuration, newest)
@@ -96,13 +95,8 @@ class CertificateSecret:
         self._trusted = newest
         return self._served
 
-    async def _read(self, resource: Resource, key: Key) -> Json | None:
-        with suppress(NotFoundError):
-            return await self._client.get(resource, key)
-        return None
-
     async def _read_or_renew(self) -> KeyPair:
-        secret = await self._read(SECRETS, self._key)
+        secret = await self._client.get_or_none(SECRETS, self._key)
         data = (secret or {}).get("data") or {}
         pair = KeyPair(base64.b64decode(data.get("tls.crt", "")), base64.b64decode(data.get("tls.key", "")))
         if _is_good(pair, self._hosts):
@@ -113,7 +107,7 @@ class CertificateSecret:
             version = {"resourceVersion": secret["metadata"]["resourceVersion"]}
             await self._client.patch(SECRETS, self._key, {"metadata": version, "data": data})
         else:
-            metadata = {"namespace": self._key.namespace, "name": self._key.name}
+            metadata = self._key._asdict()
             await self._client.create(SECRETS, {"metadata": metadata, "type": "kubernetes.io/tls", "data": data})
         return pair
 

@@ -34,9 +34,10 @@ def check_job(review: Review) -> None:
         return
     if job.spec.fault:
         raise BadInputError(job.spec.fault.removeprefix(f"{review.kind} {job.key.name}: "))
-    if not review.view.is_warm() or not (
-        queue := _usable_queue(review, catalog := review.view.catalog(), job.spec.queue)
-    ):
+    if not review.view.is_warm():
+        return
+    catalog = review.view.catalog()
+    if not (queue := _usable_queue(review, catalog, job.spec.queue)):
         return
     before = old if old and old.spec.queue == job.spec.queue else None
     if not before or _least(job) > _least(before):

@@ -26,7 +26,7 @@ from muster.api.wire import Json, Key
 from muster.app.endpoints import Address, listening
 from muster.journal import mirror
 from muster.kube.client import Client
-from muster.kube.errors import KubeError, NotFoundError
+from muster.kube.errors import KubeError
 from muster.kube.lease import holder_of
 from muster.webhooks.certificates import make_pair
 
@@ -85,8 +85,8 @@ class ReplicaToken:
         return f"Bearer {self._value}"
 
     async def _read_or_create(self) -> Json:
-        with suppress(NotFoundError):
-            return await self._client.get(SECRETS, self._key)
+        if secret := await self._client.get_or_none(SECRETS, self._key):
+            return secret
         data = {"token": base64.b64encode(secrets.token_bytes(32)).decode()}
         return await self._client.create(SECRETS, {"metadata": self._key._asdict(), "data": data})
 

@@ -8,7 +8,7 @@ from muster.api.approval import POLICY_NAME
 from muster.api.crds import crds
 from muster.api.duration import parse_time
 from muster.api.wire import Json, Key, key_of
-from muster.kube.errors import ApiError, NotFoundError
+from muster.kube.errors import ApiError
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine, some, warning
 from muster.webhooks.installation import Installation
 from muster.webhooks.policies import policies
@@ -38,9 +38,8 @@ async def definitions(cluster: ClusterReader) -> AsyncIterator[Finding]:
     missing, stale, unserved = [], [], []
     for crd in crds():
         name = crd["metadata"]["name"]
-        try:  # by name, since a list of all CRDs can be hundreds of megabytes
-            stored = await cluster.client.get(resources.CRDS, Key("", name))
-        except NotFoundError:
+        # By name, since a list of all CRDs can be hundreds of megabytes.
+        if not (stored := await cluster.client.get_or_none(resources.CRDS, Key("", name))):
             missing.append(name)
             continue
         if _contract(stored) != _contract(crd):
