@@ -10,10 +10,11 @@ from muster.api import resources as r
 from muster.api.crds import crds
 from muster.api.duration import format_time
 from muster.kube.client import Client
+from muster.kube.errors import ForbiddenError
 from muster.reports.doctor.examination import AREAS, examine
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader
 from muster.reports.doctor.installation import judge_version
-from muster.reports.doctor.permissions import needs
+from muster.reports.doctor.permissions import needs, permissions
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.gpus import DRIVER
 from tests.harness.account import account_kubeconfig
@@ -21,6 +22,8 @@ from tests.harness.builders import cluster_queue, flavor, manifest, nodes, queue
 from tests.harness.devices import device_queue, dra_fleet
 from tests.harness.waiting import eventually
 from tools.chart import render
+
+WITHOUT_WEBHOOKS = {"crds": {"install": False}, "webhooks": {"enabled": False}}
 
 
 @pytest.mark.parametrize(
@@ -30,10 +33,10 @@ def test_versions(version, level):
     assert judge_version(version).level == level
 
 
-async def test_it_asks_for_exactly_what_the_chart_grants():
-    """The chart grants more for the Secrets of the webhooks and of the journal, which are optional."""
-    off = {"enabled": False}
-    objects = await render({"crds": {"install": False}, "webhooks": off, "journal": off}, namespace="own")
+@pytest.mark.parametrize("journal", [False, True])
+async def test_it_asks_for_exactly_what_the_chart_grants(journal):
+    """The chart grants more for the webhooks' Secret, which is optional."""
+    objects = await render(WITHOUT_WEBHOOKS | {"journal": {"enabled": journal}}, namespace="own")
     granted = {
         (role["metadata"].get("namespace", ""), group, resource, verb)
         for role in objects
@@ -43,8 +46,46 @@ async def test_it_asks_for_exactly_what_the_chart_grants():
     }
     assert granted == {
         (need.namespace, need.resource.group, f"{need.resource.plural}/{need.subresource}".rstrip("/"), need.verb)
-        for need in needs("own")
+        for need in needs("own", copies_journal=journal)
     }
+
+
+class ClusterThatRefusesNewSecrets:
+    def __init__(self, deployments):
+        self.deployments = deployments
+
+    async def list(self, resource, **_):
+        if self.deployments is None:
+            raise ForbiddenError(403, "Forbidden", "deployments.apps is forbidden")
+        return self.deployments
+
+    async def create(self, resource, review):
+        asked = review["spec"]["resourceAttributes"]
+        return {"status": {"allowed": (asked["verb"], asked["resource"]) != ("create", "secrets")}}
+
+    async def serves(self, resource):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("journal", "verdict"),
+    [
+        ({"enabled": True}, "may not: create secrets in own"),
+        ({"enabled": True, "existingClaim": "shared"}, "has what the operator needs"),
+        ({"enabled": False}, "has what the operator needs"),
+    ],
+)
+async def test_replicas_that_copy_the_journal_must_be_allowed_to_make_its_secret(journal, verdict):
+    objects = await render(WITHOUT_WEBHOOKS | {"journal": journal}, namespace="own")
+    client = ClusterThatRefusesNewSecrets([obj for obj in objects if obj["kind"] == "Deployment"])
+    for account in (None, "own/muster"):
+        [finding] = [found async for found in permissions(ClusterReader(client, account, 0))]
+        assert finding.message == f"the ServiceAccount own/muster {verdict}"
+
+
+async def test_a_named_account_is_checked_by_a_user_who_may_not_list_deployments():
+    cluster = ClusterReader(ClusterThatRefusesNewSecrets(None), "own/muster", 0)
+    assert [found.level async for found in permissions(cluster)] == ["ok"]
 
 
 async def findings(client, account="default/muster"):

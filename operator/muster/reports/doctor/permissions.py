@@ -1,13 +1,15 @@
-"""The check of `muster doctor` on the operator's RBAC, by access reviews. Writing Secrets is left out."""
+"""The check of `muster doctor` on the operator's RBAC, by access reviews. The webhooks' Secret is left out."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from muster.api import resources as r
 from muster.api.wire import BadInputError, Json
 from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
 from muster.integrations.registry import JOB_KINDS
+from muster.kube.errors import ForbiddenError
 from muster.parse.pod_dependencies import VOLUME_KINDS
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine
 
@@ -54,7 +56,7 @@ class RequiredPermission(NamedTuple):
         return f"{self.resource}{self.subresource and '/'}{self.subresource}{self.namespace and ' in '}{self.namespace}"
 
 
-def needs(namespace: str) -> Iterator[RequiredPermission]:
+def needs(namespace: str, *, copies_journal: bool) -> Iterator[RequiredPermission]:
     for verbs, kinds in _VERBS.items():
         yield from (RequiredPermission(kind, verb) for kind in dict.fromkeys(kinds) for verb in verbs.split())
     for kind in _WITH_STATUS:
@@ -62,12 +64,16 @@ def needs(namespace: str) -> Iterator[RequiredPermission]:
     for verb in ("list", "create", "patch", "delete"):
         yield RequiredPermission(r.CONTROLLER_REVISIONS, verb, namespace=namespace)
     yield RequiredPermission(r.SECRETS, "get", namespace=namespace)
+    if copies_journal:  # the first replica makes the token that the others present
+        yield RequiredPermission(r.SECRETS, "create", namespace=namespace)
     yield RequiredPermission(r.LEASES, "create", namespace=namespace)
     yield from (RequiredPermission(r.LEASES, verb, namespace=namespace, name="muster") for verb in ("get", "patch"))
 
 
 async def permissions(cluster: ClusterReader) -> AsyncIterator[Finding]:
-    account = cluster.account or await _account_of_deployment(cluster)
+    flags = await _flags_by_account(cluster)
+    account = cluster.account or next(iter(flags), "")
+    copies_journal = any(flag.startswith("--journal-listen") for flag in flags.get(account, ()))
     namespace, name = split_account(account) if account else (cluster.client.namespace, "")
     groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"]
     subject = {"user": f"system:serviceaccount:{namespace}:{name}", "groups": groups} if account else {}
@@ -78,7 +84,7 @@ async def permissions(cluster: ClusterReader) -> AsyncIterator[Finding]:
         return bool(answer["status"]["allowed"])
 
     by_kind: dict[r.Resource, list[RequiredPermission]] = {}
-    for need in needs(namespace):
+    for need in needs(namespace, copies_journal=copies_journal):
         by_kind.setdefault(need.resource, []).append(need)
     lacking: dict[str, list[str]] = {}
     for kind, asked in by_kind.items():
@@ -101,8 +107,12 @@ def split_account(account: str) -> tuple[str, str]:
     return namespace, name
 
 
-async def _account_of_deployment(cluster: ClusterReader) -> str | None:
-    for deployment in await cluster.installed(DEPLOYMENTS, "operator"):
-        name = deployment["spec"]["template"]["spec"].get("serviceAccountName", "default")
-        return f"{deployment['metadata']['namespace']}/{name}"
-    return None
+async def _flags_by_account(cluster: ClusterReader) -> dict[str, list[str]]:
+    """Of the operator's Deployments. A user who names the account need not be allowed to list those."""
+    flags = {}
+    with suppress(ForbiddenError) if cluster.account else nullcontext():
+        for deployment in await cluster.installed(DEPLOYMENTS, "operator"):
+            pod = deployment["spec"]["template"]["spec"]
+            account = f"{deployment['metadata']['namespace']}/{pod.get('serviceAccountName', 'default')}"
+            flags[account] = [flag for container in pod["containers"] for flag in container.get("args", ())]
+    return flags
