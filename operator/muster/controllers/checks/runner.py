@@ -67,8 +67,8 @@ class CheckRunner:
             feed = self._make_feed(resource, partial(builtin.on_event, resource), on_served)
             self._tasks.create_task(feed.run())
 
-    def _note_served(self, builtin: BuiltinCheck, resource: Resource, may_lapse: bool) -> None:
-        self._registry.listed[resource] = may_lapse
+    def _note_served(self, builtin: BuiltinCheck, resource: Resource, is_served: bool) -> None:
+        self._registry.listed[resource] = is_served
         for name in [name for name, each in self._registry.by_name.items() if each is builtin]:
             self._queue.add(name)
             self._registry.context.requeue_all(name)

@@ -70,7 +70,7 @@ class DeviceCounts:
                 self.on_change(usage.cohort.policy)
 
     def count_written(self, view: WorkloadView, commitment: Commitment | None) -> None:
-        """Call it once the case's status is stored."""
+        """Call it once the Workload's status is stored."""
         stored = view.workload
         admission = view.admission or (stored.admission if stored else None)
         if not stored or not admission:

@@ -39,7 +39,7 @@ class ApprovalCheck(BuiltinCheck):
         if len(check.metadata.name) > MAX_CHECK_NAME:
             return f"metadata.name of an approval check may have at most {MAX_CHECK_NAME} characters"
         for kind in self.watches:
-            if not self.context.may_lapse(kind):
+            if not self.context.is_served(kind):
                 return f"spec.approval needs {kind}, which is not served or which the operator may not list and watch"
             if kind is not APPROVALS and self.context.is_listed(kind) and kind not in self._guarded_since:
                 return f"spec.approval needs the {kind.kind} {POLICY_NAME}, unchanged: apply {POLICY_FILE}"

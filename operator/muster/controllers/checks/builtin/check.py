@@ -46,7 +46,7 @@ class CheckContext:
     requeue_all: Callable[[str], None]  # and for every Workload under this check
     report: Callable[[str], None]  # this check's `fault` or `status` may have changed
     node_labels: Callable[[str], Mapping[str, str]]
-    may_lapse: Callable[[Resource], bool]  # of a kind that it `watches`
+    is_served: Callable[[Resource], bool]  # of a kind that it `watches`
     is_listed: Callable[[Resource], bool] = lambda _: True  # so that what it has not been shown does not exist
 
 

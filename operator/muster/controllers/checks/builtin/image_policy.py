@@ -73,7 +73,7 @@ class ImagePolicyCheck(BuiltinCheck):
 
     def fault(self, check: AdmissionCheck) -> str:
         policy = check.spec.image_policy
-        if policy and policy.max_severity and not self.context.may_lapse(VULNERABILITY_REPORTS):
+        if policy and policy.max_severity and not self.context.is_served(VULNERABILITY_REPORTS):
             return (
                 f"spec.imagePolicy.maxSeverity: {VULNERABILITY_REPORTS} cannot be read: "
                 "install Trivy Operator, and let Muster list and watch them"
