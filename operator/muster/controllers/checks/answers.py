@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from muster.api.duration import format_time, parse_time
+from muster.api.duration import parse_time
 from muster.api.wire import BadInputError
 from muster.api.workload import AdmissionCheckState, CheckState, PodSetUpdate, Verdict
 from muster.scheduler.placement.values import Selector
@@ -31,13 +31,11 @@ class CheckAnswer:
 
 def entry_for(verdict: Verdict, posted: AdmissionCheckState | None, *, is_new_question: bool) -> AdmissionCheckState:
     """An answer that has been taken is left as its controller wrote it."""
-    posted = None if is_new_question else posted
-    if posted and posted.version == verdict.version and not differs(posted, verdict):
-        return posted
-    if posted and posted.version is None and not differs(posted, verdict):
-        return posted.model_copy(update={"version": verdict.version})
-    if posted and posted.version in (None, verdict.version) and verdict.reason == AWAITING_QUOTA:
-        return posted  # it is not read, and undoing it would only start a fight
+    if posted and not is_new_question and posted.version in (None, verdict.version):
+        if not differs(posted, verdict):
+            return posted.model_copy(update={"version": verdict.version}) if posted.version is None else posted
+        if verdict.reason == AWAITING_QUOTA:
+            return posted  # it is not read, and undoing it would only start a fight
     return AdmissionCheckState(
         name=verdict.check,
         version=verdict.version,
@@ -59,10 +57,8 @@ def is_stale(posted: AdmissionCheckState, verdict: Verdict) -> bool:
     """A controller written for Kueue may drop the version. The time that it states then tells old from new."""
     if posted.version not in (None, verdict.version):
         return True
-    if not differs(posted, verdict):
-        return False
     is_dated = verdict.reason == ANSWERED or not posted.version
-    return is_dated and _stated(posted) < parse_time(verdict.since)
+    return is_dated and differs(posted, verdict) and stated_time(posted) < parse_time(verdict.since)
 
 
 def read_answer(posted: AdmissionCheckState, controller: str) -> CheckAnswer:
@@ -78,12 +74,7 @@ def read_answer(posted: AdmissionCheckState, controller: str) -> CheckAnswer:
     )
 
 
-def answered_at(posted: AdmissionCheckState, now: float) -> str:
-    """By the controller's own clock, unless that runs ahead, so that its answers are ordered among themselves."""
-    return format_time(min(_stated(posted), now))
-
-
-def _stated(posted: AdmissionCheckState) -> float:
+def stated_time(posted: AdmissionCheckState) -> float:
     try:
         return parse_time(posted.last_transition_time)
     except BadInputError:

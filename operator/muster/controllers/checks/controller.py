@@ -6,7 +6,6 @@
 from collections.abc import Collection, Sequence
 from math import inf
 
-from muster.api.admission_check import AdmissionCheck
 from muster.api.conditions import find
 from muster.api.duration import parse_duration, parse_time
 from muster.api.queues import AdmissionCheckRule
@@ -69,7 +68,8 @@ def review(view: WorkloadView, ask_builtin: AskBuiltin) -> Changes:
     for rule in rules:
         name = rule.name
         check, verdict = view.config.checks.get(name), stored.get(name)
-        if check and _is_written_lazily(check):
+        if check and not check.spec.controller_name and check.spec.asked == "BeforeQuota":
+            # Such a verdict is written lazily, so the newest is the one in `LocalState`.
             one = VerdictUpdater(view, changes, exclusions, check, ask_builtin)
             verdict = unwritten[name] = one.review(unwritten.get(name, verdict))
         elif check:
@@ -200,8 +200,3 @@ def _words(view: WorkloadView, verdict: Verdict) -> str:
 def _is_before_quota(view: WorkloadView, name: str) -> bool:
     check = view.config.checks.get(name)
     return bool(check and check.spec.asked == "BeforeQuota")
-
-
-def _is_written_lazily(check: AdmissionCheck) -> bool:
-    """The newest verdict of such a check is the one in `LocalState`."""
-    return not check.spec.controller_name and check.spec.asked == "BeforeQuota"

@@ -28,9 +28,9 @@ class CheckRegistry:
         self.context = CheckContext(
             requeue,
             requeue_all,
-            self._report,
-            node_labels,
-            self._is_served,
+            report=lambda name: self.on_report(name),  # the runner sets it later
+            node_labels=node_labels,
+            is_served=lambda resource: self.listed.get(resource, True),
             is_listed=self.listed.__contains__,
         )
         self._builtins = [kind(self.context) for kind in BUILTIN_CHECKS]
@@ -45,7 +45,7 @@ class CheckRegistry:
         if builtin:
             self.by_name[name], self._in_use[builtin] = builtin, None
             builtin.configure(name, check)
-            self._report(name)
+            self.on_report(name)
 
     def fault(self, name: str, check: AdmissionCheck | None) -> str:
         """Why no answer can be expected of the check."""
@@ -72,9 +72,3 @@ class CheckRegistry:
     def observe(self, key: Key, view: WorkloadView | None) -> None:
         for builtin in self._in_use:
             builtin.observe(key, view)
-
-    def _report(self, name: str) -> None:
-        self.on_report(name)
-
-    def _is_served(self, resource: Resource) -> bool:
-        return self.listed.get(resource, True)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 from muster.api.admission_check import AdmissionCheck
@@ -17,20 +18,16 @@ from muster.kube.queue import WorkQueue
 from muster.kube.store import OnChange
 
 
+@dataclass(eq=False)
 class CheckRunner:
-    """`stored` shows the cache a check that has been written, and `recheck_queues` that faults may have changed."""
+    _client: Client
+    _registry: CheckRegistry
+    _checks: Mapping[str, AdmissionCheck]
+    _stored: Callable[[Json], None]  # shows the cache a check that has been written
+    _recheck_queues: Callable[[], None]  # since faults may have changed
+    _make_feed: Callable[[Resource, OnChange, OnServed], Feed]
 
-    def __init__(
-        self,
-        client: Client,
-        registry: CheckRegistry,
-        checks: Mapping[str, AdmissionCheck],
-        stored: Callable[[Json], None],
-        recheck_queues: Callable[[], None],
-        make_feed: Callable[[Resource, OnChange, OnServed], Feed],
-    ) -> None:
-        self._client, self._registry, self._checks = client, registry, checks
-        self._stored, self._recheck_queues, self._make_feed = stored, recheck_queues, make_feed
+    def __post_init__(self) -> None:
         self._queue: WorkQueue[str] = WorkQueue("checks", self._reconcile, workers=2)
         self._tasks = asyncio.TaskGroup()
         self._started: set[BuiltinCheck] = set()

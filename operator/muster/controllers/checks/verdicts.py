@@ -89,10 +89,8 @@ class VerdictUpdater:
         return ""
 
     def _ask(self, before: Verdict | None) -> Verdict:
-        attempt, is_same = (
-            before.attempt + 1 if before else 1,
-            before and before.version.startswith(self._question_digest),
-        )
+        attempt = before.attempt + 1 if before else 1
+        is_same = bool(before and before.version.startswith(self._question_digest))
         return Verdict(
             check=self.check.metadata.name,
             # A run on a flavor that the check does not apply to drops its record, and attempts then count anew.
@@ -103,7 +101,7 @@ class VerdictUpdater:
             reason=(before and self._why_ask_again(before)) or "Asked",
             since=format_time(self.view.now),
             retries=before.retries if before and is_same and before.state != "Rejected" else 0,
-            for_longer_run=self._is_for_longer_run(before, is_same=bool(is_same)) or None,
+            for_longer_run=self._is_for_longer_run(before, is_same=is_same) or None,
             # A member that is replaced while the question is open must be like the others.
             pod_set_updates=before.pod_set_updates if before and self.view.is_under_way else (),
         )
@@ -124,7 +122,8 @@ class VerdictUpdater:
             self.changes.stale_answers += (verdict.check,)
         elif is_answer:
             answer = answers.read_answer(posted, self.check.spec.controller_name or "")
-            return self._apply_answer(verdict, answer, answers.answered_at(posted, self.view.now))
+            # By the controller's own clock, unless that runs ahead, so that its answers are ordered among themselves.
+            return self._apply_answer(verdict, answer, min(answers.stated_time(posted), self.view.now))
         return verdict
 
     def _ask_builtin(self, verdict: Verdict) -> Verdict:
@@ -133,7 +132,7 @@ class VerdictUpdater:
             return verdict
         if fault := view.config.check_fault(verdict.check):  # It withdraws nothing that was said before.
             held = CheckAnswer("Pending", MISCONFIGURED, fault, is_undecided=True)
-            return self._apply_answer(verdict, held, format_time(view.now)) if verdict.state == "Pending" else verdict
+            return self._apply_answer(verdict, held, view.now) if verdict.state == "Pending" else verdict
         if not (answer := self.ask_builtin(self.check, view, verdict.version, self.changes.due)):
             return verdict
         if answer.changes_at:
@@ -141,7 +140,7 @@ class VerdictUpdater:
         if answer.barred_nodes or answer.barred_flavors:
             words = f"check {verdict.check}: {answer.message}"
             self.exclusions[verdict.check] = Exclusion(words, answer.barred_nodes, answer.barred_flavors)
-        return self._apply_answer(verdict, answer, format_time(view.now))
+        return self._apply_answer(verdict, answer, view.now)
 
     def _time_out(self, verdict: Verdict) -> Verdict:
         """A built-in check that has said why it waits never times out, unless reserved quota is waiting for it."""
@@ -159,9 +158,9 @@ class VerdictUpdater:
         message = message[:MAX_VERDICT_MESSAGE]
         rejects = spec.timeout.action == "Reject" and not view.is_under_way  # silence never ends a run
         answer = CheckAnswer("Rejected" if rejects else "Retry", TIMED_OUT, message, "muster", is_undecided=not rejects)
-        return self._apply_answer(verdict, answer, format_time(view.now))
+        return self._apply_answer(verdict, answer, view.now)
 
-    def _apply_answer(self, verdict: Verdict, answer: CheckAnswer, time: str) -> Verdict:
+    def _apply_answer(self, verdict: Verdict, answer: CheckAnswer, answered_at: float) -> Verdict:
         """A repeated answer changes nothing, and a reworded one neither extends a TTL nor puts off a timeout."""
         spec = self.check.spec
         is_refusal = answer.state != "Ready" and not answer.is_undecided and not verdict.for_longer_run
@@ -174,6 +173,7 @@ class VerdictUpdater:
             "stops_run": answer.stops_run or (is_refusal and spec.guards_run),
         }
         if answer.state != verdict.state:
+            time = format_time(answered_at)
             said |= {"since": time, "expires_at": None, "retry_at": None}
             if answer.state == "Ready":
                 said |= {"retries": 0, "expires_at": self._expiry(verdict, time), "for_longer_run": None}
@@ -185,9 +185,8 @@ class VerdictUpdater:
         """An answer that was given while no operator ran has aged since."""
         view, ttl = self.view, self.check.spec.ttl
         given = max(parse_time(answered), parse_time(verdict.since))
-        return (
-            _after(given if given + 1 < view.timeouts.leading_since else view.now, parse_duration(ttl)) if ttl else None
-        )
+        start = given if given + 1 < view.timeouts.leading_since else view.now
+        return _after(start, parse_duration(ttl)) if ttl else None
 
     def _retry(self, verdict: Verdict, answer: CheckAnswer) -> dict[str, object]:
         """An outage during a run, and a timeout that is told to wait, use up no retry."""

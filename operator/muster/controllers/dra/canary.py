@@ -47,10 +47,8 @@ def next_canary(
     elif obstacle:
         phase, verdict = CanaryPhase.UNAVAILABLE, obstacle
     else:
-        phase = CanaryPhase.RUNNING
-        verdict = CanaryVerdict(
-            "Converting", f"{canary.percent}% of the jobs that ask for {canary.resource_name} get claims"
-        )
+        words = f"{canary.percent}% of the jobs that ask for {canary.resource_name} get claims"
+        phase, verdict = CanaryPhase.RUNNING, CanaryVerdict("Converting", words)
     return CanaryStatus(
         revision=revision,
         spec_hash=spec_hash,

@@ -5,7 +5,7 @@ the Pod's status at its own. Should Kubernetes' own controller point the Pod bac
 Muster has put that right.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import orjson
@@ -30,7 +30,7 @@ def prepare_claims(view: WorkloadView) -> Step | None:
         return None
     unbound = members.tiers if (members := members_to_start(view)) else []
     narrowing = step(*(write for member, tier in unbound for write in _narrow(view, member, tier)))
-    return narrowing or _create_for_canary(view, unbound)
+    return narrowing or (step(*_create_for_canary(view, unbound)) if view.request.replaced_resource else None)
 
 
 def _narrow(view: WorkloadView, member: MemberPod, tier: TierInfo | None) -> list[Write | None]:
@@ -39,7 +39,7 @@ def _narrow(view: WorkloadView, member: MemberPod, tier: TierInfo | None) -> lis
     namespace, uids = member.key.namespace, view.claims.uids
     wrong = [(claim, ask, name) for claim, ask, name in narrowed_claims(member, tier) if claim.name != name]
     if missing := [each for each in wrong if Key(namespace, each[2]) not in uids]:
-        return [_create(view, member, *each) for each in missing]
+        return [_create_narrowed(view, member, *each) for each in missing]
     replaced = [Key(namespace, claim.name) for claim, _, _ in wrong]
     if not wrong or any(key in view.claims.allocations for key in replaced):
         return []
@@ -53,12 +53,24 @@ def _narrow(view: WorkloadView, member: MemberPod, tier: TierInfo | None) -> lis
     return [write]
 
 
-def _create(view: WorkloadView, member: MemberPod, claim: MemberClaim, ask: ClaimAsk, name: str) -> Write | None:
-    namespace = member.key.namespace
-    if not (stored := view.claims.templates.get(Key(namespace, claim.template))):
-        return None
-    template = orjson.loads(stored)
-    given = template.get("metadata") or {}
+def _create_narrowed(
+    view: WorkloadView, member: MemberPod, claim: MemberClaim, ask: ClaimAsk, name: str
+) -> Write | None:
+    template = view.claims.templates.get(Key(member.key.namespace, claim.template))
+    return _create(view, member, ask, name, orjson.loads(template)) if template else None
+
+
+def _create_for_canary(view: WorkloadView, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Iterator[Write]:
+    """The webhook has swapped a Pod's requests to the device plugin for the name of a claim, which is created here."""
+    for member, tier in unbound:
+        ask = converted_claim(tier)
+        claim = next((claim for claim in member.claims if claim.entry == CONVERTED_ENTRY), None)
+        if ask and claim and Key(member.key.namespace, claim.name) not in view.claims.uids:
+            yield _create(view, member, ask, claim.name, template={"spec": {}})
+
+
+def _create(view: WorkloadView, member: MemberPod, ask: ClaimAsk, name: str, template: Json) -> Write:
+    namespace, given = member.key.namespace, template.get("metadata") or {}
     owner = {"apiVersion": "v1", "kind": PODS.kind, "name": member.key.name, "uid": member.uid, "controller": True}
     metadata = {
         "namespace": namespace,
@@ -96,26 +108,3 @@ def _request(request: DeviceRequest) -> Json:
     }
     terms |= {"allocationMode": "All"} if request.takes_all else {"count": request.count}
     return {"name": name, "firstAvailable": [{"name": chosen, **terms}]} if chosen else {"name": name, "exactly": terms}
-
-
-def _create_for_canary(view: WorkloadView, unbound: Iterable[tuple[MemberPod, TierInfo]]) -> Step | None:
-    """The webhook has swapped a Pod's requests to the device plugin for the name of a claim, which is created here."""
-    if not view.request.replaced_resource:
-        return None
-    writes = []
-    for member, tier in unbound:
-        if not (ask := converted_claim(tier)):
-            continue
-        keys = (Key(member.key.namespace, claim.name) for claim in member.claims if claim.entry == CONVERTED_ENTRY)
-        if (key := next(keys, None)) and key not in view.claims.uids:
-            owner = {"apiVersion": "v1", "kind": PODS.kind, "name": member.key.name, "uid": member.uid}
-            metadata = {
-                "namespace": key.namespace,
-                "name": key.name,
-                "annotations": {ENTRY: CONVERTED_ENTRY, labels.WORKLOAD: view.key.name},
-                "ownerReferences": [owner | {"controller": True}],
-            }
-            spec = {"devices": narrowed_devices(ask, [])}
-            body = {"apiVersion": CLAIMS.api_version, "kind": CLAIMS.kind, "metadata": metadata, "spec": spec}
-            writes.append(Write(Verb.CREATE, CLAIMS, key, body))
-    return step(*writes)

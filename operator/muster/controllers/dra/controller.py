@@ -27,11 +27,8 @@ def supervise(view: WorkloadView) -> Changes:
     if not cohort or not cohort.is_converted or not (known := view.devices.policies.by_name.get(cohort.policy)):
         return changes
     canary, report = known.stored.spec.canary, known.stored.status.canary
-    if (
-        canary
-        and report
-        and (report.revision, report.phase) == (known.revision.origin.revision, CanaryPhase.ROLLED_BACK)
-    ):
+    revision = known.revision.origin.revision
+    if canary and report and report.revision == revision and report.phase is CanaryPhase.ROLLED_BACK:
         is_bound = any(m.generation == view.status.generation and m.is_bound for m in view.members)
         if canary.rollback.bound_jobs == "Stop" or not is_bound:
             message = f"DevicePolicy {cohort.policy} was rolled back: {report.message}"
@@ -68,9 +65,8 @@ def write_pod_conditions(view: WorkloadView) -> Step | None:
         body = {"metadata": metadata, "status": {"conditions": [condition]}}
         writes.append(Write(Verb.STRATEGIC, PODS, member.key, body, status=True))
         if failure:
-            notes.append(
-                EventNote(DEVICE_FAILED.code, f"Pod {member.key.name} goes on with device {failure}", warning=True)
-            )
+            words = f"Pod {member.key.name} goes on with device {failure}"
+            notes.append(EventNote(DEVICE_FAILED.code, words, warning=True))
     return Step(tuple(writes), tuple(notes), lazy=True) if writes else None
 
 

@@ -160,8 +160,6 @@ class DeviceCollector(Collector):
         held = {device for claim in self._claims.allocations.values() for device in claim.devices}
         for (model, state), count in self._health.count_by_state(held).items():
             devices.add_metric([model, state.value], count)
-        for names, count in self._health.changes.items():
-            changes.add_metric(names, count)
         # A tenant can name any class, so only those that exist become labels.
         policies = self._health.policies.by_name.values()
         known = {*self._health.published.classes, *(t.resource for each in policies for t in each.revision.tiers)}
@@ -172,7 +170,7 @@ class DeviceCollector(Collector):
                 using[usage.queue, model] += 1
             for resource in usage.wanted.keys() & known:
                 wanting[usage.queue, resource] += usage.wanted[resource]
-        for family, counts in ((used, using), (wanted, wanting)):
+        for family, counts in ((used, using), (wanted, wanting), (changes, self._health.changes)):
             for names, count in counts.items():
                 family.add_metric(names, count)
         yield from (devices, used, wanted, changes)

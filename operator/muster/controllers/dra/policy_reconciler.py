@@ -87,7 +87,8 @@ class DevicePolicyReconciler:
     async def _write_status(self, known: KnownPolicy) -> None:
         policy, spec, now = known.stored, known.stored.spec, time.time()
         key = Key("", policy.metadata.name)
-        tiers = tier_statuses(known.revision, self._scheduler.state.node_cache.inventory)
+        inventory = self._scheduler.state.node_cache.inventory
+        tiers = tuple(TierStatus(name=t.name, problem=inventory.fault(t) or None) for t in _probes(known.revision))
         unwritten = {cohort: dict(sums) for cohort, sums in self._counts.unwritten.items() if cohort.policy == key.name}
         canary = self._canary(known, spec.canary, tiers, unwritten, now) if spec.canary else None
         doubled = self._cache.devices.doubled(spec.driver, spec.canary.resource_name) if spec.canary else []
@@ -149,10 +150,6 @@ def _probes(revision: ParsedPolicy) -> tuple[TierInfo, ...]:
     return convert(revision, "", (1,), ())
 
 
-def tier_statuses(revision: ParsedPolicy, inventory: Inventory) -> tuple[TierStatus, ...]:
-    return tuple(TierStatus(name=tier.name, problem=inventory.fault(tier) or None) for tier in _probes(revision))
-
-
 def pool_size(revision: ParsedPolicy, inventory: Inventory) -> int:
     """How many devices some tier may use."""
     claims = tuple(claim for tier in _probes(revision) if not inventory.fault(tier) for claim in tier.claims)
@@ -171,10 +168,9 @@ def next_status(
     policy, revision = known.stored, known.revision.origin.revision
     problems = " | ".join(f"tier {tier.name} {tier.problem}" for tier in tiers if tier.problem)
     is_active = not all(tier.problem for tier in tiers)
+    ready = True, "Ready", f"new runs get revision {revision}"
     wanted = {
-        ACTIVE: (True, "Ready", f"new runs get revision {revision}")
-        if is_active
-        else (False, "NoUsableTier", problems),
+        ACTIVE: ready if is_active else (False, "NoUsableTier", problems),
         TIERS_USABLE: (not problems, "NoMatchingDevice" if problems else "DevicesFound", problems),
     }
     if canary and policy.spec.canary:

@@ -104,7 +104,7 @@ class MemoryPolicyReconciler:
         except (ForbiddenError, InvalidError, NotFoundError) as error:
             await self._report_fault(policy, f"cannot keep a ControllerRevision in {self._client.namespace}: {error}")
             return
-        status = next_status(self._scene(policy, newest), self._client.namespace)
+        status = next_status(self._view(policy, newest), self._client.namespace)
         if status != policy.status:
             calm = self._written_at.get(name, 0.0) + CALM_SECONDS - time.monotonic()
             if calm > 0 and _gist(status) == _gist(policy.status):
@@ -121,18 +121,15 @@ class MemoryPolicyReconciler:
         kept = self._kept.get(name)
         if not kept or kept.generation != generation or time.monotonic() > kept.at + HISTORY_SECONDS:
             newest = revision_for(policy, self._client.namespace, 0)
-            in_use = {
-                status.active_revision,
-                status.previous_revision,
-                status.rollout.revision if status.rollout else None,
-            }
+            tried = status.rollout.revision if status.rollout else None
+            in_use = {status.active_revision, status.previous_revision, tried}
             await keep_revision(self._client, newest, limit=policy.spec.revision_history_limit, in_use=in_use)
             kept = _Kept(generation, key_of(newest).name, time.monotonic())
             if name in self._reports.policies and self._reports.policies[name].metadata.uid == policy.metadata.uid:
                 self._kept[name] = kept
         return kept.revision
 
-    def _scene(self, policy: MemoryPolicy, newest: str) -> RolloutView:
+    def _view(self, policy: MemoryPolicy, newest: str) -> RolloutView:
         selects, suits = self._matcher(policy.spec.node_selector), self._matcher(policy.spec.rollout.canary_selector)
         nodes, name = self._cache.nodes, policy.metadata.name
         reports = {node: report for node, report in self._reports.nodes.items() if nodes.exists(node)}

@@ -5,7 +5,7 @@
                             └──► RolledBack      any edit of the spec starts again
 
 A step waits until its nodes have applied the revision, then for the soak, and then for their answers to a roll call:
-an agent writes only on a change, so a dead one looks calm. `harm_of` can stop a step at any time.
+an agent writes only on a change, so a dead one looks calm. Harm can stop a step at any time.
 """
 
 from collections import Counter
@@ -27,14 +27,6 @@ MOST_LOST_CANARIES = 1  # a node may go for its own reasons; a second one may be
 MAX_REVISION_USES = 32
 EVERY_NODE = "f" * 16
 _AWAITED = {"NotApplied": "apply it", "AgentSilent": "report after the soak"}
-
-
-@dataclass(frozen=True, slots=True)
-class RollbackCause:
-    """Why a revision is taken back."""
-
-    code: str
-    words: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +83,7 @@ def next_status(view: RolloutView, namespace: str) -> MemoryPolicyStatus:
 def rolled_back(policy: MemoryPolicy, rollout: Rollout, words: str, now: float) -> MemoryPolicyStatus:
     """By hand. A trial is stopped, and a complete rollout is undone on every node at once."""
     status = policy.status
-    stopped = _stop(RolloutView(policy, rollout.revision, {}, {}, now), rollout, RollbackCause(BY_HAND, words))
+    stopped = _stop(RolloutView(policy, rollout.revision, {}, {}, now), rollout, BY_HAND, words)
     if rollout.phase is not Phase.COMPLETE:
         return status.model_copy(update={"rollout": stopped})
     moved = {"active_revision": status.previous_revision, "previous_revision": None}
@@ -110,20 +102,14 @@ def _next_rollout(view: RolloutView) -> Rollout:
         return rollout if rollout.revision == view.newest else _begin(view)
     if rollout.revision != view.newest:
         # Its nodes go back first, so that the next revision is measured against the active one.
-        return (
-            _stop(view, rollout, RollbackCause(SUPERSEDED, "the spec has changed again"))
-            if rollout.nodes
-            else _begin(view)
-        )
-    if harm := harm_of(rollout.revision, view.policy, view.reports, view.now):
-        return _stop(view, rollout, harm)
-    return _try(view, rollout)
+        return _stop(view, rollout, SUPERSEDED, "the spec has changed again") if rollout.nodes else _begin(view)
+    return _stop_for_harm(view, rollout) or _try(view, rollout)
 
 
 def _begin(view: RolloutView) -> Rollout:
-    rollout = Rollout(revision=view.newest, phase=Phase.CANARY, spec_generation=view.generation, since=view.time)
     if view.newest == view.policy.status.active_revision:
-        return _complete(view, rollout)
+        return _complete(view)
+    rollout = Rollout(revision=view.newest, phase=Phase.CANARY, spec_generation=view.generation, since=view.time)
     return _choose_canary(view, rollout)
 
 
@@ -182,7 +168,7 @@ def _call_roll(view: RolloutView, rollout: Rollout, cohort: Mapping[str, Rollout
 def _wait_for(view: RolloutView, rollout: Rollout, nodes: list[str], reason: str, is_late: bool) -> Rollout:
     deed, timeout = _AWAITED[reason], view.policy.spec.rollout.apply_timeout
     if is_late:
-        return _stop(view, rollout, RollbackCause(reason, f"{_some(nodes)} did not {deed} in {timeout}"))
+        return _stop(view, rollout, reason, f"{_some(nodes)} did not {deed} in {timeout}")
     return _with(rollout, message=f"waiting for {_some(nodes)} to {deed}")
 
 
@@ -198,7 +184,7 @@ def _replace_canary(view: RolloutView, rollout: Rollout) -> Rollout:
         if successor.nodes:
             return successor
     words = f"no node that had it is left, ready and with a working agent; the canary was {rollout.nodes[0]}"
-    return _stop(view, rollout, RollbackCause("CanaryLost", words))
+    return _stop(view, rollout, "CanaryLost", words)
 
 
 def _widen(view: RolloutView, rollout: Rollout) -> Rollout:
@@ -214,23 +200,19 @@ def _widen(view: RolloutView, rollout: Rollout) -> Rollout:
             message = f"step {step} takes it to {covered + more} of {_nodes(len(concerned))}"
             changes = {"step": step, "reach": reach, "since": view.time, "applied_at": None, "message": message}
             return _with(rollout, phase=Phase.STEPPING, **changes)
-    return _complete(view, rollout)
+    return _complete(view)
 
 
-def _complete(view: RolloutView, rollout: Rollout) -> Rollout:
-    message = f"revision {rollout.revision} is for every node"
+def _complete(view: RolloutView) -> Rollout:
+    message = f"revision {view.newest} is for every node"
     return Rollout(
-        revision=rollout.revision,
-        phase=Phase.COMPLETE,
-        spec_generation=view.generation,
-        since=view.time,
-        message=message,
+        revision=view.newest, phase=Phase.COMPLETE, spec_generation=view.generation, since=view.time, message=message
     )
 
 
-def _stop(view: RolloutView, rollout: Rollout, stop: RollbackCause) -> Rollout:
-    generation = rollout.spec_generation if stop.code == SUPERSEDED else view.generation
-    changes = {"reason": stop.code, "message": stop.words, "since": view.time, "spec_generation": generation}
+def _stop(view: RolloutView, rollout: Rollout, reason: str, message: str) -> Rollout:
+    generation = rollout.spec_generation if reason == SUPERSEDED else view.generation
+    changes = {"reason": reason, "message": message, "since": view.time, "spec_generation": generation}
     return _with(rollout, phase=Phase.ROLLING_BACK, applied_at=None, roll_call=None, **changes)
 
 
@@ -260,23 +242,23 @@ def _some(nodes: list[str]) -> str:
     return f"node {nodes[0]}" + (f" and {len(nodes) - 1} more" if nodes[1:] else "")
 
 
-def harm_of(revision: str, policy: MemoryPolicy, reports: Mapping[str, NodeReport], now: float) -> RollbackCause | None:
-    plan, kills, usual, where = policy.spec.rollout, 0, 0, ""
-    for node, report in sorted(reports.items()):
-        entry = report.entry(policy.metadata.name)
-        if not entry or entry.revision != revision:
+def _stop_for_harm(view: RolloutView, rollout: Rollout) -> Rollout | None:
+    plan, kills, usual, where = view.policy.spec.rollout, 0, 0, ""
+    for node, report in sorted(view.reports.items()):
+        entry = report.entry(view.policy.metadata.name)
+        if not entry or entry.revision != rollout.revision:
             continue
         before, after = entry.pressure_before_percent, entry.pressure_percent
         if after - before > plan.max_pressure_rise:
             words = f"memory pressure on node {node} rose from {before}% to {after}%"
-            return RollbackCause("PressureRose", f"{words}, and maxPressureRise is {plan.max_pressure_rise}")
+            return _stop(view, rollout, "PressureRose", f"{words}, and maxPressureRise is {plan.max_pressure_rise}")
         if caused := _kills_under(entry, report):
             kills, where = kills + caused, where or node
         if report.kills:
-            usual += _kills_before(entry, report, policy, now)
+            usual += _kills_before(entry, report, view.policy, view.now)
     if kills - usual > plan.max_kills:
         words = f"kills rose from {usual} to {kills}, as on node {where}"
-        return RollbackCause("KillsRose", f"{words}, and maxKills is {plan.max_kills}")
+        return _stop(view, rollout, "KillsRose", f"{words}, and maxKills is {plan.max_kills}")
     return None
 
 

@@ -43,7 +43,8 @@ def follow_up(view: WorkloadView) -> Changes:
     wanted, settings, request = wanted_admission(view), settings_of(view), view.scale_up_request
     # A basic run may ask for its other Pods, until it has nodes from a request.
     if view.admission and (not wanted or (request and _is_in_use(view, view.admission, request))):
-        _follow_run(view, changes, view.admission)
+        if request:
+            _follow_run(view, changes, view.admission, request)
         return changes
     if request and request.run:
         _record(view, changes, request=None)
@@ -90,7 +91,7 @@ def quote(report: OwnedCondition) -> str:
 
 
 def _open(view: WorkloadView, changes: Changes, wanted: AdmissionInfo, settings: Autoscaling) -> None:
-    attempts = (view.status.scale_up.attempts if view.status.scale_up else 0) + 1
+    attempts = _state(view, changes).attempts + 1
     request = ScaleUpRequest(
         name=f"{view.key.name}-scale-up-{attempts}",
         provisioning_class_name=settings.provisioning_class_name,
@@ -99,9 +100,8 @@ def _open(view: WorkloadView, changes: Changes, wanted: AdmissionInfo, settings:
         since=format_time(ceil(view.now)),
     )
     _record(view, changes, attempts=attempts, request=request)
-    _event(
-        changes, request, "Requested", f"asks for room for {wanted.count} Pods on flavor {' + '.join(wanted.flavors)}"
-    )
+    flavors = " + ".join(wanted.flavors)
+    _event(changes, request, "Requested", f"asks for room for {wanted.count} Pods on flavor {flavors}")
 
 
 def _watch(view: WorkloadView, changes: Changes, request: ScaleUpRequest, settings: Autoscaling) -> None:
@@ -114,10 +114,7 @@ def _watch(view: WorkloadView, changes: Changes, request: ScaleUpRequest, settin
         _fail(view, changes, request, "TimedOut", f"brought no room within {settings.timeout}")
 
 
-def _follow_run(view: WorkloadView, changes: Changes, admission: AdmissionInfo) -> None:
-    request = view.scale_up_request
-    if not request:
-        return
+def _follow_run(view: WorkloadView, changes: Changes, admission: AdmissionInfo, request: ScaleUpRequest) -> None:
     stored = stored_request(view, request)
     if not request.run:
         if not _is_in_use(view, admission, request):
@@ -128,9 +125,8 @@ def _follow_run(view: WorkloadView, changes: Changes, admission: AdmissionInfo) 
     if stored and (report := stored.says("CapacityRevoked")):
         words = f"reports CapacityRevoked ({quote(report)})"
         nodes = {node for assignment in admission.assignments for node, _ in assignment.places}
-        changes.roll_back(
-            StopCause.CAPACITY_REVOKED, "CapacityRevoked", f"ProvisioningRequest {request.name} {words}", nodes
-        )
+        message = f"ProvisioningRequest {request.name} {words}"
+        changes.roll_back(StopCause.CAPACITY_REVOKED, "CapacityRevoked", message, nodes)
         _fail(view, changes, request, "Revoked", words)
 
 
