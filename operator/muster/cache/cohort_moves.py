@@ -18,7 +18,8 @@ from muster.scheduler.quota.catalog import Catalog
 from muster.scheduler.quota.tree import Charge, QuotaAccount
 
 Name = tuple[ChangeKind, str]
-Tree = dict[Name, ClusterQueueInfo | CohortInfo]
+Holder = ClusterQueueInfo | CohortInfo
+Tree = dict[Name, Holder]
 
 
 class Membership(Struct, frozen=True):
@@ -95,15 +96,13 @@ def _cover_overdrafts(account: QuotaAccount, parent: QuotaAccount, old: Membersh
     return loans
 
 
-def _closed(
-    holder: ClusterQueueInfo | CohortInfo, parent: str, account: QuotaAccount, loans: Charge
-) -> ClusterQueueInfo | CohortInfo:
+def _closed(holder: Holder, parent: str, account: QuotaAccount, loans: Charge) -> Holder:
     own = {(quota.flavor, quota.resource): quota.nominal for quota in holder.quotas}
     quotas = tuple(QuotaLimits(*meter, own.get(meter, 0), 0, loans.get(meter, 0)) for meter in account.nominal)
     return replace(_under(holder, parent), quotas=quotas)
 
 
-def _deleted(old: Membership) -> ClusterQueueInfo | CohortInfo:
+def _deleted(old: Membership) -> Holder:
     if old.kind is ChangeKind.COHORT:
         return CohortInfo(old.name, quotas=old.quotas)
     return ClusterQueueInfo(old.name, quotas=old.quotas, fault="it was deleted", is_deleted=True)
@@ -117,9 +116,9 @@ def _catalog(tree: Tree, used: Mapping[str, Charge]) -> Catalog:
     return catalog
 
 
-def _parent(holder: ClusterQueueInfo | CohortInfo | None) -> str:
+def _parent(holder: Holder | None) -> str:
     return holder.cohort if isinstance(holder, ClusterQueueInfo) else holder.parent if holder else ""
 
 
-def _under(holder: ClusterQueueInfo | CohortInfo, parent: str) -> ClusterQueueInfo | CohortInfo:
+def _under(holder: Holder, parent: str) -> Holder:
     return replace(holder, cohort=parent) if isinstance(holder, ClusterQueueInfo) else replace(holder, parent=parent)

@@ -16,8 +16,8 @@ from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.cache.owned_objects import FOR_NATIVE, FOR_SCALE_UP, OwnedObjects
 from muster.parse import config as intake
-from muster.scheduler import config
 from muster.scheduler.changes import Change, ChangeKind, Gone
+from muster.scheduler.config import ClusterQueueInfo, CohortInfo, LocalQueueInfo
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +59,10 @@ class ConfigStore:
         self._told: dict[tuple[ChangeKind, Key], Change] = {}
         self.tree_version = 0
 
-    def tree(self) -> dict[tuple[ChangeKind, str], config.ClusterQueueInfo | config.CohortInfo]:
+    def tree(self) -> dict[tuple[ChangeKind, str], ClusterQueueInfo | CohortInfo]:
         """The queues and cohorts as they are configured."""
         told = self._told.items()
-        return {
-            (kind, key.name): v for (kind, key), v in told if isinstance(v, config.ClusterQueueInfo | config.CohortInfo)
-        }
+        return {(kind, key.name): info for (kind, key), info in told if isinstance(info, ClusterQueueInfo | CohortInfo)}
 
     def queue_behind(self, local_queue: Key) -> ClusterQueue | None:
         local = self.local_queues.get(local_queue)
@@ -91,12 +89,6 @@ class ConfigStore:
         for name in self.cluster_queues:
             self._tell_queue(name)
 
-    def _as_served(self, stored: ClusterQueue, queue: config.ClusterQueueInfo) -> config.ClusterQueueInfo:
-        """Without an autoscaler a queue still uses the nodes that there are. Without its back end it admits nothing."""
-        if stored.spec.gang_backend == "Native" and not queue.fault and (lack := self.owned.lack(FOR_NATIVE)):
-            queue = replace(queue, fault=f"spec.gangBackend is Native, but {lack}")
-        return replace(queue, autoscales=False) if self.owned.lack(FOR_SCALE_UP) else queue
-
     def take(self, resource: Resource, key: Key, obj: Json | None) -> bool:
         """Returns whether more changed than a status that Muster writes."""
         name = key.name
@@ -105,8 +97,7 @@ class ConfigStore:
                 changed = _store(self.cluster_queues, name, ClusterQueue, obj)
                 self._tell_queue(name)
             case resources.LOCAL_QUEUES:
-                changed = _store(self.local_queues, key, LocalQueue, obj)
-                if changed:
+                if changed := _store(self.local_queues, key, LocalQueue, obj):
                     self._report(ChangeKind.LOCAL_QUEUE, key, self.local_queues.get(key), _read_local_queue)
             case resources.COHORTS:
                 changed = _store(self.cohorts, name, Cohort, obj)
@@ -138,22 +129,26 @@ class ConfigStore:
         return before != (self.priority(kind, name), self.priority(kind, ""))
 
     def _tell_queue(self, name: str) -> bool:
-        def read(queue: ClusterQueue) -> config.ClusterQueueInfo:
-            try:
-                fault = next(filter(None, (self.check_fault(rule.name) for rule in check_rules(queue))), "")
-                return self._as_served(queue, intake.read_cluster_queue(queue, fault))
-            except BadInputError as error:
-                return config.ClusterQueueInfo(name, fault=str(error))
+        return self._report(ChangeKind.CLUSTER_QUEUE, Key("", name), self.cluster_queues.get(name), self._read_queue)
 
-        return self._report(ChangeKind.CLUSTER_QUEUE, Key("", name), self.cluster_queues.get(name), read)
+    def _read_queue(self, stored: ClusterQueue) -> ClusterQueueInfo:
+        """Without an autoscaler a queue still uses the nodes that there are. Without its back end it admits nothing."""
+        try:
+            fault = next(filter(None, (self.check_fault(rule.name) for rule in check_rules(stored))), "")
+            queue = intake.read_cluster_queue(stored, fault)
+        except BadInputError as error:
+            return ClusterQueueInfo(stored.metadata.name, fault=str(error))
+        if stored.spec.gang_backend == "Native" and not queue.fault and (lack := self.owned.lack(FOR_NATIVE)):
+            queue = replace(queue, fault=f"spec.gangBackend is Native, but {lack}")
+        return replace(queue, autoscales=False) if self.owned.lack(FOR_SCALE_UP) else queue
 
     def _report(self, kind: ChangeKind, key: Key, stored: Stored | None, read: Callable[[Stored], Change]) -> bool:
         change = read(stored) if stored else Gone(kind, key)
-        if self._told.pop((kind, key), None) == change:
-            self._told[kind, key] = change
-            return False
+        before = self._told.pop((kind, key), None)
         if stored:
             self._told[kind, key] = change
+        if change == before:
+            return False
         self.tree_version += kind in (ChangeKind.CLUSTER_QUEUE, ChangeKind.COHORT)
         self._tell(change)
         return True
@@ -164,7 +159,7 @@ def check_rules(queue: ClusterQueue | None) -> tuple[AdmissionCheckRule, ...]:
     return strategy.admission_checks if strategy else ()
 
 
-def _read_local_queue(queue: LocalQueue) -> config.LocalQueueInfo:
+def _read_local_queue(queue: LocalQueue) -> LocalQueueInfo:
     return replace(intake.read_local_queue(queue), past_use=intake.read_past_use(queue))
 
 

@@ -42,18 +42,16 @@ class WorkloadCounts:
         before, entry = self._entries.pop(key, None), _entry(view, workload) if view else None
         if entry:
             self._entries[key] = entry
-        if before != entry:
+        if before and before != entry:
             self._add(before, -1)
+        if entry and before != entry:
             self._add(entry, 1)
 
-    def _add(self, entry: _Entry | None, sign: int) -> None:
-        for queue in (entry.local_queue, Key("", entry.queue)) if entry else ():
-            assert entry
+    def _add(self, entry: _Entry, sign: int) -> None:
+        for queue in (entry.local_queue, Key("", entry.queue)):
             self.changed.add(queue)
-            counts, reserved = (
-                self.workloads.setdefault(queue, Counter()),
-                self.only_reserved.setdefault(queue, Counter()),
-            )
+            counts = self.workloads.setdefault(queue, Counter())
+            reserved = self.only_reserved.setdefault(queue, Counter())
             counts[entry.state] += sign
             for flavor, resource, amount in entry.reserved:
                 reserved[flavor, resource] += sign * amount

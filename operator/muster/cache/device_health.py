@@ -50,7 +50,7 @@ class DeviceHealth:
 
     def take_slice(self, name: str, new: DeviceSlice | None) -> set[str]:
         old = self.published.pools.slices.get(name)
-        if new and (not old or new.generation != old.generation) and self._was_republished(new, old):
+        if new and (new.generation != old.generation if old else self._had_pool(new)):
             self._reports.pop(new.node, None)
         nodes = self.published.set_slice(name, new)
         if not new:
@@ -75,9 +75,8 @@ class DeviceHealth:
             self._refresh(node)
         return nodes
 
-    def _was_republished(self, new: DeviceSlice, old: DeviceSlice | None) -> bool:
-        known = self._last.get(new.node)
-        return bool(old or (known and any(id[:2] == (new.driver, new.pool) for id in known[0].ids)))
+    def _had_pool(self, new: DeviceSlice) -> bool:
+        return new.node in self._last and any(id[:2] == (new.driver, new.pool) for id in self._last[new.node][0].ids)
 
     def take_pod(self, pod: Json) -> set[str]:
         """A report outlasts its Pod, since nothing else would keep the next one off the device."""

@@ -58,9 +58,8 @@ def under_policy(
         if tiers := _converted(request, revision, canary.resource_name, queue):
             origin = revision.origin
             if admission or bucket(origin.policy, job.key) >= canary.percent:
-                return dataclasses.replace(
-                    request, cohort=CanaryCohort(origin.policy, origin.revision, canary.resource_name, False)
-                )
+                cohort = CanaryCohort(origin.policy, origin.revision, canary.resource_name, False)
+                return dataclasses.replace(request, cohort=cohort)
             return _under(request, replace(origin, replaces=canary.resource_name), tiers)
     return request
 

@@ -33,10 +33,8 @@ class AssignmentMembers:
     @property
     def waiting(self) -> list[MemberPod]:
         """Those that only Muster's gate holds and that the plan is good for, in the order in which they get places."""
-        waiting = (
-            m for m in self.members if m.gated and not m.gated.other_gates and m.is_active and self.is_planned(m)
-        )
-        waiting = (member for member in waiting if not member.claims or self._has_its_claims(member))
+        gated = (member for member in self.members if member.gated and not member.gated.other_gates)
+        waiting = (m for m in gated if m.is_active and self.is_planned(m) and (not m.claims or self._has_its_claims(m)))
         return sorted(waiting, key=lambda member: member.order)
 
     def _has_its_claims(self, member: MemberPod) -> bool:
@@ -45,9 +43,7 @@ class AssignmentMembers:
 
     def is_planned(self, member: MemberPod) -> bool:
         if member.gated and member.claims:
-            written = next(
-                (each.template for each in self.view.request.spec.pod_sets if each.name == member.pod_set), None
-            )
+            written = next((p.template for p in self.view.request.spec.pod_sets if p.name == member.pod_set), None)
             if written and not has_only(member, written.device_claims, self.assignment.tier):
                 return False
         return not member.gated or not member.gated.shape or within(member.gated.shape, self.pod_set.shape)

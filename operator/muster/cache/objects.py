@@ -1,7 +1,7 @@
 """The operator's informer cache: parses each watched object, indexes it by Workload, and builds a Workload's view."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -10,8 +10,7 @@ from muster.api.pod_group import PodGroup
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.cache import config_store, owned_objects
-from muster.cache.config_store import CheckFaults, ConfigStore
-from muster.cache.dependants import Dependants
+from muster.cache.config_store import CheckFaults, ConfigStore, check_rules
 from muster.cache.device_health import DeviceHealth
 from muster.cache.memory_reports import MemoryReports
 from muster.cache.node_health import NodeHealth
@@ -28,6 +27,7 @@ from muster.parse.devices import read_class, read_slice, read_taint_rule
 from muster.parse.member_pods import MemberPod, bound_at, read_member, read_pod
 from muster.parse.nodes import read_node
 from muster.parse.pod_dependencies import VOLUME_KINDS, PodDependencies
+from muster.parse.pods import PodTemplateInfo
 from muster.parse.workloads import NO_STATUS, StoredWorkload, read_workload, sharing_pod_sets
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.placement.values import NodeInfo
@@ -48,8 +48,6 @@ RESOURCES = (
     resources.WORKLOADS,
     resources.POD_GROUPS,
 )
-
-
 _NO_LOCAL_STATE = LocalState()
 
 
@@ -68,7 +66,6 @@ class Cache:
         self.jobs: dict[Key, GenericJob] = {}
         self.local_states: dict[Key, LocalState] = {}
         self.plain = PlainGroups(touch)
-        self._dependants = Dependants(self.workloads, self.jobs, self.config)
         self._job_tracker = JobTracker()
         self._groups: dict[Key, dict[str, PodGroup]] = {}
         self._members: dict[Key, dict[str, MemberPod]] = {}
@@ -126,11 +123,14 @@ class Cache:
             self._take_claim(resource, key, obj)
         elif resource in _SURROUNDINGS:
             if self.pod_dependencies.update(resource, key, obj):
-                self.touch_all(self._dependants.surrounded_by(resource, key.namespace))
+                if resource in VOLUME_KINDS:
+                    self.touch_all(self._with_template(lambda template: template.uses_volumes, key.namespace))
+                else:
+                    self.touch_all(each for each in self.workloads if key.namespace in ("", each.namespace))
         elif resource in owned_objects.RESOURCES:
             self.touch_all(self.config.owned.take(resource, key, obj))
         elif self.config.take(resource, key, obj):
-            self.touch_all(self._dependants.configured_by(resource, key))
+            self._touch_configured_by(resource, key)
             return True
         return False
 
@@ -209,18 +209,53 @@ class Cache:
             if workload := self._workload_of.get(resource, {}).get(Key(pod.namespace, name)):
                 self._touch(workload)
 
+    def touch_all(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self._touch(key)
+
     def touch_killed(self) -> None:
         self.touch_all([key for key, workload in self.workloads.items() if workload.status.memory_kills])
+
+    def touch_checked_by(self, check: str) -> None:
+        """A run answers to its checks even after its queue is gone."""
+        rules = ((key, check_rules(self.config.queue_behind(key))) for key in self.config.local_queues)
+        local_queues = {key for key, own in rules if any(rule.name == check for rule in own)}
+        for key, workload in self.workloads.items():
+            has_verdict = workload.admission and any(verdict.check == check for verdict in workload.status.verdicts)
+            if has_verdict or (key.namespace, workload.spec.queue) in local_queues:
+                self._touch(key)
+
+    def _touch_configured_by(self, resource: Resource, key: Key) -> None:
+        """The Workloads whose controllers read the object. The scheduler looks after its own side."""
+        if resource in (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES):
+            self.touch_all(self._with_template(lambda template: template.priority_class))
+            self.touch_all(k for k, job in self.jobs.items() if job.spec.priority_class in ("", key.name))
+        elif resource is resources.ADMISSION_CHECKS:
+            self.touch_checked_by(key.name)
+        elif resource is resources.LOCAL_QUEUES:
+            self._touch_queued_in({key})
+        elif resource is resources.CLUSTER_QUEUES:
+            self._touch_queued_in({k for k, q in self.config.local_queues.items() if q.spec.cluster_queue == key.name})
+
+    def _touch_queued_in(self, local_queues: set[Key]) -> None:
+        if local_queues:
+            self.touch_all(k for k, w in self.workloads.items() if (k.namespace, w.spec.queue) in local_queues)
+
+    def _touch_on(self, nodes: set[str]) -> None:
+        if nodes:
+            self.touch_all([k for k, pods in self._members.items() if any(m.node in nodes for m in pods.values())])
+
+    def _with_template(self, matches: Callable[[PodTemplateInfo], object], namespace: str = "") -> Iterator[Key]:
+        for key, workload in self.workloads.items():
+            pod_sets = workload.spec.pod_sets
+            if namespace in ("", key.namespace) and any(each.template and matches(each.template) for each in pod_sets):
+                yield key
 
     def _take_node(self, key: Key, node: NodeInfo | None, now: float, taints: Iterable[Json] = ()) -> None:
         self._tell(node or Gone(ChangeKind.NODE, key))
         self.devices.take_node(key.name, node)
         if self.nodes.update(key.name, node, taints, now):
             self._touch_on({key.name})
-
-    def _touch_on(self, nodes: set[str]) -> None:
-        if nodes:
-            self.touch_all([k for k, pods in self._members.items() if any(m.node in nodes for m in pods.values())])
 
     def _take_workload(self, key: Key, obj: Json | None) -> None:
         if obj:
@@ -235,8 +270,7 @@ class Cache:
         self._touch(key)
 
     def _take_job(self, resource: Resource, key: Key, job: GenericJob | None, now: float) -> None:
-        before = self._relink(resource, key, job.workload if job else None)
-        if before:
+        if before := self._relink(resource, key, job.workload if job else None):
             del self.jobs[before], self._first_seen[before]
         if job:
             if workload := self.workloads.get(job.workload):
@@ -252,7 +286,7 @@ class Cache:
         sources = self.pod_dependencies.device_claims
         before = sources.allocations.get(key)
         if sources.update(resource, key, obj):
-            self.touch_all(self._dependants.claiming_in(key.namespace))
+            self.touch_all(self._with_template(lambda template: template.device_claims, key.namespace))
         if (allocation := sources.allocations.get(key)) != before:
             self._tell(allocation or Gone(ChangeKind.DEVICE_CLAIM, key))
         if obj and resource is resources.CLAIMS:
@@ -319,13 +353,6 @@ class Cache:
             return None
         self._touch(before)
         return before
-
-    def touch_all(self, keys: Iterable[Key]) -> None:
-        for key in keys:
-            self._touch(key)
-
-    def touch_checked_by(self, check: str) -> None:
-        self.touch_all(self._dependants.checked_by(check))
 
 
 def _discard(index: dict[Key, dict[str, PodGroup]] | dict[Key, dict[str, MemberPod]], workload: Key, name: str) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from muster.api import labels, resources
 from muster.api.resources import Resource
 from muster.api.wire import Json, Key
+from muster.parse.reading import put
 
 FOR_SCALE_UP = (resources.POD_TEMPLATES, resources.PROVISIONING_REQUESTS)
 FOR_NATIVE = (resources.NATIVE_WORKLOADS, resources.NATIVE_POD_GROUPS)
@@ -50,10 +51,7 @@ class OwnedObjects:
         return f"the cluster does not serve {missing}, or Muster may not list them" if missing else ""
 
     def take_node(self, name: str, obj: Json | None) -> None:
-        if obj:
-            self.nodes_created[name] = obj["metadata"].get("creationTimestamp", "")
-        else:
-            self.nodes_created.pop(name, None)
+        put(self.nodes_created, name, obj["metadata"].get("creationTimestamp", "") if obj else None)
 
     def take(self, resource: Resource, key: Key, obj: Json | None) -> set[Key]:
         """Returns the Workloads that it concerns."""
@@ -85,10 +83,8 @@ def owned_object(resource: Resource, name: str, workload: Key, workload_uid: str
 def _read(key: Key, obj: Json) -> OwnedObject:
     metadata = obj["metadata"]
     conditions = {
-        entry.get("type", ""): OwnedCondition(
-            entry.get("status") == "True", entry.get("reason", ""), entry.get("message", "")
-        )
-        for entry in (obj.get("status") or {}).get("conditions") or ()
+        c.get("type", ""): OwnedCondition(c.get("status") == "True", c.get("reason", ""), c.get("message", ""))
+        for c in (obj.get("status") or {}).get("conditions") or ()
     }
     workload_uid = (metadata.get("labels") or {}).get(labels.WORKLOAD_UID, "")
     deleting = "deletionTimestamp" in metadata

@@ -1,7 +1,7 @@
 """Holds the scheduler's decisions until they are stored, and hands them out in an order that survives a crash."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import takewhile
 
 from muster.api.wire import Key
@@ -95,7 +95,9 @@ class Shrinks:
         if not (account := self._account(commitment.admission)):
             return False
         wanted = Counter(commitment.admission.usage) - self._stored_use(commitment.key)
-        givers = {key: given for key in self._in_tree_of(account) if (given := self._given_up(key))}
+        accounts = ((key, self._account(self._decided(key))) for key in self._held_up)
+        in_tree = (key for key, theirs in accounts if theirs and theirs.root is account.root)
+        givers = {key: given for key in in_tree if (given := self._given_up(key))}
         unstored = sum(givers.values(), Counter[FlavorResource]())
         if all(account.free(meter) >= unstored[meter] for meter in wanted & unstored):
             return False
@@ -107,12 +109,6 @@ class Shrinks:
     def released_by(self, key: Key) -> set[Key]:
         """Those that waited for this run, if it has nothing left to give up."""
         return self._held_up.pop(key) if key in self and not self._given_up(key) else set()
-
-    def _in_tree_of(self, account: QuotaAccount) -> Iterator[Key]:
-        for key in self._held_up:
-            theirs = self._account(self._decided(key))
-            if theirs and theirs.root is account.root:
-                yield key
 
     def _given_up(self, key: Key) -> Counter[FlavorResource]:
         """The most that is stored or will be on the way, beyond what the run ends with."""

@@ -25,10 +25,7 @@ _MOST_CLAIM_USERS = 256
 
 
 def request_of(
-    job: GenericJob | None,
-    workload: StoredWorkload | None,
-    config_store: ConfigStore,
-    pod_dependencies: PodDependencies,
+    job: GenericJob | None, workload: StoredWorkload | None, config_store: ConfigStore, dependencies: PodDependencies
 ) -> WorkloadRequest:
     if job:
         spec, source = _jobs_spec(job, workload, config_store)
@@ -42,22 +39,20 @@ def request_of(
     admission = workload.admission if workload else None
     pod_sets, is_guessed = [], False
     for index, pod_set in enumerate(spec.pod_sets):
-        shape = None
+        shape, template = None, pod_set.template
         try:
-            shape = (
-                shape_of(pod_set.template, namespace, pod_set.labels, pod_dependencies) if pod_set.template else None
-            )
+            shape = shape_of(template, namespace, pod_set.labels, dependencies) if template else None
         except BadInputError as error:
             fault = fault or f"PodSet {pod_set.name}: template.{error}"
         is_guessed |= shape is None
         count = max(0, pod_set.count - (done[index] if index < len(done) else 0))
-        shape = shape or _stand_in(pod_set, namespace, admission, pod_dependencies)
+        shape = shape or _stand_in(pod_set, namespace, admission, dependencies)
         least = min(pod_set.min_count, count)
-        priority = pod_priority(pod_set.template.priority_class, config_store) if pod_set.template else None
+        priority = pod_priority(template.priority_class, config_store) if template else None
         pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
     fault = fault or _overshared(pod_sets, config_store, Key(namespace, spec.queue))
     digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
-    request, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), pod_dependencies.device_policies
+    request, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), dependencies.device_policies
     if spec.device_policy or policies.canaries or (admission and origin_of(admission)):
         return under_policy(request, job, admission, config_store.queue_behind(Key(namespace, spec.queue)), policies)
     return request
@@ -109,7 +104,7 @@ def _overshared(pod_sets: list[PodSetInfo], config_store: ConfigStore, local_que
 
 
 def _stand_in(
-    pod_set: PodSetSpec, namespace: str, admission: AdmissionInfo | None, pod_dependencies: PodDependencies
+    pod_set: PodSetSpec, namespace: str, admission: AdmissionInfo | None, dependencies: PodDependencies
 ) -> PodShape:
     """A run whose template no longer resolves, say for a deleted claim, still holds what it was granted."""
     for assignment in admission.assignments if admission else ():
@@ -117,11 +112,8 @@ def _stand_in(
             apart = {POD_SLOTS, *charge_of(assignment.tier.claims if assignment.tier else ())}
             charged = {resource: amount for _, resource, amount in assignment.per_pod if resource not in apart}
             # What needs no quota is not in the admission, and still takes room.
-            asked = (
-                demand_of(pod_set.template.asks, pod_dependencies.default_requests(namespace))
-                if pod_set.template
-                else ()
-            )
+            template = pod_set.template
+            asked = demand_of(template.asks, dependencies.default_requests(namespace)) if template else ()
             return PodShape(namespace, tuple(sorted((dict(asked) | charged).items())))
     return PodShape(namespace)
 

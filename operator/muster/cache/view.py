@@ -213,10 +213,8 @@ class WorkloadView(Struct, frozen=True):
     @property
     def is_released(self) -> bool:
         """Whether the job is running the run that it was admitted for."""
-        job = self.job
-        return (
-            bool(job and job.state is JobState.RELEASED and job.generation == self.status.generation) and self.may_run
-        )
+        job, generation = self.job, self.status.generation
+        return bool(job and job.state is JobState.RELEASED and job.generation == generation) and self.may_run
 
     @property
     def is_deactivated(self) -> bool:
@@ -310,9 +308,7 @@ class WorkloadView(Struct, frozen=True):
 
     @property
     def ready_checks(self) -> set[str]:
-        return {
-            each.check for each in self.status.verdicts if each.state == "Ready" and each.check in self.config.checks
-        }
+        return {v.check for v in self.status.verdicts if v.state == "Ready" and v.check in self.config.checks}
 
     @property
     def unready_checks(self) -> list[str]:

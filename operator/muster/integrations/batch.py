@@ -33,9 +33,8 @@ class BatchJobKind(JobKind):
         requested = (annotations.number(labels.REQUESTED_PARALLELISM) if was_cut else None) or parallelism
         follow = annotations.choice(labels.COMPLETIONS_EQUAL_PARALLELISM, "true", "false") == "true"
         if follow and (spec.get("completionMode") != "Indexed" or spec.get("completions") != parallelism):
-            annotations.refuse(
-                labels.COMPLETIONS_EQUAL_PARALLELISM, "it needs an Indexed Job with completions = parallelism"
-            )
+            cause = "it needs an Indexed Job with completions = parallelism"
+            annotations.refuse(labels.COMPLETIONS_EQUAL_PARALLELISM, cause)
             follow = False
         completions = requested if follow else spec.get("completions")
         count = requested if completions is None else min(requested, completions)
@@ -95,22 +94,13 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
         if self.state is JobState.RELEASED:
             is_due = parallelism != self.parallelism or (self.spec.basic and not self.names_policy)
             return self._patch(JobState.RELEASED, {}, parallelism) if is_due else None
-        template = {
-            "metadata": run_metadata(self.workload.name, POD_SET, release),
-            "spec": {"schedulingGates": [{"name": labels.GATE}]},
-        }
-        return self._unlock_template() or self._patch(
-            JobState.RELEASED, {"suspend": False, "template": template}, parallelism
-        )
+        spec = {"suspend": False, "template": self._template(release)}
+        return self._unlock_template() or self._patch(JobState.RELEASED, spec, parallelism)
 
     def disown(self) -> Write | None:
         if not self.generation:
             return None
-        template = {
-            "metadata": run_metadata(self.workload.name, POD_SET, None),
-            "spec": {"schedulingGates": [{"name": labels.GATE, "$patch": "delete"}]},
-        }
-        return self._unlock_template() or self._patch(None, {"template": template}, self.requested)
+        return self._unlock_template() or self._patch(None, {"template": self._template(None)}, self.requested)
 
     def end(self, reason: str, message: str, now: float) -> Write:
         """The Job controller turns FailureTarget into Failed, which the API server takes only with a start time."""
@@ -121,6 +111,10 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
             "conditions": [condition | {"lastProbeTime": time, "lastTransitionTime": time}],
         }
         return self.status_write(Verb.STRATEGIC, status)
+
+    def _template(self, release: Release | None) -> Json:
+        gate = {"name": labels.GATE} if release else {"name": labels.GATE, "$patch": "delete"}
+        return {"metadata": run_metadata(self.workload.name, POD_SET, release), "spec": {"schedulingGates": [gate]}}
 
     def _unlock_template(self) -> Write | None:
         """A template can be changed only while the Job has no start time."""
@@ -135,9 +129,8 @@ class BatchJob(GenericJob, frozen=True, gc=False, kw_only=True):
             is_cut = parallelism != self.requested
             annotations[labels.REQUESTED_PARALLELISM] = str(self.requested) if is_cut else None
             annotations[labels.GRANTED_PARALLELISM] = str(parallelism) if is_cut else None
-            spec = (
-                spec | {"parallelism": parallelism} | ({"completions": parallelism} if self.completions_follow else {})
-            )
+            completions = {"completions": parallelism} if self.completions_follow else {}
+            spec = spec | {"parallelism": parallelism} | completions
         # The Job controller writes a new Job's status at once, so a first release would often conflict for nothing.
         if parallelism != self.parallelism or self.generation:
             metadata["resourceVersion"] = self.version

@@ -75,12 +75,8 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
 
     @property
     def reference(self) -> Json:
-        return {
-            "apiVersion": self.resource.api_version,
-            "kind": self.resource.kind,
-            "name": self.key.name,
-            "uid": self.uid,
-        }
+        resource = self.resource
+        return {"apiVersion": resource.api_version, "kind": resource.kind, "name": self.key.name, "uid": self.uid}
 
     def hold(self) -> Write | None:
         """Has its controller take its Pods away, without counting them as failures. Plain Pods have none."""

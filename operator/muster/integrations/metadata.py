@@ -169,10 +169,8 @@ def template_generation(template: Json, workload: str) -> int:
 def without_run_metadata(template: Json) -> Json:
     metadata, spec = template.get("metadata") or {}, dict(template.get("spec") or {})
     kept = {
-        "labels": {key: value for key, value in (metadata.get("labels") or {}).items() if key not in _RUN_LABELS},
-        "annotations": {
-            k: value for k, value in (metadata.get("annotations") or {}).items() if k not in _RUN_ANNOTATIONS
-        },
+        field: {key: value for key, value in (metadata.get(field) or {}).items() if key not in marks}
+        for field, marks in (("labels", _RUN_LABELS), ("annotations", _RUN_ANNOTATIONS))
     }
     if gates := [gate for gate in spec.pop("schedulingGates", None) or () if gate.get("name") != labels.GATE]:
         spec["schedulingGates"] = gates

@@ -1,7 +1,7 @@
 """Plain Pods in a PodGroup that a user applied, read as a job. Pods with the same shape are one PodSet."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 
@@ -45,10 +45,9 @@ class GatedPod(Struct, frozen=True, gc=False):
 def read_gated_pod(pod: Json, pod_dependencies: PodDependencies) -> GatedPod | None:
     metadata = pod["metadata"]
     pod_labels, annotations = metadata.get("labels") or {}, metadata.get("annotations") or {}
+    group = pod_labels.get(labels.POD_GROUP)
     # A manifest that was saved from a running member still has the marks of its run.
-    if not (group := pod_labels.get(labels.POD_GROUP)) or not is_plain(
-        annotations.get(labels.WORKLOAD, WORKLOAD_PREFIX)
-    ):
+    if not group or not is_plain(annotations.get(labels.WORKLOAD, WORKLOAD_PREFIX)):
         return None
     member = read_member(pod, pod_dependencies, {labels.WORKLOAD: group})
     if not member or not member.gated:
@@ -63,9 +62,8 @@ def read_gated_pod(pod: Json, pod_dependencies: PodDependencies) -> GatedPod | N
     written = orjson.dumps(template, option=orjson.OPT_SORT_KEYS)
     name = "pods-" + blake2b(written + orjson.dumps(deciding), digest_size=4).hexdigest()
     own = frozenset(label for label in pod_labels.items() if not label[0].startswith(labels.PREFIX))
-    return GatedPod(
-        Key(member.key.namespace, group), replace(member, pod_set=shared(name), generation=0), shared(written), own
-    )
+    member = replace(member, pod_set=shared(name), generation=0)
+    return GatedPod(Key(member.key.namespace, group), member, shared(written), own)
 
 
 def is_plain(workload: str) -> bool:
@@ -90,31 +88,20 @@ def success_id(member: MemberPod) -> str:
     return blake2b(member.uid.encode(), digest_size=5).hexdigest()
 
 
-class SuccessCounter:
-    """The Pods of a group that have succeeded. No controller counts them, and they may be deleted."""
-
-    def __init__(self, stored: Iterable[SucceededPods], seen: Iterable[MemberPod]) -> None:
-        self._all = {id: (entry.run, entry.name) for entry in stored for id in entry.ids}
-        self._all |= {success_id(member): (member.generation, member.pod_set) for member in seen}
-
-    def __len__(self) -> int:
-        return len(self._all)
-
-    def in_run(self, run: int) -> Counter[str]:
-        return Counter(pod_set for generation, pod_set in self._all.values() if generation == run)
-
-    def to_store(self, least: int, run: int, places: Mapping[str, int]) -> tuple[SucceededPods, ...]:
-        """Enough to free the `places` that this run keeps in each PodSet, and `least` in all."""
-        kept: dict[tuple[int, str], list[str]] = {}
-        others = []
-        for id, key in self._all.items():
-            if key[0] == run and len(kept.get(key, ())) < places.get(key[1], 0):
-                kept.setdefault(key, []).append(id)
-            else:
-                others.append(id)
-        for id in others[: max(0, least - len(self._all) + len(others))]:
-            kept.setdefault(self._all[id], []).append(id)
-        return tuple(SucceededPods(run=key[0], name=key[1], ids=tuple(ids)) for key, ids in sorted(kept.items()))
+def _to_store(
+    succeeded: Mapping[str, tuple[int, str]], least: int, run: int, places: Mapping[str, int]
+) -> tuple[SucceededPods, ...]:
+    """Enough successes to free the `places` that this run keeps in each PodSet, and `least` in all."""
+    kept: dict[tuple[int, str], list[str]] = {}
+    others = []
+    for id, key in succeeded.items():
+        if key[0] == run and len(kept.get(key, ())) < places.get(key[1], 0):
+            kept.setdefault(key, []).append(id)
+        else:
+            others.append(id)
+    for id in others[: max(0, least - len(succeeded) + len(others))]:
+        kept.setdefault(succeeded[id], []).append(id)
+    return tuple(SucceededPods(run=key[0], name=key[1], ids=tuple(ids)) for key, ids in sorted(kept.items()))
 
 
 class PlainGroup(GenericJob, frozen=True, gc=False, kw_only=True):
@@ -143,12 +130,15 @@ def read_plain_group(
     gated = sorted(gated_pods, key=lambda gated_pod: gated_pod.member.order)
     waiting = [gated_pod for gated_pod in gated if not gated_pod.member.other_gates]
     started = [member for member in members if member.is_active]
-    succeeded = SuccessCounter(
-        status.succeeded_pods or (), (*seen_to_succeed, *(m for m in members if m.phase == "Succeeded"))
-    )
+    # The run and the PodSet of each Pod that has succeeded. No controller counts them, and they may be deleted.
+    succeeded = {id: (entry.run, entry.name) for entry in status.succeeded_pods or () for id in entry.ids}
+    seen = (*seen_to_succeed, *(member for member in members if member.phase == "Succeeded"))
+    succeeded |= {success_id(member): (member.generation, member.pod_set) for member in seen}
     current = [member for member in started if member.generation == status.generation]
-    done = succeeded.in_run(status.generation)
-    stored = {part["name"]: part for part in _stored_pod_sets(workload)}
+    done = Counter(name for run, name in succeeded.values() if run == status.generation)
+    # A member that was ungated has been pinned, so only the Workload still knows what it asked for.
+    written = orjson.loads(workload.spec_json)["podSets"] if workload and workload.spec_json else []
+    stored = {part["name"]: part for part in written}
 
     needed, lacks = max(1, least - len(succeeded)), ""
     if len(waiting) < needed and not (workload and workload.admission and current):
@@ -183,7 +173,7 @@ def read_plain_group(
         outcome=JobOutcome(True, "its members have succeeded") if has_succeeded else None,
         gated_members=tuple(gated_pod.member for gated_pod in gated),
         succeeded=len(succeeded),
-        successes_to_store=succeeded.to_store(least, status.generation, places),
+        successes_to_store=_to_store(succeeded, least, status.generation, places),
     )
 
 
@@ -208,11 +198,6 @@ def _held_by_others(gated: Sequence[GatedPod]) -> str:
 
 def _least(written: Json) -> int:
     return int(written.get("minCount") or written["count"])
-
-
-def _stored_pod_sets(workload: StoredWorkload | None) -> list[Json]:
-    """A member that was ungated has been pinned, so only the Workload still knows what it asked for."""
-    return list(orjson.loads(workload.spec_json)["podSets"]) if workload and workload.spec_json else []
 
 
 def _as_a_job(group: PodGroup) -> Json:

@@ -88,28 +88,23 @@ class JobReader:
             names = (pod_set["template"]["spec"].get("priorityClassName") for pod_set in pod_sets)
             kind, priority_class = "PriorityClass", next(filter(None, names), "")
         on_failure = self.annotations.choice(labels.ON_MEMBER_FAILURE, *OnMemberFailure)
-        deadline = self.annotations.duration(labels.DEADLINE)
-        retry_limit = self.annotations.number(labels.RETRY_LIMIT, least=0)
-        ready_timeout = self.annotations.duration(labels.READY_TIMEOUT)
-        on_time_limit = self.annotations.choice(labels.ON_TIME_LIMIT, *OnTimeLimit)
-        is_paused = self.annotations.choice(labels.PAUSED, "true", "false") == "true"
-        read = read_spec(spec)
-        fault = f"{self.resource.kind} {self.key.name}: {self.faults[0]}" if self.faults else read.fault
-        return {
+        fields = {
             "resource": self.resource,
             "key": self.key,
             "uid": self._metadata["uid"],
             "version": self._metadata["resourceVersion"],
             "created": parse_time(self._metadata["creationTimestamp"]),
             "workload": self.workload,
-            "spec": replace(read, priority_class=priority_class, fault=fault),
             "spec_json": packed(spec, orjson.OPT_SORT_KEYS),
             "priority_class_kind": kind,
             "is_queued": self.labels.get(labels.QUEUE_NAME) is not None,
-            "is_paused": is_paused,
             "on_member_failure": OnMemberFailure(on_failure or self._on_member_failure),
-            "deadline": deadline,
-            "retry_limit": retry_limit,
-            "ready_timeout": ready_timeout,
-            "on_time_limit": OnTimeLimit(on_time_limit or OnTimeLimit.FAIL),
+            "deadline": self.annotations.duration(labels.DEADLINE),
+            "retry_limit": self.annotations.number(labels.RETRY_LIMIT, least=0),
+            "ready_timeout": self.annotations.duration(labels.READY_TIMEOUT),
+            "on_time_limit": OnTimeLimit(self.annotations.choice(labels.ON_TIME_LIMIT, *OnTimeLimit) or "Fail"),
+            "is_paused": self.annotations.choice(labels.PAUSED, "true", "false") == "true",
         }
+        read = read_spec(spec)
+        fault = f"{self.resource.kind} {self.key.name}: {self.faults[0]}" if self.faults else read.fault
+        return fields | {"spec": replace(read, priority_class=priority_class, fault=fault)}

@@ -12,14 +12,7 @@ from muster.integrations.rayjob import RayJobKind
 from muster.integrations.reader import JobReader, controller_of
 from muster.integrations.trainjob import TrainJobKind
 
-_KINDS = (
-    BatchJobKind(),
-    JobSetKind(),
-    PyTorchJobKind(),
-    MPIJobKind(),
-    TrainJobKind(),
-    RayJobKind(),
-)
+_KINDS = (BatchJobKind(), JobSetKind(), PyTorchJobKind(), MPIJobKind(), TrainJobKind(), RayJobKind())
 
 JOB_KINDS: dict[Resource, JobKind] = {kind.resource: kind for kind in _KINDS}
 OPTIONAL = frozenset(JOB_KINDS) - {JOBS}  # their CRDs may come and go

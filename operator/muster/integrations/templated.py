@@ -18,6 +18,8 @@ from muster.integrations.paths import Path, at, nested, put, remove
 from muster.integrations.reader import JobReader, packed
 from muster.kube.writes import Verb, Write
 
+_STATE = ("metadata", "annotations", labels.STATE)
+
 
 @dataclass(frozen=True, slots=True)
 class PodRole:
@@ -66,25 +68,16 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
     conditions: bytes  # all but Failed
 
     def hold(self) -> Write:
-        body = nested(self.suspend_path, True) | {
-            "metadata": {"uid": self.uid, "annotations": {labels.STATE: JobState.HELD.value}}
-        }
-        return Write(Verb.MERGE, self.resource, self.key, body)
+        metadata = {"uid": self.uid, "annotations": {labels.STATE: JobState.HELD.value}}
+        return Write(Verb.MERGE, self.resource, self.key, nested(self.suspend_path, True) | {"metadata": metadata})
 
     def release(self, release: Release) -> Write | None:
         if self.state is JobState.RELEASED or not self.is_quiet:
             return None
-        return self._patch(
-            *self.marking(release),
-            put(self.suspend_path, False),
-            put(("metadata", "annotations", labels.STATE), JobState.RELEASED.value),
-        )
+        return self._patch(*self.marking(release), put(self.suspend_path, False), put(_STATE, JobState.RELEASED.value))
 
     def disown(self) -> Write | None:
-        if not self.generation:
-            return None
-        mark = ("metadata", "annotations", labels.STATE)
-        return self._patch(*self.marking(None), put(mark, ""), remove(mark))
+        return self._patch(*self.marking(None), put(_STATE, ""), remove(_STATE)) if self.generation else None
 
     def end(self, reason: str, message: str, now: float) -> Write:
         return self.status_write(Verb.MERGE, self.failed_status(reason, message, format_time(now)))
