@@ -298,12 +298,13 @@ class Cache:
         group = PodGroup.model_validate(obj) if obj else None
         name = (obj["metadata"].get("annotations") or {}).get(labels.WORKLOAD) if obj else None
         is_own = obj and not name and "deletionTimestamp" not in obj["metadata"]
+        was_own = self.plain.workload_of(key)
         own = self.plain.take_group(key, group if is_own else None)
+        if was_own and was_own != own and was_own in self.jobs:
+            del self.jobs[was_own], self._first_seen[was_own]
         workload = Key(key.namespace, name) if name else own
         if before := self._relink(resources.POD_GROUPS, key, workload):
             _discard(self._groups, before, key.name)
-            if isinstance(self.jobs.get(before), PlainGroup):
-                del self.jobs[before], self._first_seen[before]
         if group and workload:
             self._groups.setdefault(workload, {})[key.name] = group
         if own and (job := self.job(own)):
