@@ -111,7 +111,7 @@ class Dice(random.Random):
         spec["nodeSelector"]["disk"] = self.choice(["ssd", "hdd"])
 
     def add_node_affinity(self, spec):
-        terms = [{"matchExpressions": self.sample(_NODE_EXPRESSIONS, 2)} for _ in range(self.randint(1, 2))]
+        terms = [{"matchExpressions": self.sample(NODE_EXPRESSIONS, 2)} for _ in range(self.randint(1, 2))]
         if self.chance(0.3):
             name = {"key": "metadata.name", "operator": self.choice(["In", "NotIn"]), "values": [f"{self.name}-n0"]}
             terms[0]["matchFields"] = [name]
@@ -151,7 +151,7 @@ _TOLERATIONS = [
     {"key": "team", "value": "a"},
     {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"},
 ]
-_NODE_EXPRESSIONS = [
+NODE_EXPRESSIONS = [
     {"key": "disk", "operator": "In", "values": ["ssd", "nvme"]},
     {"key": "disk", "operator": "NotIn", "values": ["ssd"]},
     {"key": "rack", "operator": "Exists"},

@@ -6,7 +6,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from muster.api.resources import NAMESPACES, NODES, PODS, VOLUME_CLAIMS, VOLUMES
+from muster.api.resources import NAMESPACES, NODES, PODS, PRIORITY_CLASSES, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES
 from muster.api.wire import key_of
 from muster.kube.watch import Watch
 from muster.parse.nodes import read_node, read_occupant
@@ -15,15 +15,16 @@ from muster.parse.pods import read_template, shape_of, shape_of_pod, within
 from muster.parse.reading import read_labels
 from muster.sandbox.background import Background
 from muster.scheduler.placement.node_cache import NodeCache
-from muster.scheduler.placement.values import FilterKind, NoRoom, PlacementRequest
+from muster.scheduler.placement.values import FilterKind, NoRoom, Occupant, PlacementRequest, PodShape
 from tests.harness.waiting import eventually
 from tests.parse import random_clusters
-from tests.parse.random_clusters import HOST, REQUIRED, Case, Dice
+from tests.parse.random_clusters import GPU, HOST, REQUIRED, Case, Dice
+from tests.parse.random_extras import NEVER, PRIORITIES, PreferenceDice, PriorityDice, VolumeDice
 
 SEEDS = range(320)
 MUSTERS_OWN = {FilterKind.NO_NODES, FilterKind.LEVEL, FilterKind.SLICE, FilterKind.CHECK}
 OF_DEVICES = {FilterKind.DEVICE, FilterKind.SHARED_CLAIM}  # tests/controllers/dra holds these against the scheduler
-SCHEDULERS_FILTERS = set(FilterKind) - MUSTERS_OWN - OF_DEVICES
+SCHEDULERS_FILTERS = set(FilterKind) - MUSTERS_OWN - OF_DEVICES - {FilterKind.FREE_VOLUME}  # which has its own test
 
 
 class Comparison:
@@ -58,12 +59,13 @@ class Comparison:
         shape = shape_of(read_template(case.template), self.namespace, labels, self.pod_dependencies)
         return PlacementRequest(shape, labels, case.count)
 
-    async def submit(self, case, pins):
+    async def submit(self, case, pins, first=0):
         """Makes a Pod for each pin; None leaves the choice to the scheduler."""
-        for number, pin in enumerate(pins):
+        for number, pin in enumerate(pins, first):
             pod = copy.deepcopy(case.template)
             pod["metadata"] |= {"name": f"{case.name}-p{number}", "namespace": self.namespace}
             stored = await self.client.create(PODS, _pinned(pod, pin) if pin else pod)
+            await self._add_ephemeral_claims(stored)
             assert pin or within(shape_of_pod(stored, self.pod_dependencies), self.request(case).shape), case
 
     def bound(self, case):
@@ -72,6 +74,23 @@ class Comparison:
         if all(pod and pod["status"].get("conditions") for pod in pods):
             return [pod["spec"]["nodeName"] for pod in pods if "nodeName" in pod["spec"]]
         return None
+
+    async def add_storage(self, resource, obj):
+        key = key_of(await self.client.create(resource, obj))
+
+        async def is_settled():
+            stored = await self.client.get(resource, key)
+            return stored if resource != VOLUMES or stored["status"].get("phase") == "Available" else None
+
+        self.pod_dependencies.update(resource, key, await eventually(is_settled))
+
+    async def _add_ephemeral_claims(self, pod):
+        """As Kubernetes' controller for them would."""
+        name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": True}
+        for volume in filter(lambda volume: "ephemeral" in volume, pod["spec"].get("volumes", ())):
+            metadata = {"name": f"{name}-{volume['name']}", "namespace": self.namespace, "ownerReferences": [owner]}
+            await self.client.create(VOLUME_CLAIMS, volume["ephemeral"]["volumeClaimTemplate"] | {"metadata": metadata})
 
     async def _add_node(self, node):
         self.fleet.set_node(read_node(await self.client.create(NODES, node)))
@@ -87,7 +106,7 @@ class Comparison:
             held = {"name": "main", "image": "none", "resources": {"requests": {"cpu": "2"}}}
             pod = await self.client.patch(PODS, key_of(pod), {"status": {"containerStatuses": [held]}}, status=True)
         if occupant := read_occupant(pod):
-            self.fleet.add(occupant)
+            self.fleet.add(replace(occupant, yields=False) if fate == "queued" else occupant)
 
     async def _add_volume(self, name):
         labels, terms = random_clusters.VOLUMES[name]
@@ -95,16 +114,10 @@ class Comparison:
         volume = both | {"capacity": {"storage": "1Gi"}, "csi": {"driver": "example.com", "volumeHandle": name}}
         volume |= {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}} if terms else {}
         claim = both | {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
-        stored = await self.client.create(VOLUMES, {"metadata": {"name": name, "labels": labels}, "spec": volume})
-        self.pod_dependencies.update(VOLUMES, key := key_of(stored), stored)
-
-        async def is_available():  # or the controller would take the claim for lost
-            return (await self.client.get(VOLUMES, key))["status"].get("phase") == "Available"
-
-        await eventually(is_available)
+        # The volume comes first, or the controller would take the claim for lost.
+        await self.add_storage(VOLUMES, {"metadata": {"name": name, "labels": labels}, "spec": volume})
         bound = {"name": name, "namespace": self.namespace, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
-        stored = await self.client.create(VOLUME_CLAIMS, {"metadata": bound, "spec": claim})
-        self.pod_dependencies.update(VOLUME_CLAIMS, key_of(stored), stored)
+        await self.add_storage(VOLUME_CLAIMS, {"metadata": bound, "spec": claim})
 
     async def _let_scheduler_catch_up(self):
         """Each watch is in order, so a last Pod that is bound to a last node shows that all before were seen."""
@@ -124,9 +137,9 @@ def _pinned(pod, node):
     return pod
 
 
-def _pins(case, plan):
-    """A gang with a plan is pinned, last rank first. Anything else is the scheduler's to place."""
-    if isinstance(plan, NoRoom) or case.count == 1:
+def _pins(case, plan, *, alone=False):
+    """A gang with a plan is pinned, last rank first, and so is a Pod `alone`. The scheduler places anything else."""
+    if isinstance(plan, NoRoom) or (case.count == 1 and not alone):
         return [None] * case.count
     return [node for node, count in reversed(plan[0]) for _ in range(count)]
 
@@ -185,3 +198,111 @@ async def test_pinned_pods_with_min_domains_cannot_share_a_node_beyond_the_skew(
         await comparison.submit(case, ["a", "b", "a"])
         assert sorted(await eventually(lambda: comparison.bound(case))) == ["a", "b"]
     assert comparison.fleet.place([comparison.request(case)]).fit == 2
+
+
+async def test_planner_and_scheduler_weigh_preferences_alike(bare_cluster):
+    namespaces = [bare_cluster.namespace, await bare_cluster.add_namespace({"tier": "second"})]
+    cases = [PreferenceDice(seed, namespaces).case() for seed in range(80)]
+    comparison, decided = Comparison(bare_cluster), Counter()
+    fleet = comparison.fleet
+
+    def choice_if_fullest(case, node):
+        """Packing breaks the ties that kube-scheduler breaks by chance."""
+        fleet.add(filler := Occupant(node, PodShape("", ((GPU, 1),))))
+        (((chosen, _),),) = fleet.place([replace(comparison.request(case), count=1)])
+        fleet.remove(filler)
+        return chosen
+
+    async def follow(case):
+        for number in range(case.count):
+            await comparison.submit(case, [None], first=number)
+            name = f"{case.name}-p{number}"
+            await eventually(lambda name=name: "nodeName" in comparison.pods.get(name, {}).get("spec", ()))
+            occupant = read_occupant(comparison.pods[name])
+            best = {choice_if_fullest(case, node["metadata"]["name"]) for node in case.nodes}
+            assert occupant.node in best, (number, case)
+            decided[len(best)] += 1
+            fleet.add(occupant)
+
+    async with Background() as background:
+        await background.follow(comparison.watch())
+        await comparison.build(cases)
+        await comparison.each(follow, cases)
+    assert decided[1] > 140, decided
+
+
+async def test_planner_and_scheduler_match_the_same_volumes(bare_cluster):
+    dice = [VolumeDice(seed, [bare_cluster.namespace]) for seed in range(90)]
+    cases, comparison = [each.case() for each in dice], Comparison(bare_cluster)
+
+    async def add_storage(each):
+        late = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+        await comparison.add_storage(STORAGE_CLASSES, {"metadata": {"name": each.name}, **late})
+        for resource, objects in (VOLUMES, each.volumes), (VOLUME_CLAIMS, each.claims):
+            for obj in objects:
+                await comparison.add_storage(resource, obj)
+
+    def has_agreed():
+        for case in cases:
+            bound, plan = comparison.bound(case), plans[case.name]
+            assert bound is not None, case
+            assert len(bound) <= plan.fit if isinstance(plan, NoRoom) else len(bound) == case.count, (plan, case)
+            statuses = [comparison.pods[f"{case.name}-p{number}"]["status"] for number in range(case.count)]
+            assert "ephemeral volume controller" not in str(statuses), case
+        return True
+
+    async with Background() as background:
+        await background.follow(comparison.watch())
+        await comparison.each(add_storage, dice)
+        await comparison.build(cases)
+        plans = {case.name: comparison.fleet.place([comparison.request(case)]) for case in cases}
+        await comparison.each(lambda case: comparison.submit(case, _pins(case, plans[case.name], alone=True)), cases)
+        await eventually(has_agreed, "the scheduler to bind all that the planner placed, and no more", patience=90)
+    outcomes = Counter((case.count, isinstance(plans[case.name], NoRoom)) for case in cases)
+    assert len(outcomes) == 4
+    assert min(outcomes.values()) >= 8, outcomes
+
+
+async def test_scheduler_preempts_for_every_plan_and_takes_no_queued_pod(bare_cluster):
+    cases = [PriorityDice(seed, [bare_cluster.namespace]).case() for seed in range(100)]
+    comparison = Comparison(bare_cluster)
+    classes = [{"metadata": {"name": name}, "value": value} for name, value in PRIORITIES.items()]
+    for each in *classes, {"metadata": {"name": NEVER}, "value": 30, "preemptionPolicy": "Never"}:
+        await bare_cluster.client.create(PRIORITY_CLASSES, each)
+
+    def priority(pod):
+        return PRIORITIES.get(pod["spec"]["priorityClassName"], 30)
+
+    def plan_for(case):
+        request, preempts = comparison.request(case), case.template["spec"]["priorityClassName"] != NEVER
+        shape = replace(request.shape, priority=priority(case.template), preempts=preempts)
+        return comparison.fleet.place([replace(request, shape=shape)])
+
+    def is_comparable(case):
+        """The planner refuses where a queued Pod might be taken, and takes nobody for part of a gang."""
+        is_at_risk = any(fate and priority(pod) < priority(case.template) for pod, fate in case.strangers)
+        return not isinstance(plans[case.name], NoRoom) or (case.count == 1 and not is_at_risk)
+
+    def victims(case):
+        return [fate for pod, fate in case.strangers if not comparison.pods[pod["metadata"]["name"]]]
+
+    def has_agreed():
+        for case in cases:
+            if isinstance(plans[case.name], NoRoom):
+                assert comparison.bound(case) == [], case
+                assert "nominatedNodeName" not in comparison.pods[f"{case.name}-p0"]["status"], case
+                assert not victims(case), case
+            else:
+                assert len(comparison.bound(case) or ()) == case.count, (plans[case.name], case)
+                assert "queued" not in victims(case), (plans[case.name], case)
+        return True
+
+    async with Background() as background:
+        await background.follow(comparison.watch())
+        await comparison.build(cases)
+        plans = {case.name: plan_for(case) for case in cases}
+        cases = list(filter(is_comparable, cases))
+        await comparison.each(lambda case: comparison.submit(case, _pins(case, plans[case.name], alone=True)), cases)
+        await eventually(has_agreed, "the scheduler to preempt for all that the planner placed", patience=90)
+    assert sum(bool(victims(case)) for case in cases) >= 25
+    assert sum(isinstance(plans[case.name], NoRoom) for case in cases) >= 8

@@ -30,6 +30,7 @@ PREFERRED_TOPOLOGY = PREFIX + "podset-preferred-topology"
 UNCONSTRAINED_TOPOLOGY = PREFIX + "podset-unconstrained-topology"
 SLICE_TOPOLOGY = PREFIX + "podset-slice-required-topology"
 SLICE_SIZE = PREFIX + "podset-slice-size"
+SLICE_CONSTRAINTS = PREFIX + "podset-slice-required-topology-constraints"
 POD_SET_GROUP = PREFIX + "podset-group-name"
 DATASETS = PREFIX + "datasets"
 SAFE_TO_FORCEFULLY_DELETE = PREFIX + "safe-to-forcefully-delete"  # read from the Pod, so it can be added later

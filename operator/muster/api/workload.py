@@ -5,6 +5,7 @@ several writers, its status has no patterns, and most of its rules sit on fields
 """
 
 from enum import StrEnum
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -24,6 +25,8 @@ MAX_AVOIDED_NODES = 64
 MAX_VERDICT_MESSAGE = 1024
 MAX_MEMORY_KILLS = 8
 MAX_FAILURES = 256  # of scale-ups
+MAX_SLICE_LAYERS = 3
+SLICE_CONSTRAINTS = "podsetSliceRequiredTopologyConstraints"
 
 CheckState = Literal["Pending", "Ready", "Retry", "Rejected"]
 
@@ -46,6 +49,11 @@ class Is(StrEnum):
     FINISHED = "Finished"
 
 
+class SliceConstraint(Model):
+    topology: LabelKey = Field(description="A level: the Pods of each slice share one domain of it.")
+    size: Positive = Field(description="How many consecutive Pods make a slice. It divides the size before it.")
+
+
 class TopologyRequest(Model):
     required: LabelKey | None = Field(None, description="A level, by node label: all Pods share one domain of it.")
     preferred: LabelKey | None = Field(None, description="A level to try first, before ever wider ones.")
@@ -60,6 +68,28 @@ class TopologyRequest(Model):
         None, description="A level: the Pods of each slice share one domain of it."
     )
     pod_set_slice_size: Positive | None = Field(None, description="How many consecutive Pods make a slice.")
+    podset_slice_required_topology_constraints: tuple[SliceConstraint, ...] = Field(
+        (),
+        max_length=MAX_SLICE_LAYERS,
+        description="Slices within slices, the widest level first. It takes the place of the two fields above.",
+    )
+
+
+def slices_fault(request: Json) -> str:
+    """What is wrong with the layers of slices in a topologyRequest that fits the schema, if anything."""
+    if not (layers := request.get(SLICE_CONSTRAINTS)):
+        return ""
+    if request.get("podSetSliceRequiredTopology") or request.get("podSetSliceSize"):
+        return "it cannot be combined with a single slice level or size"
+    if request.get("podSetGroupName"):
+        return "it cannot be combined with a PodSet group"
+    levels = [layer["topology"] for layer in layers]
+    if twice := [level for level in levels if levels.count(level) > 1]:
+        return f"the level {twice[0]} is named twice"
+    for outer, inner in pairwise(layer["size"] for layer in layers):
+        if outer % inner:
+            return f"a slice of {outer} Pods does not make whole slices of {inner}"
+    return ""
 
 
 class PodSet(Model):

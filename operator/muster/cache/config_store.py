@@ -1,7 +1,7 @@
 """Stores queues, cohorts, flavors, checks and priority classes, and passes them on to the scheduler."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -68,6 +68,12 @@ class ConfigStore:
         local = self.local_queues.get(local_queue)
         return self.cluster_queues.get(local.spec.cluster_queue) if local else None
 
+    def levels(self, flavors: Iterable[str]) -> list[str]:
+        """Those of the first of these flavors that has a topology."""
+        names = (flavor.spec.topology_name for name in flavors if (flavor := self.flavors.get(name)))
+        topology = next((self._topologies[name] for name in names if name in self._topologies), None)
+        return [level.node_label for level in topology.spec.levels] if topology else []
+
     def priority(self, kind: str, name: str) -> int | None:
         return self._priorities.get((kind, name)) if name else min(self._default_priorities.values(), default=0)
 
@@ -117,7 +123,12 @@ class ConfigStore:
         return changed
 
     def _take_priority(self, kind: str, name: str, obj: Json | None) -> bool:
-        before = self._priorities.pop((kind, name), None), self.priority(kind, "")
+        before = (
+            self._priorities.pop((kind, name), None),
+            self.priority(kind, ""),
+            self.may_preempt(name),
+            self.may_preempt(""),
+        )
         if kind == resources.PRIORITY_CLASSES.kind:
             self._default_priorities.pop(name, None)
             never = obj and obj.get("preemptionPolicy") == "Never"
@@ -126,7 +137,12 @@ class ConfigStore:
             self._priorities[kind, name] = obj["value"]
             if obj.get("globalDefault"):
                 self._default_priorities[name] = obj["value"]
-        return before != (self.priority(kind, name), self.priority(kind, ""))
+        return before != (
+            self.priority(kind, name),
+            self.priority(kind, ""),
+            self.may_preempt(name),
+            self.may_preempt(""),
+        )
 
     def _tell_queue(self, name: str) -> bool:
         return self._report(ChangeKind.CLUSTER_QUEUE, Key("", name), self.cluster_queues.get(name), self._read_queue)

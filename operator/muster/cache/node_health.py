@@ -13,7 +13,7 @@ from muster.api.duration import format_duration, parse_time
 from muster.api.wire import BadInputError, Json
 from muster.parse.failures import NODE_LOST, NODE_TAINTED, MemberProblem
 from muster.parse.member_pods import MemberPod
-from muster.scheduler.placement.values import NOT_READY_TAINTS, NodeInfo, TaintInfo, tolerates
+from muster.scheduler.placement.values import NOT_READY_TAINTS, Labels, NodeInfo, TaintInfo, tolerates
 
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _FOR_EVER = 2**31  # seconds; much more would make no date
@@ -32,12 +32,17 @@ class NodeHealth:
     def __init__(self) -> None:
         self._nodes: dict[str, _State] = {}
         self.taint_keys: set[str] = set()  # of every NoSchedule taint that has been seen
+        self.labels: dict[str, Labels] = {}
+        self.vacated_at: dict[str, float] = {}  # the latest end of an unqueued Pod's grace period on each node
 
     def update(self, name: str, node: NodeInfo | None, written: Iterable[Json], now: float) -> bool:
         """None is a deletion, and `written` is its spec.taints. Returns whether its members need another look."""
         before = self._nodes.pop(name, None)
         if not node:
+            self.labels.pop(name, None)
+            self.vacated_at.pop(name, None)
             return True
+        self.labels[name] = node.labels
         self.taint_keys.update(taint.key for taint in node.taints if taint.effect == "NoSchedule")
         since = dict((before or _SOUND).evicting)
         for entry in written:
@@ -50,6 +55,11 @@ class NodeHealth:
         )
         self._nodes[name] = _SOUND if state == _SOUND else state
         return state != before
+
+    def note_unqueued(self, pod: Json) -> None:
+        """What is noted outlasts the Pod: kube-scheduler takes a moment to bind a member that has waited for it."""
+        if (end := pod["metadata"].get("deletionTimestamp")) and (node := pod["spec"].get("nodeName")):
+            self.vacated_at[node] = max(self.vacated_at.get(node, 0.0), parse_time(end))
 
     def exists(self, name: str) -> bool:
         return name in self._nodes

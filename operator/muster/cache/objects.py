@@ -228,7 +228,7 @@ class Cache:
     def _touch_configured_by(self, resource: Resource, key: Key) -> None:
         """The Workloads whose controllers read the object. The scheduler looks after its own side."""
         if resource in (resources.PRIORITY_CLASSES, resources.WORKLOAD_PRIORITY_CLASSES):
-            self.touch_all(self._with_template(lambda template: template.priority_class))
+            self.touch_all(self.workloads if resource is resources.PRIORITY_CLASSES else ())  # it may be the default
             self.touch_all(k for k, job in self.jobs.items() if job.spec.priority_class in ("", key.name))
         elif resource is resources.ADMISSION_CHECKS:
             self.touch_checked_by(key.name)
@@ -329,6 +329,8 @@ class Cache:
             self.plain.take_member(member)
         if obj and "resourceClaims" in obj["spec"]:
             self._touch_on(self.devices.take_pod(obj))
+        if obj and not member:
+            self.nodes.note_unqueued(obj)
         if obj:
             self._last_move = max(self._last_move, member.moved_at if member else bound_at(obj))
         self._tell_pod(key, read_pod(obj, member) if obj else None)

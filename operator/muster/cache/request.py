@@ -14,7 +14,8 @@ from muster.cache.view import WorkloadRequest
 from muster.integrations.generic_job import GenericJob
 from muster.parse.demand import demand_of
 from muster.parse.pod_dependencies import PodDependencies
-from muster.parse.pods import shape_of
+from muster.parse.pods import PodTemplateInfo, shape_of
+from muster.parse.reading import shared
 from muster.parse.workloads import ParsedSpec, PodSetSpec, StoredWorkload
 from muster.scheduler.config import HIGHEST_USER_PRIORITY
 from muster.scheduler.dra.values import charge_of
@@ -47,15 +48,29 @@ def request_of(
         is_guessed |= shape is None
         count = max(0, pod_set.count - (done[index] if index < len(done) else 0))
         shape = shape or _stand_in(pod_set, namespace, admission, dependencies)
+        shape = _with_priority(shape, template, config_store) if template else shape
         least = min(pod_set.min_count, count)
         priority = pod_priority(template.priority_class, config_store) if template else None
         pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
     fault = fault or _overshared(pod_sets, config_store, Key(namespace, spec.queue))
-    digest = admission.ask if admission and is_guessed else _digest(tuple((p.shape, p.spanning) for p in pod_sets))
+    shapes = tuple((pod_set.shape.essentials(), pod_set.spanning) for pod_set in pod_sets)
+    digest = admission.ask if admission and is_guessed else _digest(shapes)
     request, policies = WorkloadRequest(spec, tuple(pod_sets), digest, source, fault), dependencies.device_policies
     if spec.device_policy or policies.canaries or (admission and origin_of(admission)):
         return under_policy(request, job, admission, config_store.queue_behind(Key(namespace, spec.queue)), policies)
     return request
+
+
+def _with_priority(shape: PodShape, template: PodTemplateInfo, config_store: ConfigStore) -> PodShape:
+    """As the API server will fill it in, unless it has."""
+    priority, preempts = template.priority, template.preempts
+    if priority is None:
+        priority = config_store.priority(PRIORITY_CLASSES.kind, template.priority_class)
+        preempts = priority is not None and config_store.may_preempt(template.priority_class)
+    if preempts and not priority:
+        return shape
+    shape = replace(shape, priority=priority or 0, preempts=preempts)
+    return shape if shape.claims else shared(shape)  # lists of volumes are large and short-lived
 
 
 def pod_priority(priority_class: str, config_store: ConfigStore) -> int | None:

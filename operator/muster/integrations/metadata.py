@@ -4,11 +4,14 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from typing import Annotated
+
+import msgspec
 
 from muster.api import labels
 from muster.api.duration import parse_duration
 from muster.api.wire import BadInputError, Json
-from muster.api.workload import MAX_POD_SET_COUNT
+from muster.api.workload import MAX_POD_SET_COUNT, MAX_SLICE_LAYERS, SLICE_CONSTRAINTS, slices_fault
 from muster.integrations.generic_job import Release
 
 JOB_LABELS = (labels.QUEUE_NAME, labels.PRIORITY_CLASS, labels.MAX_EXEC_TIME, labels.DEVICE_POLICY)
@@ -31,6 +34,7 @@ TEMPLATE_ANNOTATIONS = (
     labels.UNCONSTRAINED_TOPOLOGY,
     labels.SLICE_TOPOLOGY,
     labels.SLICE_SIZE,
+    labels.SLICE_CONSTRAINTS,
     labels.POD_SET_GROUP,
 )
 POD_ANNOTATIONS = (*TEMPLATE_ANNOTATIONS, labels.SAFE_TO_FORCEFULLY_DELETE)  # the last may differ within a PodSet
@@ -41,6 +45,14 @@ _DNS_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
 _NAME = re.compile(_DNS_NAME)
 _LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DNS_NAME}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?")
 _MAX_INT32 = 2**31 - 1
+
+
+class _SliceLayer(msgspec.Struct, forbid_unknown_fields=True):
+    topology: Annotated[str, msgspec.Meta(max_length=316)]
+    size: Annotated[int, msgspec.Meta(ge=1, le=_MAX_INT32)]
+
+
+_SliceLayers = Annotated[list[_SliceLayer], msgspec.Meta(min_length=1, max_length=MAX_SLICE_LAYERS)]
 
 
 class MetadataReader:
@@ -128,6 +140,7 @@ def _topology_request(annotations: MetadataReader, count: int) -> Json:
         "podSetSliceRequiredTopology": annotations.label_key(labels.SLICE_TOPOLOGY),
         "podSetSliceSize": (size := annotations.number(labels.SLICE_SIZE, max(count, 1))),
         "podSetGroupName": (annotations.get(labels.POD_SET_GROUP) or "")[:256],
+        SLICE_CONSTRAINTS: (layers := _slice_layers(annotations)),
     }
     ways = (labels.REQUIRED_TOPOLOGY, labels.PREFERRED_TOPOLOGY, labels.UNCONSTRAINED_TOPOLOGY)
     if len(given := [key for key in ways if annotations.get(key) is not None]) > 1:
@@ -135,9 +148,25 @@ def _topology_request(annotations: MetadataReader, count: int) -> Json:
     for key, other in ((labels.SLICE_TOPOLOGY, labels.SLICE_SIZE), (labels.SLICE_SIZE, labels.SLICE_TOPOLOGY)):
         if annotations.get(key) is not None and annotations.get(other) is None:
             annotations.refuse(key, f"it needs {other} too")
-    if size and count % size:
-        annotations.refuse(labels.SLICE_SIZE, f"{count} Pods do not make whole slices of {size}")
+    if cause := slices_fault(request):
+        annotations.refuse(labels.SLICE_CONSTRAINTS, cause)
+    for key, outermost in (labels.SLICE_SIZE, size), (labels.SLICE_CONSTRAINTS, layers[0]["size"] if layers else None):
+        if outermost and count % outermost:
+            annotations.refuse(key, f"{count} Pods do not make whole slices of {outermost}")
     return {field: value for field, value in request.items() if value}
+
+
+def _slice_layers(annotations: MetadataReader) -> list[Json]:
+    if (text := annotations.get(labels.SLICE_CONSTRAINTS)) is None:
+        return []
+    try:
+        layers = msgspec.json.decode(text, type=_SliceLayers)
+    except msgspec.DecodeError as error:
+        annotations.refuse(labels.SLICE_CONSTRAINTS, f'write it like [{{"topology": "rack", "size": 8}}]: {error}')
+        return []
+    if bad := [layer.topology for layer in layers if not _LABEL_KEY.fullmatch(layer.topology)]:
+        annotations.refuse(labels.SLICE_CONSTRAINTS, f"{bad[0][:80]!r} is not the key of a node label")
+    return [] if bad else [msgspec.structs.asdict(layer) for layer in layers]
 
 
 def run_metadata(workload: str, pod_set_name: str, release: Release | None) -> Json:

@@ -11,7 +11,7 @@ from muster.api.duration import parse_time
 from muster.api.pod_group import OnMemberFailure
 from muster.api.resources import Resource
 from muster.api.wire import Json, key_of
-from muster.api.workload import MAX_POD_SETS
+from muster.api.workload import MAX_POD_SETS, SLICE_CONSTRAINTS
 from muster.integrations.generic_job import JobState, OnTimeLimit, workload_key
 from muster.integrations.metadata import JOB_ANNOTATIONS, JOB_LABELS, MetadataReader
 from muster.parse.workloads import read_spec
@@ -25,6 +25,9 @@ def controller_of(obj: Json) -> Json:
 def packed(value: object, option: int | None = None) -> bytes:
     """JSON to keep. orjson's own result holds on to the whole buffer that it was written in."""
     return bytes(memoryview(orjson.dumps(value, option=option)))
+
+
+_TYING = {"required", "podSetSliceSize", SLICE_CONSTRAINTS}  # fields of a topologyRequest
 
 
 class JobReader:
@@ -63,7 +66,7 @@ class JobReader:
             and self.annotations.get(labels.ON_MEMBER_FAILURE) in (None, OnMemberFailure.RESTART_MEMBER)
             and self.annotations.get(labels.DISRUPTION_MODE) != "PodGroup"
             and self.annotations.get(labels.COMPLETIONS_EQUAL_PARALLELISM) != "true"
-            and not any(each.get("topologyRequest", {}).keys() & {"required", "podSetSliceSize"} for each in pod_sets)
+            and not any(each.get("topologyRequest", {}).keys() & _TYING for each in pod_sets)
         )
 
     def job_fields(self, pod_sets: Sequence[Json], *, is_sweep: bool = False) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from muster.parse.admissions import read_charge
 from muster.parse.failures import MemberProblem, read_problem
 from muster.parse.nodes import read_occupant
 from muster.parse.pod_dependencies import PodDependencies
-from muster.parse.pods import shape_of_pod
+from muster.parse.pods import shape_of_pod, unbound_claims_of_pod
 from muster.parse.reading import shared, shared_in_gang
-from muster.scheduler.placement.values import OccupantState, PodShape, TolerationInfo
+from muster.scheduler.placement.values import OccupantState, PodShape, TolerationInfo, UnboundClaim
 from muster.scheduler.workloads import PodCharge, PodInfo
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
@@ -68,6 +68,8 @@ class MemberPod(Struct, frozen=True, gc=False):
     grace_seconds: int = 0  # once it is terminating
     claims: tuple[MemberClaim, ...] = ()
     device_message: str = ""  # of the condition that says which devices it has
+    is_preempting: bool = False  # kube-scheduler has nominated its node, and waits for the victims there
+    unbound_claims: tuple[UnboundClaim, ...] = ()  # while it is pinned
 
     @property
     def order(self) -> tuple[int, float, Key]:
@@ -97,7 +99,9 @@ def read_member(pod: Json, pod_dependencies: PodDependencies, marks: Json | None
     disruption, phase = conditions.get("DisruptionTarget", {}), (pod.get("status") or {}).get("phase", "Pending")
     is_disrupted = disruption.get("status") == "True"
     is_stopped = is_disrupted and disruption.get("reason") == labels.STOP_REASON
-    is_refused = conditions.get("PodScheduled", {}).get("reason") == "Unschedulable"
+    is_bound, gated = "nodeName" in spec, _gated(pod, pod_dependencies)
+    is_preempting = not is_bound and bool((pod.get("status") or {}).get("nominatedNodeName"))
+    is_refused = conditions.get("PodScheduled", {}).get("reason") == "Unschedulable" and not is_preempting
     charge = read_charge(annotations.get(labels.CHARGE, ""))
     return MemberPod(
         key=key,
@@ -110,12 +114,12 @@ def read_member(pod: Json, pod_dependencies: PodDependencies, marks: Json | None
         created=created,
         moved_at=max(created, _time(annotations.get(labels.PINNED_AT)) or 0.0, bound_at(pod)),  # clocks may differ
         node=shared(spec.get("nodeName") or _pin(spec)),
-        gated=_gated(pod, pod_dependencies),
-        is_bound="nodeName" in spec,
+        gated=gated,
+        is_bound=is_bound,
         is_terminating="deletionTimestamp" in metadata,
         phase=shared("Failed" if phase == "Succeeded" and (is_disrupted or _was_deleted_first(pod)) else phase),
         part=charge[2] if charge else 0,
-        is_unschedulable="nodeName" not in spec and (is_refused or spec.get("schedulerName", _SCHEDULER) != _SCHEDULER),
+        is_unschedulable=not is_bound and (is_refused or spec.get("schedulerName", _SCHEDULER) != _SCHEDULER),
         stopped_at=(_time(disruption.get("lastTransitionTime")) or created) if is_stopped else None,
         grace_seconds=metadata.get("deletionGracePeriodSeconds", 0),
         finalizers=shared(tuple(metadata.get("finalizers") or ())),
@@ -125,6 +129,8 @@ def read_member(pod: Json, pod_dependencies: PodDependencies, marks: Json | None
         overdue_at=_time(metadata.get("deletionTimestamp")) if metadata.get("deletionGracePeriodSeconds") else None,
         claims=_claims(pod) if "resourceClaims" in spec else (),
         device_message=shared(conditions.get(labels.DEVICES_CONDITION, {}).get("message", "")),
+        is_preempting=is_preempting,
+        unbound_claims=() if is_bound or gated else unbound_claims_of_pod(pod, pod_dependencies),
     )
 
 
@@ -162,10 +168,13 @@ def read_pod(pod: Json, member: MemberPod | None) -> PodInfo | None:
         occupant = occupant and replace(occupant, standing=OccupantState.PLANNED)
     else:
         occupant = read_occupant(pod)
-    if not occupant:
-        return None
-    charged = shared_in_gang(PodCharge(member.workload, member.pod_set, *charge)) if member and charge else None
-    return PodInfo(pod["metadata"]["uid"], occupant, charged)
+    if not occupant or not member or not charge:
+        return PodInfo(pod["metadata"]["uid"], occupant) if occupant else None
+    shape = replace(occupant.shape, claims=member.unbound_claims) if member.unbound_claims else occupant.shape
+    occupant = replace(occupant, shape=shape, yields=False, rank=member.rank)
+    return PodInfo(
+        pod["metadata"]["uid"], occupant, shared_in_gang(PodCharge(member.workload, member.pod_set, *charge))
+    )
 
 
 def _claims(pod: Json) -> tuple[MemberClaim, ...]:

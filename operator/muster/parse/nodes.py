@@ -50,7 +50,6 @@ def read_occupant(pod: Json) -> Occupant | None:
     if not node or status.get("phase") in ("Succeeded", "Failed"):
         return None
     namespace, spec = metadata["namespace"], parse(pod["spec"], OccupantSpec, "spec")
-    aversions = spec.affinity.pod_anti_affinity.required if spec.affinity else ()
     asks = spec.asks("spec", _resized(spec, status))
     if asks.pod_level and status.get("resources"):
         held = dict(_held(asks.pod_level, parse(status, _GrantedResources, "status"), status))
@@ -58,10 +57,22 @@ def read_occupant(pod: Json) -> Occupant | None:
     shape = PodShape(
         namespace,
         demand_of(asks, (), read_millis(spec.overhead, "spec.overhead")),
-        anti_affinity=tuple(in_namespace(term.read(), namespace) for term in aversions),
         ports=spec.host_ports(),
+        priority=spec.priority or 0,
+        preempts=spec.preemption_policy != "Never",
     )
-    return Occupant(sys.intern(node), shared(shape), read_labels(metadata.get("labels")), 1, _state(metadata))
+    if rules := spec.affinity:
+        shape = replace(
+            shape,
+            affinity=tuple(in_namespace(term.read(), namespace) for term in rules.pod_affinity.required),
+            anti_affinity=tuple(in_namespace(term.read(), namespace) for term in rules.pod_anti_affinity.required),
+            pod_preferences=tuple((n, in_namespace(term.read(), namespace)) for n, term in rules.pod_preferences()),
+        )
+    is_permanent = _is_permanent(metadata)
+    state = OccupantState.PERMANENT if is_permanent else OccupantState.POD
+    state = OccupantState.TERMINATING if metadata.get("deletionTimestamp") else state
+    pod_labels = read_labels(metadata.get("labels"))
+    return Occupant(sys.intern(node), shared(shape), pod_labels, 1, state, yields=not is_permanent)
 
 
 def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
@@ -91,10 +102,8 @@ def _held(wanted: Millis, granted: _GrantedResources, status: Json) -> Millis:
     return largest(() if infeasible else wanted, *(read_millis(quantities, "status") for quantities in given))
 
 
-def _state(metadata: Json) -> OccupantState:
-    if metadata.get("deletionTimestamp"):
-        return OccupantState.TERMINATING
+def _is_permanent(metadata: Json) -> bool:
     for owner in metadata.get("ownerReferences") or ():
         if owner.get("kind") in ("DaemonSet", "Node") and owner.get("controller"):
-            return OccupantState.PERMANENT
-    return OccupantState.PERMANENT if _MIRROR in (metadata.get("annotations") or ()) else OccupantState.POD
+            return True
+    return _MIRROR in (metadata.get("annotations") or ())

@@ -16,11 +16,15 @@ from muster.parse.demand import (
     with_defaults,
 )
 from muster.parse.reading import Wire
-from muster.parse.selectors import WireNodeSelector, WireSelector, WireToleration
+from muster.parse.selectors import WireNodeSelector, WireNodeTerm, WireSelector, WireToleration
+from muster.parse.volumes import WireStorage
 from muster.scheduler.placement.values import NOTHING, HostPort, PodTerm, Spread
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+_Weight = Annotated[int, Meta(ge=1, le=100)]
+_Int32 = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 _PortNumber = Annotated[int, Meta(ge=0, le=65535)]
 _Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 _Name = Annotated[str, Meta(min_length=1)]
@@ -88,12 +92,24 @@ class WireSpread(Wire):
         )
 
 
+class _NodePreference(Wire):
+    weight: _Weight
+    preference: WireNodeTerm = field(default_factory=WireNodeTerm)
+
+
+class _PodPreference(Wire):
+    weight: _Weight
+    pod_affinity_term: WirePodTerm
+
+
 class _NodeAffinity(Wire):
     required: WireNodeSelector | None = field(default=None, name=_REQUIRED)
+    preferred: tuple[_NodePreference, ...] = field(default=(), name=_PREFERRED)
 
 
 class _PodAffinity(Wire):
     required: tuple[WirePodTerm, ...] = field(default=(), name=_REQUIRED)
+    preferred: tuple[_PodPreference, ...] = field(default=(), name=_PREFERRED)
 
 
 class _Affinity(Wire):
@@ -101,13 +117,23 @@ class _Affinity(Wire):
     pod_affinity: _PodAffinity = field(default_factory=_PodAffinity)
     pod_anti_affinity: _PodAffinity = field(default_factory=_PodAffinity)
 
+    def pod_preferences(self) -> Iterator[tuple[int, WirePodTerm]]:
+        for sign, rules in (1, self.pod_affinity), (-1, self.pod_anti_affinity):
+            yield from ((sign * each.weight, each.pod_affinity_term) for each in rules.preferred)
+
 
 class _ClaimSource(Wire):
     claim_name: _Name
 
 
+class _Ephemeral(Wire):
+    volume_claim_template: WireStorage
+
+
 class _Volume(Wire):
+    name: str = ""
     persistent_volume_claim: _ClaimSource | None = None
+    ephemeral: _Ephemeral | None = None
 
 
 class _DeviceClaim(Wire):
@@ -125,6 +151,8 @@ class OccupantSpec(Wire):
     overhead: Quantities = field(default_factory=dict)
     host_network: bool = False
     affinity: _Affinity | None = None
+    priority: _Int32 | None = None  # the API server fills in both from the PriorityClass
+    preemption_policy: str = ""
 
     def roles(self) -> Iterator[tuple[ContainerRole, WireContainer, str]]:
         """Each container, with the path of its field."""

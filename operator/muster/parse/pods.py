@@ -11,6 +11,7 @@ from muster.parse.pod_dependencies import PodDependencies, RuntimeClass
 from muster.parse.pod_spec import PodSpec, WirePodTerm, in_namespace
 from muster.parse.reading import Wire, parse, read_labels, shared
 from muster.parse.selectors import selector_of
+from muster.parse.volumes import Storage
 from muster.scheduler.dra.values import TierInfo
 from muster.scheduler.placement.values import (
     NOTHING,
@@ -23,6 +24,7 @@ from muster.scheduler.placement.values import (
     SelectorOperator,
     Spread,
     TolerationInfo,
+    UnboundClaim,
 )
 
 
@@ -48,10 +50,15 @@ class PodTemplateInfo(Struct, frozen=True, gc=False, cache_hash=True):
     priority_class: str = ""
     grace_seconds: int = 30
     is_gated: bool = False
+    pod_preferences: tuple[tuple[int, PodTerm, _OwnLabels], ...] = ()
+    soft_spread: tuple[tuple[Spread, _OwnLabels], ...] = ()
+    ephemeral: tuple[tuple[str, Storage], ...] = ()  # by the name of the volume
+    priority: int | None = None  # only what was taken from a real Pod has one
+    preempts: bool = True
 
     @property
     def uses_volumes(self) -> bool:
-        return bool(self.claims)
+        return bool(self.claims or self.ephemeral)
 
 
 class _WireTemplate(Wire):
@@ -68,15 +75,26 @@ def read_template(template: Json) -> PodTemplateInfo:
 
 
 def shape_of(template: PodTemplateInfo, namespace: str, labels: Labels, pod_dependencies: PodDependencies) -> PodShape:
-    """The shape of the Pod that the API server would make of the template."""
-    return _shape(
+    """The shape of the Pod that the API server would make of the template, but for its priority."""
+    shape = _shape(
         template,
         namespace,
         tuple(label for label in labels if label[0] in template.label_keys) if template.label_keys else (),
         pod_dependencies.default_requests(namespace),
         pod_dependencies.runtime_class(template.runtime_class),
-        pod_dependencies.volume_affinity(namespace, template.claims),
+        pod_dependencies.volumes.affinity(namespace, template.claims),
         pod_dependencies.device_claims.tiers(namespace, template.device_claims),
+    )
+    claims = template.uses_volumes and pod_dependencies.volumes.unbound(namespace, template.claims, template.ephemeral)
+    return replace(shape, claims=claims) if claims else shape
+
+
+def unbound_claims_of_pod(pod: Json, pod_dependencies: PodDependencies) -> tuple[UnboundClaim, ...]:
+    if not any("persistentVolumeClaim" in each or "ephemeral" in each for each in pod["spec"].get("volumes") or ()):
+        return ()
+    metadata, template = pod["metadata"], _template(parse(pod["spec"], PodSpec, "spec"), "spec", merged=True)
+    return pod_dependencies.volumes.unbound(
+        metadata["namespace"], template.claims, template.ephemeral, metadata["name"]
     )
 
 
@@ -91,7 +109,7 @@ def shape_of_pod(pod: Json, pod_dependencies: PodDependencies) -> PodShape:
         (),
         RuntimeClass(overhead=read_millis(spec.overhead, "spec.overhead")),
         # The Pod is not read again when a claim is bound, which ends the say of its class.
-        pod_dependencies.volume_affinity(metadata["namespace"], template.claims, bound_only=True),
+        pod_dependencies.volumes.affinity(metadata["namespace"], template.claims, bound_only=True),
     )
 
 
@@ -117,29 +135,35 @@ def within(real: PodShape, planned: PodShape) -> bool:
 def _template(spec: PodSpec, path: str, *, merged: bool) -> PodTemplateInfo:
     """`merged` says that the API server has put the Pod's own labels into its (anti-)affinity already."""
 
-    def rules(terms: tuple[WirePodTerm, ...]) -> tuple[tuple[PodTerm, _OwnLabels], ...]:
-        return tuple(
-            (term.read(), _OwnLabels() if merged else _OwnLabels(term.match_label_keys, term.mismatch_label_keys))
-            for term in terms
-        )
+    def rule(term: WirePodTerm) -> tuple[PodTerm, _OwnLabels]:
+        return term.read(), _OwnLabels() if merged else _OwnLabels(term.match_label_keys, term.mismatch_label_keys)
 
-    affinity = rules(spec.affinity.pod_affinity.required) if spec.affinity else ()
-    anti_affinity = rules(spec.affinity.pod_anti_affinity.required) if spec.affinity else ()
-    spread = tuple(
-        (constraint.read(), _OwnLabels(constraint.match_label_keys))
-        for constraint in spec.topology_spread_constraints
-        if constraint.when_unsatisfiable == "DoNotSchedule"
-    )
+    def spreads(when: str) -> tuple[tuple[Spread, _OwnLabels], ...]:
+        constraints = (each for each in spec.topology_spread_constraints if each.when_unsatisfiable == when)
+        return tuple((each.read(), _OwnLabels(each.match_label_keys)) for each in constraints)
+
+    affinity = tuple(map(rule, spec.affinity.pod_affinity.required)) if spec.affinity else ()
+    anti_affinity = tuple(map(rule, spec.affinity.pod_anti_affinity.required)) if spec.affinity else ()
+    preferences = tuple((n, *rule(term)) for n, term in spec.affinity.pod_preferences()) if spec.affinity else ()
+    spread, soft_spread = spreads("DoNotSchedule"), spreads("ScheduleAnyway")
     nodes = spec.affinity.node_affinity.required if spec.affinity else None
+    preferred_nodes = spec.affinity.node_affinity.preferred if spec.affinity else ()
     base = PodShape(
         "",
         tolerations=tuple(sorted({toleration.read() for toleration in spec.tolerations})),
         node_selector=read_labels(spec.node_selector),
         node_affinity=nodes.read() if nodes else (),
         ports=spec.host_ports(),
+        node_preferences=tuple((each.weight, each.preference.read()) for each in preferred_nodes),
+    )
+    ephemeral = tuple(
+        (volume.name, source.volume_claim_template.read(f"{path}.volumes[{index}].ephemeral.volumeClaimTemplate.spec"))
+        for index, volume in enumerate(spec.volumes)
+        if (source := volume.ephemeral)
     )
     claims = {volume.persistent_volume_claim.claim_name for volume in spec.volumes if volume.persistent_volume_claim}
-    keys = frozenset(key for _, own in (*affinity, *anti_affinity, *spread) for key in own.match + own.mismatch)
+    rules = (*affinity, *anti_affinity, *spread, *soft_spread, *(each[1:] for each in preferences))
+    keys = frozenset(key for _, own in rules for key in own.match + own.mismatch)
     runtime_class, volumes = spec.runtime_class_name, tuple(sorted(claims))
     devices = tuple(
         PodClaim(c.name, c.resource_claim_template_name, c.resource_claim_name) for c in spec.resource_claims
@@ -148,7 +172,8 @@ def _template(spec: PodSpec, path: str, *, merged: bool) -> PodTemplateInfo:
     return shared(
         PodTemplateInfo(
             asks, base, affinity, anti_affinity, spread, runtime_class, volumes, keys, devices, priority,
-            spec.termination_grace_period_seconds, bool(spec.scheduling_gates),
+            spec.termination_grace_period_seconds, bool(spec.scheduling_gates), preferences, soft_spread, ephemeral,
+            spec.priority, spec.preemption_policy != "Never",
         )
     )  # fmt: skip
 
@@ -163,9 +188,11 @@ def _shape(
     volume_affinity: tuple[NodeAffinity, ...],
     tiers: tuple[TierInfo, ...] = (),
 ) -> PodShape:
-    def terms(rules: tuple[tuple[PodTerm, _OwnLabels], ...]) -> tuple[PodTerm, ...]:
-        narrowed = (replace(term, selector=_narrowed(term.selector, own, labels)) for term, own in rules)
-        return tuple(in_namespace(term, namespace) for term in narrowed)
+    def resolved(term: PodTerm, own: _OwnLabels) -> PodTerm:
+        return in_namespace(replace(term, selector=_narrowed(term.selector, own, labels)), namespace)
+
+    def spreads(rules: tuple[tuple[Spread, _OwnLabels], ...]) -> tuple[Spread, ...]:
+        return tuple(replace(rule, selector=_narrowed(rule.selector, own, labels)) for rule, own in rules)
 
     node_selector = dict(template.base.node_selector)
     for key, value in runtime.node_selector:
@@ -179,9 +206,11 @@ def _shape(
         node_selector=read_labels(node_selector),
         volume_affinity=volume_affinity,
         tiers=tiers,
-        affinity=terms(template.affinity),
-        anti_affinity=terms(template.anti_affinity),
-        spread=tuple(replace(rule, selector=_narrowed(rule.selector, own, labels)) for rule, own in template.spread),
+        affinity=tuple(resolved(*rule) for rule in template.affinity),
+        anti_affinity=tuple(resolved(*rule) for rule in template.anti_affinity),
+        spread=spreads(template.spread),
+        pod_preferences=tuple((weight, resolved(term, own)) for weight, term, own in template.pod_preferences),
+        soft_spread=spreads(template.soft_spread),
     )
     return shared(shape)
 

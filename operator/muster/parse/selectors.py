@@ -53,7 +53,7 @@ class WireSelector(Wire):
         return selector_of([*labels, *(expression.read() for expression in self.match_expressions)])
 
 
-class _NodeTerm(Wire):
+class WireNodeTerm(Wire):
     match_expressions: tuple[_Expression, ...] = ()
     match_fields: tuple[_Expression, ...] = ()
 
@@ -72,7 +72,7 @@ class _NodeTerm(Wire):
 
 
 class WireNodeSelector(Wire):
-    node_selector_terms: tuple[_NodeTerm, ...] = ()
+    node_selector_terms: tuple[WireNodeTerm, ...] = ()
 
     def read(self) -> NodeAffinity:
         return tuple(term.read() for term in self.node_selector_terms) or (NodeTerm(NOTHING),)

@@ -11,7 +11,7 @@ from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.resources import POD_GROUPS
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.api.workload import MAX_GANG_SIZE, WorkloadStatus
+from muster.api.workload import MAX_GANG_SIZE, SLICE_CONSTRAINTS, WorkloadStatus, slices_fault
 from muster.parse.admissions import read_admission, read_nomination
 from muster.parse.pods import PodTemplateInfo, read_template
 from muster.parse.reading import parse, read_labels, shared
@@ -129,7 +129,9 @@ def read_spec(spec: Json) -> ParsedSpec:
         except BadInputError as error:
             fault = fault or f"spec.podSets[{index}].{error}"
         count = pod_set.get("count", 1)
-        spanning = _spanning(pod_set.get("topologyRequest") or {})
+        spanning = _spanning(request := pod_set.get("topologyRequest") or {})
+        if cause := slices_fault(request):
+            fault = fault or f"spec.podSets[{index}].topologyRequest.{SLICE_CONSTRAINTS}: {cause}"
         name, least = pod_set.get("name", "main"), min(count, pod_set.get("minCount", count))
         pod_sets.append(PodSetSpec(shared(name), template, pod_labels, count, least, spanning))
     fault = fault or _too_large(spec["podSets"], sum(pod_set.count for pod_set in pod_sets))
@@ -163,12 +165,9 @@ class _Metadata(Struct):
 
 
 def _spanning(request: Json) -> Spanning:
-    return shared(
-        Spanning(
-            request.get("required", ""),
-            request.get("preferred", ""),
-            request.get("podSetSliceRequiredTopology", ""),
-            request.get("podSetSliceSize", 0),
-            request.get("podSetGroupName", ""),
-        )
+    slices = [(layer["topology"], layer["size"]) for layer in request.get(SLICE_CONSTRAINTS) or ()]
+    level, size = (
+        slices[0] if slices else (request.get("podSetSliceRequiredTopology", ""), request.get("podSetSliceSize", 0))
     )
+    required, preferred, group = (request.get(field, "") for field in ("required", "preferred", "podSetGroupName"))
+    return shared(Spanning(required, preferred, level, size, group, tuple(slices[1:])))

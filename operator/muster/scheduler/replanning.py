@@ -46,7 +46,7 @@ class Replanner:
                 continue
             if run.workload and run.workload.nomination and run.key not in self._pending.waiters:
                 self._act(Nominate(run.key, None))
-            lost = planner.lost_places() if run.key in rechecks else {}
+            lost = planner.lost_places() if run.key in rechecks or planner.needs_volumes else {}
             planner = self._after(run, planner, planner.stop() or planner.trim(lost))
             if planner and (planner := self._after(run, planner, planner.repair(lost))) and planner.is_incomplete:
                 self._incomplete.add(run.key)
@@ -124,6 +124,11 @@ class RunPlanner:
 
     def _outranks(self, queue: ClusterQueueInfo) -> bool:
         return bool(priority_refusal(queue, self._workload.priority, (s.priority for s in self._workload.pod_sets)))
+
+    @property
+    def needs_volumes(self) -> bool:
+        """The free volumes are part of its shapes, so any change to the Workload may mean that one is gone."""
+        return bool(self._run.unbound_on) and any(pod_set.shape.claims for pod_set, _ in self._parts)
 
     def lost_places(self) -> dict[str, bool]:
         """Each node on which an unbound place no longer fits, and whether a member is already pinned there."""
@@ -260,7 +265,8 @@ class RunPlanner:
             must_join = hole + extra and pod_set.spanning.required and beside
             if must_join and not any(state.node_cache.node(node) for node, _ in beside):
                 return None
-            requests.append(option.request(pod_set, hole + extra, workload.avoid, beside))
+            request = option.request(pod_set, hole + extra, workload.avoid, beside)
+            requests.append(replace(request, ranks=self._ranks(pod_set, assignment)))
             count = assignment.count + extra
             assignments.append(Assignment(pod_set.name, count, option.per_pod, beside, option.tier, assignment.part))
         with state.ledger.assuming(plus=[nominee.holding for nominee in nominees]):
@@ -274,6 +280,12 @@ class RunPlanner:
             for assignment, places in zip(assignments, plan, strict=True)
         ]
         return self._replan(placed, workload.ask)
+
+    def _ranks(self, pod_set: PodSetInfo, assignment: Assignment) -> tuple[tuple[int, str], ...]:
+        """Once ranks have moved on past its size, as when some have completed, they no longer tell what is missing."""
+        members = (pod.occupant for pod in self._run.members(assignment)) if pod_set.spanning.slices else ()
+        ranks = sorted((one.rank, one.node) for one in members if one.rank is not None)
+        return tuple(ranks) if ranks and ranks[-1][0] < pod_set.count else ()
 
     def _affords(self, admission: AdmissionInfo, may_borrow: bool) -> bool:
         held = self._run.holding

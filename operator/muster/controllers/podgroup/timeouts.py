@@ -97,7 +97,11 @@ def _patience(view: WorkloadView, member: MemberPod) -> float:
     """kube-scheduler says nothing of a Pod whose volumes are being provisioned, or whose devices are being attached."""
     templates = (each.template for each in view.request.spec.pod_sets if each.name == member.pod_set)
     may_be_slow = any(each and each.uses_volumes for each in templates) or devices_of(view, member)
-    return max(view.timeouts.bind_timeout, LONGEST_PREBIND if may_be_slow and not member.is_unschedulable else 0.0)
+    patience = max(view.timeouts.bind_timeout, LONGEST_PREBIND if may_be_slow and not member.is_unschedulable else 0.0)
+    if member.is_preempting:  # Its victims' grace period comes on top.
+        grace = view.nodes.vacated_at.get(member.node, 0.0) - member.moved_at
+        patience += min(max(grace, 0.0), view.timeouts.ready_timeout)
+    return patience
 
 
 def _has_stalled(view: WorkloadView, members: Members, due: DueCheck) -> bool:

@@ -3,9 +3,6 @@
 Flavors go on the Pod and not on the job's template, so every run starts from what the user wrote.
 """
 
-from collections import Counter
-from collections.abc import Iterator
-
 import orjson
 
 from muster.api import labels
@@ -17,6 +14,7 @@ from muster.cache.members import AssignmentMembers, members_to_start
 from muster.cache.view import WorkloadView
 from muster.controllers.podgroup.failures import deletion_may_end_run, observed_run
 from muster.controllers.podgroup.native import native_warnings
+from muster.controllers.podgroup.ranks import assign_nodes
 from muster.controllers.podgroup.start import is_plan_current
 from muster.kube.writes import Step, Verb, Write
 from muster.parse.admissions import write_charge
@@ -41,7 +39,7 @@ def ungate(view: WorkloadView) -> Step | None:
 
 
 def _ungate_part(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
-    places = list(_assign_nodes(part))
+    places = list(assign_nodes(part))
     additions = _additions(view, part) if places else []
     return [_ungate_pod(member, node, additions + _device_model(view, part, node)) for member, node in places]
 
@@ -53,20 +51,6 @@ def _device_model(view: WorkloadView, part: AssignmentMembers, node: str) -> lis
         return []
     models = ", ".join(sorted({model for each in choices for model in each}))
     return [PodSetUpdate(name=part.pod_set.name, annotations={labels.DEVICE_MODEL: models})]
-
-
-def _assign_nodes(part: AssignmentMembers) -> Iterator[tuple[MemberPod, str]]:
-    """A member with a rank gets that rank's place if it is open, so that consecutive ranks sit together."""
-    free = Counter(part.open_places)
-    by_rank = [node for node, count in part.assignment.places for _ in range(count)]
-    others: list[MemberPod] = []
-    for member in part.waiting:
-        if member.rank is not None and member.rank < len(by_rank) and free[node := by_rank[member.rank]] > 0:
-            free[node] -= 1
-            yield member, node
-        else:
-            others.append(member)
-    yield from zip(others, free.elements(), strict=False)
 
 
 def _additions(view: WorkloadView, part: AssignmentMembers) -> list[PodSetUpdate]:

@@ -111,6 +111,10 @@ class Allocatable:
     def is_under_load(self) -> bool:
         return bool(self._load)
 
+    @property
+    def load(self) -> Load:
+        return self._load
+
     @contextmanager
     def under_load(self, load: Load) -> Iterator[None]:
         """Only the arrays show the load. What is charged in the block must be given back in it."""

@@ -2,17 +2,34 @@
 
 from collections.abc import Collection, Hashable
 from enum import Enum, auto
+from typing import NamedTuple
 
-from muster.api.caching import BoundedDict
+import numpy as np
+
+from muster.api.caching import MIB, BoundedDict
 from muster.scheduler.dra.allocations import Allocations
 from muster.scheduler.dra.inventory import Inventory
 from muster.scheduler.placement.allocatable import Allocatable
 from muster.scheduler.placement.filters import FeasibleNodes, filter_nodes, levels_of
-from muster.scheduler.placement.node_table import NodeTable
+from muster.scheduler.placement.node_table import Mask, NodeTable
 from muster.scheduler.placement.pod_index import PodIndex
-from muster.scheduler.placement.values import NodeInfo, Occupant, OccupantState, PlacementRequest
+from muster.scheduler.placement.values import (
+    NodeAffinity,
+    NodeInfo,
+    Occupant,
+    OccupantState,
+    PlacementRequest,
+    UnboundClaim,
+)
+from muster.scheduler.placement.yielding import YieldingPods
 
 _MOST_FILTER_RESULTS = 2048
+_MOST_AFFINITIES = 2**15  # of volumes
+
+
+class ReachableVolumes(NamedTuple):
+    mask: Mask  # the nodes that reach any
+    on_node: dict[int, list[str]]  # by slot, the smallest first
 
 
 class ClusterView(Enum):
@@ -32,20 +49,25 @@ class ClusterState:
         self.now = Allocatable()
         self.empty = Allocatable()
         self.nominated = Allocatable()  # knows no nodes: it only adds up
+        self.yielding = YieldingPods(self.node_table, self.pod_index, self.now)
         self.inventory = Inventory()
         self.devices_now = Allocations(self.inventory, self.node_table)
         self.devices_empty = Allocations(self.inventory, self.node_table)
         self.nodes_version = 0
         self._feasible: dict[Hashable, FeasibleNodes] = BoundedDict(_MOST_FILTER_RESULTS)
+        self._volumes: dict[UnboundClaim, ReachableVolumes] = BoundedDict(_MOST_FILTER_RESULTS, 64 * MIB)
+        self._reach: dict[NodeAffinity, list[int]] = BoundedDict(_MOST_AFFINITIES, 32 * MIB)
 
     def set_node(self, node: NodeInfo) -> None:
         slot = self.node_table.put(node)
         self.now.open(node, slot, self.node_table.size)
         self.empty.open(node, slot, self.node_table.size)
         self.touch_devices([node.name])
+        self.yielding.touch(node.name)
         self._forget()
 
     def remove_node(self, name: str) -> None:
+        self.yielding.touch(name)
         self.node_table.drop(name)
         self.now.close(name)
         self.empty.close(name)
@@ -53,6 +75,8 @@ class ClusterState:
 
     def count(self, occupant: Occupant, pods: int) -> None:
         self.pod_index.count(occupant, pods)
+        if occupant.yields or self.yielding.tables:
+            self.yielding.count(occupant, pods)
         if occupant.tier or occupant.devices:
             self._count_devices(self.devices_now, occupant, pods)
             if occupant.standing is OccupantState.PERMANENT:
@@ -79,13 +103,29 @@ class ClusterState:
         key = (
             (shape.tolerations, shape.node_selector, shape.node_affinity, shape.volume_affinity, shape.barred),
             (request.tolerations, request.node_labels, levels_of(request) if request.spanning.is_asked else ()),
+            shape.node_preferences,
             best_case,
         )
         if (feasible := self._feasible.get(key)) is None:
             feasible = self._feasible[key] = filter_nodes(self.node_table, request, best_case=best_case)
         return feasible
 
+    def volumes_for(self, claim: UnboundClaim) -> ReachableVolumes:
+        if (found := self._volumes.get(claim)) is None:
+            found = ReachableVolumes(np.zeros(self.node_table.size, np.bool_), {})
+            for volume in claim.volumes:
+                if (slots := self._reach.get(volume.affinity)) is None:
+                    slots = np.flatnonzero(self.node_table.matching(volume.affinity)).tolist()
+                    self._reach[volume.affinity] = slots
+                for slot in slots:
+                    found.on_node.setdefault(slot, []).append(volume.name)
+            found.mask[list(found.on_node)] = True
+            self._volumes[claim] = found
+        return found
+
     def _forget(self) -> None:
         self.nodes_version += 1
+        self._volumes.clear()
+        self._reach.clear()
         self._feasible.clear()
         self.pod_index.forget_answers()

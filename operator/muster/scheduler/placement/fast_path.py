@@ -5,12 +5,14 @@ nodes of each flavor stay in the order of their topology from one plan to the ne
 """
 
 import numpy as np
+from msgspec.structs import replace
 
 from muster.scheduler.placement.cluster_state import ClusterState
 from muster.scheduler.placement.filters import FeasibleNodes, levels_of
 from muster.scheduler.placement.node_fit import needs_of
 from muster.scheduler.placement.node_table import Ints, Layout, Mask
 from muster.scheduler.placement.packing import Spots, divide, wants_accelerators
+from muster.scheduler.placement.scores import prefers_by_pods
 from muster.scheduler.placement.values import Amounts, Labels, PlacementRequest, Places
 
 _MOST_FLAVORS = 64
@@ -24,7 +26,7 @@ def is_simple(cluster: ClusterState, request: PlacementRequest) -> bool:
     if not request.count or request.tier or request.beside or request.avoid or request.spanning.slice_level:
         return False
     shape = request.shape
-    if shape.has_inter_pod_rules or shape.ports:
+    if shape.has_inter_pod_rules or shape.ports or shape.claims:
         return False
     return not cluster.pod_index.anti_affinities_to(shape.namespace, request.labels)
 
@@ -39,9 +41,15 @@ class FastPath:
         cluster = self._cluster
         if cluster.now.is_under_load or not is_simple(cluster, request):
             return None
-        if not (feasible := cluster.feasible(request)).left:
+        if not (feasible := cluster.feasible(request)).left or prefers_by_pods(cluster, request):
             return None
-        return self._nodes_of(request.node_labels, levels_of(request)).place(request, feasible)
+        levels = levels_of(request)
+        if feasible.node_scores:  # The favoured nodes are the answer only if they cost it nothing of its topology.
+            feasible, spanning = feasible.node_scores.favoured, request.spanning
+            if spanning.preferred:
+                narrowest = max(spanning.levels, key=levels.index)
+                request = replace(request, spanning=replace(spanning, required=narrowest))
+        return self._nodes_of(request.node_labels, levels).place(request, feasible)
 
     def _nodes_of(self, node_labels: Labels, levels: tuple[str, ...]) -> "_FlavorNodes":
         cluster, by_flavor = self._cluster, self._by_flavor

@@ -1,15 +1,19 @@
 """The filters that look at a node alone: flavor, cordon, taints, selector, node affinity, volumes and levels."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from muster.scheduler.placement.node_table import Mask, NodeTable
+from muster.scheduler.placement.node_table import Ints, Mask, NodeTable
 from muster.scheduler.placement.values import (
+    PREFER_NO_SCHEDULE,
     FilterFailure,
     FilterKind,
     NodeTerm,
     PlacementRequest,
     TaintInfo,
     TolerationInfo,
+    has_toleration,
     tolerates,
 )
 
@@ -17,13 +21,22 @@ _CORDON = TaintInfo("node.kubernetes.io/unschedulable")
 _TRANSIENT_TAINTS = "node.kubernetes.io/"
 
 
+class NodeScores(NamedTuple):
+    """The preferences that look at a node alone."""
+
+    affinity: Ints  # the weights of the preferred terms that it matches
+    taints: Ints  # how many of its PreferNoSchedule taints are not tolerated
+    favoured: "FeasibleNodes"  # those that are the best by both
+
+
 class FeasibleNodes:
     """The nodes still in the running, and why the others dropped out, each for its first cause."""
 
-    __slots__ = ("causes", "left", "mask")
+    __slots__ = ("causes", "left", "mask", "node_scores")
 
     def __init__(self, mask: Mask, left: int, causes: tuple[FilterFailure, ...] = ()) -> None:
         self.mask, self.left, self.causes = mask, left, causes
+        self.node_scores: NodeScores | None = None  # unless all are alike; a copy has none
 
     def copy(self) -> "FeasibleNodes":
         return FeasibleNodes(self.mask, self.left, self.causes)
@@ -53,7 +66,25 @@ def filter_nodes(node_table: NodeTable, request: PlacementRequest, *, best_case:
     if request.spanning.is_asked:
         for level in levels_of(request):
             feasible.narrow(node_table.column(level).codes != 0, FilterKind.LEVEL, level)
+    if feasible.left > 1 and not best_case:
+        feasible.node_scores = _node_scores(node_table, request, feasible)
     return feasible
+
+
+def _node_scores(node_table: NodeTable, request: PlacementRequest, feasible: FeasibleNodes) -> NodeScores | None:
+    tolerations, barriers = request.shape.tolerations + request.tolerations, node_table.barriers
+    counts = [
+        sum(taint.effect == PREFER_NO_SCHEDULE and not has_toleration(tolerations, taint) for taint in taints)
+        for _, taints in (found or (False, ()) for found in barriers.code_of)
+    ]
+    if not request.shape.node_preferences and not any(counts):
+        return None
+    taints, affinity = np.array(counts, np.int64)[barriers.codes], np.zeros(node_table.size, np.int64)
+    for weight, term in request.shape.node_preferences:
+        affinity += weight * node_table.matching((term,))
+    mask = feasible.mask & (taints == taints[feasible.mask].min()) & (affinity == affinity[feasible.mask].max())
+    left = int(np.count_nonzero(mask))
+    return NodeScores(affinity, taints, FeasibleNodes(mask, left)) if left < feasible.left else None
 
 
 def levels_of(request: PlacementRequest) -> tuple[str, ...]:
@@ -61,7 +92,7 @@ def levels_of(request: PlacementRequest) -> tuple[str, ...]:
     spanning, levels = request.spanning, request.levels
     if spanning.required and spanning.required not in levels:
         levels = (spanning.required, *levels)
-    for level in (spanning.preferred, spanning.slice_level):
+    for level in spanning.levels if spanning.slice_level else (spanning.preferred,):
         if level and level not in levels:
             levels = (*levels, level)
     return levels

@@ -20,7 +20,9 @@ from muster.scheduler.placement.node_fit import NodeFit, needs_of, only
 from muster.scheduler.placement.node_table import MOST_PODS, Ints, Layout
 from muster.scheduler.placement.packing import Packer, packer_for
 from muster.scheduler.placement.pod_set import PodSetPlanner
+from muster.scheduler.placement.scores import has_preferences
 from muster.scheduler.placement.values import (
+    LOWEST_PRIORITY,
     POD_SLOTS,
     FilterFailure,
     FilterKind,
@@ -30,6 +32,7 @@ from muster.scheduler.placement.values import (
     PlacementRequest,
     Places,
     Spanning,
+    highest_priority,
 )
 
 _MOST_ORDERS = 6
@@ -39,16 +42,35 @@ _Unit = tuple[int, ...]  # PodSets that share a domain, or a single one
 
 
 def plan_gang(
-    cluster: ClusterState, requests: Sequence[PlacementRequest], view: ClusterView
+    cluster: ClusterState, requests: Sequence[PlacementRequest], *, scored: bool
+) -> tuple[Places, ...] | NoRoom:
+    """Unqueued Pods give way only if they must, and the lowest priorities first. `scored` never decides if it fits."""
+    plan = plan_on(cluster, requests, ClusterView.NOW, scored=scored)
+    if not isinstance(plan, NoRoom) or not (cutoffs := cluster.yielding.cutoffs(highest_priority(requests))):
+        return plan
+    plan = plan_on(cluster, requests, ClusterView.NOW, cutoffs[-1], scored=scored)
+    if isinstance(plan, NoRoom) or not scored:
+        return plan
+    plans = (plan_on(cluster, requests, ClusterView.NOW, below, scored=True) for below in cutoffs[:-1])
+    return next((each for each in plans if not isinstance(each, NoRoom)), plan)
+
+
+def plan_on(
+    cluster: ClusterState,
+    requests: Sequence[PlacementRequest],
+    view: ClusterView,
+    below: int = LOWEST_PRIORITY,
+    *,
+    scored: bool = False,
 ) -> tuple[Places, ...] | NoRoom:
     if any(request.avoid for request in requests):
-        plan = _GangPlanner(cluster, requests, view, avoiding=True).plan()
+        plan = _GangPlanner(cluster, requests, view, below, avoiding=True).plan(scored=scored)
         if not isinstance(plan, NoRoom):
             return plan
     if len(requests) == 1:
-        places = PodSetPlanner(cluster, requests[0], view).plan(0)
+        places = PodSetPlanner(cluster, requests[0], view, None, below).plan(0, scored=scored)
         return places if isinstance(places, NoRoom) else (places,)
-    return _GangPlanner(cluster, requests, view, avoiding=False).plan()
+    return _GangPlanner(cluster, requests, view, below, avoiding=False).plan(scored=scored)
 
 
 def units_of(requests: Sequence[PlacementRequest]) -> list[_Unit]:
@@ -72,14 +94,19 @@ class _GangPlanner:
     _cluster: ClusterState
     _requests: Sequence[PlacementRequest]
     _view: ClusterView
+    _below: int
     avoiding: bool
     _repelled: bool = False
+    _scored: bool = False
 
-    def plan(self) -> tuple[Places, ...] | NoRoom:
-        plan = self._alone_too_large() or self._in_any_order(None)
-        if isinstance(plan, NoRoom):
-            plan = self._around_affinity() or plan
+    def plan(self, *, scored: bool) -> tuple[Places, ...] | NoRoom:
+        plan = self._search()
         if not isinstance(plan, NoRoom):
+            # One PodSet's best nodes may be the only ones for another, so a plan without scores is found first.
+            has_victims = self._below > LOWEST_PRIORITY
+            self._scored = scored and (has_victims or any(has_preferences(self._cluster, r) for r in self._requests))
+            if self._scored and not isinstance(better := self._search(), NoRoom):
+                plan = better
             return tuple(plan[index] for index in range(len(self._requests)))
         shapes = [request.shape for request in self._requests]
         return replace(
@@ -87,6 +114,10 @@ class _GangPlanner:
             depends_on_labels=self._repelled or any(shape.has_inter_pod_rules for shape in shapes),
             more_pods_could_help=any(shape.affinity or shape.spread for shape in shapes),
         )
+
+    def _search(self) -> _Plan | NoRoom:
+        plan = self._alone_too_large() or self._in_any_order(None)
+        return self._around_affinity() or plan if isinstance(plan, NoRoom) else plan
 
     def _alone_too_large(self) -> NoRoom | None:
         for index, request in enumerate(self._requests):
@@ -120,7 +151,7 @@ class _GangPlanner:
         return plan
 
     def _single(self, index: int, ceiling: Ints | None) -> _Plan | NoRoom:
-        places = self._planner(self._requests[index], ceiling).plan(index)
+        places = self._planner(self._requests[index], ceiling).plan(index, scored=self._scored)
         return places if isinstance(places, NoRoom) else {index: places}
 
     def _group(self, unit: _Unit, ceiling: Ints | None) -> _Plan | NoRoom:
@@ -128,7 +159,8 @@ class _GangPlanner:
         leading = next((request for request in members if request.spanning.required), members[0])
         layout = self._cluster.node_table.layout(levels_of(leading))
         required = layout.depth(leading.spanning.required)
-        preferred = layout.depth(leading.spanning.preferred) if self._view is ClusterView.NOW else required
+        is_free = self._view is ClusterView.NOW and self._below == LOWEST_PRIORITY
+        preferred = layout.depth(leading.spanning.preferred) if is_free else required
         failure = None
         for depth in range(max(preferred, required), required - 1, -1):
             for domain in self._shared_domains(members, layout, depth, ceiling, at_least_one=depth == required):
@@ -169,6 +201,12 @@ class _GangPlanner:
             allowed = np.arange(len(allowed)) == layout.domain_of[depth][placed[0]]
         holding = allowed & np.all([pods >= each.count for pods, each in zip(totals, members, strict=True)], axis=0)
         domains = packers[0].rank(depth, np.flatnonzero(holding), totals[0], members[0].count).tolist()
+        if self._scored and len(domains) > 1:
+            costs = np.zeros_like(totals[0])
+            for member, packer in zip(members, packers, strict=True):
+                if scores := self._planner(member, ceiling).scores():
+                    costs += scores.costs(layout, depth, packer.capacity, member.count)
+            domains.sort(key=costs.item)
         if at_least_one and not domains:
             domains = [int(np.where(allowed, totals[0], -1).argmax())]
         for domain in domains:
@@ -176,7 +214,7 @@ class _GangPlanner:
             yield inside if ceiling is None else np.minimum(inside, ceiling)
 
     def _packer(self, request: PlacementRequest, layout: Layout, ceiling: Ints | None) -> Packer:
-        node_fit = NodeFit(self._cluster, request, self._view)
+        node_fit = NodeFit(self._cluster, request, self._view, self._below)
         capacity = node_fit.capacity() if ceiling is None else np.minimum(node_fit.capacity(), ceiling)
         return packer_for(node_fit, layout, replace(request, spanning=Spanning(), beside=()), capacity)
 
@@ -198,7 +236,7 @@ class _GangPlanner:
         if self.avoiding and request.avoid:
             avoided = self._cluster.node_table.named(request.avoid)
             ceiling = np.where(avoided, 0, MOST_PODS if ceiling is None else ceiling)
-        planner = PodSetPlanner(self._cluster, request, self._view, ceiling)
+        planner = PodSetPlanner(self._cluster, request, self._view, ceiling, self._below)
         self._repelled |= planner.repelled
         return planner
 
@@ -229,16 +267,16 @@ def _orders(units: list[_Unit]) -> list[tuple[_Unit, ...]]:
 
 def canonical(cluster: ClusterState, request: PlacementRequest) -> PlacementRequest:
     """The request without what makes no difference to `prove_never_fits`, so that many Workloads can share one."""
-    shape, anti_affinities_to = request.shape, cluster.pod_index.anti_affinities_to
+    shape, anti_affinities_to = request.shape.essentials(), cluster.pod_index.anti_affinities_to
     # A selector can also select a Pod for lacking a label.
     labels_matter = shape.has_inter_pod_rules or any(
         anti_affinities_to(shape.namespace, labels) for labels in (request.labels, ())
     )
-    spanning = replace(request.spanning, slice_size=0) if request.beside else request.spanning
+    spanning = replace(request.spanning, slice_size=0, inner_slices=()) if request.beside else request.spanning
     if not labels_matter and not anti_affinities_to("", ()):
         shape = replace(shape, namespace="")
     labels = request.labels if labels_matter else ()
-    return replace(request, shape=shape, labels=labels, avoid=(), beside=(), spanning=spanning)
+    return replace(request, shape=shape, labels=labels, avoid=(), beside=(), spanning=spanning, ranks=())
 
 
 def prove_never_fits(cluster: ClusterState, requests: Sequence[PlacementRequest]) -> NoRoom | None:

@@ -15,8 +15,8 @@ from muster.scheduler.dra.values import DeviceClass, DeviceSlice
 from muster.scheduler.placement.allocatable import Load
 from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
 from muster.scheduler.placement.fast_path import FastPath, is_simple
-from muster.scheduler.placement.gang import canonical, plan_gang, prove_never_fits
-from muster.scheduler.placement.inter_pod import clashes
+from muster.scheduler.placement.gang import canonical, plan_gang, plan_on, prove_never_fits
+from muster.scheduler.placement.inter_pod import FIRM, clashes
 from muster.scheduler.placement.node_fit import FitBounds, needs_of
 from muster.scheduler.placement.occupant_table import OccupantTable
 from muster.scheduler.placement.pod_set import PodSetPlanner
@@ -28,7 +28,9 @@ from muster.scheduler.placement.values import (
     OccupantState,
     PlacementRequest,
     Places,
+    PodShape,
 )
+from muster.scheduler.placement.volumes import Bindings
 
 _MOST_ANSWERS = 16384
 
@@ -105,12 +107,22 @@ class NodeCache:
         """Nodes for all the PodSets together. The cache stays as it was."""
         if len(requests) == 1 and (places := self._fast_path.place(requests[0])):
             return (places,)
-        return plan_gang(self._cluster, requests, ClusterView.NOW)
+        return plan_gang(self._cluster, requests, scored=True)
 
     def fits(self, requests: Sequence[PlacementRequest]) -> bool:
-        if len(requests) == 1 and not (requests[0].avoid and requests[0].shape.has_inter_pod_rules):
-            return PodSetPlanner(self._cluster, requests[0], ClusterView.NOW).fits()
-        return not isinstance(self.place(requests), NoRoom)
+        cluster = self._cluster
+        if len(requests) != 1 or (
+            requests[0].avoid and (requests[0].shape.has_inter_pod_rules or requests[0].shape.claims)
+        ):
+            return not isinstance(plan_gang(cluster, requests, scored=False), NoRoom)
+        if PodSetPlanner(cluster, requests[0], ClusterView.NOW).fits():
+            return True
+        cutoffs = cluster.yielding.cutoffs(requests[0].shape.preempts_below)
+        return bool(cutoffs) and PodSetPlanner(cluster, requests[0], ClusterView.NOW, None, cutoffs[-1]).fits()
+
+    def yielding(self, shape: PodShape) -> Load:
+        """The negative load of all unqueued Pods that could give way. It depends on `shape.preempts_below` alone."""
+        return self._cluster.yielding.load(shape.preempts_below)
 
     def is_simple(self, request: PlacementRequest) -> bool:
         return is_simple(self._cluster, request)
@@ -138,7 +150,7 @@ class NodeCache:
 
     def nearest(self, requests: Sequence[PlacementRequest], spare: int = 0) -> tuple[Places, ...] | None:
         """A plan for the empty cluster, on the nodes closest to being free, each followed by `spare` more."""
-        plan = plan_gang(self._cluster, requests, ClusterView.EMPTY)
+        plan = plan_on(self._cluster, requests, ClusterView.EMPTY)
         if isinstance(plan, NoRoom):
             return None
         if not spare:
@@ -161,8 +173,12 @@ class NodeCache:
             return False
         for resource, _ in needs_of(request.shape.demand):
             used = cluster.now.used(node, resource) - cluster.nominated.used(node, resource)
-            if used > cluster.now.allocatable(node, resource):
-                return False
+            if (lacking := used - cluster.now.allocatable(node, resource)) > 0:
+                table = cluster.yielding.table(request.shape.preempts_below)
+                if not table or resource not in table.freed or table.freed[resource].item(slot) < lacking:
+                    return False
+        if request.shape.claims and node in Bindings(cluster, FIRM).unserved:
+            return False
         if request.tier and not self.devices.serves(node, request.tier):
             return False
         return not clashes(cluster, request, slot)

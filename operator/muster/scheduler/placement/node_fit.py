@@ -12,33 +12,54 @@ from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
 from muster.scheduler.placement.filters import levels_of
 from muster.scheduler.placement.node_table import MOST_PODS, Ints
 from muster.scheduler.placement.pod_index import OccupantStates
-from muster.scheduler.placement.values import POD_SLOTS, Amounts, FilterKind, Occupant, OccupantState, PlacementRequest
+from muster.scheduler.placement.values import (
+    LOWEST_PRIORITY,
+    POD_SLOTS,
+    Amounts,
+    FilterKind,
+    Occupant,
+    OccupantState,
+    PlacementRequest,
+)
 
 _EVERYONE = frozenset(OccupantState)
 _PERMANENT = frozenset({OccupantState.PERMANENT})
 
 
 class NodeFit:
-    """Starts from node filters, resources, host ports and devices. `inter_pod.py` adds the rules between Pods."""
+    """Starts from node filters, resources, host ports and devices. `inter_pod.py` and `volumes.py` add the rest.
 
-    def __init__(self, cluster: ClusterState, request: PlacementRequest, view: ClusterView) -> None:
+    Unqueued Pods of a priority under `below` give way, as far as the PodSet could preempt them.
+    """
+
+    def __init__(
+        self, cluster: ClusterState, request: PlacementRequest, view: ClusterView, below: int = LOWEST_PRIORITY
+    ) -> None:
         self.cluster, self.request, self.view = cluster, request, view
         self.states: OccupantStates = _EVERYONE if view is ClusterView.NOW else _PERMANENT
         self.allocatable = cluster.now if view is ClusterView.NOW else cluster.empty
         self.feasible = cluster.feasible(request, view).copy()
         self._needs = needs_of(request.shape.demand)
         self._limits: list[Ints] = []
+        self.below = min(below, request.shape.preempts_below)
+        self._yielding = cluster.yielding.table(self.below) if self.below > LOWEST_PRIORITY else None
+        self._free = cluster.yielding.free(self._yielding) if self._yielding else self.allocatable.free
+        for claim in () if view is ClusterView.BEST_CASE else request.shape.claims:  # a volume may yet appear
+            self.feasible.narrow(cluster.volumes_for(claim).mask, FilterKind.FREE_VOLUME, claim.name)
         for resource, amount in self._needs:
             if not self.feasible.left:
                 return
-            free = self.allocatable.free.get(resource)
+            free = self._free.get(resource)
             enough = np.zeros_like(self.feasible.mask) if free is None else free >= amount
             if resource == POD_SLOTS:
                 self.feasible.narrow(enough, FilterKind.POD_SLOTS)
             else:
                 self.feasible.narrow(enough, FilterKind.RESOURCE, resource)
         for port in request.shape.ports:
-            self.limit(1 - cluster.pod_index.using(port, self.states), FilterKind.PORT, str(port.port))
+            users = cluster.pod_index.using(port, self.states)
+            if self._yielding:
+                users = users - cluster.pod_index.using(port, self.below)
+            self.limit(1 - users, FilterKind.PORT, str(port.port))
         if request.tier and self.feasible.left:
             self._limit_by_devices(request.tier)
 
@@ -63,12 +84,24 @@ class NodeFit:
     def capacity(self) -> Ints:
         if not self.feasible.left:
             return np.zeros(len(self.feasible.mask), np.int64)
-        pods = self.allocatable.free[POD_SLOTS] * self.feasible.mask
+        pods = self._free[POD_SLOTS] * self.feasible.mask
         for resource, amount in self._needs[:-1]:
-            np.minimum(pods, self.allocatable.free[resource] // amount, out=pods)
+            np.minimum(pods, self._free[resource] // amount, out=pods)
         for limit in self._limits:
             np.minimum(pods, limit, out=pods)
         return np.maximum(pods, 0) if self._limits else pods
+
+    def victims(self, slots: Ints, pods: Ints) -> Ints:
+        """About how many Pods give way on each of these nodes to so many members. It is exact for Pods of one size."""
+        victims, table = np.zeros(len(slots)), self._yielding
+        for resource, amount in self._needs:
+            if table and resource in table.freed:
+                freed = table.freed[resource][slots]
+                lacking = pods * float(amount) - (self._free[resource][slots] - freed)
+                victims = np.maximum(
+                    victims, np.minimum(lacking, freed) * table.pods[resource][slots] / np.maximum(freed, 1)
+                )
+        return np.ceil(victims).astype(np.int64)
 
 
 @cached()

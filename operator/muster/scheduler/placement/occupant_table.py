@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from muster.scheduler.placement.allocatable import Load
 from muster.scheduler.placement.cluster_state import ClusterState
 from muster.scheduler.placement.node_table import Ints, Mask
-from muster.scheduler.placement.values import POD_SLOTS, Occupant, PlacementRequest, PodTerm
+from muster.scheduler.placement.values import POD_SLOTS, Occupant, PlacementRequest, PodTerm, highest_priority
 
 _MOST_IN_A_ROW = 2**52  # so that sums fit an int64
 
@@ -31,6 +31,7 @@ class OccupantTable:
         self._marks: NDArray[np.float64] = np.zeros((marks, 0))
         self._anti_affinities: dict[Hashable, set[PodTerm]] = {}
         self._cut_off: set[Hashable] = set()
+        self._floors: Ints = np.zeros(0, np.int64)
 
     def set(self, owner: Hashable, occupants: Sequence[Occupant], *marks: float) -> None:
         if occupants:
@@ -40,9 +41,12 @@ class OccupantTable:
             self._erase(owner)
 
     def is_exact_for(self, requests: Sequence[PlacementRequest]) -> bool:
-        if any(request.shape.has_inter_pod_rules or request.shape.ports or request.tier for request in requests):
+        if any(r.shape.has_inter_pod_rules or r.shape.ports or r.shape.claims or r.tier for r in requests):
             return False
         self._catch_up()
+        cutoffs = self._cluster.yielding.cutoffs(highest_priority(requests))
+        if cutoffs and (self._floors[self._slots >= 0] < cutoffs[-1]).any():
+            return False
         selects = self._cluster.pod_index.selects
         terms = (term for terms in self._anti_affinities.values() for term in terms)
         repelled = any(selects(term, request.shape.namespace, request.labels) for term in terms for request in requests)
@@ -97,7 +101,7 @@ class OccupantTable:
         row = self._spare_rows.pop()
         self._rows.setdefault(owner, []).append(row)
         self._nodes[row], self._slots[row] = occupant.node, self._cluster.node_table.slots.get(occupant.node, -1)
-        self._marks[:, row] = marks
+        self._marks[:, row], self._floors[row] = marks, occupant.floor
         for resource, amount in (*occupant.shape.demand, (POD_SLOTS, 1)):
             if resource not in self._amounts:
                 self._amounts[resource] = np.zeros(len(self._slots), np.int64)
@@ -115,4 +119,5 @@ class OccupantTable:
         self._slots = np.concatenate((self._slots, np.full(more, -1)))
         self._marks = np.hstack((self._marks, np.full((len(self._marks), more), np.nan)))
         zeros = np.zeros(more, np.int64)
+        self._floors = np.concatenate((self._floors, zeros))
         self._amounts = {resource: np.concatenate((amounts, zeros)) for resource, amounts in self._amounts.items()}

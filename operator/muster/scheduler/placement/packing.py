@@ -6,6 +6,7 @@ that holds it, and as few of its parts as it can. Arrays here are by row of a `L
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,21 @@ Spots = list[tuple[int, int]]
 """(row, number of Pods), in rank order."""
 
 
+class Layer(NamedTuple):
+    """One level of slices."""
+
+    depth: int
+    size: int
+
+
+class Gap(NamedTuple):
+    """The Pods that a domain lacks to complete the slices that placed members have begun there."""
+
+    depth: int
+    domain: int
+    missing: int
+
+
 class Packer:
     """Packs once: it uses up `capacity`. A lower `slack` marks a node that is better to fill."""
 
@@ -27,39 +43,53 @@ class Packer:
         self.layout, self.request, self.capacity, self.slack = layout, request, capacity, slack
         self.required = layout.depth(spanning.required)
         self.preferred = max(layout.depth(spanning.preferred), self.required)
-        self.slice_depth = layout.depth(spanning.slice_level)
-        # A PodSet that must lie within one slice's domain has all its slices whole.
-        self.slice_size = max(spanning.slice_size, 1) if self.slice_depth > self.required else 1
+        self.layers: list[
+            Layer
+        ] = []  # Slices at a level that their PodSet or outer slice lies within are whole anyway.
+        for level, size in spanning.slices:
+            if size > 1 and layout.depth(level) > (self.layers[-1].depth if self.layers else self.required):
+                self.layers.append(Layer(layout.depth(level), size))
         self._beside = [(layout.row_of[node], pods) for node, pods in request.beside if node in layout.row_of]
+
+    def layer_below(self, depth: int) -> Layer | None:
+        """The outermost slices that a domain at this depth is divided among."""
+        for layer in self.layers:
+            if layer.depth > depth:
+                return layer
+        return None
 
     def fit(self) -> int:
         """How many of the Pods fit, without choosing their nodes."""
-        count, capacity = self.request.count, self.capacity
-        completing = 0
+        rest, completing = self, 0
         if gaps := self.gaps():
-            capacity = capacity.copy()
-            completing = sum(pods for _, pods in self._close(gaps, capacity))
-            if completing < sum(missing for _, missing in gaps):
+            rest = Packer(self.layout, self.request, self.capacity.copy(), self.slack)
+            completing = sum(pods for _, pods in rest._close(gaps))
+            if completing < sum(gap.missing for gap in gaps):
                 return completing
-        return min(count, completing + int(self.in_required_domains(capacity).max()))
+        return min(self.request.count, completing + int(self.in_required_domains(rest.capacity).max()))
 
     def pack(self) -> Spots:
         """Call only if all fit."""
-        spots = self._close(self.gaps(), self.capacity)
-        count = self.request.count - sum(pods for _, pods in spots)
-        if not count:
-            return spots
+        spots = self._close(self.gaps())
+        if count := self.request.count - sum(pods for _, pods in spots):
+            depth, domain = next(self.domains(count)) if self.request.spanning.is_asked else (0, 0)
+            spots += self.take(depth, domain, count)
+        return spots
+
+    def take(self, depth: int, domain: int, count: int) -> Spots:
+        """Puts Pods into a domain that holds them: whole slices, and then a last one that may be short."""
         if not self.request.spanning.is_asked:
-            return self.fill_fullest(slice(0, len(self.capacity)), count)
-        depth, domain = next(self.domains(count))
-        partial = count % self.slice_size if depth < self.slice_depth else 0
-        if count > partial:
-            spots += self.fill(depth, domain, count - partial)
-        if partial:
-            parts = self.layout.inside(depth, domain, self.slice_depth)
-            available = self.layout.totals(self.slice_depth, self.capacity)
-            tightest = self.rank(self.slice_depth, parts[available[parts] >= partial], available, partial)[0]
-            spots += self.fill(self.slice_depth, int(tightest), partial)
+            return self.fill_fullest(self.layout.rows(depth, domain), count)
+        layer = self.layer_below(depth)
+        short = count % layer.size if layer else 0
+        spots = self.fill(depth, domain, count - short) if count > short else []
+        if layer and short:
+            parts, available = (
+                self.layout.inside(depth, domain, layer.depth),
+                self.available(layer.depth, self.capacity),
+            )
+            tightest = self.rank(layer.depth, parts[available[parts] >= short], available, short)[0]
+            spots += self.take(layer.depth, int(tightest), short)
         return spots
 
     def domains(self, count: int) -> Iterator[tuple[int, int]]:
@@ -77,11 +107,11 @@ class Packer:
 
     def available(self, depth: int, capacity: Ints) -> Ints:
         """The most Pods that each domain holds, in whole slices and a last one that may be short."""
-        if self.slice_size == 1 or depth >= self.slice_depth:
+        if not (layer := self.layer_below(depth)):
             return self.layout.totals(depth, capacity)
-        parts = self.layout.totals(self.slice_depth, capacity)
-        firsts = self.layout.domain_of[self.slice_depth][self.layout.starts[depth]]
-        over = parts % self.slice_size
+        parts = self.available(layer.depth, capacity)
+        firsts = self.layout.domain_of[layer.depth][self.layout.starts[depth]]
+        over = parts % layer.size
         available: Ints = np.add.reduceat(parts - over, firsts) + np.maximum.reduceat(over, firsts)
         return available
 
@@ -92,15 +122,25 @@ class Packer:
             return available
         return np.where(np.arange(len(available)) == self._home(self.required), available, 0)
 
-    def gaps(self) -> list[tuple[int, int]]:
-        """(domain of a slice, Pods that it lacks) for the slices that placed members have begun."""
-        if self.slice_size == 1 or not self._beside:
+    def gaps(self) -> list[Gap]:
+        """The innermost come first, and count towards those around them."""
+        if not self.layers or not self._beside:
             return []
-        members: Counter[int] = Counter()
-        for row, pods in self._beside:
-            if self.layout.domain_of[self.required][row] == self._home(self.required):
-                members[int(self.layout.domain_of[self.slice_depth][row])] += pods
-        return [(domain, -pods % self.slice_size) for domain, pods in sorted(members.items()) if pods % self.slice_size]
+        layout, gaps = self.layout, []
+        at_home = layout.domain_of[self.required] == self._home(self.required)
+        placed = [(row, pods) for row, pods in self._beside if at_home[row]]
+        ranks = [(rank, layout.row_of[node]) for rank, node in self.request.ranks if node in layout.row_of]
+        for depth, size in reversed(self.layers):
+            members: Counter[int] = Counter()
+            for row, pods in placed:
+                members[layout.domain_of[depth].item(row)] += pods
+            # A domain that has lost half of two slices holds a round number of Pods. Only their ranks tell.
+            begun = Counter({rank // size: layout.domain_of[depth].item(row) for rank, row in ranks}.values())
+            for domain, pods in sorted(members.items()):
+                if missing := max(-pods % size, begun[domain] * size - pods):
+                    gaps.append(Gap(depth, domain, missing))
+                    placed.append((layout.starts[depth].item(domain), missing))
+        return gaps
 
     def rank(self, depth: int, domains: Ints, available: Ints, count: int) -> Ints:
         """The domains from best to worst for `count` Pods: the tightest, and then that in the fullest surroundings."""
@@ -117,12 +157,12 @@ class Packer:
         shares = [(domain, count)]
         for deeper in range(depth + 1, self.layout.node_depth + 1):
             available = self.available(deeper, self.capacity)
-            if deeper <= self.slice_depth and self.slice_size > 1:
-                available = available - available % self.slice_size
+            if layer := self.layer_below(deeper - 1):
+                available = available - available % layer.size
             slack = self.layout.totals(deeper, self.slack)
             if len(available) > len(self.layout.starts[deeper - 1]):
                 shares = divide(self.layout, deeper, shares, available, slack)
-        return self._take(shares)
+        return self._use(shares)
 
     def fill_fullest(self, rows: slice, count: int) -> Spots:
         candidates = np.flatnonzero(self.capacity[rows] > 0) + rows.start
@@ -130,7 +170,7 @@ class Packer:
             slack = self.slack[candidates]
             candidates = candidates[slack <= np.partition(slack, count - 1)[count - 1]]
         keys = [self.slack[candidates], *self._surroundings(self.layout.node_depth, candidates)]
-        return self._take(sorted(in_order(candidates[np.lexsort(keys[::-1])], self.capacity, count)))
+        return self._use(sorted(in_order(candidates[np.lexsort(keys[::-1])], self.capacity, count)))
 
     def _surroundings(self, depth: int, rows: Ints) -> list[Ints]:
         """The slack of the domains around each row, from the one above `depth` outwards."""
@@ -141,18 +181,16 @@ class Packer:
             if 1 < len(layout.starts[above]) < len(layout.starts[depth])
         ]
 
-    def _close(self, gaps: list[tuple[int, int]], capacity: Ints) -> Spots:
+    def _close(self, gaps: list[Gap]) -> Spots:
         spots: Spots = []
         left = self.request.count
-        for domain, missing in gaps:
-            rows = self.layout.inside(self.slice_depth, domain, self.layout.node_depth)
-            for row, pods in in_order(rows[np.argsort(self.slack[rows], kind="stable")], capacity, min(missing, left)):
-                spots.append((row, pods))
-                capacity[row] -= pods
+        for depth, domain, missing in gaps:
+            if pods := min(missing, left, self.available(depth, self.capacity).item(domain)):
+                spots += self.take(depth, domain, pods)
                 left -= pods
         return spots
 
-    def _take(self, spots: Spots) -> Spots:
+    def _use(self, spots: Spots) -> Spots:
         for row, pods in spots:
             self.capacity[row] -= pods
         return spots
@@ -196,6 +234,17 @@ def _fewest(parts: Ints, available: Ints, slack: Ints, count: int) -> Spots:
     return [*shares, (min(holding)[2], count)]
 
 
+def cheapest(domains: int, domain_of: Ints, prices: Ints, places: Ints, count: int) -> Ints:
+    """For each domain, what its `count` cheapest places cost together. The arrays have an entry for each price."""
+    order = np.lexsort((prices, domain_of))
+    domain_of, places = domain_of[order], places[order]
+    before = np.cumsum(places) - places
+    before -= before[np.searchsorted(domain_of, domain_of)]
+    costs = np.zeros(domains, np.int64)
+    np.add.at(costs, domain_of, np.clip(count - before, 0, places) * prices[order])
+    return costs
+
+
 _FARTHEST = 2**16
 
 
@@ -210,9 +259,11 @@ def packer_for(node_fit: NodeFit, layout: Layout, request: PlacementRequest, cap
 def _distances(node_fit: NodeFit, capacity: Ints) -> Ints:
     """For each node, the share that is still taken of what the Pods would need there. Floats only order nodes."""
     pods = np.clip(capacity, 1, max(node_fit.request.count, 1)).astype(np.float64)
-    taken = np.zeros(len(capacity))
+    taken, yielding = np.zeros(len(capacity)), node_fit.cluster.yielding
+    table = yielding.table(node_fit.request.shape.preempts_below)
+    free_now = yielding.free(table) if table else node_fit.cluster.now.free
     for resource, amount in needs_of(node_fit.request.shape.demand):
-        if (free := node_fit.cluster.now.free.get(resource)) is not None:
+        if (free := free_now.get(resource)) is not None:
             taken = np.maximum(taken, 1 - free / (pods * amount))
     if tier := node_fit.request.tier:
         taken = np.maximum(taken, 1 - node_fit.cluster.devices_now.capacity(tier)[0] / pods)
@@ -227,22 +278,13 @@ class NearestPacker(Packer):
         return super().domains(count)
 
     def rank(self, depth: int, domains: Ints, available: Ints, count: int) -> Ints:
-        return domains[np.lexsort((available[domains], self._distance(depth, count)[domains]))]
+        distance = cheapest(len(available), self.layout.domain_of[depth], self.slack, self.capacity, count)
+        return domains[np.lexsort((available[domains], distance[domains]))]
 
     def fill(self, depth: int, domain: int, count: int) -> Spots:
-        if self.slice_size == 1 or depth >= self.slice_depth:
+        if not (layer := self.layer_below(depth)):
             return self.fill_fullest(self.layout.rows(depth, domain), count)
-        available = self.layout.totals(self.slice_depth, self.capacity)
-        inside = self.layout.inside(depth, domain, self.slice_depth)
-        parts = self.rank(self.slice_depth, inside, available, self.slice_size)
-        shares = in_order(parts, available - available % self.slice_size, count)
-        return [spot for part, pods in shares for spot in self.fill(self.slice_depth, part, pods)]
-
-    def _distance(self, depth: int, count: int) -> Ints:
-        """For each domain, the summed distance of its `count` nearest places."""
-        domain_of = self.layout.domain_of[depth]
-        order = np.lexsort((self.slack, domain_of))
-        capacity = self.capacity[order]
-        before = np.cumsum(capacity) - capacity
-        before -= before[self.layout.starts[depth]][domain_of]
-        return self.layout.totals(depth, np.clip(count - before, 0, capacity) * self.slack[order])
+        available = self.available(layer.depth, self.capacity)
+        parts = self.rank(layer.depth, self.layout.inside(depth, domain, layer.depth), available, layer.size)
+        shares = in_order(parts, available - available % layer.size, count)
+        return [spot for part, pods in shares for spot in self.fill(layer.depth, part, pods)]

@@ -11,17 +11,52 @@ from msgspec.structs import replace
 
 from muster.api.caching import MIB, BoundedDict
 from muster.scheduler.placement.node_table import Ints, NodeTable
-from muster.scheduler.placement.values import HostPort, Labels, Occupant, OccupantState, PodTerm, SelectorOperator
+from muster.scheduler.placement.values import (
+    HostPort,
+    Labels,
+    Occupant,
+    OccupantState,
+    PodShape,
+    PodTerm,
+    SelectorOperator,
+)
 
 OccupantStates = frozenset[OccupantState]
+Among = OccupantStates | int
+"""The occupants in these states, or those that give way to a Pod of this priority."""
 _Tally = dict[Occupant, int]  # keyed by the occupant with a count of one
 
 _NAMESPACE = "/namespace"  # indexed like a label; no real label key starts with a slash
+_NODE = "/node"
 _ANY_LABEL = ("", "")
+_REQUIRED_AFFINITY_WEIGHT = 1  # with which kube-scheduler draws a Pod to those that need it
 _MOST_INDEXES = 32
 _MOST_ANSWERS = 256
 
 K = TypeVar("K", bound=Hashable)
+
+
+class _TermIndex:
+    """The occupants that have each term. Terms are filed under a label that they demand."""
+
+    def __init__(self) -> None:
+        self.having: dict[PodTerm, _Tally] = {}
+        self._by_label: dict[tuple[str, str], set[PodTerm]] = {}
+
+    def enter(self, term: PodTerm, one: Occupant, total: int) -> None:
+        _enter(self.having, term, one, total)
+        key, values = next(_demanded_labels(term), (_NAMESPACE, ()))
+        for label in [_ANY_LABEL] if key == _NAMESPACE else {(key, value) for value in values}:
+            terms = self._by_label.setdefault(label, set())
+            if term in self.having:
+                terms.add(term)
+            else:
+                terms.discard(term)
+            if not terms:
+                del self._by_label[label]
+
+    def may_select(self, labels: Labels) -> Iterator[PodTerm]:
+        return (term for label in (_ANY_LABEL, *labels) for term in self._by_label.get(label, ()))
 
 
 class PodIndex:
@@ -31,8 +66,8 @@ class PodIndex:
         self._everyone: _Tally = {}
         self._by_label: dict[str, dict[str, _Tally]] = BoundedDict(_MOST_INDEXES)
         self._by_port: dict[int, _Tally] = {}
-        self._by_anti_affinity: dict[PodTerm, _Tally] = {}
-        self._anti_affinities_to: dict[tuple[str, str], set[PodTerm]] = {}
+        self._anti_affinities, self._preferences = _TermIndex(), _TermIndex()
+        self.with_claims: _Tally = {}
         self._answers: dict[Hashable, Ints] = BoundedDict(_MOST_ANSWERS, 16 * MIB)
 
     def count(self, occupant: Occupant, pods: int) -> None:
@@ -48,14 +83,24 @@ class PodIndex:
         if self._answers:
             self.forget_answers()
         if self._by_label:
-            for key, value in ((_NAMESPACE, one.shape.namespace), *one.labels):
+            for key, value in _keys(one):
                 if key in self._by_label:
                     _enter(self._by_label[key], value, one, total)
-        for port in one.shape.ports:
+        shape = one.shape
+        for port in shape.ports:
             _enter(self._by_port, port.port, one, total)
-        for term in one.shape.anti_affinity:
-            _enter(self._by_anti_affinity, term, one, total)
-            self._index_anti_affinity(term)
+        for term in shape.anti_affinity:
+            self._anti_affinities.enter(term, one, total)
+        if shape.pod_preferences or shape.affinity:
+            for _, term in _preferences(shape):
+                self._preferences.enter(term, one, total)
+        if shape.claims:
+            self.with_claims[one] = total
+            if not total:
+                del self.with_claims[one]
+
+    def on_node(self, name: str) -> Mapping[Occupant, int]:
+        return self._index(_NODE).get(name, {})
 
     def forget_answers(self) -> None:
         self._answers.clear()
@@ -66,7 +111,7 @@ class PodIndex:
         )
         return in_scope and term.selector.matches(dict(labels))
 
-    def selected(self, terms: tuple[PodTerm, ...], states: OccupantStates) -> Ints:
+    def selected(self, terms: tuple[PodTerm, ...], states: Among) -> Ints:
         """How many Pods on each node every one of the terms selects."""
         if (answer := self._answers.get((terms, states))) is not None:
             return answer
@@ -78,7 +123,7 @@ class PodIndex:
         )
         return self._answer((terms, states), found, states)
 
-    def using(self, port: HostPort, states: OccupantStates) -> Ints:
+    def using(self, port: HostPort, states: Among) -> Ints:
         """How many Pods on each node have a host port that clashes with this one."""
         if (answer := self._answers.get((port, states))) is not None:
             return answer
@@ -86,26 +131,42 @@ class PodIndex:
         found = ((one, pods) for one, pods in users if any(map(port.clashes, one.shape.ports)))
         return self._answer((port, states), found, states)
 
-    def with_anti_affinity(self, term: PodTerm, states: OccupantStates) -> Ints:
+    def with_anti_affinity(self, term: PodTerm, states: Among) -> Ints:
         """How many Pods on each node have this anti-affinity."""
         if (answer := self._answers.get((term, states))) is not None:
             return answer
-        return self._answer((term, states), self._by_anti_affinity[term].items(), states)
+        return self._answer((term, states), self._anti_affinities.having[term].items(), states)
+
+    def with_preference(self, term: PodTerm, states: Among) -> Ints:
+        """The weight that the Pods on each node give to this term, together."""
+        if (answer := self._answers.get(question := (_preferences, term, states))) is not None:
+            return answer
+        having = self._preferences.having[term].items()
+        found = ((one, pods * weight) for one, pods in having for weight, own in _preferences(one.shape) if own == term)
+        return self._answer(question, found, states)
 
     def anti_affinities(self) -> Iterable[PodTerm]:
-        return self._by_anti_affinity
+        return self._anti_affinities.having
 
     def anti_affinities_to(self, namespace: str, labels: Labels) -> list[PodTerm]:
         """The occupants' anti-affinities that select such a Pod, in no particular order."""
-        if not self._anti_affinities_to:
-            return []
-        filed = (term for label in (_ANY_LABEL, *labels) for term in self._anti_affinities_to.get(label, ()))
-        return [term for term in filed if self.selects(term, namespace, labels)]
+        index = self._anti_affinities
+        return (
+            [term for term in index.may_select(labels) if self.selects(term, namespace, labels)] if index.having else []
+        )
 
-    def _answer(self, question: Hashable, found: Iterable[tuple[Occupant, int]], states: OccupantStates) -> Ints:
+    def preferences_about(self, namespace: str, labels: Labels) -> list[PodTerm]:
+        """The same for their preferences."""
+        index = self._preferences
+        return (
+            [term for term in index.may_select(labels) if self.selects(term, namespace, labels)] if index.having else []
+        )
+
+    def _answer(self, question: Hashable, found: Iterable[tuple[Occupant, int]], states: Among) -> Ints:
         counts = np.zeros(self._node_table.size, np.int64)
         for one, pods in found:
-            if one.standing in states and (slot := self._node_table.slots.get(one.node)) is not None:
+            is_among = one.yields and one.shape.priority < states if isinstance(states, int) else one.standing in states
+            if is_among and (slot := self._node_table.slots.get(one.node)) is not None:
                 counts[slot] += pods
         self._answers[question] = counts
         return counts
@@ -122,21 +183,17 @@ class PodIndex:
         if key not in self._by_label:
             index = self._by_label[key] = {}
             for one, pods in self._everyone.items():
-                value = one.shape.namespace if key == _NAMESPACE else dict(one.labels).get(key)
-                if value is not None:
+                if (value := dict(_keys(one)).get(key)) is not None:
                     _enter(index, value, one, pods)
         return self._by_label[key]
 
-    def _index_anti_affinity(self, term: PodTerm) -> None:
-        key, values = next(_demanded_labels(term), (_NAMESPACE, ()))
-        for label in [_ANY_LABEL] if key == _NAMESPACE else {(key, value) for value in values}:
-            terms = self._anti_affinities_to.setdefault(label, set())
-            if term in self._by_anti_affinity:
-                terms.add(term)
-            else:
-                terms.discard(term)
-            if not terms:
-                del self._anti_affinities_to[label]
+
+def _keys(one: Occupant) -> Labels:
+    return (_NAMESPACE, one.shape.namespace), (_NODE, one.node), *one.labels
+
+
+def _preferences(shape: PodShape) -> tuple[tuple[int, PodTerm], ...]:
+    return *shape.pod_preferences, *((_REQUIRED_AFFINITY_WEIGHT, term) for term in shape.affinity)
 
 
 def _demanded_labels(term: PodTerm) -> Iterator[tuple[str, tuple[str, ...]]]:

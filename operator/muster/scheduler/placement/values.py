@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from muster.scheduler.dra.values import DeviceId, TierInfo
 
@@ -17,6 +18,8 @@ Places = tuple[tuple[str, int], ...]
 """(node, number of Pods), in rank order."""
 
 POD_SLOTS = "pods"
+LOWEST_PRIORITY = -(2**31)
+PREFER_NO_SCHEDULE = "PreferNoSchedule"
 NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")  # taints
 
 
@@ -89,7 +92,11 @@ class TolerationInfo(Struct, frozen=True, order=True, gc=False, omit_defaults=Tr
 
 def tolerates(tolerations: Iterable[TolerationInfo], taint: TaintInfo) -> bool:
     """Whether the taint lets such a Pod in. PreferNoSchedule keeps nobody out."""
-    return taint.effect == "PreferNoSchedule" or any(
+    return taint.effect == PREFER_NO_SCHEDULE or has_toleration(tolerations, taint)
+
+
+def has_toleration(tolerations: Iterable[TolerationInfo], taint: TaintInfo) -> bool:
+    return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
         and (toleration.operator == "Exists" or toleration.value == taint.value)
@@ -128,7 +135,7 @@ class PodTerm(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True
 
 
 class Spread(Struct, frozen=True, gc=False, omit_defaults=True):
-    """A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`."""
+    """A topology spread constraint."""
 
     selector: Selector
     topology_key: str
@@ -153,6 +160,22 @@ class HostPort(Struct, frozen=True, order=True, gc=False, omit_defaults=True):
         )
 
 
+class VolumeInfo(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+    name: str
+    affinity: NodeAffinity = ()
+
+
+class UnboundClaim(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
+    """A PersistentVolumeClaim that can bind only to one of `volumes`, the smallest first.
+
+    Each Pod gets an ephemeral one of its own, and `name` is then that of the Pod's volume.
+    """
+
+    name: str
+    volumes: tuple[VolumeInfo, ...] = ()
+    is_ephemeral: bool = False
+
+
 class PodShape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=True):
     """Everything about a Pod that decides where it may go, except its own labels."""
 
@@ -168,6 +191,25 @@ class PodShape(Struct, frozen=True, gc=False, cache_hash=True, omit_defaults=Tru
     ports: tuple[HostPort, ...] = ()
     barred: tuple[Selector, ...] = ()  # nodes that an admission check rules out
     tiers: tuple[TierInfo, ...] = ()  # the devices that would do, best first
+    claims: tuple[UnboundClaim, ...] = ()  # the smallest first
+    node_preferences: tuple[tuple[int, NodeTerm], ...] = ()  # each with its weight
+    pod_preferences: tuple[tuple[int, PodTerm], ...] = ()  # the weight of an anti-affinity is negative
+    soft_spread: tuple[Spread, ...] = ()  # ScheduleAnyway, where `spread` is DoNotSchedule
+    priority: int = 0  # that kube-scheduler sees
+    preempts: bool = True  # by its preemptionPolicy
+
+    @property
+    def preempts_below(self) -> int:
+        return self.priority if self.preempts else LOWEST_PRIORITY
+
+    def essentials(self) -> "PodShape":
+        """Without what neither outdates a plan nor decides whether the Pod could ever fit."""
+        has_preferences = self.node_preferences or self.pod_preferences or self.soft_spread
+        if self.preempts and not (has_preferences or self.claims or self.priority):
+            return self
+        return replace(
+            self, claims=(), node_preferences=(), pod_preferences=(), soft_spread=(), priority=0, preempts=True
+        )
 
     @property
     def has_inter_pod_rules(self) -> bool:
@@ -193,6 +235,17 @@ class Occupant(Struct, frozen=True, gc=False, omit_defaults=True):
     standing: OccupantState = OccupantState.POD
     tier: TierInfo | None = None
     devices: tuple[DeviceId, ...] = ()
+    yields: bool = False  # it is not queued, and not a DaemonSet's or static: a plan may count on its preemption
+    rank: int | None = None  # of a member
+
+    @property
+    def floor(self) -> int:
+        """Beside it, only Pods under this priority can be counted on to give way."""
+        if self.yields or self.standing is OccupantState.TERMINATING:
+            return -LOWEST_PRIORITY
+        # One that is yet to be bound may find the free room taken, and must then be able to preempt too.
+        is_unbound = self.standing in (OccupantState.PLANNED, OccupantState.NOMINATED)
+        return self.shape.preempts_below if is_unbound else self.shape.priority
 
 
 class Spanning(Struct, frozen=True, gc=False, omit_defaults=True):
@@ -203,6 +256,17 @@ class Spanning(Struct, frozen=True, gc=False, omit_defaults=True):
     slice_level: str = ""
     slice_size: int = 0
     group: str = ""
+    inner_slices: tuple[tuple[str, int], ...] = ()  # (level, size); each divides the slices before it
+
+    @property
+    def slices(self) -> tuple[tuple[str, int], ...]:
+        """(level, size), the outermost first."""
+        return ((self.slice_level, self.slice_size), *self.inner_slices) if self.slice_level else ()
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Every level that it names."""
+        return tuple(filter(None, (self.required, self.preferred, *(level for level, _ in self.slices))))
 
     @property
     def is_asked(self) -> bool:
@@ -213,7 +277,8 @@ class PlacementRequest(Struct, frozen=True, gc=False, cache_hash=True, omit_defa
     """One PodSet on one choice of flavors, which give `node_labels`, `tolerations` and `levels` (widest first).
 
     The nodes in `avoid` are used only if there is no plan without them. `beside` lists members that are
-    occupants already: the `count` new ones keep to their required domain and complete their slices.
+    occupants already: the `count` new ones keep to their required domain and complete their slices. `ranks` has
+    (rank, node) for those of them whose rank is known.
     """
 
     shape: PodShape
@@ -226,6 +291,12 @@ class PlacementRequest(Struct, frozen=True, gc=False, cache_hash=True, omit_defa
     avoid: tuple[str, ...] = ()
     beside: Places = ()
     tier: TierInfo | None = None
+    ranks: tuple[tuple[int, str], ...] = ()
+
+
+def highest_priority(requests: Iterable[PlacementRequest]) -> int:
+    """No Pod of this priority or a higher one gives way to any of them."""
+    return max((request.shape.preempts_below for request in requests), default=LOWEST_PRIORITY)
 
 
 class FilterKind(StrEnum):
@@ -235,6 +306,7 @@ class FilterKind(StrEnum):
     SELECTOR = "NodeSelector"
     NODE_AFFINITY = "NodeAffinity"
     VOLUME = "Volume"
+    FREE_VOLUME = "FreeVolume"  # detail: the claims
     CHECK = "AdmissionCheck"
     LEVEL = "TopologyLevel"  # detail: the label that the node lacks
     RESOURCE = "Resource"  # detail: its name
@@ -292,6 +364,10 @@ _PHRASES = {
     FilterKind.SELECTOR: ("does not match the node selector", "do not match the node selector"),
     FilterKind.NODE_AFFINITY: ("does not match the node affinity", "do not match the node affinity"),
     FilterKind.VOLUME: ("cannot reach a volume", "cannot reach a volume"),
+    FilterKind.FREE_VOLUME: (
+        "has no free PersistentVolume for the claim {}",
+        "have no free PersistentVolume for the claim {}",
+    ),
     FilterKind.CHECK: ("is ruled out by an admission check", "are ruled out by an admission check"),
     FilterKind.LEVEL: ("lacks the label {}", "lack the label {}"),
     FilterKind.RESOURCE: ("lacks {}", "lack {}"),

@@ -1,0 +1,255 @@
+"""Reads StorageClasses, PersistentVolumes and their claims, and works out what they mean for a Pod's nodes."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from muster.api.caching import MIB, BoundedDict
+from muster.api.quantity import amount
+from muster.api.resources import STORAGE_CLASSES, VOLUME_CLAIMS, Resource
+from muster.api.wire import BadInputError, Json, Key
+from muster.parse.demand import Quantities
+from muster.parse.reading import Wire, parse, put, read_labels, shared
+from muster.parse.selectors import WireNodeSelector, WireSelector, selector_of
+from muster.scheduler.placement.values import (
+    EVERYTHING,
+    Labels,
+    NodeAffinity,
+    NodeTerm,
+    Requirement,
+    Selector,
+    SelectorOperator,
+    UnboundClaim,
+    VolumeInfo,
+)
+
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"  # it outranks the field
+_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_MOST_MATCHES = 256
+# A volume's labels bind it to zones too. Where a node lacks the old spelling, the new one stands in.
+_ZONE_LABELS = {
+    "topology.kubernetes.io/zone": "",
+    "topology.kubernetes.io/region": "",
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+_IN_NO_ZONE = NodeTerm(selector_of(Requirement(key, SelectorOperator.DOES_NOT_EXIST) for key in _ZONE_LABELS))
+
+
+class Storage(Struct, frozen=True, gc=False):
+    """What a claim asks for, or a volume offers."""
+
+    size: int
+    storage_class: str | None  # None in a template that leaves it to the default
+    access_modes: frozenset[str]
+    kind: tuple[str, str]  # the volume mode and the VolumeAttributesClass
+    selector: Selector = EVERYTHING
+
+
+class _Metadata(Wire):
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class _Requests(Wire):
+    requests: Quantities = field(default_factory=dict)
+
+
+class _StorageSpec(Wire):
+    storage_class_name: str | None = None
+    access_modes: frozenset[str] = frozenset()
+    volume_mode: Literal["Filesystem", "Block"] = "Filesystem"
+    volume_attributes_class_name: str = ""
+    selector: WireSelector | None = None
+    resources: _Requests = field(default_factory=_Requests)
+    capacity: Quantities = field(default_factory=dict)
+    volume_name: str = ""
+
+
+class WireStorage(Wire):
+    """A claim, the template of one, or a volume."""
+
+    metadata: _Metadata = field(default_factory=_Metadata)
+    spec: _StorageSpec = field(default_factory=_StorageSpec)
+
+    def read(self, path: str = "spec") -> Storage:
+        spec = self.spec
+        try:
+            size = amount("storage", (spec.capacity or spec.resources.requests).get("storage", 0))
+        except BadInputError as error:
+            raise BadInputError(f"{path}.{'capacity' if spec.capacity else 'resources.requests'}: {error}") from None
+        storage_class = self.metadata.annotations.get(_CLASS_ANNOTATION, spec.storage_class_name)
+        kind, selector = (spec.volume_mode, spec.volume_attributes_class_name), spec.selector
+        return shared(
+            Storage(size, storage_class, spec.access_modes, kind, selector.read() if selector else EVERYTHING)
+        )
+
+
+class _Claim(NamedTuple):
+    asks: Storage
+    volume: str = ""
+    uid: str = ""
+    has_selected_node: bool = False
+
+
+class _Volume(NamedTuple):
+    info: VolumeInfo
+    offers: Storage
+    labels: Labels
+    affinities: tuple[NodeAffinity, ...]  # its zones included, which kube-scheduler looks at once it is bound
+    claim: tuple[Key, str] | None  # the one that it is kept for, with its UID if that is given
+    is_available: bool
+    is_deleted: bool
+
+
+class _Class(NamedTuple):
+    is_late: bool  # its claims are bound only once their Pod has a node
+    provisions: bool
+    allowed: tuple[NodeAffinity, ...]
+    default_since: str
+
+
+class Volumes:
+    def __init__(self) -> None:
+        self._claims: dict[Key, _Claim] = {}
+        self._volumes: dict[str, _Volume] = {}
+        self._classes: dict[str, _Class] = {}
+        self._kept_for: dict[Key, set[str]] = {}
+        self._matches: dict[Storage, tuple[VolumeInfo, ...]] = BoundedDict(_MOST_MATCHES, 32 * MIB)
+
+    def update(self, resource: Resource, key: Key, obj: Json | None) -> bool:
+        if resource == VOLUME_CLAIMS:
+            return put(self._claims, key, None if obj is None else _read_claim(obj))
+        if resource == STORAGE_CLASSES:
+            return put(self._classes, key.name, None if obj is None else _read_class(obj))
+        before, volume = self._volumes.get(key.name), None if obj is None else _read_volume(obj)
+        if before and before.claim:
+            put(self._kept_for, before.claim[0], self._kept_for[before.claim[0]] - {key.name} or None)
+        if volume and volume.claim:
+            self._kept_for.setdefault(volume.claim[0], set()).add(key.name)
+        if before != volume:
+            self._matches.clear()
+        return put(self._volumes, key.name, volume)
+
+    def affinity(
+        self, namespace: str, claims: tuple[str, ...], *, bound_only: bool = False
+    ) -> tuple[NodeAffinity, ...]:
+        """Which nodes a Pod with these claims can use, as far as they are bound or will be provisioned."""
+        affinities: list[NodeAffinity] = []
+        for name in claims:
+            claim, subject = self._claims.get(Key(namespace, name)), f"PersistentVolumeClaim {name!r}"
+            if claim is None:
+                raise BadInputError(f"spec.volumes: {subject} does not exist, or is being deleted")
+            if claim.volume:
+                if claim.volume not in self._volumes:
+                    raise BadInputError(f"spec.volumes: the volume of {subject} does not exist")
+                affinities += self._volumes[claim.volume].affinities
+            elif not bound_only:
+                storage_class = self._classes.get(claim.asks.storage_class or "")
+                if not storage_class or not storage_class.is_late:
+                    raise BadInputError(f"spec.volumes: {subject} is not bound yet, and no Pod can be until it is")
+                affinities += storage_class.allowed
+        return tuple(dict.fromkeys(affinities))
+
+    def unbound(
+        self, namespace: str, claims: tuple[str, ...], ephemeral: tuple[tuple[str, Storage], ...], pod: str = ""
+    ) -> tuple[UnboundClaim, ...]:
+        """The claims that can bind only to a volume that exists. A real `pod` may have its ephemeral ones already."""
+        wanted = [(name, key := Key(namespace, name), self._claims.get(key), False) for name in claims]
+        for name, asks in ephemeral:
+            key = Key(namespace, f"{pod}-{name}" if pod else "")
+            if asks.storage_class is None:
+                asks = replace(asks, storage_class=self._default_class())
+            wanted.append((name, key, self._claims.get(key) or _Claim(asks), True))
+        found = []
+        for name, key, claim, is_ephemeral in wanted:
+            storage_class = self._classes.get(claim.asks.storage_class or "") if claim and not claim.volume else None
+            if claim and storage_class and storage_class.is_late and not storage_class.provisions:
+                found.append((claim.asks.size, UnboundClaim(name, self._volumes_for(key, claim), is_ephemeral)))
+        return tuple(claim for _, claim in sorted(found, key=lambda entry: entry[0]))
+
+    def _default_class(self) -> str:
+        """The newest, and of those the first by name."""
+        defaults = sorted(name for name, each in self._classes.items() if each.default_since)
+        return max(defaults, key=lambda name: self._classes[name].default_since, default="")
+
+    def _volumes_for(self, key: Key, claim: _Claim) -> tuple[VolumeInfo, ...]:
+        asks = claim.asks
+        if claim.has_selected_node:  # kube-scheduler then waits for a provisioner, and there is none
+            return ()
+        for volume in (self._volumes[name] for name in sorted(self._kept_for.get(key, ()))):
+            is_ours = volume.claim and (not claim.uid or volume.claim[1] in ("", claim.uid))
+            if is_ours and _suits(volume, asks):
+                return (volume.info,)
+        if asks not in self._matches:
+            matching = [
+                volume
+                for volume in self._volumes.values()
+                if volume.is_available and not volume.claim and _suits(volume, asks)
+                if asks.access_modes <= volume.offers.access_modes and asks.selector.matches(dict(volume.labels))
+            ]
+            matching.sort(key=lambda volume: (volume.offers.size, volume.info.name))
+            self._matches[asks] = tuple(volume.info for volume in matching)
+        return self._matches[asks]
+
+
+def _suits(volume: _Volume, asks: Storage) -> bool:
+    offers = volume.offers
+    is_alike = (offers.storage_class, offers.kind) == (asks.storage_class, asks.kind)
+    return is_alike and offers.size >= asks.size and not volume.is_deleted
+
+
+def _read_claim(obj: Json) -> _Claim | None:
+    if obj["metadata"].get("deletionTimestamp"):
+        return None
+    wire = parse(obj, WireStorage, "")
+    has_selected_node = _SELECTED_NODE in wire.metadata.annotations
+    return _Claim(wire.read(), wire.spec.volume_name, obj["metadata"].get("uid", ""), has_selected_node)
+
+
+def _read_class(obj: Json) -> _Class:
+    metadata, provisions = obj["metadata"], obj.get("provisioner") != _NO_PROVISIONER
+    allowed = (term.get("matchLabelExpressions") or () for term in obj.get("allowedTopologies") or ())
+    terms = tuple(
+        NodeTerm(
+            selector_of(Requirement(each["key"], SelectorOperator.IN, tuple(sorted(each["values"]))) for each in term)
+        )
+        for term in allowed
+    )
+    is_default = any((metadata.get("annotations") or {}).get(key) == "true" for key in _DEFAULT_CLASS)
+    return _Class(
+        is_late=obj.get("volumeBindingMode") == "WaitForFirstConsumer",
+        provisions=provisions,
+        allowed=(terms,) if terms and provisions else (),
+        default_since=metadata["creationTimestamp"] if is_default else "",
+    )
+
+
+def _read_volume(obj: Json) -> _Volume:
+    metadata, spec = obj["metadata"], obj.get("spec") or {}
+    labels, affinity = metadata.get("labels") or {}, NodeAffinity()
+    if required := (spec.get("nodeAffinity") or {}).get("required"):
+        terms = parse(required, WireNodeSelector, "spec.nodeAffinity.required").read()
+        affinity = shared(tuple(NodeTerm(term.labels) for term in terms))  # kube-scheduler skips its matchFields
+    zones = [_zone_affinity(key, labels[key]) for key in _ZONE_LABELS if labels.get(key)]
+    claim = spec.get("claimRef")
+    return _Volume(
+        VolumeInfo(metadata["name"], affinity),
+        parse(obj, WireStorage, "").read(),
+        read_labels(labels),
+        shared((*zones, affinity) if affinity else tuple(zones)),
+        (Key(claim.get("namespace", ""), claim.get("name", "")), claim.get("uid", "")) if claim else None,
+        is_available=(obj.get("status") or {}).get("phase") == "Available",
+        is_deleted="deletionTimestamp" in metadata,
+    )
+
+
+def _zone_affinity(key: str, value: str) -> NodeAffinity:
+    zones = tuple(sorted(value.split("__")))
+    terms = [_IN_NO_ZONE, NodeTerm(selector_of([Requirement(key, SelectorOperator.IN, zones)]))]
+    if newer := _ZONE_LABELS[key]:
+        instead = [Requirement(key, SelectorOperator.DOES_NOT_EXIST), Requirement(newer, SelectorOperator.IN, zones)]
+        terms.append(NodeTerm(selector_of(instead)))
+    return tuple(terms)
