@@ -1,7 +1,11 @@
 """Gangs whose volumes do not exist yet, with the real kube-scheduler."""
 
+import pytest
+
 from muster.api.resources import STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES
-from muster.api.wire import Key
+from muster.api.wire import BadInputError, Key
+from muster.parse.pod_dependencies import PodDependencies
+from muster.parse.pods import read_template, shape_of, unbound_claims_of_pod
 from tests.harness.builders import gang, manifest, nodes, queue
 from tests.harness.waiting import eventually
 
@@ -9,20 +13,27 @@ HOST = "kubernetes.io/hostname"
 ACCESS = {"accessModes": ["ReadWriteMany"], "storageClassName": "disks"}
 
 
+LOCAL = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+
+
 def storage(**fields):
     claim = manifest(VOLUME_CLAIMS, "data", spec=ACCESS | {"resources": {"requests": {"storage": "1Gi"}}})
     return [manifest(STORAGE_CLASSES, "disks") | {"provisioner": "example.com/disks", **fields}, claim]
 
 
-def reader():
-    return gang(pods=1, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+def reader(claim="data", **options):
+    return gang(pods=1, volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": claim}}], **options)
+
+
+def disk(name, on, **spec):
+    there = {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [on]}]}]}
+    source = {"csi": {"driver": "example.com", "volumeHandle": name}, "capacity": {"storage": "1Gi"}}
+    return manifest(VOLUMES, name, spec=ACCESS | source | {"nodeAffinity": {"required": there}} | spec)
 
 
 async def provision(cluster, on):
     """As a provisioner and Kubernetes' volume controller would."""
-    there = {"nodeSelectorTerms": [{"matchExpressions": [{"key": HOST, "operator": "In", "values": [on]}]}]}
-    source = {"csi": {"driver": "example.com", "volumeHandle": "disk"}, "capacity": {"storage": "1Gi"}}
-    await cluster.add(manifest(VOLUMES, "disk", spec=ACCESS | source | {"nodeAffinity": {"required": there}}))
+    await cluster.add(disk("disk", on))
     bound = {"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": "disk"}}
     await cluster.patch(VOLUME_CLAIMS, "data", bound)
 
@@ -49,3 +60,40 @@ async def test_gang_goes_where_its_class_may_make_the_volume(cluster):
     await provision(cluster, on="n1")
     assert await job.nodes() == ["n1"]
     assert len(await job.ever_created()) == 1
+
+
+async def test_two_jobs_wait_for_local_disks_and_each_starts_when_one_appears(cluster):
+    local, claim = storage(**LOCAL)
+    await cluster.add(local, claim, claim | {"metadata": {"name": "more"}}, nodes(3), queue())
+    first, second = [await cluster.submit(reader(name, name=name, gpus=1)) for name in ("data", "more")]
+    for job in first, second:
+        await job.waiting_reason(containing="3 nodes have no free PersistentVolume for the claim")
+    await cluster.add(disk("one", on="n2"))
+    assert await first.nodes() == ["n2"]
+    assert await second.ever_created() == []
+    await cluster.add(disk("two", on="n1"))
+    assert await second.nodes() == ["n1"]
+    assert [len(await job.ever_created()) for job in (first, second)] == [1, 1]
+
+
+def scratch_spec(size="1Gi"):
+    claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": size}}}
+    volumes = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]
+    return {"containers": [{"name": "main"}], "volumes": volumes}
+
+
+def test_ephemeral_volume_takes_the_default_class_and_a_real_pod_keeps_the_disk_that_it_is_given():
+    known, default = PodDependencies(), {"storageclass.kubernetes.io/is-default-class": "true"}
+    metadata = {"creationTimestamp": "2027-01-01T00:00:00Z", "annotations": default}
+    known.update(STORAGE_CLASSES, Key("", "disks"), {"metadata": metadata, **LOCAL})
+    given = disk("given", "n0", claimRef={"namespace": "team", "name": "pod-scratch", "uid": "1"})
+    for volume in disk("large", "n0", capacity={"storage": "2Gi"}), disk("small", "n0"), given:
+        known.update(VOLUMES, Key("", volume["metadata"]["name"]), volume | {"status": {"phase": "Available"}})
+    (planned,) = shape_of(read_template({"spec": scratch_spec()}), "team", (), known).claims
+    (real,) = unbound_claims_of_pod({"metadata": {"namespace": "team", "name": "pod"}, "spec": scratch_spec()}, known)
+    assert [[volume.name for volume in claim.volumes] for claim in (planned, real)] == [["small", "large"], ["given"]]
+
+
+def test_bad_size_of_an_ephemeral_volume_is_named():
+    with pytest.raises(BadInputError, match=r"volumes\[0\].ephemeral.volumeClaimTemplate.spec.resources.requests"):
+        read_template({"spec": scratch_spec("much")})

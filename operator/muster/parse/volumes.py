@@ -124,7 +124,7 @@ class Volumes:
             return put(self._claims, key, None if obj is None else _read_claim(obj))
         if resource == STORAGE_CLASSES:
             return put(self._classes, key.name, None if obj is None else _read_class(obj))
-        before, volume = self._volumes.get(key.name), None if obj is None else _read_volume(obj)
+        before, volume = self._volumes.get(key.name), None if obj is None else _read_volume(key.name, obj)
         if before and before.claim:
             put(self._kept_for, before.claim[0], self._kept_for[before.claim[0]] - {key.name} or None)
         if volume and volume.claim:
@@ -227,7 +227,7 @@ def _read_class(obj: Json) -> _Class:
     )
 
 
-def _read_volume(obj: Json) -> _Volume:
+def _read_volume(name: str, obj: Json) -> _Volume:
     metadata, spec = obj["metadata"], obj.get("spec") or {}
     labels, affinity = metadata.get("labels") or {}, NodeAffinity()
     if required := (spec.get("nodeAffinity") or {}).get("required"):
@@ -236,7 +236,7 @@ def _read_volume(obj: Json) -> _Volume:
     zones = [_zone_affinity(key, labels[key]) for key in _ZONE_LABELS if labels.get(key)]
     claim = spec.get("claimRef")
     return _Volume(
-        VolumeInfo(metadata["name"], affinity),
+        VolumeInfo(name, affinity),
         parse(obj, WireStorage, "").read(),
         read_labels(labels),
         shared((*zones, affinity) if affinity else tuple(zones)),

@@ -96,6 +96,21 @@ async def test_bind_timeout_counts_only_time_without_progress(gathering):
     assert gathering.is_rolled_back(after=320), "it does not wait its turn behind the stranger"
 
 
+async def test_member_waits_out_the_grace_period_of_kube_schedulers_victims(gathering):
+    pins = gathering.pins()
+    for pin in pins:
+        gathering.put(pin | {"status": gathering._scheduled("False", "Unschedulable", 0) | {"nominatedNodeName": "n0"}})
+    assert [gathering.is_rolled_back(after) for after in (25, 45)] == [False, True]
+
+    metadata = {"name": "spare", "namespace": "other", "uid": "spare"}
+    victim = {"metadata": metadata, "spec": {"nodeName": "n0", "containers": [{"name": "main"}]}}
+    for grace in 300, 295:  # The kubelet's last deletion moves the time back.
+        metadata["deletionTimestamp"] = format_time(gathering.start + grace)
+        gathering.put(victim)
+    gathering.feed.cache.take(PODS, key_of(victim), None, gathering.start)
+    assert [gathering.is_rolled_back(after) for after in (325, 345)] == [False, True]
+
+
 async def test_pod_that_is_being_let_go_stays_charged_when_its_run_shrinks(gathering):
     feed, job = gathering.feed, gathering.job
     for pin in gathering.pins()[:2]:
