@@ -190,13 +190,21 @@ class RunPlanner:
             return self._move_off_avoided() if started and self._workload.avoid else None
         if repaired := self._extend(holes, lacking, self._state.nominations.preemptors(but=self._workload.key)):
             return repaired
-        smaller = [replace(a, count=a.count - hole) for (_, a), hole in zip(self._parts, holes, strict=True)]
+        smaller = [self._shrunk(pod_set, a, hole) for (pod_set, a), hole in zip(self._parts, holes, strict=True)]
         is_enough = all(a.count >= pod_set.least for (pod_set, _), a in zip(self._parts, smaller, strict=True))
         if any(a.count for a in smaller) if is_basic else is_enough:
             return self._replan(smaller, self._admission.ask)
         if started and not is_basic:
             return None
         return Evict(self._workload.key, PlaceLost(min(lost)) if lost else Outdated("the size or shape of its Pods"))
+
+    def _shrunk(self, pod_set: PodSetInfo, assignment: Assignment, hole: int) -> Assignment:
+        """A gang with slices keeps just its members, if those are whole slices. Otherwise nothing of it can stay."""
+        if not hole or self._workload.basic or (size := pod_set.spanning.slice_size) < 2:
+            return replace(assignment, count=assignment.count - hole)
+        taken, begun = self._run.taken(assignment), {rank // size for rank, _ in self._ranks(pod_set, assignment)}
+        kept = taken if len(taken) % size == 0 and len(begun) * size <= len(taken) else []
+        return replace(assignment, count=len(kept), places=as_places(sorted(kept)))
 
     def _move_off_avoided(self) -> Replan | None:
         """A replacement goes back to a node that has failed only if no other place keeps the gang's constraints."""

@@ -10,7 +10,7 @@ from muster.scheduler.placement.cluster_state import ClusterState
 from muster.scheduler.placement.node_fit import NodeFit
 from muster.scheduler.placement.node_table import MOST_PODS, Ints, Layout
 from muster.scheduler.placement.pod_index import OccupantStates
-from muster.scheduler.placement.values import FilterKind, OccupantState, PodShape
+from muster.scheduler.placement.values import FilterKind, Occupant, OccupantState, PodShape
 
 
 class Bindings:
@@ -22,17 +22,17 @@ class Bindings:
         self.shared: dict[tuple[str, str], str] = {}  # the volume of a named claim, by its namespace and name
         self.unserved: set[str] = set()
         slots = cluster.node_table.slots
-        planned = [
-            ((one.standing is OccupantState.NOMINATED, self._choice(one.shape, slots[one.node]), one.node), one, pods)
-            for one, pods in cluster.pod_index.with_claims.items()
-            if one.standing in states and one.node in slots
-        ]
-        for _, one, pods in sorted(planned, key=lambda entry: (entry[0], entry[1].shape.namespace, entry[1].labels)):
-            if not all(self.bind(one.shape, slots[one.node]) for _ in range(pods)):
+        planned = cluster.pod_index.with_claims
+        for one in sorted((one for one in planned if one.standing in states and one.node in slots), key=self._order):
+            if not all(self.bind(one.shape, slots[one.node]) for _ in range(planned[one])):
                 self.unserved.add(one.node)
 
-    def _choice(self, shape: PodShape, slot: int) -> int:
-        return min(len(self._cluster.volumes_for(claim).on_node.get(slot, ())) for claim in shape.claims)
+    def _order(self, one: Occupant) -> tuple[object, ...]:
+        """Those with the least choice go first, and nominees last."""
+        slot, claims = self._cluster.node_table.slots[one.node], one.shape.claims
+        choice = min(len(self._cluster.volumes_for(claim).on_node.get(slot, ())) for claim in claims)
+        names = one.node, one.shape.namespace, one.labels, [claim.name for claim in claims]
+        return one.standing is OccupantState.NOMINATED, choice, names
 
     def bind(self, shape: PodShape, slot: int) -> bool:
         """Gives each claim of one Pod the smallest volume that is left for it on the node, or else none of them any."""
