@@ -43,8 +43,8 @@ def generate(jobs: int, seed: int, padding: float = 2.0) -> Trace:
 def scenarios(reserve_after: str = "1h") -> list[Scenario]:
     fleet = [*Fleet.from_flags([f"h100={NODES}x{GPUS_PER_NODE}"]).nodes(), flavor("h100"), local_queue("main")]
     specs = {
-        "StrictFIFO": {"queueingStrategy": "StrictFIFO"},
-        "BestEffortFIFO": {},
+        "StrictFIFO": {"queueingStrategy": "StrictFIFO", "aging": {"reserveAfter": "Never"}},
+        "BestEffortFIFO": {"aging": {"reserveAfter": "Never"}},
         "Reservation with backfill": {"aging": {"reserveAfter": reserve_after}},
     }
     quota = {"h100": NODES * GPUS_PER_NODE}

@@ -385,12 +385,14 @@ spec:
                 type: object
                 properties:
                   reserveAfter:
-                    description: 'After this wait, room that comes free is kept for the waiter. Absent: never.'
+                    description: 'After this wait, room that comes free is kept for the waiter. Absent: 12h. `Never` turns
+                      it off.'
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration with the units h, m, s or ms, like 90s or 1h30m
-                      rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                    - message: must be a duration with the units h, m, s or ms, like 90s or 1h30m, or Never
+                      rule: self == 'Never' || self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$') &&
+                        duration(self) >= duration('0s')
                   priorityPerHour:
                     description: Priority gained per hour of waiting. It counts for the place in line, not for preemption.
                     maximum: 2147483647
@@ -455,12 +457,13 @@ spec:
                 - message: must be a duration with the units h, m, s or ms, like 90s or 1h30m
                   rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$') && duration(self) >= duration('0s')
               maxWait:
-                description: A Workload that waits longer gets a condition and an Event.
+                description: 'A Workload that waits longer gets a condition and an Event. Absent: 24h. `Never` turns it off.'
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration with the units h, m, s or ms, like 90s or 1h30m
-                  rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$') && duration(self) >= duration('0s')
+                - message: must be a duration with the units h, m, s or ms, like 90s or 1h30m, or Never
+                  rule: self == 'Never' || self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|ms|s|m|h))+)$') && duration(self)
+                    >= duration('0s')
               concurrentAdmissionPolicy:
                 description: 'Muster does not implement concurrentAdmissionPolicy: remove it; a Workload keeps the flavor
                   that it starts on.'

@@ -106,6 +106,7 @@ QUEUE_DEFAULTS = {
     ("obj", "filled_in"),
     [
         (manifest("ClusterQueue") | {"spec": None}, QUEUE_DEFAULTS),
+        (queue(aging={"reserveAfter": "Never", "priorityPerHour": 0}, maxWait="Never"), QUEUE_DEFAULTS),
         (queue(aging={"reserveAfter": "1h30m", "priorityPerHour": 10}, maxGangSize=512, maxWait="24h"), QUEUE_DEFAULTS),
         (
             manifest("LocalQueue", clusterQueue="q", fairSharing={}),

@@ -3,6 +3,8 @@
 import pytest
 
 from benchmarks import backfill
+from muster.api.duration import parse_duration
+from muster.api.queues import DEFAULT_RESERVE_AFTER
 from muster.api.resources import NODES, TOPOLOGIES, WORKLOAD_PRIORITY_CLASSES
 from muster.api.wire import BadInputError
 from muster.parse.manifests import Manifest
@@ -101,3 +103,12 @@ def test_reservation_with_backfill_holds_its_own_on_a_short_generated_trace():
     for result in results:
         assert max(result.queues["main"].held.values) <= result.gpus
         assert result.gpu_seconds(result.end) == pytest.approx(sum(job.gpus * job.duration for job in trace.jobs))
+
+
+@pytest.mark.parametrize(("spec", "is_bounded"), [({}, True), ({"aging": {"reserveAfter": "Never"}}, False)])
+def test_small_jobs_starve_a_gang_only_where_the_queue_says_so(spec, is_bounded):
+    hour, days = 3600, 10
+    stream = [f"{start * hour},q,1,8,{2 * hour}" for start in range(days * 24)]
+    result = play(" ".join(f"{row},," for row in [stream[0], "1,q,2,8,60", *stream[1:]]), spec=spec)
+    wait = starts(result)[1]
+    assert wait <= parse_duration(DEFAULT_RESERVE_AFTER) + 2 * hour if is_bounded else wait >= days * 24 * hour

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from muster.api.wire import BadInputError
 
+NEVER = "Never"
 MAX_LENGTH = 64
 
 _SECOND = 10**9
@@ -35,6 +36,10 @@ def parse_duration(text: str) -> float:
     if nanos >= 2**63:
         raise BadInputError(f"{text!r} is not a duration: it is longer than 292 years")
     return (-nanos if text.startswith("-") else nanos) / _SECOND
+
+
+def parse_limit(text: str) -> float | None:
+    return None if text == NEVER else parse_duration(text)
 
 
 def format_duration(seconds: float) -> str:

@@ -10,6 +10,7 @@ from muster.api.model import ATOMIC, IMMUTABLE, UNIQUE, Column, Model, Object, R
 from muster.api.scalars import (
     Count,
     Duration,
+    DurationOrNever,
     Int32,
     Name,
     NonNegativeQuantity,
@@ -185,9 +186,15 @@ class AdmissionScope(Model):
     )
 
 
+DEFAULT_RESERVE_AFTER = "12h"
+DEFAULT_MAX_WAIT = "24h"
+
+
 class Aging(Model):
-    reserve_after: Duration | None = Field(
-        None, description="After this wait, room that comes free is kept for the waiter. Absent: never."
+    reserve_after: DurationOrNever | None = Field(
+        None,
+        description="After this wait, room that comes free is kept for the waiter. "
+        f"Absent: {DEFAULT_RESERVE_AFTER}. `Never` turns it off.",
     )
     priority_per_hour: Count = Field(
         0, description="Priority gained per hour of waiting. It counts for the place in line, not for preemption."
@@ -256,7 +263,11 @@ class ClusterQueueSpec(Model):
     max_grace_period: Duration = Field(
         "1h", description="The longest that a preempted Pod of this queue may take to stop."
     )
-    max_wait: Duration | None = Field(None, description="A Workload that waits longer gets a condition and an Event.")
+    max_wait: DurationOrNever | None = Field(
+        None,
+        description="A Workload that waits longer gets a condition and an Event. "
+        f"Absent: {DEFAULT_MAX_WAIT}. `Never` turns it off.",
+    )
 
 
 class ClusterQueueStatus(QueueStatus):

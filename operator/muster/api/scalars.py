@@ -68,14 +68,16 @@ NonNegativeQuantity = Annotated[
     ),
     Rule("type(self) == int ? self >= 0 : !self.startsWith('-')", "must not be negative"),
 ]
+_IS_DURATION = f"self.matches('^(0|({_NUMBER}(ns|us|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+_MUST_BE_DURATION = "must be a duration with the units h, m, s or ms, like 90s or 1h30m"
 Duration = Annotated[
+    str, Field(max_length=duration.MAX_LENGTH), AfterValidator(_check_duration), Rule(_IS_DURATION, _MUST_BE_DURATION)
+]
+DurationOrNever = Annotated[
     str,
     Field(max_length=duration.MAX_LENGTH),
-    AfterValidator(_check_duration),
-    Rule(
-        f"self.matches('^(0|({_NUMBER}(ns|us|ms|s|m|h))+)$') && duration(self) >= duration('0s')",
-        "must be a duration with the units h, m, s or ms, like 90s or 1h30m",
-    ),
+    AfterValidator(lambda text: text if text == duration.NEVER else _check_duration(text)),
+    Rule(f"self == '{duration.NEVER}' || {_IS_DURATION}", f"{_MUST_BE_DURATION}, or {duration.NEVER}"),
 ]
 Time = Annotated[str, Keywords({"format": "date-time"})]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from muster.api import queues, resource_flavor
-from muster.api.duration import parse_duration, parse_time
+from muster.api.duration import parse_limit, parse_time
 from muster.api.quantity import amount, parse_quantity
 from muster.api.wire import Json, Key
 from muster.parse.reading import read_labels
@@ -81,7 +81,7 @@ def read_cluster_queue(queue: queues.ClusterQueue, fault: str = "") -> ClusterQu
         ),
         weight=_weight(spec.fair_sharing),
         orders_by_past_use=mode == "UsageBasedAdmissionFairSharing",
-        reserve_after=parse_duration(aging.reserve_after) if aging and aging.reserve_after else None,
+        reserve_after=parse_limit((aging and aging.reserve_after) or queues.DEFAULT_RESERVE_AFTER),
         priority_per_hour=aging.priority_per_hour if aging else 0,
         max_gang_size=spec.max_gang_size,
         fault=fault,

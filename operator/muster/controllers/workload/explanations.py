@@ -1,7 +1,8 @@
 """The parts of a Workload's status that only explain: why it waits, and how it ended."""
 
 from muster.api.conditions import find
-from muster.api.duration import format_duration, parse_duration
+from muster.api.duration import format_duration, parse_limit
+from muster.api.queues import DEFAULT_MAX_WAIT
 from muster.api.workload import Is
 from muster.cache.changes import Changes, Hold
 from muster.cache.view import WorkloadView
@@ -65,10 +66,10 @@ def _explain_wait(view: WorkloadView, changes: Changes, why: Hold) -> None:
 
 def _watch_max_wait(view: WorkloadView, changes: Changes) -> None:
     queue = view.cluster_queue
-    if not queue or not queue.spec.max_wait or changes.is_(Is.REJECTED):
+    limit = parse_limit(queue.spec.max_wait or DEFAULT_MAX_WAIT) if queue else None
+    if not queue or limit is None or changes.is_(Is.REJECTED):
         changes.unset(Is.WAITING_TOO_LONG, "NoLimit")
         return
-    limit = parse_duration(queue.spec.max_wait)
     if not changes.due(view.waiting_since + limit):
         changes.unset(Is.WAITING_TOO_LONG, "WithinMaxWait")
     elif not view.is_(Is.WAITING_TOO_LONG):
