@@ -47,6 +47,7 @@ TERMS = {
     "aging": AGING,
     "preemption and aging": PREEMPTING | AGING,
     "fair preemption": {**PREEMPTING, "weight": 1.0},
+    "all": {**PREEMPTING, **AGING, "weight": 1.0},
 }
 
 

@@ -12,6 +12,7 @@ from muster.scheduler.decisions import Admit, Evict, Explain, Nominate, Replan
 from muster.scheduler.reasons import Preempted
 from tests.scheduler import audit
 from tests.scheduler.builders import cohort, gang, node, pod_set, queue, stranger, sweep
+from tests.scheduler.plain import JudgedScheduler, plain_twin
 from tests.scheduler.world import World
 
 QUEUES = ("a", "b", "c")
@@ -20,6 +21,8 @@ NODES = {f"n{index}": ("a100" if index > 3 else "h100", f"r{index // 2}") for in
 
 
 class RandomWorld(World):
+    scheduler_kind = JudgedScheduler
+
     def __init__(self, rng):
         super().__init__(policy=SchedulerConfig(fair_sharing=rng.random() < 0.3, refresh_after=rng.choice([None, 2.0])))
         self._preemptors = set()
@@ -201,16 +204,17 @@ class RandomWorld(World):
         return good
 
     def check_nothing_was_missed(self):
-        """A new Scheduler tries every waiter. It may move a nomination sooner, and then the two differ rightly."""
-        for decision in self.fresh_scheduler().decide(self.now):
+        """The plain scheduler tries every waiter. It may move a nomination sooner, and then the two differ rightly."""
+        for decision in plain_twin(self).decide(self.now):
             if isinstance(decision, Nominate) and (self[decision.key.name].nomination or self._is_put_off(decision)):
                 return
             assert isinstance(decision, Explain), f"the running Scheduler missed {decision}"
             assert all(self.scheduler.waiting(key).rejected == decision.waiting.rejected for key in decision.keys)
 
     def _is_put_off(self, decision):
-        alarm = self.scheduler.pending.class_of(decision.key).alarm
-        return not decision.nomination.preempting and alarm is not None and alarm <= self.now + RESERVE_AFTER / 4
+        table = self.scheduler.attempts.prefilter.table
+        alarm = table.rows.alarm[self.scheduler.pending.class_of(decision.key).rows[0]]
+        return not decision.nomination.preempting and alarm <= self.now + RESERVE_AFTER / 4
 
     def happen(self, event, rng):
         event(self, rng)

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
 from muster.scheduler.config import ClusterQueueInfo, NamespaceInfo, PreemptionInfo, SchedulerConfig, VictimPriorities
+from muster.scheduler.cycle import REFRESHED_AT_ONCE
 from muster.scheduler.decisions import Explain
-from muster.scheduler.queue import pending
 from tests.scheduler.builders import GPU, gang, node, nodes, pod_set, queue, stranger
 from tests.scheduler.random_world import RandomWorld, history
 from tests.scheduler.world import World
@@ -29,10 +29,9 @@ def backlog(classes, gpus=8, policy=None, **terms):
 
 
 def attempts_for(world, event):
-    before = world.scheduler.attempts.searches
     event()
     world.decide()
-    return world.scheduler.attempts.searches - before
+    return world.scheduler.attempts.made
 
 
 @pytest.mark.parametrize(("case", "gpus"), [*((case, 8) for case in TERMS), ("plain", 800)])
@@ -42,12 +41,11 @@ def test_a_run_that_ends_retries_few_however_many_shapes_wait(case, gpus):
     assert world.running == ["w1", "w2", "w3", "w4"]
 
 
-def test_a_new_node_retries_only_those_whose_viability_it_changes():
+def test_a_change_of_nodes_retries_few_at_once_and_the_others_in_time():
     world = backlog(300).step()
-    assert attempts_for(world, lambda: world.put(node("n4"))) == 0
+    assert attempts_for(world, lambda: world.put(node("n4"))) == REFRESHED_AT_ONCE
     world.delete(world.all(ChangeKind.NODE))
-    world.decide()
-    assert world.why("w299").rejected
+    assert all(world.wait(10).why(f"w{i}").rejected for i in range(4, 300))
 
 
 @pytest.mark.parametrize("case", ["plain", "preempting"])
@@ -105,7 +103,7 @@ def test_reasons_catch_up_a_few_at_a_time_and_then_all_is_quiet():
     world = backlog(0).submit([gang(f"run{i}", 1, 4, to="a") for i in range(8)])
     world.submit([gang(f"w{i}", to="b", priority=-i) for i in range(300)]).finish("run0")
     world.now += 2
-    assert 0 < attempts_for(world, lambda: None) <= 2 * pending.REFRESHED_AT_ONCE
+    assert attempts_for(world, lambda: None) == REFRESHED_AT_ONCE
     world.wait(600)
     assert {world.why(f"w{i}").words() for i in range(300)} == {
         f"needs 8 {GPU} of flavor h100; queue b has 4 of 32 free, counting what it may borrow"
@@ -131,7 +129,7 @@ def test_cycles_within_a_budget_decide_what_one_cycle_would(strict):
     attempts, in_parts = decided(5)
     assert in_parts == whole
     assert len(attempts) > 3
-    assert max(attempts) <= 5 + len(QUEUES) * strict
+    assert max(attempts) <= 5
 
 
 class SmallBudget(RandomWorld):
@@ -159,8 +157,7 @@ class SmallBudget(RandomWorld):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_invariants_hold_with_prefilters_and_within_a_budget(seed, monkeypatch):
-    monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
+def test_invariants_hold_within_a_budget(seed):
     assert not history(seed, kind=SmallBudget if seed % 2 else RandomWorld).leavers()
 
 
@@ -177,6 +174,5 @@ class Overdue(RandomWorld):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_invariants_hold_with_prefilters_and_many_nominations(seed, monkeypatch):
-    monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
+def test_invariants_hold_with_many_nominations(seed):
     assert not history(seed, kind=Overdue).leavers()

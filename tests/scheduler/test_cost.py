@@ -3,9 +3,10 @@
 import cProfile
 
 import pytest
+from msgspec.structs import replace
 
 from muster.scheduler.config import PreemptionInfo, SchedulerConfig, VictimPriorities
-from tests.scheduler.builders import gang, node, nodes, queue, stranger
+from tests.scheduler.builders import GPU, gang, node, nodes, pod_set, queue, stranger
 from tests.scheduler.world import World
 
 TERMS = {
@@ -16,11 +17,20 @@ TERMS = {
 }
 
 
-def calls_by_event(backlog, terms):
+def with_memory(plain):
+    return replace(plain, allocatable=tuple(sorted([*plain.allocatable, ("memory", 10_000)])))
+
+
+def calls_by_event(backlog, terms, shapes):
     world = World(
-        nodes(4), [queue(name, 16, cohort="c", **terms) for name in "ab"], policy=SchedulerConfig(refresh_after=None)
+        [with_memory(each) for each in nodes(4)],
+        [queue(name, 16, cohort="c", ignores_undeclared=True, **terms) for name in "ab"],
+        policy=SchedulerConfig(refresh_after=None),
     )
-    world.enqueue([gang(f"w{i}", 1 + i // 2 % 2, to="ab"[i % 2], run_time=900.0) for i in range(backlog)]).step()
+    for i in range(backlog):
+        asked = pod_set(1 + i // 2 % 2, demand=((GPU, 8), ("memory", 1 + i // 4 % shapes)))
+        world.enqueue(gang(f"w{i}", pod_sets=(asked,), to="ab"[i % 2], run_time=900.0))
+    world.step()
     world.wait(100)
     events = {
         "nothing": lambda: None,
@@ -28,8 +38,8 @@ def calls_by_event(backlog, terms):
         "a waiter leaves": lambda: world.delete(world["w70"]),
         "a run ends": lambda: world.delete(world["w0"], pods),
         "a stranger's Pod": lambda: world.put(stranger("n9", 1)),
-        "a node": lambda: world.put(node("n4")),
-        "a quota change": lambda: world.put(queue("a", 24, cohort="c", **terms)),
+        "a node": lambda: world.put(with_memory(node("n4"))),
+        "a quota change": lambda: world.put(queue("a", 24, cohort="c", ignores_undeclared=True, **terms)),
     }
     pods, calls = world.pods("w0"), {}
     for name, event in events.items():
@@ -42,6 +52,15 @@ def calls_by_event(backlog, terms):
 
 @pytest.mark.parametrize("case", TERMS)
 def test_work_does_not_grow_with_the_backlog(case):
-    small, large = (calls_by_event(backlog, TERMS[case]) for backlog in (200, 2000))
+    small, large = (calls_by_event(backlog, TERMS[case], 1) for backlog in (200, 2000))
     assert small["a run ends"] > 3 * small["nothing"]
     assert not {event: (calls, large[event]) for event, calls in small.items() if large[event] > 1.1 * calls + 20}
+
+
+@pytest.mark.parametrize("case", TERMS)
+def test_work_does_not_grow_with_the_number_of_shapes(case):
+    """A change of quota tries every class anew. Otherwise a class costs a few calls, and an attempt hundreds."""
+    few, many = (calls_by_event(800, TERMS[case], shapes) for shapes in (20, 200))
+    assert many.pop("a quota change") > 5 * few.pop("a quota change")
+    more_classes = 4 * (200 - 20)
+    assert not {event: (calls, many[event]) for event, calls in few.items() if many[event] > calls + 4 * more_classes}

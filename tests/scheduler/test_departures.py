@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -13,7 +14,6 @@ from muster.scheduler.config import LocalQueueInfo, NamespaceInfo, PreemptionInf
 from muster.scheduler.dra.values import DeviceClaim
 from muster.scheduler.placement import cluster_state, fast_path, node_cache
 from muster.scheduler.placement.values import TolerationInfo
-from muster.scheduler.queue import events, pending
 from muster.scheduler.quota import flavor_assignment
 from muster.scheduler.quota.tree import QuotaAccount
 from tests.journal.recorded import record
@@ -34,6 +34,8 @@ def reachable(root):
             todo += [*value, *value.values()]
         elif isinstance(value, Struct):
             todo += astuple(value)
+        elif isinstance(value, np.ndarray):
+            todo += value.tolist() if value.dtype == object else []
         elif isinstance(value, list | tuple | set | frozenset):
             todo += value
         elif not callable(value):
@@ -57,7 +59,7 @@ def guest(name, pods=1, gpus=8, **fields):
 @pytest.fixture(autouse=True)
 def small_caches(monkeypatch):
     bounds = {node_cache: "_MOST_ANSWERS", cluster_state: "_MOST_FILTER_RESULTS", flavor_assignment: "_MOST_CACHED"}
-    for module, bound in (bounds | {fast_path: "_MOST_MASKS", events: "_FEW_BYTES"}).items():
+    for module, bound in (bounds | {fast_path: "_MOST_MASKS"}).items():
         monkeypatch.setattr(module, bound, 2)
 
 
@@ -70,16 +72,15 @@ def assert_forgets(world, visit):
     assert min(remembered) >= ROUNDS - RECENT
 
 
-@pytest.mark.parametrize("threshold", [0, pending.LARGE_BACKLOG])
+@pytest.mark.parametrize("with_tenants", [True, False])
 @pytest.mark.parametrize("reserve_after", [None, 1.0, 86400.0])
-def test_jobs_with_their_pods_claims_and_namespaces(threshold, reserve_after, monkeypatch):
-    monkeypatch.setattr(pending, "LARGE_BACKLOG", threshold)
+def test_jobs_with_their_pods_claims_and_namespaces(with_tenants, reserve_after):
     world = World(nodes(2), queue(gpus=16, preemption=LOWER, reserve_after=reserve_after, orders_by_past_use=True))
     world.submit(gang("resident", priority=9), gang("patient", 2, priority=-1))
 
     def visit(name):
         run, waiter, urgent = f"{name}-run", f"{name}-waiter", f"{name}-urgent"
-        tenant = [NamespaceInfo(name, (("team", name),)), LocalQueueInfo(Key(name, "q"), "q")] if not threshold else []
+        tenant = [NamespaceInfo(name, (("team", name),)), LocalQueueInfo(Key(name, "q"), "q")] if with_tenants else []
         world.change(tenant).submit(guest(run, priority=1), guest(waiter, 2)).wait(2)
         (pod,) = world.pods(run)
         claim = DeviceClaim(key(name), (("driver", pod.occupant.node, name),), pod.occupant.node, (pod.uid,), "own")
@@ -90,8 +91,7 @@ def test_jobs_with_their_pods_claims_and_namespaces(threshold, reserve_after, mo
     assert_forgets(world, visit)
 
 
-def test_nodes(monkeypatch):
-    monkeypatch.setattr(pending, "LARGE_BACKLOG", 0)
+def test_nodes():
     world = World(nodes(2), queue(gpus=800, preemption=LOWER), stranger("n0"), stranger("n1"))
 
     def visit(name):

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
-from tests.scheduler.builders import LOWER, gang, node, nodes, queue, stranger
+from tests.scheduler.builders import LOWER, RECLAIM, gang, node, nodes, queue, stranger
 from tests.scheduler.world import World
 
 PARTIAL = {
@@ -34,9 +34,18 @@ def test_waiters_go_before_growth():
     assert (world.finish("run").running, world.size("job")) == (["job", "next"], 1)
 
 
-def test_evicts_only_for_its_minimum_where_the_whole_is_out_of_reach():
+def test_evicts_for_the_largest_size_within_reach():
     world = World(nodes(3), queue(gpus=24, preemption=LOWER)).submit(gang("a"), gang("b"), gang("c", priority=5))
-    assert world.submit(gang("job", 3, least=1, priority=1)).evicting == ["b"]
+    assert world.submit(gang("job", 3, least=1, priority=1)).evicting == ["a", "b"]
+    assert world.settle().size("job") == 2
+
+
+def test_shrinks_rather_than_pass_over_a_victim_to_reach_a_dearer_one():
+    world = World(
+        node("small", 3), node("large", 5), queue("a", 4, cohort="c"), queue("b", 4, cohort="c", preemption=RECLAIM)
+    )
+    world.submit(gang("dear", 4, 1, to="a", priority=3, within="host"), gang("cheap", 3, 1, to="a", within="host"))
+    assert world.submit(gang("job", 4, 1, least=3, to="b", within="host")).evicting == ["cheap"]
 
 
 def test_more_parallelism_is_charged_and_waits_for_quota():

@@ -32,9 +32,9 @@ def _flat(values):
         yield from _flat(value) if isinstance(value, list) else [value]
 
 
-def bounded_scheduler(policy):
+def bounded_scheduler(policy, kind=Scheduler):
     """A scheduler whose cycle fails where it would go on for ever."""
-    scheduler = Scheduler(policy)
+    scheduler = kind(policy)
     run, decide, attempts = scheduler.attempts.run, scheduler.decide, []
 
     def counted_run(eq_class):
@@ -51,9 +51,11 @@ def bounded_scheduler(policy):
 
 
 class World:
+    scheduler_kind = Scheduler
+
     def __init__(self, *values, policy=None):
         self.policy = policy or SchedulerConfig()
-        self.scheduler = bounded_scheduler(self.policy)
+        self.scheduler = bounded_scheduler(self.policy, self.scheduler_kind)
         self.objects = {kind: {} for kind in ChangeKind}
         self.now = 0.0
         self.decisions = []
@@ -83,10 +85,10 @@ class World:
     def pods(self, name):
         return [pod for pod in self.all(ChangeKind.POD) if pod.member and pod.member.workload.name == name]
 
-    def fresh_scheduler(self, shuffle=list.reverse):
+    def fresh_scheduler(self, shuffle=list.reverse, kind=None):
         values = [value for kind in ChangeKind for value in self.all(kind)]
         shuffle(values)
-        scheduler = bounded_scheduler(self.policy)
+        scheduler = bounded_scheduler(self.policy, kind or self.scheduler_kind)
         for value in values:
             scheduler.apply(value)
         return scheduler

@@ -20,7 +20,7 @@ from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Admit
 from muster.scheduler.placement.values import Labels, NodeInfo
-from muster.scheduler.queue.pending import EquivalenceClass, Precedence
+from muster.scheduler.queue.pending import EquivalenceClass, Position
 from muster.scheduler.virtual_time import VirtualTime
 
 
@@ -78,24 +78,20 @@ class NextCycle:
         self.admits = {decision.key: decision for decision in time.cycle() if isinstance(decision, Admit)}
         self.waiting = {key: scheduler.waiting(key) for key in scheduler.workloads}
         self.pending = {  # by ClusterQueue, in order
-            name: [key for *_, key in sorted(_sort_keys(scheduler, queue.classes))]
+            name: [key for _, key in sorted(_sort_keys(scheduler, queue.classes))]
             for name, queue in scheduler.pending.by_queue.items()
             if name
         }
         self.places = {key: place for keys in self.pending.values() for place, key in enumerate(keys, 1)}
 
 
-def _sort_keys(
-    scheduler: Scheduler, classes: Iterable[EquivalenceClass]
-) -> Iterator[tuple[bool, int, Precedence, Key]]:
+def _sort_keys(scheduler: Scheduler, classes: Iterable[EquivalenceClass]) -> Iterator[tuple[Position, Key]]:
     """The scheduler ranks a class by its first member, so each Workload is ranked as a class of one."""
     for each in classes:
         if each.waiting and each.waiting.rejected:
             continue
-        for submitted, key in each.members:
-            alone = EquivalenceClass(key, each.pending_queue, each.local_queue)
-            alone.members.add((submitted, key))
-            yield *scheduler.order.position(alone), key
+        for _, key in each.members:
+            yield scheduler.order.position(EquivalenceClass(key, each.pending_queue, each.local_queue, key)), key
 
 
 def _has_workloads(snapshot: ClusterSnapshot, kind: Resource) -> bool:

@@ -1,7 +1,8 @@
 """One attempt to admit a waiting Workload: it is admitted, preempts, is nominated, or is told why it waits."""
 
-from collections.abc import Callable, Hashable, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice, repeat
 from math import inf
 
 from muster.api.wire import Key
@@ -11,16 +12,19 @@ from muster.scheduler.decisions import Admit, Decision, Explain, Nominate
 from muster.scheduler.placement.node_fit import needs_of
 from muster.scheduler.preemption.overdue import nominate_overdue
 from muster.scheduler.preemption.victims import PreemptionPlan, evictions
-from muster.scheduler.queue.events import ClusterEvent, QueueingHints
-from muster.scheduler.queue.pending import Equivalence, EquivalenceClass, PrefilterEvents
-from muster.scheduler.queue.prefilters import NoOverduePrefilter, Prefilter, Prefilters
+from muster.scheduler.queue.inactive import Needs
+from muster.scheduler.queue.pending import Equivalence, EquivalenceClass
+from muster.scheduler.queue.prefilter import Prefilter
 from muster.scheduler.quota.flavor_assignment import FlavorOptions, FlavorOptionsCache, sizes
+from muster.scheduler.quota.ledger import ClusterEvent
 from muster.scheduler.quota.runs import surplus_of
+from muster.scheduler.quota.tree import Charge
 from muster.scheduler.reasons import (
     AwaitingDryRun,
     AwaitingScaleUp,
     AwaitingVictims,
     Behind,
+    Blocker,
     EarlierPods,
     NamespaceQuotaShort,
     NodesShort,
@@ -33,6 +37,7 @@ from muster.scheduler.workloads import NominationInfo, WorkloadInfo
 
 # When one transient reason gives way to another, waiters further back than this keep the old one.
 FRESH_REASONS_PER_CLASS = 32
+_ROOM = ClusterEvent.FREED | ClusterEvent.CAPACITY
 WORK_PER_ATTEMPT = 32  # units of `Ledger.work` that take about as long as one attempt
 
 
@@ -44,20 +49,17 @@ class Attempts:
 
     def __init__(self, state: SchedulerState, act: Callable[[Decision], None]) -> None:
         self._state, self._pending, self._act = state, state.pending, act
-        self.prefilters = Prefilters(state)
+        self.prefilter = Prefilter(state)
         self._options = FlavorOptionsCache(state.catalog, state.node_cache.inventory)
-        self.hints = QueueingHints(state)
-        self.searches = 0
-        self._made = 0
+        self.decided = 0  # counts the decisions that changed something
+        self.capacity_version = 0
+        self.made = 0  # in this cycle
         self._work_before = 0
-        self._nominated_at: dict[Key, float] = {}  # of overdue waiters
+        self._nominated_at: dict[Key, float] = {}  # when a nomination was last looked for, of overdue waiters
         self._moved: set[Key] = set()  # whose nomination was chosen in this cycle
-        self._put_off: set[Key] = set()  # who lost it again, and may not have another yet
 
     def run(self, eq_class: EquivalenceClass) -> bool:
         """Returns whether the waiter still waits, and so blocks those behind it in a StrictFIFO queue."""
-        # A strict queue retries its inactive classes in every cycle. If they counted, it might never get past them.
-        self._made += eq_class in eq_class.pending_queue.active or self.prefilters.any_passes(eq_class.prefilters or ())
         waiter = self._pending.waiters[eq_class.first]
         queue = self._queue_or_wait(eq_class, waiter)
         if not queue:
@@ -66,7 +68,6 @@ class Attempts:
         if run and (not waiter.is_remainder or any(pod.occupant.node not in not_ready for pod in surplus_of(run))):
             return self._await_earlier_pods(eq_class, waiter)
         search = self._search(eq_class, waiter, queue)
-        self.searches += 1
         if choice := search.best():
             if choice.preemption:
                 return self._preempt(eq_class, choice, choice.preemption)
@@ -100,7 +101,7 @@ class Attempts:
             if isinstance(objection, NamespaceQuotaShort) and self._nominate(waiter, None):
                 return False
             eq_class.unexplained.add(waiter.key)  # The dry run is made for whoever is told.
-            self._wait(eq_class, Waiting((objection,)), self.hints.of(waiter, candidate.queue, [objection]))
+            self._wait(eq_class, Waiting((objection,)), _awaited(waiter, candidate.queue))
             return True
         stays = waiter.key in self._moved and choice.is_promised
         self._moved.add(waiter.key)
@@ -108,7 +109,7 @@ class Attempts:
         for decision in list(evictions(waiter, preemption)):
             self._act(decision)
         if not moved:
-            self._wait(eq_class, Waiting((AwaitingVictims(),)), self.hints.of_preemptor(candidate.account.root))
+            self._wait(eq_class, Waiting((AwaitingVictims(),)), _ROOM | _spoilers(waiter))
         return not moved
 
     def _await_capacity(
@@ -119,52 +120,28 @@ class Attempts:
         told = [blockers[index] for index in viable] + [b for index, b in enumerate(blockers) if index not in viable]
         told += search.refused_tiers
         waiting = Waiting(tuple(dict.fromkeys([no_scale_up, *told] if no_scale_up else told)))
-        alarms = [time for time in (self._alarm(waiter, queue), search.next_fallback()) if time is not None]
-        prefilters = self._failing_prefilters(eq_class, search, viable) if self._pending.is_large_backlog else None
-        if prefilters:
-            hints = self.hints.with_prefilters(prefilters, search.smallest())
-        else:
-            hints = self.hints.of(waiter, queue, blockers)
-        self._wait(eq_class, waiting, hints, min(alarms, default=None))
-        if prefilters:
-            self._pending.add_prefilters(eq_class, prefilters)
-
-    def _failing_prefilters(
-        self, eq_class: EquivalenceClass, search: Search, viable: list[int]
-    ) -> PrefilterEvents | None:
-        """Prefilters of which one must pass before the waiter can fare better. None if there are no such."""
-        waiter, queue, current = search.waiter, search.queue, search.waiter.nomination
-        if queue.autoscales or (current and (current.preempting or current.scale_up)):
-            return None
-        candidates = search.smallest()
-        if current and not _still_serves(current, candidates):
-            return None
-        prefilters: list[Prefilter] = []
-        is_overdue = queue.reserve_after is not None and waiter.submitted + queue.reserve_after <= self._state.now
-        if is_overdue and not current:
-            prefilters.append(NoOverduePrefilter(queue.name))
-            if self.prefilters.passes(prefilters[0]):
-                return None
-        shortest_run = eq_class.run_times[0] if eq_class.run_times else None
-        for index in viable:
-            if not (failing := self.prefilters.failing(candidates[index], shortest_run)):
-                return None
-            prefilters += failing
-        return {prefilter: self.prefilters.events_for(prefilter) for prefilter in prefilters}
+        # Quota alone lets it ask for nodes, or have nodes added to its nomination.
+        is_quota_enough = queue.autoscales or (waiter.nomination and not waiter.nomination.has_nodes)
+        need = Needs.QUOTA if is_quota_enough else Needs.QUOTA_AND_NODES
+        needs = [need if index in viable else Needs.OTHER_NODES for index in range(len(blockers))]
+        nominable_at = self._nominable_at(waiter, queue)
+        times = nominable_at, self._review_at(waiter, queue), search.next_fallback() or inf
+        alarm = min((time for time in times if time > self._state.now), default=inf)
+        self._wait(eq_class, waiting, _awaited(waiter, queue, blockers), needs, alarm, nominable_at)
 
     def _await_nodes(self, eq_class: EquivalenceClass, search: Search, nomination: NominationInfo) -> bool:
         if self._nominate(search.waiter, nomination):
             return False
         asked = AwaitingScaleUp(nomination.admission.flavors, nomination.admission.count)
         waiting = Waiting((asked, *dict.fromkeys(search.blockers)))
-        self._wait(eq_class, waiting, self.hints.of(search.waiter, search.queue, search.blockers))
+        self._wait(eq_class, waiting, _awaited(search.waiter, search.queue, search.blockers))
         return True
 
     def _await_earlier_pods(self, eq_class: EquivalenceClass, waiter: WorkloadInfo) -> bool:
         """They would be taken for the new members, and charged with them as one."""
         if self._pending.set_apart(waiter.key, Equivalence.NONE) or self._nominate(waiter, None):
             return False
-        self._wait(eq_class, Waiting((EarlierPods(),)), [ClusterEvent.NODE_FREED])
+        self._wait(eq_class, Waiting((EarlierPods(),)), _ROOM)
         return True
 
     def hold_behind(self, eq_class: EquivalenceClass) -> None:
@@ -172,17 +149,46 @@ class Attempts:
         waiter = self._pending.waiters[eq_class.first]
         queue = self._queue_or_wait(eq_class, waiter)
         if queue and self._viable(eq_class, self._search(eq_class, waiter, queue)):
-            self._wait(eq_class, Waiting((Behind(queue.name),)), [ClusterEvent.CAPACITY_CHANGED])
+            self._wait(eq_class, Waiting((Behind(queue.name),)), ClusterEvent.CAPACITY)
+
+    def viable_charges(self, eq_class: EquivalenceClass) -> list[Charge] | None:
+        """The quota for each way in which a waiter that has none kept could start. None if it never could."""
+        waiter = self._pending.waiters[eq_class.first]
+        if not isinstance(queue := self.queue_for(eq_class, waiter), ClusterQueueInfo):
+            return None
+        search = self._search(eq_class, waiter, queue)
+        if not (viable := self._viability(eq_class, search)[0]):
+            return None
+        return [] if waiter.nomination else [search.smallest()[index].charge for index in viable]
 
     def _search(self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> Search:
         options = self.options_for(eq_class, waiter, queue)
-        return Search(self._state, waiter, queue, options, eq_class.sizes, self.prefilters)
+        return Search(self._state, waiter, queue, options, eq_class.sizes, partial(self._may_evict, eq_class))
+
+    def _may_evict(self, eq_class: EquivalenceClass, assignment: int) -> bool:
+        """The first active class to ask has all of them tested, since that costs hardly more than one."""
+        own = self._pending.waiters[eq_class.first].nomination
+        if own and own.preempting:
+            return True
+        if not self.prefilter.has_tested(eq_class):
+            self.prefilter.test([eq_class, *self._active_preemptors()])
+        return self.prefilter.may_evict(eq_class, assignment)
+
+    def _active_preemptors(self) -> Iterator[EquivalenceClass]:
+        for pending_queue in self._pending.by_queue.values():
+            for eq_class in pending_queue.active:
+                waiter = self._pending.waiters[eq_class.first]
+                queue = self.queue_for(eq_class, waiter)
+                if isinstance(queue, ClusterQueueInfo) and queue.preemption.is_allowed:
+                    self.options_for(eq_class, waiter, queue)
+                    yield eq_class
 
     def options_for(self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> FlavorOptions:
         options = eq_class.flavor_options
         if not options or not options.is_current(self._state.node_cache.inventory):
             options = eq_class.flavor_options = self._options.get(waiter, queue)
             eq_class.sizes, eq_class.viability = sizes(waiter, queue), None
+            self.prefilter.table.drop(eq_class)
             eq_class.least_charges = [assignment.charge(eq_class.sizes[-1]) for assignment in options.assignments]
         return options
 
@@ -203,17 +209,20 @@ class Attempts:
         if isinstance(queue, ClusterQueueInfo):
             return queue
         if not self._nominate(waiter, None):
-            self._wait(eq_class, queue, [])
+            self._wait(eq_class, queue, 0)
         return None
 
     def _viable(self, eq_class: EquivalenceClass, search: Search) -> list[int]:
         """The flavor assignments that could ever work, by index. With none, the class is Rejected."""
-        if not eq_class.viability or eq_class.viability[0] != self.hints.capacity_version:
-            eq_class.viability = (self.hints.capacity_version, *search.viability())
-        _, viable, rejection = eq_class.viability
+        viable, rejection = self._viability(eq_class, search)
         if rejection and not self._nominate(self._pending.waiters[eq_class.first], None):
-            self._wait(eq_class, rejection, [ClusterEvent.CAPACITY_CHANGED])
+            self._wait(eq_class, rejection, ClusterEvent.CAPACITY if rejection.rejected else _ROOM)
         return viable
+
+    def _viability(self, eq_class: EquivalenceClass, search: Search) -> tuple[list[int], Waiting | None]:
+        if not eq_class.viability or eq_class.viability[0] != self.capacity_version or search.is_cut_short:
+            eq_class.viability = (self.capacity_version, *search.viability())
+        return eq_class.viability[1:]
 
     def _nominate(self, waiter: WorkloadInfo, nomination: NominationInfo | None) -> bool:
         if nomination == waiter.nomination:
@@ -232,26 +241,27 @@ class Attempts:
             return None
         candidates = search.smallest()
         recent = now - self._nominated_at.get(waiter.key, -inf) < _review_period(queue.reserve_after)
-        if waiter.key in self._moved and not current:
-            self._put_off.add(waiter.key)
-        if waiter.key in self._moved or (current and recent and _still_serves(current, candidates)):
+        if waiter.key in self._moved and not current:  # It has lost it again, and may not have another yet.
+            self._nominated_at[waiter.key] = now
+        if waiter.key in self._moved or (recent and (not current or _still_serves(current, candidates))):
             return current
         self._moved.add(waiter.key)
         self._nominated_at[waiter.key] = now
         return nominate_overdue([candidates[index] for index in viable], queue.reserve_after)
 
-    def _alarm(self, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> float | None:
-        if queue.reserve_after is None:
-            return None
-        overdue = waiter.submitted + queue.reserve_after
-        if overdue > self._state.now:
-            return overdue
-        if waiter.key in self._put_off:
-            return self._state.now + _review_period(queue.reserve_after)
+    def _nominable_at(self, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> float:
+        if queue.reserve_after is None or waiter.is_remainder or waiter.nomination:
+            return inf
+        again = self._nominated_at.get(waiter.key, -inf) + _review_period(queue.reserve_after)
+        return max(waiter.submitted + queue.reserve_after, again)
+
+    def _review_at(self, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> float:
+        """Nodes that are nominated without a date may never come free, so more are added as time passes."""
         current = waiter.nomination
-        if current and current.start_by is None and current.has_nodes:
-            return self._state.now + max(queue.reserve_after, 1.0)
-        return None
+        if queue.reserve_after is None or not current or current.start_by is not None or not current.has_nodes:
+            return inf
+        since = self._nominated_at.setdefault(waiter.key, self._state.now)
+        return since + max(queue.reserve_after, 1.0)
 
     def _backfill(self, eq_class: EquivalenceClass, search: Search) -> bool:
         """Admits the first of the class that would be done before the nominated capacity is needed."""
@@ -264,14 +274,19 @@ class Attempts:
             members = (self._pending.waiters[key] for _, key in eq_class.members if key not in self._state.ledger.runs)
             if waiter := next((w for w in members if w.run_time is not None and now + w.run_time <= date), None):
                 shorter = self._search(eq_class, waiter, search.queue)
-                self.searches += 1
                 if (choice := shorter.best()) and not choice.preemption:
                     self._admit(choice, shorter)
                     return True
         return False
 
     def _wait(
-        self, eq_class: EquivalenceClass, waiting: Waiting, until: list[Hashable], alarm: float | None = None
+        self,
+        eq_class: EquivalenceClass,
+        waiting: Waiting,
+        awaits: int,
+        needs: Iterable[Needs] = (),
+        alarm: float = inf,
+        nominable_at: float = inf,
     ) -> None:
         """Gives the class its reason, and deactivates it until one of the events or the alarm."""
         before, keys = eq_class.waiting, eq_class.unexplained
@@ -287,33 +302,46 @@ class Attempts:
         eq_class.waiting, eq_class.unexplained = waiting, set()
         if keys:
             self._act(Explain(tuple(sorted(keys)), waiting))
-        self._pending.deactivate(eq_class, until, alarm)
+        self.prefilter.table.deactivate(eq_class, awaits, needs or repeat(Needs.NOTHING), alarm, nominable_at)
 
     def begin_cycle(self, *, continued: bool) -> None:
         """A nomination moves once in a cycle at most, or two could chase each other for ever."""
-        self._made, self._work_before = 0, self._state.ledger.work
+        self.made, self._work_before = 0, self._state.ledger.work
         if not continued:
             self._moved.clear()
-            self._put_off.clear()
 
     @property
     def are_spent(self) -> bool:
         """Work is counted, never timed, so that a replay stops where the cycle did. One attempt is always allowed."""
         budget = self._state.catalog.policy.pass_budget
-        if budget is None or not self._made:
+        if budget is None or not self.made:
             return False
-        return self._made + (self._state.ledger.work - self._work_before) // WORK_PER_ATTEMPT >= budget
+        return self.made + (self._state.ledger.work - self._work_before) // WORK_PER_ATTEMPT >= budget
 
     def forget(self, key: Key) -> None:
         self._nominated_at.pop(key, None)
 
     def follow_configuration(self) -> None:
-        self.prefilters = Prefilters(self._state)
+        self.prefilter = Prefilter(self._state)
         self._options.forget()
 
     def start_over(self) -> None:
         self._nominated_at.clear()
-        self.hints.start_over()
+
+
+def _awaited(waiter: WorkloadInfo, queue: ClusterQueueInfo, blockers: Iterable[Blocker] = ()) -> int:
+    """The events after which the waiter might fare better."""
+    events = _ROOM
+    if queue.preemption.is_allowed or any(isinstance(blocker, RoomKept) for blocker in blockers):
+        events |= ClusterEvent.VICTIMS
+    if any(pod_set.shape.affinity or pod_set.shape.spread for pod_set in waiter.pod_sets):
+        events |= ClusterEvent.PODS_ARRIVED
+    return events
+
+
+def _spoilers(preemptor: WorkloadInfo) -> int:
+    """The events after which its plan may no longer hold. Runs keep clear of it, unless it has rules about them."""
+    return ClusterEvent.PODS_ARRIVED if preemptor.has_inter_pod_rules else ClusterEvent.STRANGERS_ARRIVED
 
 
 def _objection(waiter: WorkloadInfo, preemption: PreemptionPlan) -> AwaitingDryRun | NamespaceQuotaShort | None:

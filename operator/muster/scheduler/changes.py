@@ -69,3 +69,4 @@ class CarriedState(Struct, frozen=True, omit_defaults=True):
     past_uses: tuple[tuple[Key, PastUse], ...] = ()
     # Runs of which only Pods are left, and the LocalQueue that each still counts against.
     leftovers: tuple[tuple[Key, Key], ...] = ()
+    turns: tuple[tuple[Key, bool], ...] = ()

@@ -3,7 +3,8 @@
 A *waiter* is a Workload without an admission, and a *run* is one with an admission. `Scheduler.decide` has the steps.
 One waiter's way through them:
 
-    queue/pending.py        groups it with its like, and knows whether trying it could help
+    queue/pending.py        groups it with its like
+    queue/prefilter.py      knows whether trying it again could help
     queue/order.py          says when it is next
     attempt.py              admits it, nominates capacity for it, or records why it waits
       search.py             tries its sizes and its flavors (quota/flavor_assignment.py)
@@ -12,25 +13,28 @@ One waiter's way through them:
     replanning.py           repairs and grows its plan once it runs
 """
 
+from math import inf
+
 from msgspec.structs import replace
 
 from muster.api.wire import Key
 from muster.scheduler.attempt import Attempts
 from muster.scheduler.changes import CarriedState, Change, ChangeKind, Gone
 from muster.scheduler.config import LocalQueueInfo, NamespaceInfo, SchedulerConfig
-from muster.scheduler.decisions import Admit, Decision, Explain, Nominate, Replan
+from muster.scheduler.decisions import Admit, Decision, Explain, Nominate, Replan, preemption_in
 from muster.scheduler.dra.values import DeviceClaim, DeviceClass, DeviceSlice
 from muster.scheduler.placement.values import NOT_READY_TAINTS, NodeInfo
-from muster.scheduler.queue.events import Requeuer
+from muster.scheduler.preemption.turns import Turns
 from muster.scheduler.queue.order import QueueOrder
 from muster.scheduler.queue.past_use import PastUses
-from muster.scheduler.quota.ledger import LedgerChanges
+from muster.scheduler.quota.ledger import ClusterEvent
 from muster.scheduler.reasons import Waiting
 from muster.scheduler.replanning import Replanner
 from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import AdmissionInfo, PodInfo, WorkloadInfo
 
 OPERATOR_CYCLE_BUDGET = 1000  # attempts: a few tenths of a second
+REFRESHED_AT_ONCE = 64  # classes whose reasons are brought up to date in one cycle
 
 
 class Scheduler:
@@ -44,7 +48,8 @@ class Scheduler:
         self.order = QueueOrder(self.state, self.attempts, self.past_uses)
         self.is_behind = False  # the last cycle ran out of budget, so another is due at once
         self._replanner = Replanner(self.state, self._act)
-        self._requeuer = Requeuer(self.state, self.attempts.hints)
+        self._refresh_at = inf
+        self._turns = Turns()
         self._decisions: list[Decision] = []
         self._reconfigured = True
         self._relabelled: set[str] = set()
@@ -61,8 +66,8 @@ class Scheduler:
         self._settle()
 
         # 2. Activate the waiters whose alarm is due, or whose reason is out of date.
-        self.pending.activate_due(now)
-        self._requeuer.refresh()
+        self.pending.activate(self.attempts.prefilter.table.ringing())
+        self._refresh_reasons()
 
         # Every decision is applied at once (`_act`), and may give the steps below more to do.
         self.attempts.begin_cycle(continued=self.is_behind)
@@ -70,13 +75,14 @@ class Scheduler:
         while True:
             # 3. Runs that lost a place get another, shrink, or are evicted.
             self._replanner.repair()
-            self.pending.recheck_prefilters(self.attempts.prefilters.passes)
-            self.is_behind = bool(self.pending.active) and self.attempts.are_spent
+            self._settle()
+            has_news = bool(self.pending.active or self.attempts.prefilter.table.news)
+            self.is_behind = has_news and self.attempts.are_spent
             if self.is_behind:
                 break
-            if self.pending.active:
-                # 4. Try the active waiters in order. Each is admitted, preempts, or gets a reason to wait.
-                self.order.attempt_active()
+            if has_news:
+                # 4. Try the waiters that are due, in order. Each is admitted, preempts, or gets a reason to wait.
+                self._attempt_due()
             elif self._replanner.may_grow:
                 # 5. Runs below their full size grow into what is left.
                 self._replanner.grow()
@@ -85,6 +91,34 @@ class Scheduler:
 
         decisions, self._decisions = self._decisions, []
         return decisions
+
+    def _attempt_due(self) -> None:
+        """One pass. It ends early once the prefilter's answer proves out of date, or the budget is spent."""
+        attempts, table, pending = self.attempts, self.attempts.prefilter.table, self.pending
+        passing = attempts.prefilter.passing()
+        active, pending.active = pending.active, set()
+        due = {pending_queue: set(pending_queue.active) for pending_queue in active}
+        for eq_class in passing:
+            due.setdefault(eq_class.pending_queue, set()).add(eq_class)
+        for eq_class in self.order.in_order(due):
+            if not eq_class.members:  # Another queue has preempted its run.
+                continue
+            is_active, decided = eq_class in eq_class.pending_queue.active, attempts.decided
+            # A strict queue retries its first in every pass. If that counted, it might never get past it.
+            attempts.made += is_active or eq_class in passing
+            eq_class.blocks = attempts.run(eq_class)
+            was_in_vain = not is_active and eq_class in passing and decided == attempts.decided
+            if attempts.are_spent or (was_in_vain and table.news):
+                table.hear(0)  # Those that have passed stay woken for the next.
+                pending.active.update(due)
+                return
+
+    def _refresh_reasons(self) -> None:
+        """A reason is worded by an attempt, and the prefilter makes few of those. So some are made just for that."""
+        if self._refresh_at <= self.state.now:
+            stale, delay = self.attempts.prefilter.table.stalest(), self.state.catalog.policy.refresh_after
+            self.pending.activate(stale[:REFRESHED_AT_ONCE])
+            self._refresh_at = self.state.now + delay if len(stale) > REFRESHED_AT_ONCE and delay is not None else inf
 
     def _act(self, decision: Decision) -> None:
         """Records a decision, and changes the state as if it were already written."""
@@ -96,8 +130,11 @@ class Scheduler:
         self._decisions.append(decision)
         if isinstance(decision, Explain):
             if not decision.waiting.is_transient:
-                self.pending.release_rivals(decision.keys[0])
+                self.state.ledger.events |= ClusterEvent.VICTIMS  # It is nobody's rival any more.
             return
+        self.attempts.decided += 1
+        if cause := preemption_in(decision):
+            self._turns.note(decision.key, cause)
         before = self.workloads[decision.key]
         after = decision.applied_to(before)
         if isinstance(decision, Admit) and _is_plain(before, decision.admission):
@@ -108,7 +145,7 @@ class Scheduler:
         self._settle()
 
     def _settle(self) -> None:
-        """Recounts the usage of the runs that changed, and activates the waiters whom that may help."""
+        """Recounts the usage of the runs that changed, and takes note of what may help the waiters."""
         ledger = self.state.ledger
         for run in ledger.settle():
             self._replanner.to_repair.add(run.key)
@@ -117,12 +154,28 @@ class Scheduler:
             if queue in self.state.catalog.local_queues:
                 self.past_uses.record(queue, ledger.used_locally.get(queue, {}), self.state.now)
         self.state.nominations.forget()
-        changes, ledger.changes = ledger.changes, LedgerChanges()
-        self.attempts.prefilters.forget(changes.queues_with_other_runs)
-        if changes.node_freed or changes.freed_queues:
+        while self.pending.emptied:
+            self.attempts.prefilter.table.drop(self.pending.emptied.pop())
+        if events := ledger.events:
+            ledger.events = 0
+            self._follow(events)
+
+    def _follow(self, events: int) -> None:
+        table, delay = self.attempts.prefilter.table, self.state.catalog.policy.refresh_after
+        if events & (ClusterEvent.FREED | ClusterEvent.CAPACITY):
             self._replanner.retry_incomplete()
-        if changes.capacity_changed or not self.pending.are_all_active:
-            self._requeuer.follow(changes)
+        if events & ClusterEvent.CAPACITY:
+            self.attempts.capacity_version += 1
+            inventory, delay = self.state.node_cache.inventory, 0.0  # Some may now be Rejected.
+            self.pending.activate(
+                each
+                for each in self.pending.classes()
+                if each.flavor_options and not each.flavor_options.is_current(inventory)
+            )
+        if table:
+            table.hear(events)
+            if delay is not None:
+                self._refresh_at = min(self._refresh_at, self.state.now + delay)
 
     def _follow_namespaces(self) -> None:
         """Their labels decide which queues admit them, and, where a Pod's rule selects by those, who may sit where."""
@@ -133,6 +186,7 @@ class Scheduler:
             waiter = self.pending.waiters[eq_class.first]
             if waiter.key.namespace in names or waiter.has_inter_pod_rules:
                 eq_class.usable_queue = eq_class.viability = None
+                self.attempts.prefilter.table.drop(eq_class)
                 self.pending.activate([eq_class])
         self.state.ledger.recheck_all()
 
@@ -141,7 +195,7 @@ class Scheduler:
         self.state.catalog.rebuild(self.state.ledger.used)
         self.attempts.follow_configuration()
         self.pending.regroup()
-        self._requeuer.start_over()
+        self._refresh_at = inf
         self._replanner.to_repair.update(self.state.ledger.runs)
         self.state.ledger.recheck_all()
 
@@ -149,8 +203,8 @@ class Scheduler:
         """When `decide` has something to do although nothing changes."""
         if self.is_behind:
             return self.state.now
-        times = [self._requeuer.next_refresh(), self.pending.next_alarm()]
-        return min((time for time in times if time is not None), default=None)
+        alarm = min(self._refresh_at, self.attempts.prefilter.table.next_alarm())
+        return alarm if alarm < inf else None
 
     def waiting(self, key: Key) -> Waiting | None:
         """Why a Workload waits, once a cycle has looked at it."""
@@ -160,7 +214,7 @@ class Scheduler:
     def carried_state(self, now: float) -> CarriedState:
         runs = self.state.ledger.runs.values()
         leftovers = ((run.key, run.local_queue) for run in runs if not run.workload and run.pods and run.local_queue)
-        return CarriedState(self.past_uses.all_as_of(now), tuple(leftovers))
+        return CarriedState(self.past_uses.all_as_of(now), tuple(leftovers), tuple(self._turns.is_over.items()))
 
     def resume(self, carried: CarriedState) -> None:
         """Forgets all that neither the changes in force nor `carried` say. The next cycle looks at everything anew.
@@ -173,6 +227,9 @@ class Scheduler:
         ledger.changed_local_queues.update(self.state.catalog.local_queues)
         for key, local_queue in carried.leftovers:
             ledger.runs[key].local_queue = local_queue
+        self._turns = Turns(carried.turns)
+        for key, _ in carried.turns:
+            self.state.nominations.set(key, self._store(key, self.workloads[key]))
         for nominee in sorted(self.state.nominations.all(), key=lambda nominee: nominee.waiter.key):
             self.state.nominations.set(nominee.waiter.key, nominee.waiter)
         self.attempts.start_over()
@@ -228,28 +285,26 @@ class Scheduler:
     def _set_workload(self, key: Key, workload: WorkloadInfo | None) -> None:
         if self.workloads.get(key) == workload:
             return
-        ledger = self.state.ledger
+        ledger, was_waiting = self.state.ledger, key in self.pending.waiters
         waiter = self._store(key, workload)
         ledger.set_workload(key, workload if workload and workload.admission else None)
-        if ended := self.state.nominations.set(key, waiter):
-            ledger.changes.freed_queues.add(ended.holding.queue)
-            ledger.changes.freed_nodes |= ended.nodes
-            ledger.changes.node_freed = True
-        if workload and workload.nomination and workload.nomination.preempting:
-            # A preemptor's nomination counts as used, so its queue may now be a borrower.
-            ledger.changes.preemptible_changed.add(workload.nomination.admission.queue)
+        if self.state.nominations.set(key, waiter):
+            ledger.events |= ClusterEvent.FREED
+        # A preemptor's nomination counts as used, so its queue may now be a borrower. A waiter may have been a rival.
+        if was_waiting or (waiter and waiter.nomination):
+            ledger.events |= ClusterEvent.VICTIMS
 
     def _store(self, key: Key, workload: WorkloadInfo | None) -> WorkloadInfo | None:
         """Stores the Workload, and queues the part of it that waits. Returns that part."""
-        self.pending.release_rivals(key)
         self.pending.remove(key)
         if workload:
             self.workloads[key] = workload
         else:
             del self.workloads[key]
+            self._turns.is_over.pop(key, None)
         waiter = workload.remainder() if workload and workload.admission else workload
         if waiter:
-            self.pending.add(waiter)
+            self.pending.add(waiter := self._turns.marked(waiter))
         else:
             self.attempts.forget(key)
         return waiter
@@ -270,7 +325,7 @@ class Scheduler:
             node_cache.remove_node(name)
         ledger.recheck(name)
         ledger.set_not_ready(name, bool(node and any(taint.key in NOT_READY_TAINTS for taint in node.taints)))
-        ledger.changes.capacity_changed = ledger.changes.node_freed = True
+        ledger.events |= ClusterEvent.CAPACITY
 
     def _set_namespace(self, name: str, namespace: NamespaceInfo | None) -> None:
         node_cache = self.state.node_cache

@@ -60,3 +60,8 @@ class Explain(Struct, frozen=True, tag="Explain"):
 
 Commitment = Admit | Replan | Nominate | Evict
 Decision = Commitment | Explain
+
+
+def preemption_in(decision: Decision) -> Preempted | None:
+    cause = decision.reason if isinstance(decision, Evict) else isinstance(decision, Replan) and decision.preempted
+    return cause if isinstance(cause, Preempted) else None

@@ -185,10 +185,13 @@ class RoomKept(Reason, frozen=True, tag="RoomKept"):
     until: float | None = None
     scale_up: bool = False
     tier: str = ""
+    for_owner: bool = False
 
     def words(self) -> str:
         room = f"the free room of flavor {' + '.join(self.flavors)}" if self.flavors else "the free room"
         room = _on(self.tier) + room
+        if self.for_owner:
+            return f"{room} is not lent while the first in line of its owner, a StrictFIFO queue, waits for it"
         if self.preempting:
             return f"{room} is kept for a Workload that has preempted others"
         if self.scale_up:

@@ -1,7 +1,7 @@
 """Finds the best way to admit one Workload: tries sizes, then flavors, and preempts or asks for nodes if allowed."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
@@ -9,8 +9,14 @@ from muster.scheduler.candidate import AdmissionCandidate, Plan
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.preemption.nominations import Nominee
 from muster.scheduler.preemption.victims import PreemptionPlan, choose_victims
-from muster.scheduler.queue.prefilters import Prefilters
-from muster.scheduler.quota.flavor_assignment import Counts, FlavorOptions
+from muster.scheduler.quota.flavor_assignment import (
+    TOO_MANY_FLAVORS,
+    Counts,
+    FlavorAssignment,
+    FlavorOptions,
+    Role,
+    combined,
+)
 from muster.scheduler.reasons import Blocker, FlavorUnfit, PreemptionReason, RoomKept, Waiting, tier_of
 from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import NominationInfo, WorkloadInfo
@@ -49,12 +55,12 @@ class Search:
     queue: ClusterQueueInfo
     _options: FlavorOptions
     sizes: list[Counts]
-    _prefilters: Prefilters | None = None
+    _may_evict: Callable[[int], bool] = lambda _: True  # by flavor assignment: False if that is known to be in vain
     blockers: list[Blocker] = field(default_factory=list)
     _candidates: dict[Counts, list[AdmissionCandidate]] = field(default_factory=dict)
 
     def best(self) -> Choice | None:
-        """A gang: whole if at all possible, else as large as fits, else as small as it may be with evictions."""
+        """A gang: whole if at all possible, else as large as it can be, with evictions if those are allowed."""
         full, least = self.sizes[0], self.sizes[-1]
         if promised := self._promised():
             # The preemption was checked at the nominated size, so anything more is left to growth.
@@ -68,10 +74,10 @@ class Search:
             return first and self._widest(first)
         if (choice := self._choose(full, evict=True)) or full == least:
             return choice
-        if not self._choose(least, evict=False):
-            return self._choose(least, evict=True)
-        index = bisect_left(self.sizes, True, key=lambda counts: self._choose(counts, evict=False) is not None)
-        return self._choose(self.sizes[index], evict=False)
+        if not self._choose(least, evict=True):
+            return None
+        index = bisect_left(self.sizes, True, 1, key=lambda counts: self._choose(counts, evict=True) is not None)
+        return self._choose(self.sizes[index], evict=True)
 
     def _widest(self, first: Choice) -> Choice:
         """As many Pods as can start the way the first does, borrowing no further. The rest get their own attempt."""
@@ -82,7 +88,7 @@ class Search:
             most = self.waiter.preempts_for
             if first.preemption and most is not None and sum(self.sizes[index]) > most:
                 return False
-            candidate = AdmissionCandidate(self._state, self.waiter, self.queue, flavors, self.sizes[index])
+            candidate = self._candidate(flavors, self.sizes[index])
             choice = self._evict(candidate) if first.preemption else self._fit(candidate)
             if choice and choice.levels_borrowed <= first.levels_borrowed:
                 found[index] = choice
@@ -112,14 +118,15 @@ class Search:
         evict = evict and self.queue.preemption.is_allowed and self.waiter.may_preempt
         evict_early = evict and self._evicts_early
         found: list[Choice] = []
-        for candidate in candidates:
-            if choice := self._fit(candidate) or (self._evict(candidate) if evict_early else None):
+        for index, candidate in enumerate(candidates):
+            if choice := self._fit(candidate) or (evict_early and self._may_evict(index) and self._evict(candidate)):
                 borrowing_will_do = fungibility.stops_at_borrowing or not choice.levels_borrowed
                 if borrowing_will_do and (fungibility.stops_at_preemption or not choice.preemption):
                     return choice
                 found.append(choice)
         if evict and not evict_early and not found:
-            found = [choice for candidate in candidates if (choice := self._evict(candidate))]
+            hopeful = (candidate for index, candidate in enumerate(candidates) if self._may_evict(index))
+            found = [choice for candidate in hopeful if (choice := self._evict(candidate))]
         if fungibility.prefers_preemption:
             return min(found, key=lambda choice: (choice.levels_borrowed, choice.harm), default=None)
         return min(found, key=lambda choice: (choice.harm, choice.levels_borrowed), default=None)
@@ -132,25 +139,44 @@ class Search:
         return None
 
     def _evict(self, candidate: AdmissionCandidate) -> Choice | None:
-        current = self.waiter.nomination
-        prefilters = None if current and current.preempting else self._prefilters
-        if prefilters and (prefilters.against_evicting(candidate) or prefilters.against_preemption(candidate)):
+        insist = self.waiter.grows_via_queue or candidate.counts == self.sizes[-1]  # Else it can do with fewer Pods.
+        if not (preemption := choose_victims(candidate, insist=insist)):
             return None
-        may_reclaim = not (prefilters and prefilters.against_reclaiming(candidate))
-        if not (preemption := choose_victims(candidate, may_reclaim=may_reclaim)):
-            return None
-        # A plan that evicts nobody may not take capacity that is nominated for another.
-        if not preemption.victims and any(not each.nomination.preempting for each in candidate.nominees_against()):
-            return None
+        # A plan that evicts nobody may not take capacity that is kept for another.
+        own = self.waiter.nomination
+        if not preemption.victims and not (own and own.preempting):
+            overdue = (nominee for nominee in candidate.nominees_against() if not nominee.nomination.preempting)
+            if candidate.owed_to_lenders() or any(overdue):
+                return None
         return Choice(candidate, preemption.plan, preemption.levels_borrowed, preemption)
 
     def candidates(self, counts: Counts) -> list[AdmissionCandidate]:
         if counts not in self._candidates:
-            state, assignments = self._state, self._options.assignments
-            self._candidates[counts] = [
-                AdmissionCandidate(state, self.waiter, self.queue, each, counts) for each in assignments
-            ]
+            assignments = self._options.assignments
+            for roles in self._options.roles:
+                assignments += self._role_by_role(roles, counts, AdmissionCandidate.fits)
+                assignments += self._role_by_role(roles, counts, lambda candidate: not candidate.impossibility())
+            self._candidates[counts] = [self._candidate(each, counts) for each in assignments]
         return self._candidates[counts]
+
+    def _candidate(self, assignment: FlavorAssignment, counts: Counts) -> AdmissionCandidate:
+        return AdmissionCandidate(self._state, self.waiter, self.queue, assignment, counts)
+
+    def _role_by_role(
+        self, roles: list[Role], counts: Counts, works: Callable[[AdmissionCandidate], bool]
+    ) -> tuple[FlavorAssignment, ...]:
+        """For too many assignments to list: each role takes the first flavors that work beside the earlier roles."""
+        chosen, so_far = [role[0] for role in roles], [0] * len(counts)
+        for index, role in enumerate(roles):
+            for number in role[0]:
+                so_far[number] = counts[number]
+            for choice in role:
+                chosen[index] = choice
+                if works(self._candidate(combined(chosen), tuple(so_far))):
+                    break
+            else:
+                return ()
+        return (combined(chosen),)
 
     def smallest(self) -> list[AdmissionCandidate]:
         return self.candidates(self.sizes[-1])
@@ -159,6 +185,10 @@ class Search:
         """The candidate that the waiter's nomination was made for, if it is still one."""
         counts = nomination.admission.counts
         return next((c for c in self.candidates(counts) if c.is_nominated), None) if counts in self.sizes else None
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self._options.is_cut_short
 
     @property
     def refused_tiers(self) -> list[Blocker]:
@@ -191,12 +221,13 @@ class Search:
         return next((time for time in times if time > self._state.now), None)
 
     def viability(self) -> tuple[list[int], Waiting | None]:
-        """Which flavor assignments could ever work, by index; and if none could, the rejection."""
+        """Which flavor assignments could ever work, by index; and if none could, why. Only a whole search rejects."""
         verdicts = [candidate.impossibility() for candidate in self.smallest()]
         if viable := [index for index, verdict in enumerate(verdicts) if not verdict]:
             return viable, None
-        blockers = dict.fromkeys([*filter(None, verdicts), *self._options.refusals])
-        return [], Waiting(tuple(blockers), rejected=True)
+        unproved = [TOO_MANY_FLAVORS] if self._options.is_cut_short else []
+        blockers = dict.fromkeys([*unproved, *filter(None, verdicts), *self._options.refusals])
+        return [], Waiting(tuple(blockers), rejected=not unproved)
 
 
 def scale_up(search: Search) -> NominationInfo | RoomKept | None:

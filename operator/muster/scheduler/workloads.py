@@ -199,6 +199,7 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     namespace_lacks: Amounts = ()  # what its victims must free of its namespace's ResourceQuotas
     grace: float = 0.0  # the longest that one of its Pods may take to stop
     resumable: bool = True  # a stop does not end it for good
+    has_had_turn: bool = False  # the scheduler's own note: see `preemption/turns.py`
 
     @property
     def local_queue_key(self) -> Key:

@@ -207,6 +207,6 @@ def _check_quota(review: Review, catalog: Catalog, queue: ClusterQueueInfo, job:
         if not over:
             return
         reasons += (QuotaTooSmall(queue.name, *meter, needed, account.most(meter)) for meter, needed in over)
-    if reason := next(iter((*reasons, *menu.refusals)), None):
+    if not menu.is_cut_short and (reason := next(iter((*reasons, *menu.refusals)), None)):
         fate = "Its new Pods wait" if is_running else "This is Rejected"
         review.warnings.append(f"{reason.words()}. {fate} until it asks for less or the queue changes")

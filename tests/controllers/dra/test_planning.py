@@ -147,6 +147,23 @@ def test_pod_sets_that_share_a_claim_pay_for_it_once():
     assert read_admission(write_admission(admission), {}) == admission
 
 
+def test_a_claim_that_two_jobs_share_is_charged_once_until_the_last_has_ended():
+    world, sharing = rack(gpu_nodes(1), quota=1), tiers(shared=exactly())
+    world.submit(wanting("a", sharing), wanting("b", sharing), wanting("own", ONE))
+    assert world.running == ["a", "b"]
+    assert [*world.scheduler.state.ledger.used["q"].values()] == [1]
+    world.restart()
+    assert world.step().finish("a").running == ["b"]
+    assert world.finish("b").running == ["own"]
+
+
+def test_one_of_two_sharers_is_not_evicted_for_a_claim_that_stays_in_use():
+    world, sharing = rack(gpu_nodes(1), quota=1, preemption=LOWER), tiers(shared=exactly())
+    world.submit(wanting("low", sharing), wanting("high", sharing, priority=9))
+    assert not world.submit(wanting("own", ONE, priority=5)).evicting
+    assert world.finish("high").evicting == ["low"]
+
+
 def test_a_shared_claim_that_is_allocated_decides_the_node():
     world = rack(gpu_nodes(2), replace(held("common", "h100-1", "gpu-0", "gpu-1"), entry=""))
     assert world.submit(wanting("a", tiers(shared=exactly(count=2)), 3)).places("a") == {"h100-1": 3}

@@ -2,6 +2,7 @@
 
 from collections import Counter as Counts
 from collections.abc import Iterator
+from math import inf
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -12,6 +13,7 @@ from muster.cache.counts import WorkloadCounts, WorkloadState
 from muster.cache.objects import Cache
 from muster.controllers.metrics import QUEUE
 from muster.scheduler.cycle import Scheduler
+from muster.scheduler.quota.tree import LEAST_WEIGHT
 
 
 class QueueCollector(Collector):
@@ -36,7 +38,8 @@ class QueueCollector(Collector):
             for state in WorkloadState:
                 workloads.add_metric([name, state.value], counts[state])
         for name, account in catalog.accounts.items():
-            share.add_metric([name], account.share())
+            share_of = account.share()
+            share.add_metric([name], share_of if account.weight > LEAST_WEIGHT or not share_of else inf)
             for (flavor, resource), quota in account.nominal.items():
                 labels, unit = [name, flavor, resource], amount(resource, 1)
                 nominal.add_metric(labels, quota / unit)

@@ -17,7 +17,9 @@ from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
 from muster.scheduler.placement.fast_path import FastPath, is_simple
 from muster.scheduler.placement.gang import canonical, plan_gang, plan_on, prove_never_fits
 from muster.scheduler.placement.inter_pod import FIRM, clashes
-from muster.scheduler.placement.node_fit import FitBounds, needs_of
+from muster.scheduler.placement.node_fit import needs_of
+from muster.scheduler.placement.filters import levels_of
+from muster.scheduler.placement.node_table import Ints
 from muster.scheduler.placement.occupant_table import OccupantTable
 from muster.scheduler.placement.pod_set import PodSetPlanner
 from muster.scheduler.placement.values import (
@@ -124,9 +126,6 @@ class NodeCache:
         """The negative load of all unqueued Pods that could give way. It depends on `shape.preempts_below` alone."""
         return self._cluster.yielding.load(shape.preempts_below)
 
-    def is_simple(self, request: PlacementRequest) -> bool:
-        return is_simple(self._cluster, request)
-
     def occupant_table(self, marks: int = 0) -> OccupantTable:
         return OccupantTable(self._cluster, marks)
 
@@ -134,8 +133,19 @@ class NodeCache:
         """Plans in the block are made as if the nodes bore the load too. Such blocks do not nest."""
         return self._cluster.now.under_load(load) if load else nullcontext()
 
-    def fit_bounds(self, load: Load) -> FitBounds:
-        return FitBounds(self._cluster, load)
+    @property
+    def slots(self) -> int:
+        return self._cluster.node_table.size
+
+    def left(self, load: Load) -> Load:
+        """What each slot would have free under the load, below zero where that is a debt."""
+        return self._cluster.now.left(load)
+
+    def domains(self, request: PlacementRequest) -> tuple[Ints, Ints]:
+        """The slots of the nodes that pass the request's node filters, in the order of their required domains."""
+        layout = self._cluster.node_table.layout(levels_of(request))
+        rows = self._cluster.feasible(request).mask[layout.slots].nonzero()[0]
+        return layout.slots[rows], layout.domain_of[layout.depth(request.spanning.required)][rows]
 
     def canonical(self, requests: Sequence[PlacementRequest]) -> tuple[PlacementRequest, ...]:
         """The requests without what `never_fits` does not look at, so that many are equal."""

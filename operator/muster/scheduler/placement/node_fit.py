@@ -1,15 +1,11 @@
 """How many Pods of one PodSet each node could take, and why the others can take none."""
 
-from collections import Counter
-from collections.abc import Iterable
-
 import numpy as np
 
 from muster.api.caching import cached
 from muster.scheduler.dra.values import TierInfo
-from muster.scheduler.placement.allocatable import MOST, Load, is_accelerator
+from muster.scheduler.placement.allocatable import MOST, is_accelerator
 from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
-from muster.scheduler.placement.filters import levels_of
 from muster.scheduler.placement.node_table import MOST_PODS, Ints
 from muster.scheduler.placement.pod_index import OccupantStates
 from muster.scheduler.placement.values import (
@@ -116,58 +112,3 @@ def only(size: int, slots: Ints) -> Ints:
     ceiling = np.zeros(size, np.int64)
     ceiling[slots] = MOST_PODS
     return ceiling
-
-
-class FitBounds:
-    """Upper bounds on how many Pods fit under a load, ignoring inter-Pod rules and devices. Stale after any change."""
-
-    def __init__(self, cluster: ClusterState, load: Load) -> None:
-        self._cluster, self._left = cluster, cluster.now.left(load)
-        self._most: dict[PlacementRequest, int] = {}
-
-    def most_pods(self, request: PlacementRequest) -> int:
-        """In one required domain."""
-        if (most := self._most.get(request)) is None:
-            most = self._most[request] = self._count(request)
-        return most
-
-    def most_pods_instead_of(self, request: PlacementRequest, occupants: Iterable[Occupant]) -> int:
-        """The same, on the nodes of these occupants alone, if they were gone."""
-        node_table, mask = self._cluster.node_table, self._cluster.feasible(request).mask
-        freed: dict[str, dict[str, int]] = {}
-        for occupant in occupants:
-            if (slot := node_table.slots.get(occupant.node)) is not None and mask[slot]:
-                amounts = freed.setdefault(occupant.node, {})
-                for resource, amount in (*occupant.shape.demand, (POD_SLOTS, 1)):
-                    amounts[resource] = amounts.get(resource, 0) + amount * occupant.count
-        needs = needs_of(request.shape.demand)
-        if not freed or any(resource not in self._left for resource, _ in needs):
-            return 0
-        layout = node_table.layout(levels_of(request))
-        domain_of = layout.domain_of[layout.depth(request.spanning.required)]
-        by_domain: Counter[int] = Counter()
-        for node, amounts in freed.items():
-            slot = node_table.slots[node]
-            pods = min((self._left[name].item(slot) + amounts.get(name, 0)) // need for name, need in needs)
-            if pods > 0:
-                by_domain[domain_of.item(layout.row_of[node])] += pods
-        return max(by_domain.values(), default=0)
-
-    def _count(self, request: PlacementRequest) -> int:
-        feasible, needs = self._cluster.feasible(request), needs_of(request.shape.demand)
-        if not feasible.left or any(resource not in self._left for resource, _ in needs):
-            return 0
-        resource, amount = needs[0]
-        slots = np.flatnonzero(feasible.mask & (self._left[resource] >= amount))
-        if not len(slots):
-            return 0
-        pods = np.full(len(slots), MOST_PODS)
-        for resource, amount in needs:
-            np.minimum(pods, self._left[resource][slots] // amount, out=pods)
-        np.maximum(pods, 0, out=pods)
-        if not request.spanning.required:
-            return int(pods.sum())
-        by_slot = np.zeros(len(feasible.mask), np.int64)
-        by_slot[slots] = pods
-        layout = self._cluster.node_table.layout(levels_of(request))
-        return int(layout.totals(layout.depth(request.spanning.required), by_slot[layout.slots]).max())

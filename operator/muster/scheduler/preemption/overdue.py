@@ -67,7 +67,7 @@ def _first_fit_on_nodes(
     state = candidate.state
     ledger, node_cache, nominated = state.ledger, state.node_cache, state.nominations.occupants
     is_exact = nominated.is_exact_for(candidate.requests) and ledger.running_occupants.is_exact_for(candidate.requests)
-    nominated_load = nominated.add_to({}, 1, nominated.rows_of(nominee.waiter.key for nominee in nominees))
+    nominated_load = state.nominations.load_of(nominees)
     (ends,) = ledger.running_occupants.marks
     times: list[float] = [earliest, *np.unique(ends[ends > earliest]).tolist()]
 

@@ -26,9 +26,12 @@ class PossibleVictim(Struct, eq=False):
     uid: str = ""
 
     def size_against(self, candidate: AdmissionCandidate) -> float:
-        """What it holds, as a multiple of what the waiter needs."""
-        held = self.holding.charge
-        return max((held.get(fr, 0) / need for fr, need in candidate.charge.items() if need), default=0.0)
+        """What it holds, as a multiple of what the waiter needs. Flavors may share nodes, so they count alike."""
+        needs, size = candidate.by_resource, 0.0
+        for (_, resource), held in self.holding.charge.items():
+            if (need := needs.get(resource)) and held > size * need:
+                size = held / need
+        return size
 
 
 def queues_with_victims(candidate: AdmissionCandidate) -> list[QuotaAccount]:
@@ -54,7 +57,9 @@ def possible_victims(candidate: AdmissionCandidate, accounts: Iterable[QuotaAcco
         scope = policy.within_queue if account is candidate.account else policy.reclaim
         for run in ledger.runs_by_queue.get(account.name, {}).values():
             workload = run.workload
-            if workload and not workload.evicting and is_in_scope(scope, candidate.waiter, workload):
+            if not workload or workload.evicting or not run.claims.isdisjoint(candidate.claims_in_use):
+                continue
+            if is_in_scope(scope, candidate.waiter, workload):
                 yield from filter(could_help, _victims(run, workload, account, ledger))
 
 
@@ -134,6 +139,13 @@ def preemption_reason(
     if candidate.levels_borrowed() < len(ours):
         return PreemptionReason.RECLAIM
     if candidate.state.catalog.shares_fairly(candidate.account):
+        if candidate.waiter.has_had_turn:
+            return None
+        # Here, as in Kueue, to borrow what is there for the taking does not cost the right to reclaim what is not.
+        if candidate.account.levels_borrowed(candidate.short) < len(ours) and _is_borrowed(
+            victim, candidate.short, theirs
+        ):
+            return PreemptionReason.RECLAIM
         candidate.account.charge_all(candidate.charge)
         our_share = ours[-1].share()
         candidate.account.charge_all(candidate.charge, -1)

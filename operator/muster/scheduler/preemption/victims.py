@@ -3,10 +3,12 @@
 `choose_victims` is the entry point. `policy.py` says which runs may be evicted, and which of them cost least.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from math import inf
 
 from msgspec.structs import replace
 
@@ -31,6 +33,7 @@ from muster.scheduler.reasons import Preempted, PreemptionReason
 from muster.scheduler.workloads import AdmissionInfo, WorkloadInfo
 
 MOST_ALTERNATIVES = 8
+FEW_VICTIMS = 64  # among more, to do without one of them hardly ever leads to another set
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,106 +45,112 @@ class PreemptionPlan:
     levels_borrowed: int
 
 
-def choose_victims(
-    candidate: AdmissionCandidate, *, evict: bool = True, may_reclaim: bool = True
-) -> PreemptionPlan | None:
+def choose_victims(candidate: AdmissionCandidate, *, evict: bool = True, insist: bool = True) -> PreemptionPlan | None:
     """The first set of victims that is enough, has none to spare, and that the policy allows. None if there is none.
 
-    Without `evict`, only the Pods that are already leaving count. `may_reclaim` is False where it is known that no run
-    of another queue could be evicted.
+    Without `evict`, only the Pods that are already leaving count. Unless it must `insist`, it passes over no victim to
+    reach a dearer one.
     """
-    candidate.scarce = candidate.charge
-    queues = queues_with_victims(candidate) if evict and _may_preempt(candidate) else []
+    candidate.short, candidate.scarce = {}, candidate.charge
+    queues = queues_with_victims(candidate) if evict else []
     if evict and not any(possible_victims(candidate, queues)):
         return None
-    ledger, nominations, root = candidate.state.ledger, candidate.state.nominations, candidate.account.root
-    with (  # The cluster as it soon will be: those who are leaving have left, and other preemptors run.
-        candidate.state.future_quota.applied(root),
-        ledger.assuming_quota(root, without=nominations.promised_to(candidate.waiter.key)),
-        candidate.on_nodes_beside(nominations.preemptors(but=candidate.waiter.key), once_left=True),
-    ):
-        if candidate.fits():
-            return _verified_plan(candidate, [])
-        queues = [queue for queue in queues if may_reclaim or queue is candidate.account]
-        victims = cheapest_first(candidate, possible_victims(candidate, queues))
-        ledger.work += len(victims)
-        if not victims:
+    with candidate.soon():
+        if candidate.fits():  # Only who could evict is spared that, and gets what is coming free instead.
+            could_evict = (preemption_reason(candidate, victim) for victim in possible_victims(candidate, queues))
+            return _verified_plan(candidate, []) if not evict or any(could_evict) else None
+        if not queues:
             return None
         candidate.find_scarce()
-        for chosen in filter(None, _victim_sets(candidate, victims)):
+        if not _may_preempt(candidate, candidate.short):
+            return None
+        victims = cheapest_first(candidate, possible_victims(candidate, queues))
+        candidate.state.ledger.work += len(victims)
+        for chosen in filter(None, _victim_sets(candidate, victims, insist)):
             plan = _verified_plan(candidate, chosen) or _verified_plan(candidate, _smallest_first(candidate, chosen))
             if plan:
                 return plan
     return None
 
 
-def _may_preempt(candidate: AdmissionCandidate) -> bool:
-    """A waiter that could never run without borrowing needs a policy that allows for that."""
-    policy, catalog = candidate.queue.preemption, candidate.state.catalog
-    if policy.while_borrowing is not VictimPriorities.NEVER or catalog.shares_fairly(candidate.account):
+def _may_preempt(candidate: AdmissionCandidate, lacking: Charge) -> bool:
+    """A waiter that could never have what it lacks without borrowing needs a policy that allows for that."""
+    policy, account = candidate.queue.preemption, candidate.account
+    if policy.while_borrowing is not VictimPriorities.NEVER or candidate.state.catalog.shares_fairly(account):
         return True
-    *below_root, root = candidate.account.lineage
-    return any(
-        all(amount <= account.nominal.get(fr, 0) for fr, amount in candidate.charge.items())
-        for account in below_root or [root]
-    )
+    return all(amount <= account.most_of_own(fr) for fr, amount in lacking.items())
 
 
-def _victim_sets(candidate: AdmissionCandidate, victims: list[PossibleVictim]) -> Iterator[list[PossibleVictim] | None]:
+def _victim_sets(
+    candidate: AdmissionCandidate, victims: list[PossibleVictim], insist: bool
+) -> Iterator[list[PossibleVictim] | None]:
     """Sets after which the candidate fits, best first.
 
     Whether a run may be evicted depends on who else goes, so `_verified_plan` may refuse a set. Each later one is a
     fallback: other queues' runs alone, then with the own queue's, then sets that borrow less, then other orders.
     """
     own = [victim for victim in victims if victim.account is candidate.account]
-    others = [victim for victim in victims if victim.account is not candidate.account]
-
-    def fits_unborrowed() -> bool:
-        return not candidate.levels_borrowed() and candidate.fits()
-
     borrowed = _borrowed(candidate)
+    with candidate.state.ledger.assuming(without=[victim.holding.quota for victim in own]):
+        others = _within_reach(candidate, [victim for victim in victims if victim.account is not candidate.account])
 
     def fits_borrowing_no_more() -> bool:
         return not _borrows_more(candidate, borrowed) and candidate.fits()
 
-    tried: set[tuple[object, ...]] = set()
-
-    def minimal_once(
-        order: list[PossibleVictim], fits: Callable[[], bool] = candidate.fits
-    ) -> list[PossibleVictim] | None:
-        """Several of the orders below often come to the same."""
-        if (question := (fits, *order)) in tried:
-            return None
-        tried.add(question)
-        return _minimal_set(candidate, order, fits)
-
-    own_quota = [victim.holding.quota for victim in own]
-    with candidate.state.ledger.assuming(without=own_quota if others else ()):
-        may_evict_others = any(preemption_reason(candidate, victim) for victim in others)
-    anyone = minimal_once(victims if may_evict_others else own)
-    if anyone is None:
+    if others:
+        yield _with_fewest_of(candidate, [], others)
+    if (anyone := _minimal_set(candidate, others + own, candidate.fits)) is None:
         return
-    if not may_evict_others:
+    if insist or not others:
         yield anyone
-        if others:
-            yield minimal_once(own, fits_unborrowed)
-        yield minimal_once(own, fits_borrowing_no_more)
-        return
-    allowed = _allowed_order(candidate, others)
-    yield minimal_once(allowed)
-    yield anyone
-    yield minimal_once(allowed + own)
-    yield minimal_once(victims, fits_unborrowed)
-    with candidate.state.ledger.assuming(without=own_quota):
-        once_own_are_gone = _allowed_order(candidate, others) if own else allowed
-    yield minimal_once(once_own_are_gone + own, fits_unborrowed)
-    yield minimal_once(own)
-    yield minimal_once(_allowed_order(candidate, _smallest_first(candidate, others)) + own)
-    yield minimal_once(own, fits_borrowing_no_more)
-    lowest_youngest_first = sorted(others, key=lambda victim: (victim.workload.priority, -victim.workload.submitted))
-    yield minimal_once(_allowed_order(candidate, lowest_youngest_first) + own)
-    if reachable := [victim for victim in others if preemption_reason(candidate, victim)]:
-        yield from islice(_alternatives(candidate, reachable + own), MOST_ALTERNATIVES)
+    if others and own:
+        yield _with_fewest_of(candidate, own, others)
+        yield _minimal_set(candidate, others + own, fits_borrowing_no_more)
+    if own:
+        yield _minimal_set(candidate, own, fits_borrowing_no_more)
+    if others and insist:
+        yield _with_fewest_of(candidate, own, _smallest_first(candidate, others))
+        yield _with_fewest_of(
+            candidate, own, sorted(others, key=lambda v: (v.workload.priority, -v.workload.submitted))
+        )
+    if others and insist and len(others) <= FEW_VICTIMS:
+        yield from islice(_alternatives(candidate, others + own), MOST_ALTERNATIVES)
+
+
+def _within_reach(candidate: AdmissionCandidate, others: Sequence[PossibleVictim]) -> list[PossibleVictim]:
+    """Those that could each be the first to go, and those that could follow once a nearer one has gone."""
+    cases = [(victim.account, victim.workload.priority, *victim.holding.charge.items()) for victim in others]
+    samples = dict(zip(cases, others, strict=True))
+    distance = {case: len(branches(candidate.account, victim.account)[0]) for case, victim in samples.items()}
+    reached = {case for case, victim in samples.items() if preemption_reason(candidate, victim)}
+    nearest = min(map(distance.__getitem__, reached), default=inf)
+    further = [case for case in samples if distance[case] > nearest]
+    reached.update(case for case in further if borrows_from(candidate.account, samples[case], candidate.scarce))
+    return [victim for case, victim in zip(cases, others, strict=True) if case in reached]
+
+
+def _with_fewest_of(
+    candidate: AdmissionCandidate, own: list[PossibleVictim], others: list[PossibleVictim]
+) -> list[PossibleVictim] | None:
+    """Other queues' runs, with only as many of the own queue's as it takes to fit, or to have a right to those."""
+    ledger, holdings = candidate.state.ledger, [victim.holding for victim in own]
+
+    def others_needed(own_gone: int) -> list[PossibleVictim] | None:
+        with ledger.assuming(without=holdings[:own_gone]):
+            return _minimal_set(candidate, _allowed_order(candidate, others), candidate.fits)
+
+    if (chosen := others_needed(len(own))) is None or not own:
+        return chosen
+    own_gone = bisect_left(range(len(own)), True, key=lambda number: others_needed(number) is not None)
+    chosen = others_needed(own_gone) or []
+
+    def will_do() -> bool:
+        with ledger.assuming(plus=[victim.holding.quota for victim in chosen]):
+            is_allowed = len(_allowed_order(candidate, chosen)) == len(chosen)
+        return is_allowed and candidate.fits()
+
+    with ledger.assuming(without=[victim.holding for victim in chosen]):
+        return chosen + (_minimal_set(candidate, own[:own_gone], will_do) or [])
 
 
 def _alternatives(
@@ -228,8 +237,7 @@ def _verified_plan(candidate: AdmissionCandidate, chosen: Sequence[PossibleVicti
         if any(_could_preempt_back(candidate, victim, reason, chosen, what_if) for victim, reason in approved):
             return None
         evicts_own = any(reason is PreemptionReason.IN_QUEUE for _, reason in approved)
-        if evicts_own and _borrows_more(candidate, borrowed) and (rival := _rival(candidate)):
-            candidate.state.pending.give_way(candidate.waiter.key, to=rival)
+        if evicts_own and _borrows_more(candidate, borrowed) and _has_rival(candidate):
             return None
         plan = candidate.place()
         return PreemptionPlan(plan, tuple(approved), candidate.levels_borrowed()) if isinstance(plan, tuple) else None
@@ -279,8 +287,8 @@ def _borrows_more(candidate: AdmissionCandidate, before: Charge) -> bool:
     return any(after[fr] > amount for fr, amount in before.items())
 
 
-def _rival(candidate: AdmissionCandidate) -> Key | None:
-    """A waiter of another queue that could preempt this one as soon as it ran.
+def _has_rival(candidate: AdmissionCandidate) -> bool:
+    """Whether a waiter of another queue could preempt this one as soon as it ran.
 
     Evicting one's own to borrow more would then go in a circle: the rival evicts the newcomer, the newcomer's
     victims reclaim from the rival, and the newcomer evicts them again.
@@ -295,7 +303,7 @@ def _rival(candidate: AdmissionCandidate) -> Key | None:
                 continue
             if not borrows_from(catalog.accounts[name], newcomer, candidate.charge):
                 continue
-            for eq_class in sorted(pending_queue.classes, key=pending.rank):
+            for eq_class in pending_queue.classes:
                 waiter = pending.waiters[eq_class.first]
                 if catalog.obstacle(waiter.local_queue_key) or (eq_class.waiting and not eq_class.waiting.is_transient):
                     continue
@@ -306,13 +314,13 @@ def _rival(candidate: AdmissionCandidate) -> Key | None:
                 least = (eq_class.sizes if known else sizes(waiter, queue))[-1]
                 rivals = (AdmissionCandidate(state, waiter, queue, each, least) for each in options.assignments)
                 if any(_may_evict(rival, newcomer) for rival in rivals):
-                    return waiter.key
-    return None
+                    return True
+    return False
 
 
 def _may_evict(candidate: AdmissionCandidate, victim: PossibleVictim) -> bool:
     competes = not candidate.charge.keys().isdisjoint(victim.holding.charge)
-    return competes and bool(preemption_reason(candidate, victim)) and _may_preempt(candidate)
+    return competes and bool(preemption_reason(candidate, victim)) and _may_preempt(candidate, candidate.charge)
 
 
 def evictions(waiter: WorkloadInfo, preemption: PreemptionPlan) -> Iterator[Evict | Replan]:

@@ -1,110 +1,135 @@
-"""The order in which waiting Workloads are tried: within one ClusterQueue, and across ClusterQueues."""
+"""The order in which waiting Workloads are tried: within one ClusterQueue, and across ClusterQueues.
 
-from collections.abc import Iterator
-from heapq import heapify, heappop, heappush
+Each queue is a stream of classes, and the streams are merged. A stream yields a class just before its attempt, and is
+resumed after it, so it sees what the attempt has changed.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from heapq import heapify, heappop, heappush, heapreplace
 from itertools import count
 from math import inf
+from typing import Any, TypeVar
 
 from muster.api.wire import Key
 from muster.scheduler.attempt import Attempts
 from muster.scheduler.config import ClusterQueueInfo, VictimPriorities
 from muster.scheduler.queue.past_use import PastUses
-from muster.scheduler.queue.pending import EquivalenceClass, PendingQueue, Position, Precedence
+from muster.scheduler.queue.pending import EquivalenceClass, PendingQueue, Position, Rank
+from muster.scheduler.quota.ledger import ClusterEvent
+from muster.scheduler.quota.tree import Charge, QuotaAccount
 from muster.scheduler.reasons import Behind
 from muster.scheduler.state import SchedulerState
-from muster.scheduler.workloads import WorkloadInfo
 
-CrossQueueRank = tuple[tuple[float, ...], float, float, Key]
+Stream = Iterator[EquivalenceClass]
+Source = TypeVar("Source")
 
 
 class QueueOrder:
     def __init__(self, state: SchedulerState, attempts: Attempts, past_uses: PastUses) -> None:
         self._state, self._pending, self._attempts, self._past_uses = state, state.pending, attempts, past_uses
 
-    def attempt_active(self) -> None:
-        """Attempts every active class, while the budget lasts. Classes that this activates are for the next call."""
-        pending_queues = sorted(self._pending.active, key=lambda pending_queue: pending_queue.queue)
-        iterators = [self._in_order(pending_queue) for pending_queue in pending_queues]
-        self._pending.active = set()
-        if len(iterators) == 1:
-            for _ in iterators[0]:
-                if self._attempts.are_spent:
-                    self._pending.active.update(pending_queues)
+    def in_order(self, due: Mapping[PendingQueue, Collection[EquivalenceClass]]) -> Stream:
+        """Where a tree shares fairly, each of its cohorts picks among its children, and the tree among the others."""
+        catalog = self._state.catalog
+        streams: dict[object, Stream] = {}
+        children: dict[QuotaAccount, dict[QuotaAccount, Stream]] = {}
+        for pending_queue in sorted(due, key=lambda pending_queue: pending_queue.queue):
+            stream, account = (
+                self._of_queue(pending_queue, due[pending_queue]),
+                catalog.accounts.get(pending_queue.queue),
+            )
+            while account and account.parent and catalog.shares_fairly(account):
+                is_merged = account.parent in children
+                children.setdefault(account.parent, {})[account] = stream
+                if is_merged:
                     break
-            return
-        prefilters = self._attempts.prefilters
-        heads = ((index, eq_class) for index, iterator in enumerate(iterators) if (eq_class := next(iterator, None)))
-        heap = [(self._rank(eq_class), index, eq_class, prefilters.version) for index, eq_class in heads]
-        heapify(heap)
-        while heap and not self._attempts.are_spent:
-            rank, index, eq_class, version = heappop(heap)
-            # Ranks only get worse as others are admitted, so a stale one is put back, never skipped.
-            is_stale = version != prefilters.version
-            if heap and is_stale and self._is_due(eq_class) and (fresh := self._rank(eq_class)) > rank:
-                heappush(heap, (fresh, index, eq_class, prefilters.version))
-            elif following := next(iterators[index], None):
-                heappush(heap, (self._rank(following), index, following, prefilters.version))
-        self._pending.active.update(pending_queues[index] for _, index, _, _ in heap)
-
-    def _in_order(self, pending_queue: PendingQueue) -> Iterator[EquivalenceClass]:
-        """Yields each class just before its attempt, which is made when the iterator is resumed."""
-        queue = self._state.catalog.queues.get(pending_queue.queue)
-        strict = bool(queue and queue.strict)
-        # The ticket decides only for a stale entry, which is not attempted.
-        tickets, position = count(), self.position
-        entering = pending_queue.active
-        if strict:
-            entering = entering | {c for c in pending_queue.classes if not (c.waiting and c.waiting.rejected)}
-        heap = [(position(eq_class), next(tickets), eq_class) for eq_class in entering]
-        heapify(heap)
-
-        def enter(eq_class: EquivalenceClass) -> None:
-            heappush(heap, (position(eq_class), next(tickets), eq_class))
-
-        barrier: Precedence | None = None
-        while True:
-            passing = self._first_passing(pending_queue) if pending_queue.by_prefilter and not strict else None
-            if passing and (not heap or position(passing) < heap[0][0]):
-                enter(passing)
-            if not heap:
-                return
-            (ordinary, _, precedence), _, eq_class = heappop(heap)
-            if not eq_class.members or not (strict or self._is_due(eq_class)):
-                continue
-            if position(eq_class)[2] > precedence:
-                enter(eq_class)
-            elif ordinary and barrier and precedence > barrier:
-                if eq_class in pending_queue.active or not eq_class.waiting or eq_class.waiting.code != Behind.code:
-                    self._attempts.hold_behind(eq_class)
+                stream, account = self._merged(children[account.parent], self._fair_rank), account.parent
             else:
-                yield eq_class
-                if not eq_class.members:  # another queue preempted its run, which activated this queue anew
-                    return
-                if not (strict or self._is_due(eq_class)):  # another queue took what its prefilter passed on
-                    continue
+                streams[pending_queue] = stream
+        return self._merged(streams, self._rank)
+
+    def _merged(self, streams: Mapping[Source, Stream], rank: Callable[[Source, EquivalenceClass], Any]) -> Stream:
+        """Ranks only get worse as others are admitted, so the best one is worked out again before it counts."""
+        if len(streams) == 1:
+            yield from next(iter(streams.values()))
+            return
+        sources, attempts = list(streams), self._attempts
+        heads = [(index, head) for index, source in enumerate(sources) if (head := next(streams[source], None))]
+        heap = [(rank(sources[index], head), index, head, attempts.decided) for index, head in heads]
+        heapify(heap)
+        while heap:
+            before, index, head, ranked_at = heap[0]
+            source = sources[index]
+            if ranked_at != attempts.decided and head.members and (fresh := rank(source, head)) > before:
+                heapreplace(heap, (fresh, index, head, attempts.decided))
+                continue
+            yield head
+            if following := next((each for each in streams[source] if each.members), None):
+                heapreplace(heap, (rank(source, following), index, following, attempts.decided))
+            else:
+                heappop(heap)
+
+    def _of_queue(self, pending_queue: PendingQueue, due: Collection[EquivalenceClass]) -> Stream:
+        queue = self._state.catalog.queues.get(pending_queue.queue)
+        if queue and queue.strict:
+            due = {*due, *(each for each in pending_queue.classes if not (each.waiting and each.waiting.rejected))}
+        if queue and queue.orders_by_past_use:
+            by_local_queue: dict[Key, list[EquivalenceClass]] = {}
+            for eq_class in due:
+                by_local_queue.setdefault(eq_class.local_queue, []).append(eq_class)
+            streams = {key: self._by_position(classes) for key, classes in by_local_queue.items()}
+            stream = self._merged(streams, lambda _, eq_class: self.position(eq_class))
+        else:
+            stream = self._by_position(due)
+        return self._until_blocked(queue, stream) if queue and queue.strict else stream
+
+    def _by_position(self, classes: Collection[EquivalenceClass]) -> Stream:
+        tickets = count()  # They decide only for an entry that is out of date.
+        heap = [
+            (each.position or self._settled_position(each), next(tickets), each) for each in classes if each.members
+        ]
+        heapify(heap)
+        while heap:
+            position, _, eq_class = heappop(heap)
+            if not eq_class.members:
+                continue
+            moved = [eq_class]
+            if position >= (eq_class.position or self._settled_position(eq_class)):
                 key = eq_class.first
-                if self._attempts.run(eq_class) and strict:
-                    barrier = min(precedence, barrier or precedence)
-                for moved in dict.fromkeys([eq_class, self._pending.class_of(key)]):
-                    if moved and moved in pending_queue.active:
-                        enter(moved)
+                yield eq_class
+                successors = dict.fromkeys([eq_class, self._pending.class_of(key)])
+                moved = [each for each in successors if each and each in each.pending_queue.active]
+            for each in moved:
+                heappush(heap, (each.position or self._settled_position(each), next(tickets), each))
 
-    def _first_passing(self, pending_queue: PendingQueue) -> EquivalenceClass | None:
-        firsts: dict[Key, tuple[Position, EquivalenceClass]] = {}  # A LocalQueue's classes share one past use.
-        for prefilter in filter(self._attempts.prefilters.passes, pending_queue.by_prefilter):
-            for eq_class in pending_queue.by_prefilter[prefilter]:
-                position = eq_class.position or self._settled_position(eq_class)
-                first = firsts.get(eq_class.local_queue)
-                if not first or position < first[0]:
-                    firsts[eq_class.local_queue] = position, eq_class
-        classes = [eq_class for _, eq_class in firsts.values()]
-        return classes[0] if len(classes) == 1 else min(classes, key=self.position, default=None)
+    def _until_blocked(self, queue: ClusterQueueInfo, stream: Stream) -> Stream:
+        """StrictFIFO: behind a waiter that does not fit, only nominees are tried."""
+        barrier = None
+        for eq_class in stream:
+            position = self.position(eq_class)
+            if barrier and position[0] and position[2:] > barrier:
+                is_told = eq_class.waiting and eq_class.waiting.code == Behind.code
+                if not is_told or eq_class in eq_class.pending_queue.active:
+                    self._attempts.hold_behind(eq_class)
+                continue
+            if not barrier and (charges := self._attempts.viable_charges(eq_class)) is not None:
+                self._put_first_in_line(queue, charges)
+            yield eq_class
+            if eq_class.blocks and eq_class.members:
+                barrier = min(position[2:], barrier or position[2:])
+        if not barrier:
+            self._put_first_in_line(queue, [])
 
-    def _is_due(self, eq_class: EquivalenceClass) -> bool:
-        if eq_class.prefilters:
-            return self._attempts.prefilters.any_passes(eq_class.prefilters)
-        queue = self._state.catalog.queues.get(eq_class.pending_queue.queue)
-        return eq_class in eq_class.pending_queue.active or bool(eq_class.members and queue and queue.strict)
+    def _put_first_in_line(self, queue: ClusterQueueInfo, charges: list[Charge]) -> None:
+        """As in Kueue, a queue that can take back all that it lends goes on lending."""
+        first_in_line, ledger = self._pending.first_in_line, self._state.ledger
+        if not queue.cohort or queue.preemption.reclaim is VictimPriorities.ANY:
+            return
+        if (before := first_in_line.pop(queue.name, [])) != charges:
+            ledger.changed_queues.add(queue.name)
+            ledger.events |= ClusterEvent.FREED if before else 0
+        if charges:
+            first_in_line[queue.name] = charges
 
     def position(self, eq_class: EquivalenceClass) -> Position:
         """Within a queue: nominees; the LocalQueue that has used least, where that counts; then priority and age."""
@@ -112,10 +137,10 @@ class QueueOrder:
         queue = catalog.queues.get(eq_class.pending_queue.queue)
         if not (queue and queue.orders_by_past_use):
             return position
-        ordinary, priority, (_, rank) = position
+        ordinary, priority, _, rank = position
         share = self._past_uses.share(eq_class.local_queue, catalog.accounts[queue.name].pool(), self._state.now)
         weight = catalog.local_queues[eq_class.local_queue].weight
-        return ordinary, priority, (share / weight if weight else inf, rank)
+        return ordinary, priority, share / weight if weight else inf, rank
 
     def _settled_position(self, eq_class: EquivalenceClass) -> Position:
         """The part that changes only with the class's first member."""
@@ -127,32 +152,35 @@ class QueueOrder:
         )
         is_nominated = waiter.nomination and (waiter.nomination.preempting or not priority_first)
         priority = -waiter.priority if priority_first else 0
-        eq_class.position = not is_nominated, priority, (0.0, self._pending.rank(eq_class))
+        eq_class.position = not is_nominated, priority, 0.0, self._pending.rank(eq_class)
         return eq_class.position
 
-    def _rank(self, eq_class: EquivalenceClass) -> CrossQueueRank:
-        """Across queues: who stays within quota, or has the smallest share; then priority and age."""
-        waiter = self._pending.waiters[eq_class.first]
-        queue = self._attempts.queue_for(eq_class, waiter) if eq_class.pending_queue.queue else None
-        if not isinstance(queue, ClusterQueueInfo):
-            return (), 0.0, 0.0, waiter.key
-        earned = queue.priority_per_hour * (self._state.now - waiter.submitted) / 3600
-        return self._borrowing(eq_class, waiter, queue), -(waiter.priority + earned), waiter.submitted, waiter.key
+    def _rank(self, _: object, eq_class: EquivalenceClass) -> tuple[int, Rank]:
+        """Across queues: who finds its quota lowest in the tree; then priority and age."""
+        account, charge, rank = self._terms(eq_class)
+        return account.lineage[account.levels_borrowed(charge)].height if account else 0, rank
 
-    def _borrowing(
-        self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo
-    ) -> tuple[float, ...]:
-        account = self._state.catalog.accounts[queue.name]
-        if not account.parent:
-            return ()
-        self._attempts.options_for(eq_class, waiter, queue)
-        charges = eq_class.least_charges
-        charge = next(filter(account.admits, charges), charges[0] if charges else None)
-        if not charge or not (levels := account.levels_borrowed(charge)):
-            return ()
-        if not self._state.catalog.shares_fairly(account):
-            return (levels,)
+    def _fair_rank(self, child: QuotaAccount, eq_class: EquivalenceClass) -> tuple[bool, float, Rank]:
+        """Among a cohort's children: who would not borrow what it asks for; the smallest share; priority and age."""
+        account, charge, rank = self._terms(eq_class)
+        if not account:
+            return False, 0.0, rank
         account.charge_all(charge)
-        shares = tuple(step.share() for step in account.lineage)[-2::-1]
+        borrows, share = any(map(child.borrowed, charge)), child.share()
         account.charge_all(charge, -1)
-        return shares
+        return borrows, share, rank
+
+    def _terms(self, eq_class: EquivalenceClass) -> tuple[QuotaAccount | None, Charge, Rank]:
+        """Its queue, what it would most likely be charged there, its priority with aging, and its age."""
+        waiter = self._pending.waiters[eq_class.first]
+        queue = self._attempts.queue_for(eq_class, waiter)
+        if not isinstance(queue, ClusterQueueInfo):
+            return None, {}, (0.0, 0.0, waiter.key)
+        account = self._state.catalog.accounts[queue.name]
+        charge: Charge = {}
+        if account.parent:
+            self._attempts.options_for(eq_class, waiter, queue)
+            charges = eq_class.least_charges
+            charge = next(filter(account.admits, charges), charges[0] if charges else charge)
+        earned = queue.priority_per_hour * (self._state.now - waiter.submitted) / 3600
+        return account, charge, (-(waiter.priority + earned), waiter.submitted, waiter.key)

@@ -36,7 +36,6 @@ class Catalog:
         self.queue_faults: dict[str, str] = {}
         self._fair_roots: set[QuotaAccount] = set()
         self._trees: dict[QuotaAccount, dict[str, QuotaAccount]] = {}
-        self.representatives: dict[str, str] = {}  # for each queue, the first that always has the same quota free
 
     def put(self, value: Configuration) -> bool:
         """Returns whether anything changed."""
@@ -71,12 +70,10 @@ class Catalog:
                 self.cohort_accounts[name].join(self.cohort_accounts[parent])
         for account in (*self.accounts.values(), *self.cohort_accounts.values()):
             account.take_root()
-        self._trees, self.representatives = {}, {}
-        first_by_limiter: dict[QuotaAccount, str] = {}
+        self._trees = {}
         for name in sorted(self.accounts):
             self.accounts[name].charge_all(used.get(name, {}))
             self._trees.setdefault(self.accounts[name].root, {})[name] = self.accounts[name]
-            self.representatives[name] = first_by_limiter.setdefault(self.accounts[name].limiter, name)
         weighted = [self.accounts[name] for name, queue in self.queues.items() if queue.weight is not None]
         weighted_cohorts = {name for name, cohort in self.cohorts.items() if cohort.weight is not None}
         weighted += [account for name, account in self.cohort_accounts.items() if name in weighted_cohorts]

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, product
-from math import inf
+from math import inf, prod
 
 from muster.api.caching import MIB, BoundedDict
 from muster.scheduler.config import HIGHEST_USER_PRIORITY, ClusterQueueInfo, FlavorInfo
@@ -41,6 +41,8 @@ from muster.scheduler.workloads import (
 )
 
 MOST_ASSIGNMENTS = 256
+TOO_MANY_FLAVORS = FlavorUnfit("", "has too many combinations of flavors to try all, and fits none that were tried")
+_MOST_OPTIONS = 16 * MOST_ASSIGNMENTS  # for one PodSet
 _MOST_CACHED = 4096
 _MOST_CHARGES = 8
 Counts = tuple[int, ...]
@@ -126,6 +128,10 @@ class FlavorAssignment:
         return granted == [(option.per_pod, option.tier) for option in self.options]
 
 
+Role = list[dict[int, PodSetFlavors]]
+"""The choices for PodSets that share their flavors, best first. Each has the PodSets' options by their number."""
+
+
 @dataclass(frozen=True, slots=True)
 class FlavorOptions:
     """`refusals` say why flavors are left out. With no assignments, they are why the Workload is Rejected."""
@@ -134,6 +140,8 @@ class FlavorOptions:
     refusals: tuple[Blocker, ...]
     inventory_version: int | None = None  # the version of the inventory that it is good for, if it depends on that
     opens_after: tuple[float, ...] = ()  # when assignments that are withheld at first become usable
+    is_cut_short: bool = False  # there are too many assignments to list
+    roles: tuple[list[Role], ...] = ()  # if so, what they are made of, for each choice of tiers
 
     def is_current(self, inventory: Inventory) -> bool:
         return self.inventory_version is None or self.inventory_version == inventory.version
@@ -188,25 +196,51 @@ def flavor_options_for(
     lists = [tuple(tier.name for tier in pod_set.shape.tiers) or ("",) for pod_set in pod_sets]
     distinct = list(dict.fromkeys(lists))
     assignments: list[FlavorAssignment] = []
+    roles_by_tiers: list[list[Role]] = []
     for names in islice(product(*distinct), MOST_ASSIGNMENTS):
         options = [each[names[distinct.index(listed)]] for each, listed in zip(by_tier, lists, strict=True)]
-        assignments += (FlavorAssignment(each) for each in _combinations(options))
-        if len(assignments) >= 4 * MOST_ASSIGNMENTS:
-            break
+        roles_by_tiers.append(roles := _roles(pod_sets, options, queue, refusals))
+        room = min(MOST_ASSIGNMENTS, 4 * MOST_ASSIGNMENTS - len(assignments))
+        assignments += map(combined, islice(product(*roles), room))
+    is_cut_short = (
+        prod(map(len, distinct)) > MOST_ASSIGNMENTS
+        or sum(prod(map(len, roles)) for roles in roles_by_tiers) > len(assignments)
+        or TOO_MANY_FLAVORS in refusals
+    )
     inventory_version = inventory.version if any(pod_set.shape.tiers for pod_set in pod_sets) else None
-    waits = sorted({option.opens_after for each in assignments for option in each.options} - {0.0})
-    return FlavorOptions(tuple(assignments), tuple(dict.fromkeys(refusals)), inventory_version, tuple(waits))
+    waits = {option.opens_after for tiers in by_tier for options in tiers.values() for option in options} - {0.0}
+    return FlavorOptions(
+        tuple(assignments), tuple(dict.fromkeys(refusals)), inventory_version, tuple(sorted(waits)), is_cut_short,
+        tuple(filter(all, roles_by_tiers)) if is_cut_short else (),
+    )  # fmt: skip
 
 
-def _combinations(options: list[list[PodSetFlavors]]) -> list[tuple[PodSetFlavors, ...]]:
-    combinations = list(islice(product(*options), MOST_ASSIGNMENTS))
-    if len(combinations) == MOST_ASSIGNMENTS:
-        # Every PodSet on its second choice, then on its third: what a cut-off product would miss most.
-        for rank in range(max(map(len, options))):
-            same = tuple(choices[min(rank, len(choices) - 1)] for choices in options)
-            if same not in combinations[:MOST_ASSIGNMENTS]:
-                combinations.append(same)
-    return combinations
+def combined(choices: Iterable[dict[int, PodSetFlavors]]) -> FlavorAssignment:
+    """From one choice for each role."""
+    options = {number: option for choice in choices for number, option in choice.items()}
+    return FlavorAssignment(tuple(options[number] for number in sorted(options)))
+
+
+def _roles(
+    pod_sets: Sequence[PodSetInfo], options: list[list[PodSetFlavors]], queue: ClusterQueueInfo, refusals: list[Blocker]
+) -> list[Role]:
+    """The PodSets of one podSetGroupName take the same flavor of each resource group."""
+
+    def agree(choice: Iterable[PodSetFlavors]) -> bool:
+        flavors = {flavor for option in choice for flavor in option.flavors}
+        return all(len(flavors.intersection(group.flavors)) <= 1 for group in queue.groups)
+
+    roles: dict[str | int, Role] = {}
+    for number, (pod_set, own) in enumerate(zip(pod_sets, options, strict=True)):
+        name = pod_set.spanning.group or number
+        if (earlier := roles.get(name)) is None:
+            roles[name] = [{number: option} for option in own]
+            continue
+        wider = (choice | {number: option} for choice in earlier for option in own)
+        roles[name] = list(islice((choice for choice in wider if agree(choice.values())), _MOST_OPTIONS))
+        if earlier and own and not roles[name]:
+            refusals.append(FlavorUnfit("", f"no flavor suits all the PodSets of the group {name}"))
+    return list(roles.values())
 
 
 def options_by_tier(
@@ -260,13 +294,18 @@ def _options_for(
             choices.append([])
             if not group.flavors:
                 refusals += (FlavorUnfit("", f"asks for {name}, whose resource group has no flavor") for name in wanted)
-            for name in group.flavors:
+            names = group.flavors
+            if not pod_set.spanning.is_asked:  # It leaves the flavors with a topology to those that need them.
+                names = tuple(sorted(names, key=lambda name: bool(catalog.flavors[name].topology)))
+            for name in names:
                 if cause := _unfit(catalog.flavors[name], pod_set, barred):
                     refusals.append(FlavorUnfit(name, cause))
                 else:
                     choices[-1].append(tuple((name, resource, demand[resource]) for resource in wanted))
     options: list[PodSetFlavors] = []
-    for parts in islice(product(*choices), 16 * MOST_ASSIGNMENTS):
+    if prod(map(len, choices)) > _MOST_OPTIONS:
+        refusals.append(TOO_MANY_FLAVORS)
+    for parts in islice(product(*choices), _MOST_OPTIONS):
         option = PodSetFlavors.of(tuple(sorted(entry for part in parts for entry in part)), catalog, tier)
         if refusal := _unusable(option, pod_set):
             refusals.append(refusal)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TypeVar
 
 from muster.api.wire import Key
@@ -12,27 +12,32 @@ from muster.scheduler.dra.values import EVERY_NODE, SOME_NODES, DeviceClaim, Dev
 from muster.scheduler.placement.node_cache import NodeCache
 from muster.scheduler.placement.values import Occupant, OccupantState
 from muster.scheduler.quota.catalog import Catalog
-from muster.scheduler.quota.runs import Holding, Run, charge_for, end_of, is_divisible, leaving_part, open_places_of
+from muster.scheduler.quota.runs import (
+    Holding,
+    Run,
+    SharedClaim,
+    charge_for,
+    end_of,
+    is_divisible,
+    leaving_part,
+    less,
+    open_places_of,
+    shared_claims,
+)
 from muster.scheduler.quota.tree import Charge, QuotaAccount
-from muster.scheduler.workloads import AdmissionInfo, FlavorResource, PodInfo, WorkloadInfo
+from muster.scheduler.workloads import AdmissionInfo, FlavorResource, PodInfo, WorkloadInfo, total_usage
 
 Owner = TypeVar("Owner", str, Key)
 
 
-@dataclass(slots=True)
-class LedgerChanges:
-    """What has happened since it was last read, as far as waiters care."""
+class ClusterEvent(IntEnum):
+    """What may help a waiter that did not fit, like kube-scheduler's queueing hints. Sets of them are bit masks."""
 
-    freed_queues: set[str] = field(default_factory=set)
-    charged_queues: set[str] = field(default_factory=set)
-    preemptible_changed: set[str] = field(default_factory=set)  # queues whose runs may be evicted on other terms
-    queues_with_other_runs: set[str] = field(default_factory=set)  # in any respect
-    freed_nodes: set[str] = field(default_factory=set)  # where resources came free, or are about to
-    node_freed: bool = False
-    began_to_leave: bool = False
-    pods_arrived: bool = False
-    capacity_changed: bool = False
-    anti_affinity_changed: bool = False  # those of permanent Pods
+    FREED = 1  # quota, resources on a node, or what was nominated
+    VICTIMS = 2  # runs may be evicted on other terms, or have begun to leave
+    PODS_ARRIVED = 4
+    STRANGERS_ARRIVED = 8  # Pods that no plan had foreseen
+    CAPACITY = 16  # what the nodes could hold if they were idle
 
 
 class Ledger:
@@ -48,20 +53,27 @@ class Ledger:
         self.not_ready: set[str] = set()  # nodes whose kubelet confirms no stop
         self.running_occupants = node_cache.occupant_table(marks=1)  # with when each run ends
         self.leaving_occupants = node_cache.occupant_table()
-        self.changes = LedgerChanges()
+        self.events = 0  # the ClusterEvents since this was last read
         self.work = 0  # the work of what-ifs, in holdings and occupants moved; long scans add their like
         self.changed_local_queues: set[Key] = set()
         self.stale_future_queues: set[str] = set()  # for `FutureQuota`
+        self.changed_queues: set[str] = set()  # for the prefilter
+        self.sharers: dict[SharedClaim, set[Key]] = {}
         self._unbound_on: dict[str, set[Key]] = {}
         self._rechecks: set[Key] = set()
         self._stale: dict[Key, Run] = {}
+
+    def note_change(self, queue: str) -> None:
+        """The queue's runs or nominations have changed in some way."""
+        self.stale_future_queues.add(queue)
+        self.changed_queues.add(queue)
 
     def set_workload(self, key: Key, workload: WorkloadInfo | None) -> None:
         if not workload and key not in self.runs:
             return
         run = self._touch(key)
         if _preemptibility(run.workload) != _preemptibility(workload):
-            self.changes.preemptible_changed.add(run.holding.queue)
+            self.events |= ClusterEvent.VICTIMS
         if run.workload and workload and _barred_nodes(run.workload) != _barred_nodes(workload):
             self._rechecks.add(key)
         before, run.workload, run.ends = run.workload, workload, end_of(workload)
@@ -85,10 +97,8 @@ class Ledger:
         self.runs_by_queue.setdefault(queue, {})[key] = run
         self.running_occupants.set(key, places, run.ends)
         self._charge(holding, local_queue, 1)
-        self.stale_future_queues.add(queue)
-        self.changes.queues_with_other_runs.add(queue)
-        self.changes.charged_queues.add(queue)
-        self.changes.preemptible_changed.add(queue)
+        self.note_change(queue)
+        self.events |= ClusterEvent.VICTIMS
 
     def set_claim(self, key: Key, claim: DeviceClaim | None) -> None:
         before = self.pod_claims.claims.get(key)
@@ -101,20 +111,21 @@ class Ledger:
         elif claim:
             self.recheck(claim.node)
         # A claim that only one Pod uses frees nothing by being allocated. A shared one may need no more devices then.
-        self.changes.node_freed |= bool(before) or not (claim and claim.entry)
+        if before or not (claim and claim.entry):
+            self.events |= ClusterEvent.FREED
 
     def set_slice(self, name: str, new: DeviceSlice | None) -> None:
         if self.node_cache.inventory.pools.slices.get(name) != new:
             nodes = self.node_cache.set_slice(name, new)
             for node in list(self._unbound_on) if EVERY_NODE in nodes else nodes:
                 self.recheck(node)
-            self.changes.capacity_changed = self.changes.node_freed = True
+            self.events |= ClusterEvent.CAPACITY
 
     def set_device_class(self, name: str, new: DeviceClass | None) -> None:
         if self.node_cache.inventory.classes.get(name) != new:
             self.node_cache.set_device_class(name, new)
             self.recheck_all()
-            self.changes.capacity_changed = self.changes.node_freed = True
+            self.events |= ClusterEvent.CAPACITY
 
     def _tier_of(self, pod: PodInfo) -> TierInfo | None:
         run = self.runs.get(pod.member.workload) if pod.member else None
@@ -128,7 +139,8 @@ class Ledger:
         (self.not_ready.add if is_not_ready else self.not_ready.discard)(node)
         for run in self.runs.values():
             if any(pod.occupant.node == node for pod in run.pods.values()):
-                self.changes.preemptible_changed.add(self._touch(run.key).holding.queue)
+                self._touch(run.key)
+                self.events |= ClusterEvent.VICTIMS
 
     def set_pod(self, uid: str, pod: PodInfo | None) -> None:
         before = self.pods.pop(uid, None)
@@ -139,21 +151,20 @@ class Ledger:
             return
         if before:
             self.node_cache.remove(before.occupant)
-            self.changes.freed_nodes.add(before.occupant.node)
             if before.member:
                 del self._touch(before.member.workload).pods[uid]
             # A member that is bound where it was pinned frees nothing.
-            self.changes.node_freed |= not (pod and before.occupant.standing is OccupantState.PLANNED)
+            if not (pod and before.occupant.standing is OccupantState.PLANNED):
+                self.events |= ClusterEvent.FREED
         if pod:
             self.node_cache.add(pod.occupant)
             if pod.member:
                 self._touch(pod.member.workload).pods[uid] = pod
-            self.changes.pods_arrived = True
+            self.events |= ClusterEvent.PODS_ARRIVED | (0 if pod.member else ClusterEvent.STRANGERS_ARRIVED)
             self.recheck(pod.occupant.node)
         for each in before, pod:
             if each and each.occupant.standing is OccupantState.PERMANENT:
-                self.changes.capacity_changed = True
-                self.changes.anti_affinity_changed |= bool(each.occupant.shape.anti_affinity)
+                self.events |= ClusterEvent.CAPACITY
 
     def recheck(self, node: str) -> None:
         """Something happened on the node that may have cost a plan its place."""
@@ -172,10 +183,13 @@ class Ledger:
 
     def settle(self) -> list[Run]:
         """Brings the accounts up to date with the runs that changed, and returns those."""
-        stale, self._stale = list(self._stale.values()), {}
-        for run in stale:
-            self._settle(run)
-        return stale
+        settled: list[Run] = []
+        while self._stale:
+            stale, self._stale = self._stale, {}
+            for run in stale.values():
+                self._settle(run)
+            settled += stale.values()
+        return settled
 
     def used_when_settled(self) -> dict[str, dict[FlavorResource, int]]:
         """What `used` will be in the next cycle."""
@@ -196,21 +210,35 @@ class Ledger:
             if sum(o.count for o in run.open_places) > sum(o.count for o in open_before):
                 self._rechecks.add(run.key)
         queue, charge = charge_for(run)
+        charge = self._without_shared(run, charge)
         run.holding = Holding(queue, charge, [*run.open_places, *(pod.occupant for pod in run.pods.values())])
         run.local_queue = run.workload.local_queue_key if run.workload else local_before
         if open_before and not _footprint(before.occupants) <= _footprint(run.holding.occupants):
-            self.changes.node_freed = True
-            self.changes.freed_nodes.update(occupant.node for occupant in open_before)
+            self.events |= ClusterEvent.FREED
         if (before.queue, before.charge, local_before) != (queue, charge, run.local_queue):
             self._charge(before, local_before, -1)
             self._charge(run.holding, run.local_queue, 1)
             if before.queue != queue or any(amount > charge.get(fr, 0) for fr, amount in before.charge.items()):
-                self.changes.freed_queues.add(before.queue)
-            self.changes.charged_queues.add(queue)
-            self.changes.preemptible_changed |= {before.queue, queue}
-        self.stale_future_queues.update((before.queue, queue))
-        self.changes.queues_with_other_runs.update((before.queue, queue))
+                self.events |= ClusterEvent.FREED
+            self.events |= ClusterEvent.VICTIMS
+        self.note_change(before.queue)
+        self.note_change(queue)
         self._index(run, before.queue)
+
+    def _without_shared(self, run: Run, charge: Charge) -> Charge:
+        """A claim that several runs use is charged once, and to none of them: evicting one would not free it."""
+        before, run.claims = run.claims, shared_claims(run.workload)
+        for claim in before ^ run.claims:
+            sharers = self.sharers.setdefault(claim, set())
+            if len(others := sharers - {run.key}) == 1:
+                sign = 1 if claim in run.claims else -1
+                self._charge(Holding(claim.queue, total_usage([claim.usage]), ()), None, sign)
+                self._touch(*others)
+            sharers ^= {run.key}
+            if not sharers:
+                del self.sharers[claim]
+            self.events |= ClusterEvent.FREED
+        return less(charge, [claim for claim in run.claims if len(self.sharers[claim]) > 1])
 
     def _charge(self, holding: Holding, local_queue: Key | None, sign: int) -> None:
         if not holding.charge:
@@ -239,19 +267,15 @@ class Ledger:
         leaving = leaving_part(run, self.not_ready)
         self.leaving_occupants.set(key, leaving.occupants if leaving else ())
         if leaving:
-            self.changes.freed_nodes.update(occupant.node for occupant in leaving.occupants)
-            # Preemptors count on resources that are about to be free.
-            self.changes.began_to_leave |= key not in self.leaving
             if key not in self.leaving or self.leaving[key].charge != leaving.charge:
-                self.changes.preemptible_changed.add(leaving.queue)
+                self.events |= ClusterEvent.VICTIMS  # Preemptors count on resources that are about to be free.
             self.leaving[key] = leaving
-        elif left := self.leaving.pop(key, None):
-            self.changes.preemptible_changed.add(left.queue)
-            self.changes.node_freed = True
+        elif self.leaving.pop(key, None):
+            self.events |= ClusterEvent.FREED
         if run.workload or run.pods:
             self.runs_by_queue.setdefault(run.holding.queue, {})[key] = run
         else:
-            del self.runs[key]
+            self.runs.pop(key, None)
 
     def shift(self, holding: Holding, sign: int) -> None:
         """For a what-if: takes a holding away (-1) or puts it in (1). The caller must undo it."""

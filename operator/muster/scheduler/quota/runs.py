@@ -4,15 +4,16 @@ A run is charged its admission and the Pods that have lost their place in it, or
 It occupies its Pods' nodes, plus each planned place that no member has taken yet.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
+from typing import NamedTuple
 
 from muster.api.wire import Key
-from muster.scheduler.dra.values import DeviceId
+from muster.scheduler.dra.values import DeviceId, charge_of
 from muster.scheduler.placement.values import Occupant, OccupantState
 from muster.scheduler.quota.tree import Charge
-from muster.scheduler.workloads import Assignment, PodInfo, WorkloadInfo, total_usage
+from muster.scheduler.workloads import AdmissionInfo, Assignment, PodInfo, Usage, WorkloadInfo, total_usage
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,6 +38,15 @@ class Holding:
 NOTHING_HELD = Holding("", {}, ())
 
 
+class SharedClaim(NamedTuple):
+    """A ResourceClaim that Pods name, and the quota that its devices take in one queue."""
+
+    queue: str
+    namespace: str
+    name: str
+    usage: Usage
+
+
 @dataclass(slots=True, eq=False)
 class Run:
     """An admitted Workload, the Pods that it left behind, or both."""
@@ -49,6 +59,7 @@ class Run:
     unbound_on: frozenset[str] = frozenset()
     local_queue: Key | None = None
     ends: float = -inf
+    claims: frozenset[SharedClaim] = frozenset()
 
     def members(self, assignment: Assignment) -> list[PodInfo]:
         return [pod for pod in self.pods.values() if pod.member and pod.member.belongs_to(assignment)]
@@ -103,6 +114,26 @@ def charge_for(run: Run) -> tuple[str, Charge]:
     return admission.queue, charge
 
 
+def shared_claims(workload: WorkloadInfo | None, admission: AdmissionInfo | None = None) -> frozenset[SharedClaim]:
+    """Those that its admission is charged for, or else the one given."""
+    if not workload or not (admission := admission or workload.admission):
+        return frozenset()
+    claims: dict[str, SharedClaim] = {}
+    for assignment in admission.assignments:
+        for claim in assignment.tier.shared if assignment.tier and assignment.count else ():
+            devices = charge_of((claim,))
+            usage = tuple((flavor, name, devices[name]) for flavor, name, _ in assignment.per_pod if name in devices)
+            claims.setdefault(claim.shared, SharedClaim(admission.queue, workload.key.namespace, claim.shared, usage))
+    return frozenset(claims.values())
+
+
+def less(charge: Charge, claims: Collection[SharedClaim]) -> Charge:
+    if not claims:
+        return charge
+    paid = total_usage(claim.usage for claim in claims)
+    return {fr: amount - paid.get(fr, 0) for fr, amount in charge.items()}
+
+
 def surplus_of(run: Run) -> list[PodInfo]:
     assignments = run.workload.admission.assignments if run.workload and run.workload.admission else ()
     return [pod for assignment in assignments for pod in run.surplus(assignment)]
@@ -119,5 +150,5 @@ def leaving_part(run: Run, not_ready: Container[str]) -> Holding | None:
         return None
     admitted = workload.admission.usage if workload and workload.admission else {}
     held = total_usage(pod.member.usage for pod in pods if pod.member)
-    charge = {fr: min(amount, holding.charge[fr] - admitted.get(fr, 0)) for fr, amount in held.items()}
+    charge = {fr: min(amount, max(0, holding.charge[fr] - admitted.get(fr, 0))) for fr, amount in held.items()}
     return Holding(holding.queue, charge, [pod.occupant for pod in pods])

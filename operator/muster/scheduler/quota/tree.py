@@ -5,12 +5,13 @@ beyond what it keeps. So a charge, and a question about what is free, each walk 
 """
 
 from collections.abc import Iterable, Mapping
-from math import inf
 
 from muster.scheduler.config import DEFAULT_WEIGHT, QuotaLimits
 from muster.scheduler.workloads import FlavorResource
 
 Charge = Mapping[FlavorResource, int]
+# Stands for a weight of 0. Such a share is above every other, and those of two such queues can still be compared.
+LEAST_WEIGHT = 2.0**-200
 
 
 class QuotaAccount:
@@ -22,6 +23,7 @@ class QuotaAccount:
         "_kept",
         "_lending_limits",
         "_pool",
+        "height",
         "limiter",
         "lineage",
         "name",
@@ -35,7 +37,8 @@ class QuotaAccount:
 
     def __init__(self, name: str, quotas: Iterable[QuotaLimits] = (), weight: float | None = None) -> None:
         self.name = name
-        self.weight = DEFAULT_WEIGHT if weight is None else weight
+        self.weight = DEFAULT_WEIGHT if weight is None else weight or LEAST_WEIGHT
+        self.height = 0  # the levels below it
         self.parent: QuotaAccount | None = None
         self.nominal: dict[FlavorResource, int] = {}
         self.used: dict[FlavorResource, int] = {}
@@ -58,7 +61,7 @@ class QuotaAccount:
 
     def join(self, parent: "QuotaAccount") -> None:
         """Lends to `parent`. Children join first, and nothing is charged until the tree is whole."""
-        self.parent = parent
+        self.parent, parent.height = parent, max(parent.height, self.height + 1)
         self._kept = {fr: max(0, self.nominal[fr] - limit) for fr, limit in self._lending_limits.items()}
         for fr, amount in self.nominal.items():
             parent.nominal[fr] = parent.nominal.get(fr, 0) + amount - self._kept.get(fr, 0)
@@ -114,6 +117,13 @@ class QuotaAccount:
             return self.nominal.get(fr, 0)
         return min(self._kept.get(fr, 0) + self.parent.most(fr), self._limit(fr))
 
+    def most_of_own(self, fr: FlavorResource) -> int:
+        """The most that it could have from its own quota and that of its cohorts, short of the whole tree's."""
+        most, kept = self.nominal.get(fr, 0), 0
+        for account in self.lineage[:-1]:
+            most, kept = max(most, kept + account.nominal.get(fr, 0)), kept + account._kept.get(fr, 0)
+        return most
+
     def _limit(self, fr: FlavorResource) -> int:
         limit = self._borrowing_limits.get(fr)
         return 1 << 126 if limit is None else self.nominal.get(fr, 0) + limit
@@ -155,14 +165,14 @@ class QuotaAccount:
         if not self.parent:
             return 0.0
         borrowed: dict[str, int] = {}
-        for fr in self.used:
-            if amount := self.borrowed(fr):
+        for fr, used in self.used.items():
+            if (amount := used - self.nominal.get(fr, 0)) > 0:
                 borrowed[fr[1]] = borrowed.get(fr[1], 0) + amount
         if not borrowed:
             return 0.0
         pool = self.parent.pool()
         dominant = max(amount / pool[resource] if pool.get(resource) else 0.0 for resource, amount in borrowed.items())
-        return dominant / self.weight if self.weight else inf
+        return dominant / self.weight
 
     def pool(self) -> Mapping[str, int]:
         """The most that it could have of each resource, over all flavors."""

@@ -1,0 +1,160 @@
+"""Rules by which a manifest written for Kueue means the same here: who borrows, who reclaims and who is evicted."""
+
+import pytest
+from msgspec.structs import replace
+
+from muster.scheduler.config import (
+    ClusterQueueInfo,
+    FlavorInfo,
+    LocalQueueInfo,
+    PreemptionInfo,
+    QuotaLimits,
+    ResourceGroupInfo,
+    SchedulerConfig,
+    VictimPriorities,
+)
+from muster.scheduler.placement.values import Spanning
+from tests.scheduler.builders import GPU, LOWER, RECLAIM, cohort, gang, key, node, nodes, pod_set, queue
+from tests.scheduler.world import World
+
+FAIR = SchedulerConfig(fair_sharing=True)
+BOTH = PreemptionInfo(VictimPriorities.LOWER, VictimPriorities.ANY)
+
+
+def with_cpu(name, gpus, cpu, **fields):
+    quotas = QuotaLimits("h100", GPU, gpus), QuotaLimits("h100", "cpu", cpu)
+    groups = (ResourceGroupInfo((GPU, "cpu"), ("h100",)),)
+    return [ClusterQueueInfo(name, groups, quotas, "all", **fields), LocalQueueInfo(key(name), name)]
+
+
+def job(name, gpus, cpu, **fields):
+    return gang(
+        name, pod_sets=(pod_set(demand=tuple(each for each in (("cpu", cpu), (GPU, gpus)) if each[1])),), **fields
+    )
+
+
+def test_borrowing_cpu_leaves_the_right_to_preempt_in_the_own_queue():
+    world = World(nodes(2), with_cpu("q", 6, 0, preemption=LOWER), with_cpu("lender", 0, 32))
+    assert world.submit(job("low", 6, 0)).submit(job("high", 6, 3, priority=1)).evicting == ["low"]
+
+
+@pytest.mark.parametrize(("policy", "victims"), [(FAIR, ["guest"]), (SchedulerConfig(), [])])
+def test_borrowing_cpu_leaves_the_right_to_reclaim_only_under_fair_sharing(policy, victims):
+    world = World(nodes(2), with_cpu("q", 6, 0, preemption=RECLAIM), with_cpu("b", 0, 32), policy=policy)
+    assert world.submit(job("guest", 1, 0, to="b")).submit(job("owner", 6, 30)).evicting == victims
+
+
+def test_a_lending_limit_leaves_the_right_to_reclaim():
+    world = World(nodes(2), cohort("lab", 5, parent="all"), queue("q", 2, lend=0, cohort="lab", preemption=RECLAIM))
+    world.change(queue("b", 0, cohort="all")).submit(gang("guest", 1, 3, to="b"))
+    assert world.submit(gang("owner", 1, 7)).evicting == ["guest"]
+
+
+def test_borrowers_of_both_resources_that_a_node_lacks_are_evicted():
+    world = World(nodes(1), with_cpu("q", 8, 500, preemption=RECLAIM), with_cpu("b", 0, 0))
+    world.submit(job("cores", 0, 50, to="b"), job("gpus", 8, 0, to="b"))
+    assert world.submit(job("owner", 8, 40)).evicting == ["cores", "gpus"]
+
+
+@pytest.mark.parametrize("policy", [FAIR, SchedulerConfig()])
+def test_a_cohorts_quota_goes_to_its_members_first(policy):
+    world = World(nodes(2), cohort("lab", 8, parent="all"), queue("in", 0, cohort="lab"), policy=policy)
+    world.put(queue("out", 0, cohort="all"))
+    assert world.submit(gang("foreign", to="out", priority=5), gang("local", to="in")).running == ["local"]
+
+
+def test_of_two_queues_of_weight_zero_the_one_that_borrows_less_goes_first():
+    world = World(nodes(3), cohort("all", 16), [queue(name, 0, cohort="all", weight=0.0) for name in "ab"])
+    world.submit(gang("first", to="a"))
+    assert world.submit(gang("second", to="a"), gang("other", to="b")).running == ["first", "other"]
+
+
+def test_a_cohort_picks_among_its_children_before_it_competes():
+    """Charged with the smaller job of `hog`, the department's share would be the smaller."""
+    world = World(nodes(3), cohort("all", 12), cohort("dept", parent="all"), queue("far", 0, cohort="all"), policy=FAIR)
+    world.change([queue(name, 0, cohort="dept") for name in ("hog", "modest")])
+    world.submit(gang("has", 1, 3, to="hog"), gang("much", 1, 6, to="far"))
+    assert "turn" in world.submit(gang("more", 1, 1, to="hog"), gang("turn", 1, 3, to="modest")).running
+    assert "more" not in world.running
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_what_the_first_of_a_strict_queue_waits_for_is_not_lent(restarts):
+    world = World(nodes(3), queue("q", 8, cohort="all", strict=True), queue("b", 0, cohort="all"))
+    world.submit(gang("early", 1, 2, to="b")).submit(gang("owner")).enqueue(gang("late", 1, 2, to="b"))
+    if restarts:
+        world.restart()
+    assert "is not lent while the first in line" in world.step().why("late").words()
+    assert world.finish("early").running == ["owner"]
+
+
+def test_it_is_lent_again_when_that_waiter_leaves():
+    world = World(nodes(3), queue("q", 8, cohort="all", strict=True), queue("b", 0, cohort="all"))
+    world.submit(gang("early", 1, 2, to="b")).submit(gang("owner")).submit(gang("late", 1, 2, to="b"))
+    assert world.finish("owner").running == ["early", "late"]
+
+
+def test_a_borrower_and_a_small_job_go_rather_than_a_better_job_of_the_own_queue():
+    world = World(nodes(3), queue("q", 8, cohort="all", preemption=BOTH), queue("b", 2, cohort="all"))
+    world.submit(gang("least", 1, 2), gang("better", 1, 4, priority=1)).submit(gang("guest", 1, 4, to="b"))
+    assert world.submit(gang("urgent", 1, 4, priority=2)).evicting == ["guest", "least"]
+
+
+def test_one_victim_of_the_own_queue_gives_the_right_to_one_of_another():
+    world = World(nodes(4), cohort("all", 6), queue("q", 6, cohort="all", preemption=BOTH), policy=FAIR)
+    world.change(queue("b", 6, cohort="all")).submit(
+        gang("own", 1, 6), gang("x", 1, 6, to="b"), gang("y", 1, 6, to="b")
+    )
+    assert world.submit(gang("urgent", 1, 7, priority=1)).evicting == ["own", "y"]
+
+
+def test_the_smaller_victim_goes_whatever_its_flavor():
+    spot = FlavorInfo("spot", (("model", "h100"),), topology="racks")
+    world = World(nodes(1), spot, queue("q", {"h100": 4, "spot": 7}, preemption=LOWER))
+    world.submit(gang("large", 1, 7), gang("small", 1, 1))
+    assert world.submit(gang("urgent", 1, 1, priority=1)).evicting == ["small"]
+
+
+def test_pod_sets_of_one_group_get_one_flavor():
+    group = Spanning(required="rack", group="replica")
+    roles = (replace(pod_set(1, 1, name="leader"), spanning=group), replace(pod_set(2, 3), spanning=group))
+    world = World(node("a", model="a100"), node("h"), queue("q", {"a100": 2, "h100": 8}))
+    assert world.submit(gang("job", pod_sets=roles))["job"].admission.flavors == ("h100",)
+
+
+def test_pods_that_ask_for_no_topology_take_a_flavor_with_one_last():
+    world = World(node("h"), node("a", model="a100"), queue("q", {"h100": 8, "a100": 8}))
+    world.change(FlavorInfo("a100", (("model", "a100"),))).submit(gang("first"), gang("second"))
+    assert (world.flavor("first"), world.flavor("second")) == ("a100", "h100")
+
+
+MODELS = [f"m{number}" for number in range(6)]
+
+
+def many_flavors():
+    flavors = [FlavorInfo(model, (("model", model),)) for model in MODELS]
+    return World(flavors, [node(model, model=model) for model in MODELS], queue("q", dict.fromkeys(MODELS, 8)))
+
+
+def test_roles_find_their_flavors_among_more_combinations_than_are_listed():
+    roles = tuple(pod_set(name=f"role{number}") for number in range(5))
+    world = many_flavors().submit(gang("first"), gang("second")).submit(gang("job", pod_sets=roles))
+    assert not world.why("job").rejected
+    assert world.finish("second").places("job") == dict.fromkeys(MODELS[1:], 1)
+
+
+def test_a_search_that_was_cut_short_rejects_nothing():
+    roles = tuple(pod_set(name=f"role{number}") for number in range(7))
+    waiting = many_flavors().submit(gang("job", pod_sets=roles)).why("job")
+    assert not waiting.rejected
+    assert "too many combinations" in waiting.words()
+
+
+def test_room_that_is_kept_for_another_does_not_stop_a_job_from_preempting():
+    world = World(
+        nodes(3), queue("q", 8, cohort="all", preemption=LOWER), queue("b", 16, cohort="all", reserve_after=60)
+    )
+    world.submit(gang("low"), gang("stays", to="b")).submit(gang("large", 2, to="b")).wait(61)
+    assert world["large"].nomination
+    assert world.submit(gang("urgent", priority=1)).evicting == ["low"]
+    assert world.settle().finish("stays").running == ["large", "urgent"]
