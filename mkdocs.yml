@@ -26,6 +26,7 @@ nav:
       - explain.md
   - Queues and policies:
       - sharing.md
+      - placement.md
       - preemption.md
       - simulation.md
       - device-policy.md

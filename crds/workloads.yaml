@@ -157,16 +157,27 @@ spec:
                           minimum: 1
                           type: integer
                         podsetSliceRequiredTopologyConstraints:
-                          description: 'Muster does not implement podsetSliceRequiredTopologyConstraints: use podSetSliceRequiredTopology
-                            and podSetSliceSize, which give one level of slices.'
+                          description: Slices within slices, the widest level first. It takes the place of the two fields
+                            above.
+                          maxItems: 3
                           type: array
+                          x-kubernetes-list-type: atomic
                           items:
+                            required:
+                            - topology
+                            - size
                             type: object
-                            x-kubernetes-preserve-unknown-fields: true
-                          x-kubernetes-validations:
-                          - rule: 'false'
-                            message: 'Muster does not implement podsetSliceRequiredTopologyConstraints: use podSetSliceRequiredTopology
-                              and podSetSliceSize, which give one level of slices'
+                            properties:
+                              topology:
+                                description: 'A level: the Pods of each slice share one domain of it.'
+                                maxLength: 317
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                type: string
+                              size:
+                                description: How many consecutive Pods make a slice. It divides the size before it.
+                                maximum: 2147483647
+                                minimum: 1
+                                type: integer
               queueName:
                 description: The LocalQueue, in the same namespace.
                 maxLength: 253

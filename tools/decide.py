@@ -1,6 +1,7 @@
 """Says what Muster decides for a set of objects, with no cluster: whom it admits, and whom it evicts for that.
 
-It is for comparing Muster with another scheduler, case by case. Victims are deleted, and do not come back.
+It is for comparing Muster with another scheduler, case by case. Victims are deleted, and do not come back. Nobody
+is overdue unless the queue sets `aging`: the objects' ages give their order, and say nothing of a wait under Muster.
 """
 
 from msgspec.structs import replace
@@ -27,6 +28,8 @@ def decide(case):
     now, feed = parse_time(case["now"]), SchedulerFeed(SchedulerConfig(fair_sharing=case["fairSharing"]))
     try:
         for obj in case["objects"]:
+            if obj["kind"] == "ClusterQueue":
+                obj["spec"].setdefault("aging", {"reserveAfter": "Never"})
             if model := _MODELS.get(obj["kind"]):
                 Manifest(case["id"], obj).parse(model)
             feed.cache.take(_RESOURCES[obj["apiVersion"], obj["kind"]], key_of(obj), obj, now)

@@ -50,7 +50,7 @@ def test_segments_that_start_at_any_moment_replay_the_same(tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_passes_that_run_out_of_budget_replay_the_same(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr("muster.scheduler.queue.pending.REFRESHED_AT_ONCE", 1)
+    monkeypatch.setattr("muster.scheduler.cycle.REFRESHED_AT_ONCE", 1)
     random_history(tmp_path, seed, pass_budget=2)
     report = replay(tmp_path)
     assert (report.differences, report.same) == ([], True)

@@ -1,4 +1,5 @@
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -189,3 +190,31 @@ def test_resize_in_place(wanted, reason, held):
     whole = {"resources": {"requests": {"cpu": "2", "memory": "1"}}, "conditions": status["conditions"]}
     pod = bound_pod(status=whole, resources={"requests": {"cpu": wanted}})
     assert read_occupant(pod).shape.demand == (("cpu", held),)
+
+
+@pytest.mark.parametrize(
+    ("limit", "resources", "words"),
+    [
+        (
+            {"type": "Container", "max": {"cpu": "2"}},
+            {"requests": {"cpu": "3"}},
+            "cpu is above the max for a Container",
+        ),
+        (
+            {"type": "Container", "max": {"cpu": "2"}},
+            {"requests": {"cpu": "1"}, "limits": {"cpu": "3"}},
+            "above the max",
+        ),
+        ({"type": "Container", "min": {"memory": "1Gi"}}, {"requests": {"memory": "1Mi"}}, "memory is below the min"),
+        ({"type": "Pod", "max": {"cpu": "3"}}, {"requests": {"cpu": "2"}}, "above the max for a Pod of LimitRange 'r'"),
+        ({"type": "Pod", "min": {"cpu": "4"}}, {"requests": {"cpu": "2"}}, None),
+        ({"type": "Container", "max": {"cpu": "2"}}, {"requests": {"cpu": "2"}}, None),
+        ({"type": "Container"}, {"requests": {"cpu": "2"}, "limits": {"cpu": "1"}}, "it is above its limit"),
+    ],
+)
+def test_a_pod_that_the_api_server_would_refuse_has_no_shape(limit, resources, words):
+    dependencies = PodDependencies()
+    dependencies.update(LIMIT_RANGES, Key("team", "r"), {"spec": {"limits": [limit]}})
+    template = {"spec": {"containers": [{"name": name, "resources": resources} for name in "ab"]}}
+    with pytest.raises(BadInputError, match=words) if words else nullcontext():
+        assert shape_of(read_template(template), "team", (), dependencies).demand == (("cpu", 4000),)

@@ -13,7 +13,6 @@ def spare(on, gpus, priority):
     return replace(pod, occupant=replace(pod.occupant, yields=True))
 
 
-@pytest.mark.xfail(strict=True, reason="the prefilters do not add `NodeCache.yielding` to their load")
 def test_preemptor_counts_on_both_kinds_of_victim():
     world = World(node("n0"), queue(preemption=LOWER), spare("n0", 4, priority=0)).submit(gang("run", gpus=4))
     world.submit(gang("urgent", priority=1, pod_sets=(pod_set(priority=1),)))

@@ -64,12 +64,6 @@ UNIMPLEMENTED = (
         "array",
         "remove it; the ClusterQueue's preemption policy alone decides",
     ),
-    Unimplemented(
-        "Workload",
-        "spec.podSets[].topologyRequest.podsetSliceRequiredTopologyConstraints",
-        "array",
-        "use podSetSliceRequiredTopology and podSetSliceSize, which give one level of slices",
-    ),
 )
 
 

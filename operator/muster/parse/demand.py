@@ -30,6 +30,7 @@ class PodRequests(Struct, frozen=True, gc=False, cache_hash=True):
 
     containers: tuple[tuple[ContainerRole, Millis], ...]
     pod_level: Millis = ()
+    limits: tuple[Millis, ...] = ()  # of the containers that have any
 
 
 def read_millis(quantities: Quantities, field: str) -> Millis:
@@ -46,6 +47,12 @@ def largest(*lists: Millis) -> Millis:
     return tuple(sorted(most.items()))
 
 
+def first_above(millis: Millis, most: Millis) -> str | None:
+    """Of the resources that both name."""
+    ceilings = dict(most)
+    return next((resource for resource, n in millis if n > ceilings.get(resource, n)), None)
+
+
 def with_defaults(millis: Millis, defaults: Millis) -> Millis:
     return tuple(sorted(dict(defaults + millis).items())) if defaults and defaults != millis else millis
 
@@ -60,12 +67,16 @@ def pod_level_requests(
     return tuple(item for item in requests if item[0] in ("cpu", "memory") or item[0].startswith("hugepages-"))
 
 
+def total_of(asks: PodRequests, defaults: Millis) -> dict[str, int]:
+    """In thousandths, without overhead."""
+    total = _sum_containers((role, with_defaults(millis, defaults)) for role, millis in asks.containers)
+    return total | dict(asks.pod_level)
+
+
 @cached()
 def demand_of(asks: PodRequests, defaults: Millis = (), overhead: Millis = ()) -> Amounts:
     """`defaults` are the namespace's default requests for a container."""
-    total = _sum_containers((role, with_defaults(millis, defaults)) for role, millis in asks.containers)
-    total.update(asks.pod_level)
-    total = _plus(total, overhead)
+    total = _plus(total_of(asks, defaults), overhead)
     return tuple(
         (resource, millis if resource == "cpu" else -(-millis // 1000))
         for resource, millis in sorted(total.items())

@@ -6,11 +6,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from muster.api.wire import BadInputError
 from muster.parse.demand import (
     ContainerRole,
     Millis,
     PodRequests,
     Quantities,
+    first_above,
     pod_level_requests,
     read_millis,
     with_defaults,
@@ -36,7 +38,10 @@ class Resources(Wire):
     limits: Quantities = field(default_factory=dict)
 
     def read(self, path: str) -> tuple[Millis, Millis]:
-        return read_millis(self.requests, f"{path}.requests"), read_millis(self.limits, f"{path}.limits")
+        requests, limits = read_millis(self.requests, f"{path}.requests"), read_millis(self.limits, f"{path}.limits")
+        if resource := first_above(requests, limits):
+            raise BadInputError(f"{path}.requests[{resource}]: it is above its limit, so no such Pod can be made")
+        return requests, limits
 
 
 class _Port(Wire):
@@ -164,14 +169,15 @@ class OccupantSpec(Wire):
 
     def asks(self, path: str, resized: Mapping[str, Millis] | None = None) -> PodRequests:
         """`resized` replaces the requests of containers, by name."""
-        containers = []
+        containers, all_limits = [], []
         for role, container, name in self.roles():
             requests, limits = container.resources.read(f"{path}.{name}.resources") if container.resources else ((), ())
             millis = with_defaults(requests, limits)
+            all_limits += [limits] if limits else []
             containers.append((role, resized.get(container.name, millis) if resized else millis))
         roles = tuple(containers)
         pod_level = pod_level_requests(roles, *self.resources.read(f"{path}.resources")) if self.resources else ()
-        return PodRequests(roles, pod_level)
+        return PodRequests(roles, pod_level, tuple(all_limits))
 
     def host_ports(self) -> tuple[HostPort, ...]:
         lasting = (*self.containers, *(init for init in self.init_containers if init.restart_policy == "Always"))

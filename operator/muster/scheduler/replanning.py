@@ -12,7 +12,7 @@ from muster.scheduler.decisions import Commitment, Evict, Nominate, Replan
 from muster.scheduler.placement.values import NoRoom, OccupantState
 from muster.scheduler.preemption.nominations import Nominee
 from muster.scheduler.quota.flavor_assignment import PodSetFlavors, options_by_tier, priority_refusal
-from muster.scheduler.quota.runs import Run, surplus_of
+from muster.scheduler.quota.runs import Run, less, surplus_of
 from muster.scheduler.reasons import Outdated, PlaceLost, QueueStopped
 from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import AdmissionInfo, Assignment, PodSetInfo, WorkloadInfo, as_places
@@ -77,10 +77,10 @@ class Replanner:
                 self._act(decision)
 
     def _is_contested(self, name: str) -> bool:
-        """Whether borrowing more could get a run evicted by a waiter, perhaps the very one that it has displaced."""
+        """Whether borrowing more would pass a lender's first waiter, or could get a run evicted by a waiter."""
         catalog = self._state.catalog
         others = (catalog.queues[other] for other in catalog.accounts_beside(catalog.accounts[name]) if other != name)
-        return any(
+        return any(each.queue != name for each in self._state.owed_in(catalog.accounts[name].root)) or any(
             other.preemption.reclaim is not VictimPriorities.NEVER and self._pending.has_waiters(other.name)
             for other in others
         )
@@ -296,8 +296,9 @@ class RunPlanner:
         return tuple(ranks) if ranks and ranks[-1][0] < pod_set.count else ()
 
     def _affords(self, admission: AdmissionInfo, may_borrow: bool) -> bool:
-        held = self._run.holding
-        extra = {fr: more for fr, n in admission.usage.items() if (more := n - held.charge.get(fr, 0)) > 0}
+        held, sharers = self._run.holding, self._state.ledger.sharers
+        usage = less(admission.usage, [claim for claim in self._run.claims if len(sharers[claim]) > 1])
+        extra = {fr: more for fr, n in usage.items() if (more := n - held.charge.get(fr, 0)) > 0}
         queue = self._state.catalog.queues.get(admission.queue)
         if queue and admission.count > max(queue.max_gang_size or admission.count, self._admission.count):
             return False

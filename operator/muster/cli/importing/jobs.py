@@ -21,6 +21,7 @@ _SAME = {
         labels.UNCONSTRAINED_TOPOLOGY,
         labels.SLICE_TOPOLOGY,
         labels.SLICE_SIZE,
+        labels.SLICE_CONSTRAINTS,
         labels.POD_SET_GROUP,
     )
 }

@@ -14,11 +14,11 @@ from muster.api.caching import MIB, BoundedDict
 from muster.scheduler.dra.values import DeviceClass, DeviceSlice
 from muster.scheduler.placement.allocatable import Load
 from muster.scheduler.placement.cluster_state import ClusterState, ClusterView
-from muster.scheduler.placement.fast_path import FastPath, is_simple
+from muster.scheduler.placement.fast_path import FastPath
+from muster.scheduler.placement.filters import levels_of
 from muster.scheduler.placement.gang import canonical, plan_gang, plan_on, prove_never_fits
 from muster.scheduler.placement.inter_pod import FIRM, clashes
 from muster.scheduler.placement.node_fit import needs_of
-from muster.scheduler.placement.filters import levels_of
 from muster.scheduler.placement.node_table import Ints
 from muster.scheduler.placement.occupant_table import OccupantTable
 from muster.scheduler.placement.pod_set import PodSetPlanner

@@ -13,7 +13,6 @@ from muster.scheduler.placement.values import (
     POD_SLOTS,
     Amounts,
     FilterKind,
-    Occupant,
     OccupantState,
     PlacementRequest,
 )

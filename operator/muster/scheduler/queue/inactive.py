@@ -8,12 +8,13 @@ from enum import IntEnum, auto
 from math import inf
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from muster.scheduler.config import ClusterQueueInfo, VictimPriorities
 from muster.scheduler.placement.node_fit import needs_of
 from muster.scheduler.placement.node_table import Ints, Mask
-from muster.scheduler.placement.values import PlacementRequest, PodShape, Spanning
+from muster.scheduler.placement.values import PlacementRequest, Spanning
 from muster.scheduler.queue.pending import EquivalenceClass
 from muster.scheduler.quota.flavor_assignment import Counts, FlavorAssignment
 from muster.scheduler.quota.ledger import ClusterEvent
@@ -229,8 +230,7 @@ def _evicts_below(scope: VictimPriorities, waiter: WorkloadInfo) -> float:
 def _node_filters_of(request: PlacementRequest) -> PlacementRequest:
     """Without the Pods' demand, their number, their devices and their rules about other Pods."""
     shape = request.shape
-    plain = PodShape(
-        "", (), shape.tolerations, shape.node_selector, shape.node_affinity, shape.volume_affinity, barred=shape.barred
-    )
+    plain = replace(shape, namespace="", demand=(), affinity=(), anti_affinity=(), spread=(), ports=(), tiers=())
+    plain = replace(plain.essentials(), priority=shape.preempts_below)
     spanning = Spanning(request.spanning.required)
     return PlacementRequest(plain, (), 1, request.node_labels, request.tolerations, request.levels, spanning)

@@ -106,21 +106,25 @@ class Prefilter:
         return fits
 
     def _left(self, load: Load) -> Floats:
+        return self._by_resource(self._state.node_cache.left(load))
+
+    def _by_resource(self, amounts: Load) -> Floats:
         """By the table's resources, then by slot."""
-        left, none = self._state.node_cache.left(load), np.zeros(self._state.node_cache.slots)
-        return np.array([left.get(resource, none) for resource in self.table.resources], np.float64)
+        none = np.zeros(self._state.node_cache.slots)
+        return np.array([amounts.get(resource, none) for resource in self.table.resources], np.float64)
 
     def _fit(self, rows: Ints, left: Floats) -> Mask:
         """Whether the Pods of each row fit in one required domain, by resources and node filters alone."""
-        table = self.table
+        table, node_cache = self.table, self._state.node_cache
         _, first, shape_of = np.unique(table.rows.shape[rows], return_index=True, return_inverse=True)
         samples, most = rows[first], np.zeros(len(first))
         where = table.rows.nodes[samples]
         for nodes in set(where.tolist()):
             shapes = np.flatnonzero(where == nodes)
             demand = table.demand.take(samples[shapes], 1)
-            slots, domains = self._state.node_cache.domains(table.rows.request[samples[shapes[0]]])
-            room = np.maximum(left.take(slots, 1), 0)
+            request = table.rows.request[samples[shapes[0]]]
+            (slots, domains), yielding = node_cache.domains(request), node_cache.yielding(request.shape)
+            room = np.maximum((left - self._by_resource(yielding) if yielding else left).take(slots, 1), 0)
             has_room = np.flatnonzero((room >= demand.min(1)[:, None]).all(0))
             if len(shapes) * len(has_room) > _MOST_PAIRS:
                 most[shapes] = np.inf

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice, product
+from itertools import islice, pairwise, product
 from math import inf, prod
 
 from muster.api.caching import MIB, BoundedDict
@@ -327,12 +327,14 @@ def _unusable(option: PodSetFlavors, pod_set: PodSetInfo) -> FlavorUnfit | None:
     flavors = " + ".join(option.flavors)
     if len(dict(option.node_labels)) < len(option.node_labels):
         return FlavorUnfit(flavors, "would need a node with two values for one label")
-    spanning = pod_set.spanning
-    for level in (spanning.required, spanning.preferred, spanning.slice_level):
-        if level and level not in option.levels:
+    for level in pod_set.spanning.levels:
+        if level not in option.levels:
             if not flavors:
                 return FlavorUnfit("", f"asks for the topology level {level}, but for no resource that has a flavor")
             return FlavorUnfit(flavors, f"has no topology with the level {level}")
+    for (outer, _), (inner, _) in pairwise(pod_set.spanning.slices):
+        if option.levels.index(inner) <= option.levels.index(outer):
+            return FlavorUnfit(flavors, f"has a topology in which the slices' level {inner} is not below {outer}")
     return None
 
 

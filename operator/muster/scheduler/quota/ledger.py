@@ -153,8 +153,8 @@ class Ledger:
             self.node_cache.remove(before.occupant)
             if before.member:
                 del self._touch(before.member.workload).pods[uid]
-            # A member that is bound where it was pinned frees nothing.
-            if not (pod and before.occupant.standing is OccupantState.PLANNED):
+            # A member that is bound where it was pinned frees nothing, unless others can now preempt beside it.
+            if not (pod and before.occupant.standing is OccupantState.PLANNED and before.occupant.shape.preempts):
                 self.events |= ClusterEvent.FREED
         if pod:
             self.node_cache.add(pod.occupant)
