@@ -24,6 +24,7 @@ from muster.journal.wording import report_lines
 from muster.scheduler.changes import KINDS, Change, ChangeKind, Gone
 from muster.scheduler.config import LocalQueueInfo, PreemptionInfo, VictimPriorities
 from muster.scheduler.decisions import Explain
+from muster.scheduler.queue.pending import PendingQueues
 from tests.journal.recorded import end, forge, random_history, record, short_story
 from tests.scheduler.builders import gang, key, nodes, queue
 from tests.scheduler.seeded import seeded
@@ -55,6 +56,19 @@ def test_passes_that_run_out_of_budget_replay_the_same(tmp_path, seed, monkeypat
     report = replay(tmp_path)
     assert (report.differences, report.same) == ([], True)
     assert report.decisions["Admit"]
+
+
+def test_each_place_where_other_rules_decide_otherwise_is_told_once(tmp_path, monkeypatch):
+    world = record(World(nodes(1), queue()), JournalLimits(tmp_path))
+    for turn in "abc":
+        world.submit(gang(f"{turn}-old"), gang(f"{turn}-new", priority=int(turn != "b")))
+        world.finish(*world.running).finish(*world.running)
+    end(world)
+    monkeypatch.setattr(PendingQueues, "rank", lambda self, each: (0, self.waiters[each.first].submitted, each.first))
+    report = replay(tmp_path)
+    told = [(each.recorded.key.name, each.replayed.key.name) for each in report.differences]
+    assert told == [("a-new", "a-old"), ("c-new", "c-old")]
+    assert (report.decisions, report.unchecked, report.flaws) == ({"Admit": 4}, 0, [])
 
 
 def test_past_use_is_carried_into_a_segment(tmp_path):

@@ -29,6 +29,8 @@ def report_lines(report: ReplayReport) -> Iterator[str]:
         yield "No difference."
     else:
         releases = f" It was written by Muster {', '.join(report.releases)}." if report.releases else ""
+        if report.differences and all(flaw.harmless for flaw in report.flaws):
+            releases += " Its sums are whole. If another release wrote it, these are where today's rules differ."
         yield f"The journal {'does not replay the same' if report.differences else 'is damaged'}.{releases}"
 
 
