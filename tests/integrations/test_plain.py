@@ -1,9 +1,10 @@
 """A user's own PodGroup, with plain Pods."""
 
 from muster.api import labels
-from muster.api.resources import CLUSTER_QUEUES, EVENTS, POD_GROUPS, PODS, WORKLOADS
+from muster.api.resources import CLUSTER_QUEUES, EVENTS, LIMIT_RANGES, POD_GROUPS, PODS, WORKLOADS
 from muster.journal.history import history
 from muster.sandbox.job_view import condition_of
+from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import ending_now, is_running
 from tests.controllers.virtual import ACTIVE
 from tests.harness.builders import admission_check, gang, manifest, nodes, pod, queue
@@ -171,3 +172,11 @@ async def test_a_pin_keeps_all_that_the_user_wrote_and_who_wrote_it(cluster):
     assert metadata["finalizers"] == ["example.com/keep"]
     assert pinned["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"] == preferred
     assert "f:example.com/note" in str(metadata["managedFields"])
+
+
+async def test_limit_range_does_not_hold_pods_that_were_made_before_it(cluster):
+    await cluster.add(nodes(2), group(2), member("a"), member("b"))
+    await cluster.add(manifest(LIMIT_RANGES, "small", spec={"limits": [{"type": "Container", "max": {GPU: 1}}]}))
+    await (await cluster.submit(gang(pods=1))).waiting_reason(containing="LimitRange 'small'")
+    await cluster.add(queue())
+    await running(cluster, "a", "b")

@@ -207,14 +207,14 @@ def test_resize_in_place(wanted, reason, held):
         ),
         ({"type": "Container", "min": {"memory": "1Gi"}}, {"requests": {"memory": "1Mi"}}, "memory is below the min"),
         ({"type": "Pod", "max": {"cpu": "3"}}, {"requests": {"cpu": "2"}}, "above the max for a Pod of LimitRange 'r'"),
-        ({"type": "Pod", "min": {"cpu": "4"}}, {"requests": {"cpu": "2"}}, None),
+        ({"type": "Pod", "min": {"cpu": "5"}}, {"requests": {"cpu": "2"}}, None),
         ({"type": "Container", "max": {"cpu": "2"}}, {"requests": {"cpu": "2"}}, None),
         ({"type": "Container"}, {"requests": {"cpu": "2"}, "limits": {"cpu": "1"}}, "it is above its limit"),
     ],
 )
-def test_a_pod_that_the_api_server_would_refuse_has_no_shape(limit, resources, words):
+def test_a_pod_that_the_api_server_is_sure_to_refuse_is_named(limit, resources, words):
     dependencies = PodDependencies()
     dependencies.update(LIMIT_RANGES, Key("team", "r"), {"spec": {"limits": [limit]}})
     template = {"spec": {"containers": [{"name": name, "resources": resources} for name in "ab"]}}
     with pytest.raises(BadInputError, match=words) if words else nullcontext():
-        assert shape_of(read_template(template), "team", (), dependencies).demand == (("cpu", 4000),)
+        dependencies.check_limit_ranges("team", read_template(template).asks)

@@ -43,6 +43,9 @@ def request_of(
         shape, template = None, pod_set.template
         try:
             shape = shape_of(template, namespace, pod_set.labels, dependencies) if template else None
+            # A LimitRange binds only Pods that are yet to be made, so the shape still stands for those that exist.
+            if template and not (job and job.own_group):
+                dependencies.check_limit_ranges(namespace, template.asks)
         except BadInputError as error:
             fault = fault or f"PodSet {pod_set.name}: template.{error}"
         is_guessed |= shape is None

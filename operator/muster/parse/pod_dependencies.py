@@ -52,12 +52,8 @@ class PodDependencies:
         for name, limit_range in self._limit_ranges.get(namespace, {}).items():
             for kind, least, most in limit_range.bounds:
                 amounts = [*(requests for _, requests in asks.containers), *asks.limits]
-                if kind == "Pod":  # Which defaults count is not defined where there are several.
-                    most_amount = tuple(total_of(asks, self.default_requests(namespace)).items())
-                    too_small, too_large = (
-                        first_above(least, most_amount),
-                        first_above(tuple(total_of(asks, ()).items()), most),
-                    )
+                if kind == "Pod":  # Defaults or an injected sidecar may yet bring it up to the min.
+                    too_small, too_large = None, first_above(tuple(total_of(asks, ()).items()), most)
                 else:
                     too_small = next(filter(None, (first_above(least, each) for each in amounts)), None)
                     too_large = first_above(largest(*amounts), most)

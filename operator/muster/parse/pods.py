@@ -76,7 +76,6 @@ def read_template(template: Json) -> PodTemplateInfo:
 
 def shape_of(template: PodTemplateInfo, namespace: str, labels: Labels, pod_dependencies: PodDependencies) -> PodShape:
     """The shape of the Pod that the API server would make of the template, but for its priority."""
-    pod_dependencies.check_limit_ranges(namespace, template.asks)
     shape = _shape(
         template,
         namespace,

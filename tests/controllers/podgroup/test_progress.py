@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from muster.api.duration import format_time, parse_time
-from muster.api.resources import JOBS, PODS
+from muster.api.resources import JOBS, LIMIT_RANGES, PODS
 from muster.api.wire import key_of
 from muster.cache.changes import StopCause
 from muster.cache.objects import RESOURCES
@@ -109,6 +109,19 @@ async def test_member_waits_out_the_grace_period_of_kube_schedulers_victims(gath
         gathering.put(victim)
     gathering.feed.cache.take(PODS, key_of(victim), None, gathering.start)
     assert [gathering.is_rolled_back(after) for after in (325, 345)] == [False, True]
+
+
+async def test_limit_range_that_comes_later_leaves_a_run_its_shape(gathering):
+    cache, key = gathering.feed.cache, gathering.key
+    gathering.job["spec"]["template"]["spec"]["nodeSelector"] = {"disk": "fast"}
+    gathering.put(gathering.job, JOBS)
+    before = cache.view(key, gathering.start).request
+    limits = {"limits": [{"type": "Container", "max": {GPU: 1}}]}
+    gathering.put({"metadata": {"namespace": key.namespace, "name": "small"}, "spec": limits}, LIMIT_RANGES)
+    after = cache.view(key, gathering.start).request
+    assert "above the max for a Container of LimitRange 'small'" in after.fault
+    assert after.pod_sets == before.pod_sets
+    assert after.pod_sets[0].shape.node_selector
 
 
 async def test_pod_that_is_being_let_go_stays_charged_when_its_run_shrinks(gathering):

@@ -20,13 +20,11 @@ async def low_job(cluster, pods=2):
 
 async def test_job_that_a_limit_range_refuses_evicts_nobody_until_that_is_lifted(cluster):
     await preempting(cluster, 1)
-    [limits] = await cluster.add(
-        manifest(LIMIT_RANGES, "small", spec={"limits": [{"type": "Container", "max": {GPU: 4}}]})
-    )
     low, pods = await low_job(cluster)
+    [limits] = await cluster.add(manifest(LIMIT_RANGES, "large", spec={"limits": [{"type": "Pod", "min": {GPU: 9}}]}))
     urgent = await cluster.submit(gang("urgent", 1, labels=AS_URGENT))
     await urgent.waiting_reason("it preempts nobody, because the API server refuses its Pods: pods")
-    assert f"maximum {GPU} usage per Container is 4" in (await cluster.muster("explain", "urgent")).stdout
+    assert f"minimum {GPU} usage per Pod is 9" in (await cluster.muster("explain", "urgent")).stdout
     assert uids(await low.running()) == pods
 
     await cluster.delete(limits)
