@@ -2,7 +2,9 @@
 
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, EVENTS, LIMIT_RANGES, POD_GROUPS, PODS, WORKLOADS
+from muster.integrations.plain_pods import read_gated_pod
 from muster.journal.history import history
+from muster.parse.pod_dependencies import PodDependencies
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import ending_now, is_running
@@ -180,3 +182,16 @@ async def test_limit_range_does_not_hold_pods_that_were_made_before_it(cluster):
     await (await cluster.submit(gang(pods=1))).waiting_reason(containing="LimitRange 'small'")
     await cluster.add(queue())
     await running(cluster, "a", "b")
+
+
+def test_only_the_labels_of_hard_rules_tell_pod_sets_apart():
+    def pod_set_of(name, when):
+        spread = {"topologyKey": "rack", "maxSkew": 1, "whenUnsatisfiable": when, "matchLabelKeys": ["rank"]}
+        built = member(name)
+        stored = {"uid": name, "resourceVersion": "1", "creationTimestamp": "2027-01-01T00:00:00Z"}
+        built["metadata"] |= {"namespace": "a", **stored}
+        built["spec"]["topologySpreadConstraints"] = [spread]
+        return read_gated_pod(built, PodDependencies()).member.pod_set
+
+    assert pod_set_of("a", "DoNotSchedule") != pod_set_of("b", "DoNotSchedule")
+    assert pod_set_of("a", "ScheduleAnyway") == pod_set_of("b", "ScheduleAnyway")

@@ -56,9 +56,9 @@ def read_gated_pod(pod: Json, pod_dependencies: PodDependencies) -> GatedPod | N
         "metadata": {"annotations": {key: annotations[key] for key in TEMPLATE_ANNOTATIONS if key in annotations}},
         "spec": _shared_part(pod["spec"]),
     }
-    deciding: list[str | None] = []  # the labels that its own affinity rules look at
+    deciding: list[str | None] = []  # the labels that its own hard rules look at
     with suppress(BadInputError):  # the Workload reports it
-        deciding = [pod_labels.get(key) for key in sorted(read_template(template).label_keys)]
+        deciding = [pod_labels.get(key) for key in sorted(read_template(template).required_label_keys)]
     written = orjson.dumps(template, option=orjson.OPT_SORT_KEYS)
     name = "pods-" + blake2b(written + orjson.dumps(deciding), digest_size=4).hexdigest()
     own = frozenset(label for label in pod_labels.items() if not label[0].startswith(labels.PREFIX))

@@ -57,6 +57,12 @@ class PodTemplateInfo(Struct, frozen=True, gc=False, cache_hash=True):
     preempts: bool = True
 
     @property
+    def required_label_keys(self) -> set[str]:
+        """Those of its hard rules."""
+        rules = (*self.affinity, *self.anti_affinity, *self.spread)
+        return {key for _, own in rules for key in own.match + own.mismatch}
+
+    @property
     def uses_volumes(self) -> bool:
         return bool(self.claims or self.ephemeral)
 
