@@ -218,3 +218,8 @@ def test_a_pod_that_the_api_server_is_sure_to_refuse_is_named(limit, resources, 
     template = {"spec": {"containers": [{"name": name, "resources": resources} for name in "ab"]}}
     with pytest.raises(BadInputError, match=words) if words else nullcontext():
         dependencies.check_limit_ranges("team", read_template(template).asks)
+
+
+def test_pod_that_kueue_has_started_does_not_give_way():
+    marks = {"app": "notebook"}, {"kueue.x-k8s.io/podset": "main"}
+    assert [read_occupant(bound_pod({"labels": each})).yields for each in marks] == [True, False]

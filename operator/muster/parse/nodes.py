@@ -15,6 +15,7 @@ from muster.scheduler.placement.values import NodeInfo, Occupant, OccupantState,
 
 _NOT_READY = TaintInfo("node.kubernetes.io/not-ready")
 _MIRROR = "kubernetes.io/config.mirror"
+_KUEUE = "kueue.x-k8s.io/"
 
 
 def read_node(obj: Json) -> NodeInfo:
@@ -72,7 +73,8 @@ def read_occupant(pod: Json) -> Occupant | None:
     state = OccupantState.PERMANENT if is_permanent else OccupantState.POD
     state = OccupantState.TERMINATING if metadata.get("deletionTimestamp") else state
     pod_labels = read_labels(metadata.get("labels"))
-    return Occupant(sys.intern(node), shared(shape), pod_labels, 1, state, yields=not is_permanent)
+    yields = not is_permanent and not any(key.startswith(_KUEUE) for key, _ in pod_labels)  # those are queued work too
+    return Occupant(sys.intern(node), shared(shape), pod_labels, 1, state, yields=yields)
 
 
 def _resized(spec: OccupantSpec, status: Json) -> dict[str, Millis]:
