@@ -6,8 +6,10 @@ import msgspec
 from msgspec.structs import replace
 
 from muster.api.caching import cached
+from muster.api.conditions import is_true
 from muster.api.resources import PRIORITY_CLASSES
 from muster.api.wire import BadInputError, Key
+from muster.api.workload import Is
 from muster.cache.config_store import ConfigStore
 from muster.cache.device_policy import origin_of, under_policy
 from muster.cache.view import WorkloadRequest
@@ -38,6 +40,7 @@ def request_of(
         done = tuple(reclaimable.get(pod_set.name, 0) for pod_set in spec.pod_sets)
     fault = spec.fault or ("" if spec.queue else "spec.queueName: it names no LocalQueue")
     admission = workload.admission if workload else None
+    is_blocked = bool(workload and is_true(workload.status.conditions, Is.PREEMPTION_BLOCKED))
     pod_sets, is_guessed = [], False
     for index, pod_set in enumerate(spec.pod_sets):
         shape, template = None, pod_set.template
@@ -51,7 +54,7 @@ def request_of(
         is_guessed |= shape is None
         count = max(0, pod_set.count - (done[index] if index < len(done) else 0))
         shape = shape or _stand_in(pod_set, namespace, admission, dependencies)
-        shape = _with_priority(shape, template, config_store) if template else shape
+        shape = _with_priority(shape, template, config_store, is_blocked) if template else shape
         least = min(pod_set.min_count, count)
         priority = pod_priority(template.priority_class, config_store) if template else None
         pod_sets.append(PodSetInfo(pod_set.name, shape, count, least, pod_set.labels, pod_set.spanning, priority))
@@ -64,15 +67,19 @@ def request_of(
     return request
 
 
-def _with_priority(shape: PodShape, template: PodTemplateInfo, config_store: ConfigStore) -> PodShape:
-    """As the API server will fill it in, unless it has."""
+def _with_priority(shape: PodShape, template: PodTemplateInfo, config_store: ConfigStore, is_blocked: bool) -> PodShape:
+    """As the API server will fill it in, unless it has.
+
+    A job whose last run did not start counts only on placeholders, which have a negative priority and no work to lose.
+    """
     priority, preempts = template.priority, template.preempts
     if priority is None:
         priority = config_store.priority(PRIORITY_CLASSES.kind, template.priority_class)
         preempts = priority is not None and config_store.may_preempt(template.priority_class)
+    priority = min(priority or 0, 0) if is_blocked else priority or 0
     if preempts and not priority:
         return shape
-    shape = replace(shape, priority=priority or 0, preempts=preempts)
+    shape = replace(shape, priority=priority, preempts=preempts)
     return shape if shape.claims else shared(shape)  # lists of volumes are large and short-lived
 
 

@@ -7,6 +7,7 @@ import pytest
 from muster.api.duration import format_time, parse_time
 from muster.api.resources import JOBS, LIMIT_RANGES, PODS
 from muster.api.wire import key_of
+from muster.api.workload import Is
 from muster.cache.changes import StopCause
 from muster.cache.objects import RESOURCES
 from muster.controllers.podgroup.controller import supervise
@@ -109,6 +110,7 @@ async def test_member_waits_out_the_grace_period_of_kube_schedulers_victims(gath
         gathering.put(victim)
     gathering.feed.cache.take(PODS, key_of(victim), None, gathering.start)
     assert [gathering.is_rolled_back(after) for after in (325, 345)] == [False, True]
+    assert supervise(gathering.feed.cache.view(gathering.key, gathering.start + 345)).is_(Is.PREEMPTION_BLOCKED)
 
 
 async def test_limit_range_that_comes_later_leaves_a_run_its_shape(gathering):

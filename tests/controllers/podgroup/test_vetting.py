@@ -5,11 +5,11 @@ import json
 import pytest
 
 from muster.api import labels
-from muster.api.resources import LIMIT_RANGES, PRIORITY_CLASSES, RESOURCE_QUOTAS
+from muster.api.resources import LIMIT_RANGES, NODES, PODS, PRIORITY_CLASSES, RESOURCE_QUOTAS
 from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import STUCK
 from tests.controllers.podgroup.runs import AS_URGENT, preempting, runs_as, uids
-from tests.harness.builders import gang, local_queue, manifest, nodes, queue
+from tests.harness.builders import gang, local_queue, manifest, nodes, queue, stranger
 from tests.harness.waiting import eventually
 
 
@@ -92,6 +92,17 @@ async def test_job_that_was_rolled_back_evicts_again_only_when_its_owner_says_so
     assert (await low.workload())["status"]["generation"] == 2
     await urgent.patch({"metadata": {"annotations": {labels.PAUSED: None}}})
     await runs_as(low, generation=3)
+
+
+async def test_job_that_was_rolled_back_evicts_no_more_unqueued_work(cluster):
+    await cluster.add(manifest(PRIORITY_CLASSES, "high", value=100), nodes(2), queue())
+    await cluster.add([stranger(f"n{n}", name=f"notebook-{n}") for n in (0, 1)])
+    await cluster.operator.start("--image-pull-timeout=1s")
+    job = await cluster.submit(gang(pods=1, priorityClassName="high", annotations={STUCK: "ImagePullBackOff"}))
+    await job.condition("PreemptionBlocked", "True")
+    await cluster.patch(NODES, "n0", {"spec": {"unschedulable": True}})
+    await job.waiting_reason("it preempts nobody, because its last run did not start")
+    assert await cluster.get(PODS, "notebook-1")
 
 
 @pytest.mark.admission_plugins("ExtendedResourceToleration")

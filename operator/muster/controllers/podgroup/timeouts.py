@@ -43,7 +43,7 @@ def watch_first_binding(view: WorkloadView, changes: Changes, _: RunObservations
     if view.local.pods_refused and members.created < members.needed:
         message += f": {view.local.pods_refused}"
     changes.roll_back(StopCause.BIND_TIMEOUT, BIND_TIMEOUT, message, avoid={m.node for m in members.unbound})
-    if _is_refused(view, members):
+    if _is_refused(view, members) or any(member.is_preempting for member in members.unbound):  # a victim is stuck
         changes.block_preemption(BIND_TIMEOUT, message)
     elif not members.unbound:  # A silent kube-scheduler is not the job's fault.
         changes.block_preemption(CONTROLLER_SLOW, message)
