@@ -1,9 +1,10 @@
 from muster.api import labels
-from muster.api.resources import POD_GROUPS
-from muster.api.wire import Key
+from muster.api.resources import POD_GROUPS, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, WORKLOADS
+from muster.api.wire import Key, key_of
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.scheduler.config import SchedulerConfig
 from tests.harness.builders import manifest
+from tests.parse.test_volumes import LOCAL, disk, scratch_spec, storage
 
 RING, OTHER = Key("a", "ring"), Key("a", "other")
 
@@ -25,3 +26,33 @@ def test_a_users_group_outlives_another_that_names_its_workload():
 
     cache.take(POD_GROUPS, RING, None, 0)
     assert cache.view(workload, 0) is None
+
+
+def test_volume_wakes_only_the_workloads_that_it_concerns():
+    feed = SchedulerFeed(SchedulerConfig())
+
+    def woken_by(resource, obj, is_gone=False):
+        stored = {"uid": "1", "resourceVersion": "1", "creationTimestamp": "2027-01-01T00:00:00Z"}
+        obj["metadata"] |= stored | ({"namespace": "a"} if resource.namespaced else {})
+        feed.unfed.clear()
+        feed.cache.take(resource, key_of(obj), None if is_gone else obj, 0)
+        return sorted(key.name for key in feed.unfed)
+
+    def workload(name, spec):
+        return manifest(WORKLOADS, name, spec={"queueName": "q", "podSets": [{"template": {"spec": spec}}]})
+
+    def naming(claim):
+        return scratch_spec() | {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": claim}}]}
+
+    for name, spec in ("bound", naming("shared")), ("unbound", naming("data")), ("ephemeral", scratch_spec()):
+        woken_by(WORKLOADS, workload(name, spec))
+    local, claim = storage(**LOCAL)
+    assert woken_by(VOLUME_CLAIMS, claim) == ["unbound"]
+    assert woken_by(VOLUME_CLAIMS, manifest(VOLUME_CLAIMS, "shared", spec={"volumeName": "nfs"})) == ["bound"]
+    assert woken_by(STORAGE_CLASSES, local) == ["ephemeral", "unbound"]
+    assert woken_by(VOLUMES, disk("nfs", "n0", storageClassName="cloud")) == ["bound"]
+    assert woken_by(VOLUMES, disk("other", "n0", storageClassName="cloud")) == []
+    assert woken_by(VOLUMES, disk("local", "n0")) == ["ephemeral", "unbound"]
+    assert woken_by(VOLUMES, disk("local", "n0")) == []
+    woken_by(WORKLOADS, workload("ephemeral", scratch_spec()), is_gone=True)
+    assert woken_by(VOLUMES, disk("local", "n0"), is_gone=True) == ["unbound"]

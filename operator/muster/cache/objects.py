@@ -27,7 +27,8 @@ from muster.parse.devices import read_class, read_slice, read_taint_rule
 from muster.parse.member_pods import MemberPod, bound_at, read_member, read_pod
 from muster.parse.nodes import read_node
 from muster.parse.pod_dependencies import VOLUME_KINDS, PodDependencies
-from muster.parse.pods import PodTemplateInfo
+from muster.parse.reading import discard
+from muster.parse.volumes import EPHEMERAL
 from muster.parse.workloads import NO_STATUS, StoredWorkload, read_workload, sharing_pod_sets
 from muster.scheduler.changes import Change, ChangeKind, Gone
 from muster.scheduler.placement.values import NodeInfo
@@ -35,10 +36,11 @@ from muster.scheduler.workloads import PodInfo
 
 log = logging.getLogger(__name__)
 
-_SURROUNDINGS = (resources.LIMIT_RANGES, resources.RUNTIME_CLASSES, *VOLUME_KINDS)
+_SURROUNDINGS = (resources.LIMIT_RANGES, resources.RUNTIME_CLASSES)
 RESOURCES = (
     *config_store.RESOURCES,
     *_SURROUNDINGS,
+    *VOLUME_KINDS,
     resources.DEVICE_POLICIES,
     *resources.DRA,
     resources.NAMESPACES,
@@ -70,6 +72,7 @@ class Cache:
         self._groups: dict[Key, dict[str, PodGroup]] = {}
         self._members: dict[Key, dict[str, MemberPod]] = {}
         self._workload_of: dict[Resource, dict[Key, Key]] = {}
+        self._claim_users: dict[Key, set[Key]] = {}  # the Workloads that name each PersistentVolumeClaim
         self._pods: dict[Key, PodInfo] = {}
         self._assumed: set[Key] = set()
         self._last_move = 0.0
@@ -121,12 +124,12 @@ class Cache:
                 self.touch_all(self.workloads | self.jobs)
         elif resource in (resources.CLAIMS, resources.CLAIM_TEMPLATES):
             self._take_claim(resource, key, obj)
+        elif resource in VOLUME_KINDS:
+            claims = self.pod_dependencies.volumes.update(resource, key, obj)
+            self.touch_all(sorted({user for claim in claims for user in self._claim_users.get(claim, ())}))
         elif resource in _SURROUNDINGS:
             if self.pod_dependencies.update(resource, key, obj):
-                if resource in VOLUME_KINDS:
-                    self.touch_all(self._with_template(lambda template: template.uses_volumes, key.namespace))
-                else:
-                    self.touch_all(each for each in self.workloads if key.namespace in ("", each.namespace))
+                self.touch_all(each for each in self.workloads if key.namespace in ("", each.namespace))
         elif resource in owned_objects.RESOURCES:
             self.touch_all(self.config.owned.take(resource, key, obj))
         elif self.config.take(resource, key, obj):
@@ -245,10 +248,10 @@ class Cache:
         if nodes:
             self.touch_all([k for k, pods in self._members.items() if any(m.node in nodes for m in pods.values())])
 
-    def _with_template(self, matches: Callable[[PodTemplateInfo], object], namespace: str = "") -> Iterator[Key]:
+    def _with_device_claims(self, namespace: str) -> Iterator[Key]:
         for key, workload in self.workloads.items():
             pod_sets = workload.spec.pod_sets
-            if namespace in ("", key.namespace) and any(each.template and matches(each.template) for each in pod_sets):
+            if namespace == key.namespace and any(each.template and each.template.device_claims for each in pod_sets):
                 yield key
 
     def _take_node(self, key: Key, node: NodeInfo | None, now: float, taints: Iterable[Json] = ()) -> None:
@@ -258,14 +261,19 @@ class Cache:
             self._touch_on({key.name})
 
     def _take_workload(self, key: Key, obj: Json | None) -> None:
+        before = self.workloads.get(key)
         if obj:
-            workload = read_workload(obj, self.workloads.get(key))
+            workload = read_workload(obj, before)
             if job := self.jobs.get(key):
                 workload = replace(workload, spec=sharing_pod_sets(workload.spec, job.spec))
             self.workloads[key] = workload
         else:
             self.workloads.pop(key, None)
             self.local_states.pop(key, None)
+        for claim in _volume_claims(before):
+            discard(self._claim_users, claim, key)
+        for claim in _volume_claims(self.workloads.get(key)):
+            self._claim_users.setdefault(claim, set()).add(key)
         self.plain.outdate(key)
         self._touch(key)
 
@@ -286,7 +294,7 @@ class Cache:
         sources = self.pod_dependencies.device_claims
         before = sources.allocations.get(key)
         if sources.update(resource, key, obj):
-            self.touch_all(self._with_template(lambda template: template.device_claims, key.namespace))
+            self.touch_all(self._with_device_claims(key.namespace))
         if (allocation := sources.allocations.get(key)) != before:
             self._tell(allocation or Gone(ChangeKind.DEVICE_CLAIM, key))
         if obj and resource is resources.CLAIMS:
@@ -356,6 +364,14 @@ class Cache:
             return None
         self._touch(before)
         return before
+
+
+def _volume_claims(workload: StoredWorkload | None) -> Iterator[Key]:
+    if workload:
+        for template in (each.template for each in workload.spec.pod_sets if each.template):
+            yield from (Key(workload.key.namespace, name) for name in template.claims)
+            if template.ephemeral:
+                yield EPHEMERAL
 
 
 def _discard(index: dict[Key, dict[str, PodGroup]] | dict[Key, dict[str, MemberPod]], workload: Key, name: str) -> None:

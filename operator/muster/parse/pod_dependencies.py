@@ -42,7 +42,7 @@ class PodDependencies:
             return self._update_limit_range(key, obj)
         if resource == RUNTIME_CLASSES:
             return put(self._runtime_classes, key.name, None if obj is None else _read_runtime_class(obj))
-        return self.volumes.update(resource, key, obj)
+        return bool(self.volumes.update(resource, key, obj))
 
     def default_requests(self, namespace: str) -> Millis:
         return self._default_requests.get(namespace, ())

@@ -68,3 +68,10 @@ def put(known: dict[H, T], key: H, value: T | None) -> bool:
     else:
         known[key] = value
     return changed
+
+
+def discard(index: dict[H, set[T]], key: H, value: T) -> None:
+    """Leaves no empty set behind."""
+    index.get(key, set()).discard(value)
+    if not index.get(key):
+        index.pop(key, None)

@@ -10,7 +10,7 @@ from muster.api.quantity import amount
 from muster.api.resources import STORAGE_CLASSES, VOLUME_CLAIMS, Resource
 from muster.api.wire import BadInputError, Json, Key
 from muster.parse.demand import Quantities
-from muster.parse.reading import Wire, parse, put, read_labels, shared
+from muster.parse.reading import Wire, discard, parse, put, read_labels, shared
 from muster.parse.selectors import WireNodeSelector, WireSelector, selector_of
 from muster.scheduler.placement.values import (
     EVERYTHING,
@@ -29,6 +29,7 @@ _DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.b
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _MOST_MATCHES = 256
+EPHEMERAL = Key("", "")  # stands for every claim that is yet to be made from a template
 # A volume's labels bind it to zones too. Where a node lacks the old spelling, the new one stands in.
 _ZONE_LABELS = {
     "topology.kubernetes.io/zone": "",
@@ -117,21 +118,46 @@ class Volumes:
         self._volumes: dict[str, _Volume] = {}
         self._classes: dict[str, _Class] = {}
         self._kept_for: dict[Key, set[str]] = {}
+        self._claims_by_volume: dict[str, set[Key]] = {}  # the unbound ones are under ""
         self._matches: dict[Storage, tuple[VolumeInfo, ...]] = BoundedDict(_MOST_MATCHES, 32 * MIB)
 
-    def update(self, resource: Resource, key: Key, obj: Json | None) -> bool:
+    def update(self, resource: Resource, key: Key, obj: Json | None) -> set[Key]:
+        """Returns the claims whose Pods it may concern."""
         if resource == VOLUME_CLAIMS:
-            return put(self._claims, key, None if obj is None else _read_claim(obj))
+            return self._update_claim(key, None if obj is None else _read_claim(obj))
         if resource == STORAGE_CLASSES:
-            return put(self._classes, key.name, None if obj is None else _read_class(obj))
-        before, volume = self._volumes.get(key.name), None if obj is None else _read_volume(key.name, obj)
+            has_changed = put(self._classes, key.name, None if obj is None else _read_class(obj))
+            return self._unbound() if has_changed else set()
+        return self._update_volume(key.name, None if obj is None else _read_volume(key.name, obj))
+
+    def _update_claim(self, key: Key, claim: _Claim | None) -> set[Key]:
+        if before := self._claims.get(key):
+            discard(self._claims_by_volume, before.volume, key)
+        if claim:
+            self._claims_by_volume.setdefault(claim.volume, set()).add(key)
+        return {key} if put(self._claims, key, claim) else set()
+
+    def _update_volume(self, name: str, volume: _Volume | None) -> set[Key]:
+        before = self._volumes.get(name)
+        if not put(self._volumes, name, volume):
+            return set()
         if before and before.claim:
-            put(self._kept_for, before.claim[0], self._kept_for[before.claim[0]] - {key.name} or None)
+            discard(self._kept_for, before.claim[0], name)
         if volume and volume.claim:
-            self._kept_for.setdefault(volume.claim[0], set()).add(key.name)
-        if before != volume:
+            self._kept_for.setdefault(volume.claim[0], set()).add(name)
+        versions = [each for each in (before, volume) if each]
+        if any(each.is_available and not each.claim for each in versions):
             self._matches.clear()
-        return put(self._volumes, key.name, volume)
+        bound = set(self._claims_by_volume.get(name, ()))
+        return bound | self._unbound() if any(self._is_static(each.offers) for each in versions) else bound
+
+    def _unbound(self) -> set[Key]:
+        return {EPHEMERAL, *self._claims_by_volume.get("", ())}
+
+    def _is_static(self, storage: Storage) -> bool:
+        """Whether kube-scheduler binds the claims of its class, and only to volumes that exist."""
+        storage_class = self._classes.get(storage.storage_class or "")
+        return bool(storage_class and storage_class.is_late and not storage_class.provisions)
 
     def affinity(
         self, namespace: str, claims: tuple[str, ...], *, bound_only: bool = False
@@ -165,8 +191,7 @@ class Volumes:
             wanted.append((name, key, self._claims.get(key) or _Claim(asks), True))
         found = []
         for name, key, claim, is_ephemeral in wanted:
-            storage_class = self._classes.get(claim.asks.storage_class or "") if claim and not claim.volume else None
-            if claim and storage_class and storage_class.is_late and not storage_class.provisions:
+            if claim and not claim.volume and self._is_static(claim.asks):
                 found.append((claim.asks.size, UnboundClaim(name, self._volumes_for(key, claim), is_ephemeral)))
         return tuple(claim for _, claim in sorted(found, key=lambda entry: entry[0]))
 
