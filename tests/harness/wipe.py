@@ -34,6 +34,7 @@ REST = (
     resources.PODS,
     resources.NODES,
     resources.LIMIT_RANGES,
+    resources.DISRUPTION_BUDGETS,
     resources.PRIORITY_CLASSES,
     resources.RUNTIME_CLASSES,
     resources.VOLUME_CLAIMS,

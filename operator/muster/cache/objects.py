@@ -12,6 +12,7 @@ from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.cache import config_store, owned_objects
 from muster.cache.config_store import CheckFaults, ConfigStore, check_rules
 from muster.cache.device_health import DeviceHealth
+from muster.cache.disruption_budgets import DisruptionBudgets
 from muster.cache.memory_reports import MemoryReports
 from muster.cache.node_health import NodeHealth
 from muster.cache.plain_groups import PlainGroups
@@ -45,6 +46,7 @@ RESOURCES = (
     *resources.DRA,
     resources.NAMESPACES,
     resources.NODES,
+    resources.DISRUPTION_BUDGETS,
     resources.PODS,
     *JOB_KINDS,
     resources.WORKLOADS,
@@ -68,6 +70,7 @@ class Cache:
         self.jobs: dict[Key, GenericJob] = {}
         self.local_states: dict[Key, LocalState] = {}
         self.plain = PlainGroups(touch)
+        self._budgets = DisruptionBudgets()
         self._job_tracker = JobTracker()
         self._groups: dict[Key, dict[str, PodGroup]] = {}
         self._members: dict[Key, dict[str, MemberPod]] = {}
@@ -124,6 +127,8 @@ class Cache:
                 self.touch_all(self.workloads | self.jobs)
         elif resource in (resources.CLAIMS, resources.CLAIM_TEMPLATES):
             self._take_claim(resource, key, obj)
+        elif resource is resources.DISRUPTION_BUDGETS:
+            self._take_budget(key, obj)
         elif resource in VOLUME_KINDS:
             claims = self.pod_dependencies.volumes.update(resource, key, obj)
             self.touch_all(sorted({user for claim in claims for user in self._claim_users.get(claim, ())}))
@@ -343,9 +348,14 @@ class Cache:
             self._last_move = max(self._last_move, member.moved_at if member else bound_at(obj))
         self._tell_pod(key, read_pod(obj, member) if obj else None)
 
+    def _take_budget(self, budget: Key, obj: Json | None) -> None:
+        if self._budgets.take(budget, obj):
+            for key in [key for key, pod in self._pods.items() if key.namespace == budget.namespace and not pod.member]:
+                self._tell_pod(key, self._budgets.protected.get(key, self._pods[key]))
+
     def _tell_pod(self, key: Key, pod: PodInfo | None) -> None:
         self._assumed.discard(key)
-        told = self._pods.get(key)
+        told, pod = self._pods.get(key), self._budgets.apply(key, pod)
         if pod and pod != told:
             self._pods[key] = pod
             self._tell(pod)

@@ -3,7 +3,7 @@
 import json
 
 from muster.api import labels
-from muster.api.resources import NODES, PODS, PRIORITY_CLASSES, TOPOLOGIES
+from muster.api.resources import DISRUPTION_BUDGETS, NODES, PODS, PRIORITY_CLASSES, TOPOLOGIES
 from muster.sandbox.fleet import HOSTNAME_LABEL, RACK_LABEL
 from muster.sandbox.pod_script import STOP_AFTER
 from tests.controllers.workload.test_sharing_shapes import INDEXED, nodes_by_rank
@@ -31,6 +31,21 @@ async def test_placeholders_give_way_only_once_the_whole_gang_fits(cluster):
     assert await job.nodes() == ["n0", "n1", "n2"]
     assert await spares(cluster) == []
     assert len(await job.ever_created()) == 3
+
+
+async def test_pod_under_a_disruption_budget_does_not_give_way(cluster):
+    await cluster.add(priority_class("spare", -10), priority_class("high", 100), nodes(1), queue())
+    await cluster.add(stranger("n0", 4, name="spare", priorityClassName="spare", labels={"app": "spare"}))
+    terms = {"minAvailable": 1, "selector": {"matchLabels": {"app": "spare"}}}
+    [budget] = await cluster.add(manifest(DISRUPTION_BUDGETS, "spare", spec=terms))
+    queued = await cluster.submit(gang("queued", 1, gpus=4))
+    await queued.running()
+    urgent = await cluster.submit(gang("urgent", 1, gpus=4, priorityClassName="high"))
+    await urgent.waiting_reason(containing="0 of 1 Pod fits")
+    await cluster.delete(budget)
+    await urgent.running()
+    assert await spares(cluster) == []
+    assert len(await queued.ever_created()) == 1
 
 
 async def test_default_priority_class_decides_whether_a_member_preempts(cluster):

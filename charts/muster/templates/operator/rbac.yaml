@@ -30,6 +30,7 @@ rules:
     resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
 

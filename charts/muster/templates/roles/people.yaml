@@ -19,6 +19,7 @@ rules:
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [get, list]
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get, list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}
 ---
