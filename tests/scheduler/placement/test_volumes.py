@@ -2,6 +2,7 @@
 
 import pytest
 
+from muster.scheduler.placement.cluster_state import ClusterState
 from muster.scheduler.placement.values import (
     NodeTerm,
     NoRoom,
@@ -95,3 +96,9 @@ def test_place_is_lost_with_its_volume():
 def test_pinned_member_keeps_its_place_while_its_volume_is_being_bound():
     pinned, next_one = planned("b", claim("x", "b/1", "b/2", own=True)), planned("b", claim("x", "b/1", own=True))
     assert cache_of(NODES, pinned, next_one).holds("b", using(claim("x", "b/1", own=True)))
+
+
+def test_claims_with_the_same_volumes_share_the_work_of_finding_their_nodes():
+    cluster, first = ClusterState(), claim("data", "a/1")
+    cluster.set_node(node("a"))
+    assert cluster.volumes_for(first) is cluster.volumes_for(UnboundClaim("more", first.volumes))

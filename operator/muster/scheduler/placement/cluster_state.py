@@ -20,6 +20,7 @@ from muster.scheduler.placement.values import (
     OccupantState,
     PlacementRequest,
     UnboundClaim,
+    VolumeInfo,
 )
 from muster.scheduler.placement.yielding import YieldingPods
 
@@ -30,6 +31,7 @@ _MOST_AFFINITIES = 2**15  # of volumes
 class ReachableVolumes(NamedTuple):
     mask: Mask  # the nodes that reach any
     on_node: dict[int, list[str]]  # by slot, the smallest first
+    volumes: tuple[VolumeInfo, ...]  # kept, so that no other list gets its id
 
 
 class ClusterView(Enum):
@@ -55,7 +57,7 @@ class ClusterState:
         self.devices_empty = Allocations(self.inventory, self.node_table)
         self.nodes_version = 0
         self._feasible: dict[Hashable, FeasibleNodes] = BoundedDict(_MOST_FILTER_RESULTS)
-        self._volumes: dict[UnboundClaim, ReachableVolumes] = BoundedDict(_MOST_FILTER_RESULTS, 64 * MIB)
+        self._volumes: dict[int, ReachableVolumes] = BoundedDict(_MOST_FILTER_RESULTS, 64 * MIB)
         self._reach: dict[NodeAffinity, list[int]] = BoundedDict(_MOST_AFFINITIES, 32 * MIB)
 
     def set_node(self, node: NodeInfo) -> None:
@@ -111,8 +113,9 @@ class ClusterState:
         return feasible
 
     def volumes_for(self, claim: UnboundClaim) -> ReachableVolumes:
-        if (found := self._volumes.get(claim)) is None:
-            found = ReachableVolumes(np.zeros(self.node_table.size, np.bool_), {})
+        """Claims that ask for the same share one list of volumes, which may be long."""
+        if (found := self._volumes.get(id(claim.volumes))) is None:
+            found = ReachableVolumes(np.zeros(self.node_table.size, np.bool_), {}, claim.volumes)
             for volume in claim.volumes:
                 if (slots := self._reach.get(volume.affinity)) is None:
                     slots = np.flatnonzero(self.node_table.matching(volume.affinity)).tolist()
@@ -120,7 +123,7 @@ class ClusterState:
                 for slot in slots:
                     found.on_node.setdefault(slot, []).append(volume.name)
             found.mask[list(found.on_node)] = True
-            self._volumes[claim] = found
+            self._volumes[id(claim.volumes)] = found
         return found
 
     def _forget(self) -> None:
