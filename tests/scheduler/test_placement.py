@@ -20,6 +20,14 @@ def test_preemptor_counts_on_both_kinds_of_victim():
     assert len(world.evictions) == 1
 
 
+@pytest.mark.parametrize(("victim", "other_gpus", "place"), [(0, 8, "other"), (0, 4, "best"), (-10, 8, "best")])
+def test_free_room_on_a_later_flavor_goes_before_unqueued_work_but_not_placeholders(victim, other_gpus, place):
+    fleet = [node("best"), node("other", other_gpus, model="a100")]
+    world = World(fleet, queue(gpus={"h100": 8, "a100": 8}), spare("best", 8, priority=victim))
+    world.enqueue(gang("urgent", pod_sets=(pod_set(priority=1),))).decide()
+    assert world["urgent"].admission.assignments[0].places == ((place, 1),)
+
+
 def test_plan_is_given_up_when_its_volume_goes():
     def reader(*volumes):
         return (pod_set(claims=(UnboundClaim("data", tuple(map(VolumeInfo, volumes))),)),)

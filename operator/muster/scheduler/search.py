@@ -30,6 +30,7 @@ class Choice:
     plan: Plan
     levels_borrowed: int
     preemption: PreemptionPlan | None = None
+    displaces_work: bool = False  # it starts now, but kube-scheduler will evict more than placeholders for it
 
     @property
     def is_promised(self) -> bool:
@@ -41,7 +42,7 @@ class Choice:
     def harm(self) -> int:
         """0: it fits now. 1: it waits for Pods that are leaving. 2: it evicts. 3: it evicts in its own queue."""
         if not self.preemption:
-            return 0
+            return 2 if self.displaces_work else 0
         reasons = {reason for _, reason in self.preemption.victims}
         return 1 + bool(reasons) + (PreemptionReason.IN_QUEUE in reasons)
 
@@ -68,7 +69,8 @@ class Search:
             may_switch = promised.candidate.counts == full and not self._evicts_early
             other = self._choose(full, evict=False) if may_switch else None
             # Borrowing on other terms would let its victims preempt it back.
-            return other if other and not other.levels_borrowed else self._fit(promised.candidate) or promised
+            is_better = other and not other.levels_borrowed and not other.harm
+            return other if is_better else self._fit(promised.candidate) or promised
         if self.waiter.grows_via_queue:
             first = self._choose(least, evict=True)
             return first and self._widest(first)
@@ -121,7 +123,7 @@ class Search:
         for index, candidate in enumerate(candidates):
             if choice := self._fit(candidate) or (evict_early and self._may_evict(index) and self._evict(candidate)):
                 borrowing_will_do = fungibility.stops_at_borrowing or not choice.levels_borrowed
-                if borrowing_will_do and (fungibility.stops_at_preemption or not choice.preemption):
+                if borrowing_will_do and (fungibility.stops_at_preemption or not choice.harm):
                     return choice
                 found.append(choice)
         if evict and not evict_early and not found:
@@ -134,7 +136,8 @@ class Search:
     def _fit(self, candidate: AdmissionCandidate) -> Choice | None:
         plan = candidate.place_now()
         if isinstance(plan, tuple):
-            return Choice(candidate, plan, candidate.levels_borrowed())
+            displaces_work = self._state.node_cache.displaces_work(candidate.requests)
+            return Choice(candidate, plan, candidate.levels_borrowed(), displaces_work=displaces_work)
         self.blockers.append(plan)
         return None
 

@@ -31,6 +31,7 @@ from muster.scheduler.placement.values import (
     PlacementRequest,
     Places,
     PodShape,
+    highest_priority,
 )
 from muster.scheduler.placement.volumes import Bindings
 
@@ -121,6 +122,12 @@ class NodeCache:
             return True
         cutoffs = cluster.yielding.cutoffs(requests[0].shape.preempts_below)
         return bool(cutoffs) and PodSetPlanner(cluster, requests[0], ClusterView.NOW, None, cutoffs[-1]).fits()
+
+    def displaces_work(self, requests: Sequence[PlacementRequest]) -> bool:
+        """Whether a gang that fits needs more unqueued Pods to give way than placeholders, of negative priority."""
+        if max(self._cluster.yielding.cutoffs(highest_priority(requests)), default=0) <= 0:
+            return False
+        return isinstance(plan_on(self._cluster, requests, ClusterView.NOW, 0), NoRoom)
 
     def yielding(self, shape: PodShape) -> Load:
         """The negative load of all unqueued Pods that could give way. It depends on `shape.preempts_below` alone."""
