@@ -11,6 +11,7 @@ from muster.scheduler.config import (
     QuotaLimits,
     ResourceGroupInfo,
     SchedulerConfig,
+    TopologyInfo,
     VictimPriorities,
 )
 from muster.scheduler.placement.values import Spanning
@@ -158,3 +159,19 @@ def test_room_that_is_kept_for_another_does_not_stop_a_job_from_preempting():
     assert world["large"].nomination
     assert world.submit(gang("urgent", priority=1)).evicting == ["low"]
     assert world.settle().finish("stays").running == ["large", "urgent"]
+
+
+def cpu_apart(topology):
+    """A queue whose CPUs have a flavor of their own."""
+    groups = ResourceGroupInfo((GPU,), ("h100",)), ResourceGroupInfo(("cpu",), ("cores",))
+    quotas = QuotaLimits("h100", GPU, 16), QuotaLimits("cores", "cpu", 64)
+    flavor = [TopologyInfo("aisles", ("aisle", "rack")), FlavorInfo("cores", topology=topology)]
+    return [*flavor, ClusterQueueInfo("q", groups, quotas), LocalQueueInfo(key("q"), "q")]
+
+
+@pytest.mark.parametrize(("topology", "running"), [("racks", ["job"]), ("", ["job"]), ("aisles", [])])
+def test_the_flavors_of_pods_that_ask_for_a_level_have_one_topology(topology, running):
+    world = World(nodes(1), cpu_apart(topology))
+    world.submit(gang("job", pod_sets=(pod_set(within="rack", demand=(("cpu", 3), (GPU, 2))),)))
+    assert world.running == running
+    assert running or "two topologies" in str(world.why("job"))

@@ -59,6 +59,7 @@ class PodSetFlavors:
     levels: tuple[str, ...]
     tier: TierInfo | None = None
     opens_after: float = 0.0  # seconds from submission, for which better tiers are waited for
+    topologies: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, per_pod: Usage, catalog: Catalog, tier: TierInfo | None = None) -> "PodSetFlavors":
@@ -67,7 +68,8 @@ class PodSetFlavors:
         labels = tuple(sorted({label for flavor in flavors for label in flavor.node_labels}))
         tolerations = tuple(dict.fromkeys(t for flavor in flavors for t in flavor.tolerations))
         levels = next((levels for flavor in flavors if (levels := catalog.levels(flavor))), ())
-        return cls(per_pod, names, labels, tolerations, levels, tier)
+        topologies = frozenset(flavor.topology for flavor in flavors if flavor.topology)
+        return cls(per_pod, names, labels, tolerations, levels, tier, topologies=topologies)
 
     def request(
         self, pod_set: PodSetInfo, count: int, avoid: tuple[str, ...] = (), beside: Places = ()
@@ -327,6 +329,8 @@ def _unusable(option: PodSetFlavors, pod_set: PodSetInfo) -> FlavorUnfit | None:
     flavors = " + ".join(option.flavors)
     if len(dict(option.node_labels)) < len(option.node_labels):
         return FlavorUnfit(flavors, "would need a node with two values for one label")
+    if pod_set.spanning.levels and len(option.topologies) > 1:
+        return FlavorUnfit(flavors, "would put the Pods in two topologies")
     for level in pod_set.spanning.levels:
         if level not in option.levels:
             if not flavors:
