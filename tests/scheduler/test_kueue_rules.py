@@ -175,3 +175,21 @@ def test_the_flavors_of_pods_that_ask_for_a_level_have_one_topology(topology, ru
     world.submit(gang("job", pod_sets=(pod_set(within="rack", demand=(("cpu", 3), (GPU, 2))),)))
     assert world.running == running
     assert running or "two topologies" in str(world.why("job"))
+
+
+def led(*demands):
+    """A group in one rack, whose leader asks for nothing."""
+    roles = [pod_set(name="leader", demand=()), *(pod_set(2, name=f"w{n}", demand=(d,)) for n, d in enumerate(demands))]
+    return gang("job", pod_sets=tuple(replace(r, spanning=Spanning(required="rack", group="replica")) for r in roles))
+
+
+def test_a_leader_that_asks_for_nothing_joins_the_domain_of_its_group():
+    world = World(node("a", 2, rack="r0"), nodes(2, rack="r1"), node("z", 2, rack="r2"), queue("q", 16))
+    leader, workers = world.submit(led((GPU, 8)))["job"].admission.assignments
+    assert {name for name, _ in leader.places} < {name for name, _ in workers.places} == {"n0", "n1"}
+
+
+@pytest.mark.parametrize(("topology", "demands"), [("", [("cpu", 1)]), ("aisles", [("cpu", 1), (GPU, 1)])])
+def test_such_a_leader_needs_a_group_with_one_topology(topology, demands):
+    world = World(nodes(1), cpu_apart(topology)).submit(led(*demands))
+    assert not world.running

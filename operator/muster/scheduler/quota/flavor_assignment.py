@@ -232,6 +232,12 @@ def _roles(
         flavors = {flavor for option in choice for flavor in option.flavors}
         return all(len(flavors.intersection(group.flavors)) <= 1 for group in queue.groups)
 
+    def has_levels(choice: dict[int, PodSetFlavors]) -> bool:
+        """A PodSet that has no flavor goes by the topology of its group."""
+        asked = {level for n, option in choice.items() if not option.flavors for level in pod_sets[n].spanning.levels}
+        topologies = {name for option in choice.values() for name in option.topologies}
+        return not asked or (len(topologies) == 1 and any(asked <= set(each.levels) for each in choice.values()))
+
     roles: dict[str | int, Role] = {}
     for number, (pod_set, own) in enumerate(zip(pod_sets, options, strict=True)):
         name = pod_set.spanning.group or number
@@ -242,6 +248,10 @@ def _roles(
         roles[name] = list(islice((choice for choice in wider if agree(choice.values())), _MOST_OPTIONS))
         if earlier and own and not roles[name]:
             refusals.append(FlavorUnfit("", f"no flavor suits all the PodSets of the group {name}"))
+    for name, role in roles.items():
+        roles[name] = list(filter(has_levels, role))
+        if role and not roles[name]:
+            refusals.append(FlavorUnfit("", f"the flavors of the group {name} have no one topology with its levels"))
     return list(roles.values())
 
 
@@ -331,6 +341,8 @@ def _unusable(option: PodSetFlavors, pod_set: PodSetInfo) -> FlavorUnfit | None:
         return FlavorUnfit(flavors, "would need a node with two values for one label")
     if pod_set.spanning.levels and len(option.topologies) > 1:
         return FlavorUnfit(flavors, "would put the Pods in two topologies")
+    if not flavors and pod_set.spanning.group:  # `_roles` looks for its levels in the group's flavors.
+        return None
     for level in pod_set.spanning.levels:
         if level not in option.levels:
             if not flavors:
