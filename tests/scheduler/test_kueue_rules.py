@@ -193,3 +193,8 @@ def test_a_leader_that_asks_for_nothing_joins_the_domain_of_its_group():
 def test_such_a_leader_needs_a_group_with_one_topology(topology, demands):
     world = World(nodes(1), cpu_apart(topology)).submit(led(*demands))
     assert not world.running
+
+
+def test_roles_shrink_in_proportion_and_a_part_of_a_pod_is_kept():
+    roles = pod_set(10, 1, name="actors", least=2), pod_set(4, 1, name="learners", least=1)
+    assert World(nodes(2), queue("q", 13)).submit(gang("job", pod_sets=roles))["job"].admission.counts == (9, 4)

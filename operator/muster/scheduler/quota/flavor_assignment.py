@@ -357,10 +357,10 @@ def _unusable(option: PodSetFlavors, pod_set: PodSetInfo) -> FlavorUnfit | None:
 def sizes(workload: WorkloadInfo, queue: ClusterQueueInfo) -> list[Counts]:
     """The sizes that the gang may start at, largest first."""
     pod_sets = workload.pod_sets
-    slack = max([0] + [pod_set.count - pod_set.min_count for pod_set in pod_sets])
+    slack = sum(max(0, pod_set.count - pod_set.min_count) for pod_set in pod_sets)
     if not slack:
         return [tuple([pod_set.count for pod_set in pod_sets])]
-    steps = dict.fromkeys(tuple(_scaled(pod_set, step, slack) for pod_set in pod_sets) for step in range(slack, -1, -1))
+    steps = dict.fromkeys(tuple(_scaled(pod_set, step, slack) for pod_set in pod_sets) for step in range(slack + 1))
     most = _most_pods(workload, queue)
     allowed = [counts for counts in steps if sum(counts) <= most]
     return allowed or [tuple(pod_set.least for pod_set in pod_sets)]
@@ -371,6 +371,6 @@ def _most_pods(workload: WorkloadInfo, queue: ClusterQueueInfo) -> float:
 
 
 def _scaled(pod_set: PodSetInfo, step: int, steps: int) -> int:
-    count = pod_set.least + (pod_set.count - pod_set.least) * step // steps
+    count = pod_set.count - (pod_set.count - pod_set.least) * step // steps
     whole_slices = -(-count // (size := pod_set.spanning.slice_size or 1)) * size
     return min(whole_slices, pod_set.count)
