@@ -198,3 +198,11 @@ def test_such_a_leader_needs_a_group_with_one_topology(topology, demands):
 def test_roles_shrink_in_proportion_and_a_part_of_a_pod_is_kept():
     roles = pod_set(10, 1, name="actors", least=2), pod_set(4, 1, name="learners", least=1)
     assert World(nodes(2), queue("q", 13)).submit(gang("job", pod_sets=roles))["job"].admission.counts == (9, 4)
+
+
+@pytest.mark.parametrize(("cheap", "dear"), ["ab", "ba"])
+def test_of_two_queues_with_one_share_the_cheaper_victim_goes(cheap, dear):
+    world = World(nodes(2), queue("q", 10, cohort="all", preemption=RECLAIM), policy=FAIR)
+    world.change([queue(name, 0, cohort="all") for name in "ab"])
+    world.submit(gang("cheap", 1, 5, to=cheap), gang("dear", 1, 5, to=dear, priority=7))
+    assert world.submit(gang("owner", 1, 5)).evicting == ["cheap"]

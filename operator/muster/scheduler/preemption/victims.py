@@ -213,8 +213,9 @@ def _by_share(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim]) 
         by_queue.setdefault(victim.account, []).append(victim)
     paths = {account: branches(candidate.account, account)[1][::-1] for account in by_queue}
     shares = {step: step.share() for path in paths.values() for step in path}
+    rank = {victim: -index for index, victim in enumerate(victims)}
     while by_queue:
-        account = max(by_queue, key=lambda account: ([shares[step] for step in paths[account]], account.name))
+        account = max(by_queue, key=lambda each: ([shares[step] for step in paths[each]], rank[by_queue[each][-1]]))
         yield by_queue[account].pop()
         shares.update((step, step.share()) for step in account.lineage if step in shares)
         if not by_queue[account]:
