@@ -206,3 +206,11 @@ def test_of_two_queues_with_one_share_the_cheaper_victim_goes(cheap, dear):
     world.change([queue(name, 0, cohort="all") for name in "ab"])
     world.submit(gang("cheap", 1, 5, to=cheap), gang("dear", 1, 5, to=dear, priority=7))
     assert world.submit(gang("owner", 1, 5)).evicting == ["cheap"]
+
+
+def test_a_waiter_whose_room_is_promised_is_no_reason_for_a_dearer_victim():
+    world = World(nodes(4), queue("q", 12, cohort="all", preemption=LOWER), queue("idle", 2, cohort="all"))
+    world.change(queue("b", 6, cohort="all", preemption=RECLAIM))
+    world.submit(gang("least", 1, 8), gang("low", 1, 4, priority=1), gang("better", 1, 8, priority=2))
+    world.submit(gang("owner", 1, 3, to="b"), gang("urgent", 1, 6, priority=3))
+    assert world.evicting == ["least", "low"]

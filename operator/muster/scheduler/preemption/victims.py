@@ -308,6 +308,8 @@ def _has_rival(candidate: AdmissionCandidate) -> bool:
                 waiter = pending.waiters[eq_class.first]
                 if catalog.obstacle(waiter.local_queue_key) or (eq_class.waiting and not eq_class.waiting.is_transient):
                     continue
+                if waiter.nomination and waiter.nomination.preempting:  # It has its room, which is counted already.
+                    continue
                 if not waiter.may_preempt or not is_in_scope(queue.preemption.reclaim, waiter, candidate.waiter):
                     continue
                 known = eq_class.flavor_options
