@@ -214,3 +214,12 @@ def test_a_waiter_whose_room_is_promised_is_no_reason_for_a_dearer_victim():
     world.submit(gang("least", 1, 8), gang("low", 1, 4, priority=1), gang("better", 1, 8, priority=2))
     world.submit(gang("owner", 1, 3, to="b"), gang("urgent", 1, 6, priority=3))
     assert world.evicting == ["least", "low"]
+
+
+def test_no_job_goes_only_to_lower_the_share_while_another_frees_enough():
+    spot = FlavorInfo("spot", (("model", "h100"),), topology="racks")
+    world = World(nodes(4), spot, queue("q", {"h100": 6, "spot": 0}, cohort="all", preemption=BOTH), policy=FAIR)
+    world.change(queue("b", {"h100": 0}, cohort="all"), queue("idle", {"h100": 5, "spot": 5}, cohort="all"))
+    world.submit(gang("guest", 1, 4, to="b", priority=9)).submit(gang("own", 1, 2, priority=1))
+    world.submit(gang("elsewhere", 1, 5, barred_flavors=("h100",)))
+    assert world.submit(gang("urgent", 1, 7, priority=2)).evicting == ["own"]

@@ -132,7 +132,11 @@ def _within_reach(candidate: AdmissionCandidate, others: Sequence[PossibleVictim
 def _with_fewest_of(
     candidate: AdmissionCandidate, own: list[PossibleVictim], others: list[PossibleVictim]
 ) -> list[PossibleVictim] | None:
-    """Other queues' runs, with only as many of the own queue's as it takes to fit, or to have a right to those."""
+    """Other queues' runs, with only as many of the own queue's as it takes to fit, or to have a right to those.
+
+    Own runs that hold none of the wanted quota come last: they would go only to lower the queue's share.
+    """
+    own = sorted(own, key=lambda victim: candidate.charge.keys().isdisjoint(victim.holding.charge))
     ledger, holdings = candidate.state.ledger, [victim.holding for victim in own]
 
     def others_needed(own_gone: int) -> list[PossibleVictim] | None:
