@@ -223,3 +223,22 @@ def test_no_job_goes_only_to_lower_the_share_while_another_frees_enough():
     world.submit(gang("guest", 1, 4, to="b", priority=9)).submit(gang("own", 1, 2, priority=1))
     world.submit(gang("elsewhere", 1, 5, barred_flavors=("h100",)))
     assert world.submit(gang("urgent", 1, 7, priority=2)).evicting == ["own"]
+
+
+def test_all_that_may_go_of_a_borrower_goes_before_a_second_job_of_the_own_queue():
+    policy = replace(BOTH, while_borrowing=VictimPriorities.LOWER)
+    world = World(nodes(4), cohort("all", 8), queue("q", 4, cohort="all", preemption=policy))
+    world.change(queue("b", 4, cohort="all")).submit(gang("large", 1, 6, priority=3), gang("small", 1, 2, priority=3))
+    world.submit([gang(f"guest-{n}", 1, gpus, to="b", priority=n) for n, gpus in enumerate((2, 2, 4))])
+    assert world.submit(gang("urgent", 2, 5, priority=4)).evicting == ["guest-0", "guest-1", "large"]
+
+
+def test_a_small_job_of_the_own_queue_goes_where_a_second_foreign_one_could_preempt_back():
+    world = World(
+        nodes(5), cohort("all", 8), cohort("dept", parent="all", weight=2.0), queue("b", 6, cohort="dept"), policy=FAIR
+    )
+    world.change(queue("q", 6, cohort="all", preemption=BOTH, weight=2.0))
+    world.submit(gang("own", 1, 2))
+    sizes = {"big": (8, 1), "bit": (2, 1), "kept": (6, 8), "too": (2, 8)}
+    world.submit([gang(name, 1, gpus, to="b", priority=priority) for name, (gpus, priority) in sizes.items()])
+    assert world.submit(gang("urgent", 2, 5, priority=4)).evicting == ["big", "own"]

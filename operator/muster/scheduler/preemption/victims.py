@@ -103,11 +103,18 @@ def _victim_sets(
         return
     if insist or not others:
         yield anyone
+    allowed: list[PossibleVictim] = []
+    if others and own and insist:
+        with candidate.state.ledger.assuming(without=[victim.holding.quota for victim in own]):
+            allowed = _allowed_order(candidate, others)
+        yield _minimal_set(candidate, allowed + own, candidate.fits)
     if others and own:
         yield _with_fewest_of(candidate, own, others)
         yield _minimal_set(candidate, others + own, fits_borrowing_no_more)
     if own:
         yield _minimal_set(candidate, own, fits_borrowing_no_more)
+    if allowed:
+        yield _minimal_set(candidate, own + allowed, candidate.fits)
     if others and insist:
         yield _with_fewest_of(candidate, own, _smallest_first(candidate, others))
         yield _with_fewest_of(
