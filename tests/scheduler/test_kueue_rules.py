@@ -242,3 +242,10 @@ def test_a_small_job_of_the_own_queue_goes_where_a_second_foreign_one_could_pree
     sizes = {"big": (8, 1), "bit": (2, 1), "kept": (6, 8), "too": (2, 8)}
     world.submit([gang(name, 1, gpus, to="b", priority=priority) for name, (gpus, priority) in sizes.items()])
     assert world.submit(gang("urgent", 2, 5, priority=4)).evicting == ["big", "own"]
+
+
+def test_a_role_takes_a_free_flavor_though_another_role_must_evict():
+    world = World(nodes(2), nodes(1, "a", model="a100"), queue("q", {"h100": 14, "a100": 3}, preemption=LOWER))
+    world.submit(gang("x", 1, 7), gang("y", 1, 7, priority=1))
+    roles = pod_set(1, 7, name="trainer"), pod_set(1, 3, name="judge")
+    assert world.submit(gang("urgent", pod_sets=roles, priority=2)).evicting == ["x"]

@@ -1,5 +1,6 @@
 """One way to admit a waiting Workload (a flavor assignment and a size), and whether it fits quota and nodes."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -74,6 +75,17 @@ class AdmissionCandidate:
 
     def levels_borrowed(self) -> int:
         return self.account.levels_borrowed(self.charge)
+
+    def strain(self) -> tuple[int, int]:
+        """If it takes several flavors, or one for several PodSets: how many of those lack quota, and borrow."""
+        so_far, parts = Counter[FlavorResource](), []
+        for option, count in zip(self.flavor_assignment.options, self.counts, strict=True):
+            own = {(flavor, resource): amount * count for flavor, resource, amount in option.per_pod}
+            so_far.update(own)
+            parts += [{fr: so_far[fr] for fr in own if fr[0] == flavor} for flavor in option.flavors if count]
+        if len(parts) < 2:
+            return 0, 0
+        return sum(not self.account.admits(part) for part in parts), sum(map(self.account.borrows, parts))
 
     def fits(self) -> bool:
         """Whether quota and nodes would do, ignoring nominations."""

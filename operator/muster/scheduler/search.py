@@ -129,9 +129,15 @@ class Search:
         if evict and not evict_early and not found:
             hopeful = (candidate for index, candidate in enumerate(candidates) if self._may_evict(index))
             found = [choice for candidate in hopeful if (choice := self._evict(candidate))]
+        return min(found, key=self._cost, default=None)
+
+    def _cost(self, choice: Choice) -> tuple[int, ...]:
+        """That one role or resource must evict or borrow is no reason for the others to do so."""
+        fungibility, (lacking, borrowing) = self.queue.fungibility, choice.candidate.strain()
         if fungibility.prefers_preemption:
-            return min(found, key=lambda choice: (choice.levels_borrowed, choice.harm), default=None)
-        return min(found, key=lambda choice: (choice.harm, choice.levels_borrowed), default=None)
+            return choice.levels_borrowed, choice.harm, lacking, borrowing
+        lacking *= not fungibility.stops_at_preemption
+        return choice.harm, lacking, choice.levels_borrowed, 0 if fungibility.stops_at_borrowing else borrowing
 
     def _fit(self, candidate: AdmissionCandidate) -> Choice | None:
         plan = candidate.place_now()
