@@ -2040,45 +2040,13 @@ spec:
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector: {}
-    objectSelector: {}
+    objectSelector:
+      matchExpressions:
+      - key: muster.dev/queue-name
+        operator: DoesNotExist
     resourceRules:
     - apiGroups:
-      - ''
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - pods
-      - replicationcontrollers
-      scope: Namespaced
-    - apiGroups:
-      - apps
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - daemonsets
-      - deployments
-      - replicasets
-      - statefulsets
-      scope: Namespaced
-    - apiGroups:
       - batch
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - cronjobs
-      - jobs
-      scope: Namespaced
-    - apiGroups:
-      - batch.volcano.sh
       apiVersions:
       - '*'
       operations:
@@ -2105,37 +2073,17 @@ spec:
       - CREATE
       - UPDATE
       resources:
-      - '*'
+      - pytorchjobs
       scope: Namespaced
     - apiGroups:
-      - leaderworkerset.x-k8s.io
+      - kubeflow.org
       apiVersions:
       - '*'
       operations:
       - CREATE
       - UPDATE
       resources:
-      - leaderworkersets
-      scope: Namespaced
-    - apiGroups:
-      - muster.dev
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - podgroups
-      scope: Namespaced
-    - apiGroups:
-      - ray.io
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - '*'
+      - mpijobs
       scope: Namespaced
     - apiGroups:
       - trainer.kubeflow.org
@@ -2146,6 +2094,26 @@ spec:
       - UPDATE
       resources:
       - trainjobs
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayjobs
+      scope: Namespaced
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - podgroups
       scope: Namespaced
   validations:
   - expression: variables.queued || size(variables.added) == 0
@@ -2187,7 +2155,287 @@ spec:
       ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''') + oldObject.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.metadata.labels[''
+      + key + ''] '').join('''')).join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+    name: before
+  - expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
+      'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.template.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.replicatedJobs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.replicatedJobs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?replicatedJobs.orValue([]).map(each,
+      each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.labels['
+      + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
+      + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each, object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
+      'spec.pytorchReplicaSpecs[].template.metadata.labels[' + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
+      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
+      + key + '] ').join('')).join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      !(field in variables.before))
+    name: added
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: pod-queue-label.muster.dev
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  - expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
+    name: concerns-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector:
+      matchExpressions:
+      - key: muster.dev/pod-group
+        operator: DoesNotExist
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pods
+      scope: Namespaced
+  validations:
+  - expression: variables.queued || size(variables.added) == 0
+    message: only the label muster.dev/queue-name on a job queues it
+    messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
+      + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
+      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
+      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
+      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+    reason: Forbidden
+  variables:
+  - expression: request.kind.group + '/' + request.kind.kind
+    name: kind
+  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    name: isJob
+  - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
+      && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
+      == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+    name: queued
+  - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
+      ''] '').join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+    name: before
+  - expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
+      'metadata.annotations[' + key + '] ').join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      !(field in variables.before))
+    name: added
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: other-workloads.muster.dev
+spec:
+  failurePolicy: Ignore
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  - expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
+    name: concerns-muster
+  matchConstraints:
+    excludeResourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobs
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobsets
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pytorchjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - mpijobs
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - trainjobs
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayjobs
+      scope: Namespaced
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - podgroups
+      scope: Namespaced
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - replicationcontrollers
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - daemonsets
+      - deployments
+      - replicasets
+      - statefulsets
+      scope: Namespaced
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - cronjobs
+      scope: Namespaced
+    - apiGroups:
+      - batch.volcano.sh
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - '*'
+      scope: Namespaced
+  validations:
+  - expression: variables.queued || size(variables.added) == 0
+    message: only the label muster.dev/queue-name on a job queues it
+    messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
+      + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
+      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
+      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
+      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+    reason: Forbidden
+  variables:
+  - expression: request.kind.group + '/' + request.kind.kind
+    name: kind
+  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    name: isJob
+  - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
+      && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
+      == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+    name: queued
+  - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
+      ''] '').join('''') + oldObject.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?template.?metadata.?annotations.orValue({}).map(key, ''spec.template.metadata.annotations[''
+      + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, ''spec.jobTemplate.metadata.annotations[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.spec.template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key,
@@ -2225,22 +2473,7 @@ spec:
   - expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
       'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
       + key + '] ').join('') + object.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.template.metadata.annotations['
-      + key + '] ').join('') + object.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
-      'spec.replicatedJobs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.replicatedJobs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?replicatedJobs.orValue([]).map(each,
-      each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.labels['
-      + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each, object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
-      'spec.pytorchReplicaSpecs[].template.metadata.labels[' + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
-      object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      'spec.rayClusterSpec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
-      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.metadata.labels['
       + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.metadata.annotations['
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.labels['
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
@@ -2295,6 +2528,87 @@ spec:
       && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
     name: concerns-muster
   matchConstraints:
+    excludeResourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobs
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jobsets
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pytorchjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - mpijobs
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - trainjobs
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayjobs
+      scope: Namespaced
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - podgroups
+      scope: Namespaced
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - pods
+      scope: Namespaced
     matchPolicy: Equivalent
     namespaceSelector: {}
     objectSelector:
@@ -2534,6 +2848,36 @@ metadata:
   name: queue-label.muster.dev
 spec:
   policyName: queue-label.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: pod-queue-label.muster.dev
+spec:
+  policyName: pod-queue-label.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: other-workloads.muster.dev
+spec:
+  policyName: other-workloads.muster.dev
   validationActions:
   - Deny
 ---

@@ -1,5 +1,8 @@
 """Whatever asks for a queue is queued or refused, on the real API server."""
 
+import re
+
+import aiohttp
 import pytest
 
 from muster.api import labels
@@ -10,6 +13,8 @@ from muster.integrations.queue_label import stray_queue_key
 from muster.integrations.rayjob import RAY_CLUSTERS
 from muster.kube.errors import ApiError
 from muster.sandbox.definitions import install_crds
+from muster.webhooks.installation import Installation
+from muster.webhooks.queue_label import queue_label_policies
 from tests.harness.builders import gang, manifest, nodes, pod, queue
 from tests.harness.job_kinds import crd
 from tests.harness.waiting import eventually
@@ -127,3 +132,20 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
     [plain] = await cluster.add(pod("plain", 0))
     await refused(cluster.patch(plain, {"metadata": {"labels": RIGHT}}), "would not queue it")
     await cluster.remove_crds(*CUSTOM)
+
+
+async def test_a_queued_job_and_its_pods_cost_the_server_none_of_these_policies(cluster):
+    names = {each["metadata"]["name"] for each in queue_label_policies(Installation("", ""))}
+
+    async def evaluations():
+        """Those that were in vain, as for Muster's own writes. The server counts no others."""
+        credentials = cluster.client.credentials
+        url, headers = f"{credentials.server}/metrics", {"Authorization": credentials.authorization}
+        async with aiohttp.ClientSession() as http, http.get(url, headers=headers, ssl=credentials.tls) as reply:
+            counts = re.findall(r'match_condition_evaluation_seconds_count.*name="(.*?)".* (\d+)', await reply.text())
+        return sum(int(count) for name, count in counts if name in names)
+
+    await cluster.add(nodes(1), queue())
+    before = await evaluations()
+    await (await cluster.submit(gang("queued", 1))).running()
+    assert await evaluations() == before + 1  # for its PodGroup

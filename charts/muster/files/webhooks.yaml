@@ -995,45 +995,13 @@ spec:
   matchConstraints:
     matchPolicy: Equivalent
     namespaceSelector: {}
-    objectSelector: {}
+    objectSelector:
+      matchExpressions:
+      - key: muster.dev/queue-name
+        operator: DoesNotExist
     resourceRules:
     - apiGroups:
-      - ''
-      apiVersions:
-      - '*'
-      resources:
-      - pods
-      - replicationcontrollers
-      operations:
-      - CREATE
-      - UPDATE
-      scope: Namespaced
-    - apiGroups:
-      - apps
-      apiVersions:
-      - '*'
-      resources:
-      - daemonsets
-      - deployments
-      - replicasets
-      - statefulsets
-      operations:
-      - CREATE
-      - UPDATE
-      scope: Namespaced
-    - apiGroups:
       - batch
-      apiVersions:
-      - '*'
-      resources:
-      - cronjobs
-      - jobs
-      operations:
-      - CREATE
-      - UPDATE
-      scope: Namespaced
-    - apiGroups:
-      - batch.volcano.sh
       apiVersions:
       - '*'
       resources:
@@ -1057,37 +1025,17 @@ spec:
       apiVersions:
       - '*'
       resources:
-      - '*'
+      - pytorchjobs
       operations:
       - CREATE
       - UPDATE
       scope: Namespaced
     - apiGroups:
-      - leaderworkerset.x-k8s.io
+      - kubeflow.org
       apiVersions:
       - '*'
       resources:
-      - leaderworkersets
-      operations:
-      - CREATE
-      - UPDATE
-      scope: Namespaced
-    - apiGroups:
-      - muster.dev
-      apiVersions:
-      - '*'
-      resources:
-      - podgroups
-      operations:
-      - CREATE
-      - UPDATE
-      scope: Namespaced
-    - apiGroups:
-      - ray.io
-      apiVersions:
-      - '*'
-      resources:
-      - '*'
+      - mpijobs
       operations:
       - CREATE
       - UPDATE
@@ -1098,6 +1046,26 @@ spec:
       - '*'
       resources:
       - trainjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - rayjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      resources:
+      - podgroups
       operations:
       - CREATE
       - UPDATE
@@ -1138,7 +1106,301 @@ spec:
       ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''') + oldObject.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.metadata.labels[''
+      + key + ''] '').join('''')).join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+  - name: added
+    expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
+      'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.template.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.replicatedJobs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.replicatedJobs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?replicatedJobs.orValue([]).map(each,
+      each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.labels['
+      + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
+      + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each, object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
+      'spec.pytorchReplicaSpecs[].template.metadata.labels[' + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
+      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
+      + key + '] ').join('')).join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      !(field in variables.before))
+  validations:
+  - expression: variables.queued || size(variables.added) == 0
+    message: only the label muster.dev/queue-name on a job queues it
+    reason: Forbidden
+    messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
+      + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
+      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
+      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
+      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: queue-label.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: queue-label.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: pod-queue-label.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector:
+      matchExpressions:
+      - key: muster.dev/pod-group
+        operator: DoesNotExist
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      resources:
+      - pods
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  - name: concerns-muster
+    expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
+  variables:
+  - name: kind
+    expression: request.kind.group + '/' + request.kind.kind
+  - name: isJob
+    expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+  - name: queued
+    expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
+      && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
+      == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+  - name: before
+    expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
+      ''] '').join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+  - name: added
+    expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
+      'metadata.annotations[' + key + '] ').join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      !(field in variables.before))
+  validations:
+  - expression: variables.queued || size(variables.added) == 0
+    message: only the label muster.dev/queue-name on a job queues it
+    reason: Forbidden
+    messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
+      + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
+      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
+      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
+      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: pod-queue-label.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: pod-queue-label.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: other-workloads.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      resources:
+      - replicationcontrollers
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - daemonsets
+      - deployments
+      - replicasets
+      - statefulsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      resources:
+      - cronjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - batch.volcano.sh
+      apiVersions:
+      - '*'
+      resources:
+      - jobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leaderworkersets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    excludeResourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      resources:
+      - jobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - jobsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - pytorchjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - mpijobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - trainjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - rayjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      resources:
+      - podgroups
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  - name: concerns-muster
+    expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))'
+  variables:
+  - name: kind
+    expression: request.kind.group + '/' + request.kind.kind
+  - name: isJob
+    expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+  - name: queued
+    expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
+      && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
+      == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+  - name: before
+    expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
+      ''] '').join('''') + oldObject.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?template.?metadata.?annotations.orValue({}).map(key, ''spec.template.metadata.annotations[''
+      + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, ''spec.jobTemplate.metadata.annotations[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, ''spec.jobTemplate.spec.template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key,
@@ -1176,22 +1438,7 @@ spec:
     expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
       'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
       + key + '] ').join('') + object.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.template.metadata.annotations['
-      + key + '] ').join('') + object.?spec.?replicatedJobs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
-      'spec.replicatedJobs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.replicatedJobs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?replicatedJobs.orValue([]).map(each,
-      each.?template.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.labels['
-      + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each, object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
-      'spec.pytorchReplicaSpecs[].template.metadata.labels[' + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
-      object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      'spec.rayClusterSpec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
-      + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.metadata.labels['
       + key + '] ').join('') + object.?spec.?jobTemplate.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.metadata.annotations['
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.labels['
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
@@ -1239,11 +1486,11 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: queue-label.muster.dev
+  name: other-workloads.muster.dev
   labels:
     app.kubernetes.io/name: muster
 spec:
-  policyName: queue-label.muster.dev
+  policyName: other-workloads.muster.dev
   validationActions:
   - Deny
 ---
@@ -1269,6 +1516,87 @@ spec:
       - '*'
       resources:
       - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    excludeResourceRules:
+    - apiGroups:
+      - batch
+      apiVersions:
+      - '*'
+      resources:
+      - jobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - jobset.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - jobsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - pytorchjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - mpijobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - trainer.kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - trainjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - rayjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - '*'
+      resources:
+      - podgroups
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ''
+      apiVersions:
+      - '*'
+      resources:
+      - pods
       operations:
       - CREATE
       - UPDATE

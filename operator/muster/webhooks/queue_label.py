@@ -2,7 +2,12 @@
 
 Only a key that is being added is refused, so what is stored stays editable. Nor is an object refused for what it has
 from its controller: that one was checked when it was created.
+
+The API server converts the object anew for each policy that its rules and selectors match, up to four times, and that
+costs more than the CEL does. So there is a policy for each selector, and what is rightly labelled matches none.
 """
+
+from collections.abc import Iterable
 
 from muster.api import labels
 from muster.api.admission_policy import bound_policy, rule
@@ -13,9 +18,9 @@ from muster.integrations.registry import JOB_KINDS
 from muster.webhooks.installation import Installation, metadata
 
 _QUEUED = [*JOB_KINDS, POD_GROUPS]
-# What makes Pods and is not queued. In these and in the queued kinds, misspelt keys and templates are looked at too.
+# What makes Pods and is not queued. In these, in Pods and in the queued kinds, misspelt keys are looked for too.
 _OTHER_WORKLOADS = {
-    "": ["pods", "replicationcontrollers"],
+    "": ["replicationcontrollers"],
     "apps": ["daemonsets", "deployments", "replicasets", "statefulsets"],
     "batch": ["cronjobs"],
     "batch.volcano.sh": ["jobs"],
@@ -37,8 +42,7 @@ _OTHER_PLACES = (
         for group in ("headGroupSpec", "workerGroupSpecs[]")
     ),
 )
-_QUEUED_PLACES = tuple(place for kind in JOB_KINDS.values() for place in kind.nested_metadata)
-_PLACES = tuple(dict.fromkeys(("metadata", *_QUEUED_PLACES, *_OTHER_PLACES)))
+_QUEUED_PLACES = tuple(dict.fromkeys(place for kind in JOB_KINDS.values() for place in kind.nested_metadata))
 _ADVICE = (
     f"variables.isJob ? 'to queue a ' + request.kind.kind + ', put {labels.QUEUE_NAME} in its metadata.labels'"
     f" : variables.kind == 'batch/CronJob' ? 'to queue its Jobs, put {labels.QUEUE_NAME} in"
@@ -50,28 +54,41 @@ _ADVICE = (
 
 
 def queue_label_policies(installation: Installation) -> list[Json]:
-    workloads = dict(_OTHER_WORKLOADS)
-    for resource in _QUEUED:
-        if (plurals := workloads.get(resource.group, [])) != ["*"]:
-            workloads[resource.group] = sorted({*plurals, resource.plural})
-    known = [rule(group, plurals, "CREATE", "UPDATE") for group, plurals in sorted(workloads.items())]
+    queued = _rules((resource.group, [resource.plural]) for resource in _QUEUED)
+    jobs = {"resourceRules": queued, "objectSelector": _label(labels.QUEUE_NAME, "DoesNotExist")}
+    pods = {"resourceRules": _rules([("", ["pods"])]), "objectSelector": _label(labels.POD_GROUP, "DoesNotExist")}
+    workloads = {"resourceRules": _rules(_OTHER_WORKLOADS.items()), "excludeResourceRules": queued}
     # A tool may put one label on all that it applies, so Services, ConfigMaps and the like are left alone.
     group = "request.kind.group"
     is_custom = f"{group}.contains('.') && !{group}.endsWith('.k8s.io') && {group} != '{GROUP}'"
-    others = _policy(installation, "other-kinds", [rule("*", ["*"], "CREATE", "UPDATE")], ("metadata",), is_custom)
-    selector = {"matchExpressions": [{"key": labels.QUEUE_NAME, "operator": "Exists"}]}
-    others[0]["spec"]["matchConstraints"]["objectSelector"] = selector
-    return [*_policy(installation, "queue-label", known, _PLACES), *others]
+    others = {
+        "resourceRules": _rules([("*", ["*"])]),
+        "excludeResourceRules": [*queued, *pods["resourceRules"]],
+        "objectSelector": _label(labels.QUEUE_NAME, "Exists"),
+    }
+    return [
+        *_policy(installation, "queue-label", jobs, _QUEUED_PLACES),
+        *_policy(installation, "pod-queue-label", pods, ()),
+        *_policy(installation, "other-workloads", workloads, _OTHER_PLACES),
+        *_policy(installation, "other-kinds", others, (), is_custom),
+    ]
 
 
-def _policy(
-    installation: Installation, name: str, rules: list[Json], places: tuple[str, ...], *only: str
-) -> list[Json]:
+def _rules(plurals_by_group: Iterable[tuple[str, list[str]]]) -> list[Json]:
+    return [rule(group, plurals, "CREATE", "UPDATE") for group, plurals in plurals_by_group]
+
+
+def _label(key: str, operator: str) -> Json:
+    """An update matches if the old object or the new one does."""
+    return {"matchExpressions": [{"key": key, "operator": operator}]}
+
+
+def _policy(installation: Installation, name: str, match: Json, nested: tuple[str, ...], *only: str) -> list[Json]:
     def has(path: str, label: str) -> str:
         return f"{_optional('object', path)}.?labels[?'{label}'].hasValue()"
 
     def fields(obj: str) -> str:
-        every = " + ".join(_keys(obj, place, place.replace("{}", "[]")) for place in places)
+        every = " + ".join(_keys(obj, place, place.replace("{}", "[]")) for place in ("metadata", *nested))
         return f"({every}).split(' ').filter(field, field.matches(r'\\[{QUEUE_KEY}\\]$'))"
 
     # A Job with no labels gets those of its Pod template.
@@ -90,7 +107,7 @@ def _policy(
     is_own = "!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))"
     made = bound_policy(
         metadata(f"{name}.{GROUP}"),
-        rules,
+        match["resourceRules"],
         {"variables.queued || size(variables.added) == 0": f"only the label {labels.QUEUE_NAME} on a job queues it"},
         matchConditions=[
             installation.is_not_operator,
@@ -99,6 +116,7 @@ def _policy(
         variables=[{"name": key, "expression": value} for key, value in variables.items()],
     )
     policy = made[ADMISSION_POLICIES]["spec"]
+    policy["matchConstraints"] |= match
     policy["validations"][0]["messageExpression"] = f"variables.added[0] + ' would not queue it: ' + ({_ADVICE})"
     policy["failurePolicy"] = "Ignore"  # an object of a layout that nobody foresaw is none of Muster's business
     return list(made.values())
