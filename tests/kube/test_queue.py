@@ -5,7 +5,7 @@ from prometheus_client import REGISTRY
 
 from muster.api.wire import Key
 from muster.kube.errors import ConflictError
-from muster.kube.queue import LAZY_WORKERS, WorkQueue
+from muster.kube.queue import LAZY_WORKERS, RUNS_PER_PERIOD, WorkQueue
 from tests.kube.rig import running, unique, until
 
 
@@ -66,6 +66,33 @@ async def test_only_what_is_added_after_a_run_has_read_its_state_needs_another_r
         assert await desk.keys(4) == ["a", "b", "b", "end"]
 
 
+async def test_a_key_that_keeps_changing_waits_for_the_next_period_unless_it_is_put_first(monkeypatch):
+    monkeypatch.setattr("muster.kube.queue.PERIOD_SECONDS", 3600)
+    desk = Desk(workers=1)
+    async with running(desk.queue.run()):
+        for count in (1, 2):
+            desk.queue.add("a")
+            await desk.keys(count)
+        for key in "ab":
+            desk.queue.add(key)
+        assert await desk.keys(3) == ["a", "a", "b"]
+        desk.queue.add_first("a")
+        assert await desk.keys(4) == ["a", "a", "b", "a"]
+
+
+async def test_no_change_is_lost_by_waiting_for_the_next_period():
+    runs = []
+
+    async def reconcile(key, _):
+        runs.append(key)
+        queue.add(key)
+
+    queue = WorkQueue(unique("changing"), reconcile)
+    queue.add("a")
+    async with running(queue.run()):
+        await until(lambda: len(runs) > 3 * RUNS_PER_PERIOD)
+
+
 async def test_namespaces_take_turns_behind_those_put_first():
     desk = Desk(workers=1)
     for name in "12341":
@@ -116,7 +143,7 @@ async def test_lazy_keys_trickle_through_endless_urgent_work():
         if lazy:
             explained.append(key)
         else:
-            queue.add(key)
+            queue.add_first(key)
 
     queue = WorkQueue(unique("busy"), reconcile, workers=1)
     for key in "ab":

@@ -1,7 +1,8 @@
 """The work queue: reconciles each added key, never twice at once, fairly, and again after a failure.
 
 The urgent lane is for work that starts or stops something. The lazy lane is for writes that only explain, and
-gives way to it.
+gives way to it. A key that changes many times in a row, as a gang's does with each of its Pods, has those changes
+gathered into a few runs.
 """
 
 import asyncio
@@ -23,8 +24,11 @@ DEPTH = Gauge("muster_work_queue_depth", "Keys that wait for a worker.", ["work_
 ERRORS = Counter("muster_reconcile_errors_total", "Reconciles that failed, other than by a stale read.", ["work_queue"])
 DURATION = Histogram("muster_reconcile_duration_seconds", "Time that one reconcile takes.", ["work_queue"])
 
+PERIOD_SECONDS = 0.1
+RUNS_PER_PERIOD = 2  # of one key, unless it is put first
 LAZY_WORKERS = 4
 LAZY_AFTER_QUIET_SECONDS = 0.05
+QUIET_PER_RUN_SECONDS = 0.01  # the denser a burst, the longer a pause that is not taken for its end
 LAZY_INTERVAL_SECONDS = 1 / 200
 LAZY_TRICKLE_SECONDS = 0.5
 QUIET_RETRIES = 10  # a read that is still stale after this many is a fault
@@ -81,6 +85,9 @@ class WorkQueue(Generic[K]):
         self._running: dict[K, set[Callable[[K], None]]] = {}
         self._timers: dict[tuple[K, bool], tuple[float, asyncio.TimerHandle]] = {}
         self._failures: dict[tuple[K, bool], int] = {}
+        self._runs: dict[K, int] = {}  # urgent ones, in this period
+        self._for_next_period: dict[K, None] = {}
+        self._period_ends = 0.0
         self._wake = asyncio.Event()
         self._free_lazy_workers = max(1, min(LAZY_WORKERS, workers - 1))
         self._quiet_at = 0.0
@@ -94,8 +101,12 @@ class WorkQueue(Generic[K]):
     def add(self, key: K) -> None:
         if key in self._running:
             self._running[key].add(self.add)
-        else:
+        elif self._runs.get(key, 0) < RUNS_PER_PERIOD:
             self._urgent.add(key)
+            self._wake.set()
+        else:
+            self._for_next_period[key] = None
+            self._put_off_lazy(time.monotonic())
             self._wake.set()
 
     def add_first(self, key: K) -> None:
@@ -135,7 +146,7 @@ class WorkQueue(Generic[K]):
             async with asyncio.TaskGroup() as tasks:
                 while True:
                     self._wake.clear()
-                    wait = self._start_work(tasks)
+                    wait = min(self._renew_period(), self._start_work(tasks))
                     alarm = loop.call_later(max(wait, 0.001), self._wake.set) if wait < math.inf else None
                     await self._wake.wait()
                     if alarm:
@@ -144,6 +155,15 @@ class WorkQueue(Generic[K]):
             for _, timer in self._timers.values():
                 timer.cancel()
             self._timers.clear()
+
+    def _renew_period(self) -> float:
+        """Return the time until the keys that wait for the next period are due."""
+        if (now := time.monotonic()) >= self._period_ends:
+            waiting, self._for_next_period, self._period_ends = self._for_next_period, {}, now + PERIOD_SECONDS
+            self._runs.clear()
+            for key in waiting:
+                self.add(key)
+        return self._period_ends - now if self._for_next_period else math.inf
 
     def _start_work(self, tasks: asyncio.TaskGroup) -> float:
         """Give each free worker a key, and return the time until a lazy one is due."""
@@ -163,10 +183,15 @@ class WorkQueue(Generic[K]):
                 self._next_lazy_at = max(self._next_lazy_at, now - 2 * LAZY_INTERVAL_SECONDS) + LAZY_INTERVAL_SECONDS
                 self._trickle_at = now + LAZY_TRICKLE_SECONDS
             else:
-                self._quiet_at = now + LAZY_AFTER_QUIET_SECONDS
+                self._runs[key] = self._runs.get(key, 0) + 1
+                self._put_off_lazy(now)
             self._running[key] = set()
             tasks.create_task(self._work(key, lazy))
         return math.inf
+
+    def _put_off_lazy(self, now: float) -> None:
+        quiet_at = max(self._quiet_at + QUIET_PER_RUN_SECONDS, now + LAZY_AFTER_QUIET_SECONDS)
+        self._quiet_at = min(quiet_at, now + LAZY_TRICKLE_SECONDS)
 
     def _lazy_due_at(self) -> float:
         if not self._lazy or not self._free_lazy_workers:
