@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # pip is told not to compile, so that only what is used gets compiled, once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install programs demo sandbox bench soak test node-test lint format generate record constraints
+.PHONY: help install programs demo sandbox compare bench soak test node-test lint format generate record constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{printf "%-18s%s\n", $$1, $$2}'
@@ -27,7 +27,10 @@ test: lint ## Lint, then run every test
 node-test: $(INSTALLED) ## Run the image and the chart on a real kubelet in qemu. Needs root. Takes ONLY
 	$(BIN)/pytest tests/node --verbose -rP --timeout=3600 --durations=0 $(if $(ONLY),-k '$(ONLY)')
 
-bench: $(INSTALLED) ## Measure speed and cost, and draw the plots of docs/performance.md
+compare: $(INSTALLED) ## Measure Muster beside a Kueue that you have built. Takes KUEUE and KUEUE_CRDS
+	$(BIN)/python -m benchmarks --kueue '$(KUEUE)' --kueue-crds '$(KUEUE_CRDS)' --json dist/bench/beside-kueue.json
+
+bench: $(INSTALLED) $(if $(KUEUE)$(KUEUE_CRDS),compare) ## Measure speed and cost, and draw the plots. With KUEUE, compare first
 	$(BIN)/python -m benchmarks --json dist/bench/operator.json
 	$(BIN)/python -m benchmarks.scheduler > dist/bench/core.json
 	$(BIN)/python -m benchmarks.plots --operator dist/bench/operator.json --core dist/bench/core.json

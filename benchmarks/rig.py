@@ -1,7 +1,7 @@
 """A fresh control plane with one system under test, and the meters on it. `loads` says what is run.
 
 Two things differ from a cluster as it comes. The Job controller's and the scheduler's request rates are lifted, or a
-burst would measure their 20 and 50 requests a second. Only one load has webhooks, as a peer runs without its own.
+burst would measure their 20 and 50 requests a second. Only one load has webhooks, as Kueue runs without its own.
 """
 
 import asyncio
@@ -14,16 +14,28 @@ from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
 
-from muster.api.crds import crds
-from muster.api.resources import GROUP, JOBS, NAMESPACES, NODES, VERSION, Resource
+from muster.api.crds import crds as own_crds
+from muster.api.resources import (
+    CLUSTER_QUEUES,
+    FLAVORS,
+    GROUP,
+    JOBS,
+    LOCAL_QUEUES,
+    NAMESPACES,
+    NODES,
+    TOPOLOGIES,
+    VERSION,
+    Resource,
+)
 from muster.api.wire import Json, Key
 from muster.kube.client import Client
 from muster.kube.watch import Watch
 from muster.sandbox import manifests
 from muster.sandbox.background import Background
-from muster.sandbox.credentials import OPERATOR
+from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.errors import SandboxError
-from muster.sandbox.fleet import Fleet
+from muster.sandbox.fleet import HOSTNAME_LABEL, RACK_LABEL, Fleet
+from muster.sandbox.job_view import condition_of
 from muster.sandbox.operator_process import OperatorProcess, register_webhooks, wait_for_webhooks
 from muster.sandbox.processes import Component
 from tests.harness.control_plane import HarnessControlPlane
@@ -32,52 +44,65 @@ QUEUES = 10
 SUBMITTERS = 16
 QUIET_SECONDS = 3
 LIFTED_QPS = 2000
-ROLE_BINDINGS = Resource("rbac.authorization.k8s.io", "v1", "clusterrolebindings", "ClusterRoleBinding", False)
+RACK_SIZE = 32
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class System:
-    """Anything that serves Kueue's API shape under `group`. Without a `command` it is this checkout of Muster."""
+    """This checkout of Muster. Kueue is given the same objects, under its own `group`."""
+
+    name: str = "Muster"
 
     group: str = GROUP
     version: str = VERSION
     crds: tuple[Json, ...] = ()
-    command: tuple[str, ...] = ()
+
+    async def install(self, plane: ControlPlane, client: Client) -> Component:
+        """Returns its operator, not yet started."""
+        return OperatorProcess(plane.group, plane.operator_kubeconfig)
 
 
 class Rig:
-    def __init__(self, system: System, plane: HarnessControlPlane, client: Client, background: Background) -> None:
+    def __init__(
+        self, system: System, operator: Component, plane: HarnessControlPlane, client: Client, background: Background
+    ) -> None:
         self.system, self.plane, self.client, self.background = system, plane, client, background
         self.released: dict[Key, float] = {}  # when each Job was first seen unsuspended
-        self.operator: Component = (
-            Component(plane.group, "peer", [*system.command], env={"KUBECONFIG": str(plane.operator_kubeconfig)})
-            if system.command
-            else OperatorProcess(plane.group, plane.operator_kubeconfig)
-        )
+        self.preempted: set[Key] = set()  # suspended again after that
+        self.complete: set[Key] = set()
+        self.operator = operator
 
-    def resource(self, kind: str, plural: str, *, namespaced: bool = False) -> Resource:
-        return Resource(self.system.group, self.system.version, plural, kind, namespaced)
-
-    async def furnish(self, nodes: int, quota: int, tenants: Iterable[str] = (), *, webhooks: bool = False) -> None:
+    async def furnish(
+        self,
+        nodes: int,
+        quota: int,
+        tenants: Iterable[str] = (),
+        *,
+        webhooks: bool = False,
+        topology: bool = False,
+        **queue_spec: object,
+    ) -> None:
         """Nodes of eight GPUs, and ten queues of `quota` GPUs that every tenant may use. Then the operator starts."""
-        await self.create_all(NODES, Fleet.from_flags([f"h100={nodes}x8"]).nodes())
+        await self.create_all(NODES, Fleet.from_flags([f"h100={nodes}x8"], RACK_SIZE).nodes())
         await self.create_all(NAMESPACES, [manifests.manifest(NAMESPACES, name) for name in tenants])
         names = [f"q{index}" for index in range(QUEUES)]
-        cluster_queues = self.resource("ClusterQueue", "clusterqueues")
-        await self._create_own(self.resource("ResourceFlavor", "resourceflavors"), [manifests.flavor("h100")])
-        await self._create_own(cluster_queues, [manifests.cluster_queue(name, {"h100": quota}) for name in names])
+        levels = [{"nodeLabel": label} for label in (RACK_LABEL, HOSTNAME_LABEL)]
+        await self.create_own(TOPOLOGIES, [manifests.manifest(TOPOLOGIES, "racks", spec={"levels": levels})])
+        await self.create_own(FLAVORS, [manifests.flavor("h100", **({"topologyName": "racks"} if topology else {}))])
+        queues = [manifests.cluster_queue(name, {"h100": quota}, **queue_spec) for name in names]
+        await self.create_own(CLUSTER_QUEUES, queues)
         local_queues = [
             manifests.local_queue(name) | {"metadata": {"name": name, "namespace": tenant}}
             for name in names
             for tenant in ("default", *tenants)
         ]
-        await self._create_own(self.resource("LocalQueue", "localqueues", namespaced=True), local_queues)
+        await self.create_own(LOCAL_QUEUES, local_queues)
         await self.operator.start(*(await register_webhooks(self.client) if webhooks else ()))
         if webhooks:
             await wait_for_webhooks(self.client)
-        await self.until(self.writes, "the operator has not written the queues' status")
+        await self.until(self._has_written_status, "the operator has not written the queues' status")
         await self.settle()
-        await self.background.follow(Watch(self.client, JOBS, self._note_release))
+        await self.background.follow(Watch(self.client, JOBS, self._note_job))
 
     def jobs(self, count: int, *, pods: int = 1, gpus: int = 1, stem: str = "j", tenant: str = "default") -> list[Json]:
         template, label = {"spec": manifests.gpu_pod_spec(gpus)}, f"{self.system.group}/queue-name"
@@ -142,12 +167,21 @@ class Rig:
         finally:
             done.set()
 
-    async def _create_own(self, resource: Resource, objects: Iterable[Json]) -> None:
+    async def create_own(self, kind: Resource, objects: Iterable[Json]) -> None:
+        """Creates objects of one of Muster's kinds as the system's own."""
+        resource = Resource(self.system.group, self.system.version, kind.plural, kind.kind, kind.namespaced)
         await self.create_all(resource, (obj | {"apiVersion": resource.api_version} for obj in objects))
 
-    def _note_release(self, key: Key, job: Json | None) -> None:
+    def _has_written_status(self) -> bool:
+        return any(write["objectRef"]["resource"] == CLUSTER_QUEUES.plural for write in self.plane.operator_writes())
+
+    def _note_job(self, key: Key, job: Json | None) -> None:
         if job and not job["spec"]["suspend"]:
             self.released.setdefault(key, time.monotonic())
+        elif job and key in self.released:
+            self.preempted.add(key)
+        if job and condition_of(job, "Complete"):
+            self.complete.add(key)
 
 
 class Meter:
@@ -155,23 +189,31 @@ class Meter:
 
     def __init__(self, rig: Rig) -> None:
         self._rig, self._began, self._offset = rig, time.monotonic(), rig.audit_offset()
-        self._operator, self._server = cpu_seconds(rig.operator), self._server_seconds()
+        self._before = self._cpu_seconds()
 
     def per_job(self, jobs: int) -> dict[str, float]:
         return {
             "jobs_per_s": jobs / (time.monotonic() - self._began),
-            "operator_ms_per_job": 1000 * (cpu_seconds(self._rig.operator) - self._operator) / jobs,
-            "server_ms_per_job": 1000 * (self._server_seconds() - self._server) / jobs,
+            **{f"{part}_ms_per_job": 1000 * seconds / jobs for part, seconds in self._spent().items()},
             "writes_per_job": self._rig.writes(self._offset) / jobs,
             "memory_mb": memory_mb(self._rig.operator),
         }
 
     def at_rest(self) -> dict[str, float]:
-        share = (cpu_seconds(self._rig.operator) - self._operator) / (time.monotonic() - self._began)
+        share = self._spent()["operator"] / (time.monotonic() - self._began)
         return {"rest_cpu_percent": 100 * share, "rest_writes": self._rig.writes(self._offset)}
 
-    def _server_seconds(self) -> float:
-        return cpu_seconds(self._rig.plane.apiserver) + cpu_seconds(self._rig.plane.etcd)
+    def _spent(self) -> dict[str, float]:
+        return {part: seconds - self._before[part] for part, seconds in self._cpu_seconds().items()}
+
+    def _cpu_seconds(self) -> dict[str, float]:
+        plane = self._rig.plane
+        parts = {
+            "operator": [self._rig.operator],
+            "server": [plane.apiserver, plane.etcd],
+            "controllers": [each for each in (plane.controller_manager, plane.scheduler) if each.running],
+        }
+        return {part: sum(map(cpu_seconds, processes)) for part, processes in parts.items() if processes}
 
 
 def cpu_seconds(process: Component) -> float:
@@ -187,14 +229,11 @@ def memory_mb(process: Component) -> float:
 async def open_rig(system: System, *, pods: bool = False) -> AsyncIterator[Rig]:
     """Without `pods` no Job controller or scheduler runs, so a released Job costs nothing more."""
     async with (
-        HarnessControlPlane.running(system.crds or crds(), qps=LIFTED_QPS) as plane,
+        HarnessControlPlane.running(system.crds or own_crds(), qps=LIFTED_QPS) as plane,
         await Client.connect(plane.kubeconfig) as client,
         Background() as background,
     ):
-        if system.command:  # a peer's needs are not known here
-            role, user = {"kind": "ClusterRole", "name": "cluster-admin"}, {"kind": "User", "name": OPERATOR}
-            await client.create(ROLE_BINDINGS, manifests.manifest(ROLE_BINDINGS, "peer", roleRef=role, subjects=[user]))
         if not pods:
             plane.controller_manager.kill()
             plane.scheduler.kill()
-        yield Rig(system, plane, client, background)
+        yield Rig(system, await system.install(plane, client), plane, client, background)

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks import plots
+from benchmarks.__main__ import comparison_table
 
 
 def bench(*arguments, module="benchmarks"):
@@ -24,12 +25,28 @@ def test_a_burst_is_measured(tmp_path):
     assert all(row[figure] > 0 and figure in done.stdout for figure in plots.ADMIT)
 
 
+def test_jobs_of_every_priority_run_to_their_end(tmp_path):
+    done = bench("preempt=20", "--json", tmp_path / "figures.json")
+    assert done.returncode == 0, done.stderr
+    [row] = json.loads((tmp_path / "figures.json").read_text())["preempt"]
+    assert all(row[f"{name}_priority_wait_s"] > 0 for name in ("low", "medium", "high"))
+
+
+def test_a_ratio_above_one_favours_muster_for_rates_and_for_costs():
+    muster = {"jobs": 5, "jobs_per_s": 60, "writes_per_job": 4, "rest_writes": 0, "longest_stall_ms": 9}
+    kueue = {"jobs": 5, "jobs_per_s": 20, "writes_per_job": 8, "rest_writes": 3}
+    *_, ratios = comparison_table({"admit": [muster]}, {"admit": [kueue]}).columns
+    assert list(ratios.cells) == ["3.00", "2.00", ""]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["admitt"], "no load is called 'admitt'"),
         (["backlog=5"], "a size is a whole number from 100"),
-        (["--api=kueue.x-k8s.io/v1beta2"], "go together"),
+        (["--kueue=bin/manager"], "go together"),
+        (["--kueue=bin/manager", "--kueue-crds=crds"], "--kueue: bin/manager is not a program"),
+        ([f"--kueue={sys.executable}", "--kueue-crds=crds"], "--kueue-crds: crds has no CRD for the Workload of kueue"),
     ],
 )
 def test_a_mistake_is_named_before_anything_starts(arguments, cause):
