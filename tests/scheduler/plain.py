@@ -29,7 +29,7 @@ class PlainScheduler(Scheduler):
                     eq_class.blocks = self.attempts.run(eq_class)
             self._settle()
             self.pending.active.clear()
-            self.attempts.prefilter.table.news.clear()
+            self.attempts.prefilter.table.has_news = False
             if decided == self.attempts.decided:
                 return
 
@@ -51,12 +51,13 @@ class JudgedScheduler(Scheduler):
         def judged():
             woken = prefilter.table.classes_of(prefilter.table.woken())
             passed = passing()
-            for eq_class in woken - passed:
+            for eq_class in (each for each in woken - passed if not each.is_behind):
                 for _, key in eq_class.members if eq_class not in eq_class.pending_queue.active else ():
                     JudgedScheduler.ruled_out += 1
                     assert key in self.state.ledger.runs or not self._search(key).best(), f"{key} was ruled out"
             for eq_class in passed:
-                self._check_evictions(eq_class, prefilter.table.rows.may_evict[eq_class.rows])
+                rows = range(len(eq_class.rows))
+                self._check_evictions(eq_class, np.array([prefilter.may_evict(eq_class, row) for row in rows]))
             return passed
 
         prefilter.passing = judged

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from muster.scheduler.config import PreemptionInfo, SchedulerConfig, VictimPriorities
+from muster.scheduler.cycle import REFRESHED_AT_ONCE
 from tests.scheduler.builders import GPU, gang, node, nodes, pod_set, queue, stranger
 from tests.scheduler.world import World
 
@@ -60,7 +61,7 @@ def test_work_does_not_grow_with_the_backlog(case):
 @pytest.mark.parametrize("case", TERMS)
 def test_work_does_not_grow_with_the_number_of_shapes(case):
     """A change of quota tries every class anew. Otherwise a class costs a few calls, and an attempt hundreds."""
-    few, many = (calls_by_event(800, TERMS[case], shapes) for shapes in (20, 200))
-    assert many.pop("a quota change") > 5 * few.pop("a quota change")
-    more_classes = 4 * (200 - 20)
+    few, many = (calls_by_event(800, TERMS[case], shapes) for shapes in (REFRESHED_AT_ONCE, 200))
+    assert many.pop("a quota change") > 2 * few.pop("a quota change")
+    more_classes = 4 * (200 - REFRESHED_AT_ONCE)
     assert not {event: (calls, many[event]) for event, calls in few.items() if many[event] > calls + 4 * more_classes}

@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from muster.scheduler.changes import ChangeKind
 from muster.scheduler.config import (
     ClusterQueueInfo,
     CohortInfo,
@@ -16,7 +15,7 @@ from muster.scheduler.config import (
     SchedulerConfig,
     VictimPriorities,
 )
-from muster.scheduler.decisions import Admit, Evict, Explain, Nominate
+from muster.scheduler.decisions import Explain, Nominate
 from tests.scheduler.builders import GPU, gang, key, node, pod_set
 from tests.scheduler.plain import JudgedScheduler, PlainScheduler, plain_twin
 from tests.scheduler.world import World
@@ -97,21 +96,19 @@ def test_it_rules_out_nobody_whom_the_plain_scheduler_would_take(seed):
                 return
             assert isinstance(decision, Explain), f"missed {decision}"
 
+    play(seed, JudgedWorld, "abcde", nothing_was_missed)
+
+
+def test_the_judge_has_something_to_judge():
     before = JudgedScheduler.ruled_out
-    world = play(seed, JudgedWorld, "abcde", nothing_was_missed)
-    assert JudgedScheduler.ruled_out > before or not world.all(ChangeKind.WORKLOAD)
+    play(0, JudgedWorld, "abcde")
+    assert JudgedScheduler.ruled_out > before
 
 
 @pytest.mark.parametrize("seed", SEEDS[:8])
 def test_in_one_queue_it_decides_just_what_the_plain_scheduler_does(seed):
     def outcomes(kind):
-        """The plain one looks at a preemptor's plan more often, and so may move it to other nodes."""
-        decisions = play(seed, kind, "a").decisions
-        return [
-            (each.key, each.at if isinstance(each, Admit) else each.reason)
-            for each in decisions
-            if isinstance(each, Admit | Evict)
-        ]
+        return [each for each in play(seed, kind, "a").decisions if not isinstance(each, Explain)]
 
     fast = outcomes(World)
     assert len(fast) > 10

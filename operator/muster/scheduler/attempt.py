@@ -1,6 +1,6 @@
 """One attempt to admit a waiting Workload: it is admitted, preempts, is nominated, or is told why it waits."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice, repeat
 from math import inf
@@ -149,7 +149,7 @@ class Attempts:
         waiter = self._pending.waiters[eq_class.first]
         queue = self._queue_or_wait(eq_class, waiter)
         if queue and self._viable(eq_class, self._search(eq_class, waiter, queue)):
-            self._wait(eq_class, Waiting((Behind(queue.name),)), ClusterEvent.CAPACITY)
+            self._wait(eq_class, Waiting((Behind(queue.name),)), _ROOM, repeat(Needs.FIRST_PLACE))
 
     def viable_charges(self, eq_class: EquivalenceClass) -> list[Charge] | None:
         """The quota for each way in which a waiter that has none kept could start. None if it never could."""
@@ -166,22 +166,22 @@ class Attempts:
         return Search(self._state, waiter, queue, options, eq_class.sizes, partial(self._may_evict, eq_class))
 
     def _may_evict(self, eq_class: EquivalenceClass, assignment: int) -> bool:
-        """The first active class to ask has all of them tested, since that costs hardly more than one."""
         own = self._pending.waiters[eq_class.first].nomination
         if own and own.preempting:
             return True
-        if not self.prefilter.has_tested(eq_class):
-            self.prefilter.test([eq_class, *self._active_preemptors()])
+        if not eq_class.rows:
+            self._enter_active_beside(eq_class.pending_queue.queue)
         return self.prefilter.may_evict(eq_class, assignment)
 
-    def _active_preemptors(self) -> Iterator[EquivalenceClass]:
-        for pending_queue in self._pending.by_queue.values():
-            for eq_class in pending_queue.active:
-                waiter = self._pending.waiters[eq_class.first]
-                queue = self.queue_for(eq_class, waiter)
-                if isinstance(queue, ClusterQueueInfo) and queue.preemption.is_allowed:
-                    self.options_for(eq_class, waiter, queue)
-                    yield eq_class
+    def _enter_active_beside(self, name: str) -> None:
+        """The prefilter judges a whole cohort tree at once, so it is given all the new classes of the tree at once."""
+        catalog, by_queue = self._state.catalog, self._pending.by_queue
+        queues = catalog.accounts_beside(catalog.accounts[name]).keys() & by_queue.keys()
+        for eq_class in [each for queue in queues for each in by_queue[queue].active if not each.rows]:
+            waiter = self._pending.waiters[eq_class.first]
+            if isinstance(queue := self.queue_for(eq_class, waiter), ClusterQueueInfo):
+                self.options_for(eq_class, waiter, queue)
+                self.prefilter.table.enter(eq_class)
 
     def options_for(self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> FlavorOptions:
         options = eq_class.flavor_options
@@ -300,6 +300,7 @@ class Attempts:
             keys |= {key for _, key in islice(eq_class.members, FRESH_REASONS_PER_CLASS)} - eq_class.up_to_date
             eq_class.up_to_date |= keys
         eq_class.waiting, eq_class.unexplained = waiting, set()
+        eq_class.is_behind = waiting.code == Behind.code
         if keys:
             self._act(Explain(tuple(sorted(keys)), waiting))
         self.prefilter.table.deactivate(eq_class, awaits, needs or repeat(Needs.NOTHING), alarm, nominable_at)

@@ -9,6 +9,7 @@ One waiter's way through them:
     attempt.py              admits it, nominates capacity for it, or records why it waits
       search.py             tries its sizes and its flavors (quota/flavor_assignment.py)
       candidate.py          checks one of those against quota (quota/tree.py) and nodes (placement/)
+      preemption/reservations.py  keeps it off what is nominated for others
       preemption/victims.py chooses the victims, if it does not fit
     replanning.py           repairs and grows its plan once it runs
 """
@@ -25,8 +26,10 @@ from muster.scheduler.decisions import Admit, Decision, Explain, Nominate, Repla
 from muster.scheduler.dra.values import DeviceClaim, DeviceClass, DeviceSlice
 from muster.scheduler.placement.values import NOT_READY_TAINTS, NodeInfo
 from muster.scheduler.preemption.turns import Turns
+from muster.scheduler.queue.inactive import InactiveClasses
 from muster.scheduler.queue.order import QueueOrder
 from muster.scheduler.queue.past_use import PastUses
+from muster.scheduler.queue.pending import EquivalenceClass
 from muster.scheduler.quota.ledger import ClusterEvent
 from muster.scheduler.reasons import Waiting
 from muster.scheduler.replanning import Replanner
@@ -66,7 +69,7 @@ class Scheduler:
         self._settle()
 
         # 2. Activate the waiters whose alarm is due, or whose reason is out of date.
-        self.pending.activate(self.attempts.prefilter.table.ringing())
+        self.pending.activate(self._inactive.ringing())
         self._refresh_reasons()
 
         # Every decision is applied at once (`_act`), and may give the steps below more to do.
@@ -76,7 +79,7 @@ class Scheduler:
             # 3. Runs that lost a place get another, shrink, or are evicted.
             self._replanner.repair()
             self._settle()
-            has_news = bool(self.pending.active or self.attempts.prefilter.table.news)
+            has_news = bool(self.pending.active) or self._inactive.has_news
             self.is_behind = has_news and self.attempts.are_spent
             if self.is_behind:
                 break
@@ -93,30 +96,40 @@ class Scheduler:
         return decisions
 
     def _attempt_due(self) -> None:
-        """One pass. It ends early once the prefilter's answer proves out of date, or the budget is spent."""
-        attempts, table, pending = self.attempts, self.attempts.prefilter.table, self.pending
-        passing = attempts.prefilter.passing()
-        active, pending.active = pending.active, set()
-        due = {pending_queue: set(pending_queue.active) for pending_queue in active}
+        """One pass. If the prefilter's answer goes out of date on the way, it is asked again about those left."""
+        self._inactive.has_news = False
+        passing = self.attempts.prefilter.passing()
+        while untried := self._attempt_in_order(passing):
+            passing = untried & self.attempts.prefilter.passing()
+
+    def _attempt_in_order(self, passing: set[EquivalenceClass]) -> set[EquivalenceClass]:
+        """Tries these and the active classes. Returns those of them to ask the prefilter about again."""
+        attempts, pending, asked_at = self.attempts, self.pending, self.attempts.decided
+        due = {pending_queue: set(pending_queue.active) for pending_queue in pending.active}
+        pending.active = set()
         for eq_class in passing:
             due.setdefault(eq_class.pending_queue, set()).add(eq_class)
         for eq_class in self.order.in_order(due):
             if not eq_class.members:  # Another queue has preempted its run.
                 continue
-            is_active, decided = eq_class in eq_class.pending_queue.active, attempts.decided
+            is_active, is_woken = eq_class in eq_class.pending_queue.active, eq_class in passing
+            passing.discard(eq_class)
             # A strict queue retries its first in every pass. If that counted, it might never get past it.
-            attempts.made += is_active or eq_class in passing
-            eq_class.blocks = attempts.run(eq_class)
-            was_in_vain = not is_active and eq_class in passing and decided == attempts.decided
-            if attempts.are_spent or (was_in_vain and table.news):
-                table.hear(0)  # Those that have passed stay woken for the next.
+            attempts.made += is_active or is_woken
+            decided, eq_class.blocks = attempts.decided, attempts.run(eq_class)
+            if attempts.are_spent or (is_woken and not is_active and asked_at < decided == attempts.decided):
                 pending.active.update(due)
-                return
+                return set() if attempts.are_spent else passing
+        return set()
+
+    @property
+    def _inactive(self) -> InactiveClasses:
+        return self.attempts.prefilter.table
 
     def _refresh_reasons(self) -> None:
         """A reason is worded by an attempt, and the prefilter makes few of those. So some are made just for that."""
         if self._refresh_at <= self.state.now:
-            stale, delay = self.attempts.prefilter.table.stalest(), self.state.catalog.policy.refresh_after
+            stale, delay = self._inactive.stalest(), self.state.catalog.policy.refresh_after
             self.pending.activate(stale[:REFRESHED_AT_ONCE])
             self._refresh_at = self.state.now + delay if len(stale) > REFRESHED_AT_ONCE and delay is not None else inf
 
@@ -155,13 +168,13 @@ class Scheduler:
                 self.past_uses.record(queue, ledger.used_locally.get(queue, {}), self.state.now)
         self.state.nominations.forget()
         while self.pending.emptied:
-            self.attempts.prefilter.table.drop(self.pending.emptied.pop())
+            self._inactive.drop(self.pending.emptied.pop())
         if events := ledger.events:
             ledger.events = 0
             self._follow(events)
 
     def _follow(self, events: int) -> None:
-        table, delay = self.attempts.prefilter.table, self.state.catalog.policy.refresh_after
+        table, delay = self._inactive, self.state.catalog.policy.refresh_after
         if events & (ClusterEvent.FREED | ClusterEvent.CAPACITY):
             self._replanner.retry_incomplete()
         if events & ClusterEvent.CAPACITY:
@@ -186,7 +199,7 @@ class Scheduler:
             waiter = self.pending.waiters[eq_class.first]
             if waiter.key.namespace in names or waiter.has_inter_pod_rules:
                 eq_class.usable_queue = eq_class.viability = None
-                self.attempts.prefilter.table.drop(eq_class)
+                self._inactive.drop(eq_class)
                 self.pending.activate([eq_class])
         self.state.ledger.recheck_all()
 
@@ -203,7 +216,7 @@ class Scheduler:
         """When `decide` has something to do although nothing changes."""
         if self.is_behind:
             return self.state.now
-        alarm = min(self._refresh_at, self.attempts.prefilter.table.next_alarm())
+        alarm = min(self._refresh_at, self._inactive.next_alarm())
         return alarm if alarm < inf else None
 
     def waiting(self, key: Key) -> Waiting | None:

@@ -47,7 +47,9 @@ class Replanner:
             if run.workload and run.workload.nomination and run.key not in self._pending.waiters:
                 self._act(Nominate(run.key, None))
             lost = planner.lost_places() if run.key in rechecks or planner.needs_volumes else {}
-            planner = self._after(run, planner, planner.stop() or planner.trim(lost))
+            if not (stop := planner.stop()) and not lost and planner.is_whole:
+                continue
+            planner = self._after(run, planner, stop or planner.trim(lost))
             if planner and (planner := self._after(run, planner, planner.repair(lost))) and planner.is_incomplete:
                 self._incomplete.add(run.key)
                 self.may_grow.add(run.key)
@@ -129,6 +131,16 @@ class RunPlanner:
     def needs_volumes(self) -> bool:
         """The free volumes are part of its shapes, so any change to the Workload may mean that one is gone."""
         return bool(self._run.unbound_on) and any(pod_set.shape.claims for pod_set, _ in self._parts)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has just the members that it asks for, so that there is nothing to trim, repair or grow."""
+        workload, run = self._workload, self._run
+        return (
+            self._admission.ask == workload.ask
+            and len(self._parts) == len(workload.pod_sets)
+            and all(each.count == part.count == len(run.taken(part)) for each, part in self._parts)
+        )
 
     def lost_places(self) -> dict[str, bool]:
         """Each node on which an unbound place no longer fits, and whether a member is already pinned there."""

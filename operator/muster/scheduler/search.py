@@ -8,6 +8,7 @@ from itertools import takewhile
 from muster.scheduler.candidate import AdmissionCandidate, Plan
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.preemption.nominations import Nominee
+from muster.scheduler.preemption.reservations import nominees_against, owed_to_lenders, place_now, quota_blocked_by
 from muster.scheduler.preemption.victims import PreemptionPlan, choose_victims
 from muster.scheduler.quota.flavor_assignment import (
     TOO_MANY_FLAVORS,
@@ -140,7 +141,7 @@ class Search:
         return choice.harm, lacking, choice.levels_borrowed, 0 if fungibility.stops_at_borrowing else borrowing
 
     def _fit(self, candidate: AdmissionCandidate) -> Choice | None:
-        plan = candidate.place_now()
+        plan = place_now(candidate)
         if isinstance(plan, tuple):
             displaces_work = self._state.node_cache.displaces_work(candidate.requests)
             return Choice(candidate, plan, candidate.levels_borrowed(), displaces_work=displaces_work)
@@ -154,8 +155,8 @@ class Search:
         # A plan that evicts nobody may not take capacity that is kept for another.
         own = self.waiter.nomination
         if not preemption.victims and not (own and own.preempting):
-            overdue = (nominee for nominee in candidate.nominees_against() if not nominee.nomination.preempting)
-            if candidate.owed_to_lenders() or any(overdue):
+            overdue = (nominee for nominee in nominees_against(candidate) if not nominee.nomination.preempting)
+            if owed_to_lenders(candidate) or any(overdue):
                 return None
         return Choice(candidate, preemption.plan, preemption.levels_borrowed, preemption)
 
@@ -255,13 +256,13 @@ def scale_up(search: Search) -> NominationInfo | RoomKept | None:
                 continue
             if _has_quota(candidate, others := _others(candidate)):
                 return NominationInfo(candidate.admission([()] * len(counts)), preempting=False, scale_up=True)
-            blocker = blocker or candidate.quota_blocked_by(others)
+            blocker = blocker or quota_blocked_by(candidate, others)
     return blocker
 
 
 def _others(candidate: AdmissionCandidate) -> list[Nominee]:
     """An overdue waiter's nomination counts only against those whom it binds."""
-    binding = {nominee.waiter.key for nominee in candidate.nominees_against()}
+    binding = {nominee.waiter.key for nominee in nominees_against(candidate)}
     nominees = (nominee for nominee in candidate.state.nominations.all() if nominee.waiter.key != candidate.waiter.key)
     return [nominee for nominee in nominees if nominee.nomination.scale_up or nominee.waiter.key in binding]
 

@@ -6,7 +6,7 @@ arrived. `gang.py` is the next step.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from muster.scheduler.placement.node_table import Ints
 from muster.scheduler.placement.occupant_table import OccupantTable
 from muster.scheduler.placement.pod_set import PodSetPlanner
 from muster.scheduler.placement.values import (
+    LOWEST_PRIORITY,
     Labels,
     NodeInfo,
     NoRoom,
@@ -128,6 +129,24 @@ class NodeCache:
         if max(self._cluster.yielding.cutoffs(highest_priority(requests)), default=0) <= 0:
             return False
         return isinstance(plan_on(self._cluster, requests, ClusterView.NOW, 0), NoRoom)
+
+    def fits_on(self, requests: Sequence[PlacementRequest], plan: Sequence[Places]) -> bool:
+        """Whether the PodSets would fit just where the plan has them."""
+        cluster, slots = self._cluster, self._cluster.node_table.slots
+        below = max(cluster.yielding.cutoffs(highest_priority(requests)), default=LOWEST_PRIORITY)
+        with ExitStack() as placed:
+            for request, places in zip(requests, plan, strict=True):
+                ceiling = np.zeros(self.slots, np.int64)
+                for node, pods in places:
+                    if node in slots:
+                        ceiling[slots[node]] += pods
+                if not PodSetPlanner(cluster, request, ClusterView.NOW, ceiling, below).fits():
+                    return False
+                for node, pods in places if len(requests) > 1 else ():
+                    occupant = Occupant(node, request.shape, request.labels, pods, OccupantState.PLANNED, request.tier)
+                    self.add(occupant)
+                    placed.callback(self.remove, occupant)
+        return True
 
     def yielding(self, shape: PodShape) -> Load:
         """The negative load of all unqueued Pods that could give way. It depends on `shape.preempts_below` alone."""

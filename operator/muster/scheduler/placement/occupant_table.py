@@ -58,11 +58,16 @@ class OccupantTable:
         self._catch_up()
         return self._marks
 
-    def rows_of(self, owners: Iterable[Hashable]) -> Mask:
+    def owners(self, among: Iterable[Hashable]) -> Ints:
+        """For each row, the position of its owner among these, or -1."""
         self._catch_up()
-        mask, rows = np.zeros(len(self._slots), np.bool_), self._rows
-        mask[[row for owner in owners for row in rows.get(owner, ())]] = True
-        return mask
+        owners, rows = np.full(len(self._slots), -1), self._rows
+        found = {row: position for position, owner in enumerate(among) for row in rows.get(owner, ())}
+        owners[list(found)] = list(found.values())
+        return owners
+
+    def rows_of(self, owners: Iterable[Hashable]) -> Mask:
+        return self.owners(owners) >= 0
 
     def add_to(self, load: Load, sign: int, rows: Mask | None = None) -> Load:
         self._catch_up()

@@ -4,13 +4,14 @@ They are not in the ledger. They are assumed for a moment, and only against a wa
 A nomination binds a waiter that may not use its capacity.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass
+from math import inf
 
 from muster.api.wire import Key
 from muster.scheduler.config import VictimPriorities
-from muster.scheduler.placement.allocatable import Load
+from muster.scheduler.placement.node_table import Mask
 from muster.scheduler.placement.values import Occupant, OccupantState
 from muster.scheduler.quota.catalog import Catalog
 from muster.scheduler.quota.ledger import Ledger
@@ -38,7 +39,7 @@ class Nominations:
         self._nominees: dict[Key, Nominee] = {}
         self._promised: dict[Key, Nominee] = {}
         self._overdue: dict[str, set[Key]] = {}
-        self.occupants = ledger.node_cache.occupant_table()
+        self.occupants = ledger.node_cache.occupant_table(marks=2)  # the date, and whether it is a preemptor
         self._trees: dict[QuotaAccount, list[Nominee]] = {}
         self._borrowers: dict[QuotaAccount, set[Key]] = {}
 
@@ -61,7 +62,8 @@ class Nominations:
         if waiter and (nomination := waiter.nomination):
             self.forget()
             nominee = self._nominees[key] = _nominee(waiter, nomination)
-            self.occupants.set(key, nominee.holding.occupants)
+            start_by = -inf if nomination.start_by is None else nomination.start_by
+            self.occupants.set(key, nominee.holding.occupants, start_by, nomination.preempting)
             self._ledger.note_change(nominee.holding.queue)
             if nomination.preempting:
                 self._promised[key] = nominee
@@ -89,9 +91,20 @@ class Nominations:
     def all(self) -> list[Nominee]:
         return list(self._nominees.values())
 
-    def load_of(self, nominees: Sequence[Nominee]) -> Load:
-        keys = [nominee.waiter.key for nominee in nominees if nominee.nodes]
-        return self.occupants.add_to({}, 1, self.occupants.rows_of(keys)) if keys else {}
+    def promised_places(self) -> Mask:
+        """The rows of `occupants` that are preemptors'."""
+        promised: Mask = self.occupants.marks[1] == 1
+        return promised
+
+    def places_against(self, waiter: WorkloadInfo, queue: str, borrows: bool, now: float) -> Mask:
+        """`against`, as rows of `occupants`. Unless it is a nominee itself, other trees yield to it by date alone."""
+        start_by, own = self.occupants.marks[0], waiter.nomination
+        ends = inf if waiter.run_time is None or own else now + waiter.run_time
+        near = self.all() if own else self.in_tree(self._catalog.accounts[queue].root)
+        yielding = (
+            each.waiter.key for each in near if each.nodes and not self._binds(each, waiter, queue, borrows, now)
+        )
+        return (start_by < ends) & ~self.occupants.rows_of(yielding)
 
     def in_tree(self, root: QuotaAccount) -> list[Nominee]:
         if root not in self._trees:
@@ -103,12 +116,12 @@ class Nominations:
         self, nominees: Iterable[Nominee], waiter: WorkloadInfo, queue: str, borrows: bool, now: float
     ) -> list[Nominee]:
         """Those of the nominees whose capacity the waiter may not use."""
-        return [
-            nominee
-            for nominee in nominees
-            if nominee.waiter.key != waiter.key
-            and (nominee.nomination.preempting or not self._yields(nominee, waiter, queue, borrows, now))
-        ]
+        return [nominee for nominee in nominees if self._binds(nominee, waiter, queue, borrows, now)]
+
+    def _binds(self, nominee: Nominee, waiter: WorkloadInfo, queue: str, borrows: bool, now: float) -> bool:
+        if nominee.waiter.key == waiter.key:
+            return False
+        return nominee.nomination.preempting or not self._yields(nominee, waiter, queue, borrows, now)
 
     def borrowing(self, root: QuotaAccount) -> AbstractSet[Key]:
         """The nominees of a cohort tree that would borrow, except preemptors."""

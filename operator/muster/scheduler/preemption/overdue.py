@@ -14,7 +14,9 @@ from operator import attrgetter
 import numpy as np
 
 from muster.scheduler.candidate import AdmissionCandidate, Plan
+from muster.scheduler.placement.node_table import Mask
 from muster.scheduler.preemption.nominations import Nominee
+from muster.scheduler.preemption.reservations import nominees_against, places_against
 from muster.scheduler.preemption.what_if import WhatIf
 from muster.scheduler.workloads import NominationInfo
 
@@ -37,11 +39,12 @@ def nominate_overdue(candidates: Sequence[AdmissionCandidate], reserve_after: fl
 
 def _first_fit(candidate: AdmissionCandidate, before: float | None) -> tuple[float, Plan] | None:
     """When enough runs will have ended, and the plan for then."""
-    ledger, now, nominees = candidate.state.ledger, candidate.state.now, candidate.nominees_against()
+    ledger, now, nominees = candidate.state.ledger, candidate.state.now, nominees_against(candidate)
     queues = candidate.state.catalog.accounts_beside(candidate.account)
     in_tree = (run for queue in queues for run in ledger.runs_by_queue.get(queue, {}).values())
     frs = candidate.charge.keys()
     runs = [run for run in in_tree if not frs.isdisjoint(run.holding.charge)]
+    places = places_against(candidate)
     nominated = [nominee.holding for nominee in nominees if not frs.isdisjoint(nominee.holding.charge)]
     runs.sort(key=attrgetter("ends", "key"))
     ledger.work += len(runs) // 4
@@ -50,24 +53,24 @@ def _first_fit(candidate: AdmissionCandidate, before: float | None) -> tuple[flo
         for run in runs:
             if candidate.account.admits(candidate.charge):
                 break
-            what_if.take([run.holding.quota])
+            what_if.take([run.holding])
             start = run.ends
         if not candidate.account.admits(candidate.charge) or (before is not None and max(start, now) >= before):
             return None
-        found = _first_fit_on_nodes(candidate, nominees, start)
+        found = _first_fit_on_nodes(candidate, nominees, places, start)
     if not found or (before is not None and max(found[0], now) >= before):
         return None
     return max(found[0], now), found[1]
 
 
 def _first_fit_on_nodes(
-    candidate: AdmissionCandidate, nominees: Sequence[Nominee], earliest: float
+    candidate: AdmissionCandidate, nominees: Sequence[Nominee], places: Mask, earliest: float
 ) -> tuple[float, Plan] | None:
     """Runs that end at the same time end together."""
     state = candidate.state
     ledger, node_cache, nominated = state.ledger, state.node_cache, state.nominations.occupants
     is_exact = nominated.is_exact_for(candidate.requests) and ledger.running_occupants.is_exact_for(candidate.requests)
-    nominated_load = state.nominations.load_of(nominees)
+    nominated_load = nominated.add_to({}, 1, places)
     (ends,) = ledger.running_occupants.marks
     times: list[float] = [earliest, *np.unique(ends[ends > earliest]).tolist()]
 

@@ -39,7 +39,14 @@ def queues_with_victims(candidate: AdmissionCandidate) -> list[QuotaAccount]:
     catalog, policy = candidate.state.catalog, candidate.queue.preemption
     own = [] if policy.within_queue is VictimPriorities.NEVER else [candidate.account]
     others = () if policy.reclaim is VictimPriorities.NEVER else catalog.accounts_beside(candidate.account).values()
-    return own + [q for q in others if q is not candidate.account and any(map(q.borrowed, candidate.charge))]
+    asked = dict.fromkeys(candidate.charge, 0)
+    return own + [queue for queue in others if queue is not candidate.account and queue.borrows(asked)]
+
+
+def is_exposed(candidate: AdmissionCandidate, account: QuotaAccount) -> bool:
+    """Whether the queue is the waiter's own, or its whole side of the tree borrows something that is scarce."""
+    side = branches(candidate.account, account)[1]
+    return not side or any(all(each.borrowed(fr) for each in side) for fr in candidate.scarce)
 
 
 def possible_victims(candidate: AdmissionCandidate, accounts: Iterable[QuotaAccount]) -> Iterator[PossibleVictim]:

@@ -20,11 +20,13 @@ from muster.scheduler.preemption.policy import (
     PossibleVictim,
     borrows_from,
     cheapest_first,
+    is_exposed,
     is_in_scope,
     possible_victims,
     preemption_reason,
     queues_with_victims,
 )
+from muster.scheduler.preemption.reservations import soon
 from muster.scheduler.preemption.what_if import WhatIf
 from muster.scheduler.quota.flavor_assignment import flavor_options_for, sizes
 from muster.scheduler.quota.runs import Holding
@@ -55,22 +57,32 @@ def choose_victims(candidate: AdmissionCandidate, *, evict: bool = True, insist:
     queues = queues_with_victims(candidate) if evict else []
     if evict and not any(possible_victims(candidate, queues)):
         return None
-    with candidate.soon():
+    with soon(candidate):
         if candidate.fits():  # Only who could evict is spared that, and gets what is coming free instead.
             could_evict = (preemption_reason(candidate, victim) for victim in possible_victims(candidate, queues))
-            return _verified_plan(candidate, []) if not evict or any(could_evict) else None
+            if not evict:
+                return _standing_plan(candidate) or _verified_plan(candidate, [])
+            return _verified_plan(candidate, []) if any(could_evict) else None
         if not queues:
             return None
         candidate.find_scarce()
         if not _may_preempt(candidate, candidate.short):
             return None
-        victims = cheapest_first(candidate, possible_victims(candidate, queues))
+        victims = list(possible_victims(candidate, [queue for queue in queues if is_exposed(candidate, queue)]))
         candidate.state.ledger.work += len(victims)
         for chosen in filter(None, _victim_sets(candidate, victims, insist)):
             plan = _verified_plan(candidate, chosen) or _verified_plan(candidate, _smallest_first(candidate, chosen))
             if plan:
                 return plan
     return None
+
+
+def _standing_plan(candidate: AdmissionCandidate) -> PreemptionPlan | None:
+    """A preemptor keeps its nominated nodes while they will do, however often it is looked at."""
+    nomination = candidate.waiter.nomination
+    plan = tuple(assignment.places for assignment in nomination.admission.assignments) if nomination else ()
+    holds = candidate.is_nominated and candidate.state.node_cache.fits_on(candidate.requests, plan)
+    return PreemptionPlan(plan, (), candidate.levels_borrowed()) if holds else None
 
 
 def _may_preempt(candidate: AdmissionCandidate, lacking: Charge) -> bool:
@@ -89,10 +101,11 @@ def _victim_sets(
     Whether a run may be evicted depends on who else goes, so `_verified_plan` may refuse a set. Each later one is a
     fallback: other queues' runs alone, then with the own queue's, then sets that borrow less, then other orders.
     """
-    own = [victim for victim in victims if victim.account is candidate.account]
+    own = cheapest_first(candidate, [victim for victim in victims if victim.account is candidate.account])
     borrowed = _borrowed(candidate)
     with candidate.state.ledger.assuming(without=[victim.holding.quota for victim in own]):
         others = _within_reach(candidate, [victim for victim in victims if victim.account is not candidate.account])
+    others = cheapest_first(candidate, others)
 
     def fits_borrowing_no_more() -> bool:
         return not _borrows_more(candidate, borrowed) and candidate.fits()
@@ -188,10 +201,16 @@ def _minimal_set(
     """Takes victims in order until the candidate fits, then spares every one that it can."""
     holdings = [victim.holding for victim in victims]
     with WhatIf(candidate.state.ledger) as what_if:
-        enough = what_if.take_until(holdings, fits)
-        if enough is None:
+
+        def will_do() -> bool:
+            if not candidate.account.admits(candidate.charge):
+                return False
+            what_if.move_pods()
+            return fits()
+
+        if (enough := what_if.take_until(holdings, will_do)) is None:
             return None
-        what_if.spare(holdings[:enough], fits)
+        what_if.spare(holdings[:enough], will_do)
         return [victim for victim in victims[:enough] if victim.holding in what_if.gone]
 
 
@@ -209,7 +228,7 @@ def _allowed_order(candidate: AdmissionCandidate, others: Sequence[PossibleVicti
                 held = tuple((fr, amount if strictly else bool(amount)) for fr, amount in charge.items())
                 case = victim.account, victim.workload.priority, held
                 if case not in refused and preemption_reason(candidate, victim, strictly=strictly):
-                    what_if.take([victim.holding.quota])
+                    what_if.take([victim.holding])
                     order.append(victim)
                     refused.clear()
                 else:
@@ -251,6 +270,7 @@ def _verified_plan(candidate: AdmissionCandidate, chosen: Sequence[PossibleVicti
         evicts_own = any(reason is PreemptionReason.IN_QUEUE for _, reason in approved)
         if evicts_own and _borrows_more(candidate, borrowed) and _has_rival(candidate):
             return None
+        what_if.move_pods()
         plan = candidate.place()
         return PreemptionPlan(plan, tuple(approved), candidate.levels_borrowed()) if isinstance(plan, tuple) else None
 

@@ -12,26 +12,38 @@ from muster.scheduler.quota.tree import QuotaAccount
 
 
 class WhatIf:
-    """Holdings taken out of the ledger for the length of a `with` block."""
+    """Holdings taken out of the ledger for the length of a `with` block.
+
+    Their quota goes at once. Their Pods, which cost more to move and are seldom asked about, go with `move_pods`.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self.gone: dict[Holding, None] = {}
+        self._off_nodes: dict[Holding, None] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.put_back(list(self.gone))
+        self.move_pods()
+
+    def move_pods(self) -> None:
+        for holding in [each for each in self._off_nodes if each not in self.gone]:
+            self._ledger.shift_pods(holding, 1)
+        for holding in [each for each in self.gone if each not in self._off_nodes]:
+            self._ledger.shift_pods(holding, -1)
+        self._off_nodes = self.gone.copy()
 
     def take(self, holdings: Iterable[Holding]) -> None:
         for holding in holdings:
-            self._ledger.shift(holding, -1)
+            self._ledger.shift_quota(holding, -1)
             self.gone[holding] = None
 
     def put_back(self, holdings: Iterable[Holding]) -> None:
         for holding in holdings:
-            self._ledger.shift(holding, 1)
+            self._ledger.shift_quota(holding, 1)
             del self.gone[holding]
 
     def take_until(self, holdings: Sequence[Holding], fits: Callable[[], bool]) -> int | None:

@@ -16,15 +16,15 @@ from muster.scheduler.placement.node_fit import needs_of
 from muster.scheduler.placement.node_table import Ints, Mask
 from muster.scheduler.placement.values import PlacementRequest, Spanning
 from muster.scheduler.queue.pending import EquivalenceClass
+from muster.scheduler.queue.tree_arrays import Floats, TreeArrays
 from muster.scheduler.quota.flavor_assignment import Counts, FlavorAssignment
 from muster.scheduler.quota.ledger import ClusterEvent
 from muster.scheduler.quota.tree import QuotaAccount
 from muster.scheduler.state import SchedulerState
 from muster.scheduler.workloads import WorkloadInfo
 
-Floats = NDArray[np.float64]
+Bytes = NDArray[np.uint8]
 Objects = NDArray[np.object_]
-_ROUNDED_DOWN = 1 - 1e-9  # amounts are floats here, and rounding must never rule a waiter out
 
 
 class Needs(IntEnum):
@@ -34,6 +34,7 @@ class Needs(IntEnum):
     QUOTA = auto()
     QUOTA_AND_NODES = auto()
     OTHER_NODES = auto()  # no wait or eviction would do
+    FIRST_PLACE = auto()  # in its StrictFIFO queue, which `order.py` sees to
 
 
 class Rows:
@@ -45,8 +46,8 @@ class Rows:
     pods: Ints  # of that PodSet
     nodes: Ints  # the request's hash
     shape: Ints  # a hash of the request and the demand
-    tree: Ints  # its `CohortTree.number`
-    queue: Ints  # by `CohortTree.index`
+    tree: Ints  # its `TreeArrays.number`
+    queue: Ints  # its number in that tree
     priority: Floats
     evicts_own_below: Floats  # a priority
     evicts_others_below: Floats
@@ -54,8 +55,8 @@ class Rows:
     nominated_since: Floats  # when it was submitted, if it has a nomination
     # As of the last attempt.
     tried_at: Ints
-    needs: Ints
-    awaits: Ints  # ClusterEvents
+    needs: Bytes
+    awaits: Bytes  # ClusterEvents
     woken: Mask  # one of those has come since
     alarm: Floats
     nominable_at: Floats
@@ -67,13 +68,10 @@ class Rows:
     lacks_nominee: Mask  # its queue has none that is overdue
     has_own_victims: Mask  # who are charged enough
     has_other_victims: Mask
-    may_evict: Mask
-    tested_in: Ints  # which pass
-    tested_version: Ints  # of the table
-    is_doubted: Mask  # an attempt has relied on an old `may_evict`
+    own_level: Ints  # the same for the rows of a tree that could evict the same runs of their queue; 0 for none
 
     def __init__(self) -> None:
-        kinds = {Objects: object, Ints: int, Floats: float, Mask: bool}
+        kinds = {Objects: object, Ints: int, Bytes: np.uint8, Floats: float, Mask: bool}
         vars(self).update({name: np.zeros(0, kinds[kind]) for name, kind in Rows.__annotations__.items()})
 
     def grow(self, more: int) -> None:
@@ -86,30 +84,18 @@ class Rows:
         self.tree[row], self.alarm[row] = -1, inf
 
 
-class CohortTree:
-    """The accounts of one tree, numbered with the queues first, and its flavors' resources as numbered columns."""
-
-    def __init__(self, number: int, queues: Iterable[QuotaAccount]) -> None:
-        self.number, self.queues = number, list(queues)
-        self.root = self.queues[0].root
-        self.accounts = list(dict.fromkeys([*self.queues, *(each for queue in self.queues for each in queue.lineage)]))
-        self.index = {account: index for index, account in enumerate(self.accounts)}
-        self.columns = {fr: column for column, fr in enumerate(sorted(self.root.nominal))}
-
-
 class InactiveClasses:
     """It is made anew when the configuration changes. Nothing may depend on the order of its rows."""
 
     def __init__(self, state: SchedulerState) -> None:
         self._state = state
-        self.trees: dict[QuotaAccount, CohortTree] = {}
+        self.trees: dict[QuotaAccount, TreeArrays] = {}
         self.rows = Rows()
         self.charge: Floats = np.zeros((0, 0))  # by the column of the row's tree, then by row
         self.demand: Floats = np.zeros((0, 0))  # of one Pod: by `resources`, then by row
         self.resources: dict[str, int] = {}
         self._spare: list[int] = []
-        self.news: dict[int, int] = {}  # the ClusterEvents that `woken` has yet to see, and when each last came
-        self.version = 1  # counts the events
+        self.has_news = False  # rows were woken since the last pass began
         self._attempts = self._changed_at = 0  # time is counted in attempts here
 
     def __bool__(self) -> bool:
@@ -145,22 +131,21 @@ class InactiveClasses:
     ) -> None:
         account = self._state.catalog.accounts[queue.name]
         if not (tree := self.trees.get(account.root)):
-            queues = self._state.catalog.accounts_beside(account).values()
-            tree = self.trees[account.root] = CohortTree(len(self.trees), queues)
+            tree = self.trees[account.root] = TreeArrays(len(self.trees), self._state.catalog.accounts_beside(account))
         self._state.ledger.changed_queues.add(queue.name)
         largest = max(assignment.requests(waiter, least), key=lambda request: (request.count, request.shape.demand))
         request, needs = _node_filters_of(largest), needs_of(largest.shape.demand)
         columns = [self.resources.setdefault(resource, len(self.resources)) for resource, _ in needs]
         self.charge, self.demand = _widened(self.charge, tree.columns), _widened(self.demand, self.resources)
-        self.demand[columns, row] = [amount * _ROUNDED_DOWN for _, amount in needs]
+        self.demand[columns, row] = [_rounded_down(amount) for _, amount in needs]
         for option, pods in zip(assignment.options, least, strict=True):  # Shared claims may be paid for already.
             for flavor, resource, amount in option.per_pod:
                 if (column := tree.columns.get((flavor, resource))) is not None:
-                    self.charge[column, row] += amount * pods * _ROUNDED_DOWN
+                    self.charge[column, row] += _rounded_down(amount * pods)
         rows = self.rows
         rows.request[row] = request
-        rows.tree[row], rows.queue[row], rows.priority[row] = tree.number, tree.index[account], waiter.priority
-        rows.evicts_own_below[row] = _evicts_below(queue.preemption.within_queue, waiter)
+        rows.tree[row], rows.queue[row], rows.priority[row] = tree.number, tree.queues[queue.name], waiter.priority
+        rows.evicts_own_below[row] = min(_evicts_below(queue.preemption.within_queue, waiter), 2**32)
         rows.evicts_others_below[row] = _evicts_below(queue.preemption.reclaim, waiter)
         rows.has_had_turn[row] = waiter.has_had_turn
         rows.nominated_since[row] = waiter.submitted if waiter.nomination else inf
@@ -182,24 +167,20 @@ class InactiveClasses:
         rows = self.rows
         for row, need in zip(eq_class.rows, needs, strict=False):
             rows.needs[row] = need if rows.request[row] else Needs.NOTHING
-            rows.woken[row], rows.is_doubted[row] = rows.is_doubted[row], False
-            rows.awaits[row], rows.tried_at[row] = awaits, self._attempts
+            rows.awaits[row], rows.woken[row], rows.tried_at[row] = awaits, False, self._attempts
             rows.alarm[row], rows.nominable_at[row] = alarm, nominable_at
 
     def hear(self, events: int) -> None:
-        self.news[events] = self._attempts
-        if events:
-            self._changed_at, self.version = self._attempts, self.version + 1
+        """Wakes the rows that await one of the events."""
+        rows, self._changed_at = self.rows, self._attempts
+        if np.count_nonzero(awaiting := rows.awaits & int(events)):
+            rows.woken |= awaiting != 0
+            self.has_news = True
         if events & ClusterEvent.CAPACITY:
-            self.rows.needs[self.rows.needs == Needs.OTHER_NODES] = Needs.QUOTA_AND_NODES
+            rows.needs[rows.needs == Needs.OTHER_NODES] = Needs.QUOTA_AND_NODES
 
     def woken(self) -> Ints:
-        """The rows for which an event that they await has come since their last attempt."""
-        rows = self.rows
-        while self.news:
-            events, when = self.news.popitem()
-            rows.woken |= (rows.awaits & events != 0) & (rows.tried_at <= when)
-        return np.flatnonzero(rows.woken)
+        return self.rows.woken.nonzero()[0]
 
     def classes_of(self, rows: Ints) -> set[EquivalenceClass]:
         return set(self.rows.eq_class[rows].tolist())
@@ -208,13 +189,18 @@ class InactiveClasses:
         return float(self.rows.alarm.min(initial=inf))
 
     def ringing(self) -> set[EquivalenceClass]:
-        return self.classes_of(np.flatnonzero(self.rows.alarm <= self._state.now))
+        return self.classes_of((self.rows.alarm <= self._state.now).nonzero()[0])
 
     def stalest(self) -> Objects:
         """The classes whose reasons may have old figures, the oldest first."""
         tried_at = self.rows.tried_at
         stale = np.flatnonzero((self.rows.awaits & ClusterEvent.FREED != 0) & (tried_at <= self._changed_at))
         return self.rows.eq_class[stale[np.unique(tried_at[stale], return_index=True)[1]]]
+
+
+def _rounded_down(amount: int) -> int:
+    """Amounts are floats here. Small ones stay exact, and the rounding of large ones must never rule a waiter out."""
+    return amount - amount // 10**9
 
 
 def _widened(array: Floats, columns: Sized) -> Floats:

@@ -17,7 +17,6 @@ from muster.scheduler.queue.past_use import PastUses
 from muster.scheduler.queue.pending import EquivalenceClass, PendingQueue, Position, Rank
 from muster.scheduler.quota.ledger import ClusterEvent
 from muster.scheduler.quota.tree import Charge, QuotaAccount
-from muster.scheduler.reasons import Behind
 from muster.scheduler.state import SchedulerState
 
 Stream = Iterator[EquivalenceClass]
@@ -71,23 +70,20 @@ class QueueOrder:
 
     def _of_queue(self, pending_queue: PendingQueue, due: Collection[EquivalenceClass]) -> Stream:
         queue = self._state.catalog.queues.get(pending_queue.queue)
-        if queue and queue.strict:
-            due = {*due, *(each for each in pending_queue.classes if not (each.waiting and each.waiting.rejected))}
-        if queue and queue.orders_by_past_use:
-            by_local_queue: dict[Key, list[EquivalenceClass]] = {}
-            for eq_class in due:
-                by_local_queue.setdefault(eq_class.local_queue, []).append(eq_class)
-            streams = {key: self._by_position(classes) for key, classes in by_local_queue.items()}
-            stream = self._merged(streams, lambda _, eq_class: self.position(eq_class))
-        else:
-            stream = self._by_position(due)
-        return self._until_blocked(queue, stream) if queue and queue.strict else stream
+        return self._until_blocked(queue, pending_queue, due) if queue and queue.strict else self._sorted(queue, due)
+
+    def _sorted(self, queue: ClusterQueueInfo | None, classes: Collection[EquivalenceClass]) -> Stream:
+        if not (queue and queue.orders_by_past_use):
+            return self._by_position(classes)
+        by_local_queue: dict[Key, list[EquivalenceClass]] = {}
+        for eq_class in classes:
+            by_local_queue.setdefault(eq_class.local_queue, []).append(eq_class)
+        streams = {key: self._by_position(classes) for key, classes in by_local_queue.items()}
+        return self._merged(streams, lambda _, eq_class: self.position(eq_class))
 
     def _by_position(self, classes: Collection[EquivalenceClass]) -> Stream:
-        tickets = count()  # They decide only for an entry that is out of date.
-        heap = [
-            (each.position or self._settled_position(each), next(tickets), each) for each in classes if each.members
-        ]
+        tickets = count(len(classes))  # They decide only for an entry that is out of date.
+        heap = [(each.position or self._settled_position(each), ticket, each) for ticket, each in enumerate(classes)]
         heapify(heap)
         while heap:
             position, _, eq_class = heappop(heap)
@@ -102,16 +98,20 @@ class QueueOrder:
             for each in moved:
                 heappush(heap, (each.position or self._settled_position(each), next(tickets), each))
 
-    def _until_blocked(self, queue: ClusterQueueInfo, stream: Stream) -> Stream:
-        """StrictFIFO: behind a waiter that does not fit, only nominees are tried."""
-        barrier = None
-        for eq_class in stream:
+    def _until_blocked(
+        self, queue: ClusterQueueInfo, pending_queue: PendingQueue, due: Collection[EquivalenceClass]
+    ) -> Stream:
+        """StrictFIFO: behind a waiter that does not fit, only nominees are tried. The others are told so, once."""
+        barrier, tried = None, set[EquivalenceClass]()
+        in_line = [each for each in pending_queue.classes if not (each.waiting and each.waiting.rejected)]
+        for eq_class in self._sorted(queue, {*due, *in_line}):
             position = self.position(eq_class)
             if barrier and position[0] and position[2:] > barrier:
-                is_told = eq_class.waiting and eq_class.waiting.code == Behind.code
-                if not is_told or eq_class in eq_class.pending_queue.active:
-                    self._attempts.hold_behind(eq_class)
-                continue
+                untold = {*due, *[each for each in in_line if not each.is_behind]} - tried | pending_queue.active
+                for each in self._sorted(queue, untold & pending_queue.classes):
+                    self._attempts.hold_behind(each)
+                return
+            tried.add(eq_class)
             if not barrier and (charges := self._attempts.viable_charges(eq_class)) is not None:
                 self._put_first_in_line(queue, charges)
             yield eq_class

@@ -48,6 +48,7 @@ class EquivalenceClass:
     # Those who have heard `waiting`, while others further back still have an older reason.
     up_to_date: set[Key] | None = None
     blocks: bool = False  # those behind it in a StrictFIFO queue, by its last attempt
+    is_behind: bool = False  # by its reason, another blocks it
     usable_queue: ClusterQueueInfo | Waiting | None = None  # or why it has none
     flavor_options: FlavorOptions | None = None
     sizes: list[Counts] = field(default_factory=list)

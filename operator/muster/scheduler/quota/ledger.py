@@ -279,9 +279,16 @@ class Ledger:
 
     def shift(self, holding: Holding, sign: int) -> None:
         """For a what-if: takes a holding away (-1) or puts it in (1). The caller must undo it."""
-        self.work += 1 + len(holding.occupants)
+        self.shift_quota(holding, sign)
+        self.shift_pods(holding, sign)
+
+    def shift_quota(self, holding: Holding, sign: int) -> None:
+        self.work += 1
         if account := self.catalog.accounts.get(holding.queue):
             account.charge_all(holding.charge, sign)
+
+    def shift_pods(self, holding: Holding, sign: int) -> None:
+        self.work += len(holding.occupants)
         move = self.node_cache.add if sign > 0 else self.node_cache.remove
         for occupant in holding.occupants:
             move(occupant)
