@@ -3,15 +3,15 @@
 A *waiter* is a Workload without an admission, and a *run* is one with an admission. `Scheduler.decide` has the steps.
 One waiter's way through them:
 
-    queue/pending.py        groups it with its like
-    queue/prefilter.py      knows whether trying it again could help
-    queue/order.py          says when it is next
-    attempt.py              admits it, nominates capacity for it, or records why it waits
-      search.py             tries its sizes and its flavors (quota/flavor_assignment.py)
-      candidate.py          checks one of those against quota (quota/tree.py) and nodes (placement/)
+    queue/pending.py              groups it with its like
+    queue/prefilter.py            knows whether trying it again could help
+    queue/order.py                says when it is next
+    attempt.py                    admits it, nominates capacity for it, or records why it waits
+      search.py                   tries its sizes and its flavors (quota/flavor_assignment.py)
+      candidate.py                checks one of those against quota (quota/tree.py) and nodes (placement/)
       preemption/reservations.py  keeps it off what is nominated for others
-      preemption/victims.py chooses the victims, if it does not fit
-    replanning.py           repairs and grows its plan once it runs
+      preemption/victims.py       chooses the victims, if it does not fit
+    replanning.py                 repairs and grows its plan once it runs
 """
 
 from math import inf

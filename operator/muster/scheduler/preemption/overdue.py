@@ -39,12 +39,18 @@ def nominate_overdue(candidates: Sequence[AdmissionCandidate], reserve_after: fl
 
 def _first_fit(candidate: AdmissionCandidate, before: float | None) -> tuple[float, Plan] | None:
     """When enough runs will have ended, and the plan for then."""
-    ledger, now, nominees = candidate.state.ledger, candidate.state.now, nominees_against(candidate)
+    ledger, now = candidate.state.ledger, candidate.state.now
+    nominees = nominees_against(candidate, candidate.state.nominations.in_tree(candidate.account.root))
     queues = candidate.state.catalog.accounts_beside(candidate.account)
     in_tree = (run for queue in queues for run in ledger.runs_by_queue.get(queue, {}).values())
     frs = candidate.charge.keys()
     runs = [run for run in in_tree if not frs.isdisjoint(run.holding.charge)]
-    places = places_against(candidate)
+    places = places_against(candidate)  # Who is bound cannot be asked inside the what-if.
+    is_exact = all(
+        occupants.is_exact_for(candidate.requests)
+        for occupants in (candidate.state.nominations.occupants, ledger.running_occupants)
+    )
+    one_by_one = None if is_exact else nominees_against(candidate)
     nominated = [nominee.holding for nominee in nominees if not frs.isdisjoint(nominee.holding.charge)]
     runs.sort(key=attrgetter("ends", "key"))
     ledger.work += len(runs) // 4
@@ -57,26 +63,25 @@ def _first_fit(candidate: AdmissionCandidate, before: float | None) -> tuple[flo
             start = run.ends
         if not candidate.account.admits(candidate.charge) or (before is not None and max(start, now) >= before):
             return None
-        found = _first_fit_on_nodes(candidate, nominees, places, start)
+        found = _first_fit_on_nodes(candidate, places, one_by_one, start)
     if not found or (before is not None and max(found[0], now) >= before):
         return None
     return max(found[0], now), found[1]
 
 
 def _first_fit_on_nodes(
-    candidate: AdmissionCandidate, nominees: Sequence[Nominee], places: Mask, earliest: float
+    candidate: AdmissionCandidate, places: Mask, nominees: Sequence[Nominee] | None, earliest: float
 ) -> tuple[float, Plan] | None:
-    """Runs that end at the same time end together."""
+    """Runs that end at the same time end together. `nominees` is None if their `places` tell all."""
     state = candidate.state
     ledger, node_cache, nominated = state.ledger, state.node_cache, state.nominations.occupants
-    is_exact = nominated.is_exact_for(candidate.requests) and ledger.running_occupants.is_exact_for(candidate.requests)
     nominated_load = nominated.add_to({}, 1, places)
     (ends,) = ledger.running_occupants.marks
     times: list[float] = [earliest, *np.unique(ends[ends > earliest]).tolist()]
 
     def at(time: float) -> AbstractContextManager[None]:
         ledger.work += len(ledger.runs) // 256
-        if is_exact:
+        if nominees is None:
             load = {resource: amounts.copy() for resource, amounts in nominated_load.items()}
             return node_cache.under_load(ledger.running_occupants.add_to(load, -1, ends <= time))
         ended = [run.holding.on_nodes for run in ledger.runs.values() if run.ends <= time]

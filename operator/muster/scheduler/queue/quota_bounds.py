@@ -47,13 +47,14 @@ class QuotaBounds:
         queue, need = rows.queue[ours], table.charge[: len(tree.columns)].take(ours, 1)
         self._read_overdue()
         rows.lacks_nominee[ours] = self.terms[0][queue] == inf
-        now = soon = tree.headroom()
+        soon = now = tree.headroom()
         rows.has_quota[ours] = rows.has_quota_beside[ours] = has_quota = covers(now.free.take(queue, 1), need)
         promised = [each.holding for each in state.nominations.in_tree(tree.root) if each.nomination.preempting]
         has_victims, owed = np.zeros(len(ours), np.bool_), state.owed_in(tree.root)
         if self.victims.are_allowed:
             with state.future_quota.applied(tree.root):
-                self.victims.read(soon := tree.headroom() if promised or state.ledger.leaving else now)
+                soon = tree.headroom() if promised or state.ledger.leaving else now
+                self.victims.read(now, soon)
             has_victims = self.victims.judge(rows, ours, need, soon.free.take(queue, 1), soon)
         passes = has_quota | has_victims
         if not (self.overdue or owed or promised) or not len(chosen := ours[passes]):

@@ -45,14 +45,17 @@ class VictimBounds:
         self._keys, self._own = np.zeros(0), np.zeros(0)  # those lines, end to end
         self._lowest_beside = self._largest_beside = np.zeros(0)
 
-    def read(self, soon: Headroom) -> None:
+    def read(self, now: Headroom, soon: Headroom) -> None:
         """Called while the accounts show their future usage."""
         if self._reads_runs and self.stale:
             while self.stale:
                 self._read_runs(self.stale.pop())
             lines = np.concatenate([self._levels[number] for number in self._tree.queues.values()]).T.copy()
             self._keys, self._own = lines[0], lines[1:]
-        self._lowest_beside, self._largest_beside = self._borrowers_beside(soon.borrowed > 0)
+        borrows, queues = soon.borrowed > 0, len(self._tree.queues)
+        if soon is not now:  # A queue that will borrow only once its preemptor runs has no victims yet.
+            borrows[:, :queues] &= (now.borrowed[:, :queues] > 0).any(0)
+        self._lowest_beside, self._largest_beside = self._borrowers_beside(borrows)
 
     def judge(self, rows: Rows, chosen: Ints, need: Floats, has: Floats, soon: Headroom) -> Mask:
         """Notes who has victims in its own queue and in others, and returns who has either. `has` is without any."""
