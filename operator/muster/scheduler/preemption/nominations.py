@@ -104,7 +104,8 @@ class Nominations:
         yielding = (
             each.waiter.key for each in near if each.nodes and not self._binds(each, waiter, queue, borrows, now)
         )
-        return (start_by < ends) & ~self.occupants.rows_of(yielding)
+        binding: Mask = (start_by < ends) & ~self.occupants.rows_of(yielding)
+        return binding
 
     def in_tree(self, root: QuotaAccount) -> list[Nominee]:
         if root not in self._trees:

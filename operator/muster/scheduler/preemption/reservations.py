@@ -64,12 +64,13 @@ def owed_to_lenders(candidate: AdmissionCandidate) -> list[Holding]:
 
 def _rivals_for_quota(candidate: AdmissionCandidate) -> list[Nominee]:
     """Quota for every preemptor is there once all victims are gone, so none waits for the victims of a lesser."""
-    rivals = nominees_against(candidate, candidate.state.nominations.in_tree(candidate.account.root))
+    in_tree, frs = candidate.state.nominations.in_tree(candidate.account.root), candidate.charge.keys()
+    rivals = nominees_against(candidate, [each for each in in_tree if not frs.isdisjoint(each.holding.charge)])
     if (own := candidate.waiter.nomination) and own.preempting:
         rivals = [each for each in rivals if each.nomination.preempting]
         if candidate.is_nominated:
             rivals = [each for each in rivals if each.waiter.priority_order < candidate.waiter.priority_order]
-    return [nominee for nominee in rivals if not candidate.charge.keys().isdisjoint(nominee.holding.charge)]
+    return rivals
 
 
 def _has_quota_beside(candidate: AdmissionCandidate, holdings: Sequence[Holding]) -> bool:

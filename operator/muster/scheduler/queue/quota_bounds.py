@@ -62,8 +62,9 @@ class QuotaBounds:
         queue, need = rows.queue[chosen], need.compress(passes, 1)
         rows.borrows[chosen] = ~covers(np.maximum(-now.borrowed, 0).take(queue, 1), need)
         of_tree, of_queue = self._kept(rows, chosen, now, owed)
-        if has_victims.any():  # `soon` has the preemptors in it.
-            self.victims.judge(rows, chosen, need, soon.less(queue, of_tree, 0), soon)
+        if len(some := has_victims[passes].nonzero()[0]):
+            has = soon.less(queue[some], of_tree.take(some, 1), 0)  # That has the preemptors in it.
+            self.victims.judge(rows, chosen[some], need.take(some, 1), has, soon)
         if promised:
             claims = self._by_queue(promised)
             of_tree, of_queue = of_tree + now.at_root(claims).sum(1)[:, None], of_queue + claims.take(queue, 1)

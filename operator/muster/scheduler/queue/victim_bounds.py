@@ -66,8 +66,11 @@ class VictimBounds:
             rows.own_level[chosen] = level = np.where(self._keys[level] > (queue - 0.5) * _SPAN, level, 0)
             lacking = need - self._own.take(level, 1)
             own = may_preempt & (level > 0) & covers(has, lacking)
-        felt = lacking - soon.unlent.take(queue, 1)
-        others = may_preempt & self._in_other_queues(rows, chosen, need > 0, need > has, felt, soon)
+        others = may_preempt & (rows.evicts_others_below[chosen] > self._lowest_beside.min(initial=inf))
+        if len(some := others.nonzero()[0]):
+            wanted, short = (need > 0).take(some, 1), (need > has).take(some, 1)
+            felt = lacking.take(some, 1) - soon.unlent.take(queue[some], 1)
+            others[some] = self._in_other_queues(rows, chosen[some], wanted, short, felt, soon)
         rows.has_own_victims[chosen], rows.has_other_victims[chosen] = own, others
         return own | others
 
@@ -86,8 +89,6 @@ class VictimBounds:
     def _in_other_queues(self, rows: Rows, ours: Ints, wanted: Mask, short: Mask, felt: Floats, soon: Headroom) -> Mask:
         """Walks up the tree, and asks at each account whether a sibling's run could go. `felt` is the need there."""
         may, lowest_beside, largest_beside = np.zeros(len(ours), np.bool_), self._lowest_beside, self._largest_beside
-        if lowest_beside.min(initial=inf) == inf:
-            return may
         account, below, has_had_turn = rows.queue[ours], rows.evicts_others_below[ours], rows.has_had_turn[ours]
         outranks = np.where(self._while_borrowing[account], rows.priority[ours], -inf)
         reclaims = np.zeros(wanted.shape, np.bool_)
@@ -108,7 +109,7 @@ class VictimBounds:
 
     def _borrowers_beside(self, borrows: Mask) -> tuple[Floats, Floats]:
         """Of each account's siblings that borrow: the lowest priority that runs there, and the largest share."""
-        accounts = zip(self._tree.accounts, borrows.any(0).tolist(), strict=True)
+        accounts = zip(self._tree.accounts, np.asarray(borrows.any(0)).tolist(), strict=True)
         shares = np.array([account.share() if self._is_fair and is_over else 0.0 for account, is_over in accounts])
         lowest, beside = np.where(borrows, self._lowest, inf), np.full((2, *borrows.shape), inf)
         for cohort, children in self._children.items():  # from the bottom up
