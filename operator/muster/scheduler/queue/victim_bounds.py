@@ -72,7 +72,7 @@ class VictimBounds:
             felt = lacking.take(some, 1) - soon.unlent.take(queue[some], 1)
             others[some] = self._in_other_queues(rows, chosen[some], wanted, short, felt, soon)
         rows.has_own_victims[chosen], rows.has_other_victims[chosen] = own, others
-        return own | others
+        return np.asarray(own | others)
 
     def _read_runs(self, name: str) -> None:
         columns, queue = self._tree.columns, self._tree.queues[name]
