@@ -100,3 +100,10 @@ def test_only_a_run_that_ends_in_time_is_backfilled(run_time, backfilled):
     assert world.running == ["filler"] * backfilled + ["run"]
     assert world.why("endless").code == ("WaitingForQuota" if backfilled else "RoomKeptForOther")
     assert world.finish("filler", "run").running == ["large"]
+
+
+def test_a_victim_is_overdue_by_the_time_since_its_preemption():
+    world = World(nodes(2), queue(gpus=16, reserve_after=60.0)).submit(gang("stays")).wait(1000)
+    world.change(gang("victim", 2, submitted=0.0, preempted_at=world.now))
+    assert not world.wait(59)["victim"].nomination
+    assert world.wait(2)["victim"].nomination

@@ -58,6 +58,7 @@ def workload_info(
         namespace_lacks=dry_run.lacks if dry_run else (),
         grace=max((each.template.grace_seconds for each in request.spec.pod_sets if each.template), default=0),
         resumable=is_resumable(view),
+        preempted_at=view.waiting_since if not admission and view.is_(Is.PREEMPTED) else 0.0,
     )
     for commitment in view.local.commitments:
         workload = commitment.applied_to(workload)

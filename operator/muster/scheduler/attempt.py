@@ -233,7 +233,7 @@ class Attempts:
     def _overdue_nomination(self, search: Search, viable: list[int]) -> NominationInfo | None:
         now, waiter, queue, current = self._state.now, search.waiter, search.queue, search.waiter.nomination
         # A run that is under way does not starve, and must not take the one nomination of its queue.
-        if queue.reserve_after is None or waiter.is_remainder or now < waiter.submitted + queue.reserve_after:
+        if queue.reserve_after is None or waiter.is_remainder or now < waiter.waits_since + queue.reserve_after:
             return None
         if current and (current.preempting or current.scale_up):
             current = None
@@ -253,7 +253,7 @@ class Attempts:
         if queue.reserve_after is None or waiter.is_remainder or waiter.nomination:
             return inf
         again = self._nominated_at.get(waiter.key, -inf) + _review_period(queue.reserve_after)
-        return max(waiter.submitted + queue.reserve_after, again)
+        return max(waiter.waits_since + queue.reserve_after, again)
 
     def _review_at(self, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> float:
         """Nodes that are nominated without a date may never come free, so more are added as time passes."""

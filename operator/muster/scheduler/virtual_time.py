@@ -66,7 +66,7 @@ class VirtualTime:
 
     def requeue(self, key: Key) -> None:
         """The evicted Workload gives its quota back and is pending again."""
-        workload = self.scheduler.workloads[key]
+        workload = replace(self.scheduler.workloads[key], preempted_at=self.now)
         self.scheduler.apply(replace(workload, admission=None, evicting=False, released=False, started=False))
 
     def finish(self, key: Key) -> None:

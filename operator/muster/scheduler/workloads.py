@@ -199,11 +199,17 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     namespace_lacks: Amounts = ()  # what its victims must free of its namespace's ResourceQuotas
     grace: float = 0.0  # the longest that one of its Pods may take to stop
     resumable: bool = True  # a stop does not end it for good
+    preempted_at: float = 0.0  # of a waiter whose last run was preempted: when that gave its quota back
     has_had_turn: bool = False  # the scheduler's own note: see `preemption/turns.py`
 
     @property
     def local_queue_key(self) -> Key:
         return Key(self.key.namespace, self.local_queue)
+
+    @property
+    def waits_since(self) -> float:
+        """A victim keeps its place in line, but was not kept waiting while it ran."""
+        return max(self.submitted, self.preempted_at)
 
     @property
     def priority_order(self) -> tuple[int, float, Key]:

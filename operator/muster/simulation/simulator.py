@@ -154,6 +154,7 @@ class _SimulatedCluster:
         self._stop_pods(sim)
         sim.record.lost_gpu_seconds += (sim.done - sim.saved) * sim.record.job.gpus
         sim.done, sim.stopping = sim.saved, False
+        sim.workload = replace(sim.workload, preempted_at=self._time.now)
         self._enqueue(sim)
 
     def _end(self, sim: _SimulatedJob, outcome: JobEnd) -> None:

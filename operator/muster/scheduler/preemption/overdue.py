@@ -102,7 +102,7 @@ def _first_fit_on_nodes(
 def _without_a_date(candidate: AdmissionCandidate, reserve_after: float) -> NominationInfo:
     plan = None
     if candidate.account.admits(candidate.charge):
-        overdue = int((candidate.state.now - candidate.waiter.submitted) / max(reserve_after, 1.0)) - 1
+        overdue = int((candidate.state.now - candidate.waiter.waits_since) / max(reserve_after, 1.0)) - 1
         spare = (2 ** min(max(overdue, 0), MOST_DOUBLINGS) - 1) * sum(candidate.counts)
         plan = candidate.state.node_cache.nearest(candidate.requests, spare)
     return NominationInfo(candidate.admission(plan or [()] * len(candidate.counts)), preempting=False)

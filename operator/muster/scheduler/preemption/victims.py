@@ -35,7 +35,8 @@ from muster.scheduler.reasons import Preempted, PreemptionReason
 from muster.scheduler.workloads import AdmissionInfo, WorkloadInfo
 
 MOST_ALTERNATIVES = 8
-FEW_VICTIMS = 64  # among more, to do without one of them hardly ever leads to another set
+_USUALLY_ENOUGH = 8  # victims
+FEW_VICTIMS = 64  # among more, other orders cost much and hardly ever lead to another set
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,12 +129,11 @@ def _victim_sets(
         yield _minimal_set(candidate, own, fits_borrowing_no_more)
     if allowed:
         yield _minimal_set(candidate, own + allowed, candidate.fits)
-    if others and insist:
+    if others and insist and len(others) <= FEW_VICTIMS:
         yield _with_fewest_of(candidate, own, _smallest_first(candidate, others))
         yield _with_fewest_of(
             candidate, own, sorted(others, key=lambda v: (v.workload.priority, -v.workload.submitted))
         )
-    if others and insist and len(others) <= FEW_VICTIMS:
         yield from islice(_alternatives(candidate, others + own), MOST_ALTERNATIVES)
 
 
@@ -161,6 +161,9 @@ def _with_fewest_of(
 
     def others_needed(own_gone: int) -> list[PossibleVictim] | None:
         with ledger.assuming(without=holdings[:own_gone]):
+            first = _allowed_order(candidate, others, most=_USUALLY_ENOUGH)
+            if (chosen := _minimal_set(candidate, first, candidate.fits)) is not None or len(first) < _USUALLY_ENOUGH:
+                return chosen
             return _minimal_set(candidate, _allowed_order(candidate, others), candidate.fits)
 
     if (chosen := others_needed(len(own))) is None or not own:
@@ -214,26 +217,22 @@ def _minimal_set(
         return [victim for victim in victims[:enough] if victim.holding in what_if.gone]
 
 
-def _allowed_order(candidate: AdmissionCandidate, others: Sequence[PossibleVictim]) -> list[PossibleVictim]:
+def _allowed_order(
+    candidate: AdmissionCandidate, others: Sequence[PossibleVictim], most: int | None = None
+) -> list[PossibleVictim]:
     """Those of other queues that could all be evicted in turn. Under fair sharing, the largest share first."""
     fair = candidate.state.catalog.shares_fairly(candidate.account)
-    order: list[PossibleVictim] = []
+    order: dict[PossibleVictim, None] = {}
     with WhatIf(candidate.state.ledger) as what_if:
         for strictly in (True, False) if fair else (False,):
-            taken = set(order)
-            remaining = [victim for victim in others if victim not in taken]
-            refused: set[tuple[object, ...]] = set()  # since the accounts last changed
+            remaining = [victim for victim in others if victim not in order]
             for victim in _by_share(candidate, remaining) if fair else remaining:
-                charge = victim.holding.charge
-                held = tuple((fr, amount if strictly else bool(amount)) for fr, amount in charge.items())
-                case = victim.account, victim.workload.priority, held
-                if case not in refused and preemption_reason(candidate, victim, strictly=strictly):
+                if len(order) == most:
+                    break
+                if preemption_reason(candidate, victim, strictly=strictly):
                     what_if.take([victim.holding])
-                    order.append(victim)
-                    refused.clear()
-                else:
-                    refused.add(case)
-    return order
+                    order[victim] = None
+    return list(order)
 
 
 def _by_share(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim]) -> Iterator[PossibleVictim]:
@@ -246,9 +245,14 @@ def _by_share(candidate: AdmissionCandidate, victims: Sequence[PossibleVictim]) 
     rank = {victim: -index for index, victim in enumerate(victims)}
     while by_queue:
         account = max(by_queue, key=lambda each: ([shares[step] for step in paths[each]], rank[by_queue[each][-1]]))
-        yield by_queue[account].pop()
-        shares.update((step, step.share()) for step in account.lineage if step in shares)
-        if not by_queue[account]:
+        used, left = account.used.copy(), by_queue[account]
+        yield (victim := left.pop())
+        if account.used != used:
+            shares.update((step, step.share()) for step in account.lineage if step in shares)
+        else:  # It was refused, and so would its like be.
+            while left and left[-1].holding.charge == victim.holding.charge:
+                left.pop()
+        if not left:
             del by_queue[account]
 
 
