@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from muster.scheduler.changes import ChangeKind
+from muster.scheduler.config import LocalQueueInfo
 from muster.scheduler.decisions import Evict
 from muster.scheduler.placement.values import NOT_READY_TAINTS, TaintInfo
 from tests.scheduler.builders import GPU, LOWER, RECLAIM, gang, key, node, nodes, queue, sweep
@@ -112,3 +113,16 @@ def test_victim_still_goes_and_is_still_charged_when_another_trial_ends_first():
     world.decide()
     assert (world.running, world.surplus("sweep")) == (["sweep"], [victim])
     assert world.settle().running == ["sweep", "urgent"]
+
+
+def test_it_does_not_grow_by_the_quota_of_a_queue_that_it_does_not_run_in():
+    world = World(nodes(4), queue("q", 8), queue("other", 32)).submit(sweep("job", 4, 8))
+    assert world.change(LocalQueueInfo(key("q"), "other")).size("job") == 1
+    assert "now names other" in world.scheduler.waiting(key("job")).words()
+
+
+def test_it_may_be_reclaimed_while_the_rest_of_it_waits_in_a_strict_queue():
+    guest = queue("q", 0, cohort="c", strict=True, orders_by_past_use=True)
+    world = World(nodes(1), guest, LocalQueueInfo(key("side"), "q"), queue("o", 8, cohort="c", preemption=RECLAIM))
+    world.submit(sweep("job", 2, 8, to="side"))
+    assert world.submit(gang("owner", to="o"), gang("huge", 1, 64)).evicting == ["job"]

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from muster.scheduler.config import LocalQueueInfo, PastUse, SchedulerConfig
+from muster.scheduler.workloads import WorkloadInfo
 from tests.scheduler.builders import GPU, LOWER, cohort, gang, key, nodes, queue
 from tests.scheduler.world import World
 
@@ -107,3 +108,14 @@ def test_a_victim_is_overdue_by_the_time_since_its_preemption():
     world.change(gang("victim", 2, submitted=0.0, preempted_at=world.now))
     assert not world.wait(59)["victim"].nomination
     assert world.wait(2)["victim"].nomination
+
+
+def test_a_victim_does_not_hide_an_overdue_waiter_of_its_shape():
+    world = World(nodes(2), queue(gpus=16, reserve_after=60.0)).submit(gang("stays")).wait(1000)
+    world.change(gang("victim", 2, submitted=0.0, preempted_at=world.now), gang("overdue", 2, submitted=1.0))
+    assert world["overdue"].nomination
+
+
+def test_a_waiter_with_no_pod_sets_holds_nobody_up():
+    world = World(nodes(1), queue(strict=True)).submit(gang("first"), gang("second"))
+    assert "second" in world.submit(WorkloadInfo(key("empty"), "q", ())).finish("first").running

@@ -26,6 +26,7 @@ from muster.scheduler.reasons import (
     Behind,
     Blocker,
     EarlierPods,
+    Misconfigured,
     NamespaceQuotaShort,
     NodesShort,
     RoomKept,
@@ -198,7 +199,12 @@ class Attempts:
             return Waiting((obstacle,))
         if exclusion := catalog.exclusion(local, self._state.node_cache.namespace_labels(local.namespace) or {}):
             return Waiting((exclusion,))
-        return catalog.queues[catalog.local_queues[local].cluster_queue]
+        name = catalog.local_queues[local].cluster_queue
+        if waiter.is_remainder and (held := self._state.ledger.runs[waiter.key].holding.queue) != name:
+            return Waiting(
+                (Misconfigured(f"it runs in ClusterQueue {held}, and LocalQueue {local.name} now names {name}"),)
+            )
+        return catalog.queues[name]
 
     def queue_for(self, eq_class: EquivalenceClass, waiter: WorkloadInfo) -> ClusterQueueInfo | Waiting:
         eq_class.usable_queue = eq_class.usable_queue or self.usable_queue(waiter)

@@ -110,8 +110,6 @@ class Scheduler:
         for eq_class in passing:
             due.setdefault(eq_class.pending_queue, set()).add(eq_class)
         for eq_class in self.order.in_order(due):
-            if not eq_class.members:  # Another queue has preempted its run.
-                continue
             is_active, is_woken = eq_class in eq_class.pending_queue.active, eq_class in passing
             passing.discard(eq_class)
             # A strict queue retries its first in every pass. If that counted, it might never get past it.

@@ -308,8 +308,7 @@ class RunPlanner:
         return tuple(ranks) if ranks and ranks[-1][0] < pod_set.count else ()
 
     def _affords(self, admission: AdmissionInfo, may_borrow: bool) -> bool:
-        held, sharers = self._run.holding, self._state.ledger.sharers
-        usage = less(admission.usage, [claim for claim in self._run.claims if len(sharers[claim]) > 1])
+        held, usage = self._run.holding, less(admission.usage, self._run.paid_by_others)
         extra = {fr: more for fr, n in usage.items() if (more := n - held.charge.get(fr, 0)) > 0}
         queue = self._state.catalog.queues.get(admission.queue)
         if queue and admission.count > max(queue.max_gang_size or admission.count, self._admission.count):

@@ -164,6 +164,21 @@ def test_one_of_two_sharers_is_not_evicted_for_a_claim_that_stays_in_use():
     assert world.finish("high").evicting == ["low"]
 
 
+def test_the_sharers_of_a_claim_are_preempted_together():
+    world, sharing = rack(gpu_nodes(1, gpus=1), quota=1, preemption=LOWER), tiers(shared=exactly())
+    world.submit(wanting("a", sharing), wanting("b", sharing, priority=1))
+    assert world.submit(wanting("own", ONE, priority=5)).evicting == ["a", "b"]
+    assert world.settle().running == ["own"]
+
+
+@pytest.mark.parametrize("other", ["a", "z"])
+def test_a_sweep_that_shares_a_claim_loses_only_the_pods_that_are_needed(other):
+    world, asked = rack(gpu_nodes(1, gpus=8), quota=5, preemption=LOWER), tiers(exactly(), shared=exactly())
+    world.submit(gang("sweep", pod_sets=(pod_set(4, demand=(), tiers=asked, least=1),), basic=True, divisible=True))
+    world.submit(wanting(other, tiers(shared=exactly()), priority=20))
+    assert world.submit(wanting("own", ONE, priority=9)).size("sweep") == 3
+
+
 def test_a_shared_claim_that_is_allocated_decides_the_node():
     world = rack(gpu_nodes(2), replace(held("common", "h100-1", "gpu-0", "gpu-1"), entry=""))
     assert world.submit(wanting("a", tiers(shared=exactly(count=2)), 3)).places("a") == {"h100-1": 3}

@@ -1,14 +1,17 @@
 """Which runs a queue's preemption policy lets a Workload evict, and in what order. `victims.py` picks among them."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 
 from msgspec import Struct
 
+from muster.api.wire import Key
 from muster.scheduler.candidate import AdmissionCandidate
 from muster.scheduler.config import VictimPriorities
 from muster.scheduler.placement.values import Occupant, OccupantState
 from muster.scheduler.quota.ledger import Ledger
-from muster.scheduler.quota.runs import Holding, Run, is_divisible, surplus_of
+from muster.scheduler.quota.runs import Holding, Run, SharedClaim, is_divisible, less, surplus_of
 from muster.scheduler.quota.tree import QuotaAccount, branches
 from muster.scheduler.reasons import PreemptionReason
 from muster.scheduler.workloads import Assignment, FlavorResource, WorkloadInfo, total_usage
@@ -24,6 +27,7 @@ class PossibleVictim(Struct, eq=False):
     account: QuotaAccount
     assignment: Assignment | None = None
     uid: str = ""
+    sharers: tuple[Key, ...] = ()  # the runs that go with it, since they hold a claim together
 
     def size_against(self, candidate: AdmissionCandidate) -> float:
         """What it holds, as a multiple of what the waiter needs. Flavors may share nodes, so they count alike."""
@@ -62,12 +66,43 @@ def possible_victims(candidate: AdmissionCandidate, accounts: Iterable[QuotaAcco
 
     for account in accounts:
         scope = policy.within_queue if account is candidate.account else policy.reclaim
-        for run in ledger.runs_by_queue.get(account.name, {}).values():
-            workload = run.workload
-            if not workload or workload.evicting or not run.claims.isdisjoint(candidate.claims_in_use):
-                continue
-            if is_in_scope(scope, candidate.waiter, workload):
-                yield from filter(could_help, _victims(run, workload, account, ledger))
+        runs = {
+            key: (run, workload)
+            for key, run in ledger.runs_by_queue.get(account.name, {}).items()
+            if (workload := run.workload) and not workload.evicting and run.claims.isdisjoint(candidate.claims_in_use)
+            if is_in_scope(scope, candidate.waiter, workload)
+        }
+        while runs:
+            _, (run, workload) = runs.popitem()
+            others = _staying_sharers(run, ledger) if run.claims else []
+            group = {run.key, *others}
+            if others and runs.keys() >= set(others) and all(_can_go_with(group, key, ledger) for key in group):
+                victims: Iterable[PossibleVictim] = [_together([(run, workload), *map(runs.pop, others)], account)]
+            else:
+                victims = _victims(run, workload, account, ledger, run.claims - run.paid_by_others if others else ())
+            yield from filter(could_help, victims)
+
+
+def _staying_sharers(run: Run, ledger: Ledger) -> list[Key]:
+    others = {key for claim in run.claims for key in ledger.sharers[claim]} - {run.key}
+    return sorted(key for key in others if (workload := ledger.runs[key].workload) and not workload.evicting)
+
+
+def _can_go_with(group: set[Key], key: Key, ledger: Ledger) -> bool:
+    """Whether the run can go whole, and shares no claim with a run outside the group."""
+    run = ledger.runs[key]
+    is_stuck = any(pod.occupant.node in ledger.not_ready for pod in run.pods.values())
+    return not is_stuck and key not in ledger.leaving and group.issuperset(_staying_sharers(run, ledger))
+
+
+def _together(runs: list[tuple[Run, WorkloadInfo]], account: QuotaAccount) -> PossibleVictim:
+    """Their claim comes free only once all are gone, so they are one victim, as dear as the dearest."""
+    charge: Counter[FlavorResource] = Counter()
+    for run, _ in runs:
+        charge.update(run.holding.charge)
+    holding = Holding(account.name, charge, [occupant for run, _ in runs for occupant in run.holding.occupants])
+    dearest, *others = sorted((workload for _, workload in runs), key=lambda workload: workload.priority_order)
+    return PossibleVictim(dearest, holding, account, sharers=tuple(workload.key for workload in others))
 
 
 def cheapest_first(candidate: AdmissionCandidate, victims: Iterable[PossibleVictim]) -> list[PossibleVictim]:
@@ -104,8 +139,10 @@ def is_in_scope(scope: VictimPriorities, waiter: WorkloadInfo, other: WorkloadIn
     return scope is VictimPriorities.LOWER_OR_NEWER and is_newer_equal
 
 
-def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger) -> Iterator[PossibleVictim]:
-    """Stopping a Pod on a node that is not ready would free nothing."""
+def _victims(
+    run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Ledger, in_use: Collection[SharedClaim]
+) -> Iterator[PossibleVictim]:
+    """Stopping a Pod on a node that is not ready would free nothing. Nor do claims that stay `in_use` come free."""
     leaving = ledger.leaving.get(run.key)
     if is_divisible(workload):
         surplus = {pod.uid for pod in surplus_of(run)}
@@ -125,7 +162,9 @@ def _victims(run: Run, workload: WorkloadInfo, account: QuotaAccount, ledger: Le
         for occupant in leaving.occupants:
             staying.remove(occupant)
         charge = {fr: amount - leaving.charge.get(fr, 0) for fr, amount in run.holding.charge.items()}
-        yield PossibleVictim(workload, Holding(account.name, charge, staying), account)
+        yield PossibleVictim(workload, Holding(account.name, less(charge, in_use), staying), account)
+    elif in_use:
+        yield PossibleVictim(workload, replace(run.holding, charge=less(run.holding.charge, in_use)), account)
     else:
         yield PossibleVictim(workload, run.holding, account)
 

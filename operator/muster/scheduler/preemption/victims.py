@@ -365,7 +365,8 @@ def evictions(waiter: WorkloadInfo, preemption: PreemptionPlan) -> Iterator[Evic
     """Turns the victims into decisions: a run stops whole, or goes on without some of its Pods."""
     by_run: dict[Key, list[tuple[PossibleVictim, PreemptionReason]]] = {}
     for victim, why in preemption.victims:
-        by_run.setdefault(victim.workload.key, []).append((victim, why))
+        for key in (victim.workload.key, *victim.sharers):
+            by_run.setdefault(key, []).append((victim, why))
     for key, victims in by_run.items():
         first, why = victims[0]
         reason = Preempted(why, waiter.key, waiter.priority, key.namespace == waiter.key.namespace)

@@ -105,8 +105,8 @@ class InactiveClasses:
         """Sees that the class has a row for each of its flavor assignments, or else a blank one."""
         if not eq_class.rows:
             queue, options = eq_class.usable_queue, eq_class.flavor_options
-            if isinstance(queue, ClusterQueueInfo) and options and not options.is_cut_short:
-                waiter = self._state.pending.waiters[eq_class.first]
+            waiter = self._state.pending.waiters[eq_class.first]
+            if isinstance(queue, ClusterQueueInfo) and options and not options.is_cut_short and waiter.pod_sets:
                 for assignment in options.assignments:
                     self._fill(self._new_row(eq_class), waiter, queue, assignment, eq_class.sizes[-1])
             if not eq_class.rows:

@@ -62,7 +62,8 @@ class QueueOrder:
             if ranked_at != attempts.decided and head.members and (fresh := rank(source, head)) > before:
                 heapreplace(heap, (fresh, index, head, attempts.decided))
                 continue
-            yield head
+            if head.members:  # Another queue may have preempted its run.
+                yield head
             if following := next((each for each in streams[source] if each.members), None):
                 heapreplace(heap, (rank(source, following), index, following, attempts.decided))
             else:

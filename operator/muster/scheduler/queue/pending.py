@@ -194,7 +194,7 @@ def _class_key(waiter: WorkloadInfo, equivalence: Equivalence) -> Hashable:
         waiter.local_queue,
         waiter.priority,
         (waiter.barred_flavors, waiter.no_scale_up, waiter.grows_via_queue, waiter.may_preempt),
-        (waiter.needs_dry_run, waiter.namespace_lacks, waiter.has_had_turn),
+        (waiter.needs_dry_run, waiter.namespace_lacks, waiter.has_had_turn, bool(waiter.preempted_at)),
         pod_sets,
         by_labels,
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from math import inf
 from typing import TypeVar
 
 from muster.api.wire import Key
@@ -20,12 +21,11 @@ from muster.scheduler.quota.runs import (
     end_of,
     is_divisible,
     leaving_part,
-    less,
     open_places_of,
     shared_claims,
 )
 from muster.scheduler.quota.tree import Charge, QuotaAccount
-from muster.scheduler.workloads import AdmissionInfo, FlavorResource, PodInfo, WorkloadInfo, total_usage
+from muster.scheduler.workloads import AdmissionInfo, FlavorResource, PodInfo, WorkloadInfo
 
 Owner = TypeVar("Owner", str, Key)
 
@@ -209,8 +209,8 @@ class Ledger:
                 self.node_cache.add(occupant)
             if sum(o.count for o in run.open_places) > sum(o.count for o in open_before):
                 self._rechecks.add(run.key)
+        self._share_claims(run)
         queue, charge = charge_for(run)
-        charge = self._without_shared(run, charge)
         run.holding = Holding(queue, charge, [*run.open_places, *(pod.occupant for pod in run.pods.values())])
         run.local_queue = run.workload.local_queue_key if run.workload else local_before
         if open_before and not _footprint(before.occupants) <= _footprint(run.holding.occupants):
@@ -225,20 +225,22 @@ class Ledger:
         self.note_change(queue)
         self._index(run, before.queue)
 
-    def _without_shared(self, run: Run, charge: Charge) -> Charge:
-        """A claim that several runs use is charged once, and to none of them: evicting one would not free it."""
+    def _share_claims(self, run: Run) -> None:
+        """A claim that several runs use is charged to one of them: one that stays, for as long as any does."""
         before, run.claims = run.claims, shared_claims(run.workload)
-        for claim in before ^ run.claims:
-            sharers = self.sharers.setdefault(claim, set())
-            if len(others := sharers - {run.key}) == 1:
-                sign = 1 if claim in run.claims else -1
-                self._charge(Holding(claim.queue, total_usage([claim.usage]), ()), None, sign)
-                self._touch(*others)
-            sharers ^= {run.key}
+        run.paid_by_others &= run.claims
+        for claim in before | run.claims:
+            sharers = self.sharers.pop(claim, set()) - {run.key} | ({run.key} if claim in run.claims else set())
             if not sharers:
-                del self.sharers[claim]
-            self.events |= ClusterEvent.FREED
-        return less(charge, [claim for claim in run.claims if len(self.sharers[claim]) > 1])
+                continue
+            self.sharers[claim] = sharers
+            payer = min(sharers, key=lambda key: (self.runs[key].ends == -inf, key))
+            for other in map(self.runs.__getitem__, sharers):
+                if (claim in other.paid_by_others) == (other.key == payer):
+                    other.paid_by_others ^= {claim}
+                    self._touch(other.key)
+            if claim not in before:  # A waiter may now join it for nothing.
+                self.events |= ClusterEvent.FREED
 
     def _charge(self, holding: Holding, local_queue: Key | None, sign: int) -> None:
         if not holding.charge:

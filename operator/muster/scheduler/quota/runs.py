@@ -60,6 +60,7 @@ class Run:
     local_queue: Key | None = None
     ends: float = -inf
     claims: frozenset[SharedClaim] = frozenset()
+    paid_by_others: frozenset[SharedClaim] = frozenset()  # those of its claims
 
     def members(self, assignment: Assignment) -> list[PodInfo]:
         return [pod for pod in self.pods.values() if pod.member and pod.member.belongs_to(assignment)]
@@ -111,7 +112,7 @@ def charge_for(run: Run) -> tuple[str, Charge]:
     surplus = total_usage(pod.member.usage for pod in surplus_of(run) if pod.member)
     for fr, amount in admission.usage.items():
         charge[fr] = max(amount + surplus.get(fr, 0), charge.get(fr, 0))
-    return admission.queue, charge
+    return admission.queue, less(charge, run.paid_by_others)
 
 
 def shared_claims(workload: WorkloadInfo | None, admission: AdmissionInfo | None = None) -> frozenset[SharedClaim]:
@@ -148,7 +149,7 @@ def leaving_part(run: Run, not_ready: Container[str]) -> Holding | None:
     pods = [pod for pod in (surplus_of(run) if is_running else run.pods.values()) if pod.occupant.node not in not_ready]
     if not pods:
         return None
-    admitted = workload.admission.usage if workload and workload.admission else {}
+    admitted = less(workload.admission.usage, run.paid_by_others) if workload and workload.admission else {}
     held = total_usage(pod.member.usage for pod in pods if pod.member)
-    charge = {fr: min(amount, max(0, holding.charge[fr] - admitted.get(fr, 0))) for fr, amount in held.items()}
+    charge = {fr: min(amount, holding.charge[fr] - admitted.get(fr, 0)) for fr, amount in held.items()}
     return Holding(holding.queue, charge, [pod.occupant for pod in pods])
