@@ -183,6 +183,7 @@ class Attempts:
             if isinstance(queue := self.queue_for(eq_class, waiter), ClusterQueueInfo):
                 self.options_for(eq_class, waiter, queue)
                 self.prefilter.table.enter(eq_class)
+                self._state.ledger.work += WORK_PER_ATTEMPT // 4
 
     def options_for(self, eq_class: EquivalenceClass, waiter: WorkloadInfo, queue: ClusterQueueInfo) -> FlavorOptions:
         options = eq_class.flavor_options
