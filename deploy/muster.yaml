@@ -264,6 +264,27 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - statefulsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - leaderworkerset.x-k8s.io
+  resources:
+  - leaderworkersets
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - resource.k8s.io
   resources:
   - deviceclasses
@@ -932,6 +953,36 @@ webhooks:
     resources:
     - podgroups
     scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - deployments
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - statefulsets
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - leaderworkersets
+    scope: Namespaced
   sideEffects: None
   timeoutSeconds: 10
 - admissionReviewVersions:
@@ -1044,9 +1095,51 @@ webhooks:
   matchConditions:
   - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
     name: not-muster
-  - expression: 'request.operation == ''UPDATE'' ? object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'')
-      && !oldObject.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'') : !(''muster.dev/workload''
-      in object.metadata.?annotations.orValue({})) || (''muster.dev/native-pod-group'' in object.metadata.?annotations.orValue({}))'
+  - expression: '!(''muster.dev/pod-group'' in object.metadata.labels)'
+    name: concerns-muster
+  matchPolicy: Equivalent
+  name: pods.muster.dev
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - muster-system
+  objectSelector:
+    matchExpressions:
+    - key: muster.dev/queue-name
+      operator: Exists
+  reinvocationPolicy: Never
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: muster-webhooks
+      namespace: muster-system
+      path: /review
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  - expression: 'request.operation == ''UPDATE'' ? !oldObject.?spec.?schedulingGates.orValue([]).exists(gate, gate.name ==
+      ''muster.dev/gang'') && (object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'') ||
+      !([''affinity'', ''nodeSelector''].all(field, dyn(object.spec)[?field] == dyn(oldObject.spec)[?field]) && oldObject.spec.?tolerations.orValue([]).all(each,
+      each in object.spec.?tolerations.orValue([])))) : !(''muster.dev/workload'' in object.metadata.?annotations.orValue({}))
+      || (''muster.dev/native-pod-group'' in object.metadata.?annotations.orValue({}))'
     name: concerns-muster
   matchPolicy: Equivalent
   name: members.muster.dev
@@ -1752,6 +1845,142 @@ metadata:
     app.kubernetes.io/component: webhooks
     app.kubernetes.io/name: muster
     app.kubernetes.io/version: 0.1.0
+  name: deployments.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - deployments
+      scope: Namespaced
+  validations:
+  - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?template.hasValue()
+      || object.?spec.?template.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name'']))
+      || has(object.metadata.deletionTimestamp)'
+    message: its Pod templates need the same label muster.dev/queue-name as its metadata
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      && variables.clusterWide
+    name: byParent
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: statefulsets.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - statefulsets
+      scope: Namespaced
+  validations:
+  - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?template.hasValue()
+      || object.?spec.?template.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name'']))
+      || has(object.metadata.deletionTimestamp)'
+    message: its Pod templates need the same label muster.dev/queue-name as its metadata
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      && variables.clusterWide
+    name: byParent
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: leaderworkersets.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+      scope: Namespaced
+  validations:
+  - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?leaderWorkerTemplate.?workerTemplate.hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name''])
+      && (!object.?spec.?leaderWorkerTemplate.?leaderTemplate.hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?''muster.dev/queue-name'']
+      == object.?metadata.?labels[?''muster.dev/queue-name''])) || has(object.metadata.deletionTimestamp)'
+    message: its Pod templates need the same label muster.dev/queue-name as its metadata
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      && variables.clusterWide
+    name: byParent
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
   name: pods.muster.dev
 spec:
   failurePolicy: Fail
@@ -1788,6 +2017,18 @@ spec:
   - expression: '!(request.operation == ''CREATE'') || !object.?metadata.?labels[?''muster.dev/pod-group''].hasValue() ||
       object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'')'
     message: a member of a PodGroup needs the scheduling gate muster.dev/gang, and no spec.nodeName
+    reason: Forbidden
+  - expression: '!(request.operation == ''CREATE'') || !object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() ||
+      object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'')'
+    message: a Pod with the label muster.dev/queue-name needs the scheduling gate muster.dev/gang, and no spec.nodeName
+    reason: Forbidden
+  - expression: request.operation == 'CREATE' || (!object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() && !object.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      && !object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'muster.dev/gang')) || ['muster.dev/queue-name',
+      'muster.dev/pod-group-name', 'muster.dev/pod-group-total-count', 'leaderworkerset.sigs.k8s.io/name', 'leaderworkerset.sigs.k8s.io/group-index',
+      'leaderworkerset.sigs.k8s.io/size'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key])
+    message: 'a Pod is queued only as it is created, and then keeps these: muster.dev/queue-name, muster.dev/pod-group-name,
+      muster.dev/pod-group-total-count, leaderworkerset.sigs.k8s.io/name, leaderworkerset.sigs.k8s.io/group-index, leaderworkerset.sigs.k8s.io/size'
     reason: Forbidden
   - expression: request.operation == 'CREATE' || ['muster.dev/generation', 'muster.dev/podset', 'muster.dev/workload', 'muster.dev/native-pod-group',
       'muster.dev/pods-per-job', 'muster.dev/claims-for', 'muster.dev/charge', 'muster.dev/pinned-at', 'muster.dev/pod-group'].all(key,
@@ -1960,10 +2201,9 @@ spec:
       - jobs
       scope: Namespaced
   validations:
-  - expression: '!variables.wantsGpus || (request.kind.kind == ''Job'' && (object.?metadata.?labels[?''muster.dev/queue-name''].hasValue()
-      || variables.byParent)) || variables.pod.?metadata.?labels[?''muster.dev/pod-group''].hasValue()'
-    message: 'GPU work in this namespace needs a queue: label the job muster.dev/queue-name, or label the Pod muster.dev/pod-group
-      with a queued PodGroup'
+  - expression: '!variables.wantsGpus || (object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || (request.kind.kind
+      == ''Job'' && variables.byParent)) || variables.pod.?metadata.?labels[?''muster.dev/pod-group''].hasValue()'
+    message: 'GPU work in this namespace needs a queue: label the job, Deployment or Pod muster.dev/queue-name'
     reason: Forbidden
   variables:
   - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
@@ -2106,6 +2346,36 @@ spec:
       - rayjobs
       scope: Namespaced
     - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - deployments
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - statefulsets
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+      scope: Namespaced
+    - apiGroups:
       - muster.dev
       apiVersions:
       - '*'
@@ -2120,21 +2390,24 @@ spec:
     message: only the label muster.dev/queue-name on a job queues it
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
     name: queued
   - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -2155,7 +2428,12 @@ spec:
       ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.workerTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations['' + key + ''] '').join('''')).split('' '').filter(field,
+      field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
     name: before
   - expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
       'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
@@ -2175,7 +2453,11 @@ spec:
       'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
       + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.workerTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations[' + key + '] ').join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
       !(field in variables.before))
     name: added
 ---
@@ -2203,6 +2485,8 @@ spec:
       matchExpressions:
       - key: muster.dev/pod-group
         operator: DoesNotExist
+      - key: muster.dev/queue-name
+        operator: DoesNotExist
     resourceRules:
     - apiGroups:
       - ''
@@ -2219,21 +2503,24 @@ spec:
     message: only the label muster.dev/queue-name on a job queues it
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
     name: queued
   - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -2324,6 +2611,36 @@ spec:
       - rayjobs
       scope: Namespaced
     - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - deployments
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - statefulsets
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+      scope: Namespaced
+    - apiGroups:
       - muster.dev
       apiVersions:
       - '*'
@@ -2356,9 +2673,7 @@ spec:
       - UPDATE
       resources:
       - daemonsets
-      - deployments
       - replicasets
-      - statefulsets
       scope: Namespaced
     - apiGroups:
       - batch
@@ -2391,16 +2706,6 @@ spec:
       - '*'
       scope: Namespaced
     - apiGroups:
-      - leaderworkerset.x-k8s.io
-      apiVersions:
-      - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      resources:
-      - leaderworkersets
-      scope: Namespaced
-    - apiGroups:
       - ray.io
       apiVersions:
       - '*'
@@ -2415,21 +2720,24 @@ spec:
     message: only the label muster.dev/queue-name on a job queues it
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
     name: queued
   - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -2442,13 +2750,8 @@ spec:
       ''spec.jobTemplate.spec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?tasks.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.tasks[].template.metadata.labels['' + key + ''] '').join('''')
       + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.tasks[].template.metadata.annotations['' + key +
-      ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.workerTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.jaxReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''] '').join('''')).join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each, oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.jaxReplicaSpecs[].template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
       oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
@@ -2479,11 +2782,7 @@ spec:
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
       + key + '] ').join('') + object.?spec.?tasks.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
       'spec.tasks[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.workerTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
       object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
       + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
@@ -2590,6 +2889,36 @@ spec:
       - rayjobs
       scope: Namespaced
     - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - deployments
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - statefulsets
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - leaderworkersets
+      scope: Namespaced
+    - apiGroups:
       - muster.dev
       apiVersions:
       - '*'
@@ -2631,21 +2960,24 @@ spec:
     message: only the label muster.dev/queue-name on a job queues it
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
     name: queued
   - expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -2758,6 +3090,51 @@ metadata:
   name: rayclusters.muster.dev
 spec:
   policyName: rayclusters.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: deployments.muster.dev
+spec:
+  policyName: deployments.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: statefulsets.muster.dev
+spec:
+  policyName: statefulsets.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: leaderworkersets.muster.dev
+spec:
+  policyName: leaderworkersets.muster.dev
   validationActions:
   - Deny
 ---

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from muster.integrations.registry import JOB_KINDS
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.sandbox import credentials
 from muster.sandbox.binaries import Bundle, fetch
 from muster.sandbox.definitions import ROLES
@@ -56,12 +56,13 @@ def registration() -> str:
 
 
 def job_kind_rules() -> str:
-    """The part of the operator's ClusterRole that lets it suspend, resume and fail each kind of job."""
+    """The part of the operator's ClusterRole that lets it suspend, resume and fail jobs, and watch the other kinds."""
     rules = [
         {"apiGroups": [resource.group], "resources": [resource.plural + subresource], "verbs": verbs}
         for resource in JOB_KINDS
         for subresource, verbs in (("", ["list", "watch", "patch"]), ("/status", ["patch"]))
     ]
+    rules += [{"apiGroups": [r.group], "resources": [r.plural], "verbs": ["list", "watch"]} for r in SERVING_KINDS]
     header = "# Generated from operator/muster/integrations by `make generate`. Edit the code, not this file.\n"
     return header + yaml.safe_dump(rules, sort_keys=False, default_flow_style=None)
 

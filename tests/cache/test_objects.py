@@ -2,6 +2,7 @@ from muster.api import labels
 from muster.api.resources import POD_GROUPS, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, WORKLOADS
 from muster.api.wire import Key, key_of
 from muster.controllers.scheduler_feed import SchedulerFeed
+from muster.integrations.queued_pods import GroupKey
 from muster.scheduler.config import SchedulerConfig
 from tests.harness.builders import manifest
 from tests.parse.test_volumes import LOCAL, disk, scratch_spec, storage
@@ -19,7 +20,7 @@ def group(key, **metadata):
 def test_a_users_group_outlives_another_that_names_its_workload():
     cache = SchedulerFeed(SchedulerConfig()).cache
     cache.take(POD_GROUPS, RING, group(RING), 0)
-    workload = cache.plain.workload_of(RING)
+    workload = cache.plain.workload_of(GroupKey(POD_GROUPS, RING))
     cache.take(POD_GROUPS, OTHER, group(OTHER, annotations={labels.WORKLOAD: workload.name}), 0)
     cache.take(POD_GROUPS, OTHER, None, 0)
     assert cache.view(workload, 0).job.key == RING

@@ -2,7 +2,8 @@
 
 import itertools
 
-from muster.api.resources import ADMISSION_CHECKS, PODS
+from muster.api.labels import QUEUE_NAME
+from muster.api.resources import ADMISSION_CHECKS, DEPLOYMENTS, PODS, STATEFUL_SETS
 from muster.sandbox import manifests
 from muster.sandbox.fleet import Pool, simulated_node
 from muster.sandbox.manifests import cluster_queue, flavor, local_queue, manifest
@@ -11,6 +12,7 @@ from muster.sandbox.pod_script import RUN_FOR
 __all__ = [
     "admission_check",
     "cluster_queue",
+    "deployment",
     "flavor",
     "gang",
     "local_queue",
@@ -18,6 +20,8 @@ __all__ = [
     "nodes",
     "pod",
     "queue",
+    "queued_pod",
+    "stateful_set",
     "stranger",
     "with_helper",
     "with_sidecar",
@@ -101,3 +105,26 @@ def _template(gpus, run_for, labels, annotations, pod_spec):
         annotations[RUN_FOR] = run_for if isinstance(run_for, str) else f"{run_for}s"
     metadata = {"labels": labels or {}, "annotations": annotations}
     return {"metadata": metadata, "spec": manifests.gpu_pod_spec(gpus) | pod_spec}
+
+
+def queued_pod(name, gpus=8, *, queue="research", labels=None, **options):
+    return pod(name, gpus, labels={QUEUE_NAME: queue} | (labels or {}), **options)
+
+
+def deployment(name="chat", replicas=2, gpus=8, **options):
+    return _replicated(DEPLOYMENTS, name, replicas, gpus, **options)
+
+
+def stateful_set(name="shards", replicas=3, gpus=8, **options):
+    return _replicated(STATEFUL_SETS, name, replicas, gpus, **options)
+
+
+def _replicated(
+    resource, name, replicas, gpus, queue="research", labels=None, pod_annotations=None, spec=None, **of_pod
+):
+    """Its Pods have the label app=NAME."""
+    template = _template(gpus, None, {"app": name}, pod_annotations, {"restartPolicy": "Always"} | of_pod)
+    own = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    built = manifest(resource, name, spec=own | (spec or {}))
+    built["metadata"]["labels"] = ({QUEUE_NAME: queue} if queue else {}) | (labels or {})
+    return built

@@ -2,7 +2,7 @@
 
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, EVENTS, LIMIT_RANGES, POD_GROUPS, PODS, WORKLOADS
-from muster.integrations.plain_pods import read_gated_pod
+from muster.integrations.queued_pods import read_gated_pod
 from muster.journal.history import history
 from muster.parse.pod_dependencies import PodDependencies
 from muster.sandbox.job_view import condition_of

@@ -678,6 +678,163 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: deployments.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - deployments
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      && variables.clusterWide
+  validations:
+  - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?template.hasValue()
+      || object.?spec.?template.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name'']))
+      || has(object.metadata.deletionTimestamp)'
+    message: its Pod templates need the same label muster.dev/queue-name as its metadata
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: deployments.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: deployments.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: statefulsets.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - statefulsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      && variables.clusterWide
+  validations:
+  - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?template.hasValue()
+      || object.?spec.?template.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name'']))
+      || has(object.metadata.deletionTimestamp)'
+    message: its Pod templates need the same label muster.dev/queue-name as its metadata
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: statefulsets.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: statefulsets.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: leaderworkersets.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leaderworkersets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
+      && variables.clusterWide
+  validations:
+  - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?leaderWorkerTemplate.?workerTemplate.hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name''])
+      && (!object.?spec.?leaderWorkerTemplate.?leaderTemplate.hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?''muster.dev/queue-name'']
+      == object.?metadata.?labels[?''muster.dev/queue-name''])) || has(object.metadata.deletionTimestamp)'
+    message: its Pod templates need the same label muster.dev/queue-name as its metadata
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: leaderworkersets.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: leaderworkersets.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: pods.muster.dev
   labels:
     app.kubernetes.io/name: muster
@@ -724,6 +881,18 @@ spec:
   - expression: '!(request.operation == ''CREATE'') || !object.?metadata.?labels[?''muster.dev/pod-group''].hasValue() ||
       object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'')'
     message: a member of a PodGroup needs the scheduling gate muster.dev/gang, and no spec.nodeName
+    reason: Forbidden
+  - expression: '!(request.operation == ''CREATE'') || !object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() ||
+      object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'')'
+    message: a Pod with the label muster.dev/queue-name needs the scheduling gate muster.dev/gang, and no spec.nodeName
+    reason: Forbidden
+  - expression: request.operation == 'CREATE' || (!object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() && !object.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      && !object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == 'muster.dev/gang')) || ['muster.dev/queue-name',
+      'muster.dev/pod-group-name', 'muster.dev/pod-group-total-count', 'leaderworkerset.sigs.k8s.io/name', 'leaderworkerset.sigs.k8s.io/group-index',
+      'leaderworkerset.sigs.k8s.io/size'].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key])
+    message: 'a Pod is queued only as it is created, and then keeps these: muster.dev/queue-name, muster.dev/pod-group-name,
+      muster.dev/pod-group-total-count, leaderworkerset.sigs.k8s.io/name, leaderworkerset.sigs.k8s.io/group-index, leaderworkerset.sigs.k8s.io/size'
     reason: Forbidden
   - expression: request.operation == 'CREATE' || ['muster.dev/generation', 'muster.dev/podset', 'muster.dev/workload', 'muster.dev/native-pod-group',
       'muster.dev/pods-per-job', 'muster.dev/claims-for', 'muster.dev/charge', 'muster.dev/pinned-at', 'muster.dev/pod-group'].all(key,
@@ -926,10 +1095,9 @@ spec:
       name.matches('@GPU_RESOURCES@') && quantity(string(container.resources.limits[name])).isGreaterThan(quantity('0')))
       || container.?resources.?requests.orValue({}).exists(name, name.matches('@GPU_RESOURCES@') && quantity(string(container.resources.requests[name])).isGreaterThan(quantity('0'))))
   validations:
-  - expression: '!variables.wantsGpus || (request.kind.kind == ''Job'' && (object.?metadata.?labels[?''muster.dev/queue-name''].hasValue()
-      || variables.byParent)) || variables.pod.?metadata.?labels[?''muster.dev/pod-group''].hasValue()'
-    message: 'GPU work in this namespace needs a queue: label the job muster.dev/queue-name, or label the Pod muster.dev/pod-group
-      with a queued PodGroup'
+  - expression: '!variables.wantsGpus || (object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || (request.kind.kind
+      == ''Job'' && variables.byParent)) || variables.pod.?metadata.?labels[?''muster.dev/pod-group''].hasValue()'
+    message: 'GPU work in this namespace needs a queue: label the job, Deployment or Pod muster.dev/queue-name'
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1061,6 +1229,36 @@ spec:
       - UPDATE
       scope: Namespaced
     - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - deployments
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - statefulsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leaderworkersets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
       - muster.dev
       apiVersions:
       - '*'
@@ -1079,13 +1277,17 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
   - name: before
     expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -1106,7 +1308,12 @@ spec:
       ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''')).split('' '').filter(field, field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.workerTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
+      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations['' + key + ''] '').join('''')).split('' '').filter(field,
+      field.matches(r''\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$''))'
   - name: added
     expression: (object.?metadata.?labels.orValue({}).map(key, 'metadata.labels[' + key + '] ').join('') + object.?metadata.?annotations.orValue({}).map(key,
       'metadata.annotations[' + key + '] ').join('') + object.?spec.?template.?metadata.?labels.orValue({}).map(key, 'spec.template.metadata.labels['
@@ -1126,7 +1333,11 @@ spec:
       'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
       + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
+      + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.workerTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
+      'spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations[' + key + '] ').join('')).split(' ').filter(field, field.matches(r'\[(?i:([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)[-_./](.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name))\]$')).filter(field,
       !(field in variables.before))
   validations:
   - expression: variables.queued || size(variables.added) == 0
@@ -1134,10 +1345,9 @@ spec:
     reason: Forbidden
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1165,6 +1375,8 @@ spec:
       matchExpressions:
       - key: muster.dev/pod-group
         operator: DoesNotExist
+      - key: muster.dev/queue-name
+        operator: DoesNotExist
     resourceRules:
     - apiGroups:
       - ''
@@ -1185,13 +1397,17 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
   - name: before
     expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -1206,10 +1422,9 @@ spec:
     reason: Forbidden
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1251,9 +1466,7 @@ spec:
       - '*'
       resources:
       - daemonsets
-      - deployments
       - replicasets
-      - statefulsets
       operations:
       - CREATE
       - UPDATE
@@ -1284,16 +1497,6 @@ spec:
       - '*'
       resources:
       - '*'
-      operations:
-      - CREATE
-      - UPDATE
-      scope: Namespaced
-    - apiGroups:
-      - leaderworkerset.x-k8s.io
-      apiVersions:
-      - '*'
-      resources:
-      - leaderworkersets
       operations:
       - CREATE
       - UPDATE
@@ -1370,6 +1573,36 @@ spec:
       - UPDATE
       scope: Namespaced
     - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - deployments
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - statefulsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leaderworkersets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
       - muster.dev
       apiVersions:
       - '*'
@@ -1388,13 +1621,17 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
   - name: before
     expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -1407,13 +1644,8 @@ spec:
       ''spec.jobTemplate.spec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?tasks.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.tasks[].template.metadata.labels['' + key + ''] '').join('''')
       + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.tasks[].template.metadata.annotations['' + key +
-      ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.workerTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
-      ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.jaxReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''] '').join('''')).join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each, oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.jaxReplicaSpecs[].template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
       oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
@@ -1444,11 +1676,7 @@ spec:
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
       + key + '] ').join('') + object.?spec.?tasks.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
       'spec.tasks[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.leaderTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.workerTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
-      'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
       object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
       + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
@@ -1478,10 +1706,9 @@ spec:
     reason: Forbidden
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1582,6 +1809,36 @@ spec:
       - UPDATE
       scope: Namespaced
     - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - deployments
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - apps
+      apiVersions:
+      - '*'
+      resources:
+      - statefulsets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - leaderworkerset.x-k8s.io
+      apiVersions:
+      - '*'
+      resources:
+      - leaderworkersets
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
       - muster.dev
       apiVersions:
       - '*'
@@ -1611,13 +1868,17 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'muster.dev/PodGroup']
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
+      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+      'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
       && (object.?spec.?jobTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || size(object.?spec.?jobTemplate.?metadata.?labels.orValue({}))
       == 0 && object.?spec.?jobTemplate.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()) || variables.kind
-      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
+      == '/Pod' && object.?metadata.?labels[?'muster.dev/pod-group'].hasValue() || variables.kind in ['apps/Deployment', 'apps/StatefulSet',
+      'leaderworkerset.x-k8s.io/LeaderWorkerSet', 'apps/ReplicaSet', '/ReplicationController'] && (object.?spec.?template.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels[?'muster.dev/queue-name'].hasValue())
+      || object.?spec.?template.?metadata.?labels[?'muster.dev/pod-group'].hasValue()
   - name: before
     expression: 'request.operation == ''CREATE'' ? [] : (oldObject.?metadata.?labels.orValue({}).map(key, ''metadata.labels[''
       + key + ''] '').join('''') + oldObject.?metadata.?annotations.orValue({}).map(key, ''metadata.annotations['' + key +
@@ -1632,10 +1893,9 @@ spec:
     reason: Forbidden
     messageExpression: 'variables.added[0] + '' would not queue it: '' + (variables.isJob ? ''to queue a '' + request.kind.kind
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
-      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : variables.kind == ''/Pod'' ? ''to queue a Pod, label
-      it muster.dev/pod-group, and give that PodGroup the label muster.dev/queue-name'' : ''Muster does not queue the kind
-      '' + request.kind.kind + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Job,
-      JobSet, PyTorchJob, MPIJob, TrainJob, RayJob, PodGroup'')'
+      put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
+      + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
+      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1733,6 +1993,36 @@ webhooks:
     - podgroups
     operations:
     - CREATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - '*'
+    resources:
+    - leaderworkersets
+    operations:
+    - CREATE
+    - UPDATE
     scope: Namespaced
   namespaceSelector:
     matchExpressions:
@@ -1855,6 +2145,46 @@ webhooks:
   reinvocationPolicy: Never
   sideEffects: None
   timeoutSeconds: 10
+- name: pods.muster.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: '@NAMESPACE@'
+      name: muster-webhooks
+      path: /review
+      port: 443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    resources:
+    - pods
+    operations:
+    - CREATE
+    scope: Namespaced
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - '@NAMESPACE@'
+  objectSelector:
+    matchExpressions:
+    - key: muster.dev/queue-name
+      operator: Exists
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  - name: concerns-muster
+    expression: '!(''muster.dev/pod-group'' in object.metadata.labels)'
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  reinvocationPolicy: Never
+  sideEffects: None
+  timeoutSeconds: 10
 - name: members.muster.dev
   admissionReviewVersions:
   - v1
@@ -1890,9 +2220,11 @@ webhooks:
   - name: not-muster
     expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
   - name: concerns-muster
-    expression: 'request.operation == ''UPDATE'' ? object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'')
-      && !oldObject.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'') : !(''muster.dev/workload''
-      in object.metadata.?annotations.orValue({})) || (''muster.dev/native-pod-group'' in object.metadata.?annotations.orValue({}))'
+    expression: 'request.operation == ''UPDATE'' ? !oldObject.?spec.?schedulingGates.orValue([]).exists(gate, gate.name ==
+      ''muster.dev/gang'') && (object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name == ''muster.dev/gang'') ||
+      !([''affinity'', ''nodeSelector''].all(field, dyn(object.spec)[?field] == dyn(oldObject.spec)[?field]) && oldObject.spec.?tolerations.orValue([]).all(each,
+      each in object.spec.?tolerations.orValue([])))) : !(''muster.dev/workload'' in object.metadata.?annotations.orValue({}))
+      || (''muster.dev/native-pod-group'' in object.metadata.?annotations.orValue({}))'
   failurePolicy: Fail
   matchPolicy: Equivalent
   reinvocationPolicy: Never

@@ -12,6 +12,10 @@ PRIORITY_CLASS = PREFIX + "priority-class"
 MAX_EXEC_TIME = PREFIX + "max-exec-time-seconds"
 DEVICE_POLICY = PREFIX + "device-policy"
 
+# What a user puts on plain Pods that start together: a label, and an annotation.
+POD_GROUP_NAME = PREFIX + "pod-group-name"
+POD_GROUP_TOTAL_COUNT = PREFIX + "pod-group-total-count"
+
 # Annotations that a user puts on a job.
 MIN_PARALLELISM = PREFIX + "job-min-parallelism"
 COMPLETIONS_EQUAL_PARALLELISM = PREFIX + "job-completions-equal-parallelism"

@@ -55,8 +55,10 @@ TAINT_RULES = tuple(
 )
 DRA = (DEVICE_CLASSES, *TAINT_RULES, SLICES, CLAIM_TEMPLATES, CLAIMS)  # served from Kubernetes 1.34 on
 
+DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment", True)
 EVENTS = Resource("", "v1", "events", "Event", True)
 JOBS = Resource("batch", "v1", "jobs", "Job", True)
+LEADER_WORKER_SETS = Resource("leaderworkerset.x-k8s.io", "v1", "leaderworkersets", "LeaderWorkerSet", True)
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease", True)
 LIMIT_RANGES = Resource("", "v1", "limitranges", "LimitRange", True)
 RESOURCE_QUOTAS = Resource("", "v1", "resourcequotas", "ResourceQuota", True)
@@ -73,6 +75,7 @@ PROVISIONING_REQUESTS = Resource("autoscaling.x-k8s.io", "v1", "provisioningrequ
 RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "runtimeclasses", "RuntimeClass", False)
 SECRETS = Resource("", "v1", "secrets", "Secret", True)
 SELF_REVIEWS = Resource("authentication.k8s.io", "v1", "selfsubjectreviews", "SelfSubjectReview", False)
+STATEFUL_SETS = Resource("apps", "v1", "statefulsets", "StatefulSet", True)
 STORAGE_CLASSES = Resource("storage.k8s.io", "v1", "storageclasses", "StorageClass", False)
 VOLUME_CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim", True)
 VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume", False)

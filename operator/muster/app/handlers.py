@@ -17,6 +17,7 @@ from muster.api.wire import Json, Key
 from muster.controllers.checks import metrics as check_metrics
 from muster.controllers.dra import metrics as device_metrics
 from muster.controllers.metrics import forget_queue
+from muster.integrations.registry import SERVING_KINDS
 
 if TYPE_CHECKING:
     from muster.app.operator import Operator
@@ -105,7 +106,7 @@ def devices(operator: "Operator", kind: Resource, key: Key, obj: Json | None) ->
     operator.device_policy_reconciler.note_devices()
 
 
-@on_watch(r.JOBS, r.PODS)
+@on_watch(r.JOBS, r.PODS, *SERVING_KINDS)
 def job_or_pod(operator: "Operator", kind: Resource, key: Key, obj: Json | None) -> None:
     """WorkloadReconciler, and UnqueuedWarnings for what carries the queue label and yet runs outside the queue."""
     update_cache(operator, kind, key, obj)

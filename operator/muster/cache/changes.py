@@ -202,7 +202,7 @@ class Changes(Timer):
         limit = self._view.timeouts.retry_limit if job.retry_limit is None else job.retry_limit
         if first.cause.is_terminal or job.on_member_failure is OnMemberFailure.FAIL:
             self.end(cause, first.cause.code, first.message)
-        elif retries >= limit:
+        elif retries >= limit and not (job.serves and job.retry_limit is None):
             self.end(cause, RETRIES_EXHAUSTED, f"all {limit} retries are used up: {first.message}")
         else:
             self.roll_back(cause, first.cause.code, first.message, avoid)

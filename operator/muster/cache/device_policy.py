@@ -50,7 +50,7 @@ def under_policy(
         except BadInputError as error:
             return dataclasses.replace(request, fault=str(error))
     # Plain Pods exist before they are admitted, and a Pod's requests cannot be changed.
-    if not job or job.own_group or not queue:
+    if not job or job.pods_exist or not queue:
         return request
     for canary, revision in policies.canaries:
         if canary.namespaces and job.key.namespace not in canary.namespaces:

@@ -78,8 +78,9 @@ class AssignmentMembers:
 def _parts(view: WorkloadView, pod_set: PodSetInfo, members: list[MemberPod]) -> Iterator[AssignmentMembers]:
     """A basic run's gated Pods are dealt out to its assignments. Those that none has room for are in no part."""
     assignments = [a for a in view.admission.assignments if a.pod_set == pod_set.name] if view.admission else []
-    is_basic = view.request.spec.basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
+    is_basic = view.is_basic or len(assignments) > 1  # An edit may make a gang of a run that was basic.
     needed = 0 if view.job and pod_set.name in view.job.late else pod_set.min_count
+    needed = min(needed, 1) if view.job and view.job.starts_in_turn else needed
     # The Job controller makes an index's next Pod while the last may still be writing that index's checkpoint.
     leaving = {m.rank for m in members if m.is_terminating and m.is_bound and not m.has_ended} - {None}
     gated = [member for member in members if member.gated and not member.has_ended and member.rank not in leaving]
@@ -173,4 +174,4 @@ def is_replaceable(view: WorkloadView, failure: MemberFailure) -> bool:
     # A Pod that stands alone goes alone. The run is stopped only once that costs no healthy Pod.
     peers = (m for m in view.members if m.is_active and not m.gated and not m.problem)
     has_peers = any(m.phase == "Running" or cause is not READY_TIMEOUT for m in peers)
-    return view.request.spec.basic and (failure.has_ended or has_peers)
+    return view.is_basic and (failure.has_ended or has_peers)

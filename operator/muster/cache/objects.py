@@ -20,15 +20,16 @@ from muster.cache.request import request_of
 from muster.cache.view import LocalState, Timeouts, WorkloadView
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.paths import at
-from muster.integrations.plain_pods import PlainGroup, is_plain, joining, read_gated_pod
-from muster.integrations.registry import JOB_KINDS
+from muster.integrations.plain_pods import PlainGroup, joining
+from muster.integrations.queued_pods import POD_GROUP_WORKLOADS, is_gated, read_queued_pod, within_second
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.integrations.tracker import JobTracker
 from muster.parse.config import read_namespace
 from muster.parse.devices import read_class, read_slice, read_taint_rule
 from muster.parse.member_pods import MemberPod, bound_at, read_member, read_pod
 from muster.parse.nodes import read_node
 from muster.parse.pod_dependencies import VOLUME_KINDS, PodDependencies
-from muster.parse.reading import discard
+from muster.parse.reading import discard, put
 from muster.parse.volumes import EPHEMERAL
 from muster.parse.workloads import NO_STATUS, StoredWorkload, read_workload, sharing_pod_sets
 from muster.scheduler.changes import Change, ChangeKind, Gone
@@ -49,6 +50,7 @@ RESOURCES = (
     resources.DISRUPTION_BUDGETS,
     resources.PODS,
     *JOB_KINDS,
+    *SERVING_KINDS,
     resources.WORKLOADS,
     resources.POD_GROUPS,
 )
@@ -69,7 +71,7 @@ class Cache:
         self.workloads: dict[Key, StoredWorkload] = {}
         self.jobs: dict[Key, GenericJob] = {}
         self.local_states: dict[Key, LocalState] = {}
-        self.plain = PlainGroups(touch)
+        self.plain = PlainGroups(self.workloads, self.pod_dependencies.volumes, touch, self._forget_job)
         self._budgets = DisruptionBudgets()
         self._job_tracker = JobTracker()
         self._groups: dict[Key, dict[str, PodGroup]] = {}
@@ -101,7 +103,7 @@ class Cache:
 
     def _take(self, resource: Resource, key: Key, obj: Json | None, now: float) -> bool:
         if resource is resources.PODS:
-            self._take_pod(key, obj)
+            self._take_pod(key, obj, now)
         elif resource is resources.WORKLOADS:
             self._take_workload(key, obj)
         elif resource in JOB_KINDS:
@@ -109,6 +111,9 @@ class Cache:
                 self._take_job(kind, job_key, job, now)
         elif resource is resources.POD_GROUPS:
             self._take_group(key, obj, now)
+        elif serving := SERVING_KINDS.get(resource):
+            is_there = obj and "deletionTimestamp" not in obj["metadata"]
+            self.plain.take_owner(resource, key, serving.read(obj) if obj and is_there else None)
         elif resource is resources.NODES:
             self.config.owned.take_node(key.name, obj)
             self._take_node(key, read_node(obj) if obj else None, now, at(obj or {}, ("spec", "taints")) or ())
@@ -131,6 +136,7 @@ class Cache:
             self._take_budget(key, obj)
         elif resource in VOLUME_KINDS:
             claims = self.pod_dependencies.volumes.update(resource, key, obj)
+            self.plain.take_claims(claims)
             self.touch_all(sorted({user for claim in claims for user in self._claim_users.get(claim, ())}))
         elif resource in _SURROUNDINGS:
             if self.pod_dependencies.update(resource, key, obj):
@@ -159,7 +165,7 @@ class Cache:
             last_move=self._last_move,
             nodes=self.nodes,
             request=request_of(job, workload, self.config, self.pod_dependencies),
-            submitted=workload.submitted if workload else self._first_seen[key],
+            submitted=workload.submitted if workload else self._first_seen.get(key) or self.plain.arrival(key),
             local=self.local(key),
             config=self.config,
             timeouts=self.timeouts,
@@ -171,17 +177,27 @@ class Cache:
 
     def job(self, key: Key) -> GenericJob | None:
         if key in self.plain.stale:
-            self.jobs[key] = self.plain.job(key, self.members_of(key), self.workloads.get(key))
+            put(self.jobs, key, self.plain.job(key, self.members_of(key)))
         return self.jobs.get(key)
+
+    def read_all_jobs(self) -> None:
+        """Pods are made into a job only when it is asked for, so `jobs` may lack some until now."""
+        for key in list(self.plain.stale):
+            self.job(key)
+
+    def _forget_job(self, key: Key) -> None:
+        self.jobs.pop(key, None)
+        self._first_seen.pop(key, None)
+        self._touch(key)
 
     def orphans(self, key: Key) -> list[MemberPod]:
         """The members of a user's PodGroup that was deleted. No controller will take them away."""
-        members = self.members_of(key) if is_plain(key.name) and key not in self.jobs else ()
+        members = self.members_of(key) if key.name.startswith(POD_GROUP_WORKLOADS) and key not in self.jobs else ()
         return [member for member in members if member.is_active]
 
     def without_view(self) -> list[Key]:
         """The keys that have Pods to look after, and perhaps neither a job nor a Workload."""
-        return [*self.plain.gated_keys(), *self._members]
+        return [*sorted(self.plain.keys()), *self._members]
 
     def local(self, key: Key) -> LocalState:
         return self.local_states.get(key, _NO_LOCAL_STATE)
@@ -279,12 +295,12 @@ class Cache:
             discard(self._claim_users, claim, key)
         for claim in _volume_claims(self.workloads.get(key)):
             self._claim_users.setdefault(claim, set()).add(key)
-        self.plain.outdate(key)
+        self.plain.take_workload(key)
         self._touch(key)
 
     def _take_job(self, resource: Resource, key: Key, job: GenericJob | None, now: float) -> None:
         if before := self._relink(resource, key, job.workload if job else None):
-            del self.jobs[before], self._first_seen[before]
+            self._forget_job(before)
         if job:
             if workload := self.workloads.get(job.workload):
                 job = replace(job, spec=sharing_pod_sets(job.spec, workload.spec))
@@ -292,8 +308,7 @@ class Cache:
             self._note_arrival(job, now)
 
     def _note_arrival(self, job: GenericJob, now: float) -> None:
-        # Creation times are whole seconds. The order of arrival tells those of one second apart.
-        self._first_seen.setdefault(job.workload, round(min(max(now, job.created), job.created + 0.999999), 6))
+        self._first_seen.setdefault(job.workload, within_second(now, job.created))
 
     def _take_claim(self, resource: Resource, key: Key, obj: Json | None) -> None:
         sources = self.pod_dependencies.device_claims
@@ -311,10 +326,7 @@ class Cache:
         group = PodGroup.model_validate(obj) if obj else None
         name = (obj["metadata"].get("annotations") or {}).get(labels.WORKLOAD) if obj else None
         is_own = obj and not name and "deletionTimestamp" not in obj["metadata"]
-        was_own = self.plain.workload_of(key)
-        own = self.plain.take_group(key, group if is_own else None)
-        if was_own and was_own != own and was_own in self.jobs:
-            del self.jobs[was_own], self._first_seen[was_own]
+        own = self.plain.take_pod_group(key, group if is_own else None)
         workload = Key(key.namespace, name) if name else own
         if before := self._relink(resources.POD_GROUPS, key, workload):
             _discard(self._groups, before, key.name)
@@ -323,10 +335,11 @@ class Cache:
         if own and (job := self.job(own)):
             self._note_arrival(job, now)
 
-    def _take_pod(self, key: Key, obj: Json | None) -> None:
-        gated_pod = read_gated_pod(obj, self.pod_dependencies) if obj else None
-        self.plain.take_pod(key, gated_pod)
-        member = read_member(obj, self.pod_dependencies) if obj and not gated_pod else None
+    def _take_pod(self, key: Key, obj: Json | None, now: float) -> None:
+        queued = read_queued_pod(obj, self.pod_dependencies, now) if obj else None
+        self.plain.take_pod(key, queued)
+        is_waiting = queued and obj and is_gated(obj)
+        member = read_member(obj, self.pod_dependencies) if obj and not is_waiting else None
         if member and member.phase == "Succeeded":
             # The kubelet's last deletion moves deletionTimestamp past the exit, so only this tells which came first.
             last = self._members.get(member.workload, {}).get(key.name)

@@ -1,117 +1,219 @@
-"""Links users' own PodGroups to the gated Pods that name them. Either may come first."""
+"""Sorts the Pods that exist before they are admitted into groups, and links each group to its owner and its Workload.
 
-from collections.abc import Callable, Collection, Iterator
+Pods, owners and Workloads may come in any order.
+"""
 
-from muster.api import labels
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from muster.api.caching import BoundedDict
 from muster.api.pod_group import PodGroup
-from muster.api.resources import POD_GROUPS
+from muster.api.resources import DEPLOYMENTS, LEADER_WORKER_SETS, POD_GROUPS, PODS, STATEFUL_SETS, Resource
 from muster.api.wire import Key
-from muster.api.workload import MAX_GANG_SIZE
+from muster.api.workload import MAX_AVOIDED_NODES, MAX_GANG_SIZE
 from muster.integrations.generic_job import workload_key
-from muster.integrations.plain_pods import GatedPod, PlainGroup, read_plain_group, success_id
-from muster.kube.writes import EventNote
+from muster.integrations.plain_pods import (
+    GroupPods,
+    PlainGroup,
+    read_named_group,
+    read_pod_group,
+    read_single_pod,
+    success_id,
+)
+from muster.integrations.queued_pods import GroupKey, QueuedPod
+from muster.integrations.serving import PodOwner
 from muster.parse.member_pods import MemberPod
+from muster.parse.reading import discard, put
+from muster.parse.volumes import Volumes
 from muster.parse.workloads import StoredWorkload
 
-# No Workload has such a name. The key stands for the Pods of a group that may not exist.
-_GATED_PREFIX = "podgroup/"
+MOST_CONTROLLERS = 4096  # whose failed nodes are remembered
+
+OwnerKey = tuple[Resource, Key]
+_NAMED_BY_PODS = (POD_GROUPS, LEADER_WORKER_SETS)  # with a label, so it may not exist
+
+
+@dataclass(slots=True)
+class _Group:
+    pods: dict[Key, QueuedPod] = field(default_factory=dict)  # of a PodGroup, only the gated ones
+    workload: Key | None = None
+    successes: dict[str, MemberPod] = field(default_factory=dict)  # a Pod may go before it is on record
+
+
+def notice_key(resource: Resource, key: Key) -> Key:
+    """No Workload has such a name. In the work queue it stands for what there is to tell about an owner's Pods."""
+    return Key(key.namespace, f"{resource.kind}/{key.name}")
 
 
 class PlainGroups:
-    def __init__(self, touch: Callable[[Key], None]) -> None:
-        self._touch = touch
-        self._groups: dict[Key, PodGroup] = {}  # by Workload
-        self._workload_of: dict[Key, Key] = {}  # by group
-        self._gated_pods: dict[Key, dict[Key, GatedPod]] = {}  # by group
-        self._group_of: dict[Key, Key] = {}  # by Pod
-        self._told: dict[Key, tuple[str, EventNote]] = {}  # by Pod
-        self._successes: dict[Key, dict[str, MemberPod]] = {}  # by Workload: a Pod may go before it is on record
+    """`forget` gets each Workload that no longer has a group."""
+
+    def __init__(
+        self,
+        workloads: Mapping[Key, StoredWorkload],
+        volumes: Volumes,
+        touch: Callable[[Key], None],
+        forget: Callable[[Key], None],
+    ) -> None:
+        self._workloads, self._volumes, self._touch, self._forget = workloads, volumes, touch, forget
+        self.owners: dict[OwnerKey, PodOwner] = {}
+        self.pods: dict[Key, QueuedPod] = {}
         self.stale: set[Key] = set()  # the Workloads whose job must be read again
+        self._pod_groups: dict[Key, PodGroup] = {}
+        self._groups: dict[GroupKey, _Group] = {}
+        self._group_of: dict[Key, GroupKey] = {}  # by Workload
+        self._groups_of: dict[OwnerKey, set[GroupKey]] = {}
+        self._avoided = BoundedDict[str, tuple[str, ...]](MOST_CONTROLLERS)  # by the UID of a controller
 
-    def take_group(self, key: Key, group: PodGroup | None) -> Key | None:
+    def take_pod_group(self, key: Key, pod_group: PodGroup | None) -> Key | None:
         """Returns the group's Workload."""
-        if before := self._workload_of.pop(key, None):
-            del self._groups[before]
-            self.stale.discard(before)
-        workload = workload_key(POD_GROUPS.kind, key, group.metadata.uid or "") if group else None
-        if group and workload:
-            self._workload_of[key], self._groups[workload] = workload, group
-        if before and before != workload:
-            self._successes.pop(before, None)
-        self._changed(key)
-        return workload
+        put(self._pod_groups, key, pod_group)
+        self._changed(GroupKey(POD_GROUPS, key))
+        return self.workload_of(GroupKey(POD_GROUPS, key))
 
-    def take_pod(self, key: Key, gated_pod: GatedPod | None) -> None:
-        if before := self._group_of.pop(key, None):
-            del self._gated_pods[before][key]
-            if not self._gated_pods[before]:
-                del self._gated_pods[before]
-            self._changed(before)
-        if gated_pod and gated_pod.member.is_active:
-            self._group_of[key] = gated_pod.group
-            self._gated_pods.setdefault(gated_pod.group, {})[key] = gated_pod
-            self._changed(gated_pod.group)
-        else:
-            self._told.pop(key, None)
+    def take_owner(self, resource: Resource, key: Key, owner: PodOwner | None) -> None:
+        if not put(self.owners, (resource, key), owner):
+            return
+        if resource is not DEPLOYMENTS:
+            self._owner_changed((resource, key))
+        elif (resource, key) in self._groups_of:
+            self._touch(notice_key(resource, key))
 
-    def workload_of(self, group: Key) -> Key | None:
-        return self._workload_of.get(group)
+    def take_pod(self, key: Key, pod: QueuedPod | None) -> None:
+        before = self.pods.get(key)
+        if pod and before and pod.uid == before.uid:
+            pod = replace(pod, arrived=before.arrived)
+        if not put(self.pods, key, pod):
+            return
+        if before:
+            del self._groups[before.group].pods[key]
+        if pod:
+            self._groups.setdefault(pod.group, _Group()).pods[key] = pod
+        for each in filter(None, (before, pod)):
+            if each.owner and each.owner[0] is DEPLOYMENTS:
+                self._link_replica(each.owner, each.group, is_linked=each is pod)
+            if each.group.resource in _NAMED_BY_PODS:
+                self._touch(notice_key(*each.group[:2]))
+            self._changed(each.group)
+            if each.group.resource is STATEFUL_SETS:  # Its groups share its names.
+                self._owner_changed((STATEFUL_SETS, each.group.key))
+
+    def _link_replica(self, deployment: OwnerKey, group: GroupKey, *, is_linked: bool) -> None:
+        if is_linked:
+            self._groups_of.setdefault(deployment, set()).add(group)
+        elif not self._groups[group].pods:
+            discard(self._groups_of, deployment, group)
+        self._touch(notice_key(*deployment))
 
     def take_member(self, member: MemberPod) -> None:
-        if member.phase == "Succeeded" and member.workload in self._groups:
-            seen = self._successes.setdefault(member.workload, {})
+        if member.phase == "Succeeded" and (group := self._group_of.get(member.workload)):
+            seen = self._groups[group].successes
             if len(seen) < MAX_GANG_SIZE:  # a standby never takes them out
                 seen[success_id(member)] = member
         self.outdate(member.workload)
 
-    def outdate(self, workload: Key) -> None:
-        """The Workload, or one of its members, has changed."""
-        if group := self._groups.get(workload):
-            self._changed(Key(workload.namespace, group.metadata.name))
+    def take_workload(self, key: Key) -> None:
+        if not (group := self._group_of.get(key)):
+            return
+        workload, entry = self._workloads.get(key), self._groups[group]
+        if not workload:
+            entry.successes = {}
+        for pod in entry.pods.values() if workload and group.resource is PODS and group.uid else ():
+            if workload and workload.status.avoid_nodes and pod.controller_uid:
+                nodes = (*workload.status.avoid_nodes, *self._avoided.get(pod.controller_uid, ()))
+                self._avoided[pod.controller_uid] = tuple(dict.fromkeys(nodes))[:MAX_AVOIDED_NODES]
+            if pod.gated and pod.owner:
+                self._touch(notice_key(*pod.owner))
+        self._changed(group)
 
-    def _changed(self, group: Key) -> None:
-        if workload := self._workload_of.get(group):
+    def take_claims(self, claims: Collection[Key]) -> None:
+        """A Pod's own claims are named TEMPLATE-OWNER-ORDINAL, and decide which PodSet it is in."""
+        for resource, key in list(self._groups_of) if claims else ():
+            is_own = any(claim.namespace == key.namespace and f"-{key.name}-" in claim.name for claim in claims)
+            if is_own and resource is not DEPLOYMENTS:
+                self._owner_changed((resource, key))
+
+    def outdate(self, workload: Key) -> None:
+        if group := self._group_of.get(workload):
+            self._changed(group)
+
+    def _owner_changed(self, owner: OwnerKey) -> None:
+        for group in list(self._groups_of.get(owner, ())):
+            self._changed(group)
+
+    def _changed(self, group: GroupKey) -> None:
+        entry, workload = self._groups.setdefault(group, _Group()), self._workload_key(group)
+        is_kept = bool(entry.pods) or (bool(workload) if group.resource is POD_GROUPS else workload in self._workloads)
+        if group.resource in _NAMED_BY_PODS and entry.pods:
+            self._touch(notice_key(*group[:2]))
+        if entry.workload and (entry.workload != workload or not is_kept):
+            del self._group_of[entry.workload]
+            self.stale.discard(entry.workload)
+            self._forget(entry.workload)
+            entry.workload, entry.successes = None, {}
+        if not is_kept:
+            del self._groups[group]
+            discard(self._groups_of, (group.resource, group.key), group)
+            return
+        if group.resource in (STATEFUL_SETS, LEADER_WORKER_SETS):
+            self._groups_of.setdefault((group.resource, group.key), set()).add(group)
+        if workload:
+            entry.workload, self._group_of[workload] = workload, group
             self.stale.add(workload)
             self._touch(workload)
-        if group in self._gated_pods:
-            self._touch(Key(group.namespace, _GATED_PREFIX + group.name))
 
-    def job(self, key: Key, members: Collection[MemberPod], workload: StoredWorkload | None) -> PlainGroup:
+    def _workload_key(self, group: GroupKey) -> Key | None:
+        resource, key = group.resource, group.key
+        if resource is POD_GROUPS:
+            pod_group = self._pod_groups.get(key)
+            return workload_key(resource.kind, key, pod_group.metadata.uid or "") if pod_group else None
+        if resource is PODS:
+            return workload_key(resource.kind if group.uid else resource.plural, key, group.uid or key.name)
+        owner = self.owners.get((resource, key))
+        if not owner or not group.queue or group.uid not in ("", owner.uid):
+            return None
+        name = f"{key.name}-{group.replica}" if group.size else key.name
+        return workload_key(resource.kind, Key(key.namespace, name), f"{owner.uid} {group[3:]}")
+
+    def workload_of(self, group: GroupKey) -> Key | None:
+        return entry.workload if (entry := self._groups.get(group)) else None
+
+    def pods_of(self, resource: Resource, key: Key) -> Iterator[QueuedPod]:
+        """Those of a Deployment, StatefulSet or LeaderWorkerSet, or the gated ones of a PodGroup."""
+        groups = [GroupKey(resource, key)] if resource is POD_GROUPS else self._groups_of.get((resource, key), ())
+        for entry in filter(None, map(self._groups.get, groups)):
+            yield from entry.pods.values()
+
+    def keys(self) -> set[Key]:
+        """Every key that this would touch."""
+        owners = (*self._groups_of, *(group[:2] for group in self._groups if group.resource is POD_GROUPS))
+        return {*self._group_of, *(notice_key(*owner) for owner in owners)}
+
+    def job(self, key: Key, members: Collection[MemberPod]) -> PlainGroup | None:
         self.stale.discard(key)
-        group = self._groups[key]
-        gated_pods = self._gated_pods.get(Key(key.namespace, group.metadata.name), {})
-        seen = self._successes.pop(key, {})
-        job = read_plain_group(group, gated_pods.values(), members, seen.values(), workload)
-        if seen and not (workload and workload.status.succeeded_pods == job.successes_to_store):
-            self._successes[key] = {id: seen[id] for entry in job.successes_to_store for id in entry.ids if id in seen}
+        group, workload = self._group_of[key], self._workloads.get(key)
+        entry = self._groups[group]
+        seen, entry.successes = entry.successes, {}
+        job = self._read(GroupPods(group, key, entry.pods.values(), members, workload, seen.values()))
+        if job and seen and not (workload and workload.status.succeeded_pods == job.successes_to_store):
+            entry.successes = {id: seen[id] for each in job.successes_to_store for id in each.ids if id in seen}
         return job
 
-    def gated_keys(self) -> list[Key]:
-        return [Key(group.namespace, _GATED_PREFIX + group.name) for group in self._gated_pods]
+    def _read(self, pods: GroupPods) -> PlainGroup | None:
+        group = pods.group
+        if group.resource is POD_GROUPS:
+            return read_pod_group(self._pod_groups[group.key], pods)
+        if group.resource is PODS and group.uid:
+            return read_single_pod(pods, self._avoided.get(pods.first.controller_uid, ()) if pods.pods else ())
+        if group.resource is PODS:
+            return read_named_group(pods)
+        of_owner = self.pods_of(group.resource, group.key) if group.resource is STATEFUL_SETS else ()
+        others = [pod for pod in of_owner if pod.group != group]
+        return self.owners[group.resource, group.key].job(pods, others, self._volumes)
 
-    def unexplained(self, gated_key: Key, job_of: Callable[[Key], object]) -> Iterator[tuple[MemberPod, EventNote]]:
-        """The Pods that no Workload speaks for, each once per reason."""
-        if not gated_key.name.startswith(_GATED_PREFIX):
-            return
-        group = Key(gated_key.namespace, gated_key.name.removeprefix(_GATED_PREFIX))
-        job = job_of(workload) if (workload := self._workload_of.get(group)) else None
-        for key, gated_pod in self._gated_pods.get(group, {}).items():
-            note = _why_left_out(gated_pod, job if isinstance(job, PlainGroup) else None)
-            if note and self._told.get(key) != (gated_pod.member.uid, note):
-                self._told[key] = gated_pod.member.uid, note
-                yield gated_pod.member, note
-
-
-def _why_left_out(gated_pod: GatedPod, job: PlainGroup | None) -> EventNote | None:
-    name = gated_pod.group.name
-    if not job:
-        return EventNote("PodGroupMissing", f"It is held until the PodGroup {name} exists", warning=True)
-    if not job.is_queued:
-        message = f"It is held until the PodGroup {name} has the label {labels.QUEUE_NAME}"
-        return EventNote("PodGroupNotQueued", message, warning=True)
-    if job.outcome:
-        return EventNote("PodGroupEnded", f"It is held, because the PodGroup {name} has ended", warning=True)
-    if job.started is not None and all(part.name != gated_pod.member.pod_set for part in job.spec.pod_sets):
-        message = f"It is held until the next run of the PodGroup {name}: this one has no member of its shape"
-        return EventNote("ShapeNotAdmitted", message, warning=True)
-    return None
+    def arrival(self, key: Key) -> float:
+        """When the first of a group's gated Pods was seen."""
+        pods = self._groups[self._group_of[key]].pods.values()
+        return min((pod.arrived for pod in pods if pod.gated), default=0.0)

@@ -47,7 +47,7 @@ def request_of(
         try:
             shape = shape_of(template, namespace, pod_set.labels, dependencies) if template else None
             # A LimitRange binds only Pods that are yet to be made, so the shape still stands for those that exist.
-            if template and not (job and job.own_group):
+            if template and not (job and job.pods_exist):
                 dependencies.check_limit_ranges(namespace, template.asks)
         except BadInputError as error:
             fault = fault or f"PodSet {pod_set.name}: template.{error}"

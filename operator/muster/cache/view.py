@@ -239,6 +239,12 @@ class WorkloadView(Struct, frozen=True):
         return any(member.generation == generation and not member.gated for member in self.members)
 
     @property
+    def is_basic(self) -> bool:
+        """Whether its Pods now come and go without each other."""
+        has_started = bool(self.admission) and self.local.bound_generation == self.status.generation
+        return self.request.spec.basic or (has_started and bool(self.job and self.job.is_basic_once_started))
+
+    @property
     def time_limit(self) -> int | None:
         """The one that stands: what is asked, but no more than was admitted."""
         admitted = self.status.maximum_execution_time_seconds if self.admission else None

@@ -27,6 +27,8 @@ def workload_info(
     request, admission, changes = view.request, view.admission, Changes(view)
     released = bool(admission) and view.is_(Is.ADMITTED)
     started = released and Members(view).has_started
+    has_become_basic = started and not request.spec.basic and bool(view.job and view.job.is_basic_once_started)
+    basic = request.spec.basic or has_become_basic
     takes_dry_runs = makes_dry_runs and not admission and preemption_guard.takes_dry_runs(view)
     dry_run = preemption_guard.fresh_dry_run(view, changes.due) if takes_dry_runs else None
     lacks_tolerations = makes_dry_runs and preemption_guard.awaits_tolerations(view)
@@ -40,7 +42,7 @@ def workload_info(
         run_time=view.time_left,
         divisible=request.spec.divisible,
         barred_flavors=tuple(sorted({flavor for each in view.exclusions.values() for flavor in each.flavors})),
-        avoid=view.status.avoid_nodes,
+        avoid=view.status.avoid_nodes + (view.job.avoid if view.job else ()),
         nomination=view.workload.nomination if view.workload else None,
         admission=admission,
         admitted_at=(view.since(Is.ADMITTED if released else Is.QUOTA_RESERVED) or 0.0) if admission else 0.0,
@@ -48,12 +50,13 @@ def workload_info(
         started=started,
         may_grow=not admission or not (lacks_tolerations or view.unready_checks),
         evicting=view.is_evicting,
-        no_scale_up=() if admission and not request.spec.basic else flavors_backing_off(view, changes.due),
+        no_scale_up=() if admission and not basic else flavors_backing_off(view, changes.due),
         may_scale_up=not (admission and view.scale_up_request and view.scale_up_request.run),
-        basic=request.spec.basic,
+        basic=basic,
+        keeps_hardware=has_become_basic,
         checked_flavors=checks.unchecked_flavors(view) if request.spec.basic else (),
         may_preempt=preemption_guard.may_preempt(view),
-        preempts_for=preemption_guard.existing_pods(view) if makes_dry_runs and request.spec.basic else None,
+        preempts_for=preemption_guard.existing_pods(view) if makes_dry_runs and basic else None,
         needs_dry_run=takes_dry_runs and not dry_run,
         namespace_lacks=dry_run.lacks if dry_run else (),
         grace=max((each.template.grace_seconds for each in request.spec.pod_sets if each.template), default=0),

@@ -71,7 +71,16 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
     lacks: str = ""  # what must exist before it can be queued
     work_queues: tuple[str, ...] = ()  # PodSets without completions: after one success, complete once no Pod runs
     leaves_pods: bool = False  # running, after it has ended
+
+    # Of a job that is made of Pods, and cannot be suspended.
+    pods_exist: bool = False  # before it is admitted, so they are what its templates say
     own_group: str = ""  # a PodGroup that serves all its runs, and is not Muster's to make
+    owns_workload: bool = True  # or Muster alone deletes that
+    needs_new_workload: bool = False  # its Workload is that of an earlier job with its name
+    serves: bool = False  # its controller keeps its Pods alive for good, and reports those that do not start
+    starts_in_turn: bool = False  # a Pod is made only once those before it run
+    is_basic_once_started: bool = False
+    avoid: tuple[str, ...] = ()  # nodes that have failed the Pods before it
 
     @property
     def reference(self) -> Json:

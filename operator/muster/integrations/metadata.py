@@ -112,6 +112,8 @@ def _why_unknown(key: str, known: Collection[str]) -> str:
         (JOB_LABELS, "labels of the job"),
         (JOB_ANNOTATIONS, "annotations of the job"),
         (POD_ANNOTATIONS, "annotations of the Pod template"),
+        ((labels.POD_GROUP_NAME,), "labels of a plain Pod"),
+        ((labels.POD_GROUP_TOTAL_COUNT,), f"annotations of a plain Pod that has the label {labels.POD_GROUP_NAME}"),
     ):
         if key in keys:
             return f"this belongs in the {place}"
@@ -124,7 +126,8 @@ def pod_set(name: str, template: Json, count: int, field: str, faults: list[str]
     if count > MAX_POD_SET_COUNT:
         faults.append(f"{field}: {count} Pods are asked for, and a PodSet can have {MAX_POD_SET_COUNT}")
     template = without_run_metadata(template)
-    annotations = MetadataReader(template["metadata"].get("annotations"), f"{field}.metadata.annotations", faults)
+    path = f"{field}.metadata.annotations".lstrip(".")
+    annotations = MetadataReader(template["metadata"].get("annotations"), path, faults)
     annotations.allow_only(POD_ANNOTATIONS)
     annotations.choice(labels.SAFE_TO_FORCEFULLY_DELETE, "true", "false")
     written: Json = {"name": name, "count": min(count, MAX_POD_SET_COUNT), "template": template}

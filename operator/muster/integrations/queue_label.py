@@ -5,6 +5,7 @@ import re
 from muster.api import labels
 from muster.api.caching import cached
 from muster.api.wire import Json
+from muster.integrations.queued_pods import is_gated
 from muster.integrations.reader import controller_of
 from muster.integrations.registry import has_parent
 
@@ -12,14 +13,14 @@ _DOMAIN = "([a-z0-9-]+[.])*(muster([.]?[a-z]{2,4})?|m[aerstu]{4,6}[.]dev)"
 _NAME = "(.*[-_.]|local|cluster)?([qk][ue]{2}.*|q|[eqrtuw]{1,6}[-_.]?name)"
 # The right key matches too. Python and CEL read this alike.
 QUEUE_KEY = f"(?i:{_DOMAIN}[-_./]{_NAME})"
-HOW_TO_QUEUE_A_POD = f"label it {labels.POD_GROUP}, and give that PodGroup the label {labels.QUEUE_NAME}"
 
 
 def stray_queue_key(obj: Json) -> str:
     """The field by which a Job or a Pod asks for a queue in vain, if any. A Job answers for its Pods."""
     metadata, template = obj["metadata"], (obj.get("spec") or {}).get("template")
     own = metadata.get("labels") or ()
-    if (labels.QUEUE_NAME if template else labels.POD_GROUP) in own:
+    is_queued = labels.QUEUE_NAME in own and (template or is_gated(obj))
+    if is_queued or (not template and labels.POD_GROUP in own):
         return ""
     holders = {"metadata": metadata} | ({"spec.template.metadata": template.get("metadata") or {}} if template else {})
     for path, holder in holders.items():

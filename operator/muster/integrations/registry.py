@@ -1,21 +1,26 @@
 """Lists the kinds of job that Muster queues, and reads a job of any of them. After a change, run `make generate`."""
 
 from muster.api import labels
-from muster.api.resources import JOBS, Resource
+from muster.api.resources import JOBS, LEADER_WORKER_SETS, PODS, Resource
 from muster.api.wire import Json
 from muster.integrations.batch import BatchJobKind
+from muster.integrations.deployment import DeploymentKind
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.jobset import JobSetKind
 from muster.integrations.kind import Children, JobKind
 from muster.integrations.kubeflow import MPIJobKind, PyTorchJobKind
+from muster.integrations.leaderworkerset import LeaderWorkerSetKind
+from muster.integrations.plain_pods import declared_pod
 from muster.integrations.rayjob import RayJobKind
 from muster.integrations.reader import JobReader, controller_of
+from muster.integrations.statefulset import StatefulSetKind
 from muster.integrations.trainjob import TrainJobKind
 
 _KINDS = (BatchJobKind(), JobSetKind(), PyTorchJobKind(), MPIJobKind(), TrainJobKind(), RayJobKind())
 
 JOB_KINDS: dict[Resource, JobKind] = {kind.resource: kind for kind in _KINDS}
-OPTIONAL = frozenset(JOB_KINDS) - {JOBS}  # their CRDs may come and go
+SERVING_KINDS = {kind.resource: kind for kind in (DeploymentKind(), StatefulSetKind(), LeaderWorkerSetKind())}
+OPTIONAL = frozenset((*JOB_KINDS, LEADER_WORKER_SETS)) - {JOBS}  # their CRDs may come and go
 INTERMEDIATES = dict(each for kind in _KINDS for each in kind.intermediates)
 # A job that one of these controls is a part of it.
 PARENT_KINDS = sorted(
@@ -35,6 +40,16 @@ def read_job(resource: Resource, obj: Json, children: Children = _NO_CHILDREN) -
         if (manager := holder.get("managedBy")) and manager != kind.controller:
             reader.faults.append(f"{field}.managedBy: only a job that {kind.controller} runs can be queued")
     return kind.read(obj, reader, children)
+
+
+def declared_job(resource: Resource, obj: Json) -> GenericJob | None:
+    """What a manifest of any queued kind asks for. The operator itself reads some kinds from their Pods."""
+    if serving := SERVING_KINDS.get(resource):
+        return serving.declared(obj) if serving.is_queued(obj) else None
+    if resource is PODS:
+        own = obj["metadata"].get("labels") or ()
+        return declared_pod(obj) if labels.QUEUE_NAME in own and labels.POD_GROUP not in own else None
+    return read_job(resource, obj)
 
 
 def is_managed(obj: Json) -> bool:

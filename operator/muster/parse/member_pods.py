@@ -20,6 +20,8 @@ from muster.scheduler.workloads import PodCharge, PodInfo
 
 RANK_LABEL = "batch.kubernetes.io/job-completion-index"
 _KUBEFLOW_RANK = "training.kubeflow.org/replica-index"
+_ORDINAL = "apps.kubernetes.io/pod-index"
+_WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"  # the leader has 0, and is a PodSet of its own
 _CHILD_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
 _SCHEDULER = "default-scheduler"
 
@@ -216,7 +218,9 @@ def _pin(spec: Json) -> str:
 
 
 def _rank(pod_labels: Json, annotations: Json) -> int | None:
-    rank = _number(pod_labels.get(RANK_LABEL) or pod_labels.get(_KUBEFLOW_RANK))
+    if (index := _number(pod_labels.get(_WORKER_INDEX))) is not None:
+        return max(0, index - 1)
+    rank = _number(pod_labels.get(RANK_LABEL) or pod_labels.get(_KUBEFLOW_RANK) or pod_labels.get(_ORDINAL))
     if rank is not None and (pods_per_job := _number(annotations.get(labels.PODS_PER_JOB))):
         return rank + pods_per_job * (_number(pod_labels.get(_CHILD_JOB_INDEX)) or 0)
     return rank

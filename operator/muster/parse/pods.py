@@ -88,7 +88,8 @@ def shape_of(template: PodTemplateInfo, namespace: str, labels: Labels, pod_depe
         tuple(label for label in labels if label[0] in template.label_keys) if template.label_keys else (),
         pod_dependencies.default_requests(namespace),
         pod_dependencies.runtime_class(template.runtime_class),
-        pod_dependencies.volumes.affinity(namespace, template.claims),
+        pod_dependencies.volumes.affinity(namespace, template.claims)
+        + (pod_dependencies.volumes.ephemeral_affinity(template.ephemeral) if template.ephemeral else ()),
         pod_dependencies.device_claims.tiers(namespace, template.device_claims),
     )
     claims = template.uses_volumes and pod_dependencies.volumes.unbound(namespace, template.claims, template.ephemeral)

@@ -159,6 +159,18 @@ class Volumes:
         storage_class = self._classes.get(storage.storage_class or "")
         return bool(storage_class and storage_class.is_late and not storage_class.provisions)
 
+    def follows_pod(self, key: Key) -> bool:
+        """Whether the claim is yet to be made, or is bound only once its Pod has a node."""
+        if not (claim := self._claims.get(key)):
+            return True
+        storage_class = self._classes.get(claim.asks.storage_class or "")
+        return not claim.volume and bool(storage_class and storage_class.is_late)
+
+    def ephemeral_affinity(self, ephemeral: tuple[tuple[str, Storage], ...]) -> tuple[NodeAffinity, ...]:
+        """Where their classes can provision volumes."""
+        names = (self._default_class() if asks.storage_class is None else asks.storage_class for _, asks in ephemeral)
+        return tuple(each for found in filter(None, map(self._classes.get, names)) for each in found.allowed)
+
     def affinity(
         self, namespace: str, claims: tuple[str, ...], *, bound_only: bool = False
     ) -> tuple[NodeAffinity, ...]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from muster.api import labels
 from muster.api.duration import parse_time
-from muster.api.resources import POD_GROUPS
+from muster.api.resources import LEADER_WORKER_SETS, POD_GROUPS, PODS, STATEFUL_SETS
 from muster.api.wire import BadInputError, Json, Key, key_of
 from muster.api.workload import MAX_GANG_SIZE, SLICE_CONSTRAINTS, WorkloadStatus, slices_fault
 from muster.parse.admissions import read_admission, read_nomination
@@ -68,6 +68,10 @@ class StoredWorkload(Struct, frozen=True, gc=False):
     spec_json: bytes = b""  # kept only if no job has its templates
 
 
+# The templates of their Workloads are taken from real Pods.
+_OWNERS_OF_PODS = {each.kind for each in (POD_GROUPS, PODS, STATEFUL_SETS, LEADER_WORKER_SETS)}
+
+
 def read_workload(obj: Json, before: StoredWorkload | None = None) -> StoredWorkload:
     """`before` is its last version. Most changes are to the status, and then the spec is not read again."""
     metadata = obj["metadata"]
@@ -77,7 +81,7 @@ def read_workload(obj: Json, before: StoredWorkload | None = None) -> StoredWork
     status = _read_status(obj["status"]) if obj.get("status") else NO_STATUS
     counts = {pod_set.name: pod_set.count for pod_set in spec.pod_sets}
     owner_uid = (metadata.get("labels") or {}).get(labels.JOB_UID, "")
-    has_templates = owner_uid and all(o["kind"] != POD_GROUPS.kind for o in metadata.get("ownerReferences", ()))
+    has_templates = owner_uid and any(o["kind"] not in _OWNERS_OF_PODS for o in metadata.get("ownerReferences", ()))
     return StoredWorkload(
         key=key_of(obj),
         uid=metadata["uid"],

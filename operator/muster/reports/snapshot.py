@@ -126,6 +126,7 @@ async def read_cluster(client: Client, namespace: str, now: float) -> ClusterSna
                 break
         else:
             snapshot.unread.add(resource)
+    snapshot.cache.read_all_jobs()
     # A kind is forbidden even when it is not installed. It hides nothing unless a Workload comes from it.
     unused = {kind for kind in OPTIONAL if kind in snapshot.withheld and not _has_workloads(snapshot, kind)}
     unused.update(resources.TAINT_RULES[1:] if snapshot.cache.devices.published.classes else resources.TAINT_RULES)

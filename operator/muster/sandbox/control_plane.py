@@ -35,6 +35,7 @@ CONTROLLERS = (
     "resourceclaim",
     "resourcequota",
     "serviceaccount",
+    "statefulset",
     "ttl-after-finished",
 )
 DRA_GATES = "DRAConsumableCapacity=true,DRADeviceTaints=true,DRAPartitionableDevices=true,ResourceHealthStatus=true"

@@ -201,6 +201,8 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
     resumable: bool = True  # a stop does not end it for good
     preempted_at: float = 0.0  # of a waiter whose last run was preempted: when that gave its quota back
     has_had_turn: bool = False  # the scheduler's own note: see `preemption/turns.py`
+    keeps_hardware: bool = False  # a basic run that grows only on the flavors and device tiers that it has
+    hardware: tuple[str, ...] = ()  # of its `remainder`: the names of those
 
     @property
     def local_queue_key(self) -> Key:
@@ -249,6 +251,9 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
             return None
         barred = tuple(sorted({*self.barred_flavors, *self.checked_flavors}))
         rest = replace(self, pod_sets=pod_sets, admission=None, barred_flavors=barred, running=admission.count)
+        if self.keeps_hardware:
+            tiers = sorted({each.tier.name for each in admission.assignments if each.tier})
+            rest = replace(rest, hardware=(*admission.flavors, *tiers))
         if self.preempts_for is None:
             return rest
         placeless = self.preempts_for - admission.count

@@ -1,4 +1,4 @@
-"""The webhook's mutators. They suspend a new queued job, gate a PodGroup's Pod, and convert a canary's GPU requests.
+"""The webhook's mutators. They suspend a queued job, label a Deployment's template, gate a Pod, and convert a canary.
 
 Those named `keep_` make a manifest safe to apply again: what Muster has changed since is kept. An apply that changes
 nothing else then stores nothing, and a server-side dry run of it shows no difference.
@@ -13,6 +13,8 @@ from muster.api.resources import GROUP, POD_GROUPS
 from muster.api.wire import BadInputError, Json
 from muster.cache.device_policy import convert_pod
 from muster.integrations.generic_job import JobState
+from muster.integrations.paths import at
+from muster.integrations.queued_pods import is_gated
 from muster.integrations.registry import JOB_KINDS
 from muster.webhooks.review import Review
 
@@ -35,12 +37,17 @@ def hold_new_job(review: Review) -> None:
         review.job_kind.set_suspended(review.obj, True)
 
 
+def label_templates(review: Review) -> None:
+    if review.serving_kind:
+        review.serving_kind.label_templates(review.obj, review.old)
+
+
 def gate_member(review: Review) -> None:
-    if not review.creates("", "Pod") or labels.POD_GROUP not in review.labels:
+    if not review.creates("", "Pod") or not review.labels.keys() & {labels.POD_GROUP, labels.QUEUE_NAME}:
         return
     spec = review.obj["spec"]
     if spec.get("nodeName"):
-        raise BadInputError("spec.nodeName: Muster chooses the node of a group's member; use a nodeSelector instead")
+        raise BadInputError("spec.nodeName: Muster chooses the node of a queued Pod; use a nodeSelector instead")
     gates = spec.get("schedulingGates") or []
     if _GATE not in gates:
         spec["schedulingGates"] = [*gates, _GATE]
@@ -91,13 +98,26 @@ def _leaves_suspend_out(review: Review) -> bool:
 
 
 def keep_release(review: Review) -> None:
-    """A plain member whose manifest has the gate stays ungated, and where Muster put it."""
-    if not review.old or (review.group, review.kind) != ("", "Pod"):
+    """A plain Pod stays ungated, and where Muster put it. The API server would refuse to undo any of that."""
+    if not review.old or (review.group, review.kind) != ("", "Pod") or is_gated(review.old):
         return
     before, spec = review.old["spec"], review.obj["spec"]
-    if _GATE in (spec.get("schedulingGates") or ()) and _GATE not in (before.get("schedulingGates") or ()):
+    if is_gated(review.obj):
         spec["schedulingGates"].remove(_GATE)
-        spec |= {field: before[field] for field in ("nodeSelector", "affinity", "tolerations") if field in before}
+    if "nodeSelector" in before:
+        spec["nodeSelector"] = before["nodeSelector"] | (spec.get("nodeSelector") or {})
+    if _unpinned(before.get("affinity")) == _unpinned(spec.get("affinity")) and "affinity" in before:
+        spec["affinity"] = before["affinity"]
+    kept = before.get("tolerations") or []
+    spec["tolerations"] = [*kept, *(each for each in spec.get("tolerations") or () if each not in kept)]
+
+
+def _unpinned(affinity: Json | None) -> tuple[Json, object, list[object]]:
+    rules = dict(affinity or {})
+    of_nodes = rules.pop("nodeAffinity", None) or {}
+    terms = at(of_nodes, ("requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")) or ()
+    expressions = [term["matchExpressions"] for term in terms if "matchExpressions" in term]
+    return rules, of_nodes.get("preferredDuringSchedulingIgnoredDuringExecution"), expressions
 
 
 def _with_marks(old: Any, new: Any) -> Any:

@@ -11,7 +11,9 @@ from muster.api.admission_policy import bound_policy, rule
 from muster.api.resources import GROUP, Resource
 from muster.api.wire import Json
 from muster.integrations.kind import JobKind
-from muster.integrations.registry import INTERMEDIATES, JOB_KINDS, PARENT_KINDS
+from muster.integrations.queued_pods import LWS_GROUP, LWS_NAME, LWS_SIZE
+from muster.integrations.registry import INTERMEDIATES, JOB_KINDS, PARENT_KINDS, SERVING_KINDS
+from muster.integrations.serving import ServingKind
 from muster.webhooks.installation import Installation, metadata
 from muster.webhooks.queue_label import queue_label_policies
 
@@ -31,12 +33,15 @@ _STAMPS = (labels.CHARGE, labels.PINNED_AT)  # written with the pin; the other m
 _RUN_MARKS = tuple(key for key in labels.OWN_ON_POD if key not in _STAMPS)
 _JOB_SELECTOR = "batch.kubernetes.io/controller-uid"
 _POD_MAKERS = [f"{resource.group}/{resource.kind}" for resource in (*JOB_KINDS, *INTERMEDIATES)]
+# They tie a plain Pod to its Workload, and so to its time limit and its checks.
+_GROUPING = (labels.QUEUE_NAME, labels.POD_GROUP_NAME, labels.POD_GROUP_TOTAL_COUNT, LWS_NAME, LWS_GROUP, LWS_SIZE)
 
 
 def policies(installation: Installation) -> list[Json]:
     return [
         *(manifest for kind in JOB_KINDS.values() for manifest in _jobs(installation, kind)),
         *(manifest for each in INTERMEDIATES.items() for manifest in _intermediates(installation, *each)),
+        *(manifest for kind in SERVING_KINDS.values() for manifest in _serving(installation, kind)),
         *_pods(installation),
         *_pod_groups(installation),
         *_records(installation),
@@ -93,6 +98,19 @@ def _intermediates(installation: Installation, resource: Resource, templates_cel
     return _policy(installation, resource.plural, rules, _unforged_templates(templates_cel))
 
 
+def _serving(installation: Installation, kind: ServingKind) -> list[Json]:
+    """The webhook copies the label. This is for the namespaces that it does not serve."""
+    templates = [f"object.?{'.?'.join(map(str, path))}" for path in kind.templates]
+    agree = " && ".join(f"(!{each}.hasValue() || {_queue(each)} == {_queue('object')})" for each in templates)
+    checks = {
+        f"!{_queue('object')}.hasValue() || ({agree}) || has(object.metadata.deletionTimestamp)": (
+            f"its Pod templates need the same label {labels.QUEUE_NAME} as its metadata"
+        )
+    }
+    rules = [rule(kind.resource.group, [kind.resource.plural], "CREATE", "UPDATE")]
+    return _policy(installation, kind.resource.plural, rules, checks)
+
+
 def _unforged_templates(templates_cel: str) -> dict[str, str]:
     def run_marks(obj: str) -> str:
         """One string for each list that has a marked template."""
@@ -131,6 +149,13 @@ def _pods(installation: Installation) -> list[Json]:
         ),
         f"!({_CREATES}) || !{is_member} || {gated('object')}": (
             f"a member of a PodGroup needs the scheduling gate {labels.GATE}, and no spec.nodeName"
+        ),
+        f"!({_CREATES}) || !{_queue('object')}.hasValue() || {gated('object')}": (
+            f"a Pod with the label {labels.QUEUE_NAME} needs the scheduling gate {labels.GATE}, and no spec.nodeName"
+        ),
+        f"{_CREATES} || (!{_queue('object')}.hasValue() && !{is_member} && !{gated('object')})"
+        f" || {_unchanged(_GROUPING)}": (
+            f"a Pod is queued only as it is created, and then keeps these: {', '.join(_GROUPING)}"
         ),
         f"{_CREATES} || {_unchanged((*labels.OWN_ON_POD, labels.POD_GROUP))}": (
             f"these cannot be added, changed or removed: {', '.join((labels.POD_GROUP, *labels.OWN_ON_POD))}"
@@ -181,12 +206,11 @@ def _require_queue(installation: Installation) -> list[Json]:
             for field in ("containers", "initContainers")
         ),
     }
-    is_queued = f"request.kind.kind == 'Job' && ({_queue('object')}.hasValue() || variables.byParent)"
+    is_queued = f"{_queue('object')}.hasValue() || (request.kind.kind == 'Job' && variables.byParent)"
     is_member = f"{_mark('variables.pod', 'labels', labels.POD_GROUP)}.hasValue()"
     checks = {
         f"!variables.wantsGpus || ({is_queued}) || {is_member}": (
-            f"GPU work in this namespace needs a queue: label the job {labels.QUEUE_NAME}, "
-            f"or label the Pod {labels.POD_GROUP} with a queued PodGroup"
+            f"GPU work in this namespace needs a queue: label the job, Deployment or Pod {labels.QUEUE_NAME}"
         )
     }
     rules = [rule("", ["pods"], "CREATE"), rule("batch", ["jobs"], "CREATE")]

@@ -11,21 +11,25 @@ from collections.abc import Iterable
 
 from muster.api import labels
 from muster.api.admission_policy import bound_policy, rule
-from muster.api.resources import ADMISSION_POLICIES, GROUP, POD_GROUPS
+from muster.api.resources import ADMISSION_POLICIES, GROUP, POD_GROUPS, PODS
 from muster.api.wire import Json
-from muster.integrations.queue_label import HOW_TO_QUEUE_A_POD, QUEUE_KEY
-from muster.integrations.registry import JOB_KINDS
+from muster.integrations.queue_label import QUEUE_KEY
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.webhooks.installation import Installation, metadata
 
-_QUEUED = [*JOB_KINDS, POD_GROUPS]
+_QUEUED = [*JOB_KINDS, *SERVING_KINDS, POD_GROUPS]
+# Their Pods are queued by a label in their template, so the label counts there too.
+_BY_TEMPLATE = [*(f"{each.group}/{each.kind}" for each in SERVING_KINDS), "apps/ReplicaSet", "/ReplicationController"]
+_SERVING_PLACES = tuple(
+    dict.fromkeys(".".join((*map(str, path), "metadata")) for kind in SERVING_KINDS.values() for path in kind.templates)
+)
 # What makes Pods and is not queued. In these, in Pods and in the queued kinds, misspelt keys are looked for too.
 _OTHER_WORKLOADS = {
     "": ["replicationcontrollers"],
-    "apps": ["daemonsets", "deployments", "replicasets", "statefulsets"],
+    "apps": ["daemonsets", "replicasets"],
     "batch": ["cronjobs"],
     "batch.volcano.sh": ["jobs"],
     "kubeflow.org": ["*"],
-    "leaderworkerset.x-k8s.io": ["leaderworkersets"],
     "ray.io": ["*"],
 }
 # Where those have labels and annotations, written as `JobKind.nested_metadata` is.
@@ -34,7 +38,6 @@ _OTHER_PLACES = (
     "spec.jobTemplate.metadata",
     "spec.jobTemplate.spec.template.metadata",
     "spec.tasks[].template.metadata",
-    *(f"spec.leaderWorkerTemplate.{role}Template.metadata" for role in ("leader", "worker")),
     *(f"spec.{kind}ReplicaSpecs{{}}.template.metadata" for kind in ("jax", "paddle", "tf", "xgb")),
     *(
         f"{cluster}.{group}.template.metadata"
@@ -42,21 +45,23 @@ _OTHER_PLACES = (
         for group in ("headGroupSpec", "workerGroupSpecs[]")
     ),
 )
-_QUEUED_PLACES = tuple(dict.fromkeys(place for kind in JOB_KINDS.values() for place in kind.nested_metadata))
+_QUEUED_PLACES = tuple(
+    dict.fromkeys((*(place for kind in JOB_KINDS.values() for place in kind.nested_metadata), *_SERVING_PLACES))
+)
 _ADVICE = (
     f"variables.isJob ? 'to queue a ' + request.kind.kind + ', put {labels.QUEUE_NAME} in its metadata.labels'"
     f" : variables.kind == 'batch/CronJob' ? 'to queue its Jobs, put {labels.QUEUE_NAME} in"
     " spec.jobTemplate.metadata.labels'"
-    f" : variables.kind == '/Pod' ? 'to queue a Pod, {HOW_TO_QUEUE_A_POD}'"
     f" : 'Muster does not queue the kind ' + request.kind.kind + '. Remove this, or put {labels.QUEUE_NAME} in the"
-    f" metadata.labels of one of these: {', '.join(resource.kind for resource in _QUEUED)}'"
+    f" metadata.labels of one of these: {', '.join(resource.kind for resource in (PODS, *_QUEUED))}'"
 )
 
 
 def queue_label_policies(installation: Installation) -> list[Json]:
     queued = _rules((resource.group, [resource.plural]) for resource in _QUEUED)
-    jobs = {"resourceRules": queued, "objectSelector": _label(labels.QUEUE_NAME, "DoesNotExist")}
-    pods = {"resourceRules": _rules([("", ["pods"])]), "objectSelector": _label(labels.POD_GROUP, "DoesNotExist")}
+    jobs = {"resourceRules": queued, "objectSelector": _label("DoesNotExist", labels.QUEUE_NAME)}
+    unqueued = _label("DoesNotExist", labels.POD_GROUP, labels.QUEUE_NAME)
+    pods = {"resourceRules": _rules([("", ["pods"])]), "objectSelector": unqueued}
     workloads = {"resourceRules": _rules(_OTHER_WORKLOADS.items()), "excludeResourceRules": queued}
     # A tool may put one label on all that it applies, so Services, ConfigMaps and the like are left alone.
     group = "request.kind.group"
@@ -64,7 +69,7 @@ def queue_label_policies(installation: Installation) -> list[Json]:
     others = {
         "resourceRules": _rules([("*", ["*"])]),
         "excludeResourceRules": [*queued, *pods["resourceRules"]],
-        "objectSelector": _label(labels.QUEUE_NAME, "Exists"),
+        "objectSelector": _label("Exists", labels.QUEUE_NAME),
     }
     return [
         *_policy(installation, "queue-label", jobs, _QUEUED_PLACES),
@@ -78,9 +83,9 @@ def _rules(plurals_by_group: Iterable[tuple[str, list[str]]]) -> list[Json]:
     return [rule(group, plurals, "CREATE", "UPDATE") for group, plurals in plurals_by_group]
 
 
-def _label(key: str, operator: str) -> Json:
+def _label(operator: str, *keys: str) -> Json:
     """An update matches if the old object or the new one does."""
-    return {"matchExpressions": [{"key": key, "operator": operator}]}
+    return {"matchExpressions": [{"key": key, "operator": operator} for key in keys]}
 
 
 def _policy(installation: Installation, name: str, match: Json, nested: tuple[str, ...], *only: str) -> list[Json]:
@@ -96,10 +101,11 @@ def _policy(installation: Installation, name: str, match: Json, nested: tuple[st
     by_template = f"size({_optional('object', job)}.?labels.orValue({{}})) == 0 && {has(pod, labels.QUEUE_NAME)}"
     variables = {
         "kind": "request.kind.group + '/' + request.kind.kind",
-        "isJob": f"variables.kind in {[f'{resource.group}/{resource.kind}' for resource in _QUEUED]}",
+        "isJob": f"variables.kind in {[f'{resource.group}/{resource.kind}' for resource in (PODS, *_QUEUED)]}",
         "queued": f"variables.isJob && {has('metadata', labels.QUEUE_NAME)}"
         f" || variables.kind == 'batch/CronJob' && ({has(job, labels.QUEUE_NAME)} || {by_template})"
         f" || variables.kind == '/Pod' && {has('metadata', labels.POD_GROUP)}"
+        f" || variables.kind in {_BY_TEMPLATE} && ({' || '.join(has(at, labels.QUEUE_NAME) for at in _SERVING_PLACES)})"
         f" || {has('spec.template.metadata', labels.POD_GROUP)}",
         "before": f"request.operation == 'CREATE' ? [] : {fields('oldObject')}",
         "added": f"{fields('object')}.filter(field, !(field in variables.before))",

@@ -8,7 +8,7 @@ from muster.api import labels
 from muster.api.admission_policy import rule
 from muster.api.resources import GROUP, MUTATING_WEBHOOKS, POD_GROUPS
 from muster.api.wire import Json
-from muster.integrations.registry import JOB_KINDS
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.webhooks.installation import Installation, metadata
 from muster.webhooks.policies import HAS_PARENT, gated, policies
 
@@ -46,6 +46,9 @@ def webhook_configuration(installation: Installation) -> Json:
         return [*rules, rule(GROUP, [POD_GROUPS.plural], "CREATE")]
 
     unqueued = {"key": labels.QUEUE_NAME, "operator": "DoesNotExist"}
+    serving = [rule(resource.group, [resource.plural], "CREATE", "UPDATE") for resource in SERVING_KINDS]
+    kept = "['affinity', 'nodeSelector'].all(field, dyn(object.spec)[?field] == dyn(oldObject.spec)[?field])"
+    kept += " && oldObject.spec.?tolerations.orValue([]).all(each, each in object.spec.?tolerations.orValue([]))"
     return {
         "apiVersion": MUTATING_WEBHOOKS.api_version,
         "kind": MUTATING_WEBHOOKS.kind,
@@ -54,7 +57,7 @@ def webhook_configuration(installation: Installation) -> Json:
             # A deletion, and a running job's own children, must go on while Muster is down.
             hook(
                 "jobs",
-                jobs("CREATE", "UPDATE"),
+                [*jobs("CREATE", "UPDATE"), *serving],
                 _has(labels.QUEUE_NAME),
                 only=f"!has(object.metadata.deletionTimestamp) && !{HAS_PARENT}",
             ),
@@ -66,13 +69,19 @@ def webhook_configuration(installation: Installation) -> Json:
                 path=DEFAULTING_PATH,
                 within=labels.DEFAULT_QUEUE,
             ),
+            hook(
+                "pods",
+                [rule("", ["pods"], "CREATE")],
+                _has(labels.QUEUE_NAME),
+                only=f"!('{labels.POD_GROUP}' in object.metadata.labels)",
+            ),
             # A job's own Pods are born gated, so they need no webhook, except to join a native PodGroup.
-            # The only update that comes here is one that the API server would refuse: the gate, applied again.
+            # The only update that comes here is one that the API server would refuse: a manifest, applied again.
             hook(
                 "members",
                 [rule("", ["pods"], "CREATE", "UPDATE")],
                 _has(labels.POD_GROUP),
-                only=f"request.operation == 'UPDATE' ? {gated('object')} && !{gated('oldObject')}"
+                only=f"request.operation == 'UPDATE' ? !{gated('oldObject')} && ({gated('object')} || !({kept}))"
                 f" : !{_is_annotated(labels.WORKLOAD)} || {_is_annotated(labels.NATIVE_GROUP)}",
             ),
             # The exception: the Pods of a run in a DevicePolicy's canary.

@@ -4,16 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from muster.api.resources import PODS
 from muster.api.wire import BadInputError, Json
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.kind import JobKind
-from muster.integrations.registry import JOB_KINDS, has_parent, read_job
+from muster.integrations.reader import controller_of
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS, declared_job, has_parent
+from muster.integrations.serving import ServingKind
 from muster.scheduler.quota.catalog import Catalog
 
 # The API server fills these in only after the webhooks have run.
 _NOT_YET_SET = {"name": "(new)", "uid": "", "resourceVersion": "", "creationTimestamp": "1970-01-01T00:00:00Z"}
 _JOB_KINDS = {(resource.group, resource.kind): kind for resource, kind in JOB_KINDS.items()}
+_SERVING_KINDS = {(resource.group, resource.kind): kind for resource, kind in SERVING_KINDS.items()}
 
 
 class WebhookCache:
@@ -72,6 +76,10 @@ class Review:
         """None for what is no job, or only a part of one."""
         return None if has_parent(self.obj) else _JOB_KINDS.get((self.group, self.kind))
 
+    @property
+    def serving_kind(self) -> ServingKind | None:
+        return _SERVING_KINDS.get((self.group, self.kind))
+
     @cached_property
     def job(self) -> GenericJob | None:
         """The job as the operator will read it. For validators: it does not follow later edits."""
@@ -82,12 +90,15 @@ class Review:
         return self._read(self.old) if self.old else None
 
     def _read(self, obj: Json) -> GenericJob | None:
-        if not self.job_kind:
+        # A replica is not refused for what its owner was accepted with: it waits, and says why.
+        is_own_pod = self.creates("", "Pod") and controller_of(obj).get("apiVersion") != "apps/v1"
+        kind = self.job_kind or self.serving_kind
+        if not kind and not is_own_pod:
             return None
         given = {name: value for name, value in obj["metadata"].items() if value}
         metadata = _NOT_YET_SET | given | {"namespace": self.namespace}
         try:
-            return read_job(self.job_kind.resource, obj | {"metadata": metadata})
+            return declared_job(kind.resource if kind else PODS, obj | {"metadata": metadata})
         except BadInputError:
             raise
         except (AttributeError, LookupError, TypeError, ValueError):

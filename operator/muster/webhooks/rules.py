@@ -14,6 +14,7 @@ from muster.webhooks.review import Review
 RULES = (
     mutators.default_queue,
     mutators.hold_new_job,
+    mutators.label_templates,
     mutators.gate_member,
     mutators.join_native_group,
     mutators.claim_devices,

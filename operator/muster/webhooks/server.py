@@ -18,7 +18,7 @@ from prometheus_client import Histogram
 
 from muster.api import labels
 from muster.api.wire import Json
-from muster.integrations.registry import JOB_KINDS
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.kube.errors import KubeError
 from muster.webhooks.registration import DEFAULTING_PATH, PATH
 from muster.webhooks.review import Review, WebhookCache
@@ -34,7 +34,7 @@ DURATION = Histogram(
 )
 MOST_BYTES = 8 * 2**20  # an object and its old version, each up to the API server's 3 MiB
 SWITCH_SECONDS = 0.001  # each read and write of a socket waits this long for a busy thread to give up the GIL
-_KINDS = frozenset(("Pod", "PodGroup", *(resource.kind for resource in JOB_KINDS)))
+_KINDS = frozenset(("Pod", "PodGroup", *(resource.kind for resource in (*JOB_KINDS, *SERVING_KINDS))))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from muster.api.wire import BadInputError, Json, Key
 from muster.cache.request import pod_priority, request_of
 from muster.integrations.generic_job import GenericJob, JobState
 from muster.integrations.paths import at
+from muster.integrations.queued_pods import GroupKey
 from muster.scheduler.config import ClusterQueueInfo
 from muster.scheduler.dra.inventory import Inventory
 from muster.scheduler.placement.values import TolerationInfo
@@ -45,7 +46,8 @@ def check_job(review: Review) -> None:
     if not before or not _is_no_higher(review, job, before):
         _refuse_priority(priority_refusal(queue, *_priorities(review, job)))
     _warn_of_grace(review, queue, (part["template"]["spec"] for part in orjson.loads(job.spec_json)["podSets"]))
-    _check_quota(review, catalog, queue, job)
+    if labels.POD_GROUP_NAME not in review.labels:  # The rest of its group may be unlike it.
+        _check_quota(review, catalog, queue, job)
 
 
 def check_growth(review: Review) -> None:
@@ -108,7 +110,7 @@ def check_member(review: Review) -> None:
         raise BadInputError(
             f"metadata.labels[{labels.POD_GROUP}]: {name} is the run of another job; name a PodGroup of your own"
         )
-    key = cache.plain.workload_of(Key(review.namespace, name)) if review.view.is_warm() else None
+    key = cache.plain.workload_of(GroupKey(POD_GROUPS, Key(review.namespace, name))) if review.view.is_warm() else None
     group = cache.jobs.get(key) if key else None
     if group and (queue := review.view.catalog().queue_of(Key(review.namespace, group.spec.queue))):
         spec = review.obj["spec"]

@@ -3,14 +3,14 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from muster.api.duration import parse_duration
 from muster.api.queues import ClusterQueueSpec
-from muster.api.resources import PODS
 from muster.api.wire import Key
 from muster.cache.changes import Timer
+from muster.cache.notices import Notice, notices
 from muster.cache.objects import Cache
 from muster.controllers.podgroup.lost_nodes import force_delete, removal_times
 from muster.controllers.podgroup.phases import GROUP_DELETED
@@ -33,6 +33,7 @@ class PodCleanup:
     writer: Writer
     poster: EventPoster
     requeue: Callable[[Key, Timer], None]
+    _told: dict[Key, set[Notice]] = field(default_factory=dict)
 
     async def evict_ownerless(self, key: Key, eviction: Evict) -> None:
         members = (member for member in self.cache.members_of(key) if member.is_active)
@@ -58,8 +59,11 @@ class PodCleanup:
         if step:
             await self._send(step)
             log.info(step.notes[0].message, extra={"workload": str(key), "reason": step.notes[0].reason})
-        for pod, event in cache.plain.unexplained(key, cache.job):
-            self.poster.post(PODS, pod.key, pod.uid, [event])
+        told, current = self._told.pop(key, set()), list(notices(cache, key))
+        for notice in current:
+            self._told.setdefault(key, set()).add(notice)
+            if notice not in told:
+                self.poster.post(notice.resource, notice.key, notice.uid, [notice.event])
         await self._send(remove(cache.orphans(key), GROUP_DELETED, "its PodGroup was deleted", time.time()))
 
     async def _send(self, step: Step | None) -> None:

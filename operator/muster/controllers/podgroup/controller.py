@@ -26,7 +26,8 @@ def observe(view: WorkloadView) -> Changes:
     phases.note_phase(view, changes, members)
     for time, _ in lost_nodes.removal_times(view.members, view.nodes, view.timeouts):
         changes.due(time)
-    if view.is_abandoned and view.admission and not view.is_(Is.FINISHED) and not view.local.deletion_noted:
+    is_cancelled = view.is_abandoned and view.admission and not view.is_evicting and not view.is_(Is.FINISHED)
+    if is_cancelled and not view.local.deletion_noted:
         message = f"Run {view.status.generation} is cancelled: its job or Workload was deleted"
         changes.immediate_events += (EventNote("Deleted", message),)  # The Event outlives the objects.
         changes.remember(deletion_noted=True)
@@ -90,14 +91,14 @@ def _watch_group(view: WorkloadView, changes: Changes, run: RunObservations, _: 
 
 def _watch_plain_pods(view: WorkloadView, changes: Changes, run: RunObservations, members: Members) -> None:
     """No controller is known to replace a plain Pod, so the other members and its place wait only so long."""
-    job, gang = view.job, view.group.spec.scheduling_policy.gang if view.group else None
+    job = view.job
     if job and job.lacks and not failures.deletion_may_end_run(view, run):  # nothing of the run is left
         changes.evict(StopCause.MEMBERS_MISSING, phases.AWAITING_MEMBERS, job.lacks)
-    elif isinstance(job, PlainGroup) and gang and members.has_started:
+    elif isinstance(job, PlainGroup) and members.has_started:
         left = job.succeeded + sum(member.is_active and not member.gated for member in view.members)
-        run.short_since = (run.short_since or view.now) if left < gang.min_count else None
+        run.short_since = (run.short_since or view.now) if left < job.least else None
         if run.short_since and changes.due(run.short_since + (patience := view.ready_timeout)):
-            message = f"it has had only {left} of its {gang.min_count} members for {format_duration(patience)}"
+            message = f"it has had only {left} of its {job.least} members for {format_duration(patience)}"
             changes.roll_back(StopCause.MEMBERS_MISSING, timeouts.NO_REPLACEMENT, message)
 
 

@@ -104,6 +104,8 @@ def _problem(view: WorkloadView, changes: Changes, member: MemberPod, *, has_lef
         return eviction[1]
     if view.nodes.is_lost(member.node):
         return None  # what its kubelet and its drivers last said is out of date
+    if view.job and view.job.serves:  # Its successor would fare no better, and might evict somebody first.
+        return _device_problem(view, member)
     return _device_problem(view, member) or member.problem or (_NOT_STARTED if member.phase == "Pending" else None)
 
 

@@ -112,6 +112,8 @@ def _adopt_real_pods(view: WorkloadView, members: Members, workload: StoredWorkl
 
     The changed spec makes the scheduler plan again: in place if it can, else from the start.
     """
+    if view.job and view.job.serves:  # Its templates follow its Pods anyway.
+        return None
     run = f"{view.status.generation}/"
     updates = [entry for entry in workload.observed_in_run.split() if entry.startswith(run)]
     for part in members.pod_sets:

@@ -54,7 +54,7 @@ def watch_later_binding(view: WorkloadView, changes: Changes, _: RunObservations
     if not (nodes := {member.node for member in unbindable(view, members, changes.due)}):
         return
     is_whole = all(part.present >= part.needed for part in members.pod_sets)
-    if any(part.present for part in members.pod_sets) and (is_whole or view.request.spec.basic):
+    if any(part.present for part in members.pod_sets) and (is_whole or view.is_basic):
         changes.avoid_nodes(nodes - set(view.status.avoid_nodes))
     else:
         message = f"a new member was not bound within {format_duration(view.timeouts.bind_timeout)}"

@@ -32,7 +32,10 @@ def ungate(view: WorkloadView) -> Step | None:
         return None
     if not (members := members_to_start(view)) or deletion_may_end_run(view, observed_run(view)):
         return None
-    if not members.has_started and (not members.is_feasible or view.unready_checks):
+    # A rolling update brings Pods that the checks have not seen.
+    if view.unready_checks and (not members.has_started or (view.job and view.job.serves)):
+        return None
+    if not members.has_started and not members.is_feasible:
         return None
     writes = tuple(write for part in members.pod_sets for write in _ungate_part(view, part))
     return Step(writes, native_warnings(view)) if writes else None
@@ -41,7 +44,8 @@ def ungate(view: WorkloadView) -> Step | None:
 def _ungate_part(view: WorkloadView, part: AssignmentMembers) -> list[Write]:
     places = list(assign_nodes(part))
     additions = _additions(view, part) if places else []
-    return [_ungate_pod(member, node, additions + _device_model(view, part, node)) for member, node in places]
+    group = view.group_name
+    return [_ungate_pod(member, node, group, additions + _device_model(view, part, node)) for member, node in places]
 
 
 def _device_model(view: WorkloadView, part: AssignmentMembers, node: str) -> list[PodSetUpdate]:
@@ -68,12 +72,12 @@ def _additions(view: WorkloadView, part: AssignmentMembers) -> list[PodSetUpdate
     return [*additions, PodSetUpdate(name=name, annotations=stamps)]
 
 
-def _ungate_pod(member: MemberPod, node: str, additions: list[PodSetUpdate]) -> Write:
+def _ungate_pod(member: MemberPod, node: str, group: str, additions: list[PodSetUpdate]) -> Write:
     assert member.gated
     metadata, spec = orjson.loads(member.gated.metadata), orjson.loads(member.gated.spec)
     selector, tolerations = spec.get("nodeSelector") or {}, spec.get("tolerations") or []
     # A plain Pod has had no template to give it these.
-    pod_labels = {labels.GENERATION: str(member.generation), labels.POD_SET: member.pod_set}
+    pod_labels = {labels.POD_GROUP: group, labels.GENERATION: str(member.generation), labels.POD_SET: member.pod_set}
     annotations = {labels.WORKLOAD: member.workload.name}
     for addition in additions:
         pod_labels |= {key: value for key, value in addition.labels.items() if not key.startswith(labels.PREFIX)}

@@ -5,7 +5,6 @@ from math import ceil
 from muster.api.conditions import find
 from muster.api.device_tier import PassedTier
 from muster.api.duration import format_time, parse_time
-from muster.api.resources import POD_GROUPS
 from muster.api.workload import Is, ReclaimablePod, RequeueState
 from muster.cache.changes import FIRST_BACKOFF, Changes, StopCause, backoff
 from muster.cache.view import WorkloadView
@@ -90,7 +89,7 @@ def take_back(view: WorkloadView) -> Changes:
 def _reserve_quota(view: WorkloadView, changes: Changes, decision: Admit) -> None:
     admission, job, queue = decision.admission, view.job, view.config.cluster_queues.get(decision.admission.queue)
     # The back end is for the whole run. Plain Pods exist already, so they can join no native PodGroup.
-    is_native = queue and queue.spec.gang_backend == "Native" and job and job.resource is not POD_GROUPS
+    is_native = queue and queue.spec.gang_backend == "Native" and job and not job.pods_exist
     changes.remember(taken_back="")
     _set_admission(view, changes, admission, _passed_tiers(view, decision))
     changes.update(

@@ -25,6 +25,8 @@ def sync_workload(view: WorkloadView) -> Step | None:
         return None
     if not workload:
         return step(_create(view, job)) if job.is_queued and job.spec.pod_sets and not job.outcome else None
+    if job.needs_new_workload:
+        return step(delete(WORKLOADS, view.key, workload.uid))
     metadata: Json = {"resourceVersion": workload.version}
     if workload.spec.active and view.is_deactivated:
         return step(Write(Verb.MERGE, WORKLOADS, view.key, {"metadata": metadata, "spec": {"active": False}}))
@@ -41,7 +43,7 @@ def _create(view: WorkloadView, job: GenericJob) -> Write:
         "name": view.key.name,
         "labels": {labels.JOB_UID: job.uid},
         "annotations": {labels.SOURCE: view.request.source, labels.SUBMITTED_AT: f"{view.submitted:.6f}"},
-        "ownerReferences": [job.reference | {"controller": True}],
+        "ownerReferences": [job.reference | {"controller": True}] if job.owns_workload else [],
     }
     body: Json = {"apiVersion": WORKLOADS.api_version, "kind": WORKLOADS.kind, "metadata": metadata}
     return Write(Verb.CREATE, WORKLOADS, view.key, body | {"spec": _spec(view, job)})

@@ -47,7 +47,7 @@ def fresh_dry_run(view: WorkloadView, due: DueCheck) -> DryRun | None:
 
 def takes_dry_runs(view: WorkloadView) -> bool:
     """Plain Pods have been accepted already."""
-    return bool(view.job and not view.job.own_group and not view.is_over)
+    return bool(view.job and not view.job.pods_exist and not view.is_over)
 
 
 def awaits_tolerations(view: WorkloadView) -> bool:

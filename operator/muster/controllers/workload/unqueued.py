@@ -1,11 +1,15 @@
-"""Warns of a Job or a Pod that names a queue and is not queued. The admission policies refuse most, where installed."""
+"""Warns of an object that names a queue and is not queued. The admission policies refuse most, where installed."""
 
 from muster.api import labels
-from muster.api.resources import JOBS, Resource
+from muster.api.resources import JOBS, PODS, Resource
 from muster.api.wire import Json, Key
 from muster.controllers.writer import EventPoster
-from muster.integrations.queue_label import HOW_TO_QUEUE_A_POD, stray_queue_key
+from muster.integrations.queue_label import stray_queue_key
+from muster.integrations.registry import SERVING_KINDS
 from muster.kube.writes import EventNote
+
+_BY_HAND = f"the label {labels.QUEUE_NAME}, and, without Muster's webhooks, the scheduling gate {labels.GATE}"
+_HOW = {JOBS: f"put {labels.QUEUE_NAME} in its metadata.labels", PODS: f"create it with {_BY_HAND}"}
 
 
 class UnqueuedWarnings:
@@ -15,7 +19,8 @@ class UnqueuedWarnings:
 
     def take(self, resource: Resource, key: Key, obj: Json | None) -> None:
         before = self._strays.pop((resource, key), None)
-        if obj and (field := stray_queue_key(obj)):
+        kind = SERVING_KINDS.get(resource)
+        if obj and (field := kind.stray_queue_key(obj) if kind else stray_queue_key(obj)):
             stray = self._strays[resource, key] = obj["metadata"]["uid"], field
             if self._is_leading and stray != before:
                 self._warn(resource, key, *stray)
@@ -26,6 +31,6 @@ class UnqueuedWarnings:
             self._warn(resource, key, *stray)
 
     def _warn(self, resource: Resource, key: Key, uid: str, field: str) -> None:
-        how = f"put {labels.QUEUE_NAME} in its metadata.labels" if resource is JOBS else HOW_TO_QUEUE_A_POD
+        how = _HOW.get(resource, f"give its Pod templates {_BY_HAND}")
         message = f"{field} does not queue it, so it is outside every quota. To queue a {resource.kind}, {how}"
         self._poster.post(resource, key, uid, [EventNote("NotQueued", message, warning=True)])

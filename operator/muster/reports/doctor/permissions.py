@@ -8,7 +8,7 @@ from typing import NamedTuple
 from muster.api import resources as r
 from muster.api.wire import BadInputError, Json
 from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
-from muster.integrations.registry import JOB_KINDS
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.kube.errors import ForbiddenError
 from muster.parse.pod_dependencies import VOLUME_KINDS
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine
@@ -31,7 +31,15 @@ _SURROUNDINGS = (r.NODES, r.NAMESPACES, r.LIMIT_RANGES, r.DISRUPTION_BUDGETS, r.
 _FOR_CHECKS = (r.APPROVALS, r.ADMISSION_POLICIES, r.ADMISSION_POLICY_BINDINGS, VULNERABILITY_REPORTS)
 _MADE = (r.CLAIMS, r.PROVISIONING_REQUESTS, r.POD_TEMPLATES, r.NATIVE_POD_GROUPS, r.NATIVE_WORKLOADS)
 _VERBS = {
-    "list watch": (*_WITH_STATUS, *_CONFIGURATION, *_SURROUNDINGS, *_FOR_CHECKS, *_MADE, r.NODE_MEMORIES),
+    "list watch": (
+        *_WITH_STATUS,
+        *SERVING_KINDS,
+        *_CONFIGURATION,
+        *_SURROUNDINGS,
+        *_FOR_CHECKS,
+        *_MADE,
+        r.NODE_MEMORIES,
+    ),
     "patch": (r.WORKLOADS, r.POD_GROUPS, r.PODS, *JOB_KINDS),
     "create delete": (r.WORKLOADS, r.POD_GROUPS, *_MADE),
     "list create": (r.EVENTS,),

@@ -164,7 +164,8 @@ class FlavorOptionsCache:
         if too_high := priority_refusal(queue, workload.priority, (pod_set.priority for pod_set in workload.pod_sets)):
             return FlavorOptions((), (too_high,))
         asks = [(s.shape.demand, s.shape.tolerations, s.shape.tiers, s.spanning, s.least) for s in workload.pod_sets]
-        key = queue.groups, queue.ignores_undeclared, _most_pods(workload, queue), workload.barred_flavors, *asks
+        limits = _most_pods(workload, queue), workload.barred_flavors, workload.hardware
+        key = queue.groups, queue.ignores_undeclared, *limits, *asks
         found = self._shared.get(key)
         if found and found.is_current(self._inventory):
             return found
@@ -194,6 +195,11 @@ def flavor_options_for(
     refusals: list[Blocker] = []
     pod_sets, barred = workload.pod_sets, workload.barred_flavors
     by_tier = [options_by_tier(pod_set, queue, catalog, inventory, barred, refusals) for pod_set in pod_sets]
+    if own := set(workload.hardware):
+        for found in (found for tiers in by_tier for found in tiers.values()):
+            found[:] = [o for o in found if own.issuperset((*o.flavors, *([o.tier.name] if o.tier else ())))]
+        if not all(any(tiers.values()) for tiers in by_tier):
+            refusals.append(FlavorUnfit("", "its new Pods do not suit the flavors and devices of those that run"))
     # PodSets that list the same tiers get the same one.
     lists = [tuple(tier.name for tier in pod_set.shape.tiers) or ("",) for pod_set in pod_sets]
     distinct = list(dict.fromkeys(lists))
