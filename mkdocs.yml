@@ -20,6 +20,10 @@ nav:
   - Jobs:
       - jobs.md
       - job-kinds.md
+      - pods.md
+      - clients.md
+      - serving.md
+      - leaderworkerset.md
       - gangs.md
       - sweeps.md
       - devices.md

@@ -15,6 +15,7 @@ PATHS = {
     "Pod": "/api/v1/pods",
     "Node": "/api/v1/nodes",
     "Job": "/apis/batch/v1/jobs",
+    "Deployment": "/apis/apps/v1/deployments",
     "ResourceClaim": f"{_DRA}/resourceclaims",
     "ResourceSlice": f"{_DRA}/resourceslices",
     "Workload": f"{_MUSTER}/workloads",

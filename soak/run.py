@@ -11,9 +11,9 @@ import orjson
 from soak import site
 from soak.faults import LANES, inject
 from soak.judge import Violation, judge_emptiness, judge_history, judge_rest, judge_series
-from soak.judge.world import DEED, condition, is_basic, is_ungating, owner, status, uid
+from soak.judge.world import DEED, condition, is_basic, is_single, is_ungating, owner, status, uid
 from soak.stage import Stage
-from soak.work import answer_checks, submit_work
+from soak.work import answer_checks, serve, submit_work
 
 PATIENCE_SECONDS = 150  # for the back-offs of Muster and of Kubernetes' own controllers
 
@@ -58,11 +58,12 @@ async def _set_up(stage):
 
 async def _storm(stage, seconds):
     async with asyncio.TaskGroup() as tasks:
-        work = tasks.create_task(submit_work(stage))
+        users = [tasks.create_task(submit_work(stage)), tasks.create_task(serve(stage))]
         for lane in LANES:
             tasks.create_task(inject(stage, lane, seconds))
         await asyncio.sleep(seconds)
-        work.cancel()
+        for user in users:
+            user.cancel()
     await asyncio.gather(*stage.mending)
     await stage.apply(*(obj for team in site.TEAMS for obj in site.team(team)))
 
@@ -90,7 +91,7 @@ async def _until_clean(stage, judge, patience):
 async def _delete_everything(stage):
     """Only what users made. What Muster and Kubernetes made must follow."""
     present = stage.recorder.present
-    made = [obj for kind in ("Job", "PodGroup", "Pod") for obj in present(kind) if not owner(obj)]
+    made = [obj for kind in ("Job", "Deployment", "PodGroup", "Pod") for obj in present(kind) if not owner(obj)]
     for obj in (*site.configuration(), *made):
         await stage.delete(obj)
 
@@ -112,7 +113,9 @@ def _work(changes):
             "sidecars restarted": any(c["restartCount"] for c in status(obj).get("initContainerStatuses", ())),
             "Pods orphaned": change.kind == "Pod" and key in last and owner(last[key]) and not owner(obj),
             "groups of plain Pods": change.kind == "PodGroup" and not owner(obj),
-            "Pods ungated": change.kind == "Pod" and is_ungating(last.get(key), obj),
+            "Pods ungated": (is_started := change.kind == "Pod" and is_ungating(last.get(key), obj)),
+            "single Pods started": is_started and is_single(obj) and not owner(obj),
+            "replicas started": is_started and is_single(obj) and owner(obj),
             "Workloads preempted": change.kind == "Workload" and condition(obj, "Preempted"),
             "claims allocated": change.kind == "ResourceClaim" and "allocation" in obj.get("status", {}),
         }

@@ -13,12 +13,12 @@ from soak.judge.stops import UNREACHABLE
 from soak.judge.world import condition, job_is_over, status
 from soak.site import CHECKER, PRIORITIES, TEAMS, within
 from soak.stage import TIMEOUTS
-from tests.harness.builders import gang, manifest, pod, with_helper, with_sidecar
+from tests.harness.builders import deployment, gang, manifest, pod, queued_pod, with_helper, with_sidecar
 from tests.harness.devices import claiming
 
 MOST_OPEN_JOBS = 24  # users wait while this many are unfinished, so that the end of a soak is short
 KINDS = ("gang", "gang", "rack", "elastic", "checked", "checked", "plain", "claims", "policy", "failing")
-KINDS += ("sweep", "wide", "sidecar", "helper", "oom")
+KINDS += ("sweep", "wide", "sidecar", "helper", "oom", "single", "single")
 IGNORES_STOPS = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
 
 
@@ -49,6 +49,8 @@ def _work(kind, name, chance):
         ]
     if chance.random() < 0.3:
         script[labels.SAFE_TO_FORCEFULLY_DELETE] = "true"
+    if kind == "single":
+        return [queued_pod(name, gpus, queue=queue, labels=priority, annotations=script, **each)]
     if kind == "plain":
         group = manifest(POD_GROUPS, name, spec={"schedulingPolicy": {"gang": {"minCount": pods}}})
         group["metadata"]["labels"] = {labels.QUEUE_NAME: queue} | priority
@@ -97,6 +99,24 @@ def _work(kind, name, chance):
             priority[labels.DEVICE_POLICY] = "training"
             return [claiming(name, f"any-{min(gpus, 2)}", pods, queue="devices", **each)]
     return [gang(name, pods, gpus, queue=queue, **each)]
+
+
+async def serve(stage):
+    """A Deployment that is scaled, and now and then restarted, until the storm is over."""
+    chance, team = stage.chance("serving"), TEAMS[0]
+    options = {"queue": "vision", "labels": {labels.PRIORITY_CLASS: "high"}, "terminationGracePeriodSeconds": 2}
+    served = within(team, deployment(f"{team}-serving", 2, 2, **options))
+    await stage.apply(served)
+    try:
+        while True:
+            await asyncio.sleep(chance.uniform(1, 5))
+            restarted = {"template": {"metadata": {"annotations": {"example.com/restarted": str(time.time())}}}}
+            spec = restarted if chance.random() < 0.2 else {"replicas": chance.randint(0, 4)}
+            stage.recorder.note_deed("resized", served)
+            await stage.attempt(stage.patch(served, {"spec": spec}))
+    finally:
+        stage.recorder.note_deed("resized", served)
+        stage.mending.append(asyncio.create_task(stage.apply(served | {"spec": served["spec"] | {"replicas": 0}})))
 
 
 async def answer_checks(stage):

@@ -65,7 +65,7 @@ def stale_series(world, metrics):
 
 def _left_over(world):
     for workload in world.all("Workload"):
-        if owner(workload) not in world.objects["Job"] and owner(workload) not in world.objects["PodGroup"]:
+        if not any(owner(workload) in world.objects[kind] for kind in ("Job", "PodGroup", "Pod")):
             yield "left-over", f"Workload {name(workload)} has outlived its job"
         if not condition(workload, "Finished") and (admission(workload) or "nomination" in status(workload)):
             yield "left-over", f"Workload {name(workload)} holds quota or has room kept"

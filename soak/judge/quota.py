@@ -2,7 +2,19 @@
 
 from collections import Counter, defaultdict
 
-from soak.judge.world import admission, asks, condition, is_ungating, job_is_over, name, owner, status, uid
+from soak.judge.world import (
+    admission,
+    asks,
+    condition,
+    is_gated,
+    is_terminating,
+    is_ungating,
+    job_is_over,
+    name,
+    owner,
+    status,
+    uid,
+)
 
 
 def reservations_fit(world, before, workload):
@@ -78,8 +90,8 @@ def _reserved(world, workload):
     charge, granted = Counter(), admission(workload)
     if not granted or condition(workload, "Finished") or world.has_been_basic(owner(workload)):
         return charge
-    job, group = (world.objects[kind].get(owner(workload)) for kind in ("Job", "PodGroup"))
-    if not (group or (job and not job_is_over(job))):
+    job, group, pod = (world.objects[kind].get(owner(workload)) for kind in ("Job", "PodGroup", "Pod"))
+    if not (group or (job and not job_is_over(job)) or (pod and is_gated(pod) and not is_terminating(pod))):
         return charge
     templates = {part["name"]: part["template"]["spec"] for part in workload["spec"]["podSets"]}
     done = len(world.succeeded[workload["metadata"]["name"], job and uid(job)])

@@ -8,6 +8,7 @@ from soak.judge.world import (
     condition,
     generation,
     is_gated,
+    is_single,
     is_ungating,
     label,
     least_pods,
@@ -20,10 +21,12 @@ from soak.judge.world import (
 
 
 def pods_are_born_gated_and_admitted(world, before, pod):
-    if before or not owner(pod):
+    if before or not (owner(pod) or is_single(pod)):
         return
     if not is_gated(pod):
         yield "admitted-first", f"Pod {name(pod)} was born without the gate"
+    if is_single(pod):
+        return
     states = world.ever("Workload", f"{namespace(pod)}/{annotation(pod, 'workload')}")
     if not any(owner(state) == owner(pod) and _is_admitted(state, generation(pod)) for state in states):
         yield "admitted-first", f"Pod {name(pod)} was born before run {generation(pod)} was admitted"
@@ -119,7 +122,7 @@ def nothing_is_held_back(world, before, obj):
 
 
 def strangers_are_left_alone(world, before, pod):
-    is_stranger = before and not owner(before) and not label(before, "pod-group")
+    is_stranger = before and not owner(before) and not label(before, "pod-group") and not is_single(before)
     if is_stranger and any(before["metadata"].get(f) != pod["metadata"].get(f) for f in ("labels", "annotations")):
         yield "strangers-untouched", f"Pod {name(pod)} is in no queue, and was marked"
 

@@ -13,6 +13,7 @@ from soak.judge.world import (
     condition,
     has_ended,
     is_basic,
+    is_single,
     is_terminating,
     label,
     name,
@@ -96,7 +97,8 @@ def _is_by_others(stop):
     return (
         stop.was("deleted", "Pod", name(pod))
         or stop.was("deleted", "Namespace", namespace(pod))
-        or (owner(pod) and not stop.world.objects["Job"].get(owner(pod)))
+        or (owner(pod) and not is_single(pod) and not stop.world.objects["Job"].get(owner(pod)))
+        or (owner(pod) and is_single(pod) and not _is_marked(pod) and stop.was("resized", "Deployment"))
         or (_shrinks_or_fails(stop) and not _is_marked(pod))
         or _is_evicted(pod)
     )

@@ -117,7 +117,8 @@ class World:
     def workload_of(self, pod):
         """The newest state of the Workload that the Pod names, if that exists or only just went."""
         states = self.lately("Workload", f"{namespace(pod)}/{annotation(pod, 'workload')}")
-        return next((s for s in reversed(states) if s and owner(pod) in (None, owner(s))), None)
+        job = uid(pod) if is_single(pod) else owner(pod)
+        return next((s for s in reversed(states) if s and job in (None, owner(s))), None)
 
     def running_members(self):
         return [(pod, self.members[uid(pod)]) for pod in self.all("Pod") if uid(pod) in self.members and is_live(pod)]
@@ -190,6 +191,11 @@ def generation(pod):
 
 def is_gated(pod):
     return any(gate["name"] == GATE for gate in pod["spec"].get("schedulingGates", ()))
+
+
+def is_single(pod):
+    """Whether it is queued by itself, as each replica of a Deployment is."""
+    return bool(label(pod, "queue-name"))
 
 
 def is_ungating(before, pod):

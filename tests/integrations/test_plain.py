@@ -1,7 +1,7 @@
 """A user's own PodGroup, with plain Pods."""
 
 from muster.api import labels
-from muster.api.resources import CLUSTER_QUEUES, EVENTS, LIMIT_RANGES, POD_GROUPS, PODS, WORKLOADS
+from muster.api.resources import CLUSTER_QUEUES, LIMIT_RANGES, POD_GROUPS, PODS, WORKLOADS
 from muster.integrations.queued_pods import read_gated_pod
 from muster.journal.history import history
 from muster.parse.pod_dependencies import PodDependencies
@@ -10,6 +10,7 @@ from muster.sandbox.manifests import GPU
 from muster.sandbox.pod_script import ending_now, is_running
 from tests.controllers.virtual import ACTIVE
 from tests.harness.builders import admission_check, gang, manifest, nodes, pod, queue
+from tests.harness.pods import told
 from tests.harness.waiting import eventually
 
 
@@ -43,10 +44,6 @@ async def in_phase(cluster, phase, saying=""):
         return found
 
     return await eventually(check)
-
-
-async def told(cluster, name, reason):
-    await eventually(lambda: cluster.list(EVENTS, fields=f"involvedObject.name={name},reason={reason}"))
 
 
 async def charged(cluster, gpus):

@@ -24,6 +24,7 @@ def test_mixed_work_survives_a_short_storm(soaked):
     assert [str(violation) for violation in outcome.violations] == []
     assert outcome.work["Jobs completed"]
     assert outcome.work["sweeps"]
+    assert outcome.work["single Pods started"] + outcome.work["replicas started"]
     assert outcome.faults.total() >= 7
 
 

@@ -17,6 +17,7 @@ from muster.webhooks.installation import Installation
 from muster.webhooks.queue_label import queue_label_policies
 from tests.harness.builders import gang, manifest, nodes, pod, queue
 from tests.harness.job_kinds import crd
+from tests.harness.pods import told
 from tests.harness.waiting import eventually
 from tests.webhooks.test_tenants import refused, unsuspended
 
@@ -71,10 +72,12 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
     await install_crds(cluster.client, [*map(crd, CUSTOM)])
     await cluster.add(nodes(1), queue())
     old = await cluster.submit(job("old", {"muster.dev/queue": "research"}, pod_labels=RIGHT))
-    [served] = await cluster.add(deployment(RIGHT, RIGHT))
+    [served] = await cluster.add(deployment(RIGHT, {}))
     await old.running()
     await cluster.operator.start()
     await old.event("NotQueued", containing="metadata.labels[muster.dev/queue] does not queue it")
+
+    assert "give its Pod templates the label" in await told(cluster, "mine", "NotQueued")
 
     async def attempt(obj):
         resource = await cluster.client.resource_for(obj["apiVersion"], obj["kind"])
@@ -93,13 +96,11 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
         (job(annotations=RIGHT), "metadata.annotations[muster.dev/queue-name] would not"),
         (cron_job(RIGHT, {}), "put muster.dev/queue-name in spec.jobTemplate.metadata.labels"),
         (cron_job({}, APP, RIGHT), "spec.jobTemplate.spec.template.metadata.labels["),
-        (pod("p", labels=RIGHT), "to queue a Pod, label it muster.dev/pod-group"),
+        (pod("p", labels={"muster.dev/queue": "q"}), "to queue a Pod, put"),
         (labelled(POD_GROUPS, {"muster.dev/queue": "q"}, spec={"schedulingPolicy": {"basic": {}}}), "a PodGroup, put"),
-        (deployment(RIGHT, {}), "does not queue the kind Deployment"),
-        (deployment({}, RIGHT), "does not queue the kind Deployment"),
+        (deployment({}, {"muster.dev/queue": "q"}), "to queue a Deployment, put"),
         (labelled(PYTORCH_JOBS, {}, spec={"pytorchReplicaSpecs": workers}), "spec.pytorchReplicaSpecs[].template"),
         (labelled(RAY_CLUSTERS, {}, spec={"workerGroupSpecs": [workers["Worker"]]}), "the kind RayCluster"),
-        (labelled(LEADER_WORKER_SETS, RIGHT, spec={}), "the kind LeaderWorkerSet"),
         (labelled(SIMULATIONS, RIGHT), "the kind Simulation"),
     ):
         assert words in await attempt(obj)
@@ -107,6 +108,7 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
         *(job(own={key: "q"}) for key in UNRELATED),
         cron_job(RIGHT, RIGHT, RIGHT),
         cron_job({}, {}, RIGHT),
+        deployment({}, RIGHT),
         pod("p", labels=RIGHT | {labels.POD_GROUP: "mine"}),
         labelled(CONFIG_MAPS, RIGHT),
         labelled(LEADER_WORKER_SETS, {}, spec={"template": "of another layout"}),
@@ -119,7 +121,7 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
     await (await cluster.submit(inheriting)).running()
 
     cluster.operator.kill()
-    await cluster.patch(served, {"spec": {"replicas": 2}})
+    await cluster.delete(served)
     await old.patch({"spec": {"activeDeadlineSeconds": 999}})
     [first] = await old.pods()
     await cluster.delete(first, grace_seconds=0)
@@ -130,7 +132,7 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
     await eventually(is_replaced)
     await old.delete()
     [plain] = await cluster.add(pod("plain", 0))
-    await refused(cluster.patch(plain, {"metadata": {"labels": RIGHT}}), "would not queue it")
+    await refused(cluster.patch(plain, {"metadata": {"labels": {"muster.dev/queue": "q"}}}), "would not queue it")
     await cluster.remove_crds(*CUSTOM)
 
 
