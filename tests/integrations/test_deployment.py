@@ -127,4 +127,4 @@ async def test_a_device_policy_gives_each_replica_the_best_tier_that_is_free(clu
     await cluster.add(chat)
     await running(cluster, "chat", 2)
     admissions = [workload["status"]["admission"] for workload in await cluster.list(WORKLOADS)]
-    assert sorted(each["podSetAssignments"][0]["tier"] for each in admissions) == ["ampere", "hopper"]
+    assert sorted(each["podSetAssignments"][0]["tier"]["name"] for each in admissions) == ["ampere", "hopper"]

@@ -44,6 +44,7 @@ class DeploymentKind(ServingKind):
         of_pods = {field: at(template, ("metadata", field)) for field in ("labels", "annotations")}
         job = declared_pod({"metadata": metadata | of_pods, "spec": template["spec"]})
         if job.spec.fault:
-            faults.append(f"spec.template.{job.spec.fault.partition(': ')[2]}")
+            cause = job.spec.fault.removeprefix(f"Pod {job.key.name}: ").removeprefix("spec.podSets[0].template.")
+            faults.append(f"spec.template.{cause}")
         fault = f"{DEPLOYMENTS.kind} {job.key.name}: {faults[0]}" if faults else ""
         return replace(job, resource=DEPLOYMENTS, spec=replace(job.spec, fault=fault))
