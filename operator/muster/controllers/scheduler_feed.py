@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 MOST_UNFED_ON_STANDBY = 500
 LOWEST_PRIORITY = -(2**31)
+# A job's end may be seen before its Pods' ends. If they could be evicted at once, small waiters would jump the queue.
+OWNERLESS_AFTER = 2.0
 
 
 class SchedulerFeed:
@@ -55,6 +57,7 @@ class SchedulerFeed:
         self.unfed: dict[Key, None] = {}
         self._on_change = on_change
         self._alarms = Alarms()
+        self._ownerless_from: dict[Key, float] = {}  # of jobs that have just ended
 
     def node_labels(self, name: str) -> dict[str, str]:
         node = self.scheduler.state.node_cache.node(name)
@@ -102,16 +105,22 @@ class SchedulerFeed:
                 # The scheduler keeps what it knew of this one, and the others go on.
                 log.exception("Cannot read a Workload", extra={"key": str(key)})
                 continue
-            workload = workload or self._ownerless(key, view)
+            workload = workload or self._ownerless(key, view, now)
             if workload != self.scheduler.workloads.get(key):
                 self.scheduler.apply(workload or Gone(ChangeKind.WORKLOAD, key))
 
-    def _ownerless(self, key: Key, view: WorkloadView | None) -> WorkloadInfo | None:
+    def _ownerless(self, key: Key, view: WorkloadView | None, now: float) -> WorkloadInfo | None:
         """Stands in for a job that is gone or has ended, so that the Pods that it has left running can be evicted."""
         if (view and view.job and not view.job.outcome) or not (queue := self.cache.queue_of_running(key)):
+            self._ownerless_from.pop(key, None)
             return None
         known = self.scheduler.workloads.get(key)
         local_queue = view.request.spec.queue if view else known.local_queue if known else ""
+        if view and view.job and known and not known.is_ownerless:
+            self._ownerless_from[key] = now + OWNERLESS_AFTER
+        if now < (start := self._ownerless_from.get(key, now)):
+            self._alarms.set(key, start)
+            return None
         admission = AdmissionInfo(queue, (), "")
         workload = WorkloadInfo(key, local_queue, (), LOWEST_PRIORITY, admission=admission, released=True, started=True)
         return replace(workload, evicting=any(isinstance(c, Evict) for c in self.cache.local(key).commitments))
