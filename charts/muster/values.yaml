@@ -8,6 +8,8 @@ image:
 crds:
   install: true  # They are upgraded with the release, and stay when it is uninstalled.
 
+kueueLabels: false  # Read kueue.x-k8s.io/ labels and annotations on jobs as Muster's own. Kueue itself must then go.
+
 operator:
   replicas: 2
   port: 8080  # /metrics, /healthz and /readyz

@@ -44,9 +44,13 @@ async def test_a_package_renders_as_the_folder_does_every_time(tmp_path):
         assert not re.search(r"\{\{[^}]*\b(lookup|rand[A-Z]\w+|now|uuidv4|gen[A-Z]\w+)\b", template.read_text())
 
 
-async def test_definitions_and_policies_are_those_of_the_code():
-    objects = await render(namespace="elsewhere")
-    own = manifests(Installation("elsewhere", "system:serviceaccount:elsewhere:muster"))
+@pytest.mark.parametrize("kueue_labels", [False, True, None])
+async def test_definitions_and_policies_are_those_of_the_code(kueue_labels):
+    objects = await render({"kueueLabels": kueue_labels}, namespace="elsewhere")
+    own = manifests(
+        Installation("elsewhere", "system:serviceaccount:elsewhere:muster", kueue_labels=bool(kueue_labels))
+    )
+    assert str(objects).count("kueue-labels") == str(own).count("kueue-labels") + bool(kueue_labels)  # and the flag
     for source in (*crds(), *own):
         rendered = named(objects, source["kind"])[source["metadata"]["name"]]
         assert rendered | {"metadata": None} == source | {"metadata": None}

@@ -7,6 +7,7 @@ import orjson
 import pytest
 
 from muster.api import resources as r
+from muster.api.admission_policy import rule
 from muster.api.crds import crds
 from muster.api.duration import format_time
 from muster.kube.client import Client
@@ -14,11 +15,12 @@ from muster.kube.errors import ForbiddenError
 from muster.reports.doctor.examination import AREAS, examine
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader
 from muster.reports.doctor.installation import judge_version
+from muster.reports.doctor.kueue import kueue
 from muster.reports.doctor.permissions import needs, permissions
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.gpus import DRIVER
 from tests.harness.account import account_kubeconfig
-from tests.harness.builders import cluster_queue, flavor, manifest, nodes, queue
+from tests.harness.builders import cluster_queue, deployment, flavor, manifest, nodes, pod, queue
 from tests.harness.devices import device_queue, dra_fleet
 from tests.harness.waiting import eventually
 from tools.chart import render
@@ -152,6 +154,43 @@ async def test_a_sound_cluster_passes_and_each_fault_is_named(bare_cluster):
     ):
         assert expected in text
     assert "spot" not in text
+
+
+async def test_a_kueue_beside_muster_is_a_fault_once_muster_reads_its_labels(bare_cluster):
+    cluster = bare_cluster
+
+    async def found():
+        findings = kueue(ClusterReader(cluster.client, None, 0))
+        return "\n".join([f"{each.level}: {each.message}" async for each in findings])
+
+    await cluster.operator.start()
+    assert await found() == "ok: none runs beside Muster"
+    controller = deployment("kueue", 1, 0, queue=None, labels={"app.kubernetes.io/name": "kueue"})
+    left = pod("left", labels={"kueue.x-k8s.io/podset": "main"}, schedulingGates=[{"name": "kueue.x-k8s.io/topology"}])
+    await cluster.add(controller, left)
+    assert (await found()).startswith("warning: Kueue runs beside Muster")
+
+    own = {"app.kubernetes.io/name": "muster", "app.kubernetes.io/component": "operator"}
+    operator = deployment("muster", 0, 0, queue=None, labels=own)
+    operator["spec"]["template"]["spec"]["containers"][0]["args"] = ["operator", "--kueue-labels"]
+    await cluster.add(operator)
+    assert "error: the operator has --kueue-labels and the webhooks do not" in await found()
+    await cluster.delete(operator)
+    await cluster.operator.start("--kueue-labels")
+    takes = "error: Kueue takes the same jobs as Muster, which reads its labels: "
+    assert await found() == f"{takes}the Deployment {cluster.namespace}/kueue"
+
+    await cluster.patch(controller, {"spec": {"replicas": 0}})
+    hook = {"name": "mworkload.kb.io", "admissionReviewVersions": ["v1"], "sideEffects": "None"}
+    hook["clientConfig"] = {"service": {"namespace": cluster.namespace, "name": "kueue"}}
+    hook["rules"] = [rule("kueue.x-k8s.io", ["workloads"], "CREATE")]
+    [webhooks] = await cluster.add(manifest(r.MUTATING_WEBHOOKS, "kueue") | {"webhooks": [hook]})
+    assert await found() == f"{takes}the webhooks kueue"
+    await cluster.delete(webhooks)
+    assert (await found()).endswith(f"still have its finalizer or its gate: {cluster.namespace}/left")
+    await cluster.delete(r.ADMISSION_POLICY_BINDINGS, "kueue-labels.muster.dev")
+    assert "have no binding: kueue-labels.muster.dev" in await findings(cluster.client)
+    await cluster.operator.uninstall()
 
 
 async def test_devices_count_as_hardware_and_a_tenant_is_told_what_was_not_examined(bare_cluster):

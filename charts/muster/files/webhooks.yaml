@@ -1909,12 +1909,211 @@ spec:
   - Deny
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kueue-labels.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector:
+      matchExpressions:
+      - key: kueue.x-k8s.io/queue-name
+        operator: Exists
+      - key: muster.dev/queue-name
+        operator: DoesNotExist
+    resourceRules:
+    - apiGroups:
+      - '*'
+      apiVersions:
+      - '*'
+      resources:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  - name: unread
+    expression: object.metadata.?labels[?'kueue.x-k8s.io/queue-name'].hasValue() && !object.metadata.?labels[?'muster.dev/queue-name'].hasValue()
+      && !object.metadata.?labels[?'muster.dev/pod-group'].hasValue() && (request.operation == 'CREATE' || !oldObject.metadata.?labels[?'kueue.x-k8s.io/queue-name'].hasValue())
+      && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+  validations:
+  - expression: '!(request.kind.group + ''/'' + request.kind.kind in [''/Pod'', ''batch/Job'', ''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/PyTorchJob'', ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''apps/Deployment'',
+      ''apps/StatefulSet'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet''])'
+    message: 'metadata.labels[kueue.x-k8s.io/queue-name] would not queue it: Muster reads it on a new Pod or on a job, outside
+      kube-system and its own namespace'
+    reason: Forbidden
+  - expression: '!(request.kind.group.contains(''.'') && !request.kind.group.endsWith(''.k8s.io'') && !(request.kind.group
+      in [''muster.dev'', ''kueue.x-k8s.io''])) || request.kind.group + ''/'' + request.kind.kind in [''/Pod'', ''batch/Job'',
+      ''jobset.x-k8s.io/JobSet'', ''kubeflow.org/PyTorchJob'', ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'',
+      ''ray.io/RayJob'', ''apps/Deployment'', ''apps/StatefulSet'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet'']'
+    message: 'metadata.labels[kueue.x-k8s.io/queue-name] would not queue it: Muster does not queue this kind. Put it on its
+      Pods instead'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kueue-labels.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: kueue-labels.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: muster
   labels:
     app.kubernetes.io/name: muster
 webhooks:
+- name: kueue-labels.muster.dev
+  admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      namespace: '@NAMESPACE@'
+      name: muster-webhooks
+      path: /review-kueue-labels
+      port: 443
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - '*'
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - batch
+    apiVersions:
+    - '*'
+    resources:
+    - jobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - jobset.x-k8s.io
+    apiVersions:
+    - '*'
+    resources:
+    - jobsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - pytorchjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - mpijobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - trainer.kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - trainjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    resources:
+    - rayjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - '*'
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - leaderworkerset.x-k8s.io
+    apiVersions:
+    - '*'
+    resources:
+    - leaderworkersets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - kube-system
+      - '@NAMESPACE@'
+  objectSelector:
+    matchExpressions:
+    - key: kueue.x-k8s.io/queue-name
+      operator: Exists
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  - name: concerns-muster
+    expression: 'request.kind.kind != ''Pod'' ? !has(object.metadata.deletionTimestamp) && !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) : request.operation
+      == ''CREATE'' ? !object.metadata.?labels[?''muster.dev/pod-group''].hasValue() && !(object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false)) && object.metadata.?labels[?''kueue.x-k8s.io/podset''].hasValue()) : oldObject.metadata.?labels[?''muster.dev/queue-name''].hasValue()
+      && (object.metadata.?labels[?''kueue.x-k8s.io/priority-class''] != oldObject.metadata.?labels[?''kueue.x-k8s.io/priority-class'']
+      || object.metadata.?annotations[?''kueue.x-k8s.io/safe-to-forcefully-delete''] != oldObject.metadata.?annotations[?''kueue.x-k8s.io/safe-to-forcefully-delete'']
+      || object.metadata.?annotations[?''kueue.x-k8s.io/admission-gated-by''] != oldObject.metadata.?annotations[?''kueue.x-k8s.io/admission-gated-by''])'
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  reinvocationPolicy: Never
+  sideEffects: None
+  timeoutSeconds: 10
 - name: jobs.muster.dev
   admissionReviewVersions:
   - v1

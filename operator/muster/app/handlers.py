@@ -17,7 +17,7 @@ from muster.api.wire import Json, Key
 from muster.controllers.checks import metrics as check_metrics
 from muster.controllers.dra import metrics as device_metrics
 from muster.controllers.metrics import forget_queue
-from muster.integrations.registry import SERVING_KINDS
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 
 if TYPE_CHECKING:
     from muster.app.operator import Operator
@@ -106,8 +106,11 @@ def devices(operator: "Operator", kind: Resource, key: Key, obj: Json | None) ->
     operator.device_policy_reconciler.note_devices()
 
 
-@on_watch(r.JOBS, r.PODS, *SERVING_KINDS)
+@on_watch(r.PODS, *JOB_KINDS, *SERVING_KINDS)
 def job_or_pod(operator: "Operator", kind: Resource, key: Key, obj: Json | None) -> None:
-    """WorkloadReconciler, and UnqueuedWarnings for what carries the queue label and yet runs outside the queue."""
+    """WorkloadReconciler. UnqueuedWarnings and KueueJobReconciler get what names a queue and yet is in none."""
     update_cache(operator, kind, key, obj)
-    operator.unqueued_warnings.take(kind, key, obj)
+    if kind is r.JOBS or kind not in JOB_KINDS:
+        operator.unqueued_warnings.take(kind, key, obj)
+    if operator.kueue_job_reconciler:
+        operator.kueue_job_reconciler.take(kind, key, obj)

@@ -32,6 +32,7 @@ from muster.controllers.queues.status import QueueKey, QueueSources
 from muster.controllers.reconciler import WorkloadReconciler
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.controllers.scheduling_loop import SchedulingLoop
+from muster.controllers.workload.kueue_jobs import KueueJobReconciler
 from muster.controllers.workload.unqueued import UnqueuedWarnings
 from muster.controllers.writer import EventPoster, Writer
 from muster.integrations.registry import OPTIONAL
@@ -92,6 +93,7 @@ class Operator:
             client, cache, scheduler_feed.node_labels, self.feeds[r.MEMORY_POLICIES].observe
         )
         self.unqueued_warnings = UnqueuedWarnings(events)
+        self.kueue_job_reconciler = KueueJobReconciler(writer, events) if settings.kueue_labels else None
         self._memberships = MembershipRecord(client, scheduler_feed.cohort_moves)
         scheduler_feed.cohort_moves.on_change = self._cohorts_changed
 
@@ -134,6 +136,8 @@ class Operator:
                 self._memberships,
             ):
                 tasks.create_task(part.run())
+            if self.kueue_job_reconciler:
+                tasks.create_task(self.kueue_job_reconciler.run())
 
     def _make_feeds(self) -> dict[Resource, Feed]:
         feeds: dict[Resource, Feed] = {}

@@ -50,5 +50,6 @@ class OperatorSettings:
     timing: Timeouts = field(default_factory=Timeouts)
     fair_sharing: bool = False
     usage_half_life: float = 86400.0
+    kueue_labels: bool = False
     journal: JournalLimits | None = None
     webhooks: WebhookSettings | None = None

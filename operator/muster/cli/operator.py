@@ -47,6 +47,13 @@ def operator(
         bool, typer.Option("--fair-sharing", help="Share a cohort's spare quota by its queues' weights.")
     ] = False,
     usage_half_life: Annotated[str, duration("How fast past usage fades in fair sharing.")] = "24h",
+    kueue_labels: Annotated[
+        bool,
+        typer.Option(
+            "--kueue-labels",
+            help="Queue suspended jobs by Kueue's labels. The chart's kueueLabels also has the webhook read them.",
+        ),
+    ] = False,
     journal: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Record every decision here, for `explain` and `replay`.")
     ] = None,
@@ -103,6 +110,7 @@ def operator(
         ),
         fair_sharing=fair_sharing,
         usage_half_life=_seconds("--usage-half-life", usage_half_life),
+        kueue_labels=kueue_labels,
         journal=JournalLimits.parse(journal, journal_segment_size, journal_size) if journal else None,
         webhooks=WebhookSettings.parse(webhook_listen, webhook_cert_dir, webhook_secret, webhook_host),
     )

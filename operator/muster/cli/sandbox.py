@@ -42,6 +42,9 @@ def sandbox(
     webhooks: Annotated[
         bool, typer.Option(help="Register its webhooks and admission policies. Never done with --kubeconfig.")
     ] = True,
+    kueue_labels: Annotated[
+        bool, typer.Option("--kueue-labels", help="Read Kueue's labels and annotations on jobs as Muster's own.")
+    ] = False,
 ) -> None:
     """Start a local Kubernetes control plane with simulated GPU nodes and Muster. Ctrl-C stops it."""
     from muster.sandbox.fleet import DEFAULT_POOLS, DEFAULT_RACK_SIZE, Fleet
@@ -55,7 +58,9 @@ def sandbox(
         fleet = Fleet.from_file(fleet_file)
 
     async def serve() -> None:
-        async with open_sandbox(fleet, kubeconfig, with_operator=operator, with_webhooks=webhooks) as sandbox:
+        async with open_sandbox(
+            fleet, kubeconfig, with_operator=operator, with_webhooks=webhooks, kueue_labels=kueue_labels
+        ) as sandbox:
             typer.echo(_welcome(sandbox, fleet, operator))
             await sandbox.serve_forever()
 

@@ -16,6 +16,7 @@ class Installation:
     namespace: str  # Muster's own
     operator: str  # the user name that the operator writes as
     url: str = ""  # in place of the Service, for an operator outside the cluster
+    kueue_labels: bool = False
     gpu_resources: str = (
         r"^(nvidia[.]com/(gpu|mig-).*|amd[.]com/gpu|(gpu[.]intel[.]com|deviceclass[.]resource[.]kubernetes[.]io)/.*)$"
     )

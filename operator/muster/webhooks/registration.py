@@ -8,17 +8,21 @@ from muster.api import labels
 from muster.api.admission_policy import rule
 from muster.api.resources import GROUP, MUTATING_WEBHOOKS, POD_GROUPS
 from muster.api.wire import Json
+from muster.integrations.kueue_labels import QUEUE_NAME as KUEUE_QUEUE_NAME
 from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
+from muster.webhooks import kueue_labels
 from muster.webhooks.installation import Installation, metadata
 from muster.webhooks.policies import HAS_PARENT, gated, policies
 
 CONFIGURATION = "muster"
 PATH = "/review"
 DEFAULTING_PATH = "/review-unqueued"
+KUEUE_PATH = "/review-kueue-labels"
 
 
 def manifests(installation: Installation) -> list[Json]:
-    return [*policies(installation), webhook_configuration(installation)]
+    for_kueue = kueue_labels.kueue_policy(installation) if installation.kueue_labels else []
+    return [*policies(installation), *for_kueue, webhook_configuration(installation)]
 
 
 def webhook_configuration(installation: Installation) -> Json:
@@ -49,11 +53,16 @@ def webhook_configuration(installation: Installation) -> Json:
     serving = [rule(resource.group, [resource.plural], "CREATE", "UPDATE") for resource in SERVING_KINDS]
     kept = "['affinity', 'nodeSelector'].all(field, dyn(object.spec)[?field] == dyn(oldObject.spec)[?field])"
     kept += " && oldObject.spec.?tolerations.orValue([]).all(each, each in object.spec.?tolerations.orValue([]))"
+    for_kueue = hook(
+        kueue_labels.NAME, kueue_labels.RULES, _has(KUEUE_QUEUE_NAME), only=kueue_labels.condition(), path=KUEUE_PATH
+    )
     return {
         "apiVersion": MUTATING_WEBHOOKS.api_version,
         "kind": MUTATING_WEBHOOKS.kind,
         "metadata": metadata(CONFIGURATION),
         "webhooks": [
+            # First, since the API server selects each entry by the labels that those before it have left.
+            *([for_kueue] if installation.kueue_labels else []),
             # A deletion, and a running job's own children, must go on while Muster is down.
             hook(
                 "jobs",

@@ -9,6 +9,8 @@ import orjson
 from muster.api.wire import BadInputError, Json
 from muster.integrations.paths import Path, put, remove
 from muster.webhooks import mutators, validation
+from muster.webhooks.kueue_labels import read_kueue_labels
+from muster.webhooks.registration import DEFAULTING_PATH, KUEUE_PATH, PATH
 from muster.webhooks.review import Review
 
 RULES = (
@@ -27,13 +29,14 @@ RULES = (
     validation.check_group,
     validation.check_member,
 )
+RULES_AT = {PATH: RULES, DEFAULTING_PATH: RULES, KUEUE_PATH: (read_kueue_labels,)}
 
 
-def answer(asked: Review) -> Json:
+def answer(asked: Review, path: str = PATH) -> Json:
     """The `response` of an AdmissionReview, but for its uid."""
     review = replace(asked, obj=orjson.loads(orjson.dumps(asked.obj)))
     try:
-        for rule in RULES:
+        for rule in RULES_AT[path]:
             rule(review)
     except BadInputError as error:
         metadata = asked.obj["metadata"]

@@ -8,12 +8,13 @@ import orjson
 import pytest
 import yaml
 
-from muster.api.resources import CRDS, POD_GROUPS, Resource
+from muster.api.resources import CRDS, PODS, Resource
 from muster.api.wire import BadInputError
 from muster.cli.importing.conversion import convert
 from muster.cli.importing.sources import select
 from muster.parse.manifests import parse_manifests, read_manifests
 from muster.sandbox.definitions import defined_by, install_crds
+from muster.sandbox.pod_script import is_running
 from tests.harness.builders import nodes
 from tests.harness.job import SubmittedJob
 from tests.harness.waiting import eventually
@@ -78,12 +79,25 @@ def test_v1beta1_is_brought_up_to_date():
         (obj("ClusterQueue", {"admissionChecks": "a"}, f"{K}v1beta1"), [], "expected a list of names"),
         (obj("ClusterQueue", {"admissionChecks": ["a"]}, f"{K}v1beta1"), ["ClusterQueue"], "a is not in the input"),
         (obj("ClusterQueue", {"concurrentAdmissionPolicy": {}}), ["ClusterQueue"], "dropped: in:1: ClusterQueue x: "),
-        (obj("Deployment", JOB, "apps/v1", labels=QUEUED), [], "does not queue the kind Deployment"),
+        (obj("RayService", JOB, "ray.io/v1", labels=QUEUED), [], "does not queue the kind RayService"),
+        (obj("Deployment", JOB | {"selector": {"matchLabels": QUEUED}}, "apps/v1", labels=QUEUED), [], "spec.selector"),
+        (obj("Deployment", {"template": 3}, "apps/v1", labels=QUEUED), [], "not a valid Deployment"),
+        (obj("Pod", POD | {"nodeName": "n0"}, "v1", labels=QUEUED), [], "bound to a node already"),
+        (
+            obj("Pod", POD, "v1", labels=QUEUED, annotations={f"{K}admission-gated-by": "a/b"}),
+            ["Pod"],
+            "a/b must remove",
+        ),
+        (
+            obj("LocalQueue", {"clusterQueue": "a"}, name="default", namespace="vision"),
+            ["LocalQueue"],
+            "`kubectl label namespace vision muster.dev/default-queue=default`",
+        ),
         (obj("Job", JOB, "batch/v1", labels=QUEUED, annotations={f"{K}elastic-job": "true"}), ["Job"], "elastic-job]"),
         (obj("Job", JOB | {"managedBy": f"{K}multikueue"}, "batch/v1", labels=QUEUED), ["Job"], "managedBy"),
         (obj("Job", JOB, "batch/v1", labels=QUEUED | {f"{K}max-exec-time-seconds": "x"}), ["Job"], "will hold it"),
         (obj("Job", {"template": 3}, "batch/v1", labels=QUEUED), [], "not a valid Job"),
-        (member("a", size="many"), [], "expected a number above zero"),
+        (member("a", size="many"), ["Pod"], "'many' is not a whole number"),
         (obj("ConfigMap", {"a": f"{K}x"}, "v1"), ["ConfigMap"], "copied as it is"),
     ],
 )
@@ -122,10 +136,25 @@ def test_a_cron_job_suspends_its_jobs_and_not_itself():
     assert cron["spec"] == {"jobTemplate": {"metadata": queued, "spec": JOB | {"suspend": True}}}
 
 
-def test_members_that_disagree_on_their_group_are_reported():
-    conversion = converted(member("a"), member("b"), member("c", size="3"))
-    assert [found["metadata"]["name"] for found in conversion.objects] == ["ring", "a", "b"]
-    assert "Pod c: an earlier object gives the PodGroup ring differently" in str(*conversion.notes)
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "LeaderWorkerSet"])
+def test_what_serves_is_converted_as_kueue_stored_it(kind):
+    def serving(labels, annotations):
+        template = {"metadata": {"labels": labels, "annotations": annotations}, "spec": POD}
+        if kind == "LeaderWorkerSet":
+            return {"leaderWorkerTemplate": {"workerTemplate": template}}, "leaderworkerset.x-k8s.io/v1"
+        return {"template": template}, "apps/v1"
+
+    annotations = {f"{K}pod-suspending-parent": kind.lower(), f"{K}podset-required-topology": "rack"}
+    conversion = converted(obj(kind, *serving({f"{K}managed": "true"}, annotations), uid="1", labels=QUEUED))
+    own = {"muster.dev/queue-name": "research"}
+    assert conversion.notes == []
+    assert conversion.objects == [obj(kind, *serving(own, {"muster.dev/podset-required-topology": "rack"}), labels=own)]
+
+
+def test_a_kind_that_only_labels_its_pods_is_converted():
+    conversion = converted(obj("Workflow", {"podMetadata": {"labels": QUEUED}}, "argoproj.io/v1alpha1"))
+    assert conversion.objects[0]["spec"] == {"podMetadata": {"labels": {"muster.dev/queue-name": "research"}}}
+    assert conversion.is_whole
 
 
 def test_one_queue_brings_what_it_needs_and_may_be_held():
@@ -183,7 +212,7 @@ async def test_imported_queues_run_imported_jobs(cluster):
     await cluster.delete(job)
 
     async def ring_runs():
-        return (await cluster.get(POD_GROUPS, "ring")).get("status", {}).get("phase") == "Running"
+        return sum(map(is_running, await cluster.list(PODS, labels="muster.dev/pod-group-name=ring"))) == 2
 
     await eventually(ring_runs)
 

@@ -58,6 +58,9 @@ spec:
             {{- if $operator.fairSharing }}
             - --fair-sharing
             {{- end }}
+            {{- if .Values.kueueLabels }}
+            - --kueue-labels
+            {{- end }}
             {{- if $journal.enabled }}
             - --journal=/var/lib/muster/journal
             - --journal-size={{ int $journal.sizeMiB }}Mi

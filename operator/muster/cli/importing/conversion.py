@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from muster.api.resources import CLUSTER_QUEUES
 from muster.api.wire import BadInputError, Json
 from muster.cli.importing.jobs import convert_job, convert_labels, queue_named
-from muster.cli.importing.objects import KUEUE, ImportedObject, ImportNote, ImportResult
+from muster.cli.importing.objects import ImportedObject, ImportNote, ImportResult
 from muster.cli.importing.queues import Known, convert_kueue_kind
+from muster.integrations.kueue_labels import KUEUE
 from muster.parse.manifests import Manifest
 
 

@@ -1,34 +1,14 @@
-"""Converts what users submit: the labels and annotations of jobs, and groups of plain Pods."""
+"""Converts what users submit: the labels and annotations of jobs, Pods, and what keeps Pods running."""
 
 import copy
 
 from muster.api import labels
-from muster.api.resources import JOBS, POD_GROUPS, PODS, Resource
+from muster.api.resources import JOBS, PODS, Resource
 from muster.api.wire import BadInputError, Json
-from muster.cli.importing.objects import KUEUE, KUEUE_PREFIX, ImportedObject, block, blocks
-from muster.integrations.registry import JOB_KINDS, read_job
+from muster.cli.importing.objects import ImportedObject, block, blocks
+from muster.integrations import kueue_labels as kueue
+from muster.integrations.registry import JOB_KINDS, SERVING_KINDS, declared_job
 
-_SAME = {
-    KUEUE_PREFIX + key.removeprefix(labels.PREFIX): key
-    for key in (
-        labels.QUEUE_NAME,
-        labels.PRIORITY_CLASS,
-        labels.MAX_EXEC_TIME,
-        labels.MIN_PARALLELISM,
-        labels.COMPLETIONS_EQUAL_PARALLELISM,
-        labels.REQUIRED_TOPOLOGY,
-        labels.PREFERRED_TOPOLOGY,
-        labels.UNCONSTRAINED_TOPOLOGY,
-        labels.SLICE_TOPOLOGY,
-        labels.SLICE_SIZE,
-        labels.SLICE_CONSTRAINTS,
-        labels.POD_SET_GROUP,
-    )
-}
-_KUEUES_OWN = {  # written by Kueue at admission, and so no loss
-    KUEUE_PREFIX + name
-    for name in ("cluster-queue-name", "local-queue-name", "managed", "podset", "role-hash", "stopping", "workload")
-}
 _JOB_CONTROLLERS_OWN = (
     "controller-uid",
     "job-name",
@@ -43,9 +23,7 @@ _AS_STORED = {
     "generation": 1,
     "creationTimestamp": "2000-01-01T00:00:00Z",
 }
-_QUEUE = KUEUE_PREFIX + "queue-name"
-_GROUP = KUEUE_PREFIX + "pod-group-name"
-_GROUP_SIZE = KUEUE_PREFIX + "pod-group-total-count"
+_QUEUE = kueue.QUEUE_NAME
 
 
 def queue_named(obj: Json) -> str | None:
@@ -56,89 +34,75 @@ def queue_named(obj: Json) -> str | None:
 
 def convert_job(draft: ImportedObject) -> list[Json]:
     manifest, obj = draft.manifest, draft.obj
-    if manifest.is_a(PODS):
-        return _convert_pod(draft)
     is_cron = (manifest.group, manifest.kind) == ("batch", "CronJob")
-    resource = JOBS if is_cron else next(filter(manifest.is_a, JOB_KINDS), None)
-    if resource is None:
-        raise BadInputError(
-            f"Muster does not queue the kind {manifest.kind}. Keep it under Kueue, or run it with no queue"
-        )
+    resource = JOBS if is_cron else next(filter(manifest.is_a, (PODS, *JOB_KINDS, *SERVING_KINDS)), None)
     job = block(obj, "spec.jobTemplate") if is_cron else obj
-    if _QUEUE not in block(job, "metadata.labels"):
+    is_labelled = kueue.has_label(job, _QUEUE)
+    if resource is None and is_labelled:
+        raise BadInputError(f"Muster does not queue the kind {manifest.kind}. Put the label on its Pods instead")
+    if resource is None:
+        convert_labels(draft)
+        draft.check(
+            f"Muster does not queue the kind {manifest.kind}, only the Pods and jobs that get the label from it"
+        )
+        return [obj]
+    if not is_labelled and resource not in SERVING_KINDS:
         raise BadInputError(f"{_QUEUE} must be a label of the {resource.kind} itself")
     if not (spec := block(job, "spec")):
         raise BadInputError("spec: it is missing")
+    if resource in SERVING_KINDS and kueue.PREFIX in str(spec.get("selector")):
+        raise BadInputError("spec.selector: it names a label of Kueue's, and cannot be changed. Use --kueue-labels")
+    if resource is PODS and spec.get("nodeName"):
+        raise BadInputError("it is bound to a node already. Let it finish under Kueue")
     for holder in (spec, block(job, "spec.runPolicy")):
-        if str(holder.get("managedBy", "")).startswith(KUEUE_PREFIX):
+        if str(holder.get("managedBy", "")).startswith(kueue.PREFIX):
             draft.dropped(f"managedBy: {holder.pop('managedBy')}", "the job will run in the cluster that it is sent to")
-    if draft.was_stored and not is_cron:
+    if draft.was_stored and not is_cron and resource not in SERVING_KINDS:
         draft.check("it was read from a cluster. Remove any nodeSelector and tolerations that Kueue's flavor added")
         if resource is JOBS and not spec.get("manualSelector"):
             spec.pop("selector", None)
             for path in ("metadata.labels", "spec.template.metadata.labels"):
                 for key in _JOB_CONTROLLERS_OWN:
                     block(job, path).pop(key, None)
-    convert_labels(draft)
-    JOB_KINDS[resource].set_suspended(job, True)
-    if fault := _fault_of(resource, job):
-        draft.check(f"Muster will hold it until this is corrected: {fault}")
-    return [obj]
-
-
-def _fault_of(resource: Resource, job: Json) -> str:
-    stored: Json = copy.deepcopy(job) | {"apiVersion": resource.api_version, "kind": resource.kind}
-    stored["metadata"] = _AS_STORED | stored["metadata"]
     try:
-        owner = read_job(resource, stored)
+        kueue.copy_keys(resource.kind, job)
+        convert_labels(draft, are_copied=True)
+        fault = _hold(resource, job)
+    except BadInputError:
+        raise
     except (KeyError, TypeError, AttributeError, ValueError):  # the readers count on the API server's validation
         raise BadInputError(
             f"it is not a valid {resource.kind}: see why with `kubectl apply --dry-run=server`"
         ) from None
-    return owner.spec.fault if owner and not JOB_KINDS[resource].wraps else ""  # its size is not in its manifest
+    if fault:
+        draft.check(f"Muster will hold it until this is corrected: {fault}")
+    return [obj]
 
 
-def convert_labels(draft: ImportedObject) -> None:
+def _hold(resource: Resource, job: Json) -> str:
+    """Does what the webhook would, which a cluster may not have. Returns what is wrong with the job."""
+    if kind := JOB_KINDS.get(resource):
+        kind.set_suspended(job, True)
+    elif resource is PODS:
+        job["spec"].setdefault("schedulingGates", []).append({"name": labels.GATE})
+    else:
+        SERVING_KINDS[resource].label_templates(job, None)
+    stored: Json = copy.deepcopy(job) | {"apiVersion": resource.api_version, "kind": resource.kind}
+    declared = declared_job(resource, stored | {"metadata": _AS_STORED | stored["metadata"]})
+    return declared.spec.fault if declared and not (kind and kind.wraps) else ""  # its size is not in its manifest
+
+
+def convert_labels(draft: ImportedObject, *, are_copied: bool = False) -> None:
+    """Removes Kueue's keys and gates. The keys that Muster has too are renamed, unless they have been copied."""
     for path, found in blocks(draft.obj):
         if path.endswith(("labels", "annotations")):
-            for key in [key for key in found if key.partition("/")[0].endswith(KUEUE)]:
+            for key in list(filter(kueue.is_kueues, found)):
                 value = found.pop(key)
-                if key in _SAME:
-                    found[_SAME[key]] = value
-                elif key not in _KUEUES_OWN:
+                if key == kueue.GATED_BY and are_copied:
+                    draft.check(f"{path}[{key}] is now {labels.PAUSED}, which {value} must remove in its place")
+                elif key not in kueue.SAME and key not in kueue.BOOKKEEPING:
                     draft.dropped(f"{path}[{key}]", "Muster has no equal")
+                elif key in kueue.SAME and not are_copied:
+                    found[kueue.SAME[key]] = value
         elif isinstance(gates := found.get("schedulingGates"), list):
-            gates[:] = [gate for gate in gates if KUEUE_PREFIX not in str(gate)]
-
-
-def _convert_pod(draft: ImportedObject) -> list[Json]:
-    """What Kueue reads from each Pod, Muster reads from their PodGroup."""
-    pod, metadata = draft.obj, draft.obj["metadata"]
-    marks, annotations, spec = block(pod, "metadata.labels"), block(pod, "metadata.annotations"), block(pod, "spec")
-    if spec.get("nodeName"):
-        raise BadInputError("it is bound to a node already. Let it finish under Kueue")
-    if _QUEUE not in marks or not isinstance(spec.setdefault("schedulingGates", []), list):
-        raise BadInputError(f"it needs the label {_QUEUE} and a valid spec")
-    name, size = marks.pop(_GROUP, None) or annotations.pop(_GROUP, None), annotations.pop(_GROUP_SIZE, "")
-    if not name and not (name := metadata.get("name")):
-        raise BadInputError("a Pod outside a group needs a name, for its PodGroup. Submit it as a Job")
-    if _GROUP not in str(draft.manifest.obj["metadata"]):
-        size = "1"
-    if not (size.isascii() and size.isdigit() and len(size) < 10 and int(size)):
-        raise BadInputError(f"metadata.annotations[{_GROUP_SIZE}]: expected a number above zero")
-    convert_labels(draft)
-    of_group = {
-        key: marks.pop(key) for key in (labels.QUEUE_NAME, labels.PRIORITY_CLASS, labels.MAX_EXEC_TIME) if key in marks
-    }
-    marks[labels.POD_GROUP] = name
-    spec["schedulingGates"].append({"name": labels.GATE})
-    if not annotations:
-        metadata.pop("annotations", None)
-    place = {"namespace": metadata["namespace"]} if "namespace" in metadata else {}
-    group = {
-        "apiVersion": POD_GROUPS.api_version,
-        "kind": POD_GROUPS.kind,
-        "metadata": {"name": name, **place, "labels": of_group},
-        "spec": {"schedulingPolicy": {"gang": {"minCount": int(size)}}},
-    }
-    return [group, pod]
+            gates[:] = [gate for gate in gates if kueue.PREFIX not in str(gate)]

@@ -8,9 +8,6 @@ from enum import StrEnum
 from muster.api.wire import BadInputError, Json
 from muster.parse.manifests import Manifest
 
-KUEUE = "kueue.x-k8s.io"
-KUEUE_PREFIX = f"{KUEUE}/"
-
 # What a cluster adds. Copied labels of Argo CD or Helm would have them prune the new object, or refuse to adopt it.
 _WRITTEN = ("name", "generateName", "namespace", "labels", "annotations")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from muster.api import resources
+from muster.api import labels, resources
 from muster.api.crds import KINDS, UNIMPLEMENTED
 from muster.api.wire import BadInputError, Json
-from muster.cli.importing.objects import KUEUE_PREFIX, ImportedObject, block
+from muster.cli.importing.objects import ImportedObject, block
+from muster.integrations.kueue_labels import PREFIX as KUEUE_PREFIX
 
 CARRIED = (  # in the order in which they refer to each other
     resources.TOPOLOGIES,
@@ -60,6 +61,14 @@ def convert_kueue_kind(draft: ImportedObject, known: Known) -> list[Json]:
         _convert_checks(draft, spec, known)
     elif kind == "AdmissionCheck":
         _convert_controller(draft, spec)
+    elif kind == "LocalQueue" and draft.manifest.key.name == "default":
+        # A Namespace in the output would come to be owned, and perhaps pruned, by whatever applies that.
+        namespace = obj["metadata"].get("namespace", "NAMESPACE")
+        draft.check(
+            "in Kueue it takes whatever names no queue. Once Kueue is out of the namespace, run "
+            f"`kubectl label namespace {namespace} {labels.DEFAULT_QUEUE}=default`. That takes jobs; "
+            "Pods, Deployments, StatefulSets and LeaderWorkerSets need the queue label"
+        )
     try:
         bare = replace(draft.manifest, obj=obj | {"metadata": {"name": draft.manifest.key.name}})
         _unquote(obj, bare.parse(KINDS[resource]))

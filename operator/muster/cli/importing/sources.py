@@ -6,8 +6,9 @@ from dataclasses import replace
 from muster.api.resources import Resource
 from muster.api.wire import BadInputError
 from muster.cli.importing.jobs import queue_named
-from muster.cli.importing.objects import KUEUE, blocks
+from muster.cli.importing.objects import blocks
 from muster.cli.importing.queues import CARRIED, PROVISIONING_CONFIG, VERSIONS, check_names, config_name
+from muster.integrations.kueue_labels import KUEUE
 from muster.kube.client import Client
 from muster.parse.manifests import Manifest
 

@@ -6,6 +6,7 @@ from muster.api.wire import BadInputError
 from muster.kube.errors import ApiError, ForbiddenError
 from muster.reports.doctor import hardware, installation
 from muster.reports.doctor.findings import ClusterReader, DoctorReport, Finding, warning
+from muster.reports.doctor.kueue import kueue
 from muster.reports.doctor.permissions import permissions
 
 AREAS: dict[str, Callable[[ClusterReader], AsyncIterator[Finding]]] = {
@@ -14,6 +15,7 @@ AREAS: dict[str, Callable[[ClusterReader], AsyncIterator[Finding]]] = {
     "operator": installation.operator,
     "permissions": permissions,
     "webhooks": installation.webhooks,
+    "kueue": kueue,
     "dra": hardware.dra,
     "agents": hardware.agents,
     "flavors": hardware.flavors,

@@ -11,8 +11,8 @@ from muster.api.wire import Json, Key, key_of
 from muster.kube.errors import ApiError
 from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine, some, warning
 from muster.webhooks.installation import Installation
-from muster.webhooks.policies import policies
-from muster.webhooks.registration import CONFIGURATION
+from muster.webhooks.kueue_labels import is_registered
+from muster.webhooks.registration import CONFIGURATION, manifests
 
 TESTED = (1, 34)  # and the oldest that the chart accepts
 CLOCK_SKEW = 60
@@ -106,9 +106,8 @@ async def webhooks(cluster: ClusterReader) -> AsyncIterator[Finding]:
     if not configuration:
         yield warning("none are registered: jobs need suspend: true, and tenants can skip the queue", _REINSTALL)
     else:
-        expected |= {
-            obj["metadata"]["name"] for obj in policies(Installation("", "")) if "policyName" not in obj["spec"]
-        }
+        own = manifests(Installation("", "", kueue_labels=is_registered(configuration)))
+        expected |= {obj["metadata"]["name"] for obj in own if obj["kind"] == resources.ADMISSION_POLICIES.kind}
         if all(hook["clientConfig"].get("caBundle") for hook in configuration.get("webhooks", ())):
             yield await _call(cluster)
         else:

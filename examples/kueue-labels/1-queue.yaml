@@ -1,0 +1,27 @@
+# The other files know only Kueue. Start the sandbox with `muster sandbox --kueue-labels`.
+apiVersion: muster.dev/v1alpha1
+kind: ResourceFlavor
+metadata:
+  name: h100
+spec:
+  nodeLabels:
+    nvidia.com/gpu.product: h100
+---
+apiVersion: muster.dev/v1alpha1
+kind: ClusterQueue
+metadata:
+  name: research
+spec:
+  namespaceSelector: {}
+  resourceGroups:
+    - coveredResources: [nvidia.com/gpu]
+      flavors:
+        - name: h100
+          resources: [{name: nvidia.com/gpu, nominalQuota: 32}]
+---
+apiVersion: muster.dev/v1alpha1
+kind: LocalQueue
+metadata:
+  name: research
+spec:
+  clusterQueue: research
