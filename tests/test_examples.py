@@ -58,6 +58,8 @@ async def versions(client):
 async def test_example(cluster, controller, versions, folder):
     files = {file: list(filter(None, yaml.safe_load_all(file.read_bytes()))) for file in sorted(folder.glob("*.yaml"))}
     assert files, f"{folder} has no *.yaml"
+    if (folder / "flags").exists():
+        await cluster.operator.start(*(folder / "flags").read_text().split())
     if (folder / "fleet").exists():
         await cluster.add_fleet(Fleet.from_file(folder / "fleet"))
     elif not any(obj["kind"] == "Node" for objects in files.values() for obj in objects):

@@ -48,8 +48,9 @@ async def render(values: dict | None = None, namespace: str = NAMESPACE) -> list
 
 
 def registration() -> str:
-    """templates/webhooks/registration.yaml fills in the blanks."""
-    blank = Installation("@NAMESPACE@", "system:serviceaccount:@NAMESPACE@:muster", gpu_resources="@GPU_RESOURCES@")
+    """templates/webhooks/registration.yaml fills in the blanks, and leaves out what is for kueueLabels."""
+    operator = "system:serviceaccount:@NAMESPACE@:muster"
+    blank = Installation("@NAMESPACE@", operator, kueue_labels=True, gpu_resources="@GPU_RESOURCES@")
     unaliased = json.loads(json.dumps(manifests(blank)))
     header = "# Generated from operator/muster/webhooks by `make generate`. Edit the code, not this file.\n"
     return header + yaml.safe_dump_all(unaliased, sort_keys=False, width=120)

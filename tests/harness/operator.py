@@ -42,14 +42,15 @@ class Operator(PausableComponent, OperatorProcess):
     async def start(self, *flags):
         """Starts it with these flags, in place of one that is running, and waits for /readyz."""
         self.kill()
+        read_kueue, reads_kueue = ("--kueue-labels" in each for each in (self._flags, flags))
         self._flags, self._apiserver_pid = flags, self._plane.apiserver.pid
-        if not self.with_webhooks:
+        if not self.with_webhooks or (read_kueue and not reads_kueue):
             await self.uninstall()
-        if self.has_webhooks == self.with_webhooks:
+        if not self.with_webhooks or (self.has_webhooks and read_kueue == reads_kueue):
             await super().start(*self._webhook_flags, *flags)
             return
         async with await Client.connect(self._plane.kubeconfig) as client:
-            self._webhook_flags = await register_webhooks(client)
+            self._webhook_flags = await register_webhooks(client, kueue_labels=reads_kueue)
             await super().start(*self._webhook_flags, *flags)
             await wait_for_webhooks(client)
 

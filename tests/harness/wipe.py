@@ -91,7 +91,7 @@ def _muster_kinds():
 
 @functools.cache
 def _registered():
-    return {(obj["kind"], obj["metadata"]["name"]) for obj in manifests(Installation("", ""))}
+    return {(obj["kind"], obj["metadata"]["name"]) for obj in manifests(Installation("", "", kueue_labels=True))}
 
 
 async def _delete_all(client, kinds, spared=(), **selectors):

@@ -12,6 +12,7 @@ from msgspec.structs import replace as replace_field
 from muster.api import labels
 from muster.api.resources import Resource
 from muster.api.wire import Json
+from muster.integrations import kueue_labels
 from muster.integrations.generic_job import Release
 from muster.integrations.jobset import JOB_SETS, REPLICATED_TEMPLATES_CEL, progress_of, roles_of
 from muster.integrations.kind import Children, DocsRow, JobKind
@@ -48,6 +49,8 @@ class TrainJobKind(JobKind):
             reader.faults.append("spec.runtimePatches: it was dropped; Kubeflow Trainer must be a release that has it")
         if job_set and controller_of(job_set).get("uid") != obj["metadata"]["uid"]:
             job_set = None
+        if job_set and kueue_labels.has_label(obj, kueue_labels.QUEUE_NAME):
+            kueue_labels.copy_keys(JOB_SETS.kind, job_set)  # No webhook has seen the templates of its runtime.
         roles = roles_of(job_set, children.done, reader.faults) if job_set else []
         progress = progress_of(job_set) if job_set else JobProgress(False, True, None, None)
         outcome = progress_by_conditions(obj, "Complete", has_pods=False).outcome

@@ -51,7 +51,12 @@ class Sandbox:
 
 @asynccontextmanager
 async def open_sandbox(
-    fleet: Fleet, kubeconfig: Path | None = None, *, with_operator: bool = True, with_webhooks: bool = True
+    fleet: Fleet,
+    kubeconfig: Path | None = None,
+    *,
+    with_operator: bool = True,
+    with_webhooks: bool = True,
+    kueue_labels: bool = False,
 ) -> AsyncIterator[Sandbox]:
     """On a control plane of its own, or else on the cluster of `kubeconfig`, which gets no webhooks."""
     if kubeconfig and fleet.may_grow:
@@ -70,8 +75,9 @@ async def open_sandbox(
             operator = OperatorProcess(sandbox.group, sandbox.operator_kubeconfig)
             stack.push_async_callback(operator.stop)
             sandbox.components.append(operator)
-            flags = await register_webhooks(sandbox.client) if with_webhooks and kubeconfig is None else []
-            await operator.start(f"--journal={sandbox.journal}", *flags)
+            has_webhooks = with_webhooks and kubeconfig is None
+            flags = await register_webhooks(sandbox.client, kueue_labels=kueue_labels) if has_webhooks else []
+            await operator.start(f"--journal={sandbox.journal}", *flags, *(["--kueue-labels"] if kueue_labels else []))
             if flags:
                 await wait_for_webhooks(sandbox.client)
         yield sandbox

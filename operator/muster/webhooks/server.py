@@ -20,9 +20,9 @@ from muster.api import labels
 from muster.api.wire import Json
 from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.kube.errors import KubeError
-from muster.webhooks.registration import DEFAULTING_PATH, PATH
+from muster.webhooks.registration import DEFAULTING_PATH
 from muster.webhooks.review import Review, WebhookCache
-from muster.webhooks.rules import answer, refusal
+from muster.webhooks.rules import RULES_AT, answer, refusal
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class ReviewHandler:
         except (ValueError, LookupError, TypeError):
             return web.Response(status=400, text="the body must be an AdmissionReview of a create or an update\n")
         try:
-            response = answer(await self._review(request, needs_default=http.path == DEFAULTING_PATH))
+            response = answer(await self._review(request, needs_default=http.path == DEFAULTING_PATH), http.path)
             outcome = "patched" if "patch" in response else "allowed" if response["allowed"] else "refused"
         except KubeError as error:
             response, outcome = refusal(503, f"Muster cannot read the namespace: {error}"), "failed"
@@ -75,7 +75,7 @@ class ReviewHandler:
 @asynccontextmanager
 async def serving(reviewer: ReviewHandler, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
     app = web.Application(client_max_size=MOST_BYTES)
-    app.add_routes([web.post(PATH, reviewer.handle), web.post(DEFAULTING_PATH, reviewer.handle)])
+    app.add_routes([web.post(path, reviewer.handle) for path in RULES_AT])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
 
     async def start() -> None:
