@@ -6,6 +6,8 @@
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -58,11 +60,10 @@ class DryRuns:
         assert view.job
         by_pod_set = await self._answers_for(view.job, afresh=afresh)
         answers = by_pod_set.values()
-        refusals, quotas = [answer.refusal for answer in answers if answer.refusal], []
-        try:
-            quotas = await self._client.list(RESOURCE_QUOTAS, view.key.namespace)
-        except ApiError as error:
-            refusals.append(str(error))
+        namespace = view.key.namespace
+        listed = await self._recent(namespace.encode(), partial(self._list_quotas, namespace), afresh=True)
+        refusals = [answer.refusal for answer in (*answers, listed) if answer.refusal]
+        quotas = orjson.loads(listed.spec or b"[]")
         # Evictions in its own namespace may free that quota.
         lacks = _lacking(view, quotas) or (((POD_SLOTS, 1),) if any(_OVER_QUOTA in r for r in refusals) else ())
         refusal = next((refusal for refusal in refusals if _OVER_QUOTA not in refusal), "")
@@ -81,14 +82,24 @@ class DryRuns:
         if b"atchLabelKeys" not in spec:  # The server would copy the values of those into the spec.
             labels = {key: value for key, value in labels.items() if not key.endswith(_JOB_LABELS)}
         key = blake2b(orjson.dumps([job.key.namespace, labels, metadata.get("annotations")]) + spec).digest()
+        return await self._recent(key, partial(self._ask, job, template), afresh=afresh)
+
+    async def _recent(self, key: bytes, ask: Callable[[], Awaitable[_Answer]], *, afresh: bool) -> _Answer:
+        """While a preemptor waits for an answer, others take the room that it has a right to."""
         known = self._answers.get(key)
         if known and time.time() - known.at < (FRESH_SECONDS if afresh or known.refusal else KEPT_SECONDS):
             return known
         if key not in self._asking:
-            self._asking[key] = asyncio.ensure_future(self._ask(job, template))
+            self._asking[key] = asyncio.ensure_future(ask())
             self._asking[key].add_done_callback(lambda _: self._asking.pop(key))
         answer = self._answers[key] = await self._asking[key]
         return answer
+
+    async def _list_quotas(self, namespace: str) -> _Answer:
+        try:
+            return _Answer(time.time(), orjson.dumps(await self._client.list(RESOURCE_QUOTAS, namespace)))
+        except ApiError as error:
+            return _Answer(time.time(), refusal=str(error))
 
     async def _ask(self, job: GenericJob, template: Json) -> _Answer:
         owned = {"namespace": job.key.namespace, "ownerReferences": [job.reference | {"controller": True}]}
