@@ -224,6 +224,62 @@ rules:
 - apiGroups:
   - kubeflow.org
   resources:
+  - tfjobs
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - tfjobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - jaxjobs
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - jaxjobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - xgboostjobs
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - xgboostjobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - paddlejobs
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - paddlejobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - kubeflow.org
+  resources:
   - mpijobs
   verbs:
   - list
@@ -261,6 +317,20 @@ rules:
   - ray.io
   resources:
   - rayjobs/status
+  verbs:
+  - patch
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ray.io
+  resources:
+  - rayclusters/status
   verbs:
   - patch
 - apiGroups:
@@ -867,7 +937,7 @@ webhooks:
     name: not-muster
   - expression: '!has(object.metadata.deletionTimestamp) && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])'
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob''])'
     name: concerns-muster
   matchPolicy: Equivalent
   name: jobs.muster.dev
@@ -922,6 +992,46 @@ webhooks:
     - CREATE
     - UPDATE
     resources:
+    - tfjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - jaxjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - xgboostjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - paddlejobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
     - mpijobs
     scope: Namespaced
   - apiGroups:
@@ -943,6 +1053,16 @@ webhooks:
     - UPDATE
     resources:
     - rayjobs
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - rayclusters
     scope: Namespaced
   - apiGroups:
     - muster.dev
@@ -999,7 +1119,7 @@ webhooks:
     name: not-muster
   - expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0]
       + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob''])'
+      ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob''])'
     name: concerns-muster
   matchPolicy: Equivalent
   name: default-queue.muster.dev
@@ -1052,6 +1172,42 @@ webhooks:
     operations:
     - CREATE
     resources:
+    - tfjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - jaxjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - xgboostjobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - paddlejobs
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
     - mpijobs
     scope: Namespaced
   - apiGroups:
@@ -1071,6 +1227,15 @@ webhooks:
     - CREATE
     resources:
     - rayjobs
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    operations:
+    - CREATE
+    resources:
+    - rayclusters
     scope: Namespaced
   - apiGroups:
     - muster.dev
@@ -1242,9 +1407,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1292,8 +1458,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
     name: queued
@@ -1333,9 +1499,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1385,8 +1552,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
     name: queued
@@ -1426,9 +1593,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1478,8 +1646,384 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+    name: byParent
+  - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+    name: queued
+  - expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+    name: wasQueued
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: tfjobs.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - tfjobs
+      scope: Namespaced
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?tfReplicaSpecs.orValue({}).map(role, [object.spec.tfReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?tfReplicaSpecs.orValue({}).map(role, [oldObject.spec.tfReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?tfReplicaSpecs.orValue({}).map(role, [object.spec.tfReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+    name: byParent
+  - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+    name: queued
+  - expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+    name: wasQueued
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: jaxjobs.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jaxjobs
+      scope: Namespaced
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?jaxReplicaSpecs.orValue({}).map(role, [object.spec.jaxReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?jaxReplicaSpecs.orValue({}).map(role, [oldObject.spec.jaxReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?jaxReplicaSpecs.orValue({}).map(role, [object.spec.jaxReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+    name: byParent
+  - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+    name: queued
+  - expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+    name: wasQueued
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: xgboostjobs.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - xgboostjobs
+      scope: Namespaced
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?xgbReplicaSpecs.orValue({}).map(role, [object.spec.xgbReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?xgbReplicaSpecs.orValue({}).map(role, [oldObject.spec.xgbReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?xgbReplicaSpecs.orValue({}).map(role, [object.spec.xgbReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+    name: byParent
+  - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+    name: queued
+  - expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+    name: wasQueued
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: paddlejobs.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - paddlejobs
+      scope: Namespaced
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?paddleReplicaSpecs.orValue({}).map(role, [object.spec.paddleReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?paddleReplicaSpecs.orValue({}).map(role, [oldObject.spec.paddleReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?paddleReplicaSpecs.orValue({}).map(role, [object.spec.paddleReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
     name: queued
@@ -1519,9 +2063,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1571,8 +2116,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
     name: queued
@@ -1612,9 +2157,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1670,8 +2216,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
     name: queued
@@ -1711,9 +2257,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -1734,8 +2281,8 @@ spec:
     message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
       Remove them from the manifest'
     reason: Forbidden
-  - expression: 'sets.equivalent(([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn([object.spec.?submitterPodTemplate.orValue({})]),
-      dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some, some.filter(template,
+  - expression: 'sets.equivalent(([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({}))), dyn([object.spec.?submitterPodTemplate.orValue({})])]).map(some, some.filter(template,
       [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
       ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
       || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
@@ -1743,22 +2290,22 @@ spec:
       ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
-      ([dyn([oldObject.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn([oldObject.spec.?submitterPodTemplate.orValue({})]),
-      dyn(oldObject.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some,
-      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
-      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
-      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
-      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
-      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      ([dyn([oldObject.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({}))), dyn([oldObject.spec.?submitterPodTemplate.orValue({})])]).map(some, some.filter(template,
+      [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
+      ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
+      || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
+      ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'',
+      ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
     message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
       muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
       Remove them from the manifest'
     reason: Forbidden
-  - expression: '!variables.queued || ([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn([object.spec.?submitterPodTemplate.orValue({})]),
-      dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).all(some, some.all(template,
-      template.?spec.?nodeName.orValue('''') == ''''))'
+  - expression: '!variables.queued || ([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({}))), dyn([object.spec.?submitterPodTemplate.orValue({})])]).all(some, some.all(template, template.?spec.?nodeName.orValue('''')
+      == ''''))'
     message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
     reason: Forbidden
   variables:
@@ -1766,8 +2313,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
   - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
     name: queued
@@ -1805,22 +2352,121 @@ spec:
       - rayclusters
       scope: Namespaced
   validations:
-  - expression: 'sets.equivalent(([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn([object.spec.?submitterPodTemplate.orValue({})]),
-      dyn(object.spec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some, some.filter(template,
-      [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
-      ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
-      || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
-      ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'',
-      ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused job,
+      remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent(([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
-      ([dyn([oldObject.spec.?headGroupSpec.?template.orValue({})]), dyn([oldObject.spec.?submitterPodTemplate.orValue({})]),
-      dyn(oldObject.spec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some, some.filter(template,
-      [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
-      ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
-      || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
-      ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'',
-      ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      ([dyn([oldObject.spec.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || ([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).all(some, some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || oldObject.?spec.?suspend.orValue(false) || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.kind == ''RayJob'') || ([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))] == [dyn([oldObject.spec.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))] && object.spec.?enableInTreeAutoscaling == oldObject.spec.?enableInTreeAutoscaling &&
+      object.spec.?autoscalerOptions == oldObject.spec.?autoscalerOptions) || variables.clusterWide'
+    message: 'spec: the cluster of a queued RayJob can be resized, but keeps its groups, templates and autoscaler'
+    reason: Forbidden
+  variables:
+  - expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+    name: clusterWide
+  - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+    name: byParent
+  - expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+    name: queued
+  - expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+    name: wasQueued
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: rayservices.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username != 'system:serviceaccount:muster-system:muster'
+    name: not-muster
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayservices
+      scope: Namespaced
+  validations:
+  - expression: 'sets.equivalent(([dyn([object.spec.?rayClusterConfig.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      ([dyn([oldObject.spec.?rayClusterConfig.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
     message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
@@ -1832,8 +2478,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1877,8 +2523,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1922,8 +2568,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1968,8 +2614,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -2010,7 +2656,8 @@ spec:
       || object.?metadata.?annotations[?key].hasValue()) || (object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name
       == ''muster.dev/gang'') && object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''batch/Job'', ''jobset.x-k8s.io/JobSet'', ''kubeflow.org/PyTorchJob'',
-      ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''ray.io/RayCluster'']) && variables.clusterWide)))'
+      ''kubeflow.org/TFJob'', ''kubeflow.org/JAXJob'', ''kubeflow.org/XGBoostJob'', ''kubeflow.org/PaddleJob'', ''kubeflow.org/MPIJob'',
+      ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''ray.io/RayCluster'', ''ray.io/RayService'']) && variables.clusterWide)))'
     message: 'only Muster sets these: muster.dev/generation, muster.dev/podset, muster.dev/workload, muster.dev/native-pod-group,
       muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at. Remove them from the manifest'
     reason: Forbidden
@@ -2056,8 +2703,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -2108,8 +2755,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -2156,8 +2803,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -2210,8 +2857,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
     name: clusterWide
   - expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
     name: byParent
   - expression: 'request.kind.kind == ''Pod'' ? object : object.spec.template'
     name: pod
@@ -2323,6 +2970,46 @@ spec:
       - CREATE
       - UPDATE
       resources:
+      - tfjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jaxjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - xgboostjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - paddlejobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
       - mpijobs
       scope: Namespaced
     - apiGroups:
@@ -2344,6 +3031,16 @@ spec:
       - UPDATE
       resources:
       - rayjobs
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
       scope: Namespaced
     - apiGroups:
       - apps
@@ -2392,13 +3089,15 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -2420,7 +3119,19 @@ spec:
       + key + ''] '').join('''') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, ''spec.replicatedJobs[].template.spec.template.metadata.annotations[''
       + key + ''] '').join('''')).join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({}).map(each, oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
       ''spec.pytorchReplicaSpecs[].template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.pytorchReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      ''spec.pytorchReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.tfReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.tfReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.jaxReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.xgbReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.xgbReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.paddleReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({}).map(each,
       oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.mpiReplicaSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.mpiReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
@@ -2428,6 +3139,11 @@ spec:
       ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.labels['' + key +
+      ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.annotations[''
       + key + ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
       ''spec.leaderWorkerTemplate.workerTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
       ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
@@ -2445,7 +3161,19 @@ spec:
       + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
       + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each, object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
       'spec.pytorchReplicaSpecs[].template.metadata.labels[' + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.tfReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.tfReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?xgbReplicaSpecs.orValue({}).map(each,
+      object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.xgbReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.xgbReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.paddleReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.paddleReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
       object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
       + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
@@ -2453,7 +3181,11 @@ spec:
       'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
       + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      + key + '] ').join('')).join('') + object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key, 'spec.headGroupSpec.template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.headGroupSpec.template.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?workerGroupSpecs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.workerGroupSpecs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.workerGroupSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
       'spec.leaderWorkerTemplate.workerTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
       'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
       'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
@@ -2505,13 +3237,15 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -2588,6 +3322,46 @@ spec:
       - CREATE
       - UPDATE
       resources:
+      - tfjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jaxjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - xgboostjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - paddlejobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
       - mpijobs
       scope: Namespaced
     - apiGroups:
@@ -2609,6 +3383,16 @@ spec:
       - UPDATE
       resources:
       - rayjobs
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
       scope: Namespaced
     - apiGroups:
       - apps
@@ -2722,13 +3506,15 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -2750,23 +3536,7 @@ spec:
       ''spec.jobTemplate.spec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?tasks.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.tasks[].template.metadata.labels['' + key + ''] '').join('''')
       + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.tasks[].template.metadata.annotations['' + key +
-      ''] '').join('''')).join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each, oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
-      ''spec.jaxReplicaSpecs[].template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.paddleReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.tfReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.tfReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.xgbReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.xgbReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      ''spec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.labels['' + key +
-      ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
       ''spec.rayClusterConfig.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.rayClusterConfig.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterConfig.workerGroupSpecs[].template.metadata.labels[''
@@ -2782,24 +3552,7 @@ spec:
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
       + key + '] ').join('') + object.?spec.?tasks.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
       'spec.tasks[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
-      object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
-      object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.paddleReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.paddleReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?tfReplicaSpecs.orValue({}).map(each,
-      object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.tfReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.tfReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?xgbReplicaSpecs.orValue({}).map(each,
-      object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.xgbReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.xgbReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      'spec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.labels[' + key + ']
-      ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
       'spec.rayClusterConfig.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
       'spec.rayClusterConfig.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterConfig.workerGroupSpecs[].template.metadata.labels['
@@ -2866,6 +3619,46 @@ spec:
       - CREATE
       - UPDATE
       resources:
+      - tfjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - jaxjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - xgboostjobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - paddlejobs
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
       - mpijobs
       scope: Namespaced
     - apiGroups:
@@ -2887,6 +3680,16 @@ spec:
       - UPDATE
       resources:
       - rayjobs
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - rayclusters
       scope: Namespaced
     - apiGroups:
       - apps
@@ -2962,13 +3765,15 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
     reason: Forbidden
   variables:
   - expression: request.kind.group + '/' + request.kind.kind
     name: kind
-  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+  - expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
     name: isJob
   - expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -3042,6 +3847,66 @@ metadata:
     app.kubernetes.io/component: webhooks
     app.kubernetes.io/name: muster
     app.kubernetes.io/version: 0.1.0
+  name: tfjobs.muster.dev
+spec:
+  policyName: tfjobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: jaxjobs.muster.dev
+spec:
+  policyName: jaxjobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: xgboostjobs.muster.dev
+spec:
+  policyName: xgboostjobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: paddlejobs.muster.dev
+spec:
+  policyName: paddlejobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
   name: mpijobs.muster.dev
 spec:
   policyName: mpijobs.muster.dev
@@ -3090,6 +3955,21 @@ metadata:
   name: rayclusters.muster.dev
 spec:
   policyName: rayclusters.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-wave: '1'
+  labels:
+    app.kubernetes.io/component: webhooks
+    app.kubernetes.io/name: muster
+    app.kubernetes.io/version: 0.1.0
+  name: rayservices.muster.dev
+spec:
+  policyName: rayservices.muster.dev
   validationActions:
   - Deny
 ---

@@ -7,22 +7,28 @@ import asyncio
 import time
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from itertools import count, islice
+from secrets import token_hex
 
 from muster.api import labels
 from muster.api.duration import format_time
 from muster.api.resources import JOBS, PODS, Resource
 from muster.api.wire import Key, key_of
 from muster.integrations.jobset import JOB_SETS
-from muster.integrations.kubeflow import MPI_JOBS, PYTORCH_JOBS
+from muster.integrations.kubeflow import JAX_JOBS, MPI_JOBS, PADDLE_JOBS, PYTORCH_JOBS, TF_JOBS, XGBOOST_JOBS
+from muster.integrations.raycluster import RAY_CLUSTERS
 from muster.integrations.rayjob import RAY_JOBS
 from muster.integrations.trainjob import TRAIN_JOBS
 from muster.kube.errors import ConflictError, NotFoundError
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.job_view import condition_of, is_owned
-from muster.sandbox.pod_script import is_running
+from muster.sandbox.pod_script import has_ended, is_running
 
 RUNTIMES = Resource(TRAIN_JOBS.group, TRAIN_JOBS.version, "trainingruntimes", "TrainingRuntime", True)
 _AWAIT_MASTER = {"name": "init-pytorch", "image": "none", "resources": {"requests": {"cpu": "50m", "memory": "10Mi"}}}
+_AWAIT_HEAD = {"name": "wait-gcs-ready", "image": "none", "resources": {"limits": {"cpu": "200m", "memory": "256Mi"}}}
+_AUTOSCALER = {"name": "autoscaler", "image": "none", "resources": {"limits": {"cpu": "500m", "memory": "512Mi"}}}
+RAY_GROUP, RAY_REPLICA = "ray.io/group", "ray.io/worker-group-replica-index"
 
 
 def crd(resource):
@@ -106,6 +112,7 @@ def _child_of(owner, name):
 def _conditions(obj, **holding):
     def condition(type, holds):
         fresh = {"type": type, "status": str(bool(holds)), "lastTransitionTime": format_time(time.time())}
+        fresh |= {"reason": type, "message": ""}
         return condition_of(obj, type, fresh["status"]) or fresh
 
     return [condition(type, holds) for type, holds in holding.items()]
@@ -164,7 +171,8 @@ async def _train_job(client, obj):
 
 async def _kubeflow(client, obj):
     spec, children = obj["spec"], []
-    for role, replica in (spec.get("pytorchReplicaSpecs") or spec["mpiReplicaSpecs"]).items():
+    (roles,) = (value for field, value in spec.items() if field.endswith("ReplicaSpecs"))
+    for role, replica in roles.items():
         is_late = spec.get("launcherCreationPolicy") == "WaitForWorkersReady"
         options = {"job": {}, "is_late": is_late} if role == "Launcher" else {}
         template = replica["template"]
@@ -176,40 +184,105 @@ async def _kubeflow(client, obj):
     suspended = spec["runPolicy"].get("suspend")
     leaves_failed = obj["kind"] == "MPIJob" and spec["runPolicy"].get("cleanPodPolicy") == "Running"
     seen = await _keep(client, obj, children, suspended, leaves_failed=leaves_failed)
+    leader = next(f"{role.lower()}-0" for role in ("Chief", "Master", "Launcher", "Worker") if role in roles)
     return {
-        "conditions": _conditions(obj, Suspended=suspended, Succeeded=seen.succeeded & {"master-0", "launcher-0"}),
+        "conditions": _conditions(obj, Suspended=suspended, Succeeded=leader in seen.succeeded),
         "replicaStatuses": {"Worker": {"active": len(seen.active)}},
     }
 
 
+def _ray_pod(cluster, group, template, **own_labels):
+    """With the containers that KubeRay adds."""
+    metadata, spec = template.get("metadata", {}), dict(template["spec"])
+    if group != "headgroup":
+        spec["initContainers"] = [_AWAIT_HEAD]
+    elif cluster["spec"].get("enableInTreeAutoscaling"):
+        spec["containers"] = [*spec["containers"], _AUTOSCALER]
+    pod_labels = metadata.get("labels", {}) | {RAY_GROUP: group} | {f"ray.io/{k}": v for k, v in own_labels.items()}
+    name = f"{cluster['metadata']['name']}-{group}-{token_hex(3)}"
+    return {"metadata": _child_of(cluster, name) | metadata | {"labels": pod_labels}, "spec": spec}
+
+
+async def _pods_of(client, owner):
+    pods = await client.list(PODS, owner["metadata"]["namespace"])
+    return [pod for pod in pods if is_owned(pod, {owner["metadata"]["uid"]})]
+
+
+async def _ray_cluster(client, obj):
+    """With autoscaling, KubeRay takes away only the workers that are named, and those that have ended."""
+    spec, pods, wanted = obj["spec"], await _pods_of(client, obj), 0
+    suspended = spec.get("suspend")
+    for group in ({"groupName": "headgroup", "replicas": 1} | spec["headGroupSpec"], *spec["workerGroupSpecs"]):
+        own = [pod for pod in pods if pod["metadata"]["labels"][RAY_GROUP] == group["groupName"]]
+        named, hosts = group.get("scaleStrategy", {}).get("workersToDelete", ()), group.get("numOfHosts", 1)
+        for pod in own:
+            if suspended or has_ended(pod) or pod["metadata"]["name"] in named:
+                await client.delete(PODS, key_of(pod))
+        taken = {pod["metadata"]["labels"][RAY_REPLICA] for pod in own}
+        free = (index for index in map(str, count()) if index not in taken)
+        for index in islice(free, 0 if suspended else max(0, group["replicas"] - len(taken))):
+            for host in range(hosts):
+                ranks = {"worker-group-replica-index": index} | ({"replica-host-index": str(host)} if hosts > 1 else {})
+                await client.create(PODS, _ray_pod(obj, group["groupName"], group["template"], **ranks))
+        wanted += group["replicas"] * hosts
+    is_ready = sum(map(is_running, pods)) == wanted
+    return {
+        "state": "suspended" if suspended and not pods else "ready" if is_ready else obj.get("status", {}).get("state"),
+        "conditions": _conditions(
+            obj,
+            RayClusterSuspending=suspended and pods,
+            RayClusterSuspended=suspended and not pods,
+            RayClusterProvisioned=not suspended and (is_ready or condition_of(obj, "RayClusterProvisioned")),
+        ),
+    }
+
+
 async def _ray_job(client, obj):
-    spec, cluster = obj["spec"], obj["spec"]["rayClusterSpec"]
-    children = [Child("head", cluster["headGroupSpec"]["template"])]
-    for group in cluster["workerGroupSpecs"]:
-        children += _replicas(group["groupName"], group["replicas"], group["template"])
-    children.append(Child("submitter", spec.get("submitterPodTemplate"), job={}, is_late=True))
-    seen = await _keep(client, obj, children, spec.get("suspend"))
+    """Each run has a RayCluster with a new name, and with the RayJob's labels and annotations."""
+    spec, status, metadata = obj["spec"], obj.get("status", {}), obj["metadata"]
+    clusters = [
+        each for each in await client.list(RAY_CLUSTERS, metadata["namespace"]) if is_owned(each, {metadata["uid"]})
+    ]
+    submitter = Child("submitter", spec.get("submitterPodTemplate"), job={})
     if spec.get("suspend"):
-        return {"jobDeploymentStatus": "Suspending" if seen.active else "Suspended", "startTime": None}
-    if "submitter" in seen.succeeded:
-        return {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}
-    started = obj.get("status", {}).get("startTime") or format_time(time.time())
-    return {"jobDeploymentStatus": "Running", "startTime": started}
+        for cluster in clusters:  # The garbage collector may take half a minute to learn of a new kind.
+            await client.delete(RAY_CLUSTERS, key_of(cluster))
+            for pod in await _pods_of(client, cluster):
+                await client.delete(PODS, key_of(pod))
+        is_left = (await _keep(client, obj, [submitter], suspended=True)).active or clusters
+        return {"jobDeploymentStatus": "Suspending" if is_left else "Suspended", "rayClusterName": None}
+    if not (name := status.get("rayClusterName")):
+        name = f"{metadata['name']}-{token_hex(3)}"
+        return {"jobDeploymentStatus": "Initializing", "rayClusterName": name, "startTime": format_time(time.time())}
+    if not clusters:
+        own = _child_of(obj, name) | {"annotations": metadata.get("annotations", {})}
+        body = {"apiVersion": obj["apiVersion"], "kind": "RayCluster", "metadata": own, "spec": spec["rayClusterSpec"]}
+        await client.create(RAY_CLUSTERS, body)
+    elif condition_of(clusters[0], "RayClusterProvisioned"):
+        if (await _keep(client, obj, [submitter], suspended=False)).succeeded:
+            return {"jobDeploymentStatus": "Complete", "jobStatus": "SUCCEEDED"}
+        return {"jobDeploymentStatus": "Running"}
+    return {}
 
 
 STAND_INS = {
-    "JobSet": (JOB_SETS, _job_set),
-    "TrainJob": (TRAIN_JOBS, _train_job),
-    "PyTorchJob": (PYTORCH_JOBS, _kubeflow),
-    "MPIJob": (MPI_JOBS, _kubeflow),
-    "RayJob": (RAY_JOBS, _ray_job),
+    resource.kind: (resource, reconcile)
+    for reconcile, resources in (
+        (_job_set, [JOB_SETS]),
+        (_train_job, [TRAIN_JOBS]),
+        (_kubeflow, [PYTORCH_JOBS, TF_JOBS, JAX_JOBS, XGBOOST_JOBS, PADDLE_JOBS, MPI_JOBS]),
+        (_ray_cluster, [RAY_CLUSTERS]),
+        (_ray_job, [RAY_JOBS]),
+    )
+    for resource in resources
 }
+_NEEDS = {"TrainJob": "JobSet", "RayJob": "RayCluster"}
 
 
 @asynccontextmanager
 async def job_controllers(cluster, kinds):
     """Runs the stand-ins of those `kinds` that have one. Their CRDs stay, so later tests need not wait for them."""
-    client, kinds = cluster.client, {*kinds, *(["JobSet"] if "TrainJob" in kinds else [])}
+    client, kinds = cluster.client, {*kinds, *map(_NEEDS.get, kinds)}
     stand_ins = [stand_in for kind, stand_in in STAND_INS.items() if kind in kinds]
     if stand_ins:
         await install_crds(client, [crd(RUNTIMES), *(crd(resource) for resource, _ in STAND_INS.values())])

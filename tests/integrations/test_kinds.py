@@ -19,9 +19,10 @@ from tests.controllers.podgroup.runs import stop_mark
 from tests.harness.builders import gang, nodes, queue
 from tests.harness.job_kinds import STAND_INS, job_controllers, members_of
 from tests.harness.waiting import eventually
-from tests.integrations.examples import KINDS, example
+from tests.integrations.examples import KINDS, example, ray_queue
 
-PODS_OF = {"JobSet": 5, "PyTorchJob": 3, "TrainJob": 2, "MPIJob": 3, "RayJob": 4}
+PODS_OF = {"JobSet": 5, "PyTorchJob": 3, "TrainJob": 2, "MPIJob": 3, "RayJob": 4, "RayCluster": 2}
+PODS_OF |= {"TFJob": 4, "JAXJob": 2, "XGBoostJob": 2, "PaddleJob": 2}
 
 
 async def running(cluster, job, generation):
@@ -45,15 +46,16 @@ async def test_every_kind_starts_whole_is_evicted_starts_again_and_finishes(clus
         return not await cluster.list(PODS)
 
     async with job_controllers(cluster, STAND_INS):
-        await cluster.add(nodes(8), example("rayjob", "1-queue.yaml"))
+        await cluster.add(nodes(10), ray_queue(80))
         jobs = [(await cluster.add(example(kind)))[-1] for kind in KINDS]
         for job in jobs:
             assert all(labels.CHARGE in pod["metadata"]["annotations"] for pod in await running(cluster, job, 1))
         owners = [workload["metadata"]["ownerReferences"][0]["kind"] for workload in await cluster.list(WORKLOADS)]
         assert sorted(owners) == sorted(PODS_OF)  # and none for a child, though each has the queue label
 
-        explained = await cluster.muster("explain", "mpijob/allreduce")
-        assert "launcher" in explained.stdout, explained.stdout + explained.stderr
+        for name, role in (("mpijob/allreduce", "launcher"), ("tfjob/embeddings", "chief")):
+            explained = await cluster.muster("explain", name)
+            assert role in explained.stdout, explained.stdout + explained.stderr
 
         await cluster.patch(CLUSTER_QUEUES, "research", {"spec": {"stopPolicy": "HoldAndDrain"}})
         for job in jobs:
@@ -61,6 +63,7 @@ async def test_every_kind_starts_whole_is_evicted_starts_again_and_finishes(clus
         assert all(map(has_ended, await cluster.list(PODS)))
         await eventually(no_pod_is_left)
         await cluster.patch(CLUSTER_QUEUES, "research", {"spec": {"stopPolicy": "None"}})
+        await running(cluster, jobs.pop(), 2)  # A RayCluster has no end of its own.
         for job in jobs:
             for pod in await running(cluster, job, 2):
                 await cluster.client.patch(PODS, key_of(pod), ending_now())
@@ -103,13 +106,13 @@ async def test_every_kind_is_marked_as_failed_when_muster_ends_it(cluster, reaso
         return (condition_of({"status": status}, "Failed") or status).get("reason") == reason and status
 
     async with job_controllers(cluster, STAND_INS):
-        await cluster.add(example("rayjob", "1-queue.yaml"))
+        await cluster.add(ray_queue(80))
         manifests = [example(kind) for kind in KINDS]
         jobs = [(await cluster.add(each))[-1] for each in manifests]
         limit = {labels.DEADLINE: "1s"}
         if reason == "MaximumExecutionTimeExceeded":
             limit = {labels.MAX_EXEC_TIME: "1"}
-            await cluster.add(nodes(8))
+            await cluster.add(nodes(10))
             for job in jobs:
                 await running(cluster, job, 1)
         for job in jobs:
@@ -119,6 +122,7 @@ async def test_every_kind_is_marked_as_failed_when_muster_ends_it(cluster, reaso
     assert ended["MPIJob"]["completionTime"]
     assert ended["RayJob"]["endTime"]
     assert condition_of({"status": ended["JobSet"]}, "Suspended")
+    assert condition_of({"status": ended["RayCluster"]}, "RayClusterSuspended")
 
 
 async def test_bind_timeout_of_a_jobset_that_starts_in_order_counts_from_this_run(cluster):

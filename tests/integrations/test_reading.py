@@ -1,5 +1,6 @@
 """What the integrations of the custom kinds make of a job."""
 
+import orjson
 import pytest
 
 from muster.api import labels
@@ -8,6 +9,8 @@ from muster.api.wire import Key
 from muster.integrations.generic_job import Release
 from muster.integrations.jobset import JOB_SETS
 from muster.integrations.kind import Children
+from muster.integrations.raycluster import RAY_CLUSTERS
+from muster.integrations.rayjob import RAY_JOBS
 from muster.integrations.registry import JOB_KINDS, read_job
 from muster.integrations.tracker import JobTracker
 from muster.integrations.trainjob import TRAIN_JOBS
@@ -52,8 +55,8 @@ def test_jobset_role_has_the_claims_that_it_mounts_from_volume_claim_policies(co
 def test_gang_lacks_the_pods_that_have_succeeded_in_an_unfinished_child_job(resource):
     tracker, key, job_set = JobTracker(), Key("team", "pretrain"), stored("jobset")
     if resource is TRAIN_JOBS:
-        parent = {"apiVersion": TRAIN_JOBS.api_version, "kind": "TrainJob", "uid": "1", "controller": True}
-        job_set["metadata"]["ownerReferences"] = [parent]
+        parent = {"apiVersion": TRAIN_JOBS.api_version, "kind": "TrainJob", "name": key.name, "uid": "1"}
+        job_set["metadata"]["ownerReferences"] = [parent | {"controller": True}]
         list(tracker.take(TRAIN_JOBS, key, stored("trainjob")))
 
     def child(succeeded, completions=2, uid="1"):
@@ -90,6 +93,7 @@ def test_mark_that_only_an_earlier_run_had_is_blanked(mark):
     [
         ("jobset", "workers", ("jobset.sigs.k8s.io/jobset-name", "pretrain")),
         ("pytorchjob", "worker", ("training.kubeflow.org/job-name", "finetune")),
+        ("tfjob", "ps", ("training.kubeflow.org/replica-type", "ps")),
         ("mpijob", "worker", ("training.kubeflow.org/job-role", "worker")),
         ("rayjob", "gpu", ("ray.io/group", "gpu")),
     ],
@@ -150,6 +154,50 @@ def test_size_of_a_ray_worker_group(group, expected):
 )
 def test_rayjob_that_cannot_be_suspended_is_refused(spec, fault):
     assert fault in read(stored("rayjob", **spec)).spec.fault
+
+
+def test_rayjob_of_a_fixed_size_asks_for_what_it_did_in_earlier_releases():
+    """Anything more would change the digest of those that run."""
+    job = stored("rayjob", submissionMode="SidecarMode")
+    cluster = job["spec"]["rayClusterSpec"]
+    cluster["workerGroupSpecs"][0] |= {"numOfHosts": 2, "minReplicas": 1}
+    pod_sets = orjson.loads(read(job).spec_json)["podSets"]
+    assert [each.keys() for each in pod_sets] == [{"name", "count", "template"}] * 2
+    groups = cluster["headGroupSpec"], *cluster["workerGroupSpecs"]
+    assert [each["template"]["spec"] for each in pod_sets] == [group["template"]["spec"] for group in groups]
+
+
+def test_checks_see_the_containers_that_kuberay_adds_to_an_autoscaling_head():
+    job = stored("rayjob", submissionMode="SidecarMode")
+    job["spec"]["rayClusterSpec"] |= {"enableInTreeAutoscaling": True, "autoscalerOptions": {"image": "own:1"}}
+    head = orjson.loads(read(job).spec_json)["podSets"][0]["template"]["spec"]
+    assert [each["image"] for each in head["containers"]] == ["rayproject/ray:2.46.0"] * 2 + ["own:1"]
+    assert "own:1" not in str(read(job).marking(None))
+
+
+def test_empty_ray_group_may_ask_for_a_slice_for_each_replica():
+    job, slices = stored("raycluster"), {labels.SLICE_TOPOLOGY: "rack", labels.SLICE_SIZE: "4"}
+    group = job["spec"]["workerGroupSpecs"][1]
+    group["numOfHosts"], group["template"]["metadata"] = 4, {"annotations": slices}
+    assert (read(job).spec.fault, counts(read(job))["large"]) == ("", 0)
+
+
+def test_rayjob_follows_only_its_own_cluster_and_only_while_that_exists():
+    tracker, job, made = JobTracker(), stored("rayjob", suspend=False), stored("raycluster")
+    made["spec"]["workerGroupSpecs"][0] |= {"groupName": "gpu", "replicas": 5}
+
+    def size_after(resource, name, obj):
+        return [counts(each)["gpu"] for _, _, each in tracker.take(resource, Key("team", name), obj) if each]
+
+    def owned(uid):
+        parent = {"apiVersion": "ray.io/v1", "kind": "RayJob", "name": "tune", "uid": uid, "controller": True}
+        return made | {"metadata": made["metadata"] | {"ownerReferences": [parent]}}
+
+    assert size_after(RAY_CLUSTERS, "tune-b", owned("1")) == []
+    assert size_after(RAY_JOBS, "tune", job | {"status": {"rayClusterName": "tune-a"}}) == [2]
+    assert size_after(RAY_JOBS, "tune", job | {"status": {"rayClusterName": "tune-b"}}) == [5]
+    assert size_after(RAY_CLUSTERS, "tune-b", None) == [2]
+    assert size_after(RAY_CLUSTERS, "tune-b", owned("0")) == [2]
 
 
 def test_roles_of_one_name_are_refused():

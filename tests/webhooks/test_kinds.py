@@ -7,15 +7,14 @@ import pytest
 
 from muster.api import labels
 from muster.api.resources import CLUSTER_QUEUES, JOBS, POD_GROUPS, PODS
-from muster.integrations.rayjob import RAY_CLUSTERS
+from muster.integrations.raycluster import RAY_CLUSTERS
 from muster.integrations.registry import JOB_KINDS
 from muster.kube.errors import ApiError
-from muster.sandbox.definitions import install_crds
 from muster.sandbox.pod_script import is_running
 from tests.harness.builders import manifest, nodes, pod
-from tests.harness.job_kinds import STAND_INS, crd, job_controllers
+from tests.harness.job_kinds import STAND_INS, job_controllers
 from tests.harness.waiting import eventually
-from tests.integrations.examples import KINDS, example
+from tests.integrations.examples import KINDS, example, ray_queue
 from tests.integrations.test_kinds import has_condition, running
 
 KIND = {resource.kind: resource for resource in JOB_KINDS}
@@ -24,6 +23,11 @@ REPLICATED = [{"name": "node", "template": {"spec": {"template": FORGED}}}]
 FORGERIES = {
     "JobSet": {"replicatedJobs": REPLICATED},
     "PyTorchJob": {"pytorchReplicaSpecs": {"Worker": {"template": FORGED}}},
+    "TFJob": {"tfReplicaSpecs": {"PS": {"template": FORGED}}},
+    "JAXJob": {"jaxReplicaSpecs": {"Worker": {"template": FORGED}}},
+    "XGBoostJob": {"xgbReplicaSpecs": {"Worker": {"template": FORGED}}},
+    "PaddleJob": {"paddleReplicaSpecs": {"Worker": {"template": FORGED}}},
+    "RayCluster": {"headGroupSpec": {"template": FORGED}},
     "MPIJob": {"mpiReplicaSpecs": {"Worker": {"template": FORGED}}},
     "RayJob": {"rayClusterSpec": {"workerGroupSpecs": [{"groupName": "gpu", "template": FORGED}]}},
     "TrainJob": {"runtimePatches": [{"trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": REPLICATED}}}}]},
@@ -53,11 +57,8 @@ def redis_cleanup(ray_job, parent):
 async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_with(bare_cluster):
     cluster = bare_cluster
     async with job_controllers(cluster, STAND_INS):
-        await cluster.add(example("rayjob", "1-queue.yaml"))
-        await install_crds(cluster.client, [crd(RAY_CLUSTERS)])
+        await cluster.add(ray_queue(74))
         await cluster.operator.start()
-        with pytest.raises(ApiError, match="in a Pod template"):
-            await cluster.add(manifest(RAY_CLUSTERS, "forged", spec={"headGroupSpec": {"template": FORGED}}))
         jobs = {name: (await cluster.add(written(name, suspend=False)))[-1] for name in KINDS}
         for job in jobs.values():
             kind = KIND[job["kind"]]
@@ -73,7 +74,7 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
         group = manifest(POD_GROUPS, "mine", spec={"schedulingPolicy": {"gang": {"minCount": 2}}})
         group["metadata"]["labels"] = {labels.QUEUE_NAME: "research"}
         plain = [group, *(pod(f"mine-{n}", 1, labels={labels.POD_GROUP: "mine"}) for n in range(2))]
-        await cluster.add(plain, nodes(9))
+        await cluster.add(plain, nodes(11))
 
         async def group_runs():
             return sum(map(is_running, await cluster.list(PODS, labels=f"{labels.POD_GROUP}=mine"))) == 2
@@ -99,7 +100,7 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
         roles["Worker"]["replicas"] += 1
         await cluster.patch(jobs["pytorchjob"], grown)
         quota = "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota"
-        await cluster.patch(CLUSTER_QUEUES, "research", [{"op": "add", "path": quota, "value": 72}], kind="json")
+        await cluster.patch(CLUSTER_QUEUES, "research", [{"op": "add", "path": quota, "value": 82}], kind="json")
 
         async def has_grown():
             pods = await cluster.list(
@@ -114,5 +115,5 @@ async def test_every_kind_is_held_runs_and_can_be_applied_again_but_not_cheated_
 
         ray_job = await cluster.get(jobs["rayjob"])
         with pytest.raises(ApiError, match="in a Pod template"):
-            await cluster.client.create(JOBS, redis_cleanup(ray_job, "RayService"))
+            await cluster.client.create(JOBS, redis_cleanup(ray_job, "RayCronJob"))
         assert not (await cluster.client.create(JOBS, redis_cleanup(ray_job, "RayCluster")))["spec"]["suspend"]

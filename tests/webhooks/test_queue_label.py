@@ -10,7 +10,7 @@ from muster.api.resources import POD_GROUPS, Resource
 from muster.api.wire import key_of
 from muster.integrations.kubeflow import PYTORCH_JOBS
 from muster.integrations.queue_label import stray_queue_key
-from muster.integrations.rayjob import RAY_CLUSTERS
+from muster.integrations.raycluster import RAY_CLUSTERS
 from muster.kube.errors import ApiError
 from muster.sandbox.definitions import install_crds
 from muster.webhooks.installation import Installation
@@ -100,7 +100,7 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
         (labelled(POD_GROUPS, {"muster.dev/queue": "q"}, spec={"schedulingPolicy": {"basic": {}}}), "a PodGroup, put"),
         (deployment({}, {"muster.dev/queue": "q"}), "to queue a Deployment, put"),
         (labelled(PYTORCH_JOBS, {}, spec={"pytorchReplicaSpecs": workers}), "spec.pytorchReplicaSpecs[].template"),
-        (labelled(RAY_CLUSTERS, {}, spec={"workerGroupSpecs": [workers["Worker"]]}), "the kind RayCluster"),
+        (labelled(RAY_CLUSTERS, {}, spec={"workerGroupSpecs": [workers["Worker"]]}), "to queue a RayCluster"),
         (labelled(SIMULATIONS, RIGHT), "the kind Simulation"),
     ):
         assert words in await attempt(obj)

@@ -31,8 +31,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
   - name: wasQueued
@@ -40,9 +40,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -129,8 +130,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
   - name: wasQueued
@@ -138,9 +139,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -229,8 +231,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
   - name: wasQueued
@@ -238,9 +240,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -300,6 +303,410 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
+  name: tfjobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - tfjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+  - name: queued
+    expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+  - name: wasQueued
+    expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?tfReplicaSpecs.orValue({}).map(role, [object.spec.tfReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?tfReplicaSpecs.orValue({}).map(role, [oldObject.spec.tfReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?tfReplicaSpecs.orValue({}).map(role, [object.spec.tfReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: tfjobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: tfjobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jaxjobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - jaxjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+  - name: queued
+    expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+  - name: wasQueued
+    expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?jaxReplicaSpecs.orValue({}).map(role, [object.spec.jaxReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?jaxReplicaSpecs.orValue({}).map(role, [oldObject.spec.jaxReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?jaxReplicaSpecs.orValue({}).map(role, [object.spec.jaxReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jaxjobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: jaxjobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: xgboostjobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - xgboostjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+  - name: queued
+    expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+  - name: wasQueued
+    expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?xgbReplicaSpecs.orValue({}).map(role, [object.spec.xgbReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?xgbReplicaSpecs.orValue({}).map(role, [oldObject.spec.xgbReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?xgbReplicaSpecs.orValue({}).map(role, [object.spec.xgbReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: xgboostjobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: xgboostjobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: paddlejobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - paddlejobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+  - name: queued
+    expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+  - name: wasQueued
+    expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
+  validations:
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?runPolicy.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?runPolicy.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?runPolicy.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.runPolicy.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused
+      job, remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?runPolicy.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent((object.spec.?paddleReplicaSpecs.orValue({}).map(role, [object.spec.paddleReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      (oldObject.spec.?paddleReplicaSpecs.orValue({}).map(role, [oldObject.spec.paddleReplicaSpecs[role].?template.orValue({})])).map(some,
+      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
+      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || (object.spec.?paddleReplicaSpecs.orValue({}).map(role, [object.spec.paddleReplicaSpecs[role].?template.orValue({})])).all(some,
+      some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: paddlejobs.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: paddlejobs.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
   name: mpijobs.muster.dev
   labels:
     app.kubernetes.io/name: muster
@@ -329,8 +736,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
   - name: wasQueued
@@ -338,9 +745,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -429,8 +837,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
   - name: wasQueued
@@ -438,9 +846,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -535,8 +944,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   - name: queued
     expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
   - name: wasQueued
@@ -544,9 +953,10 @@ spec:
   validations:
   - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])) || variables.clusterWide'
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
     message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
     reason: Forbidden
   - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
@@ -567,8 +977,8 @@ spec:
     message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
       Remove them from the manifest'
     reason: Forbidden
-  - expression: 'sets.equivalent(([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn([object.spec.?submitterPodTemplate.orValue({})]),
-      dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some, some.filter(template,
+  - expression: 'sets.equivalent(([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({}))), dyn([object.spec.?submitterPodTemplate.orValue({})])]).map(some, some.filter(template,
       [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
       ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
       || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
@@ -576,22 +986,22 @@ spec:
       ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
-      ([dyn([oldObject.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn([oldObject.spec.?submitterPodTemplate.orValue({})]),
-      dyn(oldObject.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some,
-      some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'',
-      ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
-      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
-      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
-      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      ([dyn([oldObject.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({}))), dyn([oldObject.spec.?submitterPodTemplate.orValue({})])]).map(some, some.filter(template,
+      [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
+      ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
+      || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
+      ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'',
+      ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
     message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
       muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
       Remove them from the manifest'
     reason: Forbidden
-  - expression: '!variables.queued || ([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn([object.spec.?submitterPodTemplate.orValue({})]),
-      dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).all(some, some.all(template,
-      template.?spec.?nodeName.orValue('''') == ''''))'
+  - expression: '!variables.queued || ([dyn([object.spec.?rayClusterSpec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({}))), dyn([object.spec.?submitterPodTemplate.orValue({})])]).all(some, some.all(template, template.?spec.?nodeName.orValue('''')
+      == ''''))'
     message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
     reason: Forbidden
 ---
@@ -638,30 +1048,69 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+  - name: queued
+    expression: object.?metadata.?labels[?'muster.dev/queue-name'].hasValue()
+  - name: wasQueued
+    expression: '!(request.operation == ''CREATE'') && oldObject.?metadata.?labels[?''muster.dev/queue-name''].hasValue()'
   validations:
-  - expression: 'sets.equivalent(([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn([object.spec.?submitterPodTemplate.orValue({})]),
-      dyn(object.spec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some, some.filter(template,
-      [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
-      ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
-      || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
-      ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'',
-      ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+  - expression: '!variables.queued || object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+      && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']) == (variables.wasQueued && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob'']))
+      || variables.clusterWide'
+    message: 'metadata.ownerReferences: only a job''s own controller makes a queued job a part of it'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || object.?metadata.?labels[?''muster.dev/queue-name''] == oldObject.?metadata.?labels[?''muster.dev/queue-name'']
+      || (oldObject.?spec.?suspend.orValue(false) && variables.clusterWide)'
+    message: 'the label muster.dev/queue-name cannot be removed or changed: delete the job, and submit it again'
+    reason: Forbidden
+  - expression: '!variables.queued || object.?spec.?suspend.orValue(false) || (variables.wasQueued && !oldObject.?spec.?suspend.orValue(false))
+      || variables.byParent'
+    message: 'spec.suspend: only Muster starts a queued job. Leave this field out of the manifest; to resume a paused job,
+      remove its annotation muster.dev/paused'
+    reason: Forbidden
+  - expression: '(request.operation == ''CREATE'' ? ![''muster.dev/state'', ''muster.dev/requested-parallelism'', ''muster.dev/granted-parallelism''].exists(key,
+      object.?metadata.?labels[?key].hasValue() || object.?metadata.?annotations[?key].hasValue()) : [''muster.dev/requested-parallelism'',
+      ''muster.dev/granted-parallelism''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key] && object.metadata.?annotations[?key]
+      == oldObject.metadata.?annotations[?key]) && ([''muster.dev/state''].all(key, object.metadata.?labels[?key] == oldObject.metadata.?labels[?key]
+      && object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]) || (object.?metadata.?annotations[?''muster.dev/state''].orValue('''')
+      == ''Held'' && oldObject.?spec.?suspend.orValue(false)))) || variables.byParent'
+    message: 'only Muster sets these: muster.dev/state, muster.dev/requested-parallelism, muster.dev/granted-parallelism.
+      Remove them from the manifest'
+    reason: Forbidden
+  - expression: 'sets.equivalent(([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
-      ([dyn([oldObject.spec.?headGroupSpec.?template.orValue({})]), dyn([oldObject.spec.?submitterPodTemplate.orValue({})]),
-      dyn(oldObject.spec.?workerGroupSpecs.orValue([]).map(group, group.?template.orValue({})))]).map(some, some.filter(template,
-      [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'',
-      ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, template.?metadata.?labels[?key].hasValue()
-      || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'', ''muster.dev/podset'',
-      ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'',
-      ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      ([dyn([oldObject.spec.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
       + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
       gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
     message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
       muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
       Remove them from the manifest'
+    reason: Forbidden
+  - expression: '!variables.queued || ([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).all(some, some.all(template, template.?spec.?nodeName.orValue('''') == ''''))'
+    message: 'nodeName in a Pod template would skip the queue: use a nodeSelector instead'
+    reason: Forbidden
+  - expression: '!variables.wasQueued || oldObject.?spec.?suspend.orValue(false) || !object.metadata.?ownerReferences.orValue([]).exists(owner,
+      owner.kind == ''RayJob'') || ([dyn([object.spec.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))] == [dyn([oldObject.spec.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))] && object.spec.?enableInTreeAutoscaling == oldObject.spec.?enableInTreeAutoscaling &&
+      object.spec.?autoscalerOptions == oldObject.spec.?autoscalerOptions) || variables.clusterWide'
+    message: 'spec: the cluster of a queued RayJob can be resized, but keeps its groups, templates and autoscaler'
     reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -672,6 +1121,73 @@ metadata:
     app.kubernetes.io/name: muster
 spec:
   policyName: rayclusters.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: rayservices.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - rayservices
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: not-muster
+    expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'
+  variables:
+  - name: clusterWide
+    expression: '(request.operation == ''CREATE'' ? [''create''] : request.operation == ''DELETE'' ? [''delete''] : [''update'',
+      ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
+  - name: byParent
+    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
+  validations:
+  - expression: 'sets.equivalent(([dyn([object.spec.?rayClusterConfig.?headGroupSpec.?template.orValue({})]), dyn(object.spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != ''''), request.operation == ''CREATE'' ? [] :
+      ([dyn([oldObject.spec.?rayClusterConfig.?headGroupSpec.?template.orValue({})]), dyn(oldObject.spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(group,
+      group.?template.orValue({})))]).map(some, some.filter(template, [''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
+      ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'', ''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key,
+      template.?metadata.?labels[?key].hasValue() || template.?metadata.?annotations[?key].hasValue())).map(template, [''muster.dev/generation'',
+      ''muster.dev/podset'', ''muster.dev/workload'', ''muster.dev/native-pod-group'', ''muster.dev/pods-per-job'', ''muster.dev/claims-for'',
+      ''muster.dev/charge'', ''muster.dev/pinned-at'', ''muster.dev/pod-group''].map(key, string(template.?metadata.?labels[?key].orValue(''/''))
+      + '' '' + string(template.?metadata.?annotations[?key].orValue(''/''))).join('','') + string(template.?spec.?schedulingGates.orValue([]).exists(gate,
+      gate.name == ''muster.dev/gang''))).join('';'')).filter(text, text != '''')) || variables.byParent'
+    message: 'only Muster sets its gate and these in a Pod template: muster.dev/generation, muster.dev/podset, muster.dev/workload,
+      muster.dev/native-pod-group, muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at.
+      Remove them from the manifest'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: rayservices.muster.dev
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  policyName: rayservices.muster.dev
   validationActions:
   - Deny
 ---
@@ -707,8 +1223,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   validations:
   - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?template.hasValue()
       || object.?spec.?template.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name'']))
@@ -759,8 +1275,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   validations:
   - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?template.hasValue()
       || object.?spec.?template.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name'']))
@@ -811,8 +1327,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   validations:
   - expression: '!object.?metadata.?labels[?''muster.dev/queue-name''].hasValue() || ((!object.?spec.?leaderWorkerTemplate.?workerTemplate.hasValue()
       || object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels[?''muster.dev/queue-name''] == object.?metadata.?labels[?''muster.dev/queue-name''])
@@ -865,8 +1381,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   validations:
   - expression: '!(request.operation == ''CREATE'') || (![''muster.dev/charge'', ''muster.dev/pinned-at''].exists(key, object.?metadata.?labels[?key].hasValue()
       || object.?metadata.?annotations[?key].hasValue()) && (![''muster.dev/generation'', ''muster.dev/podset'', ''muster.dev/workload'',
@@ -874,7 +1390,8 @@ spec:
       || object.?metadata.?annotations[?key].hasValue()) || (object.?spec.?schedulingGates.orValue([]).exists(gate, gate.name
       == ''muster.dev/gang'') && object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''batch/Job'', ''jobset.x-k8s.io/JobSet'', ''kubeflow.org/PyTorchJob'',
-      ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''ray.io/RayCluster'']) && variables.clusterWide)))'
+      ''kubeflow.org/TFJob'', ''kubeflow.org/JAXJob'', ''kubeflow.org/XGBoostJob'', ''kubeflow.org/PaddleJob'', ''kubeflow.org/MPIJob'',
+      ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''ray.io/RayCluster'', ''ray.io/RayService'']) && variables.clusterWide)))'
     message: 'only Muster sets these: muster.dev/generation, muster.dev/podset, muster.dev/workload, muster.dev/native-pod-group,
       muster.dev/pods-per-job, muster.dev/claims-for, muster.dev/charge, muster.dev/pinned-at. Remove them from the manifest'
     reason: Forbidden
@@ -959,8 +1476,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   validations:
   - expression: (!['muster.dev/workload', 'muster.dev/job-uid', 'muster.dev/generation'].exists(key, object.?metadata.?labels[?key].hasValue()
       || object.?metadata.?annotations[?key].hasValue()) && (request.operation == 'CREATE' || !['muster.dev/workload', 'muster.dev/job-uid',
@@ -1023,8 +1540,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   validations:
   - expression: variables.clusterWide
     message: 'writing this needs a ClusterRoleBinding: a role in one namespace is not enough'
@@ -1083,8 +1600,8 @@ spec:
       ''patch'']).exists(verb, authorizer.group(request.resource.group).resource(request.resource.resource).subresource(request.?subResource.orValue('''')).check(verb).allowed())'
   - name: byParent
     expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split('/')[0]
-      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'trainer.kubeflow.org/TrainJob'])
-      && variables.clusterWide
+      + '/' + owner.kind in ['jobset.x-k8s.io/JobSet', 'kubeflow.org/MPIJob', 'ray.io/RayCluster', 'ray.io/RayJob', 'ray.io/RayService',
+      'trainer.kubeflow.org/TrainJob']) && variables.clusterWide
   - name: pod
     expression: 'request.kind.kind == ''Pod'' ? object : object.spec.template'
   - name: wantsGpus
@@ -1203,6 +1720,46 @@ spec:
       apiVersions:
       - '*'
       resources:
+      - tfjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - jaxjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - xgboostjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - paddlejobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
       - mpijobs
       operations:
       - CREATE
@@ -1224,6 +1781,16 @@ spec:
       - '*'
       resources:
       - rayjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - rayclusters
       operations:
       - CREATE
       - UPDATE
@@ -1277,8 +1844,9 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -1300,7 +1868,19 @@ spec:
       + key + ''] '').join('''') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, ''spec.replicatedJobs[].template.spec.template.metadata.annotations[''
       + key + ''] '').join('''')).join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({}).map(each, oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
       ''spec.pytorchReplicaSpecs[].template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.pytorchReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      ''spec.pytorchReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.tfReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.tfReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.jaxReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.xgbReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.xgbReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
+      + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.paddleReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({}).map(each,
       oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.mpiReplicaSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + oldObject.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.mpiReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
@@ -1308,6 +1888,11 @@ spec:
       ''spec.rayClusterSpec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels[''
       + key + ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations[''
+      + key + ''] '').join('''')).join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''spec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
+      ''spec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?workerGroupSpecs.orValue([]).map(each,
+      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.labels['' + key +
+      ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.annotations[''
       + key + ''] '').join('''')).join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
       ''spec.leaderWorkerTemplate.workerTemplate.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
       ''spec.leaderWorkerTemplate.workerTemplate.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
@@ -1325,7 +1910,19 @@ spec:
       + key + '] ').join('') + each.?template.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.replicatedJobs[].template.spec.template.metadata.annotations['
       + key + '] ').join('')).join('') + object.?spec.?pytorchReplicaSpecs.orValue({}).map(each, object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
       'spec.pytorchReplicaSpecs[].template.metadata.labels[' + key + '] ').join('') + object.?spec.?pytorchReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
+      'spec.pytorchReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?tfReplicaSpecs.orValue({}).map(each,
+      object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.tfReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.tfReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
+      object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?xgbReplicaSpecs.orValue({}).map(each,
+      object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.xgbReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.xgbReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
+      object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.paddleReplicaSpecs[].template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.paddleReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?mpiReplicaSpecs.orValue({}).map(each,
       object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.mpiReplicaSpecs[].template.metadata.labels['
       + key + '] ').join('') + object.?spec.?mpiReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
       'spec.mpiReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterSpec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
@@ -1333,7 +1930,11 @@ spec:
       'spec.rayClusterSpec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterSpec.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.labels['
       + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.rayClusterSpec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
+      + key + '] ').join('')).join('') + object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key, 'spec.headGroupSpec.template.metadata.labels['
+      + key + '] ').join('') + object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.headGroupSpec.template.metadata.annotations['
+      + key + '] ').join('') + object.?spec.?workerGroupSpecs.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.workerGroupSpecs[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
+      'spec.workerGroupSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?labels.orValue({}).map(key,
       'spec.leaderWorkerTemplate.workerTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).map(key,
       'spec.leaderWorkerTemplate.workerTemplate.metadata.annotations[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?labels.orValue({}).map(key,
       'spec.leaderWorkerTemplate.leaderTemplate.metadata.labels[' + key + '] ').join('') + object.?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).map(key,
@@ -1347,7 +1948,8 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1397,8 +1999,9 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -1424,7 +2027,8 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1547,6 +2151,46 @@ spec:
       apiVersions:
       - '*'
       resources:
+      - tfjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - jaxjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - xgboostjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - paddlejobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
       - mpijobs
       operations:
       - CREATE
@@ -1568,6 +2212,16 @@ spec:
       - '*'
       resources:
       - rayjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - rayclusters
       operations:
       - CREATE
       - UPDATE
@@ -1621,8 +2275,9 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -1644,23 +2299,7 @@ spec:
       ''spec.jobTemplate.spec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?tasks.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.tasks[].template.metadata.labels['' + key + ''] '').join('''')
       + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.tasks[].template.metadata.annotations['' + key +
-      ''] '').join('''')).join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({}).map(each, oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key,
-      ''spec.jaxReplicaSpecs[].template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.jaxReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.paddleReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.paddleReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.tfReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.tfReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({}).map(each,
-      oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, ''spec.xgbReplicaSpecs[].template.metadata.labels[''
-      + key + ''] '').join('''') + oldObject.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.xgbReplicaSpecs[].template.metadata.annotations['' + key + ''] '').join('''')).join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      ''spec.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      ''spec.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.labels['' + key +
-      ''] '').join('''') + each.?template.?metadata.?annotations.orValue({}).map(key, ''spec.workerGroupSpecs[].template.metadata.annotations[''
-      + key + ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      ''] '').join('''')).join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
       ''spec.rayClusterConfig.headGroupSpec.template.metadata.labels['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
       ''spec.rayClusterConfig.headGroupSpec.template.metadata.annotations['' + key + ''] '').join('''') + oldObject.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, ''spec.rayClusterConfig.workerGroupSpecs[].template.metadata.labels[''
@@ -1676,24 +2315,7 @@ spec:
       + key + '] ').join('') + object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).map(key, 'spec.jobTemplate.spec.template.metadata.annotations['
       + key + '] ').join('') + object.?spec.?tasks.orValue([]).map(each, each.?template.?metadata.?labels.orValue({}).map(key,
       'spec.tasks[].template.metadata.labels[' + key + '] ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?jaxReplicaSpecs.orValue({}).map(each,
-      object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.jaxReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?jaxReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.jaxReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?paddleReplicaSpecs.orValue({}).map(each,
-      object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.paddleReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?paddleReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.paddleReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?tfReplicaSpecs.orValue({}).map(each,
-      object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.tfReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?tfReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.tfReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?xgbReplicaSpecs.orValue({}).map(each,
-      object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?labels.orValue({}).map(key, 'spec.xgbReplicaSpecs[].template.metadata.labels['
-      + key + '] ').join('') + object.?spec.?xgbReplicaSpecs.orValue({})[each].?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.xgbReplicaSpecs[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
-      'spec.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
-      'spec.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?workerGroupSpecs.orValue([]).map(each,
-      each.?template.?metadata.?labels.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.labels[' + key + ']
-      ').join('') + each.?template.?metadata.?annotations.orValue({}).map(key, 'spec.workerGroupSpecs[].template.metadata.annotations['
-      + key + '] ').join('')).join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
+      'spec.tasks[].template.metadata.annotations[' + key + '] ').join('')).join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?labels.orValue({}).map(key,
       'spec.rayClusterConfig.headGroupSpec.template.metadata.labels[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?headGroupSpec.?template.?metadata.?annotations.orValue({}).map(key,
       'spec.rayClusterConfig.headGroupSpec.template.metadata.annotations[' + key + '] ').join('') + object.?spec.?rayClusterConfig.?workerGroupSpecs.orValue([]).map(each,
       each.?template.?metadata.?labels.orValue({}).map(key, 'spec.rayClusterConfig.workerGroupSpecs[].template.metadata.labels['
@@ -1708,7 +2330,8 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1783,6 +2406,46 @@ spec:
       apiVersions:
       - '*'
       resources:
+      - tfjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - jaxjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - xgboostjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
+      - paddlejobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - kubeflow.org
+      apiVersions:
+      - '*'
+      resources:
       - mpijobs
       operations:
       - CREATE
@@ -1804,6 +2467,16 @@ spec:
       - '*'
       resources:
       - rayjobs
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+    - apiGroups:
+      - ray.io
+      apiVersions:
+      - '*'
+      resources:
+      - rayclusters
       operations:
       - CREATE
       - UPDATE
@@ -1868,8 +2541,9 @@ spec:
   - name: kind
     expression: request.kind.group + '/' + request.kind.kind
   - name: isJob
-    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/MPIJob',
-      'trainer.kubeflow.org/TrainJob', 'ray.io/RayJob', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
+    expression: variables.kind in ['/Pod', 'batch/Job', 'jobset.x-k8s.io/JobSet', 'kubeflow.org/PyTorchJob', 'kubeflow.org/TFJob',
+      'kubeflow.org/JAXJob', 'kubeflow.org/XGBoostJob', 'kubeflow.org/PaddleJob', 'kubeflow.org/MPIJob', 'trainer.kubeflow.org/TrainJob',
+      'ray.io/RayJob', 'ray.io/RayCluster', 'apps/Deployment', 'apps/StatefulSet', 'leaderworkerset.x-k8s.io/LeaderWorkerSet',
       'muster.dev/PodGroup']
   - name: queued
     expression: variables.isJob && object.?metadata.?labels[?'muster.dev/queue-name'].hasValue() || variables.kind == 'batch/CronJob'
@@ -1895,7 +2569,8 @@ spec:
       + '', put muster.dev/queue-name in its metadata.labels'' : variables.kind == ''batch/CronJob'' ? ''to queue its Jobs,
       put muster.dev/queue-name in spec.jobTemplate.metadata.labels'' : ''Muster does not queue the kind '' + request.kind.kind
       + ''. Remove this, or put muster.dev/queue-name in the metadata.labels of one of these: Pod, Job, JobSet, PyTorchJob,
-      MPIJob, TrainJob, RayJob, Deployment, StatefulSet, LeaderWorkerSet, PodGroup'')'
+      TFJob, JAXJob, XGBoostJob, PaddleJob, MPIJob, TrainJob, RayJob, RayCluster, Deployment, StatefulSet, LeaderWorkerSet,
+      PodGroup'')'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -2159,6 +2834,46 @@ webhooks:
     apiVersions:
     - '*'
     resources:
+    - tfjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - jaxjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - xgboostjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - paddlejobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
     - mpijobs
     operations:
     - CREATE
@@ -2180,6 +2895,16 @@ webhooks:
     - '*'
     resources:
     - rayjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    resources:
+    - rayclusters
     operations:
     - CREATE
     - UPDATE
@@ -2240,7 +2965,7 @@ webhooks:
   - name: concerns-muster
     expression: '!has(object.metadata.deletionTimestamp) && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
       && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'',
-      ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob''])'
+      ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob''])'
   failurePolicy: Fail
   matchPolicy: Equivalent
   reinvocationPolicy: Never
@@ -2288,6 +3013,42 @@ webhooks:
     apiVersions:
     - '*'
     resources:
+    - tfjobs
+    operations:
+    - CREATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - jaxjobs
+    operations:
+    - CREATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - xgboostjobs
+    operations:
+    - CREATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - paddlejobs
+    operations:
+    - CREATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
     - mpijobs
     operations:
     - CREATE
@@ -2307,6 +3068,15 @@ webhooks:
     - '*'
     resources:
     - rayjobs
+    operations:
+    - CREATE
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    resources:
+    - rayclusters
     operations:
     - CREATE
     scope: Namespaced
@@ -2338,7 +3108,7 @@ webhooks:
   - name: concerns-muster
     expression: '!object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0]
       + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'', ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'',
-      ''trainer.kubeflow.org/TrainJob''])'
+      ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob''])'
   failurePolicy: Fail
   matchPolicy: Equivalent
   reinvocationPolicy: Never

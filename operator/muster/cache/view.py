@@ -17,6 +17,7 @@ from muster.cache.config_store import ConfigStore, check_rules
 from muster.cache.device_health import DeviceHealth
 from muster.cache.node_health import NodeHealth
 from muster.integrations.generic_job import GenericJob, JobState
+from muster.integrations.templated import TemplatedJob
 from muster.parse.claims import ClaimSources
 from muster.parse.failures import ObservedProblem
 from muster.parse.member_pods import MemberPod
@@ -239,10 +240,16 @@ class WorkloadView(Struct, frozen=True):
         return any(member.generation == generation and not member.gated for member in self.members)
 
     @property
+    def autoscaled(self) -> tuple[str, ...]:
+        return self.job.autoscaled if isinstance(self.job, TemplatedJob) else ()
+
+    @property
     def is_basic(self) -> bool:
         """Whether its Pods now come and go without each other."""
         has_started = bool(self.admission) and self.local.bound_generation == self.status.generation
-        return self.request.spec.basic or (has_started and bool(self.job and self.job.is_basic_once_started))
+        is_autoscaling = bool(self.autoscaled) and self.is_under_way
+        has_become_basic = has_started and bool(self.job and self.job.is_basic_once_started)
+        return self.request.spec.basic or has_become_basic or is_autoscaling
 
     @property
     def time_limit(self) -> int | None:

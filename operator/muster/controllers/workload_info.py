@@ -28,7 +28,7 @@ def workload_info(
     released = bool(admission) and view.is_(Is.ADMITTED)
     started = released and Members(view).has_started
     has_become_basic = started and not request.spec.basic and bool(view.job and view.job.is_basic_once_started)
-    basic = request.spec.basic or has_become_basic
+    basic = view.is_basic or has_become_basic
     takes_dry_runs = makes_dry_runs and not admission and preemption_guard.takes_dry_runs(view)
     dry_run = preemption_guard.fresh_dry_run(view, changes.due) if takes_dry_runs else None
     lacks_tolerations = makes_dry_runs and preemption_guard.awaits_tolerations(view)
@@ -54,7 +54,7 @@ def workload_info(
         may_scale_up=not (admission and view.scale_up_request and view.scale_up_request.run),
         basic=basic,
         keeps_hardware=has_become_basic,
-        checked_flavors=checks.unchecked_flavors(view) if request.spec.basic else (),
+        checked_flavors=checks.unchecked_flavors(view) if basic and not has_become_basic else (),
         may_preempt=preemption_guard.may_preempt(view),
         preempts_for=preemption_guard.existing_pods(view) if makes_dry_runs and basic else None,
         needs_dry_run=takes_dry_runs and not dry_run,

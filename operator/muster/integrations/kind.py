@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from muster.api.pod_group import OnMemberFailure
 from muster.api.resources import Resource
-from muster.api.wire import Json
+from muster.api.wire import Json, Key
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.paths import at
 from muster.integrations.reader import JobReader
@@ -14,7 +14,7 @@ from muster.integrations.reader import JobReader
 class Children(NamedTuple):
     """What is known of the objects that a job's controller has made for it."""
 
-    wrapped: Json | None = None  # see `JobKind.wraps`
+    wrapped: Json | None = None  # see `JobKind.child`
     done: Mapping[str, int] = {}  # by role: the Pods that its child Jobs will not make again
 
 
@@ -48,8 +48,16 @@ class JobKind:
     child_role_label: ClassVar[str] = ""  # names the role of a child Job that outlives a run; see `Children.done`
     # Its PodSets are read from a child of this kind that has its name, so a manifest alone does not show its size.
     wraps: ClassVar[Resource | None] = None
-    # Kinds that it makes and that are never queued, but make Pods and Jobs. Each comes with its `templates_cel`.
+    # Kinds that are never queued, and whose templates become those of one like it. Each comes with its `templates_cel`.
     intermediates: ClassVar[tuple[tuple[Resource, str], ...]] = ()
+
+    @property
+    def child(self) -> Resource | None:
+        """The kind of the child that `read` is given. `child_key` says which one."""
+        return self.wraps
+
+    def child_key(self, key: Key, job: Json) -> Key:
+        return key
 
     def read(self, obj: Json, reader: JobReader, children: Children) -> GenericJob:
         """Adds to `reader.faults` whatever keeps the job from being queued."""

@@ -1,4 +1,4 @@
-"""Kubeflow's PyTorchJob and MPIJob. Each replica spec is a PodSet, and an MPIJob's launcher runs as a child Job."""
+"""The kinds of Kubeflow's Training Operator, and MPIJob, whose launcher is a child Job. Each role is a PodSet."""
 
 from dataclasses import replace
 from typing import ClassVar
@@ -12,6 +12,10 @@ from muster.integrations.reader import JobReader
 from muster.integrations.templated import PodRole, TemplatedJob, progress_by_conditions, templated_fields
 
 PYTORCH_JOBS = Resource("kubeflow.org", "v1", "pytorchjobs", "PyTorchJob", True)
+TF_JOBS = Resource("kubeflow.org", "v1", "tfjobs", "TFJob", True)
+JAX_JOBS = Resource("kubeflow.org", "v1", "jaxjobs", "JAXJob", True)
+XGBOOST_JOBS = Resource("kubeflow.org", "v1", "xgboostjobs", "XGBoostJob", True)
+PADDLE_JOBS = Resource("kubeflow.org", "v1", "paddlejobs", "PaddleJob", True)
 MPI_JOBS = Resource("kubeflow.org", "v2beta1", "mpijobs", "MPIJob", True)
 _NAME_LABEL = "training.kubeflow.org/job-name"
 
@@ -22,48 +26,67 @@ class KubeflowJob(TemplatedJob, frozen=True, gc=False, kw_only=True):
 
 
 class KubeflowKind(JobKind):
+    controller = "kubeflow.org/training-operator"
     suspend_path = ("spec", "runPolicy", "suspend")
+    docs = DocsRow("`master`, `worker`", example="kubeflow")
 
     specs_field: ClassVar[str]
-    role_label: ClassVar[str]
+    role_label: ClassVar[str] = "training.kubeflow.org/replica-type"
+
+    def __init_subclass__(cls) -> None:
+        field = cls.specs_field
+        cls.templates_cel = f"SPEC.?{field}.orValue({{}}).map(role, [SPEC.{field}[role].?template.orValue({{}})])"
+        cls.nested_metadata = (f"spec.{field}{{}}.template.metadata",)
 
     def read(self, obj: Json, reader: JobReader, children: Children) -> KubeflowJob:
         specs = at(obj, ("spec", self.specs_field)) or {}
-        roles = [self.role(reader.key.name, name, specs) for name in sorted(specs)]
+        roles = [self.role(obj, name, specs) for name in sorted(specs)]
         has_pods = any(status.get("active") for status in (at(obj, ("status", "replicaStatuses")) or {}).values())
         progress = progress_by_conditions(obj, "Succeeded", has_pods=has_pods)
         return KubeflowJob(**templated_fields(self, obj, reader, roles, progress), leaves_pods=True)
 
-    def role(self, job: str, name: str, specs: Json) -> PodRole:
+    def role(self, job: Json, name: str, specs: Json) -> PodRole:
         spec, path = specs[name], ("spec", self.specs_field, name, "template")
-        pod_labels = {_NAME_LABEL: job, self.role_label: name.lower()}
+        pod_labels = {_NAME_LABEL: job["metadata"]["name"], self.role_label: name.lower()}
         return PodRole(name, path, spec.get("template") or {}, spec.get("replicas", 1), pod_labels)
 
 
-def _templates_cel(field: str) -> str:
-    return f"SPEC.?{field}.orValue({{}}).map(role, [SPEC.{field}[role].?template.orValue({{}})])"
-
-
 class PyTorchJobKind(KubeflowKind):
-    resource = PYTORCH_JOBS
-    controller = "kubeflow.org/training-operator"
-    specs_field, role_label = "pytorchReplicaSpecs", "training.kubeflow.org/replica-type"
-    templates_cel = _templates_cel(specs_field)
-    nested_metadata = ("spec.pytorchReplicaSpecs{}.template.metadata",)
+    resource, specs_field = PYTORCH_JOBS, "pytorchReplicaSpecs"
     docs = DocsRow("`master`, `worker`")
 
 
+class TFJobKind(KubeflowKind):
+    resource, specs_field = TF_JOBS, "tfReplicaSpecs"
+    docs = DocsRow("`chief` or `master`, `ps`, `worker`, `evaluator`", example="kubeflow")
+
+    def role(self, job: Json, name: str, specs: Json) -> PodRole:
+        is_dynamic = name.lower() == "worker" and job["spec"].get("enableDynamicWorker")
+        return replace(super().role(job, name, specs), step=1 if is_dynamic else 0)
+
+
+class JAXJobKind(KubeflowKind):
+    resource, specs_field = JAX_JOBS, "jaxReplicaSpecs"
+    docs = DocsRow("`worker`", example="kubeflow")
+
+
+class XGBoostJobKind(KubeflowKind):
+    resource, specs_field = XGBOOST_JOBS, "xgbReplicaSpecs"
+
+
+class PaddleJobKind(KubeflowKind):
+    resource, specs_field = PADDLE_JOBS, "paddleReplicaSpecs"
+
+
 class MPIJobKind(KubeflowKind):
-    resource = MPI_JOBS
+    resource, specs_field = MPI_JOBS, "mpiReplicaSpecs"
     controller = "kubeflow.org/mpi-operator"
-    specs_field, role_label = "mpiReplicaSpecs", "training.kubeflow.org/job-role"
-    templates_cel = _templates_cel(specs_field)
-    nested_metadata = ("spec.mpiReplicaSpecs{}.template.metadata",)
+    role_label = "training.kubeflow.org/job-role"
     docs = DocsRow("`launcher`, `worker`", late="`launcher`")
     on_member_failure = OnMemberFailure.RESTART_GROUP  # MPI Operator replaces no worker that has failed
     makes_jobs = True
 
-    def role(self, job: str, name: str, specs: Json) -> PodRole:
+    def role(self, job: Json, name: str, specs: Json) -> PodRole:
         """The launcher may come last: WaitForWorkersReady holds it, though only if MPI Operator saw no suspension."""
         role = super().role(job, name, specs)
         if name == "Worker":  # With cleanPodPolicy: Running, a suspension leaves ended ones, whose names are reused.

@@ -8,15 +8,35 @@ from muster.integrations.deployment import DeploymentKind
 from muster.integrations.generic_job import GenericJob
 from muster.integrations.jobset import JobSetKind
 from muster.integrations.kind import Children, JobKind
-from muster.integrations.kubeflow import MPIJobKind, PyTorchJobKind
+from muster.integrations.kubeflow import (
+    JAXJobKind,
+    MPIJobKind,
+    PaddleJobKind,
+    PyTorchJobKind,
+    TFJobKind,
+    XGBoostJobKind,
+)
 from muster.integrations.leaderworkerset import LeaderWorkerSetKind
 from muster.integrations.plain_pods import declared_pod
+from muster.integrations.raycluster import RayClusterKind
 from muster.integrations.rayjob import RayJobKind
 from muster.integrations.reader import JobReader, controller_of
 from muster.integrations.statefulset import StatefulSetKind
 from muster.integrations.trainjob import TrainJobKind
 
-_KINDS = (BatchJobKind(), JobSetKind(), PyTorchJobKind(), MPIJobKind(), TrainJobKind(), RayJobKind())
+_KINDS = (
+    BatchJobKind(),
+    JobSetKind(),
+    PyTorchJobKind(),
+    TFJobKind(),
+    JAXJobKind(),
+    XGBoostJobKind(),
+    PaddleJobKind(),
+    MPIJobKind(),
+    TrainJobKind(),
+    RayJobKind(),
+    RayClusterKind(),
+)
 
 JOB_KINDS: dict[Resource, JobKind] = {kind.resource: kind for kind in _KINDS}
 SERVING_KINDS = {kind.resource: kind for kind in (DeploymentKind(), StatefulSetKind(), LeaderWorkerSetKind())}

@@ -11,6 +11,7 @@ from msgspec import Struct
 from muster.api import labels
 from muster.api.duration import format_time, parse_time
 from muster.api.wire import Json
+from muster.api.workload import SLICE_CONSTRAINTS
 from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
 from muster.integrations.kind import JobKind
 from muster.integrations.metadata import pod_set, run_metadata, template_generation, without_run_metadata
@@ -34,7 +35,10 @@ class PodRole:
     reuses_names: bool = False
     is_work_queue: bool = False
     done: int = 0
-    pods_per_job: int = 0  # where ranks start again with each child Job
+    pods_per_job: int = 0  # where ranks start again with each child Job, or each replica of several hosts
+    least: int = 0  # that it can start with, if not all
+    step: int = 0  # if its job resizes it while it runs: by how many Pods at a time
+    added: Mapping[str, list[Json]] | None = None  # containers that its controller adds, by the field that they go in
 
     @property
     def pod_set_name(self) -> str:
@@ -66,8 +70,9 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
     slots: tuple[TemplateSlot, ...]
     has_annotations: bool
     conditions: bytes  # all but Failed
+    autoscaled: tuple[str, ...]  # PodSets whose Pods start with the gang, and from then on come and go by themselves
 
-    def hold(self) -> Write:
+    def hold(self) -> Write | None:
         metadata = {"uid": self.uid, "annotations": {labels.STATE: JobState.HELD.value}}
         return Write(Verb.MERGE, self.resource, self.key, nested(self.suspend_path, True) | {"metadata": metadata})
 
@@ -135,10 +140,7 @@ def templated_fields(
         if role.pod_set_name in pod_sets:
             reader.faults.append(f"{field}: another role is named like {role.name}; rename one of them")
             continue
-        written = pod_set(role.pod_set_name, role.template, role.count, field, reader.faults)
-        metadata = written["template"]["metadata"]
-        metadata["labels"] = {**metadata.get("labels", {}), **role.pod_labels}
-        pod_sets[role.pod_set_name] = written
+        pod_sets[role.pod_set_name] = _pod_set(role, field, reader.faults)
         kept.append(role)
     if generation is None:
         generation = min((template_generation(role.template, reader.workload.name) for role in kept), default=0)
@@ -154,12 +156,27 @@ def templated_fields(
         "late": tuple(role.pod_set_name for role in kept if role.is_late),
         "reusing_names": tuple(role.pod_set_name for role in kept if role.reuses_names),
         "work_queues": tuple(role.pod_set_name for role in kept if role.is_work_queue),
+        "autoscaled": tuple(role.pod_set_name for role in kept if role.step),
         "outcome": progress.outcome,
         "suspend_path": kind.suspend_path,
         "slots": tuple(_slot(role, is_stored=at(obj, (*role.path, "spec")) is not None) for role in kept),
         "has_annotations": "annotations" in obj["metadata"],
         "conditions": packed([c for c in at(obj, ("status", "conditions")) or () if c["type"] != "Failed"]),
     }
+
+
+def _pod_set(role: PodRole, field: str, faults: list[str]) -> Json:
+    """Its slices must suit one step even while it has no Pods. A slice with no level only keeps the steps whole."""
+    written = pod_set(role.pod_set_name, role.template, role.count or role.step, field, faults)
+    written["count"] = min(written["count"], role.count)
+    metadata, spec = written["template"]["metadata"], written["template"]["spec"]
+    metadata["labels"] = {**metadata.get("labels", {}), **role.pod_labels}
+    spec |= {name: [*(spec.get(name) or ()), *containers] for name, containers in (role.added or {}).items()}
+    if 0 < role.least < role.count:
+        written["minCount"] = role.least
+    if role.step > 1 and SLICE_CONSTRAINTS not in (request := written.get("topologyRequest", {})):
+        written["topologyRequest"] = {"podSetSliceSize": role.step} | request
+    return written
 
 
 def _slot(role: PodRole, *, is_stored: bool) -> TemplateSlot:
@@ -173,23 +190,25 @@ def _slot(role: PodRole, *, is_stored: bool) -> TemplateSlot:
     return TemplateSlot(role.pod_set_name, role.path, written, role.pods_per_job, earlier)
 
 
-def progress_by_conditions(obj: Json, succeeded: str, *, has_pods: bool, starting: str = "") -> JobProgress:
-    """For kinds with the conditions Suspended and Failed, one for success, and perhaps one for a start under way."""
+def progress_by_conditions(
+    obj: Json, succeeded: str, *, has_pods: bool, starting: str = "", suspended: str = "Suspended"
+) -> JobProgress:
+    """For kinds with the condition Failed, one for success, one for suspension, and perhaps one for a start."""
     status = obj.get("status") or {}
     conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
     holding = {type for type, condition in conditions.items() if condition["status"] == "True"}
     end = next((type for type in (succeeded, "Failed") if type in holding), None)
     # A job that was released before its controller first saw it has never been resumed.
     times = (
-        conditions.get("Suspended", {}).get("lastTransitionTime"),
+        conditions.get(suspended, {}).get("lastTransitionTime"),
         conditions.get(starting, {}).get("lastTransitionTime"),
         status.get("startTime"),
         obj["metadata"]["creationTimestamp"] if status else None,
     )
-    is_resumed = "Suspended" not in holding or starting in holding
+    is_resumed = suspended not in holding or starting in holding
     return JobProgress(
         has_pods=has_pods,
-        knows_suspension="Suspended" in holding,
+        knows_suspension=suspended in holding,
         started=max((parse_time(time) for time in times if time), default=None) if is_resumed else None,
         outcome=JobOutcome(end == succeeded, conditions[end].get("message", "")) if end else None,
     )

@@ -14,10 +14,10 @@ from muster.integrations.kind import Children
 from muster.integrations.reader import controller_of
 from muster.integrations.registry import JOB_KINDS, is_managed, read_job
 
-_WRAPPERS = {resource.kind: kind for resource, kind in JOB_KINDS.items() if kind.wraps}
+_WRAPPERS = {resource.kind: kind for resource, kind in JOB_KINDS.items() if kind.child}
 _WITH_CHILD_JOBS = {resource.kind: kind for resource, kind in JOB_KINDS.items() if kind.child_role_label}
 # Their JSON is kept, since a change to another object has them, or their wrapper, read again.
-_KEPT = {each for kind in (*_WRAPPERS.values(), *_WITH_CHILD_JOBS.values()) for each in (kind.resource, kind.wraps)}
+_KEPT = {each for kind in (*_WRAPPERS.values(), *_WITH_CHILD_JOBS.values()) for each in (kind.resource, kind.child)}
 
 ReadJobs = Iterator[tuple[Resource, Key, GenericJob | None]]
 
@@ -36,6 +36,7 @@ class JobTracker:
 
     def __init__(self) -> None:
         self._parents: dict[tuple[Resource, Key], bytes] = {}
+        self._wrappers: dict[tuple[Resource, Key], tuple[Resource, Key]] = {}  # by the child that each is read with
         self._children: dict[Key, _ChildJob] = {}
         self._done: dict[str, Counter[str]] = {}  # by the parent's UID, and by role
 
@@ -43,9 +44,14 @@ class JobTracker:
         """Yields each job that this bears on, as it is now. None is for one that is gone, or is not Muster's."""
         if resource in _KEPT:
             self._parents.pop((resource, key), None)
-            if obj and (is_managed(obj) or controller_of(obj).get("kind") in _WRAPPERS):
+            before, wrapper = self._wrappers.pop((resource, key), None), _wrapper_of(resource, key, obj)
+            if wrapper:
+                self._wrappers[resource, key] = wrapper
+            if obj and (wrapper or is_managed(obj)):
                 trimmed = obj | {"metadata": obj["metadata"] | {"managedFields": None}}
                 self._parents[resource, key] = orjson.dumps(trimmed)
+            if before and before != wrapper:
+                yield from self._read_parent(*before)
             yield from self._read_parent(resource, key)
             return
         yield resource, key, read_job(resource, obj) if obj else None
@@ -68,21 +74,26 @@ class JobTracker:
         return {each.parent for each in (before, child) if each}
 
     def _read_parent(self, resource: Resource, key: Key) -> ReadJobs:
-        """A job that wraps it has the same name, and is read again too."""
-        for wrapper in _WRAPPERS.values():
-            if wrapper.wraps == resource and (wrapper.resource, key) in self._parents:
-                yield from self._read_parent(wrapper.resource, key)
+        """A job that wraps it is read again too."""
+        if wrapper := self._wrappers.get((resource, key)):
+            yield from self._read_parent(*wrapper)
         if not (obj := self._load(resource, key)):
             yield resource, key, None
             return
-        wraps = JOB_KINDS[resource].wraps
-        wrapped = self._load(wraps, key) if wraps else None
+        kind = JOB_KINDS[resource]
+        wrapped = self._load(kind.child, kind.child_key(key, obj)) if kind.child else None
         done: Mapping[str, int] = self._done.get((wrapped or obj)["metadata"]["uid"], {})
         yield resource, key, read_job(resource, obj, Children(wrapped, done))
 
     def _load(self, resource: Resource, key: Key) -> Json | None:
         obj: Json | None = orjson.loads(self._parents.get((resource, key), b"null"))
         return obj
+
+
+def _wrapper_of(resource: Resource, key: Key, obj: Json | None) -> tuple[Resource, Key] | None:
+    owner = controller_of(obj) if obj else {}
+    kind = _WRAPPERS.get(owner.get("kind", ""))
+    return (kind.resource, Key(key.namespace, owner["name"])) if kind and kind.child == resource else None
 
 
 def _read_child(key: Key, job: Json) -> _ChildJob | None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -212,7 +212,12 @@ class RunPlanner:
 
     def _shrunk(self, pod_set: PodSetInfo, assignment: Assignment, hole: int) -> Assignment:
         """A gang with slices keeps just its members, if those are whole slices. Otherwise nothing of it can stay."""
-        if not hole or self._workload.basic or (size := pod_set.spanning.slice_size) < 2:
+        size = pod_set.spanning.slice_size
+        if hole and self._workload.basic and size > 1 and not pod_set.spanning.slice_level:
+            # The hosts of one replica. Their controller takes the others away, and then their places go too.
+            taken = sorted(self._run.taken(assignment))
+            return assignment if len(taken) % size else replace(assignment, count=len(taken), places=as_places(taken))
+        if not hole or self._workload.basic or size < 2:
             return replace(assignment, count=assignment.count - hole)
         taken, begun = self._run.taken(assignment), {rank // size for rank, _ in self._ranks(pod_set, assignment)}
         kept = taken if len(taken) % size == 0 and len(begun) * size <= len(taken) else []
@@ -233,9 +238,18 @@ class RunPlanner:
 
     @property
     def is_incomplete(self) -> bool:
-        is_short = any(self._admission.count_of(each.name) < each.count for each in self._workload.pod_sets)
-        is_queued = self._workload.grows_via_queue and self._admission.ask == self._workload.ask
-        return (is_short and not is_queued) or any(self._holes())
+        return (any(self._missing()) and not self._waits_in_queue) or any(self._holes())
+
+    def _missing(self) -> list[int]:
+        """What each PodSet asks for beyond its admission, at its first assignment."""
+        return [0 if a.part else max(0, each.count - self._admission.count_of(each.name)) for each, a in self._parts]
+
+    @property
+    def _waits_in_queue(self) -> bool:
+        """Whether growth is left to its remainder. That needs room in all its PodSets, so one holds up the rest."""
+        workload = self._workload
+        is_queued = workload.grows_via_queue and self._admission.ask == workload.ask
+        return is_queued and (bool(workload.nomination) or sum(map(bool, self._missing())) < 2)
 
     def grow(self, *, may_borrow: bool) -> Replan | None:
         """An elastic gang grows as far as it fits; any other all the way or not at all."""
@@ -244,21 +258,46 @@ class RunPlanner:
         if not queue or not workload.may_grow or catalog.obstacle(workload.local_queue_key) or any(self._holes()):
             return None
         # Members that are being preempted still stand in the places that it would grow into.
-        if surplus_of(self._run) or self._outranks(queue):
+        if surplus_of(self._run) or self._outranks(queue) or self._waits_in_queue:
             return None
-        if workload.grows_via_queue:  # Its remainder is queued once the admission is for the Pods' new shapes.
+        if workload.grows_via_queue and self._admission.ask != workload.ask:
+            # Its remainder is queued once the admission is for the Pods' new shapes.
             return self._extend(nobody := [0] * len(self._parts), nobody, ())
-        wanted = [0 if a.part else max(0, each.count - self._admission.count_of(each.name)) for each, a in self._parts]
-        nominees = self._state.nominations.all()
+        missing = self._missing()
+        if not workload.basic:
+            return self._grow_by(missing, may_borrow)
+        for index in (index for index, count in enumerate(missing) if count):
+            alone = [count if other == index else 0 for other, count in enumerate(missing)]
+            for planner in self._on_each_flavor(index, queue):
+                if grown := planner._grow_by(alone, may_borrow):
+                    return grown
+        return None
+
+    def _on_each_flavor(self, index: int, queue: ClusterQueueInfo) -> Iterator["RunPlanner"]:
+        """A PodSet with no Pods was given flavors that were never tried, so it may take any that suit it now."""
+        state, workload, (pod_set, own) = self._state, self._workload, self._parts[index]
+        if own.count or workload.keeps_hardware or pod_set.spanning.group or self._run.members(own):
+            yield self
+            return
+        barred = (*workload.barred_flavors, *workload.checked_flavors)
+        by_tier = options_by_tier(pod_set, queue, state.catalog, state.node_cache.inventory, barred, [])
+        for option in by_tier.get(own.tier.name if own.tier else "", []):
+            moved = replace(own, per_pod=option.per_pod)
+            admission = replace(self._admission, assignments=tuple(moved if a is own else a for _, a in self._parts))
+            yield RunPlanner(state, self._run, replace(workload, admission=admission), admission)
+
+    def _grow_by(self, wanted: Sequence[int], may_borrow: bool) -> Replan | None:
+        workload, nominees = self._workload, self._state.nominations.all()
 
         def attempt(fewer: int) -> Replan | None:
             more = [_whole_slices(pod_set, n - fewer) for (pod_set, _), n in zip(self._parts, wanted, strict=True)]
             return self._extend([0] * len(more), more, nominees, may_borrow=may_borrow) if any(more) else None
 
         whole = attempt(0)
-        if whole or not (workload.divisible or any(pod_set.least < pod_set.count for pod_set, _ in self._parts)):
+        if whole or not (workload.divisible or workload.basic or any(s.least < s.count for s, _ in self._parts)):
             return whole
-        most = max(wanted) - max(1, *(pod_set.spanning.slice_size for pod_set, _ in self._parts))
+        steps = (pod_set.spanning.slice_size for (pod_set, _), count in zip(self._parts, wanted, strict=True) if count)
+        most = max(wanted) - max((1, *steps))
         if most < 1 or not attempt(most):
             return None
         return attempt(bisect_left(range(most + 1), True, key=lambda fewer: attempt(fewer) is not None))
@@ -274,11 +313,12 @@ class RunPlanner:
     ) -> Replan | None:
         """Places `holes` members that are paid for and `more` that are not, on the flavors that the run has."""
         state, workload = self._state, self._workload
-        options = [option for pod_set, assignment in self._parts if (option := self._option(pod_set, assignment))]
-        if len(options) < len(self._parts):
-            return None
         assignments, requests = [], []
-        for (pod_set, assignment), option, hole, extra in zip(self._parts, options, holes, more, strict=True):
+        for (pod_set, assignment), hole, extra in zip(self._parts, holes, more, strict=True):
+            if not (option := self._option(pod_set, assignment)):
+                if assignment.count + extra:
+                    return None
+                option = PodSetFlavors.of(assignment.per_pod, state.catalog, assignment.tier)  # It is charged nothing.
             taken = self._run.taken(assignment)
             beside = as_places(sorted(taken) + [node for node in assignment.open_places(taken) if node not in leaving])
             # Members on deleted nodes do not tell which domain the others must join.

@@ -93,7 +93,7 @@ def _jobs(installation: Installation, kind: JobKind) -> list[Json]:
 
 
 def _intermediates(installation: Installation, resource: Resource, templates_cel: str) -> list[Json]:
-    """Such a kind is never queued, but its templates become Pods as a job's do."""
+    """Such a kind is never queued, but its controller copies its templates into a job, and is trusted there."""
     rules = [rule(resource.group, [resource.plural], "CREATE", "UPDATE")]
     return _policy(installation, resource.plural, rules, _unforged_templates(templates_cel))
 

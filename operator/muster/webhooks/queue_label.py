@@ -38,12 +38,7 @@ _OTHER_PLACES = (
     "spec.jobTemplate.metadata",
     "spec.jobTemplate.spec.template.metadata",
     "spec.tasks[].template.metadata",
-    *(f"spec.{kind}ReplicaSpecs{{}}.template.metadata" for kind in ("jax", "paddle", "tf", "xgb")),
-    *(
-        f"{cluster}.{group}.template.metadata"
-        for cluster in ("spec", "spec.rayClusterConfig")
-        for group in ("headGroupSpec", "workerGroupSpecs[]")
-    ),
+    *(f"spec.rayClusterConfig.{group}.template.metadata" for group in ("headGroupSpec", "workerGroupSpecs[]")),
 )
 _QUEUED_PLACES = tuple(
     dict.fromkeys((*(place for kind in JOB_KINDS.values() for place in kind.nested_metadata), *_SERVING_PLACES))

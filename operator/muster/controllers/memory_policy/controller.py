@@ -30,7 +30,7 @@ _FROM_OUTSIDE = (KillCause.NODE, KillCause.PARENT_LIMIT)
 def observe(view: WorkloadView, reports: MemoryReports) -> Changes:
     """Records kills, also of a job that has failed by itself. A basic job's Pods are only its own to retry."""
     changes = Changes(view)
-    if not view.workload or view.is_abandoned or view.request.spec.basic:
+    if not view.workload or view.is_abandoned or view.request.spec.basic or view.autoscaled:
         return changes
     before = view.status.memory_kills or ()
     newest = before[-1].generation if before else 0

@@ -38,7 +38,7 @@ def make_native(view: WorkloadView) -> Step | None:
     if not missing:
         return None
     pods = {part["name"]: part["template"]["spec"] for part in orjson.loads(view.spec_json)["podSets"]}
-    is_gang, divisible = not view.request.spec.basic, view.request.spec.divisible
+    is_gang, divisible = not (view.request.spec.basic or view.autoscaled), view.request.spec.divisible
     terms = {part.name: group_terms(part, pods[part.name], is_gang=is_gang, divisible=divisible) for part in parts}
     templates = list(terms)[:MOST_TEMPLATES]
     if view.group_name not in owned.of(view.key, NATIVE_WORKLOADS):

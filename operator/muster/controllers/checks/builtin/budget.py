@@ -245,7 +245,7 @@ def _answer_for_longer_run(state: BudgetState, view: WorkloadView, run: ChargedR
 def _within_price(answer: CheckAnswer, spending: Spending, view: WorkloadView, run: ChargedRun) -> CheckAnswer:
     """A basic run grows onto other flavors, but onto none that costs more than the budget has left for it."""
     rates, queue, now = spending.rates, view.cluster_queue, int(view.now)
-    if not view.request.spec.basic or not queue:
+    if not view.is_basic or not queue:
         return answer
     left, reserved_at = spending.left_for(view.key, run.queue, now), max(map(rates.price, run.gpus))
     need = run.wanted * (run.seconds_left(now) or run.seconds)
