@@ -15,8 +15,9 @@ from muster.sandbox.credentials import TENANT
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.job_view import condition_of, workload_of
 from muster.sandbox.pod_script import is_running
+from tests.controllers.checks.test_drills import checked_queue
 from tests.controllers.memory_policy.reports import run_out_of_memory
-from tests.harness.builders import admission_check, flavor, gang, manifest, nodes, queue
+from tests.harness.builders import flavor, gang, manifest, nodes, queue
 from tests.harness.job_kinds import RAY_GROUP, crd, job_controllers
 from tests.harness.waiting import eventually
 from tests.integrations.examples import example, ray_queue
@@ -149,9 +150,10 @@ async def test_growth_preempts_and_a_preempted_cluster_starts_again_at_its_minim
 
 
 async def test_new_workers_wait_for_the_checks_of_the_queue(cluster, tenant):
-    objects = ray_queue(32)
-    objects[1]["spec"]["admissionChecksStrategy"] = {"admissionChecks": [{"name": "by-hand"}]}
-    await cluster.add(nodes(2), admission_check("by-hand"), objects)
+    await checked_queue(cluster, scan={})
+    await cluster.add(nodes(2))
+    groups = ray_queue(32)[1]["spec"]["resourceGroups"]
+    await cluster.patch(CLUSTER_QUEUES, "research", {"spec": {"resourceGroups": groups}})
     (ray,) = await cluster.add(example("raycluster"))
 
     async def pass_check(pods):
