@@ -235,7 +235,9 @@ async def test_a_tenant_cannot_skip_the_queue_and_a_rayservice_keeps_its_cluster
     # KubeRay would copy the marks into a cluster, and is trusted to.
     marked = manifest(RAY_SERVICES, "joiner", spec={"rayClusterConfig": (await cluster.get(ray))["spec"]})
     await refused(tenant.create(RAY_SERVICES, marked), "in a Pod template")
-    service = await tenant.create(RAY_SERVICES, manifest(RAY_SERVICES, "serve", spec={"rayClusterConfig": {}}))
+    service = await tenant.create(
+        RAY_SERVICES, manifest(RAY_SERVICES, "serve", spec={"rayClusterConfig": written["spec"]})
+    )
     owner = {"apiVersion": "ray.io/v1", "kind": "RayService", "name": "serve", "controller": True}
     written["metadata"] |= {"name": "serve", "ownerReferences": [owner | {"uid": service["metadata"]["uid"]}]}
     made = await cluster.client.create(RAY_CLUSTERS, written, dry_run=True)

@@ -175,6 +175,12 @@ def test_checks_see_the_containers_that_kuberay_adds_to_an_autoscaling_head():
     assert "own:1" not in str(read(job).marking(None))
 
 
+@pytest.mark.parametrize(("condition", "is_quiet"), [("RayClusterProvisioned", False), ("RayClusterSuspended", True)])
+def test_cluster_that_its_owner_has_suspended_starts_only_once_its_old_pods_are_gone(condition, is_quiet):
+    status = {"conditions": [{"type": condition, "status": "True"}]}
+    assert read(stored("raycluster") | {"status": status}).is_quiet == is_quiet
+
+
 def test_empty_ray_group_may_ask_for_a_slice_for_each_replica():
     job, slices = stored("raycluster"), {labels.SLICE_TOPOLOGY: "rack", labels.SLICE_SIZE: "4"}
     group = job["spec"]["workerGroupSpecs"][1]

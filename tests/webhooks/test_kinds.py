@@ -20,6 +20,7 @@ from tests.integrations.test_kinds import has_condition, running
 KIND = {resource.kind: resource for resource in JOB_KINDS}
 FORGED = {"metadata": {"annotations": {labels.CHARGE: "another-queue"}}}
 REPLICATED = [{"name": "node", "template": {"spec": {"template": FORGED}}}]
+HEAD = {"headGroupSpec": {"template": {}}}
 FORGERIES = {
     "JobSet": {"replicatedJobs": REPLICATED},
     "PyTorchJob": {"pytorchReplicaSpecs": {"Worker": {"template": FORGED}}},
@@ -29,7 +30,7 @@ FORGERIES = {
     "PaddleJob": {"paddleReplicaSpecs": {"Worker": {"template": FORGED}}},
     "RayCluster": {"headGroupSpec": {"template": FORGED}},
     "MPIJob": {"mpiReplicaSpecs": {"Worker": {"template": FORGED}}},
-    "RayJob": {"rayClusterSpec": {"workerGroupSpecs": [{"groupName": "gpu", "template": FORGED}]}},
+    "RayJob": {"rayClusterSpec": HEAD | {"workerGroupSpecs": [{"groupName": "gpu", "template": FORGED}]}},
     "TrainJob": {"runtimePatches": [{"trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": REPLICATED}}}}]},
 }
 

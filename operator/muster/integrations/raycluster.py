@@ -51,7 +51,7 @@ class RayClusterKind(JobKind):
                 workers[index] = replace(role, count=count, least=max(1, least) * role.step)
                 resets += [(index, least)] if count != role.count else []
         holding = {each["type"] for each in at(obj, ("status", "conditions")) or () if each["status"] == "True"}
-        has_pods = "RayClusterSuspending" in holding
+        has_pods = bool(obj.get("status")) and "RayClusterSuspended" not in holding
         progress = progress_by_conditions(obj, "", has_pods=has_pods, suspended="RayClusterSuspended")
         fields = templated_fields(self, obj, reader, [head, *workers], progress)
         # Such a cluster had the label before Muster queued its kind. The policies let no other come about.
