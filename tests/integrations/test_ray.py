@@ -13,6 +13,7 @@ from muster.integrations.raycluster import RAY_CLUSTERS, RAY_SERVICES
 from muster.kube.client import Client
 from muster.sandbox.credentials import TENANT
 from muster.sandbox.definitions import install_crds
+from muster.sandbox.fleet import Fleet
 from muster.sandbox.job_view import condition_of, workload_of
 from muster.sandbox.pod_script import is_running
 from tests.controllers.checks.test_drills import checked_queue
@@ -20,7 +21,7 @@ from tests.controllers.memory_policy.reports import run_out_of_memory
 from tests.harness.builders import flavor, gang, manifest, nodes, queue
 from tests.harness.job_kinds import RAY_GROUP, crd, job_controllers
 from tests.harness.waiting import eventually
-from tests.integrations.examples import example, ray_queue
+from tests.integrations.examples import EXAMPLES, example, ray_queue
 from tests.integrations.test_kinds import has_condition
 from tests.webhooks.test_tenants import RBAC, allowed, binding, refused
 
@@ -171,6 +172,21 @@ async def test_new_workers_wait_for_the_checks_of_the_queue(cluster, tenant):
     await workers(cluster, "large", 0, gated=1)
     await eventually(partial(pass_check, 3))
     await workers(cluster, "large", 1)
+
+
+async def test_a_group_that_starts_empty_grows_on_the_best_tier_of_its_device_policy(cluster, tenant):
+    await cluster.add_fleet(Fleet.from_file(EXAMPLES / "device-policy" / "fleet"))
+    await cluster.add(example("device-policy", "1-policy.yaml"))
+    await cluster.patch(CLUSTER_QUEUES, "research", {"spec": {"quotaCheckStrategy": "IgnoreUndeclared"}})
+    (ray,), (job,) = example("raycluster"), example("device-policy", "2-pretrain.yaml")
+    ray["metadata"]["labels"] = job["metadata"]["labels"]
+    ray["spec"]["workerGroupSpecs"] = [{"groupName": "gpu", "replicas": 0, "template": job["spec"]["template"]}]
+    (ray,) = await cluster.add(ray)
+    await workers(cluster, "headgroup", 1)
+    await scale(tenant, ray, 0, 4)
+    for pod in await workers(cluster, "gpu", 3, gated=1):
+        assert "H100" in pod["metadata"]["annotations"][labels.DEVICE_MODEL]
+    await waits_with(cluster, ray, "example.com/h100")
 
 
 async def test_a_rayjob_is_charged_for_the_size_of_its_cluster_which_cannot_be_changed_otherwise(cluster, tenant):

@@ -2620,15 +2620,17 @@ spec:
       && !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
   validations:
   - expression: '!(request.kind.group + ''/'' + request.kind.kind in [''/Pod'', ''batch/Job'', ''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/PyTorchJob'', ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''apps/Deployment'',
+      ''kubeflow.org/PyTorchJob'', ''kubeflow.org/TFJob'', ''kubeflow.org/JAXJob'', ''kubeflow.org/XGBoostJob'', ''kubeflow.org/PaddleJob'',
+      ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''ray.io/RayCluster'', ''apps/Deployment'',
       ''apps/StatefulSet'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet''])'
     message: 'metadata.labels[kueue.x-k8s.io/queue-name] would not queue it: Muster reads it on a new Pod or on a job, outside
       kube-system and its own namespace'
     reason: Forbidden
   - expression: '!(request.kind.group.contains(''.'') && !request.kind.group.endsWith(''.k8s.io'') && !(request.kind.group
       in [''muster.dev'', ''kueue.x-k8s.io''])) || request.kind.group + ''/'' + request.kind.kind in [''/Pod'', ''batch/Job'',
-      ''jobset.x-k8s.io/JobSet'', ''kubeflow.org/PyTorchJob'', ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'',
-      ''ray.io/RayJob'', ''apps/Deployment'', ''apps/StatefulSet'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet'']'
+      ''jobset.x-k8s.io/JobSet'', ''kubeflow.org/PyTorchJob'', ''kubeflow.org/TFJob'', ''kubeflow.org/JAXJob'', ''kubeflow.org/XGBoostJob'',
+      ''kubeflow.org/PaddleJob'', ''kubeflow.org/MPIJob'', ''trainer.kubeflow.org/TrainJob'', ''ray.io/RayJob'', ''ray.io/RayCluster'',
+      ''apps/Deployment'', ''apps/StatefulSet'', ''leaderworkerset.x-k8s.io/LeaderWorkerSet'']'
     message: 'metadata.labels[kueue.x-k8s.io/queue-name] would not queue it: Muster does not queue this kind. Put it on its
       Pods instead'
     reason: Forbidden
@@ -2706,6 +2708,46 @@ webhooks:
     apiVersions:
     - '*'
     resources:
+    - tfjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - jaxjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - xgboostjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
+    - paddlejobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - kubeflow.org
+    apiVersions:
+    - '*'
+    resources:
     - mpijobs
     operations:
     - CREATE
@@ -2727,6 +2769,16 @@ webhooks:
     - '*'
     resources:
     - rayjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - ray.io
+    apiVersions:
+    - '*'
+    resources:
+    - rayclusters
     operations:
     - CREATE
     - UPDATE
@@ -2778,8 +2830,8 @@ webhooks:
   - name: concerns-muster
     expression: 'request.kind.kind != ''Pod'' ? !has(object.metadata.deletionTimestamp) && !object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false) && owner.apiVersion.split(''/'')[0] + ''/'' + owner.kind in [''jobset.x-k8s.io/JobSet'',
-      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''trainer.kubeflow.org/TrainJob'']) : request.operation
-      == ''CREATE'' ? !object.metadata.?labels[?''muster.dev/pod-group''].hasValue() && !(object.metadata.?ownerReferences.orValue([]).exists(owner,
+      ''kubeflow.org/MPIJob'', ''ray.io/RayCluster'', ''ray.io/RayJob'', ''ray.io/RayService'', ''trainer.kubeflow.org/TrainJob''])
+      : request.operation == ''CREATE'' ? !object.metadata.?labels[?''muster.dev/pod-group''].hasValue() && !(object.metadata.?ownerReferences.orValue([]).exists(owner,
       owner.?controller.orValue(false)) && object.metadata.?labels[?''kueue.x-k8s.io/podset''].hasValue()) : oldObject.metadata.?labels[?''muster.dev/queue-name''].hasValue()
       && (object.metadata.?labels[?''kueue.x-k8s.io/priority-class''] != oldObject.metadata.?labels[?''kueue.x-k8s.io/priority-class'']
       || object.metadata.?annotations[?''kueue.x-k8s.io/safe-to-forcefully-delete''] != oldObject.metadata.?annotations[?''kueue.x-k8s.io/safe-to-forcefully-delete'']
