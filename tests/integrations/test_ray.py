@@ -19,7 +19,7 @@ from muster.sandbox.pod_script import is_running
 from tests.controllers.checks.test_drills import checked_queue
 from tests.controllers.memory_policy.reports import run_out_of_memory
 from tests.harness.builders import flavor, gang, manifest, nodes, queue
-from tests.harness.job_kinds import RAY_GROUP, crd, job_controllers
+from tests.harness.job_kinds import RAY_GROUP, RAY_REPLICA, crd, job_controllers
 from tests.harness.waiting import eventually
 from tests.integrations.examples import EXAMPLES, example, ray_queue
 from tests.integrations.test_kinds import has_condition
@@ -123,6 +123,7 @@ async def test_hosts_of_a_replica_come_together_and_a_worker_that_runs_out_of_me
     await scale(tenant, ray, LARGE, 2)
     await waits_with(cluster, ray, "4 of 6 Pods have a place")  # though the quota has room for a third host
     large = await workers(cluster, "large", 2, gated=2)
+    assert {pod["metadata"]["labels"][RAY_REPLICA] for pod in large} == {"0"}
 
     await run_out_of_memory(cluster, small)
     await eventually(partial(is_gone, cluster, small))

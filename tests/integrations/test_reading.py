@@ -217,3 +217,10 @@ def test_trainjob_waits_for_its_own_jobset():
     assert "has not made its JobSet" in read(job, job_set).lacks
     job_set["metadata"]["ownerReferences"] = [{"uid": "1", "controller": True}]
     assert counts(read(job, job_set)) == {"workers": 4, "driver": 1}
+
+
+@pytest.mark.parametrize(("kind", "is_stopped"), [("tfjob", False), ("pytorchjob", True)])
+def test_a_running_job_is_spared_only_if_an_older_muster_ignored_its_label(kind, is_stopped):
+    job = read(stored(kind, runPolicy={}) | {"status": {"conditions": [{"type": "Running", "status": "True"}]}})
+    assert bool(job.hold()) == is_stopped
+    assert ("outside the quota" in job.lacks) != is_stopped

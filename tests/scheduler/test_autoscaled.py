@@ -34,6 +34,12 @@ def test_an_empty_group_within_a_rack_takes_the_flavor_that_has_room_unless_its_
     assert world["ray"].admission.usage["a100", "nvidia.com/gpu"] == 16
 
 
+def test_max_gang_size_lets_in_no_part_of_a_replica():
+    world = World(nodes(5), queue(gpus=40, max_gang_size=4))
+    started(world, replace(pod_set(0, 8, name="hosts"), spanning=Spanning(slice_size=2)))
+    assert scale(world, hosts=4) == {"hosts": 2}
+
+
 def test_a_replica_that_has_lost_a_host_gives_up_all_its_places_and_the_others_stay():
     world = World(nodes(5), queue(gpus=40))
     started(world, replace(pod_set(0, 8, name="hosts"), spanning=Spanning(slice_size=2)))

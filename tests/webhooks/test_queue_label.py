@@ -71,7 +71,7 @@ async def test_what_would_run_outside_its_queue_is_refused_and_what_was_there_go
     cluster = bare_cluster
     await install_crds(cluster.client, [*map(crd, CUSTOM)])
     await cluster.add(nodes(1), queue())
-    old = await cluster.submit(job("old", {"muster.dev/queue": "research"}, pod_labels=RIGHT))
+    old = await cluster.submit(job("old", {"muster.dev/queue": "research"}, pod_labels={"muster.dev/queue": "q"}))
     [served] = await cluster.add(deployment(RIGHT, {}))
     await old.running()
     await cluster.operator.start()

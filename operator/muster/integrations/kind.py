@@ -44,6 +44,9 @@ class JobKind:
     can_grow: ClassVar[bool] = True  # its controller passes a larger size on to a job that runs
     list_keys: ClassVar[tuple[str, ...]] = ()  # what names an entry of a list that holds templates, if not `name`
 
+    # A job with this condition that Muster has not started is left running: an older Muster ignored its label.
+    spared_if: ClassVar[str] = ""
+
     makes_jobs: ClassVar[bool] = False  # of a kind that Muster queues; those are parts of it, and never queued
     child_role_label: ClassVar[str] = ""  # names the role of a child Job that outlives a run; see `Children.done`
     # Its PodSets are read from a child of this kind that has its name, so a manifest alone does not show its size.

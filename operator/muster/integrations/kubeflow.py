@@ -29,6 +29,7 @@ class KubeflowKind(JobKind):
     controller = "kubeflow.org/training-operator"
     suspend_path = ("spec", "runPolicy", "suspend")
     docs = DocsRow("`master`, `worker`", example="kubeflow")
+    spared_if = "Running"
 
     specs_field: ClassVar[str]
     role_label: ClassVar[str] = "training.kubeflow.org/replica-type"
@@ -54,6 +55,7 @@ class KubeflowKind(JobKind):
 class PyTorchJobKind(KubeflowKind):
     resource, specs_field = PYTORCH_JOBS, "pytorchReplicaSpecs"
     docs = DocsRow("`master`, `worker`")
+    spared_if = ""
 
 
 class TFJobKind(KubeflowKind):
@@ -85,6 +87,7 @@ class MPIJobKind(KubeflowKind):
     docs = DocsRow("`launcher`, `worker`", late="`launcher`")
     on_member_failure = OnMemberFailure.RESTART_GROUP  # MPI Operator replaces no worker that has failed
     makes_jobs = True
+    spared_if = ""
 
     def role(self, job: Json, name: str, specs: Json) -> PodRole:
         """The launcher may come last: WaitForWorkersReady holds it, though only if MPI Operator saw no suspension."""

@@ -4,19 +4,17 @@ from dataclasses import replace
 
 from muster.api.resources import Resource
 from muster.api.wire import Json
-from muster.integrations.generic_job import JobState, Release
+from muster.integrations.generic_job import Release
 from muster.integrations.kind import Children, DocsRow, JobKind
 from muster.integrations.metadata import template_generation
 from muster.integrations.paths import Path, at, put
 from muster.integrations.reader import JobReader
 from muster.integrations.templated import PodRole, TemplatedJob, progress_by_conditions, templated_fields
-from muster.kube.writes import Write
 
 RAY_CLUSTERS = Resource("ray.io", "v1", "rayclusters", "RayCluster", True)
 RAY_SERVICES = Resource("ray.io", "v1", "rayservices", "RayService", True)
 _AUTOSCALER = {"limits": {"cpu": "500m", "memory": "512Mi"}}  # The requests are the same.
 _AWAIT_HEAD = {"limits": {"cpu": "200m", "memory": "256Mi"}}
-_RUNS_UNQUEUED = "it was running before Muster saw it, and stays outside the quota; set spec.suspend to queue it"
 
 
 def group_templates_cel(cluster: str) -> str:
@@ -36,6 +34,7 @@ class RayClusterKind(JobKind):
     nested_metadata = ("spec.headGroupSpec.template.metadata", "spec.workerGroupSpecs[].template.metadata")
     docs = DocsRow("`head`, each worker group")
     list_keys = ("groupName",)
+    spared_if = "RayClusterProvisioned"
     makes_jobs = True  # one from its head's template, to clean Redis
 
     def read(self, obj: Json, reader: JobReader, children: Children) -> "RayCluster":
@@ -54,11 +53,7 @@ class RayClusterKind(JobKind):
         has_pods = bool(obj.get("status")) and "RayClusterSuspended" not in holding
         progress = progress_by_conditions(obj, "", has_pods=has_pods, suspended="RayClusterSuspended")
         fields = templated_fields(self, obj, reader, [head, *workers], progress)
-        # Such a cluster had the label before Muster queued its kind. The policies let no other come about.
-        runs_unqueued = (
-            fields["state"] is JobState.LOOSE and not reader.is_marked and "RayClusterProvisioned" in holding
-        )
-        return RayCluster(**fields, resets=tuple(resets), lacks=_RUNS_UNQUEUED if runs_unqueued else "")
+        return RayCluster(**fields, resets=tuple(resets))
 
     def rules_while_running(self) -> dict[str, str]:
         """No webhook sees a RayJob's cluster, and the checks have seen only the RayJob."""
@@ -77,9 +72,6 @@ class RayClusterKind(JobKind):
 class RayCluster(TemplatedJob, frozen=True, gc=False, kw_only=True):
     # (index of a group, its minReplicas): what the autoscaler had grown it for is lost with the last run's head.
     resets: tuple[tuple[int, int], ...]
-
-    def hold(self) -> Write | None:
-        return None if self.lacks else TemplatedJob.hold(self)
 
     def marking(self, release: Release | None) -> list[Json]:
         resets = (put(("spec", "workerGroupSpecs", index, "replicas"), least) for index, least in self.resets)

@@ -69,10 +69,13 @@ class TemplatedJob(GenericJob, frozen=True, gc=False, kw_only=True):
     suspend_path: Path
     slots: tuple[TemplateSlot, ...]
     has_annotations: bool
+    is_spared: bool  # see `JobKind.spared_if`
     conditions: bytes  # all but Failed
     autoscaled: tuple[str, ...]  # PodSets whose Pods start with the gang, and from then on come and go by themselves
 
     def hold(self) -> Write | None:
+        if self.is_spared:
+            return None
         metadata = {"uid": self.uid, "annotations": {labels.STATE: JobState.HELD.value}}
         return Write(Verb.MERGE, self.resource, self.key, nested(self.suspend_path, True) | {"metadata": metadata})
 
@@ -147,7 +150,13 @@ def templated_fields(
     fields = reader.job_fields(list(pod_sets.values()))
     kept = kept[: len(fields["spec"].pod_sets)]
     suspended = kind.is_suspended(obj)
+    conditions = at(obj, ("status", "conditions")) or ()
+    is_running = any((each["type"], each["status"]) == (kind.spared_if, "True") for each in conditions)
+    if is_spared := is_running and not suspended and not reader.is_marked:
+        remedy = f"set {'.'.join(kind.suspend_path)} to queue it"
+        fields["lacks"] = f"it was running before Muster saw it, and stays outside the quota; {remedy}"
     return fields | {
+        "is_spared": is_spared,
         "state": reader.state(suspended, generation, has_run=False),
         "generation": generation,
         "started": progress.started,
@@ -161,7 +170,7 @@ def templated_fields(
         "suspend_path": kind.suspend_path,
         "slots": tuple(_slot(role, is_stored=at(obj, (*role.path, "spec")) is not None) for role in kept),
         "has_annotations": "annotations" in obj["metadata"],
-        "conditions": packed([c for c in at(obj, ("status", "conditions")) or () if c["type"] != "Failed"]),
+        "conditions": packed([each for each in conditions if each["type"] != "Failed"]),
     }
 
 

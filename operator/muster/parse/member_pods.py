@@ -23,6 +23,7 @@ _KUBEFLOW_RANK = "training.kubeflow.org/replica-index"
 _ORDINAL = "apps.kubernetes.io/pod-index"
 _WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"  # the leader has 0, and is a PodSet of its own
 _CHILD_JOB_INDEX = "jobset.sigs.k8s.io/job-index"
+_RAY_REPLICA, _RAY_HOST = "ray.io/worker-group-replica-index", "ray.io/replica-host-index"
 _SCHEDULER = "default-scheduler"
 
 
@@ -220,6 +221,9 @@ def _pin(spec: Json) -> str:
 def _rank(pod_labels: Json, annotations: Json) -> int | None:
     if (index := _number(pod_labels.get(_WORKER_INDEX))) is not None:
         return max(0, index - 1)
+    if (host := _number(pod_labels.get(_RAY_HOST))) is not None:
+        hosts = _number(annotations.get(labels.PODS_PER_JOB))
+        return host + hosts * (_number(pod_labels.get(_RAY_REPLICA)) or 0) if hosts else None
     rank = _number(pod_labels.get(RANK_LABEL) or pod_labels.get(_KUBEFLOW_RANK) or pod_labels.get(_ORDINAL))
     if rank is not None and (pods_per_job := _number(annotations.get(labels.PODS_PER_JOB))):
         return rank + pods_per_job * (_number(pod_labels.get(_CHILD_JOB_INDEX)) or 0)

@@ -246,7 +246,7 @@ class WorkloadInfo(Struct, frozen=True, gc=False, omit_defaults=True):
         if not admission or not self.grows_via_queue or self.evicting or not self.may_grow or admission.ask != self.ask:
             return None
         missing = [(pod_set, pod_set.count - admission.count_of(pod_set.name)) for pod_set in self.pod_sets]
-        pod_sets = tuple(replace(pod_set, count=count, min_count=1) for pod_set, count in missing if count > 0)
+        pod_sets = tuple(replace(s, count=n, min_count=min(n, s.spanning.slice_size or 1)) for s, n in missing if n > 0)
         if not pod_sets:
             return None
         barred = tuple(sorted({*self.barred_flavors, *self.checked_flavors}))
