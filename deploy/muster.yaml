@@ -3741,6 +3741,18 @@ spec:
       resources:
       - pods
       scope: Namespaced
+    - apiGroups:
+      - kubernetes.dask.org
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - daskclusters
+      - daskjobs
+      - daskworkergroups
+      scope: Namespaced
     matchPolicy: Equivalent
     namespaceSelector: {}
     objectSelector:

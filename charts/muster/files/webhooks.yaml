@@ -2531,6 +2531,18 @@ spec:
       - CREATE
       - UPDATE
       scope: Namespaced
+    - apiGroups:
+      - kubernetes.dask.org
+      apiVersions:
+      - '*'
+      resources:
+      - daskclusters
+      - daskjobs
+      - daskworkergroups
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
   matchConditions:
   - name: not-muster
     expression: request.userInfo.username != 'system:serviceaccount:@NAMESPACE@:muster'

@@ -32,7 +32,9 @@ _OTHER_WORKLOADS = {
     "kubeflow.org": ["*"],
     "ray.io": ["*"],
 }
-# Where those have labels and annotations, written as `JobKind.nested_metadata` is.
+# Their controllers copy their labels to their Pods. Dask's also copies the workers' labels to a DaskWorkerGroup.
+_PASSING_LABELS_ON = {"kubernetes.dask.org": ["daskclusters", "daskjobs", "daskworkergroups"]}
+# Where the other workloads have labels and annotations, written as `JobKind.nested_metadata` is.
 _OTHER_PLACES = (
     "spec.template.metadata",
     "spec.jobTemplate.metadata",
@@ -63,7 +65,7 @@ def queue_label_policies(installation: Installation) -> list[Json]:
     is_custom = f"{group}.contains('.') && !{group}.endsWith('.k8s.io') && {group} != '{GROUP}'"
     others = {
         "resourceRules": _rules([("*", ["*"])]),
-        "excludeResourceRules": [*queued, *pods["resourceRules"]],
+        "excludeResourceRules": [*queued, *pods["resourceRules"], *_rules(_PASSING_LABELS_ON.items())],
         "objectSelector": _label("Exists", labels.QUEUE_NAME),
     }
     return [
