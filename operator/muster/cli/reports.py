@@ -42,7 +42,7 @@ def status(
 
 def explain(
     job: Annotated[
-        str | None, typer.Argument(help="A job's name, NAMESPACE/NAME, or KIND/NAME, as in workload/train.")
+        str | None, typer.Argument(help="A job's name, NAMESPACE/NAME, or KIND/NAME, as in deployment/chat.")
     ] = None,
     *,
     filename: Annotated[
@@ -68,27 +68,24 @@ def explain(
         raise BadInputError("--history needs the operator's journal: name its folder with --journal")
 
     from muster.kube.client import Client
-    from muster.reports import job_history, job_lookup
+    from muster.reports import job_history, job_lookup, unsaved_jobs
     from muster.reports.display import serialise, show_explanation
-    from muster.reports.explanation import explanation
     from muster.reports.models import Explanation
+    from muster.reports.references import parse_reference, split_namespace
     from muster.reports.snapshot import read_cluster
 
-    picked = job_lookup.pick_manifest(Path(filename), job) if filename else None
+    picked = unsaved_jobs.pick_manifests(Path(filename), job) if filename else None
 
     async def read(client: Client) -> Explanation:
         if picked:
-            kind, manifest = picked
-            stored = await job_lookup.dry_run(client, kind, manifest, namespace)
-            snapshot = await read_cluster(client, stored["metadata"]["namespace"], time.time())
-            return explanation(snapshot, await job_lookup.add_unsaved_job(client, snapshot, kind, stored), dry_run=True)
-        named, reference = (namespace, job or "") if namespace else job_lookup.split_namespace(job or "")
-        within = named or client.namespace
+            return await unsaved_jobs.explain_unsaved(client, picked, namespace)
+        named, reference = (namespace, job or "") if namespace else split_namespace(job or "")
+        within, asked = named or client.namespace, parse_reference(reference)
         snapshot = await read_cluster(client, within, time.time())
         try:
-            report = explanation(snapshot, await job_lookup.find_view(client, snapshot, within, reference))
+            report = await job_lookup.look_up(client, snapshot, within, asked)
         except job_lookup.NoSuchJobError:
-            if folder and (remembered := job_history.of_deleted_job(folder, within, reference, snapshot.now)):
+            if folder and (remembered := job_history.of_deleted_job(folder, snapshot, within, asked)):
                 return remembered
             raise
         return job_history.with_history(report, folder) if folder and (history or journal) else report

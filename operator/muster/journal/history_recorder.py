@@ -8,6 +8,7 @@ from muster.api.conditions import Condition, find, is_true
 from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
 from muster.api.wire import Json, Key
 from muster.api.workload import Admission, Is, WorkloadStatus
+from muster.cache.job_names import job_name
 from muster.cache.objects import Cache
 from muster.integrations.generic_job import workload_key
 from muster.journal.entries import HistoryEntry
@@ -119,7 +120,6 @@ class HistoryRecorder:
         admission = workload.admission or (workload.nomination.admission if workload.nomination else None)
         local = scheduler.state.catalog.local_queues.get(Key(key.namespace, workload.spec.queue))
         queue = admission.queue if admission else local.cluster_queue if local else ""
-        owner = self._cache.jobs.get(key)
         entry = HistoryEntry(
             workload=key,
             uid=workload.uid,
@@ -128,7 +128,7 @@ class HistoryRecorder:
             actor=change.actor or scheduler.actor,
             reason=change.reason,
             message=change.message[:LONGEST_MESSAGE],
-            job=f"{owner.resource.kind}/{owner.key.name}" if owner else "",
+            job=str(job_name(self._cache, key) or ""),
             run=workload.status.generation if run is None else run,
             queue=queue,
             flavors=tuple(dict.fromkeys(flavor for flavor, _ in admission.usage)) if admission else (),

@@ -73,21 +73,25 @@ def _partial_view(report: Report) -> list[Text]:
 def show_explanation(report: Explanation) -> None:
     job, style = report.job, f"bold {_COLOURS.get(report.job.state, '')}"
     headline = _text(f"{job.kind} {job.namespace}/{job.name}", "bold")
-    if report.dry_run:
+    headline += _text(f" (a replica of {job.replica_of})" if job.replica_of else "")
+    if report.replicas:
+        headline += Text(" has ") + _text(job.message, style)
+    elif report.dry_run:
         headline += _text(f" {_IN_A_DRY_RUN.get(job.state, job.state)}", style)
     else:
         headline += Text(": ") + _text(job.reason if job.state is JobPhase.FINISHED else job.state, style)
         if age := _age(job, report):
             headline += _text(f" {age} ago" if job.state is JobPhase.FINISHED else f" for {age}")
-    is_shown_below = any(section.name == "blockers" for section in report.sections)
-    if job.message and not is_shown_below and not (report.dry_run and job.state is JobPhase.ADMISSIBLE):
+    is_shown = report.replicas or any(each.name == "blockers" or job.message in each.lines for each in report.sections)
+    if job.message and not is_shown and not (report.dry_run and job.state is JobPhase.ADMISSIBLE):
         headline += _text(f" ({job.message})")
     table = _table("", "")
     table.columns[0].no_wrap = True
     for section in report.sections:
         for index, line in enumerate(section.lines):
             table.add_row(_text("" if index else section.title, "bold"), _text(line))
-    _print(headline, Text(), table, *([] if report.dry_run else _partial_view(report)))
+    body: list[Text | Table] = [Text(), table] if report.sections else []
+    _print(headline, *body, *([] if report.dry_run else _partial_view(report)))
 
 
 def show_overview(report: Overview, most_waiters: int) -> None:
@@ -100,9 +104,12 @@ def show_overview(report: Overview, most_waiters: int) -> None:
         parts += [_devices(report.devices), Text()]
     parts += _local_queues(report) if report.local_queues else [_text(f"No LocalQueue to show in {where}.")]
     parts.append(Text())
-    shown = report.waiters[: most_waiters or None]
+    alike: dict[object, list[Summary]] = {}  # replicas that wait for the same reason share a row
+    for job in report.waiters:
+        alike.setdefault((job.namespace, job.replica_of or job.reference, job.state, job.reason), []).append(job)
+    shown = list(alike.values())[: most_waiters or None]
     parts += _waiters(shown, report) if shown else [_text(f"No job waits in {where}.")]
-    if hidden := len(report.waiters) - len(shown):
+    if hidden := len(report.waiters) - sum(map(len, shown)):
         parts.append(_text(f"and {counted(hidden, 'more job')}; --limit 0 shows all", "dim"))
     if report.waiters_elsewhere:
         parts.append(_text(f"Waiting in other namespaces: {counted(report.waiters_elsewhere, 'job')}; see -A.", "dim"))
@@ -150,17 +157,18 @@ def _problems(kind: str, queues: Sequence[Queue]) -> list[Text]:
     return [_text(f"{kind} {queue.name} admits nothing: {queue.problem}", "red") for queue in queues if queue.problem]
 
 
-def _waiters(waiters: Sequence[Summary], report: Overview) -> list[Text | Table]:
+def _waiters(rows: Sequence[Sequence[Summary]], report: Overview) -> list[Text | Table]:
     table = _table("JOB", "QUEUE", "PLACE", "STATE", "FOR", "WHY")
-    for column in table.columns[2:-1]:
+    for column in (table.columns[0], *table.columns[2:-1]):  # A name must stay whole to be pasted.
         column.no_wrap = True
-    for job in waiters:
+    for row in rows:
+        job, name = row[0], row[0].replica_of or row[0].reference
         table.add_row(
-            _text(job.name if report.namespace else f"{job.namespace}/{job.name}"),
+            _text(name if report.namespace else f"{job.namespace}/{name}"),
             _text(job.local_queue),
             _text(job.place or "-"),
             _text(job.state, _COLOURS.get(job.state, "")),
             _text(_age(job, report) or "-"),
-            _text(job.message),
+            _text(f"{counted(len(row), 'replica')}: {job.message}" if job.replica_of else job.message),
         )
     return [table]

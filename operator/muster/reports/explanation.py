@@ -1,6 +1,6 @@
 """Builds the report of `muster explain`: a job's summary, then each section that has something to say.
 
-A new section is a function from ExplainInput to Section, and an entry in SECTIONS at the end of this file. It must
+A new section is a function from ExplainInput to Section, and an entry in SECTIONS under the section's name. It must
 work without `snapshot.next_cycle`, and name no object of another namespace.
 """
 
@@ -12,15 +12,16 @@ from muster.api.duration import format_duration, format_time
 from muster.api.quantity import format_amount
 from muster.api.wire import Key
 from muster.api.workload import Is
+from muster.cache.job_names import JobName
 from muster.cache.members import Members
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.controller import CHECK_REJECTED
 from muster.controllers.memory_policy.controller import advice, describe, suggested_bytes
 from muster.controllers.workload.preemption_guard import why_not_preempting
 from muster.parse.admissions import write_admission
-from muster.reports.models import Explanation, JobPhase, Section
+from muster.reports.models import Explanation, JobPhase, Section, Summary
 from muster.reports.snapshot import ClusterSnapshot
-from muster.reports.summary import ExplainInput, job_name, summarise
+from muster.reports.summary import ExplainInput, summarise
 from muster.reports.text import counted
 from muster.reports.what_if import remedies_section, start_section
 from muster.scheduler.reasons import BETWEEN_BLOCKERS
@@ -37,8 +38,42 @@ def explanation(snapshot: ClusterSnapshot, view: WorkloadView, *, dry_run: bool 
         withheld=tuple(map(str, snapshot.withheld)),
         dry_run=dry_run,
         job=query.summary,
-        sections=tuple(section for write in SECTIONS if (section := write(query)) and section.lines),
+        sections=sections_of(query, *SECTIONS),
     )
+
+
+def sections_of(query: ExplainInput, *names: str) -> tuple[Section, ...]:
+    return tuple(section for name in names if (section := SECTIONS[name](query)) and section.lines)
+
+
+def without_workload(
+    snapshot: ClusterSnapshot,
+    namespace: str,
+    name: JobName,
+    state: JobPhase,
+    reason: str,
+    message: str = "",
+    *,
+    dry_run: bool = False,
+) -> Explanation:
+    summary = Summary(
+        kind=name.kind,
+        namespace=namespace,
+        name=name.name,
+        reference=name.reference,
+        replica_of=name.of.reference if name.of else None,
+        workload=None,
+        local_queue="",
+        cluster_queue=None,
+        priority=0,
+        state=state,
+        reason=reason,
+        message=message,
+        since=None,
+        place=None,
+    )
+    withheld = tuple(map(str, snapshot.withheld))
+    return Explanation(time=format_time(snapshot.now), withheld=withheld, dry_run=dry_run, job=summary, sections=())
 
 
 def _request(query: ExplainInput) -> Section:
@@ -49,7 +84,8 @@ def _request(query: ExplainInput) -> Section:
         words = f"{spec.name}: " if len(request.pod_sets) > 1 else ""
         words += counted(spec.count, "Pod")
         words += f" (at least {spec.min_count})" if spec.min_count < spec.count else ""
-        words += f", each with {', '.join(f'{amount} {name}' for name, amount in each.items())}" if each else ""
+        amounts = ", ".join(f"{amount} {name}" for name, amount in each.items())
+        words += f"{'' if spec.count == 1 else ', each'} with {amounts}" if each else ""
         words += f", within one {spec.spanning.required}" if spec.spanning.required else ""
         lines.append(words)
         pod_sets.append({"name": spec.name, "count": spec.count, "minCount": spec.min_count, "perPod": each})
@@ -76,7 +112,7 @@ def _grant(query: ExplainInput) -> Section | None:
         passed_over = reserved.message.partition(". Passed over: ")[2] if reserved else ""
     lines += [f"passed over: {words}" for words in passed_over.split(BETWEEN_BLOCKERS) if words]
     facts = {"admission": write_admission(admission).to_json(), "passedOver": passed_over or None}
-    if view.may_run and view.job:
+    if view.may_run and (view.job or view.key in query.snapshot.stand_ins):
         if (rest := find(view.status.conditions, Is.ADMITTED)) and rest.message:
             lines.append(rest.message)
         if not Members(view).has_started and not query.snapshot.withheld:
@@ -168,7 +204,7 @@ def _queue_position(query: ExplainInput) -> Section | None:
     pending = snapshot.next_cycle.pending[summary.cluster_queue]
     ahead = pending[: summary.place - 1]
     own = [key for key in ahead if key.namespace == summary.namespace]
-    named = [job_name(snapshot.views[key]) for key in own[:MOST_JOBS_SHOWN]]
+    named = [snapshot.reference(key) for key in own[:MOST_JOBS_SHOWN]]
     lines = [f"place {summary.place} of {len(pending)} in ClusterQueue {summary.cluster_queue}"]
     if ahead:
         more, others = len(own) - len(named), len(ahead) - len(own)
@@ -247,17 +283,17 @@ def _earlier_runs(query: ExplainInput) -> Section:
     return Section(name="history", title="So far", lines=tuple(lines), facts={"runs": view.status.generation})
 
 
-SECTIONS: tuple[Callable[[ExplainInput], Section | None], ...] = (
-    _request,
-    _grant,
-    _not_started,
-    _lost_nodes,
-    _devices,
-    _queue_position,
-    _blockers,
-    remedies_section,
-    start_section,
-    _checks,
-    _memory,
-    _earlier_runs,
-)
+SECTIONS: dict[str, Callable[[ExplainInput], Section | None]] = {
+    "request": _request,
+    "grant": _grant,
+    "kubelet": _not_started,
+    "nodes": _lost_nodes,
+    "devices": _devices,
+    "line": _queue_position,
+    "blockers": _blockers,
+    "remedies": remedies_section,
+    "start": start_section,
+    "checks": _checks,
+    "memory": _memory,
+    "history": _earlier_runs,
+}

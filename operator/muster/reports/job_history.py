@@ -4,10 +4,13 @@ from pathlib import Path
 
 import msgspec
 
-from muster.api.duration import format_time
 from muster.api.wire import BadInputError
+from muster.cache.job_names import JobName, parse_job_name
 from muster.journal.history import JobHistory, history, moment, words
-from muster.reports.models import Explanation, JobPhase, Section, Summary
+from muster.reports.explanation import without_workload
+from muster.reports.models import Explanation, JobPhase, Section
+from muster.reports.references import Reference
+from muster.reports.snapshot import ClusterSnapshot
 
 
 def with_history(report: Explanation, journal: Path) -> Explanation:
@@ -20,34 +23,25 @@ def with_history(report: Explanation, journal: Path) -> Explanation:
     return report.model_copy(update={"sections": (*report.sections, section)})
 
 
-def of_deleted_job(journal: Path, namespace: str, reference: str, now: float) -> Explanation | None:
-    found = history(journal, namespace, reference)
+def of_deleted_job(journal: Path, snapshot: ClusterSnapshot, namespace: str, asked: Reference) -> Explanation | None:
+    found = history(journal, namespace, "/".join(asked))
     if not found.facts:
         return None
     last = found.facts[-1]
-    job = next((entry.job for entry in reversed(found.facts) if entry.job), f"Workload/{last.workload.name}")
-    kind, _, name = job.partition("/")
-    summary = Summary(
-        kind=kind,
-        namespace=namespace,
-        name=name,
-        workload=last.workload.name,
-        local_queue="",
-        cluster_queue=last.queue or None,
-        priority=0,
-        state=JobPhase.DELETED,
-        reason=JobPhase.DELETED,
-        message="",
-        since=None,
-        place=None,
-    )
-    return Explanation(
-        time=format_time(now), withheld=(), dry_run=False, job=summary, sections=(_journal_section(found),)
-    )
+    jobs = (parse_job_name(entry.job) for entry in reversed(found.facts) if entry.job)
+    job, stored = next(jobs, JobName("Workload", last.workload.name)), {"cluster_queue": last.queue or None}
+    if job.of and asked.matches(job.of):
+        job = job.of
+    else:
+        stored["workload"] = last.workload.name
+    report = without_workload(snapshot, namespace, job, JobPhase.DELETED, JobPhase.DELETED)
+    sections = (_journal_section(found),)
+    return report.model_copy(update={"job": report.job.model_copy(update=stored), "withheld": (), "sections": sections})
 
 
 def _journal_section(found: JobHistory) -> Section:
-    lines = [words(entry) for entry in found.facts] or ["the journal holds nothing about it"]
+    lines = [words(entry, found.replicas.get(entry.workload, "")) for entry in found.facts]
+    lines = lines or ["the journal holds nothing about it"]
     if found.flaws:
         lines.append(f"the journal is damaged, so do not rely on this: {found.flaws[0].place}: {found.flaws[0].cause}")
     entries = [

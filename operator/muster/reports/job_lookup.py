@@ -1,125 +1,102 @@
-"""Finds the job that `muster explain` is asked about: one in the cluster, or one in a file, by a dry run."""
-
-from pathlib import Path
-
-from msgspec.structs import replace
+"""Finds the job in the cluster that `muster explain` is asked about, or says why there is none."""
 
 from muster.api import labels
-from muster.api.resources import POD_GROUPS, WORKLOADS, Resource
+from muster.api.resources import LEADER_WORKER_SETS, PODS, WORKLOADS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.cache.view import WorkloadView
-from muster.controllers.workload.dry_runs import DryRuns
-from muster.integrations.registry import JOB_KINDS
+from muster.cache.job_names import GROUP, JobName
+from muster.cache.notices import notices
+from muster.cache.plain_groups import notice_key
+from muster.integrations.paths import at
+from muster.integrations.queue_label import stray_queue_key
+from muster.integrations.queued_pods import GroupKey, group_of, is_gated
+from muster.integrations.registry import SERVING_KINDS
 from muster.kube.client import Client
-from muster.kube.errors import ConflictError, ForbiddenError, NotFoundError
-from muster.parse.pods import read_template
-from muster.parse.text_files import source_name
-from muster.parse.yaml_files import read_documents
+from muster.kube.errors import ForbiddenError, NotFoundError
+from muster.reports.explanation import explanation, without_workload
+from muster.reports.models import Explanation, JobPhase, Section
+from muster.reports.references import RESOURCE_OF, Reference
+from muster.reports.replicas import explain_job
 from muster.reports.snapshot import ClusterSnapshot
-
-_KINDS = (*JOB_KINDS, POD_GROUPS, WORKLOADS)
 
 
 class NoSuchJobError(BadInputError):
     """The cluster does not have it. A journal might."""
 
 
-def split_namespace(reference: str) -> tuple[str | None, str]:
-    """`muster status -A` prints NAMESPACE/NAME. A first part that spells a kind is that kind."""
-    first, _, rest = reference.partition("/")
-    return (first, rest) if rest and not _kinds_named(first) else (None, reference)
-
-
-async def find_view(client: Client, snapshot: ClusterSnapshot, namespace: str, reference: str) -> WorkloadView:
-    """`reference` is NAME or KIND/NAME."""
-    spelling, _, name = reference.rpartition("/")
-    kinds, key = _kinds_named(spelling), Key(namespace, name)
-    if not kinds:
-        raise BadInputError(f"cannot explain a {spelling}: the kinds are {', '.join(kind.kind for kind in _KINDS)}")
-    found = [owner for owner in snapshot.cache.jobs.values() if owner.key == key and owner.resource in kinds]
+async def look_up(client: Client, snapshot: ClusterSnapshot, namespace: str, asked: Reference) -> Explanation:
+    key, namesakes = Key(namespace, asked.name), snapshot.jobs_by_name
+    found = sorted(job for job in namesakes.get(key, ()) if asked.matches(job))
     if len(found) > 1:
-        choices = " or ".join(f"{owner.resource.kind.lower()}/{name}" for owner in found)
-        raise BadInputError(f"several jobs are named {name}: say {choices}")
+        raise BadInputError(f"several jobs are named {key.name}: say {' or '.join(job.reference for job in found)}")
     if found:
-        return snapshot.views[found[0].workload]
-    if WORKLOADS in kinds and key in snapshot.cache.workloads:
-        return snapshot.views[key]
-    for kind in kinds:
+        return explain_job(snapshot, namespace, found[0])
+    if asked.kind in ("", WORKLOADS.kind) and key in snapshot.cache.workloads:
+        return explanation(snapshot, snapshot.views[key])
+    for resource in (each for kind, each in RESOURCE_OF.items() if asked.kind in ("", kind)):
         try:
-            obj = await client.get(kind, key)
-        except (NotFoundError, ForbiddenError):
+            obj = await client.get(resource, key)
+        except NotFoundError:
             continue
-        if kind is WORKLOADS or labels.QUEUE_NAME in (obj["metadata"].get("labels") or ()):
-            raise NoSuchJobError(f"{kind.kind} {name} is being created or deleted just now")
-        raise _not_queued(kind, name)
-    is_elsewhere = any(owner.key.name == name and owner.resource in kinds for owner in snapshot.cache.jobs.values())
+        except ForbiddenError:
+            if asked.kind:
+                raise
+            continue
+        if resource is PODS and (report := _of_member(snapshot, obj)):
+            return report
+        raise _why_no_job(resource, obj)
+    is_elsewhere = any(asked.matches(job) for jobs in namesakes.values() for job in jobs)
     hint = "; another namespace has one, so name it with -n" if is_elsewhere else ""
-    raise NoSuchJobError(f"there is no {kinds[0].kind} named {name} in namespace {namespace}{hint}")
+    raise NoSuchJobError(f"there is no {asked.kind or 'job'} named {key.name} in namespace {namespace}{hint}")
 
 
-def _kinds_named(spelling: str) -> list[Resource]:
-    word = spelling.lower().partition(".")[0]
-    return [kind for kind in _KINDS if word in ("", kind.kind.lower(), kind.plural)]
+def _of_member(snapshot: ClusterSnapshot, pod: Json) -> Explanation | None:
+    """The explanation of the Pod's job, led by a line about the Pod itself."""
+    cache, key, group = snapshot.cache, key_of(pod), group_of(pod)
+    workload = cache.plain.workload_of(group) if group else None
+    view = snapshot.views.get(workload or Key(key.namespace, at(pod, ("metadata", "annotations", labels.WORKLOAD))))
+    is_owner_read = group and group.resource not in snapshot.unread
+    told = notices(cache, notice_key(group.resource, group.key)) if group and is_owner_read else ()
+    held = next((notice.event for notice in told if (notice.resource, notice.key) == (PODS, key)), None)
+    if view:
+        report = explanation(snapshot, view)
+    elif held:
+        name = JobName(PODS.kind, key.name)
+        return without_workload(snapshot, key.namespace, name, JobPhase.HELD, held.reason, held.message)
+    elif group and (job := _job_of(group)) in snapshot.jobs_by_name.get(Key(key.namespace, job.name), ()):
+        report = explain_job(snapshot, key.namespace, job)
+    else:
+        return None
+    node, phase = pod["spec"].get("nodeName"), at(pod, ("status", "phase"))
+    state = f"is {phase} on {node}" if node else "is gated" if is_gated(pod) else "waits for kube-scheduler to bind it"
+    lines = (f"{key.name} is a member, and {state}", *([held.message] if held else []))
+    facts = {"name": key.name, "phase": phase, "node": node, "gated": is_gated(pod)}
+    section = Section(name="pod", title="Pod", lines=lines, facts=facts)
+    return report.model_copy(update={"sections": (section, *report.sections)})
 
 
-def _not_queued(kind: Resource, name: str) -> BadInputError:
-    return BadInputError(f"{kind.kind} {name} has no label {labels.QUEUE_NAME}, so Muster does not queue it")
+def _job_of(group: GroupKey) -> JobName:
+    """For a user who may not read the object that would link the group to its Workload."""
+    if group.resource is LEADER_WORKER_SETS:
+        return JobName(GROUP, f"{group.key.name}-{group.replica}")
+    return JobName(group.resource.kind, group.key.name)
 
 
-def pick_manifest(file: Path, name: str | None) -> tuple[Resource, Json]:
-    """The one job of a file. Its other objects are passed over."""
-    source = source_name(file)
-    documents = [document for _, document in read_documents(file) if isinstance(document, dict)]
-    for document in list(documents):
-        if isinstance(items := document.get("items"), list):
-            documents += [item for item in items if isinstance(item, dict)]
-    jobs = [
-        (kind, document)
-        for document in documents
-        for kind in JOB_KINDS
-        if (document.get("apiVersion"), document.get("kind")) == (kind.api_version, kind.kind)
-    ]
-    if not all(isinstance(job.get("metadata"), dict) for _, job in jobs):
-        raise BadInputError(f"{source}: metadata: a job needs it, with a name or a generateName")
-    jobs = [(kind, job) for kind, job in jobs if name in (None, job["metadata"].get("name"))]
-    if not jobs:
-        kinds = " or ".join(f"{kind.api_version} {kind.kind}" for kind in JOB_KINDS)
-        raise BadInputError(f"{source} has no {kinds}" + (f" named {name}" if name else ""))
-    if len(jobs) > 1:
-        names = ", ".join(str(job["metadata"].get("name", "one without a name")) for _, job in jobs)
-        raise BadInputError(f"{source} has several jobs ({names}): name one, as in `muster explain NAME -f FILE`")
-    return jobs[0]
+def _why_no_job(resource: Resource, obj: Json) -> BadInputError:
+    metadata, serving = obj["metadata"], SERVING_KINDS.get(resource)
+    name, is_leaving = f"{resource.kind} {metadata['name']}", "deletionTimestamp" in metadata
+    stray = serving.stray_queue_key(obj) if serving else stray_queue_key(obj) if resource is PODS else ""
+    if stray and not is_leaving:
+        return BadInputError(f"{name} is not queued: its {stray} is misspelt, or was set without Muster's webhook")
+    if resource is WORKLOADS or has_queue_label(resource, obj):
+        return NoSuchJobError(f"{name} is being created or deleted just now")
+    return not_queued(resource, obj)
 
 
-async def dry_run(client: Client, kind: Resource, manifest: Json, namespace: str | None) -> Json:
-    """The job as the server would store it, with its defaults. `namespace` is the one that the user named."""
-    metadata = manifest["metadata"]
-    if namespace and metadata.get("namespace") not in (None, "", namespace):
-        raise BadInputError(f"the file says namespace {metadata['namespace']}, but the command says {namespace}")
-    metadata = metadata | {"namespace": str(metadata.get("namespace") or namespace or client.namespace)}
-    try:
-        job = await client.create(kind, manifest | {"metadata": metadata}, dry_run=True)
-    except ConflictError as error:
-        name = metadata.get("name")
-        raise BadInputError(f"{kind.kind} {name} already exists: run `muster explain {name}`, or rename it") from error
-    if labels.QUEUE_NAME not in (job["metadata"].get("labels") or ()):
-        raise _not_queued(kind, job["metadata"]["name"])
-    return job
+def has_queue_label(resource: Resource, obj: Json) -> bool:
+    serving = SERVING_KINDS.get(resource)
+    return at(obj, ("metadata", "labels", labels.QUEUE_NAME)) is not None or bool(serving and serving.is_queued(obj))
 
 
-async def add_unsaved_job(client: Client, snapshot: ClusterSnapshot, kind: Resource, job: Json) -> WorkloadView:
-    """Adds a job that is not stored, as it would be once Muster holds it and has tried its Pods."""
-    job["metadata"]["resourceVersion"] = "0"
-    JOB_KINDS[kind].set_suspended(job, True)
-    key = key_of(job)
-    snapshot.cache.take(kind, key, job, float("inf"))  # it arrives last in its second
-    owner = next(each for each in snapshot.cache.jobs.values() if (each.resource, each.key) == (kind, key))
-    specs = await DryRuns(client).specs(owner)
-    pod_sets = tuple(
-        replace(each, template=read_template({"spec": specs[each.name]}))
-        if each.template and each.name in specs
-        else each
-        for each in owner.spec.pod_sets
-    )
-    snapshot.cache.jobs[owner.workload] = replace(owner, spec=replace(owner.spec, pod_sets=pod_sets))
-    return snapshot.views[owner.workload]
+def not_queued(resource: Resource, obj: Json) -> BadInputError:
+    name = obj["metadata"]["name"]
+    return BadInputError(f"{resource.kind} {name} has no label {labels.QUEUE_NAME}, so Muster does not queue it")

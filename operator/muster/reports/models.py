@@ -29,6 +29,8 @@ class Summary(Model):
     kind: str
     namespace: str
     name: str
+    reference: str  # what `muster explain` takes for it
+    replica_of: str | None  # the same, of its Deployment or LeaderWorkerSet
     workload: str | None
     local_queue: str
     cluster_queue: str | None
@@ -89,6 +91,7 @@ class Explanation(Report):
     kind: str = "Explanation"
     dry_run: bool
     job: Summary
+    replicas: tuple[Summary, ...] | None = None  # if it sums them up; `job` is then in the state of the next to start
     sections: tuple[Section, ...]
 
 

@@ -1,7 +1,6 @@
 """Builds the report of `muster status`: each queue's usage, and the jobs that wait."""
 
 from collections.abc import Mapping
-from math import inf
 
 from muster.api.conditions import find
 from muster.api.duration import format_time
@@ -9,9 +8,9 @@ from muster.api.quantity import amount, format_amount
 from muster.api.queues import ClusterQueue, LocalQueue, QueueStatus
 from muster.api.resources import CLAIMS
 from muster.cache.device_health import DeviceState
-from muster.reports.models import DeviceCount, JobPhase, Overview, Queue, QuotaFigures, Summary
+from muster.reports.models import DeviceCount, Overview, Queue, QuotaFigures
 from muster.reports.snapshot import ClusterSnapshot
-from muster.reports.summary import summarise
+from muster.reports.summary import nearest_to_starting, summarise
 
 
 def overview(snapshot: ClusterSnapshot, namespace: str) -> Overview:
@@ -29,7 +28,7 @@ def overview(snapshot: ClusterSnapshot, namespace: str) -> Overview:
             for key, queue in sorted(directory.local_queues.items())
             if namespace in ("", key.namespace)
         ),
-        waiters=tuple(sorted(waiters, key=_nearest_to_starting)),
+        waiters=tuple(sorted(waiters, key=nearest_to_starting)),
         waiters_elsewhere=len(views) - len(waiters),
         devices=_devices(snapshot),
     )
@@ -45,11 +44,6 @@ def _devices(snapshot: ClusterSnapshot) -> tuple[DeviceCount, ...]:
         DeviceCount(model=model, **{state.value: counts[model, state] for state in DeviceState})
         for model in sorted({model for model, _ in counts})
     )
-
-
-def _nearest_to_starting(waiter: Summary) -> tuple[str, int, float, int, str]:
-    stage = {JobPhase.RESERVED: 0, JobPhase.ADMISSIBLE: 1, JobPhase.WAITING: 2}.get(waiter.state, 3)
-    return waiter.cluster_queue or "~", stage, waiter.place or inf, -waiter.priority, waiter.since or ""
 
 
 def _cluster_queue(queue: ClusterQueue) -> Queue:

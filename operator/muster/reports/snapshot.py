@@ -4,24 +4,47 @@ from bisect import insort
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from muster.api import resources
+from muster.api.conditions import find
 from muster.api.resources import Resource
-from muster.api.wire import Key, key_of
+from muster.api.wire import Json, Key, key_of
+from muster.api.workload import Is
+from muster.cache.job_names import NAMED_GROUP_WORKLOADS, JobName, job_name
 from muster.cache.objects import RESOURCES, Cache
 from muster.cache.view import WorkloadView
 from muster.controllers.checks.registry import CheckRegistry
 from muster.controllers.next_step import ControllerInputs
+from muster.controllers.workload.preemption_guard import PODS_REFUSED
 from muster.controllers.workload_info import workload_info
-from muster.integrations.registry import OPTIONAL
+from muster.integrations.reader import controller_of
+from muster.integrations.registry import OPTIONAL, SERVING_KINDS
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError, NotFoundError
+from muster.reports.references import RESOURCE_OF, kind_spelt
 from muster.scheduler.changes import Change
 from muster.scheduler.config import SchedulerConfig
 from muster.scheduler.cycle import Scheduler
 from muster.scheduler.decisions import Admit
 from muster.scheduler.placement.values import Labels, NodeInfo
 from muster.scheduler.queue.pending import EquivalenceClass, Position
+from muster.scheduler.reasons import Misconfigured, QueueStopped
 from muster.scheduler.virtual_time import VirtualTime
+
+AWAITING_MEMBERS = "AwaitingMembers"
+# The stored reasons of a Workload that stands in no line.
+HOLDS = (
+    Misconfigured.code,
+    QueueStopped.code,
+    AWAITING_MEMBERS,
+    "Deactivated",
+    "SuspendedByOwner",
+    "BackingOff",
+    PODS_REFUSED,
+    "WaitingForChecks",
+    "WaitingForOldPods",
+)
 
 
 class ClusterSnapshot:
@@ -37,6 +60,8 @@ class ClusterSnapshot:
         self.withheld: list[Resource] = []  # kinds that could not be read across the cluster
         self.unread: set[Resource] = set()  # those that could not be read in the user's namespace either
         self.priority_classes: list[tuple[int, str]] = []  # the WorkloadPriorityClasses
+        self.owners: dict[Key, JobName] = {}  # of each Workload, as that says
+        self.stand_ins: set[Key] = set()  # Workloads whose job the user may not read
 
     def _note(self, change: Change) -> None:
         self._changes.append(change)
@@ -53,10 +78,40 @@ class ClusterSnapshot:
             return views
         return {key: workload_info(view, self._inputs)[1].view for key, view in views.items()}
 
+    @cached_property
+    def names(self) -> dict[Key, JobName]:
+        """By Workload."""
+        kind = resources.WORKLOADS.kind
+        return {key: job_name(self.cache, key, self.owners.get(key)) or JobName(kind, key.name) for key in self.views}
+
+    @cached_property
+    def jobs_by_name(self) -> dict[Key, set[JobName]]:
+        """The jobs, and what they are replicas of."""
+        owners = self.cache.plain.owners.values()
+        jobs = [(owner.key.namespace, JobName(owner.resource.kind, owner.key.name)) for owner in owners if owner.queue]
+        for key, name in self.names.items():
+            jobs += [(key.namespace, JobName(each.kind, each.name)) for each in (name, name.of) if each]
+        by_name: dict[Key, set[JobName]] = {}
+        for namespace, job in jobs:
+            by_name.setdefault(Key(namespace, job.name), set()).add(job)
+        return by_name
+
+    def reference(self, key: Key) -> str:
+        """A Job goes by its name alone, unless `muster explain` could take that for something else."""
+        name = self.names[key]
+        is_plain = name.kind == resources.JOBS.kind and len(self.jobs_by_name[Key(key.namespace, name.name)]) == 1
+        return name.name if is_plain and not kind_spelt(key.namespace) else name.reference
+
+    def is_held_unseen(self, view: WorkloadView) -> bool:
+        """Only its job could tell the scheduler that it is held."""
+        reserved = find(view.status.conditions, Is.QUOTA_RESERVED) if view.key in self.stand_ins else None
+        return bool(reserved and reserved.reason in HOLDS)
+
     def new_what_if(self) -> VirtualTime:
         """A new scheduler that knows what the operator's knows, and has not decided anything yet."""
         config = SchedulerConfig(fair_sharing=self._shares_fairly_everywhere(), refresh_after=None)
-        workloads = (workload_info(view, self._inputs)[0] for view in self.views.values())
+        views = (view for view in self.views.values() if not self.is_held_unseen(view))
+        workloads = (workload_info(view, self._inputs)[0] for view in views)
         return VirtualTime(config, (*self._changes, *filter(None, workloads)), self.now)
 
     def _shares_fairly_everywhere(self) -> bool:
@@ -98,6 +153,28 @@ def _has_workloads(snapshot: ClusterSnapshot, kind: Resource) -> bool:
     return any(key.name.startswith(f"{kind.kind.lower()}-") for key in snapshot.cache.workloads)
 
 
+def _note_owner(snapshot: ClusterSnapshot, workload: Json) -> None:
+    key = key_of(workload)
+    if not (stored := snapshot.cache.workloads.get(key)) or not stored.owner_uid:
+        return
+    if owner := controller_of(workload):
+        snapshot.owners[key] = JobName(owner["kind"], owner["name"])
+    elif key.name.startswith(NAMED_GROUP_WORKLOADS):
+        snapshot.owners[key] = JobName(resources.PODS.kind, "")
+
+
+def _stand_in_for_jobs(snapshot: ClusterSnapshot, namespace: str) -> None:
+    """A job that cannot be read is not deleted. Its Workload says what it asks for, as one that a user applied does."""
+    cache = snapshot.cache
+    for key, owner in snapshot.owners.items():
+        resource = RESOURCE_OF.get(owner.kind)
+        sources = {resource, resources.PODS} if resource in SERVING_KINDS else {resource}
+        hidden = snapshot.unread if key.namespace == namespace else snapshot.withheld
+        if key not in cache.jobs and not sources.isdisjoint(hidden):
+            cache.workloads[key] = replace(cache.workloads[key], owner_uid="")
+            snapshot.stand_ins.add(key)
+
+
 async def read_cluster(client: Client, namespace: str, now: float) -> ClusterSnapshot:
     """Falls back to `namespace` for each kind that is forbidden. Without one, all Workloads and jobs are needed."""
     snapshot = ClusterSnapshot(now)
@@ -108,6 +185,8 @@ async def read_cluster(client: Client, namespace: str, now: float) -> ClusterSna
                 snapshot.cache.take(resource, key_of(obj), obj, now)
                 if resource is resources.WORKLOAD_PRIORITY_CLASSES:
                     insort(snapshot.priority_classes, (obj["value"], obj["metadata"]["name"]))
+                elif resource is resources.WORKLOADS:
+                    _note_owner(snapshot, obj)
 
     for resource in RESOURCES:
         is_needed = resource in (resources.WORKLOADS, resources.JOBS)
@@ -127,8 +206,10 @@ async def read_cluster(client: Client, namespace: str, now: float) -> ClusterSna
         else:
             snapshot.unread.add(resource)
     snapshot.cache.read_all_jobs()
+    _stand_in_for_jobs(snapshot, namespace)
     # A kind is forbidden even when it is not installed. It hides nothing unless a Workload comes from it.
     unused = {kind for kind in OPTIONAL if kind in snapshot.withheld and not _has_workloads(snapshot, kind)}
+    unused.update(SERVING_KINDS)  # Their Pods and Workloads hold all that the scheduler needs.
     unused.update(resources.TAINT_RULES[1:] if snapshot.cache.devices.published.classes else resources.TAINT_RULES)
     snapshot.withheld = [kind for kind in snapshot.withheld if kind not in unused]
     return snapshot

@@ -1,32 +1,22 @@
 """One job's phase and reason: from the scheduler if the user may read the whole cluster, else from its status."""
 
 from dataclasses import dataclass
+from math import inf
 
 from muster.api.conditions import find
 from muster.api.duration import format_time
-from muster.api.resources import LOCAL_QUEUES, WORKLOADS
+from muster.api.resources import LOCAL_QUEUES
 from muster.api.wire import Key
 from muster.api.workload import Is
 from muster.cache.view import WorkloadView
 from muster.controllers.precedence import hold_on
 from muster.controllers.provisioning.controller import SCALE_UP_REASONS
-from muster.controllers.workload.preemption_guard import PODS_REFUSED
 from muster.reports.models import JobPhase, Summary
-from muster.reports.snapshot import ClusterSnapshot, NextCycle
+from muster.reports.snapshot import AWAITING_MEMBERS, HOLDS, ClusterSnapshot, NextCycle
 from muster.scheduler.reasons import Misconfigured, QueueStopped, Waiting
 
 PhaseWithReason = tuple[JobPhase, str, str]  # and a message
 
-_HOLDS = (
-    Misconfigured.code,
-    QueueStopped.code,
-    "Deactivated",
-    "SuspendedByOwner",
-    "BackingOff",
-    PODS_REFUSED,
-    "WaitingForChecks",
-    "WaitingForOldPods",
-)
 _BEGINS_WITH = {
     JobPhase.RESERVED: Is.QUOTA_RESERVED,
     JobPhase.ADMITTED: Is.ADMITTED,
@@ -36,16 +26,18 @@ _BEGINS_WITH = {
 
 
 def summarise(snapshot: ClusterSnapshot, view: WorkloadView) -> Summary:
-    next_cycle = snapshot.next_cycle
+    name, next_cycle = snapshot.names[view.key], None if snapshot.is_held_unseen(view) else snapshot.next_cycle
     state, reason, message = _if_not_pending(view) or (
         _from_next_cycle(snapshot, next_cycle, view) if next_cycle else _from_status(snapshot, view)
     )
     since = view.since(_BEGINS_WITH[state]) if state in _BEGINS_WITH else view.waiting_since
     local = snapshot.cache.config.local_queues.get(Key(view.key.namespace, view.request.spec.queue))
     return Summary(
-        kind=view.job.resource.kind if view.job else WORKLOADS.kind,
+        kind=name.kind,
         namespace=view.key.namespace,
-        name=job_name(view),
+        name=name.name,
+        reference=snapshot.reference(view.key),
+        replica_of=name.of.reference if name.of else None,
         workload=view.key.name if view.workload else None,
         local_queue=view.request.spec.queue,
         cluster_queue=view.admission.queue if view.admission else local.spec.cluster_queue if local else None,
@@ -58,8 +50,9 @@ def summarise(snapshot: ClusterSnapshot, view: WorkloadView) -> Summary:
     )
 
 
-def job_name(view: WorkloadView) -> str:
-    return view.job.key.name if view.job else view.key.name
+def nearest_to_starting(waiter: Summary) -> tuple[str, int, float, int, str]:
+    stage = {JobPhase.RESERVED: 0, JobPhase.ADMISSIBLE: 1, JobPhase.WAITING: 2}.get(waiter.state, 3)
+    return waiter.cluster_queue or "~", stage, waiter.place or inf, -waiter.priority, waiter.since or ""
 
 
 def _from_condition(state: JobPhase, view: WorkloadView, type: Is) -> PhaseWithReason:
@@ -99,9 +92,11 @@ def _from_status(snapshot: ClusterSnapshot, view: WorkloadView) -> PhaseWithReas
     if view.is_(Is.REJECTED):
         return _from_condition(JobPhase.REJECTED, view, Is.REJECTED)
     if reserved := find(view.status.conditions, Is.QUOTA_RESERVED):
-        return JobPhase.HELD if reserved.reason in _HOLDS else JobPhase.WAITING, reserved.reason, reserved.message
+        return JobPhase.HELD if reserved.reason in HOLDS else JobPhase.WAITING, reserved.reason, reserved.message
     if view.job and view.job.spec.fault:
         return JobPhase.HELD, Misconfigured.code, view.job.spec.fault
+    if view.job and view.job.lacks:
+        return JobPhase.HELD, AWAITING_MEMBERS, view.job.lacks
     key = Key(view.key.namespace, view.request.spec.queue)
     local = snapshot.cache.config.local_queues.get(key)
     if not local and LOCAL_QUEUES not in snapshot.unread:

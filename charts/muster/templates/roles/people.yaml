@@ -14,7 +14,9 @@ rules:
   - apiGroups: [""]
     resources: [limitranges, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
     verbs: [get, list]
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get, list]}
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, devicetaintrules, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [get, list]
