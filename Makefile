@@ -12,7 +12,7 @@ help: ## List these targets
 
 install: $(INSTALLED) ## Build .venv, or bring it up to date
 
-programs: $(INSTALLED) ## Download Kubernetes and Helm now, not when a test first needs them
+programs: $(INSTALLED) ## Download Kubernetes, Helm, Airflow and Dask now, not when a test first needs them
 	$(BIN)/python -m tools.programs
 
 demo: $(INSTALLED) ## Watch Muster run GPU jobs on a local control plane
