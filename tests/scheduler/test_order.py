@@ -119,3 +119,14 @@ def test_a_victim_does_not_hide_an_overdue_waiter_of_its_shape():
 def test_a_waiter_with_no_pod_sets_holds_nobody_up():
     world = World(nodes(1), queue(strict=True)).submit(gang("first"), gang("second"))
     assert "second" in world.submit(WorkloadInfo(key("empty"), "q", ())).finish("first").running
+
+
+def test_the_nomination_that_a_start_frees_goes_to_the_oldest_overdue_waiter():
+    world = World(nodes(4), queue("a", 32, reserve_after=60.0))
+    world.submit([gang(f"run{i}", 1, to="a") for i in range(4)])
+    world.submit(gang("first", 1, to="a")).wait(1).submit(gang("second", 4, to="a")).wait(30)
+    world.submit(gang("third", 2, to="a")).wait(31)
+    world.now += 30  # The third becomes overdue in the cycle in which the first starts.
+    world.finish("run0")
+    assert "first" in world.running
+    assert [each.waiter.key.name for each in world.scheduler.state.nominations.all()] == ["second"]

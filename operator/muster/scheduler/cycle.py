@@ -114,7 +114,13 @@ class Scheduler:
             passing.discard(eq_class)
             # A strict queue retries its first in every pass. If that counted, it might never get past it.
             attempts.made += is_active or is_woken
+            queue, has_overdue = eq_class.pending_queue.queue, self.state.nominations.has_overdue
+            had_overdue = has_overdue(queue)
             decided, eq_class.blocks = attempts.decided, attempts.run(eq_class)
+            if had_overdue and not has_overdue(queue):  # The next in line for that nomination was ruled out till now.
+                pending.active.update(due)
+                self._inactive.has_news = True
+                return set()
             if attempts.are_spent or (is_woken and not is_active and asked_at < decided == attempts.decided):
                 pending.active.update(due)
                 return set() if attempts.are_spent else passing
