@@ -169,3 +169,24 @@ async def test_each_pod_goes_where_its_own_volume_is(cluster, policy):
     )
     await cluster.delete(owner)
     await none_left(cluster, WORKLOADS, PODS)
+
+
+@pytest.mark.parametrize(
+    ("policy", "mistake"), [("OrderedReady", {"gpus": 4, "queue": "misspelt"}), ("Parallel", {"gpus": 8})]
+)
+async def test_an_edit_reaches_the_pods_that_wait(cluster, policy, mistake):
+    await cluster.add(nodes(2), queue(gpus=8), shards(policy, replicas=2, **mistake))
+    await waits(cluster, "statefulset-shards", mistake.get("queue", "16"))
+    await cluster.add(shards(policy, replicas=2, gpus=4))
+    await running(cluster, "shards", 2)
+
+
+@pytest.mark.parametrize("spec", [{}, {"updateStrategy": {"type": "RollingUpdate"}}])
+async def test_an_update_that_waits_can_be_undone(cluster, spec):
+    [*_, owner] = await cluster.add(nodes(2), queue(gpus=4), shards(spec=spec, replicas=2, gpus=2))
+    before = await running(cluster, "shards", 2)
+    await edit_container(cluster, owner, resources={"limits": {GPU: 4}})
+    await has_condition(cluster, "statefulset-shards", "Admitted", "True", "1 of 2 Pods have a place")
+    done = await cluster.kubectl("rollout", "undo", "statefulset/shards")
+    assert not done.returncode, done.stderr
+    assert before["shards-0"]["metadata"]["uid"] in uids(await running(cluster, "shards", 2))

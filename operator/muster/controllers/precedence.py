@@ -39,6 +39,7 @@ WRITES: tuple[Callable[[WorkloadView], Step | None], ...] = (
     stops.stop_leftovers,
     lost_nodes.clear_lost_nodes,
     stops.fail_job,
+    stops.delete_outdated,
     start.start_run,
     claims.prepare_claims,
     ungate.ungate,

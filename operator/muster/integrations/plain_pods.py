@@ -36,6 +36,7 @@ class PlainGroup(GenericJob, frozen=True, gc=False, kw_only=True):
     least: int  # with fewer members for long, its run is stopped
     succeeded: int = 0
     successes_to_store: tuple[SucceededPods, ...] = ()
+    outdated: tuple[MemberPod, ...] = ()  # gated Pods of a template that their controller no longer has
 
     def end(self, reason: str, message: str, now: float) -> Write | None:
         """The controller of a replica would only make it again."""

@@ -9,18 +9,22 @@ from muster.integrations.metadata import pod_set
 from muster.integrations.named_pods import Vacancy, claim_templates_of, read_gang, template_with_labels
 from muster.integrations.paths import at
 from muster.integrations.plain_pods import GroupPods, PlainGroup
-from muster.integrations.queued_pods import QueuedPod
+from muster.integrations.queued_pods import GatedPod, QueuedPod
 from muster.integrations.reader import JobReader
 from muster.integrations.serving import PodOwner, ServingKind
 from muster.parse.volumes import Volumes
 
 ROLE = "main"
+_REVISION = "controller-revision-hash"
 
 
 class StatefulSet(PodOwner, frozen=True, kw_only=True):
     ordinals: range
     is_ordered: bool  # it makes a Pod only once those before it are ready
     claim_templates: dict[str, Json]
+    # From this ordinal on, a Pod that is deleted is made again with one of these revisions. Empty if that is not known.
+    first_updated: int
+    revisions: tuple[str, ...]
 
     def job(self, pods: GroupPods, others: list[QueuedPod], volumes: Volumes) -> PlainGroup | None:
         settings = self.settings | {"labels": self.settings["labels"] | {labels.QUEUE_NAME: pods.group.queue}}
@@ -39,7 +43,12 @@ class StatefulSet(PodOwner, frozen=True, kw_only=True):
             for name in names
         ]
         fields = {"starts_in_turn": self.is_ordered, "is_basic_once_started": True}
-        return read_gang(reader, pods, vacancies, self.claim_templates, volumes, **fields)
+        outdated = tuple(each.member for each in pods.gated if self._is_outdated(each))
+        return read_gang(reader, pods, vacancies, self.claim_templates, volumes, outdated=outdated, **fields)
+
+    def _is_outdated(self, gated: GatedPod) -> bool:
+        revision, is_updated = dict(gated.labels).get(_REVISION), (gated.member.rank or 0) >= self.first_updated
+        return bool(self.revisions and revision and is_updated and revision not in self.revisions)
 
 
 class StatefulSetKind(ServingKind):
@@ -54,6 +63,8 @@ class StatefulSetKind(ServingKind):
             ordinals=range(start, start + spec.get("replicas", 1)),
             is_ordered=spec.get("podManagementPolicy") != "Parallel",
             claim_templates=claim_templates_of(spec),
+            first_updated=start + (at(spec, ("updateStrategy", "rollingUpdate", "partition")) or 0),
+            revisions=_revisions(obj),
         )
 
     def declared(self, obj: Json) -> GenericJob:
@@ -61,3 +72,12 @@ class StatefulSetKind(ServingKind):
         reader = JobReader(STATEFUL_SETS, {"metadata": obj["metadata"] | self.owner_fields(obj)["settings"]})
         main = pod_set(ROLE, spec["template"], spec.get("replicas", 1), "spec.template", reader.faults)
         return GenericJob(**reader.job_fields([main]), done=(0,))
+
+
+def _revisions(obj: Json) -> tuple[str, ...]:
+    """With no `rollingUpdate` in its strategy, the controller may make a Pod again as it was."""
+    strategy, status = obj["spec"].get("updateStrategy") or {}, obj.get("status") or {}
+    if strategy.get("type") != "RollingUpdate" or status.get("observedGeneration") != obj["metadata"].get("generation"):
+        return ()
+    fields = ("updateRevision",) if "rollingUpdate" in strategy else ("updateRevision", "currentRevision")
+    return tuple(status[field] for field in fields if field in status)

@@ -11,6 +11,7 @@ from muster.api.workload import Is
 from muster.cache.changes import Timer
 from muster.cache.view import WorkloadView
 from muster.integrations.generic_job import JobState
+from muster.integrations.plain_pods import PlainGroup
 from muster.kube.writes import Step, Verb, Write, delete, step
 from muster.parse.member_pods import MemberPod
 
@@ -61,6 +62,12 @@ def stop_leftovers(view: WorkloadView) -> Step | None:
         return None
     left = (member for member in view.members if member.is_active)
     return remove(left, "JobFinished", f"its {view.job.resource.kind} has ended", view.now)
+
+
+def delete_outdated(view: WorkloadView) -> Step | None:
+    """A StatefulSet updates no further while a Pod is not ready, so an edit would never reach one that waits."""
+    outdated = view.job.outdated if isinstance(view.job, PlainGroup) else ()
+    return step(*(delete(PODS, member.key, member.uid) for member in outdated))
 
 
 def remove(members: Iterable[MemberPod], code: str, message: str, now: float) -> Step | None:
