@@ -190,3 +190,17 @@ async def test_an_update_that_waits_can_be_undone(cluster, spec):
     done = await cluster.kubectl("rollout", "undo", "statefulset/shards")
     assert not done.returncode, done.stderr
     assert before["shards-0"]["metadata"]["uid"] in uids(await running(cluster, "shards", 2))
+
+
+async def test_pods_that_it_adopts_are_not_waited_for(cluster):
+    """Deleting a StatefulSet and leaving its Pods is the way to change its volumeClaimTemplates."""
+    await cluster.add(nodes(2), queue(gpus=16), shards("Parallel", replicas=2))
+    before = await running(cluster, "shards", 2)
+    done = await cluster.kubectl("delete", "statefulset/shards", "--cascade=orphan")
+    assert not done.returncode, done.stderr
+    await none_left(cluster, WORKLOADS)
+    await cluster.add(shards("Parallel", replicas=2))
+    await running(cluster, "shards", 2, lambda pod: "ownerReferences" in pod["metadata"])
+    await cluster.delete(PODS, "shards-1")
+    await running(cluster, "shards", 1, lambda pod: pod["metadata"]["uid"] not in uids(before))
+    assert before["shards-0"]["metadata"]["uid"] in uids(await running(cluster, "shards", 2))

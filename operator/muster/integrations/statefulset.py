@@ -33,7 +33,9 @@ class StatefulSet(PodOwner, frozen=True, kw_only=True):
             reader.faults.append(f"spec.replicas: a gang can have {MAX_GANG_SIZE} Pods")
         gated = {each.member.key.name: each for each in pods.gated}
         taken = {member.key.name for member in pods.members if member.is_active}
-        taken |= {pod.key.name for pod in others if not pod.is_terminating}
+        members = {member.key for member in pods.members}
+        adopted = (pod for pod in pods.pods if not pod.gated and pod.key not in members)  # from a deleted namesake
+        taken |= {pod.key.name for pod in (*others, *adopted) if not pod.is_terminating}
         names = [name for number in self.ordinals[:MAX_GANG_SIZE] if (name := f"{self.key.name}-{number}") not in taken]
         if pods.group.queue != self.queue:  # Its new Pods go elsewhere.
             names = [name for name in names if name in gated]
