@@ -134,3 +134,9 @@ async def test_members_that_disagree_are_named(cluster, odd):
     await cluster.add(odd)
     [workload] = await waits(cluster, "pods-ring", "Pod ring-b is in the same group")
     assert not condition_of(workload, "Admitted")
+
+
+async def test_a_groups_name_may_be_any_label_value(cluster):
+    marks = {"labels": {labels.POD_GROUP_NAME: "My_Run.-1"}, "annotations": {labels.POD_GROUP_TOTAL_COUNT: "1"}}
+    await cluster.add(nodes(1), queue(), queued_pod("step", **marks))
+    await running(cluster, "step", 1)

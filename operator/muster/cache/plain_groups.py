@@ -3,6 +3,7 @@
 Pods, owners and Workloads may come in any order.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -169,8 +170,11 @@ class PlainGroups:
         if resource is POD_GROUPS:
             pod_group = self._pod_groups.get(key)
             return workload_key(resource.kind, key, pod_group.metadata.uid or "") if pod_group else None
-        if resource is PODS:
-            return workload_key(resource.kind if group.uid else resource.plural, key, group.uid or key.name)
+        if resource is PODS and group.uid:
+            return workload_key(resource.kind, key, group.uid)
+        if resource is PODS:  # A label's value need not be a valid name.
+            stem = re.sub("[^a-z0-9]", "-", key.name.lower())
+            return workload_key(resource.plural, Key(key.namespace, stem), key.name)
         owner = self.owners.get((resource, key))
         if not owner or not group.queue or group.uid not in ("", owner.uid):
             return None
