@@ -140,3 +140,17 @@ async def test_a_groups_name_may_be_any_label_value(cluster):
     marks = {"labels": {labels.POD_GROUP_NAME: "My_Run.-1"}, "annotations": {labels.POD_GROUP_TOTAL_COUNT: "1"}}
     await cluster.add(nodes(1), queue(), queued_pod("step", **marks))
     await running(cluster, "step", 1)
+
+
+async def test_a_pod_that_runs_out_of_memory_is_left_to_end_by_itself(cluster):
+    """A workflow engine's own container outlives the step's, to save its logs and report on it."""
+    step = queued_pod("step")
+    step["spec"]["containers"].append({"name": "wait", "image": "engine"})
+    [*_, step] = await cluster.add(nodes(1), queue(), step)
+    [pod] = (await running(cluster, "step", 1)).values()
+    statuses = pod["status"]["containerStatuses"]
+    statuses[0] |= {"ready": False, "state": {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}}
+    await cluster.patch(step, {"status": {"containerStatuses": statuses}}, status=True)
+    await told(cluster, "step", "MemoryKill")
+    [workload] = await cluster.list(WORKLOADS)
+    assert not condition_of(workload, "Evicted")

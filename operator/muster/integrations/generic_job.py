@@ -77,6 +77,7 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
     own_group: str = ""  # a PodGroup that serves all its runs, and is not Muster's to make
     owns_workload: bool = True  # or Muster alone deletes that
     needs_new_workload: bool = False  # its Workload is that of an earlier job with its name
+    is_one_pod: bool = False  # so to stop its run is to delete it
     serves: bool = False  # its controller keeps its Pods alive for good, and reports those that do not start
     starts_in_turn: bool = False  # a Pod is made only once those before it run
     is_basic_once_started: bool = False

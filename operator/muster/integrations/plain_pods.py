@@ -111,7 +111,7 @@ def read_single_pod(pods: GroupPods, avoid: tuple[str, ...]) -> PlainGroup | Non
     if not pods.pods or (pod := pods.first).is_terminating or not (pod.gated or pods.members):
         return None
     reader = pods.reader(PODS, pod.key, pod.uid, orjson.loads(pod.settings))
-    job = _read(reader, pods, 1, serves=pod.serves, avoid=avoid)
+    job = _read(reader, pods, 1, is_one_pod=True, serves=pod.serves, avoid=avoid)
     if failed := next((member for member in pods.members if member.phase == "Failed"), None):
         outcome = JobOutcome(False, f"the Pod {failed.problem.words if failed.problem else 'failed'}")
         return msgspec.structs.replace(job, outcome=outcome)

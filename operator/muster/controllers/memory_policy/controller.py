@@ -59,7 +59,7 @@ def supervise(view: WorkloadView, reports: MemoryReports) -> Changes:
     if last and (last.cause or not reports.has_agent(last.node) or changes.due(_retry_time(view))):
         message = f"it ran out of memory again. {describe(last)}. {advice(last)}"
         changes.end(StopCause.REPEATED_MEMORY_KILL, REPEATED, message)
-    elif kills[-1].generation == view.status.generation and view.may_run and view.job:
+    elif kills[-1].generation == view.status.generation and view.may_run and view.job and not view.job.is_one_pod:
         # This stops a run whose Pod's status does not give the kill away, as with the stall guard's.
         failure = MemberFailure(OUT_OF_MEMORY, kills[-1].node, describe(kills[-1]))
         if not is_replaceable(view, failure):

@@ -15,6 +15,7 @@ from muster.parse.failures import (
     MEMBER_DELETED,
     NODE_LOST,
     NODE_TAINTED,
+    OUT_OF_MEMORY,
     READY_TIMEOUT,
     FailureCause,
     MemberFailure,
@@ -148,6 +149,8 @@ def _patience(view: WorkloadView, cause: FailureCause, member: MemberPod) -> flo
         IMAGE_PULL_FAILED: view.timeouts.image_pull_timeout,
         READY_TIMEOUT: view.ready_timeout,
         MAIN_CONTAINER_FAILED: view.ready_timeout,
+        # Nothing would be tried again, and a workflow engine's own container has yet to save the logs and report.
+        OUT_OF_MEMORY: view.ready_timeout if view.job and view.job.is_one_pod else 0.0,
     }.get(cause, 0.0)
 
 
