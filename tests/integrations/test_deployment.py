@@ -5,7 +5,7 @@ import pytest
 from muster.api import labels
 from muster.api.resources import DEVICE_POLICIES, EVENTS, WORKLOADS
 from muster.sandbox.job_view import condition_of
-from muster.sandbox.pod_script import STUCK
+from muster.sandbox.pod_script import REFUSED, STUCK
 from tests.harness.builders import deployment, gang, manifest, nodes, queue
 from tests.harness.devices import claim_template, claiming, device_queue, dra_fleet, exactly
 from tests.harness.pods import (
@@ -22,11 +22,12 @@ from tests.harness.pods import (
     waits,
     with_image,
 )
+from tests.harness.waiting import eventually
 
 
 @pytest.fixture(scope="module")
 def operator_flags():
-    return ["--image-pull-timeout=1s", "--ready-timeout=1s"]
+    return ["--image-pull-timeout=1s", "--ready-timeout=1s", "--bind-timeout=3s"]
 
 
 async def scale(cluster, name, replicas):
@@ -128,3 +129,24 @@ async def test_a_device_policy_gives_each_replica_the_best_tier_that_is_free(clu
     await running(cluster, "chat", 2)
     admissions = [workload["status"]["admission"] for workload in await cluster.list(WORKLOADS)]
     assert sorted(each["podSetAssignments"][0]["tier"]["name"] for each in admissions) == ["ampere", "hopper"]
+
+
+async def test_a_replica_avoids_the_node_whose_kubelet_refused_the_one_before(cluster):
+    await cluster.add(nodes(2), queue(), deployment(replicas=1, gpus=1))
+    [pod] = (await running(cluster, "chat", 1)).values()
+    await cluster.patch(pod, {"metadata": {"annotations": {REFUSED: "the GPU does not answer"}}})
+    [new] = (await running(cluster, "chat", 1, lambda new: REFUSED not in new["metadata"]["annotations"])).values()
+    assert new["spec"]["nodeName"] != pod["spec"]["nodeName"]
+
+
+async def test_replicas_that_cannot_be_bound_preempt_only_once(cluster):
+    await cluster.add(PRIORITIES, nodes(1), queue(gpus=8, preemption=PREEMPTS))
+    train = await cluster.submit(gang(pods=1))
+    await train.running()
+    [chat] = await cluster.add(deployment(replicas=1, labels=HIGH, schedulerName="absent"))
+    await train.condition("Preempted")
+    await eventually(lambda: cluster.list(EVENTS, fields="reason=BindTimeout"))
+    await train.running()
+    await waits(cluster, "pod-chat", "it preempts nobody, because an earlier Pod")
+    await cluster.patch(chat, {"spec": {"template": {"spec": {"schedulerName": None}}}})
+    await running(cluster, "chat", 1)

@@ -6,14 +6,17 @@ Pods, owners and Workloads may come in any order.
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from muster.api.caching import BoundedDict
+from muster.api.conditions import find, is_true
+from muster.api.duration import parse_time
 from muster.api.pod_group import PodGroup
 from muster.api.resources import DEPLOYMENTS, LEADER_WORKER_SETS, POD_GROUPS, PODS, STATEFUL_SETS, Resource
 from muster.api.wire import Key
-from muster.api.workload import MAX_AVOIDED_NODES, MAX_GANG_SIZE
+from muster.api.workload import MAX_AVOIDED_NODES, MAX_GANG_SIZE, Is
 from muster.integrations.generic_job import workload_key
 from muster.integrations.plain_pods import (
     GroupPods,
@@ -30,7 +33,7 @@ from muster.parse.reading import discard, put
 from muster.parse.volumes import Volumes
 from muster.parse.workloads import StoredWorkload
 
-MOST_CONTROLLERS = 4096  # whose failed nodes are remembered
+MOST_CONTROLLERS = 4096  # whose Pods' failures are remembered
 
 OwnerKey = tuple[Resource, Key]
 _NAMED_BY_PODS = (POD_GROUPS, LEADER_WORKER_SETS)  # with a label, so it may not exist
@@ -41,6 +44,13 @@ class _Group:
     pods: dict[Key, QueuedPod] = field(default_factory=dict)  # of a PodGroup, only the gated ones
     workload: Key | None = None
     successes: dict[str, MemberPod] = field(default_factory=dict)  # a Pod may go before it is on record
+
+
+class _Failures(NamedTuple):
+    """What a controller's next Pods inherit, as a job's next run would. Each has a Workload of its own."""
+
+    nodes: tuple[str, ...] = ()
+    unbound_at: float = 0.0
 
 
 def notice_key(resource: Resource, key: Key) -> Key:
@@ -66,7 +76,7 @@ class PlainGroups:
         self._groups: dict[GroupKey, _Group] = {}
         self._group_of: dict[Key, GroupKey] = {}  # by Workload
         self._groups_of: dict[OwnerKey, set[GroupKey]] = {}
-        self._avoided = BoundedDict[str, tuple[str, ...]](MOST_CONTROLLERS)  # by the UID of a controller
+        self._failures = BoundedDict[str, _Failures](MOST_CONTROLLERS)  # by the UID of a controller
 
     def take_pod_group(self, key: Key, pod_group: PodGroup | None) -> Key | None:
         """Returns the group's Workload."""
@@ -113,7 +123,29 @@ class PlainGroups:
             seen = self._groups[group].successes
             if len(seen) < MAX_GANG_SIZE:  # a standby never takes them out
                 seen[success_id(member)] = member
+        if (pod := self.pods.get(member.key)) and pod.group.resource is PODS and pod.controller_uid:
+            self._learn_from(member, pod.controller_uid)
         self.outdate(member.workload)
+
+    def _learn_from(self, member: MemberPod, controller: str) -> None:
+        problem = member.problem if member.has_ended and not member.is_terminating else None
+        if problem and problem.cause.blames_node and not problem.container:  # Its kubelet has refused or evicted it.
+            self._avoid(controller, (member.node,))
+        failures = self._failures.get(controller)
+        if failures and member.is_bound and 0 < failures.unbound_at < member.moved_at:
+            self._block(controller, 0.0)
+
+    def _avoid(self, controller: str, nodes: tuple[str, ...]) -> None:
+        failures = self._failures.get(controller, _Failures())
+        nodes = tuple(dict.fromkeys(nodes + failures.nodes))[:MAX_AVOIDED_NODES]
+        self._failures[controller] = failures._replace(nodes=nodes)
+
+    def _block(self, controller: str, unbound_at: float) -> None:
+        before = self._failures.get(controller, _Failures())
+        self._failures[controller] = before._replace(unbound_at=unbound_at)
+        if unbound_at != before.unbound_at:
+            for group in [pod.group for pod in self.pods.values() if pod.gated and pod.controller_uid == controller]:
+                self._changed(group)
 
     def take_workload(self, key: Key) -> None:
         if not (group := self._group_of.get(key)):
@@ -123,8 +155,9 @@ class PlainGroups:
             entry.successes = {}
         for pod in entry.pods.values() if workload and group.resource is PODS and group.uid else ():
             if workload and workload.status.avoid_nodes and pod.controller_uid:
-                nodes = (*workload.status.avoid_nodes, *self._avoided.get(pod.controller_uid, ()))
-                self._avoided[pod.controller_uid] = tuple(dict.fromkeys(nodes))[:MAX_AVOIDED_NODES]
+                self._avoid(pod.controller_uid, workload.status.avoid_nodes)
+            if workload and pod.serves and (unbound_at := _unbound_at(workload)):
+                self._block(pod.controller_uid, unbound_at)
             if pod.gated and pod.owner:
                 self._touch(notice_key(*pod.owner))
         self._changed(group)
@@ -210,7 +243,8 @@ class PlainGroups:
         if group.resource is POD_GROUPS:
             return read_pod_group(self._pod_groups[group.key], pods)
         if group.resource is PODS and group.uid:
-            return read_single_pod(pods, self._avoided.get(pods.first.controller_uid, ()) if pods.pods else ())
+            failures = self._failures.get(pods.first.controller_uid if pods.pods else "", _Failures())
+            return read_single_pod(pods, avoid=failures.nodes, unbound_at=failures.unbound_at)
         if group.resource is PODS:
             return read_named_group(pods)
         of_owner = self.pods_of(group.resource, group.key) if group.resource is STATEFUL_SETS else ()
@@ -221,3 +255,10 @@ class PlainGroups:
         """When the first of a group's gated Pods was seen."""
         pods = self._groups[self._group_of[key]].pods.values()
         return min((pod.arrived for pod in pods if pod.gated), default=0.0)
+
+
+def _unbound_at(workload: StoredWorkload) -> float:
+    """When its run was stopped because kube-scheduler refused its Pod, or 0."""
+    conditions = workload.status.conditions
+    block = find(conditions, Is.PREEMPTION_BLOCKED) if is_true(conditions, Is.EVICTED) else None
+    return parse_time(block.last_transition_time) if block and block.reason == "BindTimeout" else 0.0

@@ -41,6 +41,7 @@ def request_of(
     fault = spec.fault or ("" if spec.queue else "spec.queueName: it names no LocalQueue")
     admission = workload.admission if workload else None
     is_blocked = bool(workload and is_true(workload.status.conditions, Is.PREEMPTION_BLOCKED))
+    is_blocked |= bool(job and job.unbound_at)
     pod_sets, is_guessed = [], False
     for index, pod_set in enumerate(spec.pod_sets):
         shape, template = None, pod_set.template

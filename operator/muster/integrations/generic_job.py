@@ -82,6 +82,7 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
     starts_in_turn: bool = False  # a Pod is made only once those before it run
     is_basic_once_started: bool = False
     avoid: tuple[str, ...] = ()  # nodes that have failed the Pods before it
+    unbound_at: float = 0.0  # when a Pod before it was stopped for not being bound, unless one has been bound since
 
     @property
     def reference(self) -> Json:

@@ -106,12 +106,12 @@ def read_pod_group(group: PodGroup, pods: GroupPods) -> PlainGroup:
     return _read(reader, pods, gang.min_count if gang else 1, own_group=group.metadata.name)
 
 
-def read_single_pod(pods: GroupPods, avoid: tuple[str, ...]) -> PlainGroup | None:
-    """`avoid` are the nodes on which earlier Pods of its controller have failed."""
+def read_single_pod(pods: GroupPods, **inherited: Any) -> PlainGroup | None:
+    """`inherited` are the fields that tell how earlier Pods of its controller have failed."""
     if not pods.pods or (pod := pods.first).is_terminating or not (pod.gated or pods.members):
         return None
     reader = pods.reader(PODS, pod.key, pod.uid, orjson.loads(pod.settings))
-    job = _read(reader, pods, 1, is_one_pod=True, serves=pod.serves, avoid=avoid)
+    job = _read(reader, pods, 1, is_one_pod=True, serves=pod.serves, **inherited)
     if failed := next((member for member in pods.members if member.phase == "Failed"), None):
         outcome = JobOutcome(False, f"the Pod {failed.problem.words if failed.problem else 'failed'}")
         return msgspec.structs.replace(job, outcome=outcome)

@@ -1,7 +1,7 @@
 """What keeps a Workload out of the pending queue, or stops its run, before the scheduler has any say."""
 
 from muster.api.conditions import find
-from muster.api.duration import parse_time
+from muster.api.duration import format_time, parse_time
 from muster.api.labels import PAUSED
 from muster.api.workload import Is
 from muster.cache.changes import Changes, DueCheck, Hold, StopCause
@@ -29,6 +29,8 @@ def not_queueable(view: WorkloadView) -> Hold | None:
 
 
 def backing_off(view: WorkloadView, due: DueCheck) -> Hold | None:
+    if view.job and view.job.unbound_at and not due(time := view.job.unbound_at + view.timeouts.bind_timeout):
+        return Hold("BackingOff", f"it is tried at {format_time(time)}: a Pod before it could not be bound")
     state = view.status.requeue_state
     if not state or not state.requeue_at or due(parse_time(state.requeue_at)):
         return None

@@ -22,12 +22,15 @@ GOOD_SECONDS = 10.0  # for which a dry run is ground for evicting
 SHORTEST_GAP, LONGEST_GAP = 5.0, 300.0  # between the dry runs of a job that may not preempt
 
 
+_FOLLOWS_UNBOUND = "an earlier Pod of its controller could not be bound. It may again once one is, or after a rollout"
+
+
 def may_preempt(view: WorkloadView) -> bool:
     templates = (pod_set.template for pod_set in view.request.spec.pod_sets if pod_set.template)
     # Another controller's gate can be lifted only once the Pods exist, which is after the victims have gone.
     if any(each.is_gated or not view.config.may_preempt(each.priority_class) for each in templates):
         return False
-    return not view.is_(Is.PREEMPTION_BLOCKED)
+    return not why_not_preempting(view)
 
 
 def existing_pods(view: WorkloadView) -> int:
@@ -36,8 +39,9 @@ def existing_pods(view: WorkloadView) -> int:
 
 
 def why_not_preempting(view: WorkloadView) -> list[str]:
-    block = view.true_condition(Is.PREEMPTION_BLOCKED)
-    return [f"it preempts nobody, because {block.message}"] if block else []
+    if block := view.true_condition(Is.PREEMPTION_BLOCKED):
+        return [f"it preempts nobody, because {block.message}"]
+    return [f"it preempts nobody, because {_FOLLOWS_UNBOUND}"] if view.job and view.job.unbound_at else []
 
 
 def fresh_dry_run(view: WorkloadView, due: DueCheck) -> DryRun | None:
