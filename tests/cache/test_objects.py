@@ -1,10 +1,10 @@
 from muster.api import labels
-from muster.api.resources import POD_GROUPS, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, WORKLOADS
+from muster.api.resources import DEPLOYMENTS, POD_GROUPS, PODS, STORAGE_CLASSES, VOLUME_CLAIMS, VOLUMES, WORKLOADS
 from muster.api.wire import Key, key_of
 from muster.controllers.scheduler_feed import SchedulerFeed
 from muster.integrations.queued_pods import GroupKey
 from muster.scheduler.config import SchedulerConfig
-from tests.harness.builders import manifest
+from tests.harness.builders import manifest, queued_pod
 from tests.parse.test_volumes import LOCAL, disk, scratch_spec, storage
 
 RING, OTHER = Key("a", "ring"), Key("a", "other")
@@ -57,3 +57,16 @@ def test_volume_wakes_only_the_workloads_that_it_concerns():
     assert woken_by(VOLUMES, disk("local", "n0")) == []
     woken_by(WORKLOADS, workload("ephemeral", scratch_spec()), is_gone=True)
     assert woken_by(VOLUMES, disk("local", "n0"), is_gone=True) == ["unbound"]
+
+
+def test_a_replica_that_was_orphaned_is_no_longer_its_deployments():
+    cache, key = SchedulerFeed(SchedulerConfig()).cache, Key("a", "chat-1-x")
+    pod = queued_pod(key.name, labels={"pod-template-hash": "1"}, schedulingGates=[{"name": labels.GATE}])
+    pod["metadata"] |= {"namespace": "a", "uid": "1", "resourceVersion": "1"}
+    pod["metadata"]["creationTimestamp"] = "2027-01-01T00:00:00Z"
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "chat-1", "uid": "2", "controller": True}
+    cache.take(PODS, key, pod | {"metadata": pod["metadata"] | {"ownerReferences": [owner]}}, 0)
+    assert [each.key for each in cache.plain.pods_of(DEPLOYMENTS, Key("a", "chat"))] == [key]
+    cache.take(PODS, key, pod, 0)
+    cache.take(PODS, key, None, 0)
+    assert not cache.plain.keys()

@@ -114,7 +114,7 @@ class PlainGroups:
     def _link_replica(self, deployment: OwnerKey, group: GroupKey, *, is_linked: bool) -> None:
         if is_linked:
             self._groups_of.setdefault(deployment, set()).add(group)
-        elif not self._groups[group].pods:
+        elif all(pod.owner != deployment for pod in self._groups[group].pods.values()):
             discard(self._groups_of, deployment, group)
         self._touch(notice_key(*deployment))
 
