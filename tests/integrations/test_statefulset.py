@@ -204,3 +204,13 @@ async def test_pods_that_it_adopts_are_not_waited_for(cluster):
     await cluster.delete(PODS, "shards-1")
     await running(cluster, "shards", 1, lambda pod: pod["metadata"]["uid"] not in uids(before))
     assert before["shards-0"]["metadata"]["uid"] in uids(await running(cluster, "shards", 2))
+
+
+async def test_after_its_time_limit_it_is_queued_again_by_scaling(cluster):
+    [*_, owner] = await cluster.add(nodes(2), queue(), shards(replicas=2, labels={labels.MAX_EXEC_TIME: "1"}))
+    await has_condition(cluster, "statefulset-shards", "Finished", "True")
+    await running(cluster, "shards", 0)
+    await cluster.patch(owner, {"metadata": {"labels": {labels.MAX_EXEC_TIME: None}}, "spec": {"replicas": 0}})
+    await none_left(cluster, WORKLOADS)
+    await scale(cluster, owner, 2)
+    await running(cluster, "shards", 2)
