@@ -15,6 +15,7 @@ REPLICATED_TEMPLATES_CEL = "?replicatedJobs.orValue([]).map(job, job.?template.?
 _ROLE_LABEL = "jobset.sigs.k8s.io/replicatedjob-name"
 _NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+_DEFAULTS = (((), "completionMode", "Indexed"), (("template", "spec"), "restartPolicy", "OnFailure"))
 
 
 class JobSetKind(JobKind):
@@ -38,6 +39,13 @@ class JobSetKind(JobKind):
             f"spec.replicatedJobs[{index}].template.spec": at(job, ("template", "spec")) or {}
             for index, job in enumerate(at(obj, ("spec", "replicatedJobs")) or ())
         }
+
+    def keep_on_reapply(self, old: Json, new: Json) -> None:
+        """JobSet fills these in only at creation, and then refuses the client-side apply that drops them."""
+        for before, job in zip(self.batch_job_specs(old).values(), self.batch_job_specs(new).values(), strict=False):
+            for path, field, default in _DEFAULTS:
+                if at(before, (*path, field)) == default and isinstance(holder := at(job, path), dict):
+                    holder.setdefault(field, default)
 
 
 class JobSet(TemplatedJob, frozen=True, gc=False, kw_only=True):
