@@ -174,7 +174,7 @@ class PlainGroups:
         owner = self.owners.get((resource, key))
         if not owner or not group.queue or group.uid not in ("", owner.uid):
             return None
-        name = f"{key.name}-{group.replica}" if group.size else key.name
+        name = f"{key.name}-{group.replica}" if resource is LEADER_WORKER_SETS else key.name
         return workload_key(resource.kind, Key(key.namespace, name), f"{owner.uid} {group[3:]}")
 
     def workload_of(self, group: GroupKey) -> Key | None:

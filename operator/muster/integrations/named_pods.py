@@ -27,8 +27,9 @@ _TOPOLOGY = {labels.REQUIRED_TOPOLOGY, labels.PREFERRED_TOPOLOGY, labels.UNCONST
 _OWN_LABELS = (
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",
-    "leaderworkerset.sigs.k8s.io/worker-index",
+    *(f"leaderworkerset.sigs.k8s.io/{name}" for name in ("worker-index", "subgroup-index", "subgroup-key")),
 )
+_LEADER = ("leaderworkerset.sigs.k8s.io/worker-index", "0")  # rules that spread the leaders select by it
 
 
 class Vacancy(NamedTuple):
@@ -50,7 +51,9 @@ class _Wanted(NamedTuple):
 
 def template_with_labels(gated: GatedPod) -> Json:
     template: Json = orjson.loads(gated.template)
-    template["metadata"]["labels"] = {key: value for key, value in gated.labels if key not in _OWN_LABELS}
+    template["metadata"]["labels"] = dict(
+        each for each in gated.labels if each[0] not in _OWN_LABELS or each == _LEADER
+    )
     return template
 
 
@@ -82,7 +85,7 @@ def read_gang(
         templates[name] = _with_volumes(template, first.volumes) if first else template
         like_first = (each.vacancy.gated for each in own if first and each.kind == first.kind)
         joiners += [replace(gated.member, pod_set=name) for gated in like_first if gated]
-    _tie_together(list(templates.values()))
+    tie_together(list(templates.values()))
     pod_sets = [
         pod_set(name, templates[name], running[name] + len(own), "its Pod template", reader.faults)
         for name, own in by_pod_set.items()
@@ -155,7 +158,7 @@ def _into_run(wanted: Sequence[_Wanted], room: dict[str, int]) -> dict[str, list
     return by_pod_set
 
 
-def _tie_together(templates: list[Json]) -> None:
+def tie_together(templates: list[Json]) -> None:
     """The PodSets of one replica share a topology domain and, if they all have devices, a flavor."""
     own = [template["metadata"].get("annotations") or {} for template in templates]
     asked = next(({key: each[key] for key in _TOPOLOGY & each.keys()} for each in own if _TOPOLOGY & each.keys()), {})

@@ -15,7 +15,6 @@ from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.resources import DEPLOYMENTS, LEADER_WORKER_SETS, POD_GROUPS, PODS, STATEFUL_SETS, Resource
 from muster.api.wire import BadInputError, Json, Key, key_of
-from muster.api.workload import MAX_GANG_SIZE
 from muster.integrations.metadata import POD_ANNOTATIONS, TEMPLATE_ANNOTATIONS
 from muster.integrations.reader import controller_of, packed
 from muster.parse.member_pods import MemberPod, read_member
@@ -45,7 +44,6 @@ class GroupKey(NamedTuple):
     uid: str = ""
     queue: str = ""  # of a controller's Pods, which a rolling update moves from queue to queue. Empty: not queued.
     replica: int = 0
-    size: int = 0
 
 
 class GatedPod(Struct, frozen=True, gc=False):
@@ -67,6 +65,7 @@ class QueuedPod(Struct, frozen=True, gc=False):
     owner: tuple[Resource, Key] | None  # the Deployment, StatefulSet or LeaderWorkerSet
     controller_uid: str
     serves: bool  # it runs until it is deleted, and its controller then makes another
+    replica_size: int  # of a LeaderWorkerSet. While that changes, a leader and its workers may disagree.
 
 
 def read_queued_pod(pod: Json, pod_dependencies: PodDependencies, now: float) -> QueuedPod | None:
@@ -91,6 +90,7 @@ def read_queued_pod(pod: Json, pod_dependencies: PodDependencies, now: float) ->
         owner=owner,
         controller_uid=controller.get("uid", ""),
         serves=bool(controller) and pod["spec"].get("restartPolicy") == "Always",
+        replica_size=_number((metadata.get("annotations") or {}).get(LWS_SIZE)) or 1,
     )
 
 
@@ -110,8 +110,7 @@ def group_of(pod: Json) -> GroupKey | None:
     is_queued = workload.startswith(_WORKLOADS) if workload else is_gated(pod)
     queue = own.get(labels.QUEUE_NAME, "") if is_queued else ""
     if LWS_NAME in own and (replica := _number(own.get(LWS_GROUP))) is not None:
-        key, size = Key(namespace, own[LWS_NAME]), min(_number(annotations.get(LWS_SIZE)) or 1, MAX_GANG_SIZE + 1)
-        return GroupKey(LEADER_WORKER_SETS, key, "", queue, replica, size) if queue else None
+        return GroupKey(LEADER_WORKER_SETS, Key(namespace, own[LWS_NAME]), "", queue, replica) if queue else None
     if _is_of(controller, STATEFUL_SETS.kind):
         return GroupKey(STATEFUL_SETS, Key(namespace, controller["name"]), controller["uid"], queue)
     name = own.get(labels.POD_GROUP_NAME)
