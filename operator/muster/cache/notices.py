@@ -1,4 +1,4 @@
-"""Events that belong to no Workload: a gated Pod names an owner that is missing, or a Deployment's rollout waits."""
+"""Events that belong to no Workload: a gated Pod names an owner that is missing, or a rollout waits."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from muster.api.workload import Is
 from muster.cache.objects import Cache
 from muster.integrations.deployment import Deployment
 from muster.integrations.generic_job import GenericJob
+from muster.integrations.leaderworkerset import LeaderWorkerSet
 from muster.integrations.queued_pods import GatedPod, GroupKey
 from muster.kube.writes import EventNote
 from muster.scheduler.reasons import NodesShort, QuotaShort, RoomKept
@@ -37,9 +38,10 @@ def notices(cache: Cache, notice_key: Key) -> Iterator[Notice]:
     elif kind == LEADER_WORKER_SETS.kind and (LEADER_WORKER_SETS, key) not in cache.plain.owners:
         event = EventNote("LeaderWorkerSetMissing", f"It is held until the {kind} {name} exists", warning=True)
         yield from (Notice(PODS, p.key, p.uid, event) for p in cache.plain.pods_of(LEADER_WORKER_SETS, key) if p.gated)
-    elif kind == DEPLOYMENTS.kind and (message := why_rollout_waits(cache, key)):
-        uid = cache.plain.owners[DEPLOYMENTS, key].uid
-        yield Notice(DEPLOYMENTS, key, uid, EventNote("RolloutWaiting", message, warning=True))
+    for resource, why in (DEPLOYMENTS, why_rollout_waits), (LEADER_WORKER_SETS, _why_update_waits):
+        if kind == resource.kind and (message := why(cache, key)):
+            uid = cache.plain.owners[resource, key].uid
+            yield Notice(resource, key, uid, EventNote("RolloutWaiting", message, warning=True))
 
 
 def why_rollout_waits(cache: Cache, key: Key) -> str:
@@ -51,15 +53,33 @@ def why_rollout_waits(cache: Cache, key: Key) -> str:
     newest = max((pod for pod in pods if pod.gated), key=lambda pod: pod.arrived, default=None)
     if not newest or sum(not pod.gated for pod in pods) > deployment.available:  # One is starting or stopping.
         return ""
-    workload = cache.workloads.get(cache.plain.workload_of(newest.group) or Key("", ""))
-    wait = find(workload.status.conditions, Is.QUOTA_RESERVED) if workload else None
-    if not wait or wait.reason not in _FOR_ROOM:
+    if not (wait := _wait_for_room(cache, newest.group)):
         return ""
     return (
         f"The rollout keeps the old replicas until the new Pod {newest.key.name} runs, and that has no room. "
         f"Set spec.strategy.rollingUpdate.maxUnavailable to {deployment.needs_unavailable}, so that an old one goes "
-        f"first, or make room in the queue. The Pod {wait.message}"
+        f"first, or make room in the queue. The Pod {wait}"
     )
+
+
+def _why_update_waits(cache: Cache, key: Key) -> str:
+    """A LeaderWorkerSet is updated from its last replica down, and stops at one that does not run."""
+    owner = cache.plain.owners.get((LEADER_WORKER_SETS, key))
+    if not isinstance(owner, LeaderWorkerSet) or not owner.is_updating:
+        return ""
+    for group in sorted({pod.group for pod in cache.plain.pods_of(LEADER_WORKER_SETS, key) if pod.gated}, reverse=True):
+        if _wait_for_room(cache, group):
+            remedy = "maxSurge to 0 and maxUnavailable to 1" if group.replica >= owner.replicas else "fewer replicas"
+            return (
+                f"The rollout waits for replica {group.replica}, which has no room. Set {remedy}, or make room for it"
+            )
+    return ""
+
+
+def _wait_for_room(cache: Cache, group: GroupKey) -> str:
+    workload = cache.workloads.get(cache.plain.workload_of(group) or Key("", ""))
+    wait = find(workload.status.conditions, Is.QUOTA_RESERVED) if workload else None
+    return wait.message if wait and wait.reason in _FOR_ROOM else ""
 
 
 def _why_left_out(gated_pod: GatedPod, name: str, job: GenericJob | None) -> EventNote | None:
