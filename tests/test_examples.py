@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 
 import orjson
@@ -22,6 +22,7 @@ from muster.sandbox.pod_script import RUN_FOR, is_running
 from tests.argocd.lua import health
 from tests.harness.expectations import EXPECT, EXPECT_FINALLY, require
 from tests.harness.job_kinds import job_controllers
+from tests.harness.leaderworkerset import leader_worker_sets
 from tests.harness.waiting import eventually
 from tests.kube.rig import running
 
@@ -65,8 +66,9 @@ async def test_example(cluster, controller, versions, folder):
     elif not any(obj["kind"] == "Node" for objects in files.values() for obj in objects):
         await cluster.add(Fleet.from_flags().nodes())
 
-    applied = []
-    async with job_controllers(cluster, {obj["kind"] for objects in files.values() for obj in objects}):
+    applied, kinds = [], {obj["kind"] for objects in files.values() for obj in objects}
+    stand_in = leader_worker_sets(cluster) if "LeaderWorkerSet" in kinds else nullcontext()
+    async with job_controllers(cluster, kinds), stand_in:
         for file in files:
             objects = await apply(cluster, file)
             await require(cluster, objects, EXPECT)
