@@ -1,9 +1,13 @@
 """A Deployment, with Kubernetes' own controllers."""
 
+import time
+
 import pytest
 
 from muster.api import labels
+from muster.api.duration import format_time
 from muster.api.resources import DEVICE_POLICIES, EVENTS, WORKLOADS
+from muster.cache.view import REPLICA_RETRY_SECONDS
 from muster.sandbox.job_view import condition_of
 from muster.sandbox.pod_script import REFUSED, STUCK
 from tests.harness.builders import deployment, gang, manifest, nodes, queue
@@ -150,3 +154,16 @@ async def test_replicas_that_cannot_be_bound_preempt_only_once(cluster):
     await waits(cluster, "pod-chat", "it preempts nobody, because an earlier Pod")
     await cluster.patch(chat, {"spec": {"template": {"spec": {"schedulerName": None}}}})
     await running(cluster, "chat", 1)
+
+
+async def test_a_replica_that_was_ended_for_good_is_queued_again_after_a_while(cluster):
+    await cluster.add(nodes(1), queue(gpus=0), deployment(replicas=1))
+    [workload] = await waits(cluster, "pod-chat", "")
+    cluster.operator.kill()
+    ended = {"type": "Finished", "status": "True", "reason": "AdmissionCheckRejected", "message": "it gave up"}
+    ended["lastTransitionTime"] = format_time(time.time() - REPLICA_RETRY_SECONDS + 5)
+    await cluster.patch(workload, {"status": {"conditions": [ended]}}, status=True)
+    await set_quota(cluster, 8)
+    await cluster.operator.start()
+    await running(cluster, "chat", 1)
+    assert (await cluster.get(workload))["metadata"]["uid"] != workload["metadata"]["uid"]

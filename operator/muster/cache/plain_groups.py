@@ -203,8 +203,8 @@ class PlainGroups:
         if resource is POD_GROUPS:
             pod_group = self._pod_groups.get(key)
             return workload_key(resource.kind, key, pod_group.metadata.uid or "") if pod_group else None
-        if resource is PODS and group.uid:
-            return workload_key(resource.kind, key, group.uid)
+        if resource is PODS and group.uid:  # A workflow's thousands of Pods may differ only where the name is cut.
+            return workload_key(resource.kind, key, group.uid, digest_size=7)
         if resource is PODS:  # A label's value need not be a valid name.
             stem = re.sub("[^a-z0-9]", "-", key.name.lower())
             return workload_key(resource.plural, Key(key.namespace, stem), key.name)
@@ -212,7 +212,7 @@ class PlainGroups:
         if not owner or not group.queue or group.uid not in ("", owner.uid):
             return None
         name = f"{key.name}-{group.replica}" if resource is LEADER_WORKER_SETS else key.name
-        return workload_key(resource.kind, Key(key.namespace, name), f"{owner.uid} {group[3:]}")
+        return workload_key(resource.kind, Key(key.namespace, name), f"{owner.uid} {group.queue} {group.replica}")
 
     def workload_of(self, group: GroupKey) -> Key | None:
         return entry.workload if (entry := self._groups.get(group)) else None

@@ -27,6 +27,8 @@ from muster.scheduler.placement.values import Amounts, Selector
 from muster.scheduler.workloads import AdmissionInfo, PodSetInfo
 
 FALSE_START_WINDOW = 600.0
+REPLICA_RETRY_SECONDS = 300.0
+_OUT_OF_TIME = ("MaximumExecutionTimeExceeded", "DeadlineExceeded")
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -250,6 +252,14 @@ class WorkloadView(Struct, frozen=True):
         is_autoscaling = bool(self.autoscaled) and self.is_under_way
         has_become_basic = has_started and bool(self.job and self.job.is_basic_once_started)
         return self.request.spec.basic or has_become_basic or is_autoscaling
+
+    @property
+    def starts_afresh_at(self) -> float | None:
+        """Nobody would submit a replica again that has ended, so it gets a new Workload, unless its time was up."""
+        ended = self.true_condition(Is.FINISHED) if self.job and self.job.serves and not self.job.outcome else None
+        if not ended or ended.reason in _OUT_OF_TIME or self.has_live_members:
+            return None
+        return parse_time(ended.last_transition_time) + REPLICA_RETRY_SECONDS
 
     @property
     def time_limit(self) -> int | None:

@@ -110,8 +110,8 @@ class GenericJob(Struct, frozen=True, gc=False, kw_only=True):
         return Write(verb, self.resource, self.key, body, status=True)
 
 
-def workload_key(kind: str, key: Key, uid: str) -> Key:
+def workload_key(kind: str, key: Key, uid: str, digest_size: int = 4) -> Key:
     """The UID is in the name, so nothing of a deleted job carries over to its namesake."""
-    suffix = blake2b(uid.encode(), digest_size=4).hexdigest()
+    suffix = blake2b(uid.encode(), digest_size=digest_size).hexdigest()
     stem = f"{kind.lower()}-{key.name}"[: MAX_WORKLOAD_NAME - len(suffix) - 1].rstrip(".-")
     return Key(key.namespace, f"{stem}-{suffix}")

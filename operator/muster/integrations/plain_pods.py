@@ -60,8 +60,9 @@ class GroupPods:
 
     @cached_property
     def first(self) -> QueuedPod:
-        """The one that has waited longest, if any waits."""
-        return min(self.pods, key=lambda pod: (not pod.gated, pod.is_terminating, pod.arrived, pod.key))
+        """The one that speaks for the group: the oldest that runs, or else the one that has waited longest."""
+        running = {member.uid for member in self.members if member.is_active}
+        return min(self.pods, key=lambda p: (p.uid not in running, not p.gated, p.is_terminating, p.arrived, p.key))
 
     @property
     def status(self) -> WorkloadStatus:

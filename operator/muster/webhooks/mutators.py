@@ -108,8 +108,10 @@ def keep_release(review: Review) -> None:
         spec["nodeSelector"] = before["nodeSelector"] | (spec.get("nodeSelector") or {})
     if _unpinned(before.get("affinity")) == _unpinned(spec.get("affinity")) and "affinity" in before:
         spec["affinity"] = before["affinity"]
-    kept = before.get("tolerations") or []
-    spec["tolerations"] = [*kept, *(each for each in spec.get("tolerations") or () if each not in kept)]
+    lists = (before.get("tolerations") or (), spec.get("tolerations") or ())
+    # Only its tolerationSeconds can be edited.
+    latest = {str(sorted((each | {"tolerationSeconds": 0}).items())): each for some in lists for each in some}
+    spec["tolerations"] = list(latest.values())
 
 
 def _unpinned(affinity: Json | None) -> tuple[Json, object, list[object]]:

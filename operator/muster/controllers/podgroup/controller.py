@@ -26,6 +26,7 @@ def observe(view: WorkloadView) -> Changes:
     phases.note_phase(view, changes, members)
     for time, _ in lost_nodes.removal_times(view.members, view.nodes, view.timeouts):
         changes.due(time)
+    changes.due(view.starts_afresh_at or 0.0)
     is_cancelled = view.is_abandoned and view.admission and not view.is_evicting and not view.is_(Is.FINISHED)
     if is_cancelled and not view.local.deletion_noted:
         message = f"Run {view.status.generation} is cancelled: its job or Workload was deleted"

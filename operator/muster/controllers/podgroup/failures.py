@@ -74,7 +74,8 @@ def _failures(view: WorkloadView, changes: Changes, run: RunObservations, member
         problem = _problem(view, changes, member, has_left=has_left)
         if problem is _DELETED:
             short = _short_pod_sets(members) if short is None else short
-            problem = problem if member.pod_set in short and member.pod_set not in view.autoscaled else None
+            is_routine = member.pod_set in view.autoscaled or (view.job and view.job.serves and replaces_members(view))
+            problem = problem if member.pod_set in short and not is_routine else None
         if problem:
             if not (failure := _when_due(view, changes, run, member, problem)):
                 continue

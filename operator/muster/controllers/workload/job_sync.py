@@ -1,5 +1,7 @@
 """Creates a job's Workload, keeps its spec in step with the job, and deletes it when the job is gone."""
 
+from math import inf
+
 import orjson
 
 from muster.api import labels
@@ -25,7 +27,7 @@ def sync_workload(view: WorkloadView) -> Step | None:
         return None
     if not workload:
         return step(_create(view, job)) if job.is_queued and job.spec.pod_sets and not job.outcome else None
-    if job.needs_new_workload:
+    if job.needs_new_workload or view.has_passed(view.starts_afresh_at or inf):
         return step(delete(WORKLOADS, view.key, workload.uid))
     metadata: Json = {"resourceVersion": workload.version}
     if workload.spec.active and view.is_deactivated:
