@@ -35,8 +35,8 @@ async def is_in_state(cluster, obj, wanted):
     if obj["kind"] == "Job":
         states = await states_of_job(cluster.client, await cluster.client.get(JOBS, key_of(obj)))
     elif obj["kind"] in ("Deployment", "StatefulSet", "LeaderWorkerSet"):
-        status = (await cluster.get(obj)).get("status", {})
-        states = {f"{status.get('readyReplicas', 0)} ready"}
+        stored = await cluster.get(obj)
+        states = states_of(stored) | {f"{stored.get('status', {}).get('readyReplicas', 0)} ready"}
     elif obj["kind"] in STAND_INS:
         states = await states_of_job(cluster.client, await cluster.get(obj))
     else:

@@ -15,10 +15,13 @@ import yaml
 from typer.testing import CliRunner
 
 from muster.api.crds import crds
+from muster.api.resources import LEADER_WORKER_SETS
 from muster.cli.main import app
 from muster.journal.location import SANDBOX_FOLDER
+from muster.sandbox.definitions import install_crds
 from muster.sandbox.fleet import Fleet
 from tests.harness.expectations import EXPECT, require
+from tests.harness.job_kinds import crd
 from tests.harness.waiting import eventually
 from tests.manual.output import shows
 from tests.manual.pages import PAGES, ROOT, blocks, commands, is_look, is_run, mentions, name_of
@@ -124,8 +127,10 @@ async def test_every_manifest_is_accepted(cluster, tmp_path):
                 assert await render(document)
             else:
                 parts.append(completed(document, re.sub(r"\W", "-", block.place.lower())))
+    await install_crds(cluster.client, [crd(LEADER_WORKER_SETS)])
     await apply(cluster, whole)
     await apply(cluster, parts, "--dry-run=server")
+    await cluster.remove_crds(LEADER_WORKER_SETS)
 
 
 async def test_what_a_sentence_says_to_look_at_exists(cluster):

@@ -17,6 +17,11 @@ def gang(name, script=UNTIL_STOPPED, *, pods=2, gpus=4, memory=None, **options):
     return _running(made, made["spec"]["template"]["spec"], script, memory)
 
 
+def deployment(name, script=UNTIL_STOPPED, *, replicas=2, gpus=4, **options):
+    made = builders.deployment(name, replicas, gpus, **options)
+    return _running(made, made["spec"]["template"]["spec"], script, None)
+
+
 def _running(made, spec, script, memory):
     """Unless it asks otherwise it has the host's network, since each run of CNI takes an emulated node seconds."""
     [main] = spec["containers"]

@@ -9,8 +9,9 @@ from muster.api import labels
 from muster.api.duration import parse_time
 from muster.api.resources import PRIORITY_CLASSES, SECRETS
 from tests.harness.builders import manifest, queue
+from tests.harness.pods import has_condition, running, uids
 from tests.harness.waiting import eventually
-from tests.node.builders import gang, shared_folder
+from tests.node.builders import deployment, gang, pod, shared_folder
 from tests.node.control_plane import NODE
 from tests.node.testbed import identities, logged
 
@@ -67,6 +68,15 @@ async def test_a_gang_that_talks_is_preempted_and_resumes_from_its_checkpoint(cl
     assert f"generation 2 begins at {saved}\n" in printed
     await machine.sh(f"touch /srv/{folder}/enough")
     assert not (await job.ended())["status"].get("failed")
+    assert await cluster.history.peak_gpus() == 8
+
+
+async def test_a_pod_takes_one_replica_of_a_deployment_and_gives_it_back(cluster):
+    await cluster.add(manifest(PRIORITY_CLASSES, "urgent", value=1000), deployment("chat"))
+    before = await running(cluster, "chat", 2)
+    await cluster.add(pod("step", "true", gpus=4, labels={labels.QUEUE_NAME: "research"}, priorityClassName="urgent"))
+    await has_condition(cluster, "pod-step", "Finished", "True", "Succeeded")
+    assert len(uids(before) & uids(await running(cluster, "chat", 2))) == 1
     assert await cluster.history.peak_gpus() == 8
 
 

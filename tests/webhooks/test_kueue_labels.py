@@ -16,6 +16,7 @@ from muster.sandbox.job_view import workload_of
 from muster.sandbox.pod_script import is_running
 from tests.harness.builders import deployment, gang, manifest, nodes, pod, queue, stateful_set
 from tests.harness.job_kinds import STAND_INS, crd, job_controllers
+from tests.harness.pods import set_quota
 from tests.harness.waiting import eventually
 from tests.integrations.examples import KINDS, example
 from tests.integrations.test_kinds import running
@@ -96,7 +97,8 @@ async def test_every_custom_kind_runs_and_can_be_applied_again(bare_cluster):
     cluster = bare_cluster
     async with job_controllers(cluster, STAND_INS):
         await cluster.operator.start(FLAG)
-        await cluster.add(nodes(12), example("rayjob", "1-queue.yaml"))
+        await cluster.add(nodes(16), example("rayjob", "1-queue.yaml"))
+        await set_quota(cluster, 128)
         files = [example(kind) for kind in KINDS]
         jobs = [for_kueue(objects[-1]) for objects in files]
         for job in jobs:

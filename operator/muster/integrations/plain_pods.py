@@ -132,11 +132,11 @@ def read_named_group(pods: GroupPods) -> PlainGroup | None:
     ended = find(status.conditions, Is.FINISHED)
     has_newcomers = ended and any(g.member.created >= parse_time(ended.last_transition_time) for g in pods.gated)
     is_over = bool(has_newcomers or (status.succeeded_pods and not pods.members))
-    began = (pods.workload.submitted if pods.workload else first.arrived) // 1
+    # Ended Pods may be an earlier group's. This one's successes in earlier runs are in its status.
     own = replace(
         pods,
-        members=[member for member in pods.members if not member.has_ended or member.created >= began],
-        seen_to_succeed=[member for member in pods.seen_to_succeed if member.created >= began],
+        members=[member for member in pods.members if not member.has_ended or member.generation == status.generation],
+        seen_to_succeed=[member for member in pods.seen_to_succeed if member.generation == status.generation],
     )
     job = _read(reader, own, total, serves=first.serves, owns_workload=False, needs_new_workload=is_over)
     return msgspec.structs.replace(job, generation=pods.run_fields()["generation"])
