@@ -11,7 +11,7 @@ from tests.harness.waiting import eventually
 
 @asynccontextmanager
 async def new_namespace(machine):
-    """The usual `Cluster`, with no simulated kubelet. Its Jobs and Pods are gone afterwards."""
+    """The usual `Cluster`, with no simulated kubelet. Its Deployments, Jobs and Pods are gone afterwards."""
     client = machine.client
     async with Background() as background:
         cluster = Cluster(machine.plane, client, None, background)
@@ -19,7 +19,7 @@ async def new_namespace(machine):
         await background.follow(cluster.history.watch)
         await cluster.kubectl("wait", "--for=create", "serviceaccount/default")
         yield cluster
-        await cluster.kubectl("delete", "jobs,pods", "--all", "--wait=false")
+        await cluster.kubectl("delete", "deployments,replicasets,jobs,pods", "--all", "--wait=false")
 
         async def is_empty():
             return not await cluster.list(PODS)
