@@ -10,10 +10,11 @@ from muster.api import resources as r
 from muster.api.admission_policy import rule
 from muster.api.crds import crds
 from muster.api.duration import format_time
+from muster.api.resources import DEPLOYMENTS
 from muster.kube.client import Client
 from muster.kube.errors import ForbiddenError
 from muster.reports.doctor.examination import AREAS, examine
-from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader
+from muster.reports.doctor.findings import ClusterReader
 from muster.reports.doctor.installation import judge_version
 from muster.reports.doctor.kueue import kueue
 from muster.reports.doctor.permissions import needs, permissions

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from muster.api import labels
 from muster.api.wire import Json
-from muster.integrations.paths import Path, at
+from muster.integrations.metadata import POD_ANNOTATIONS
+from muster.integrations.paths import Path, at, field_name
 
 KUEUE = "kueue.x-k8s.io"
 PREFIX = f"{KUEUE}/"
@@ -30,19 +31,7 @@ _OF_BATCH_JOB = (
     ("annotations", labels.MIN_PARALLELISM),
     ("annotations", labels.COMPLETIONS_EQUAL_PARALLELISM),
 )
-_OF_TEMPLATE = tuple(
-    ("annotations", key)
-    for key in (
-        labels.REQUIRED_TOPOLOGY,
-        labels.PREFERRED_TOPOLOGY,
-        labels.UNCONSTRAINED_TOPOLOGY,
-        labels.SLICE_TOPOLOGY,
-        labels.SLICE_SIZE,
-        labels.SLICE_CONSTRAINTS,
-        labels.POD_SET_GROUP,
-        labels.SAFE_TO_FORCEFULLY_DELETE,
-    )
-)
+_OF_TEMPLATE = tuple(("annotations", key) for key in POD_ANNOTATIONS if key != labels.DATASETS)  # Kueue has no datasets
 _OF_POD = (*_OF_JOB, *_OF_TEMPLATE, _GROUP, ("annotations", labels.POD_GROUP_TOTAL_COUNT))
 # What counts in a kind's own metadata, and in that of its Pod templates. Elsewhere a key means nothing to Kueue either.
 _READ = {
@@ -99,8 +88,7 @@ def _meant(metadata: Json | None, marks: tuple[Mark, ...]) -> dict[Mark, str]:
 def unimplemented(obj: Json) -> list[str]:
     """The fields in which it asks Kueue for something that Muster does not do."""
     return [
-        "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in (*path, "metadata", field))[1:]
-        + f"[{key}]"
+        field_name((*path, "metadata", field)) + f"[{key}]"
         for path, holder in (((), obj), *templates(obj))
         for field in ("labels", "annotations")
         for key in at(holder, ("metadata", field)) or ()

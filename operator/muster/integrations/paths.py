@@ -17,6 +17,11 @@ def at(obj: Any, path: Path) -> Any:
     return obj
 
 
+def field_name(path: Path) -> str:
+    """As the API server's errors spell it: spec.replicatedJobs[0].template."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)[1:]
+
+
 def nested(path: Path, value: object) -> Json:
     return {str(path[0]): nested(path[1:], value) if path[1:] else value}
 

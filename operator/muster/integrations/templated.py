@@ -15,7 +15,7 @@ from muster.api.workload import SLICE_CONSTRAINTS
 from muster.integrations.generic_job import GenericJob, JobOutcome, JobState, Release
 from muster.integrations.kind import JobKind
 from muster.integrations.metadata import pod_set, run_metadata, template_generation, without_run_metadata
-from muster.integrations.paths import Path, at, nested, put, remove
+from muster.integrations.paths import Path, at, field_name, nested, put, remove
 from muster.integrations.reader import JobReader, packed
 from muster.kube.writes import Verb, Write
 
@@ -139,7 +139,7 @@ def templated_fields(
     pod_sets: dict[str, Json] = {}
     kept = []
     for role in roles:
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in role.path)[1:]
+        field = field_name(role.path)
         if role.pod_set_name in pod_sets:
             reader.faults.append(f"{field}: another role is named like {role.name}; rename one of them")
             continue

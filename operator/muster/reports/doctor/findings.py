@@ -51,7 +51,6 @@ def some(names: Iterable[str]) -> str:
     return ", ".join(ordered[:MOST_NAMES]) + (f" and {rest} more" if rest > 0 else "")
 
 
-DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment", True)
 DAEMON_SETS = Resource("apps", "v1", "daemonsets", "DaemonSet", True)
 
 

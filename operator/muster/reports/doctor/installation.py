@@ -7,9 +7,10 @@ from muster.api import labels, resources
 from muster.api.approval import POLICY_NAME
 from muster.api.crds import crds
 from muster.api.duration import parse_time
+from muster.api.resources import DEPLOYMENTS
 from muster.api.wire import Json, Key, key_of
 from muster.kube.errors import ApiError
-from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine, some, warning
+from muster.reports.doctor.findings import ClusterReader, Finding, error, fine, some, warning
 from muster.webhooks.installation import Installation
 from muster.webhooks.kueue_labels import is_registered
 from muster.webhooks.registration import CONFIGURATION, manifests

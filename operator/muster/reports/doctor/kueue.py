@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncIterator
 
-from muster.api.resources import MUTATING_WEBHOOKS, PODS
+from muster.api.resources import DEPLOYMENTS, MUTATING_WEBHOOKS, PODS
 from muster.api.wire import Json, key_of
 from muster.integrations.kueue_labels import KUEUE, MANAGED, POD_SET, is_kueues
-from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine, some, warning
+from muster.reports.doctor.findings import ClusterReader, Finding, error, fine, some, warning
 from muster.webhooks.kueue_labels import is_registered
 from muster.webhooks.registration import CONFIGURATION
 

@@ -6,12 +6,13 @@ from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from muster.api import resources as r
+from muster.api.resources import DEPLOYMENTS
 from muster.api.wire import BadInputError, Json
 from muster.controllers.checks.builtin.vulnerability_reports import VULNERABILITY_REPORTS
 from muster.integrations.registry import JOB_KINDS, SERVING_KINDS
 from muster.kube.errors import ForbiddenError
 from muster.parse.pod_dependencies import VOLUME_KINDS
-from muster.reports.doctor.findings import DEPLOYMENTS, ClusterReader, Finding, error, fine
+from muster.reports.doctor.findings import ClusterReader, Finding, error, fine
 
 _OWN_REVIEWS = r.Resource("authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview", False)
 _WITH_STATUS = (
