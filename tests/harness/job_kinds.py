@@ -23,6 +23,7 @@ from muster.kube.errors import ConflictError, NotFoundError
 from muster.sandbox.definitions import install_crds
 from muster.sandbox.job_view import condition_of, is_owned
 from muster.sandbox.pod_script import has_ended, is_running
+from tests.kube.rig import running
 
 RUNTIMES = Resource(TRAIN_JOBS.group, TRAIN_JOBS.version, "trainingruntimes", "TrainingRuntime", True)
 _AWAIT_MASTER = {"name": "init-pytorch", "image": "none", "resources": {"requests": {"cpu": "50m", "memory": "10Mi"}}}
@@ -303,13 +304,10 @@ async def job_controllers(cluster, kinds):
                             await client.patch(resource, key_of(obj), body, status=True)
             await asyncio.sleep(0.15)
 
-    task = asyncio.create_task(run())
     try:
-        yield
+        async with running(run()):
+            yield
     finally:
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
         for resource, _ in reversed(stand_ins):
             with suppress(NotFoundError):
                 for obj in await client.list(resource, cluster.namespace):

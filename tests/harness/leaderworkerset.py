@@ -20,6 +20,7 @@ from muster.sandbox.job_view import condition_of, is_owned
 from muster.sandbox.pod_script import is_running
 from tests.harness.builders import deployment, manifest
 from tests.harness.job_kinds import crd
+from tests.kube.rig import running
 
 PREFIX = "leaderworkerset.sigs.k8s.io/"
 EXCLUSIVE, REVISION = PREFIX + "exclusive-topology", PREFIX + "template-revision-hash"
@@ -148,13 +149,10 @@ async def leader_worker_sets(cluster):
                     await controller.reconcile(obj)
             await asyncio.sleep(0.1)
 
-    task = asyncio.create_task(run())
     try:
-        yield
+        async with running(run()):
+            yield
     finally:
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
         for obj in await cluster.list(LEADER_WORKER_SETS):
             with suppress(NotFoundError):
                 await cluster.delete(obj)
